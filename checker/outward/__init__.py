@@ -1,0 +1,1 @@
+"""The Outward checker."""

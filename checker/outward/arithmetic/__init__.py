@@ -1,0 +1,1 @@
+"""Outward-rounded arithmetic: every result encloses the exact one for every point of its inputs."""

@@ -1,0 +1,1 @@
+"""What can be claimed, and the obligations that each claim reduces to."""

@@ -1,0 +1,1 @@
+"""Ways to bound a graph over a batch of boxes."""

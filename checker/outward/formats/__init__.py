@@ -1,0 +1,1 @@
+"""Readers of certificates and of the files that they speak about."""

@@ -1,0 +1,1 @@
+"""The one graph that models, equations and their derivatives all become."""

@@ -1,0 +1,1 @@
+"""Obligations, proof trees and the rules that close their leaves."""
