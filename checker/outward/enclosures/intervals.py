@@ -6,6 +6,7 @@ import numpy as np
 
 from outward.arithmetic.elementary import PI
 from outward.arithmetic.interval import Interval, concatenate
+from outward.arithmetic.rounding import sum_up, up
 from outward.graph.nodes import Apply, Concat, Constant, Gather, Linear, Maximum, Node, Noise, Pi, Product, Sum
 
 Bounds = dict[Node, Interval]
@@ -50,7 +51,9 @@ def _operation(node: Node, args: list[Interval]) -> Interval:
         case Maximum():
             return args[0].maximum(args[1]).meet(args[2])
         case Noise():
-            scale = Interval.of(args[0].magnitude())
-            error = scale * node.relative + node.absolute
-            return Interval(-error.hi, error.hi).only((scale + error).hi <= node.limit)
+            scale = args[0].magnitude()
+            if node.map:
+                scale = sum_up(node.map.spread(scale, scale) + node.offset)
+            error = sum_up(up(scale * node.relative) + node.absolute)
+            return Interval(-error, error).only(sum_up(scale + error) <= node.limit)
     raise TypeError(node)

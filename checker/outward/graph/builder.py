@@ -120,9 +120,18 @@ class Graph:
     def minimum(self, a: Node, b: Node) -> Node:
         return -self.maximum(-a, -b)
 
-    def noise(self, scale: Node, relative: float, absolute: float, limit: float) -> Node:
+    def noise(
+        self,
+        x: Node,
+        relative: float,
+        absolute: Array | float,
+        limit: float,
+        map: LinearMap | None = None,
+        offset: Array | float = 0.0,
+    ) -> Node:
         """Never shared: two roundings of one value may differ."""
-        return self._add(Noise, scale.size, (scale,), len(self.nodes), relative, absolute, limit)
+        size = map.outputs if map else x.size
+        return self._add(Noise, size, (x,), len(self.nodes), relative, absolute, limit, map, offset)
 
     # Arithmetic over the reals, which folds single constants exactly.
 

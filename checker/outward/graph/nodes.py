@@ -123,11 +123,16 @@ class Maximum(Node):
 
 @dataclass(eq=False, repr=False)
 class Noise(Node):
-    """Some unknown real with |noise| ≤ relative·|x| + absolute: a rounding error. Undefined if |x| + |noise| > limit."""
+    """A rounding error: some unknown real of size at most relative·scale + absolute.
+
+    The scale is |x|, or |map|·|x| + offset. The node is undefined where scale plus error may pass `limit`.
+    """
 
     relative: float
-    absolute: float
+    absolute: Array | float
     limit: float
+    map: LinearMap | None
+    offset: Array | float
 
 
 def ancestors(targets: Iterable[Node]) -> list[Node]:

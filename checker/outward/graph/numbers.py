@@ -1,0 +1,17 @@
+"""Numbers as text, read exactly: 0.1 is one tenth."""
+
+import re
+from fractions import Fraction
+
+from outward.errors import InputError
+
+MAX_DIGITS = 1200  # enough to spell out any float64
+DECIMAL = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3}(?![0-9]))?"
+_NUMBER = re.compile(rf"[-+]?(?:{DECIMAL}|[0-9]+/0*[1-9][0-9]*)")
+
+
+def parse_number(text: str) -> Fraction:
+    """A decimal with an exponent of at most three digits, or a ratio of whole numbers."""
+    if len(text) > MAX_DIGITS or not _NUMBER.fullmatch(text):
+        raise InputError(f"{text[:40]!r} is not a finite number of at most {MAX_DIGITS} characters")
+    return Fraction(text)
