@@ -36,3 +36,7 @@ class Property:
     inputs: int
     outputs: int
     cases: tuple[Case, ...]
+    # What a VNN-LIB 2.0 file declares. A 1.0 file speaks of the reals, and gives no shapes.
+    element_type: str = "real"  # or "float32", "float64"
+    input_shapes: tuple[tuple[int, ...], ...] = ()
+    output_shapes: tuple[tuple[int, ...], ...] = ()
