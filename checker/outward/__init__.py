@@ -1,1 +1,19 @@
-"""The Outward checker."""
+"""The Outward checker: `outward.check("certificate.json")` returns a `Report`."""
+
+from typing import TYPE_CHECKING, Any
+
+from outward.report import Report
+
+if TYPE_CHECKING:
+    from outward.checking import check
+
+__all__ = ["Report", "check"]
+
+
+def __getattr__(name: str) -> Any:
+    # numpy loads on first use, after a command has chosen its BLAS threads.
+    if name == "check":
+        from outward.checking import check
+
+        return check
+    raise AttributeError(f"module 'outward' has no attribute {name!r}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -39,6 +39,9 @@ class Interval:
 
     def __getitem__(self, index: Any) -> Interval:
         return Interval(self.lo[index], self.hi[index])
+
+    def __setitem__(self, index: Any, value: Interval) -> None:
+        self.lo[index], self.hi[index] = value.lo, value.hi
 
     def __neg__(self) -> Interval:
         return Interval(-self.hi, -self.lo)
@@ -120,6 +123,9 @@ class Interval:
         """The greatest absolute value, floored."""
         return np.maximum(np.abs(self.lo), np.abs(self.hi)) + FLOOR
 
+    def width(self) -> Interval:
+        return Interval.of(self.hi) - self.lo
+
     def midpoint(self) -> Array:
         return 0.5 * self.lo + 0.5 * self.hi
 
@@ -129,12 +135,17 @@ class Interval:
         return centre, sum_up(np.maximum(self.hi - centre, centre - self.lo))
 
     def sum(self) -> Interval:
-        """The sum over the last axis, by pairs."""
-        total = self
-        while (count := total.lo.shape[-1]) > 1:
-            half = count // 2
-            total = concatenate([total[..., :half] + total[..., half : 2 * half], total[..., 2 * half :]])
-        return Interval(total.lo.sum(-1), total.hi.sum(-1))
+        return self._fold(Interval.__add__)
+
+    def product(self) -> Interval:
+        return self._fold(Interval.__mul__)
+
+    def _fold(self, combine: Callable[[Interval, Interval], Interval]) -> Interval:
+        """Over the last axis, which must not be empty, by pairs."""
+        rest = self
+        while half := rest.lo.shape[-1] // 2:
+            rest = concatenate([combine(rest[..., :half], rest[..., half : 2 * half]), rest[..., 2 * half :]])
+        return rest[..., 0]
 
 
 Operand = Interval | Array | float

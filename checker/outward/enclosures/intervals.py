@@ -23,11 +23,11 @@ def enclose(nodes: Iterable[Node], known: Mapping[Node, Interval]) -> Bounds:
 def enclose_node(node: Node, bounds: Bounds, known: Mapping[Node, Interval]) -> Interval:
     if node is node.graph.input:
         return known[node]
-    result = _operation(node, [bounds[arg] for arg in node.args])
+    result = enclose_operation(node, [bounds[arg] for arg in node.args])
     return result.meet(known[node]) if node in known else result
 
 
-def _operation(node: Node, args: list[Interval]) -> Interval:
+def enclose_operation(node: Node, args: list[Interval]) -> Interval:
     match node:
         case Constant():
             return node.enclosure[None]

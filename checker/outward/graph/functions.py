@@ -59,7 +59,7 @@ class Function:
         at_lo, at_hi = self.enclose(lo), self.enclose(hi)
         y = at_lo.hull(at_hi) if self.activation else self.enclose(x)  # every activation is monotone
         slope = _chord(x, at_lo.lo, at_hi.lo)
-        bulge = ((hi - lo) ** 2 * 0.125).hull(Interval.of(0.0))
+        bulge = (x.width() ** 2 * 0.125).hull(Interval.of(0.0))
         offset = (at_lo - lo * slope).hull(at_hi - hi * slope) - bulge * self.second(x, y)
         flat = ~(offset.hi - offset.lo < y.hi - y.lo)  # a wide argument, or an unbounded derivative
         return np.where(flat, 0.0, slope), Interval(np.where(flat, y.lo, offset.lo), np.where(flat, y.hi, offset.hi)), y
@@ -108,7 +108,7 @@ class Relu(Kinked):
         return x.maximum(0.0)
 
     def exact(self, x: Array) -> Array:
-        return x * (x > 0)
+        return np.maximum(x, x - x)
 
     def bends(self, x: Interval) -> Array:
         return (x.lo < 0) & (x.hi > 0)

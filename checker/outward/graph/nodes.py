@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import LinearMap
@@ -18,7 +16,6 @@ if TYPE_CHECKING:
     from outward.graph.builder import Graph
     from outward.graph.functions import Function
 
-to_fractions = np.frompyfunc(Fraction, 1, 1)
 
 
 @dataclass(eq=False, repr=False)
@@ -135,12 +132,13 @@ class Noise(Node):
     offset: Array | float
 
 
-def ancestors(targets: Iterable[Node]) -> list[Node]:
-    """The targets and all that they read, operands first."""
+def ancestors(targets: Iterable[Node], stop: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+    """The targets and all that they read, operands first. The search does not look behind a `stop` node."""
     found = set(targets)
     stack = list(found)
     while stack:
-        fresh = set(stack.pop().args) - found
+        node = stack.pop()
+        fresh = set() if stop(node) else set(node.args) - found
         found |= fresh
         stack += fresh
     return sorted(found, key=lambda node: node.index)

@@ -1,0 +1,55 @@
+"""What each kind of claim gives the checker."""
+
+from collections.abc import Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from fractions import Fraction
+from typing import Any, NamedTuple, Protocol
+
+from outward.arithmetic.rounding import Array
+from outward.proof.obligation import Obligation
+from outward.proof.points import Point
+
+
+class Conclusion(NamedTuple):
+    certified: float
+    details: dict[str, Any]  # what follows if the claim holds
+    flaw: str = ""  # a side condition that fails
+
+
+class Claim(Protocol):
+    @property
+    def obligations(self) -> list[Obligation]: ...
+
+    def words(self) -> str: ...
+
+    def conclude(self, shares: list[Array]) -> Conclusion:
+        """`shares` gives, for each box of each obligation, a lower bound on the share of it that is proved."""
+
+    def refuted_by(self, points: Mapping[str, Point]) -> str:
+        """Why the points show the claim to be false, or "" if they do not."""
+
+
+def at_least(value: Fraction | float, digits: int = 6) -> str:
+    """A short decimal that `value` is at least."""
+    return _decimal(value, Context(digits, ROUND_FLOOR))
+
+
+def at_most(value: Fraction | float, digits: int = 6) -> str:
+    return _decimal(value, Context(digits, ROUND_CEILING))
+
+
+def exactly(value: Fraction) -> str:
+    """As a decimal if there is a short one, and otherwise as a ratio."""
+    text = at_least(value, 64)
+    return text if Fraction(text) == value else str(value)
+
+
+def _decimal(value: Fraction | float, context: Context) -> str:
+    if isinstance(value, float) and not abs(value) < float("inf"):
+        return str(value)
+    number = context.divide(*value.as_integer_ratio()).normalize(context)
+    return format(number, "f" if -7 < number.adjusted() < 16 else "e")
+
+
+def shortened(text: str, length: int = 400) -> str:
+    return text if len(text) <= length else f"{text[:length]}… ({len(text):,} characters in all)"

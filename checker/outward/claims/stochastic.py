@@ -1,0 +1,64 @@
+"""The claim that a function W meets the conditions of a stochastic theorem."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from outward.arithmetic.rounding import Array
+from outward.claims.claim import Conclusion, at_most, shortened
+from outward.claims.dynamics import definite_mass
+from outward.claims.system import System, Witness
+from outward.claims.theorems import THEOREMS, Theorem
+from outward.proof.obligation import Obligation, definedness
+from outward.proof.points import Point, bounds_at
+
+
+@dataclass(frozen=True)
+class SystemClaim:
+    kind: ClassVar = "system"
+    system: System
+    witness: Witness
+
+    @cached_property
+    def theorem(self) -> Theorem:
+        return THEOREMS[self.system.claim.kind](self.system, self.witness)
+
+    @cached_property
+    def obligations(self) -> list[Obligation]:
+        dynamics, nodes, mass = self.theorem.dynamics, self.theorem.nodes, []
+        if self.witness.definite_mass:
+            nodes, mass = [node for node in nodes if node not in dynamics.pivots], [definite_mass(self.system)]
+        defined = definedness(nodes, dynamics.box)
+        for obligation in defined:
+            obligation.scope = dynamics.scope
+        return [*mass, *defined, *self.theorem.obligations(self.witness)]
+
+    def words(self) -> str:
+        system = self.system
+        sides = [f"{name} in [{', '.join(system.region[name])}]" for name in system.states]
+        ranges = [f"{name} in [{', '.join(system.parameters[name])}]" for name in self.theorem.dynamics.ranged]
+        noisy = system.diffusion or system.forcing
+        calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus] if noisy else "deterministic"
+        return (
+            f"For the stated {calculus} equations, on the region {shortened(', '.join([*sides, *system.constraints]))}, "
+            + (f"for every {shortened(', '.join(ranges))}, " if ranges else "")
+            + f"with W = {shortened(self.witness.function, 160)}. {self.theorem.words(self.witness)}"
+        )
+
+    def conclude(self, shares: list[Array]) -> Conclusion:
+        """The share is that of the region on which the condition on LW is proved, if the equations are defined."""
+        first = next(i for i, obligation in enumerate(self.obligations) if obligation.name.startswith("LW"))
+        defined = all((share == 1).all() for share in shares[:first])
+        failed = [name for name, met in self.theorem.side_conditions(self.witness).items() if not met]
+        flaw = f"the side condition fails that {failed[0]}" if failed else ""
+        return Conclusion(float(shares[first][0]) * defined, self.theorem.details(self.witness, shares[-1]), flaw)
+
+    def refuted_by(self, points: Mapping[str, Point]) -> str:
+        theorem = self.theorem
+        if self.system.claim.function is None or not all(map(theorem.contains, points.values())):
+            return ""  # a W that the trainer chose says nothing against the claim
+        negative = [name for name, point in points.items() if bounds_at(theorem.W, point).hi[0] < 0]
+        reason = f"W is negative at the point {negative[0]}" if negative else theorem.refuted_by(points)
+        places = "; ".join(f"{name} near ({', '.join(map(at_most, point))})" for name, point in points.items())
+        return reason and f"no constants make this W a certificate: {reason} ({shortened(places)})"

@@ -1,0 +1,49 @@
+"""Reads a system from its TOML file."""
+
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from outward.claims.claim import exactly
+from outward.claims.system import System
+from outward.errors import InputError, at, require
+from outward.formats.codec import decode
+from outward.formats.files import PathLike, read_text
+from outward.formats.onnx_file import read_model
+from outward.graph.numbers import parse_number
+
+MAX_BYTES = 2**24
+
+
+def read_system(path: PathLike) -> System:
+    with at(path):
+        try:
+            table = _as_text(tomllib.loads(read_text(path, MAX_BYTES), parse_float=_exact))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}") from None
+        files = decode(dict[str, str], table.pop("networks", {}), "networks")
+        if isinstance(table.get("region"), dict) and "constraints" in table["region"]:
+            require("constraints" not in table, "write constraints once, under [region]")
+            table["constraints"] = _listed(table["region"].pop("constraints"))
+        if isinstance(table.get("parameters"), dict):
+            table["parameters"] = {name: _listed(value) for name, value in table["parameters"].items()}
+        system = decode(System, table)
+        return replace(system, networks={name: read_model(Path(path).parent / file) for name, file in files.items()})
+
+
+def _exact(text: str) -> str:
+    return exactly(parse_number(text.replace("_", "")))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _as_text(value: Any) -> Any:
+    """Numbers become formulas, and runs of white space single spaces."""
+    if isinstance(value, dict):
+        return {key: item if key == "networks" else _as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_text(item) for item in value]
+    return " ".join(str(value).split()) if type(value) in (int, str) else value

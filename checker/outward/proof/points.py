@@ -1,0 +1,40 @@
+"""Decides conditions at single points, as rigorously as a proof."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.rounding import Array
+from outward.enclosures.exact import exact_value
+from outward.enclosures.intervals import enclose
+from outward.graph.nodes import Node, ancestors
+from outward.proof.obligation import Condition, Obligation
+
+Point = tuple[Fraction, ...]
+
+
+def bounds_on(node: Node, boxes: Interval) -> Interval:
+    return enclose(ancestors([node]), {node.graph.input: boxes})[node]
+
+
+def bounds_at(node: Node, point: Sequence[Fraction]) -> Interval:
+    return bounds_on(node, Interval.around(point)[None])[0]
+
+
+def met(obligation: Obligation, terms: Array) -> Array:
+    """Which alternatives are met, given the terms' values or upper bounds on them: (..., alternatives)."""
+    below = (terms < 0) | (terms <= 0) & ~obligation.strict
+    return below[..., obligation.alternatives].all(-1)
+
+
+def breaks(obligation: Obligation, point: Sequence[Fraction]) -> bool:
+    """Whether `point` is sure to meet an alternative. The caller must show that it lies in the exact domain."""
+    bounds = bounds_at(obligation.terms, point)
+    if met(obligation, bounds.hi).any():
+        return True
+    exact = exact_value(obligation.terms, point)
+    return exact is not None and bool(met(obligation, exact).any())
+
+
+def lies_in(alternatives: Iterable[Sequence[Condition]], point: Sequence[Fraction]) -> bool:
+    return any(breaks(Obligation.of("", Interval.of(0.0), [each]), point) for each in alternatives)

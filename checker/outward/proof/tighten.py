@@ -1,0 +1,103 @@
+"""The step that proves tighter bounds on a cell's neurons. Every step below it reuses them."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.rounding import Array
+from outward.enclosures.intervals import Bounds, enclose_node
+from outward.enclosures.linear import Linearisation
+from outward.errors import require
+from outward.graph.nodes import Linear, Node, Noise, Sum
+from outward.proof.cells import Cells, Space
+from outward.proof.rules import Bytes, Integers, slope_hints
+
+PASS_ELEMENTS = 2**15  # coefficients in one pass, to stay in cache
+LEAST_ROWS = 64  # and yet enough for BLAS
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Bounds to prove: 2·v for the lower bound of variable v, and 2·v + 1 for its upper bound."""
+
+    sides: Integers
+    neurons: Integers | None = None
+    slopes: Bytes | None = None  # (sides, neurons)
+
+
+@dataclass(frozen=True)
+class Tighten:
+    """Bounds the listed targets or, if there is no list, each neuron whose relaxation it may improve."""
+
+    kind: ClassVar = "tighten"
+    targets: tuple[Targets, ...] | None = None
+
+    def apply(self, space: Space, cells: Cells) -> Cells:
+        return space.narrowed(cells, self.linearise(space, cells).bounds)
+
+    def linearise(self, space: Space, cells: Cells) -> Linearisation:
+        known, bounds = space.known(cells), Bounds()
+        model = Linearisation(space.nodes, bounds)
+        mixings: dict[Node, int] = {}  # with fewer than two sums behind a neuron, its interval is already tight
+        for node in space.nodes:
+            bounds[node] = enclose_node(node, bounds, known)
+            mixes = isinstance(node, Sum) and sum(arg.varies and not isinstance(arg, Noise) for arg in node.args) > 1
+            mixings[node] = max((mixings[arg] for arg in node.args), default=0) + (mixes or isinstance(node, Linear))
+            if node in space.neurons and self.targets is not None:
+                for targets in self.targets:
+                    _tighten_listed(space, model, node, targets)
+            elif node in space.neurons and mixings[node] > 1:
+                _tighten_bent(model, node, space.neurons[node].bends(bounds[node]))
+        return model
+
+
+def _tighten_bent(model: Linearisation, node: Node, bent: Array) -> None:
+    """Cells with a similar number of bent neurons share a pass; the rows that pad it are ignored."""
+    counts = bent.sum(1)
+    sides = np.argsort(~bent, 1, kind="stable").repeat(2, 1) * 2 + np.arange(2 * node.size) % 2
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    found = np.full((len(bent), 2 * node.size), -np.inf)
+    most = _rows_per_pass(model)
+    while len(order):
+        needed = 2 * counts[order[0]]
+        boxes, order = np.split(order, [max(1, most // needed)])
+        for start in range(0, needed, most):
+            chosen = sides[boxes, start : min(start + most, needed)]
+            found[boxes[:, None], chosen] = model.lower({node: _units(chosen, node.size)}, boxes)
+    _narrow(model, node, np.where(bent.repeat(2, 1), found, -np.inf))
+
+
+def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Targets) -> None:
+    require(targets.sides.ndim == 1, "sides must be a list")
+    sides = targets.sides - 2 * space.places[node].start
+    mine = np.flatnonzero((sides >= 0) & (sides < 2 * node.size))
+    found = np.full((len(model.bounds[node].lo), 2 * node.size), -np.inf)
+    most = _rows_per_pass(model)
+    for start in range(0, len(mine), most):
+        rows, hints = mine[start : start + most], None
+        if targets.neurons is not None and targets.slopes is not None:
+            shaped = targets.neurons.ndim == 1 and targets.slopes.shape == (len(sides), len(targets.neurons))
+            require(shaped, "slopes must have a row for each side and a column for each neuron")
+            hints = slope_hints(space, targets.neurons, targets.slopes[None, rows])
+        for box in range(len(found)):
+            seeds = {node: _units(sides[None, rows], node.size)}
+            found[box, sides[rows]] = model.lower(seeds, slice(box, box + 1), hints)[0]
+    _narrow(model, node, found)
+
+
+def _rows_per_pass(model: Linearisation) -> int:
+    widest = max(node.size for node in model.bounds)
+    return max(PASS_ELEMENTS // widest, min(LEAST_ROWS, 16 * PASS_ELEMENTS // widest), 1)
+
+
+def _units(sides: Array, size: int) -> Array:
+    seeds = np.zeros((sides.size, size))
+    seeds[np.arange(sides.size), sides.ravel() // 2] = 1 - 2 * (sides.ravel() % 2)
+    return seeds.reshape(*sides.shape, size)
+
+
+def _narrow(model: Linearisation, node: Node, found: Array) -> None:
+    found = np.fmax(found, -np.inf)  # a pass that failed proves nothing
+    model.bounds[node] = model.bounds[node].meet(Interval(found[:, 0::2], -found[:, 1::2]))

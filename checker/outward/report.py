@@ -1,0 +1,46 @@
+"""What a check found."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+Verdict = Literal["holds", "unproven", "error", "violated"]
+EXIT_CODES: dict[Verdict, int] = {"holds": 0, "unproven": 1, "error": 2, "violated": 3}
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    path: str
+    claim: str = ""  # in words
+    digest: str = ""  # the SHA-256 of the canonical claim
+    seconds: float = 0.0
+    certified: float = 0.0  # the share of the volume, or of the data set, that is proved
+    reason: str = ""  # why the verdict is not `holds`
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        """So that `assert check(...)` means what it seems to."""
+        return self.verdict == "holds"
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    def __str__(self) -> str:
+        if self.verdict == "error":
+            return printable(f"error: {self.reason}")
+        rows = {"claim": self.claim, "reason": self.reason, **self.details}
+        if self.verdict != "violated":
+            rows["certified"] = f"{int(self.certified * 10**6 + 1e-6) // 100 / 100:g}%"
+        rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s"}
+        lines = [f"  {name.replace('_', ' ')}: {value}" for name, value in rows.items() if value != ""]
+        return "\n".join(map(printable, [f"{self.verdict}: {self.path}", *lines]))
+
+
+def printable(text: str) -> str:
+    """Text from a file must not steer a terminal, or start a line of its own."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
