@@ -51,7 +51,7 @@ def _axes(
         reach = (kernel - 1) * dilation + 1
         if auto_pad.startswith("SAME"):
             total = (size - 1) // stride * stride + reach - size
-            require(total >= -1, "auto_pad asks for negative padding, on which runtimes disagree")
+            require(total >= -1 and reach == kernel, "runtimes disagree on this auto_pad; give the pads explicitly")
             before = max(total + (auto_pad == "SAME_LOWER"), 0) // 2
             after = max(total, 0) - before
         room = before + size + after - reach
