@@ -47,12 +47,8 @@ def read_property(path: PathLike) -> Property:
 def _shown(item: Any) -> str:
     if isinstance(item, str):
         return repr(item[:40])
-    return (
-        "("
-        + " ".join(word[:40] if isinstance(word, str) else "(…)" for word in item[:4])
-        + " …" * (len(item) > 4)
-        + ")"
-    )
+    words = [repr(word[:40])[1:-1] if isinstance(word, str) else "(…)" for word in item[:4]]
+    return f"({' '.join(words)}{' …' * (len(item) > 4)})"
 
 
 def _limited(value: Fraction, form: Form) -> Fraction:
@@ -64,7 +60,7 @@ def _limited(value: Fraction, form: Form) -> Fraction:
 class _Reader:
     def __init__(self, variables: Variables, normal: NormalForm) -> None:
         self.variables, self.normal = variables, normal
-        self._constants: dict[str, Linear] = {}
+        self._numbers: dict[str, Fraction] = {}
 
     def formula(self, item: Any, wanted: bool, parent: Form) -> Formula:
         """Where `item` has the truth value `wanted`."""
@@ -74,7 +70,10 @@ class _Reader:
             raise parent.error(f"{_shown(item)} is not a formula")
         head, args = item[0], item[1:]
         if head in ORDERS and len(args) >= 2:
-            terms, (reverse, strict) = [self.term(arg, item) for arg in args], ORDERS[head]
+            reverse, strict = ORDERS[head]
+            if (i := self._bounded_input(args)) is not None:  # most of a file, so it skips the arithmetic
+                return self.normal.bound((i, reverse != wanted, self._number(args[1], item), strict == wanted))
+            terms = [self.term(arg, item) for arg in args]
             pairs = pairwise(terms[::-1] if reverse == wanted else terms)  # not a ≤ b is b < a
             return self._join(wanted, [self._below(a, b, strict == wanted, item) for a, b in pairs])
         if head in EQUALITIES and (len(args) == 2 or (len(args) > 2 and EQUALITIES[head])):
@@ -87,6 +86,13 @@ class _Reader:
             return self.formula(args[0], not wanted, item)
         raise item.error(f"{_shown(item)} is not a supported formula")
 
+    def _bounded_input(self, args: list[Any]) -> int | None:
+        """The input, if `args` are an input and a number."""
+        if len(args) != 2 or not isinstance(args[0], str) or not isinstance(args[1], str) or args[1][0].isalpha():
+            return None
+        number = self.variables.number(args[0])
+        return number if number is not None and number < self.variables.inputs else None
+
     def _join(self, every: bool, parts: list[Formula]) -> Formula:
         return parts[0] if len(parts) == 1 else self.normal.all_of(parts) if every else self.normal.any_of(parts)
 
@@ -95,11 +101,6 @@ class _Reader:
 
     def _below(self, a: Linear, b: Linear, strict: bool, form: Form) -> Formula:
         """a ≤ b, or a < b if strict."""
-        if len(a) == len(b) == 1 and (CONSTANT in a) != (CONSTANT in b):  # most of a file, so it skips the arithmetic
-            upper = CONSTANT in b
-            [(i, coefficient)], value = (a.items(), b[CONSTANT]) if upper else (b.items(), a[CONSTANT])
-            if coefficient is ONE and i < self.variables.inputs:
-                return self.normal.bound((i, upper, value, strict))
         terms = self._sum([a, self._scaled(b, -ONE, form)], form)
         constant = terms.pop(CONSTANT, Fraction(0))
         if not terms:
@@ -130,17 +131,20 @@ class _Reader:
         return self._scaled(terms[0], factor, item)
 
     def _word(self, word: str, parent: Form) -> Linear:
-        if word in self._constants:
-            return self._constants[word]
-        if word[0].isalpha():
-            if (number := self.variables.number(word)) is None:
-                raise parent.error(f"{_shown(word)} is not a declared variable")
-            return {number: ONE}
-        try:
-            value = parse_number(word)
-        except InputError as error:
-            raise parent.error(str(error)) from None
-        return self._constants.setdefault(word, {CONSTANT: _limited(value, parent)} if value else {})
+        if not word[0].isalpha():
+            return {CONSTANT: value} if (value := self._number(word, parent)) else {}
+        if (number := self.variables.number(word)) is None:
+            raise parent.error(f"{_shown(word)} is not a declared variable")
+        return {number: ONE}
+
+    def _number(self, word: str, parent: Form) -> Fraction:
+        if word not in self._numbers:  # an image has few distinct values
+            try:
+                value = parse_number(word)
+            except InputError as error:
+                raise parent.error(str(error)) from None
+            self._numbers[word] = _limited(value, parent)
+        return self._numbers[word]
 
     def _scaled(self, term: Linear, factor: Fraction, form: Form) -> Linear:
         self.normal.spend(FRACTION_COST * len(term))
