@@ -1,0 +1,222 @@
+"""The normal form means what the file says, and anything else is refused with its line."""
+
+import gzip
+import operator
+from fractions import Fraction
+from itertools import pairwise, product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from outward.claims.property import Box, Case, Comparison, Property
+from outward.errors import InputError
+from outward.formats import normal_form
+from outward.formats.vnnlib import read_property
+from outward.graph.numbers import MAX_DIGITS
+
+NAMES = ["X_0", "X_1", "Y_0"]
+DECLARED = "".join(f"(declare-const {name} Real)" for name in NAMES) + "\n"
+BOXED = DECLARED + "(assert (<= -1 X_0 1))(assert (<= -1 X_1 1))\n"
+NETWORK = "(vnnlib-version <2.0>)\n(declare-network N\n{})\n"
+PORTS = "(declare-input X float32 [1, 2]) (declare-output Y float32 [2])"
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("vnnlib") / "p.vnnlib"
+
+    def read(text):
+        path.write_bytes(text.encode())
+        return read_property(path)
+
+    return read
+
+
+def forms(heads, operands, least=1, most=3):
+    return st.builds(lambda head, args: (head, *args), heads, st.lists(operands, min_size=least, max_size=most))
+
+
+NUMBERS = st.sampled_from(["0", "1", "-1", "0.5", "-.5", "2e0"])
+WORDS = st.sampled_from(NAMES) | NUMBERS
+TERMS = st.recursive(
+    WORDS,
+    lambda terms: (
+        forms(st.sampled_from("+-"), terms)
+        | st.tuples(st.just("*"), NUMBERS, terms, NUMBERS)
+        | st.tuples(st.just("/"), terms, st.just("-2"))
+    ),
+    max_leaves=3,
+)
+RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": operator.gt, "=": operator.eq}
+FORMULAS = st.recursive(
+    st.tuples(st.sampled_from([*RELATIONS, "distinct"]), st.sampled_from(NAMES), NUMBERS)
+    | forms(st.sampled_from(list(RELATIONS)), TERMS, 2)
+    | st.sampled_from(["true", "false"]),
+    lambda formulas: forms(st.sampled_from(["and", "or"]), formulas) | st.tuples(st.just("not"), formulas),
+    max_leaves=7,
+)
+OPERATIONS = {
+    "and": all,
+    "or": any,
+    "not": lambda args: not args[0],
+    "distinct": lambda args: args[0] != args[1],
+    "+": sum,
+    "-": lambda args: args[0] - sum(args[1:]) if args[1:] else -args[0],
+    "*": lambda args: args[0] * args[1] * args[2],
+    "/": lambda args: args[0] / args[1],
+}
+
+
+def written(item):
+    return item if isinstance(item, str) else f"({' '.join(map(written, item))})"
+
+
+def evaluate(item, point):
+    """Every number here is a small multiple of a power of two, so floats are exact."""
+    if isinstance(item, str):
+        words = dict(zip(NAMES, point, strict=True), true=True, false=False)
+        return words[item] if item in words else float(item)
+    args = [evaluate(arg, point) for arg in item[1:]]
+    if item[0] in RELATIONS:
+        return all(RELATIONS[item[0]](a, b) for a, b in pairwise(args))
+    return OPERATIONS[item[0]](args)
+
+
+def contains(case, point):
+    def inside(box):
+        within = all(lo <= x <= hi for lo, x, hi in zip(box.lower, point, box.upper, strict=False))
+        left_out = [(i, box.lower[i]) for i in box.strict_lower] + [(i, box.upper[i]) for i in box.strict_upper]
+        return within and all(point[i] != end for i, end in left_out)
+
+    def meets(comparison):
+        value = comparison.constant + sum(coefficient * point[i] for i, coefficient in comparison.terms)
+        return value < 0 if comparison.strict else value <= 0
+
+    return any(map(inside, case.boxes)) and any(all(map(meets, option)) for option in case.alternatives)
+
+
+@given(st.lists(FORMULAS, min_size=1, max_size=2))
+def test_the_normal_form_agrees_with_direct_evaluation(read, formulas):
+    cases = read(BOXED + "".join(f"(assert {written(formula)})" for formula in formulas)).cases
+    for point in product([-1, -0.5, 0, 0.5, 1, 2], [-1, 0, 0.5, 1], [-1, 0, 0.5, 2]):
+        wanted = point[0] <= 1 and all(evaluate(formula, point) for formula in formulas)
+        assert any(contains(case, point) for case in cases) == wanted, point
+
+
+def test_numbers_are_exact_and_text_may_come_from_any_editor(read, tmp_path):
+    text = "\ufeff; (unclosed\r(set-logic QF_LRA)(declare-fun X_0 () Real)\r\n(declare-const Y_0 Real)"
+    text += "(assert(> X_0 0.1)) ; note\r\n(assert(<=(* 3 X_0) 1))(assert(>= Y_0(- 1e-3)))(check-sat)"
+    box = Box((Fraction(1, 10),), (Fraction(1, 3),), strict_lower=(0,))
+    wanted = Property(1, 1, (Case((box,), ((Comparison(((1, Fraction(-1)),), Fraction(-1, 1000), False),),)),))
+    (tmp_path / "p.vnnlib.gz").write_bytes(gzip.compress(text.encode()))
+    assert read(text) == read_property(tmp_path / "p.vnnlib.gz") == wanted
+
+
+@pytest.mark.parametrize(
+    ("formula", "sizes"),
+    [
+        ("true", [(1, [0])]),
+        ("(or (<= Y_0 0) (<= 0 1))", [(1, [0])]),
+        ("(or (<= Y_0 0) (<= 1 0))", [(1, [1])]),
+        ("(< (- Y_0 Y_0) 0)", []),
+        ("(> X_0 1)", []),
+        ("(>= X_0 1)", [(1, [0])]),
+        ("(<= X_0 X_1)", [(1, [1])]),
+        ("(and (or (<= X_0 0) (<= X_1 0)) (or (<= Y_0 0) (= Y_0 1)))", [(2, [1, 2])]),
+        ("(or (and (<= X_0 0) (<= Y_0 0)) (and (<= X_0 0.0) (>= Y_0 1)))", [(1, [1, 1])]),
+        ("(or (and (<= X_0 0) (<= Y_0 0)) (and (<= X_1 0) (>= 0 Y_0)))", [(2, [1])]),
+        ("(or (and (<= X_0 0) (<= Y_0 0)) (and (<= X_1 0) (>= Y_0 1)))", [(1, [1]), (1, [1])]),
+    ],
+)
+def test_cases_share_boxes_and_alternatives(read, formula, sizes):
+    cases = read(f"{BOXED}(assert {formula})").cases
+    assert [(len(case.boxes), list(map(len, case.alternatives))) for case in cases] == sizes
+
+
+def test_version_2_flattens_several_inputs_and_outputs(read):
+    ports = "(declare-input A float32 [2,\n 2]) (declare-input b float32 []) (declare-output Y float32[3])"
+    bounds = "".join(f"(assert (== A [{i}, {j}] {2 * i + j}.0))" for j, i in product((0, 1), (0, 1)))
+    found = read(
+        NETWORK.format(ports + "(declare-output Z float32 [1])") + bounds + "(assert (== b 4))(assert (!= Y[2] Z[0]))"
+    )
+    assert (found.inputs, found.outputs, found.element_type) == (5, 4, "float32")
+    assert (found.input_shapes, found.output_shapes) == (((2, 2), ()), ((3,), (1,)))
+    [case] = found.cases
+    assert case.boxes == (Box((0, 1, 2, 3, 4), (0, 1, 2, 3, 4)),)
+    assert [option[0].terms for option in case.alternatives] == [((7, 1), (8, -1)), ((7, -1), (8, 1))]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "must declare"),
+        (DECLARED + "(assert (<= 0 X_0 1))(assert (<= 0 X_1))", "X_1 has no upper bound"),
+        (DECLARED + "(assert (<= 0 X_1 1))(assert (or (<= 0 X_0 1) (<= X_0 -1)))", "X_0 has no lower bound"),
+        (DECLARED + "(declare-const X_3 Real)", "X_2 is not declared"),
+        (DECLARED + "(declare-const X_0 Real)", "line 2: X_0 is declared twice"),
+        (DECLARED + "(declare-const X_02 Real)", "line 2: a declaration"),
+        (DECLARED + "(declare-const X_2 Int)", "line 2: a declaration"),
+        (DECLARED + "(declare-const)", "line 2: a declaration"),
+        (BOXED + "(assert (<= Y_0 0)", "line 3: .* never closed"),
+        (BOXED + "(assert (<= Y_0 0)))", "line 3: .* outside"),
+        (BOXED + "(assert true false)", "line 3: .* not a supported command"),
+        (BOXED + "(check-sat)(assert false)", "line 3: .* not a supported command"),
+        (BOXED + "()", "line 3: .* not a supported command"),
+        (BOXED + "(assert\n(<= Y_1 0))", "line 4: 'Y_1' is not a declared"),
+        (BOXED + "(assert (<= Y_0 inf))", "line 3: 'inf'"),
+        (BOXED + "(assert (<= Y_0 1_0))", "line 3: '1_0' is not a finite number"),
+        (BOXED + "(assert (<= X_0 1e9999))", "line 3: .* not a finite number"),
+        (BOXED + "(assert (<= Y_0 (* 1e999 1e999)))", "line 3: .* bits"),
+        (BOXED + "(assert (<= (* 1e-999 X_0) 1e999))", "line 3: .* bits"),
+        (BOXED + "(assert (<= (* X_0 Y_0) 0))", "line 3: .* not linear"),
+        (BOXED + "(assert (<= (/ 1 Y_0) 0))", "line 3: .* not linear"),
+        (BOXED + "(assert (<= (/ Y_0 0) 0))", "line 3: .* zero"),
+        (BOXED + "(assert (<= (abs Y_0) 0))", "line 3: .* not a supported term"),
+        (BOXED + "(assert (<= Y_0))", "line 3: .* not a supported formula"),
+        (BOXED + "(assert (distinct X_0 X_1 Y_0))", "line 3: .* not a supported formula"),
+        (BOXED + "(assert (or))", "line 3: .* not a supported formula"),
+        (BOXED + "(assert Y_0)", "line 3: .* not a formula"),
+        (BOXED + "(" * 10_000, "line 3: .* nested"),
+        (BOXED + "(assert (or (<= Y_0 0) (<= Y_0 1)))" * 100, "too large"),
+        (BOXED + "(assert (or (<= X_0 0) (<= Y_0 1)))" * 100, "too large"),
+        (NETWORK.format(PORTS) + "(assert (<= 0 X[0,0] 1))", r"X\[0, 1\] has no lower bound"),
+        (NETWORK.format(PORTS) + "(assert (<= X[0,2] 1))", "line 4: .* not a declared"),
+        (NETWORK.format(PORTS) + "(assert (<= X[1] 1))", "line 4: .* not a declared"),
+        (NETWORK.format(PORTS) + "(assert (<= X[0,0 1] 1))", "line 4: "),
+        (NETWORK.format(PORTS) * 2, "line 5: only one network"),
+        (NETWORK.format(PORTS + '(declare-hidden H float32 [1] "h")'), "line 3: .* no hidden nodes"),
+        (NETWORK.format(PORTS + "(declare-input Z float32 [1])"), "line 3: inputs must come before"),
+        (NETWORK.format(PORTS + "(declare-output X float32 [1])"), "line 3: X is declared twice"),
+        (NETWORK.format(PORTS + "(declare-output Z float64 [1])"), "line 3: the element types"),
+        (NETWORK.format(PORTS.replace("float32", "int8")), "line 3: the element types"),
+        (NETWORK.format(PORTS.replace("2]", "2] initialized", 1)), "line 3: .* no option"),
+        (NETWORK.format(PORTS.replace("1, 2", "99999, 99999")), "line 3: there are more than"),
+        (NETWORK.format(PORTS).replace("2.0", "3.0"), "line 1: "),
+    ],
+    ids=lambda value: value[-30:],
+)
+def test_refusals_name_the_file_and_the_cause(read, text, cause):
+    with pytest.raises(InputError, match=f"p.vnnlib: .*{cause}"):
+        read(text)
+
+
+def test_what_is_just_within_the_limits_is_read(read):
+    assert read(BOXED + "(assert " + "(not " * 198 + "(<= Y_0 0)" + ")" * 199) == read(BOXED + "(assert (<= Y_0 0))")
+    [case] = read(f"{BOXED}(assert (<= Y_0 {2**1799 + 1}/{2**1799 + 2}))").cases
+    assert 1000 < len(str(case.alternatives[0][0].constant)) <= MAX_DIGITS
+
+
+def test_the_work_does_not_multiply_inputs_by_alternatives(read, monkeypatch):
+    monkeypatch.setattr(normal_form, "MAX_WORK", 50_000)
+    text = "".join(f"(declare-const X_{i} Real)(assert (>= X_{i} 0))(assert (<= X_{i} 1))" for i in range(1000))
+    text += "(declare-const Y_0 Real)(assert (or" + "".join(f"(and (>= Y_0 {i}))" for i in range(1000)) + "))"
+    assert len(read(text).cases[0].alternatives) == 1000
+
+
+def test_competition_properties(shared):
+    [case] = read_property(shared / "vnncomp2021/acasxu/prop_6.vnnlib").cases
+    assert (len(case.boxes), len(case.alternatives)) == (2, 4)
+    image = read_property(min(shared.glob("vnncomp2021/oval21/**/*.vnnlib.gz")))
+    assert (image.inputs, image.outputs, len(image.cases[0].alternatives)) == (3072, 10, 9)
+    assert read_property(shared / "traps/crossed_bounds.vnnlib").cases == ()

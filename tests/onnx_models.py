@@ -1,0 +1,102 @@
+"""Small ONNX models for tests, and two ways to evaluate one: onnxruntime and the checker."""
+
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from outward.arithmetic.interval import Interval
+from outward.claims.lowering import input_size, lower
+from outward.enclosures.intervals import enclose
+from outward.formats.onnx_file import read_model
+from outward.graph.builder import Graph
+from outward.graph.nodes import ancestors
+
+
+class Net:
+    """`net = Net(x=[1, 3]); net.add("Relu", net.add("MatMul", "x", weights)); net.save(path)`."""
+
+    def __init__(self, opset=18, dtype=np.float32, **inputs):
+        self.opset, self.dtype, self.inputs = opset, np.dtype(dtype), inputs
+        self.nodes, self.tensors = [], []
+
+    def tensor(self, value):
+        """A name as it is, None as an input left out, and anything else as a new initializer."""
+        if value is None or isinstance(value, str):
+            return value or ""
+        array = np.asarray(value)
+        array = array.astype(self.dtype) if array.dtype.kind == "f" else array
+        self.tensors.append(numpy_helper.from_array(array, f"w{len(self.tensors)}"))
+        return self.tensors[-1].name
+
+    def add(self, op, *inputs, **attributes):
+        name = f"n{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op, list(map(self.tensor, inputs)), [name], name, **attributes))
+        return name
+
+    def proto(self, *outputs):
+        """The outputs default to the last node's."""
+        kind = helper.np_dtype_to_tensor_dtype(self.dtype)
+        inputs = [helper.make_tensor_value_info(name, kind, shape) for name, shape in self.inputs.items()]
+        results = [helper.make_tensor_value_info(name, kind, None) for name in outputs or self.nodes[-1].output[:1]]
+        graph = helper.make_graph(self.nodes, "test", inputs, results, self.tensors)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=8)
+
+    def save(self, path, *outputs):
+        Path(path).write_bytes(self.proto(*outputs).SerializeToString())
+        return path
+
+
+def single(op, shape, *operands, opset=18, **attributes):
+    """One node, whose first input is x."""
+    net = Net(opset, x=shape)
+    net.add(op, "x", *operands, **attributes)
+    return net.proto()
+
+
+def mlp(sizes, activation="Relu", seed=0):
+    """A Net of Gemm layers with random weights."""
+    rng, net, last = np.random.default_rng(seed), Net(x=[1, sizes[0]]), "x"
+    for n, m in pairwise(sizes):
+        last = net.add(activation, last) if net.nodes else last
+        last = net.add("Gemm", last, rng.normal(size=(n, m)) / n**0.5, rng.normal(size=m) / 4)
+    return net
+
+
+def as_model(proto):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        path.write_bytes(proto.SerializeToString())
+        return read_model(path)
+
+
+def run_onnxruntime(proto, x, optimize=False):
+    """The outputs at the flat input x."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_BASIC if optimize else levels.ORT_DISABLE_ALL
+    session, feed = onnxruntime.InferenceSession(proto.SerializeToString(), options), {}
+    for port in session.get_inputs():
+        shape = [size if isinstance(size, int) else 1 for size in port.shape]
+        part, x = np.split(x, [int(np.prod(shape))])
+        feed[port.name] = part.reshape(shape).astype("f8" if "double" in port.type else "f4", copy=False)
+    return session.run(None, feed)
+
+
+def flat(arrays):
+    return np.concatenate([np.ravel(array) for array in arrays])
+
+
+def lowered(model, arithmetic="real"):
+    return lower(model, Graph(input_size(model)).input, arithmetic)
+
+
+def enclosure(model, x, arithmetic="real"):
+    """Interval bounds on the outputs at the flat input x."""
+    y = lowered(model, arithmetic)
+    with np.errstate(all="ignore"):
+        return enclose(ancestors([y]), {y.graph.input: Interval.of(x[None])})[y][0]
