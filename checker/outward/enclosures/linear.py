@@ -106,7 +106,7 @@ class Linearisation:
 
 def pick(values: Array, boxes: Array | slice) -> Array:
     """The given boxes' rows of an array that may have one row for all."""
-    return values if len(values) == 1 else values[boxes]
+    return values if len(values) == 1 else values[boxes] if isinstance(boxes, slice) else values.take(boxes, 0)
 
 
 def _is_source(node: Node) -> bool:

@@ -146,19 +146,20 @@ class SShaped(Function):
         end = Interval.of(x.hi)
         return np.minimum(tangent.lo, (self.enclose(end) - end * slope).lo)
 
-    def _default_slope(self, x: Interval) -> Array:
-        """The slope of the line below f that is highest at the middle of x."""
+    def slope_for(self, x: Interval, point: Array) -> Array:
+        """Approximately the slope of the line below f on x that is highest at `point`."""
         top = self.enclose(Interval.of(x.hi)).lo
-        lo, hi = x.lo, np.maximum(np.minimum(x.midpoint(), 0.0), x.lo)
+        lo, hi = x.lo, np.maximum(np.minimum(point, 0.0), x.lo)
         for _ in range(20):  # bisect for the last tangent that passes under the right end
             t = 0.5 * (lo + hi)
             under = self.enclose(Interval.of(t)).lo + self.slope_at(t) * (x.hi - t) <= top
             lo, hi = np.where(under, t, lo), np.where(under, hi, t)
-        return np.where(lo > x.lo, self.slope_at(lo), _chord(x, self.enclose(Interval.of(x.lo)).lo, top))
+        chord = (lo == x.lo) & (x.hi > np.maximum(x.lo, 0.0))
+        return np.where(chord, _chord(x, self.enclose(Interval.of(x.lo)).lo, top), self.slope_at(lo))
 
     def relax(self, x: Interval, hint: Array | None = None) -> Relaxation:
         if hint is None:
-            lower, upper = self._default_slope(x), self._default_slope(-x)
+            lower, upper = self.slope_for(x, x.midpoint()), self.slope_for(-x, -x.midpoint())
         else:
             size = abs(x)
             least, most = self.slope_at(size.hi), self.slope_at(size.lo)

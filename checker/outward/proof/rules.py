@@ -100,11 +100,17 @@ class LinearRule:
     slopes: Bytes | None = None  # (rows, goals, neurons)
     held: Integers | None = None  # the variables v: (rows, count)
     forces: Floats | None = None  # ν: (rows, goals, count)
+    reuse: bool = False  # take the neurons' bounds from the cell as they are, and bound the rest once for the batch
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         terms, goals = space.obligation.terms, space.goals(cells)
         require(goals[..., 0].size * space.size <= MAX_ROW_ELEMENTS, "too many alternatives for one leaf")
-        bounds = enclose(space.nodes, space.known(cells))
+        if self.reuse:
+            hull = cells._replace(lo=cells.lo.min(0, keepdims=True), hi=cells.hi.max(0, keepdims=True))
+            bounds = enclose(space.nodes, space.known(hull))
+            bounds |= {node: known for node, known in space.known(cells).items() if node in space.neurons}
+        else:
+            bounds = enclose(space.nodes, space.known(cells))
         seeds: Coefficients = {terms: scatter(_multipliers(self.multipliers, rows, goals), goals, terms.size)}
         hints, taken_back = None, Interval.of(0.0)
         if self.neurons is not None and self.slopes is not None:

@@ -1,0 +1,157 @@
+"""The `certify` command. It imports little until it knows what it has to do."""
+
+import argparse
+import math
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+
+from outward.cli import cores, positive, prepare_process, show
+from outward.errors import InputError, require
+from outward.report import Report, printable
+from outward_trainer.search.budget import interrupted, stopping_on_interrupt
+
+DEFAULT_SECONDS = 300.0
+TRAINING_PACKAGES = ("torch", "scipy", "sympy", "tqdm", "sklearn", "cvxpy")
+STATUS = "exit status: 0 holds, 1 unproven, 2 error, 3 violated"
+
+
+def _seconds(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError("it must be at least 0")
+    return float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("certify", description="Search for proofs and write certificates.", epilog=STATUS)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
+        epilog = "\n  ".join(["examples:", *examples]) + f"\n\n{STATUS}"
+        layout = argparse.RawDescriptionHelpFormatter
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog, formatter_class=layout)
+
+    prove = command(
+        "prove",
+        "prove or refute a property of a network",
+        "certify prove net.onnx prop.vnnlib -o a.json",
+        "certify prove instances.csv -o results/     (run it again to resume)",
+    )
+    prove.add_argument("model", type=Path, help="M.onnx, or a VNN-COMP instances.csv")
+    prove.add_argument("spec", type=Path, nargs="?", help="P.vnnlib")
+    prove.add_argument("--arithmetic", choices=["real", "float32"], help="default: what the property declares")
+    prove.add_argument("--result", type=Path, metavar="FILE", help="also write VNN-COMP's result file")
+    prove.set_defaults(run=_prove)
+
+    lyapunov = command(
+        "lyapunov",
+        "find a function W for a stochastic system, and prove its claim",
+        "certify lyapunov pendulum.toml -o c.json",
+        "certify lyapunov --arm 10 -o arm.json",
+    )
+    source = lyapunov.add_mutually_exclusive_group(required=True)
+    source.add_argument("system", type=Path, nargs="?", help="S.toml")
+    source.add_argument("--arm", type=positive, metavar="N", help="the built-in arm with N links")
+    lyapunov.add_argument("--noise", choices=["additive", "state", "actuator"], help="of the arm (default: additive)")
+    families = ["auto", "quadratic", "energy", "neural"]
+    lyapunov.add_argument("--family", choices=families, default="auto", help="of W (default: the cheapest that works)")
+    lyapunov.add_argument("--max-boxes", type=positive, default=math.inf, metavar="N", help="for each branch and bound")
+    lyapunov.add_argument("--seed", type=int, default=0)
+    lyapunov.set_defaults(run=_lyapunov)
+
+    for each in (prove, lyapunov):
+        each.add_argument("-o", "--output", type=Path, required=True, help="the certificate: .json or .json.gz")
+        each.add_argument("--timeout", type=_seconds, metavar="S", help=f"of the search (default: {DEFAULT_SECONDS:g})")
+        each.add_argument("--json", action="store_true", help="print one JSON object for each result")
+        each.add_argument("--jobs", type=positive, default=cores(), metavar="N", help="default: every core")
+    return parser
+
+
+def _prove(options: argparse.Namespace) -> int:
+    if options.spec is None:
+        return _prove_all(options)
+    from outward_trainer.certificates import require_usable_output
+    from outward_trainer.networks.prove import prove
+    from outward_trainer.networks.result_file import write_result
+
+    timeout = DEFAULT_SECONDS if options.timeout is None else options.timeout
+    files = (options.model, options.spec, options.output)
+    if options.result:
+        require_usable_output(options.result, *files)
+    try:
+        with stopping_on_interrupt():
+            report = prove(*files, timeout=timeout, arithmetic=options.arithmetic, jobs=options.jobs, progress=True)
+    except InputError as error:
+        report = Report("error", str(options.output), reason=str(error))
+    if options.result:
+        write_result(options.result, report, timeout)
+    show(report, options.json)
+    return report.exit_code
+
+
+def _prove_all(options: argparse.Namespace) -> int:
+    from outward_trainer.networks.instances import read_instances, run_instances
+
+    require(".csv" in options.model.name.lower(), "give a model and a property, or one instances.csv")
+    require(not options.result, "--result is for one property; each instance gets a .result file in the folder")
+    instances, status, verdicts = read_instances(options.model), 0, Counter[str]()
+    timeout = math.inf if options.timeout is None else options.timeout
+    if not options.json:
+        print(f"{'verdict':9}{'search s':>9}{'check s':>9}  instance")
+    with stopping_on_interrupt():
+        for instance, report in run_instances(instances, options.output, timeout, options.arithmetic, options.jobs):
+            searched = "-" if "search_seconds" not in report.details else f"{report.details['search_seconds']:.2f}"
+            row = f"{report.verdict:9}{searched:>9}{report.seconds:9.2f}  {instance.name}"
+            row += f": {report.reason}" * (report.verdict == "error")
+            print(report.to_json() if options.json else printable(row), flush=True)
+            verdicts[report.verdict] += 1
+            status = max(status, report.exit_code)
+        if interrupted():
+            verdicts["not run"], status = len(instances) - verdicts.total(), max(status, 1)
+    if not options.json:
+        print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
+    return status
+
+
+def _lyapunov(options: argparse.Namespace) -> int:
+    from outward_trainer.lyapunov import arm, certify_system
+
+    require(options.arm or not options.noise, "--noise is for --arm; a system file states its own")
+    with stopping_on_interrupt():
+        report = certify_system(
+            arm(options.arm, options.noise or "additive") if options.arm else options.system,
+            options.output,
+            family=options.family,
+            timeout=DEFAULT_SECONDS if options.timeout is None else options.timeout,
+            max_boxes=options.max_boxes,
+            jobs=options.jobs,
+            seed=options.seed,
+            progress=True,
+        )
+    show(report, options.json)
+    return report.exit_code
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    prepare_process()
+    try:
+        return options.run(options)
+    except KeyboardInterrupt:
+        return 130
+    except InputError as error:
+        reason = str(error)
+    except BrokenExecutor:
+        reason = "a worker died, perhaps for lack of memory; try fewer --jobs"
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_PACKAGES:
+            raise
+        reason = f'this needs {error.name}; install the trainer with pip install ".[train]"'
+    show(Report("error", "", reason=reason), getattr(options, "json", False))
+    return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

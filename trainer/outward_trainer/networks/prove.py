@@ -1,0 +1,108 @@
+"""Proves or refutes one property of one network."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from outward import Report
+from outward.claims.network import Arithmetic, NetworkClaim
+from outward.cli import cores
+from outward.errors import at, require
+from outward.formats.certificate import Certificate
+from outward.formats.files import PathLike
+from outward.formats.onnx_file import read_model
+from outward.formats.vnnlib import read_property
+from outward.proof.cells import Space
+from outward.proof.points import Point
+from outward.proof.rules import IntervalRule, LinearRule
+from outward.proof.tree import Proof
+from outward_trainer.certificates import publish, require_usable_output
+from outward_trainer.networks.witnesses import WitnessFinder
+from outward_trainer.search.attack import attack
+from outward_trainer.search.branching import Judge, start_search
+from outward_trainer.search.budget import Budget
+from outward_trainer.search.cheap_rules import try_rule, try_signs
+from outward_trainer.search.linear_bounder import LinearBounder
+from outward_trainer.search.sketch import Sketch
+
+FEW_INPUTS = 12  # up to here, splitting inputs beats splitting neurons
+ATTACK_ELEMENTS = 2**19  # samples times graph elements, in the first attack
+MOST_SAMPLES = 2**16
+
+
+def read_claim(model: PathLike, spec: PathLike, arithmetic: Arithmetic | None = None) -> NetworkClaim:
+    """By default the arithmetic is the one that the property declares."""
+    network, unsafe = read_model(model), read_property(spec)
+    if arithmetic == "real":
+        unsafe = replace(unsafe, element_type="real")
+    require(unsafe.element_type != "float64", f"{spec}: float64 execution is not covered; pass --arithmetic real")
+    claim = NetworkClaim(network, unsafe, arithmetic or ("real" if unsafe.element_type == "real" else "float32"))
+    with at(f"{model} with {spec}"):
+        claim.obligations  # noqa: B018  (deriving them validates the claim)
+    return claim
+
+
+def prove(
+    model: PathLike,
+    spec: PathLike,
+    output: PathLike,
+    *,
+    timeout: float = 300.0,
+    arithmetic: Arithmetic | None = None,
+    jobs: int | None = None,
+    progress: bool = False,
+) -> Report:
+    """Write a certificate, a partial one if time runs out, and return the checker's report on it."""
+    budget = Budget(timeout, jobs=jobs or cores(), progress=progress)
+    require_usable_output(output, model, spec)
+    with np.errstate(all="ignore"):
+        certificate = search(read_claim(model, spec, arithmetic), budget)
+    return publish(output, replace(certificate, provenance={"model": Path(model).name, "spec": Path(spec).name}), budget)
+
+
+def search(claim: NetworkClaim, budget: Budget) -> Certificate:
+    spaces = [Space(obligation) for obligation in claim.obligations]
+    judges: list[Judge] = [WitnessFinder(claim, *pair) for pair in zip(claim.property.cases, spaces, strict=False)]
+    for space, judge in zip(spaces, judges, strict=False):
+        if budget.left() and _few_inputs(space) and (point := judge(attack(space, _samples(space)))):
+            return Certificate(1, claim, counterexample={"input": point})
+    proofs = []
+    for number, space in enumerate(spaces):
+        share = budget.part(1 if number >= len(judges) - 1 else 2 / (1 + len(judges) - number))
+        proof, point = _decide(space, judges[number] if number < len(judges) else lambda _: None, share)
+        if point:
+            return Certificate(1, claim, counterexample={"input": point})
+        proofs.append(proof)
+    return Certificate(1, claim, tuple(proofs))
+
+
+def _few_inputs(space: Space) -> bool:
+    boxes = space.obligation.boxes
+    sides = (boxes.hi - boxes.lo).max(0)
+    return (sides > 1e-6 * sides.max()).sum() <= FEW_INPUTS or space.size < 256
+
+
+def _samples(space: Space) -> int:
+    return int(np.clip(ATTACK_ELEMENTS // space.size, 8, 512))
+
+
+def _decide(space: Space, judge: Judge, budget: Budget) -> tuple[Proof, Point | None]:
+    sketch = Sketch(space)
+    cells = try_signs(sketch, try_rule(sketch, space.roots(), IntervalRule()))
+    if len(cells.lo) and not _few_inputs(space):
+        cells = try_rule(sketch, cells, LinearRule())
+        if len(cells.lo) and budget.left():
+            from outward_trainer.neurons.prover import NeuronProver
+
+            point = NeuronProver(space, budget.jobs).decide(cells, sketch, judge, budget)
+            return sketch.proof(), point
+    if not len(cells.lo):
+        return sketch.proof(), None
+    branching, seconds, samples = start_search(LinearBounder(space), judge, sketch, cells), 1.0, 8 * _samples(space)
+    # Ever longer turns of branching and of attack: worst-first order is slow to find a small unsafe set.
+    while branching.run(budget.part(seconds=seconds)).going(budget):
+        branching.evidence = judge(attack(space, samples, starts=math.isqrt(samples), steps=12, seed=int(seconds)))
+        seconds, samples = 2 * seconds, min(2 * samples, MOST_SAMPLES, 128 * _samples(space))
+    return sketch.proof(), branching.evidence

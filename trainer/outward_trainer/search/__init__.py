@@ -1,0 +1,1 @@
+"""Branch and bound over any obligation, using the checker's own bounds."""

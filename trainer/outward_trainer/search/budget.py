@@ -1,0 +1,60 @@
+"""When a search must stop, and what it shows meanwhile."""
+
+import math
+import mmap
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+_interrupted = mmap.mmap(-1, 1)  # forked workers share this byte
+
+
+def interrupted() -> bool:
+    return bool(_interrupted[0])
+
+
+@dataclass
+class Budget:
+    seconds: float = math.inf
+    cells: float = math.inf
+    jobs: int = 1
+    progress: bool = False
+    start: float = field(default_factory=time.monotonic)
+
+    def left(self) -> float:
+        return 0.0 if interrupted() else max(self.seconds - (time.monotonic() - self.start), 0.0)
+
+    def part(self, share: float = 1.0, seconds: float = math.inf, cells: float = math.inf) -> "Budget":
+        return Budget(min(self.left() * share, seconds), min(self.cells, cells), self.jobs, self.progress)
+
+    @contextmanager
+    def bar(self, name: str, total: float = 1.0) -> Iterator[Any]:
+        """A tqdm bar on a terminal; None elsewhere."""
+        if not (self.progress and sys.stderr.isatty()):
+            yield None
+            return
+        from tqdm import tqdm
+
+        layout = "{desc}: {percentage:5.1f}%|{bar}| {elapsed}{postfix}"
+        with tqdm(desc=name, total=total, leave=False, delay=0.3, bar_format=layout, miniters=0) as bar:
+            yield bar
+
+
+@contextmanager
+def stopping_on_interrupt() -> Iterator[None]:
+    """The first Ctrl-C ends every budget, so that what is proved so far is still written. The second one quits."""
+
+    def stop(*_: object) -> None:
+        _interrupted[0] = 1
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    previous = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        _interrupted[0] = 0
