@@ -38,7 +38,7 @@ def try_signs(sketch: Sketch, cells: Cells) -> Cells:
     """A strict term may be exactly zero, as a ReLU's output is; only exact expansion shows that it is never less."""
     obligation = sketch.space.obligation
     if len(cells.lo) and obligation.strict[obligation.alternatives].any() and obligation.terms.size <= 64:
-        trial = Sketch(sketch.space, series=2**30)
+        trial = sketch.branch_off()
         rest = cells if len(obligation.alternatives) == 1 else trial.cases(cells)
         before = len(rest.lo)
         for term in np.flatnonzero(obligation.strict):

@@ -29,28 +29,38 @@ class Sketch:
     def __init__(self, space: Space, series: int = 0) -> None:
         self.space = space
         self.steps: list[Steps] = []
-        self._next = (series << 32) + len(space.obligation.boxes.lo)  # each series of labels is its own
+        self._next = [(series + 1) << 32]  # each series of labels is its own
+
+    def branch_off(self) -> "Sketch":
+        """An empty sketch, whose steps may later be added to this one or dropped."""
+        trial = Sketch(self.space)
+        trial._next = self._next
+        return trial
 
     def _labels(self, count: int, arity: int) -> Array:
-        self._next += count * arity
-        return np.arange(self._next - count * arity, self._next).reshape(count, arity)
+        self._next[0] += count * arity
+        return np.arange(self._next[0] - count * arity, self._next[0]).reshape(count, arity)
 
-    def close(self, cells: Cells, rule: Rule, chosen: Array | None = None) -> None:
+    def close(self, cells: Cells, rule: Rule, chosen: Array) -> None:
         """End the chosen cells with `rule`, whose hints have a row for every cell."""
-        labels = cells.label if chosen is None else cells.label[chosen]
-        if len(labels):
-            rule = rule if chosen is None else with_rows(rule, chosen)
-            self.steps.append(Steps(labels, rule, self._labels(len(labels), 0)))
+        if chosen.any():
+            self.close_labels(cells.label[chosen], with_rows(rule, chosen))
+
+    def close_labels(self, labels: Array, rule: Rule) -> None:
+        self.steps.append(Steps(labels, rule, self._labels(len(labels), 0)))
 
     def tighten(self, cells: Cells, rule: Tighten) -> Cells:
         self.steps.append(Steps(cells.label, rule, self._labels(len(cells.label), 1)))
         return cells._replace(label=self.steps[-1].children[:, 0])
 
     def split(self, cells: Cells, variables: Array, values: Array) -> tuple[Cells, Cells]:
-        children = self._labels(len(variables), 2)
-        self.steps.append(Steps(cells.label, SPLIT, children, variables, values))
+        children = self.split_labels(cells.label, variables, values)
         below, above = self.space.split(cells, variables, values)
         return below._replace(label=children[:, 0]), above._replace(label=children[:, 1])
+
+    def split_labels(self, labels: Array, variables: Array, values: Array) -> Array:
+        self.steps.append(Steps(labels, SPLIT, self._labels(len(labels), 2), variables, values))
+        return self.steps[-1].children
 
     def cases(self, cells: Cells) -> Cells:
         children = self._labels(len(cells.label), len(self.space.obligation.alternatives))

@@ -1,0 +1,152 @@
+"""Tries the cheapest way to close a box first: default slopes, optimised slopes, then splitting neurons."""
+
+import os,time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from outward.arithmetic.interval import Interval
+from outward.enclosures.intervals import enclose
+from outward.enclosures.linear import Linearisation
+from outward.proof.cells import EVERY, Cells, Space
+from outward.proof.rules import term_by_term
+from outward_trainer.neurons.condensed import Condensed, Forms, condense
+from outward_trainer.neurons.dual import Target, backward, default_rows, slope_bytes
+from outward_trainer.neurons.pgd import pgd
+from outward_trainer.neurons.root import RootPlanner
+from outward_trainer.neurons.splitting import ROOT_STEPS, Splitter
+from outward.proof.rules import IntervalRule, slope_hints
+from outward_trainer.search.branching import Judge
+from outward_trainer.search.budget import Budget
+from outward_trainer.search.sketch import Sketch
+from outward_trainer.torch_graph import TorchGraph
+
+FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
+ROOT_EFFORTS = ((0, 64), (int(os.environ.get("RS",10)), np.inf))  # ascent steps for each neuron bound, and the most domains to try with them
+T0=time.time()
+def log(*a):
+    if os.environ.get("V"): print(f"[{time.time()-T0:.2f}]",*a,flush=True)
+
+
+@contextmanager
+def searching(threads: int) -> Iterator[None]:
+    """Full float32 products, since the margins assume them; and no record of gradients."""
+    previous = torch.get_num_threads(), torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
+    torch.set_num_threads(threads)
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(previous[0])
+        torch.set_float32_matmul_precision(previous[1])
+        torch.backends.cudnn.allow_tf32 = previous[2]
+
+
+class NeuronProver:
+    def __init__(self, space: Space, threads: int) -> None:
+        self.space, self.threads = space, threads
+        self.graph = TorchGraph([space.obligation.terms])
+        self.alternatives = torch.from_numpy(space.obligation.alternatives).to(self.graph.device)
+        self.random = torch.Generator(self.graph.device).manual_seed(0)
+
+    def decide(self, cells: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> Any:
+        """Adds what it proves to the sketch. Returns a counterexample if it finds one."""
+        with searching(self.threads):
+            for row in range(len(cells.lo)):
+                cell = cells.take(slice(row, row + 1))
+                goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
+                evidence = self._attack(cell, goals, judge, 2, 20)
+                log("attacked")
+                evidence = evidence or self.prove(cell, sketch, judge, budget.part(2 / (1 + len(cells.lo) - row)))[1]
+                if evidence:
+                    return evidence
+        return None
+
+    def _attack(self, cell: Cells, goals: np.ndarray, judge: Judge, restarts: int, steps: int, hints: Tensor | None = None) -> Any:
+        lo, hi = (self.graph.tensor(end[:, : self.space.inputs]) for end in cell[:2])
+        for start in range(0, len(goals), 64):
+            chosen = self.alternatives[goals[start : start + 64]].repeat(restarts, 1)
+            starts = lo + (hi - lo) * torch.rand(len(chosen), lo.shape[1], generator=self.random, device=lo.device)
+            if hints is not None:
+                starts[: len(chosen) // restarts] = hints[start : start + 64]
+            points, values = pgd(self.graph, starts, lo, hi, chosen, steps)
+            if values.min() <= 0 and (evidence := judge(self._inside(cell, points[values.argsort()[:2]]))):
+                return evidence
+        return None
+
+    def _inside(self, cell: Cells, points: Tensor) -> np.ndarray:
+        return np.clip(points.double().cpu().numpy(), cell.lo[:, : self.space.inputs], cell.hi[:, : self.space.inputs])
+
+    def prove(self, cell: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> tuple[bool, Any]:
+        """Whether the cell is closed, and a counterexample if one turned up."""
+        for steps, domains in ROOT_EFFORTS:
+            trial, last = sketch.branch_off(), steps == ROOT_EFFORTS[-1][0]
+            closed, evidence = self._attempt(cell, trial, judge, steps, budget.part(cells=domains))
+            if closed or evidence or last or not budget.left():
+                sketch.steps += trial.steps
+                break
+        return closed, evidence
+
+    def _attempt(self, cell: Cells, sketch: Sketch, judge: Judge, steps: int, budget: Budget) -> tuple[bool, Any]:
+        space, planner = self.space, RootPlanner(self.space, steps, budget)
+        net, terms, bounds = condense(space, self.graph, space.known(cell), planner)
+        log("planned",net.size,sum(len(t.sides) for t in planner.targets))
+        if not steps and not self._promising(net, terms, cell, budget):
+            return False, None
+        cell = sketch.tighten(planner.rule().apply(space, cell), planner.rule())
+        log("tightened")
+        net, terms, bounds = condense(space, self.graph, space.known(cell))
+        cells = sketch.cases(cell) if cell.goal[0] == EVERY and len(self.alternatives) > 1 else cell
+        easy = term_by_term(space, bounds[space.obligation.terms], space.goals(cells)).closed[:, 0]
+        sketch.close(cells, IntervalRule(), easy)
+        if easy.all():
+            return True, None
+        splitter = Splitter(net, terms, sketch, self._margins(net, terms, cell))
+        root = splitter.bound(splitter.roots(cells.label[~easy], cells.goal[~easy].clip(0)), ROOT_STEPS, 0.3)
+        log("root",net.size,root and root.result.bound)
+        if root is None:
+            return True, None
+        middle, half = (self.graph.tensor(part) for part in space.known(cell)[space.graph.input].ball())
+
+        def points(corners: Tensor) -> Tensor:
+            x = middle.repeat(len(corners), 1)
+            x[:, half[0] > 0] += corners * half[half > 0]
+            return x
+
+        def suspects(corners: Tensor) -> Any:
+            x = points(corners)
+            unsafe = self.graph(x)[0][:, self.alternatives].amax(2).amin(1) <= 0
+            return unsafe.any() and judge(self._inside(cell, x[unsafe]))
+
+        goals = root.domains.goals.cpu().numpy()
+        evidence = steps and self._attack(cell, goals, judge, max(2, 24 // len(goals)), 100, points(root.corner))
+        log("attacked")
+        evidence = evidence or splitter.run(root, budget, suspects)
+        log("split",splitter.examined,splitter.stuck,getattr(splitter,"left",0))
+        if os.environ.get("Q") and steps: print(f"n={splitter.examined} left={getattr(splitter,'left',0):.4f}",end=" ")
+        return not evidence and not splitter.stuck, evidence or None
+
+    def _promising(self, net: Condensed, terms: Forms, cell: Cells, budget: Budget) -> bool:
+        """A rehearsal on the planner's own bounds, which spares the checker's time on a plan that would fail."""
+        goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
+        splitter = Splitter(net, terms, Sketch(self.space), torch.zeros_like(terms.centre))
+        if root := splitter.bound(splitter.roots(goals, goals), ROOT_STEPS // 2, 0.3):
+            splitter.run(root, budget.part(cells=budget.cells / 2), lambda _: None)
+        return not splitter.stuck
+
+    def _margins(self, net: Condensed, terms: Forms, cell: Cells) -> Tensor:
+        """Room for float32 error here, and for what the condensed network leaves out, measured against the checker."""
+        space, count = self.space, terms.centre.shape[1]
+        rows = default_rows(net, count)
+        ours = backward(net, Target.of(net, terms), rows)
+        hints = slope_hints(space, net.variables, slope_bytes(net, rows, ours.weights).cpu().numpy()[None])
+        model = Linearisation(space.nodes, enclose(space.nodes, space.known(cell)))
+        theirs = self.graph.tensor(model.lower({space.obligation.terms: np.eye(count)[None]}, hints=hints)[0])
+        size = terms.centre[0].abs() + ours.pull.abs().sum(1) + ours.weights.abs() @ torch.maximum(net.hi, -net.lo)
+        return 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size
