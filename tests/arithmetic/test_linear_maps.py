@@ -1,0 +1,107 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oracle import assert_encloses, fractions, hostile, rngs
+from outward.arithmetic.definite import dominance
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.linear_maps import Matrix
+from random_graphs import random_convolution
+
+
+def random_matrix(rng, numbers):
+    weights, blocks = numbers(*rng.integers(1, 8, 2)), int(rng.integers(1, 4))
+    return Matrix(weights, blocks), np.kron(np.eye(blocks), weights)
+
+
+maps = pytest.mark.parametrize("make", [random_matrix, random_convolution])
+
+
+@maps
+@given(rngs)
+def test_apply_and_transposed_are_the_dense_matrix(make, rng):
+    def whole(*shape):
+        return rng.integers(-9, 10, shape).astype(float)
+
+    map, dense = make(rng, whole)
+    x, y = whole(2, 3, map.inputs), whole(2, 3, map.outputs)
+    assert np.array_equal(map.apply(x, map.weights), x @ dense)
+    assert np.array_equal(map.transposed(y), y @ dense.T)
+    for sparse in (y * (np.arange(map.outputs) == rng.integers(map.outputs)), y * 0):
+        assert np.array_equal(map.transposed(sparse), sparse @ dense.T)
+    assert np.array_equal(map.apply(fractions(x[0, 0]), fractions(map.weights)), x[0, 0] @ dense)
+    assert map.apply(x[:0], map.weights).shape == (0, 3, map.outputs)
+    assert (dense != 0).sum(0).max() <= map.fan_in
+    assert (dense != 0).sum(1).max() <= map.fan_out
+
+
+@maps
+@given(rngs, st.booleans())
+def test_enclose_holds_the_exact_range(make, rng, point):
+    map, dense = make(rng, lambda *shape: hostile(rng, *shape))
+    lo, hi = np.sort(hostile(rng, 2, map.inputs), 0)
+    hi = lo if point else hi
+    bounds = map.enclose(Interval(lo[None], hi[None]))[0]
+    for j in rng.integers(map.outputs, size=4):
+        ends = [sorted(Fraction(w) * Fraction(x[i]) for x in (lo, hi)) for i, w in enumerate(dense[:, j]) if w]
+        assert_encloses(bounds[j], [sum(end[side] for end in ends) for side in (0, 1)])
+
+
+@maps
+@given(rngs)
+def test_enclose_is_tight(make, rng):
+    map, dense = make(rng, lambda *shape: rng.normal(size=shape))
+    centre, radius = rng.normal(size=(1, map.inputs)), rng.random((1, map.inputs))
+    bounds = map.enclose(Interval(centre - radius, centre + radius))
+    assert (bounds.hi - bounds.lo <= 2 * radius @ np.abs(dense) + 1e-11).all()
+
+
+@pytest.mark.parametrize(
+    ("x", "weights"),
+    [([2.0**53, 1, -(2.0**53)], [1, 1, 1]), ([2.0**-1030], [2.0**400]), ([2.0**-600] * 9, [2.0**-480] * 9)],
+)
+def test_cancellation_and_underflow(x, weights):
+    bounds = Matrix(np.array(weights, float)[:, None]).enclose(Interval.of([x]))
+    assert np.isfinite([bounds.lo, bounds.hi]).all()
+    assert_encloses(bounds, [[fractions(x) @ fractions(weights), 0]])  # 0 is what flushing, or one order, gives
+
+
+def test_a_possible_overflow_is_unknown():
+    bounds = Matrix(np.array([[1e308], [1e308], [-1e308]])).enclose(Interval.of([[1.0, 1, 1]]))
+    assert np.isnan([bounds.lo, bounds.hi]).all()
+
+
+def is_semidefinite(matrix):
+    rest = fractions(matrix)
+    while len(rest):
+        pivot, row = rest[0, 0], rest[0, 1:]
+        if pivot < 0 or (pivot == 0 and row.any()):
+            return False
+        rest = rest[1:, 1:] - np.outer(row, row) / (pivot or 1)
+    return True
+
+
+@given(rngs, st.integers(1, 6), st.sampled_from([-1070, -800, -500, 0, 0, 0, 400, 1015]))
+def test_dominance_accepts_only_semidefinite_matrices(rng, n, exponent):
+    factor = rng.normal(size=(n, n - 1))
+    shifts = np.array([0, 1e-16, -1e-16, 1e-10, -1e-10, 1e-3, -1e-3, 1])[:, None, None]
+    centres = np.ldexp((factor @ factor.T + (factor @ factor.T).T) / 2 + shifts * np.eye(n), exponent)
+    radius = np.ldexp(rng.choice([0, 1e-10, 1e-3]), exponent)
+    matrices = Interval(centres - radius, centres + radius)
+    worst = np.sign(np.linalg.svd(np.c_[factor, np.zeros(n)])[0][:, -1])
+    for k in np.flatnonzero(dominance(matrices) >= 0):
+        assert is_semidefinite(np.where(np.outer(worst, worst) >= 0, matrices.lo[k], matrices.hi[k]))
+
+
+@given(rngs, st.integers(1, 30))
+def test_dominance_accepts_a_clear_margin(rng, n):
+    factor = rng.normal(size=(n, n - 1))
+    assert dominance(Interval.of((factor @ factor.T + 1e-6 * np.eye(n))[None]) + Interval.of(0.0)) >= 0
+
+
+@pytest.mark.parametrize("entry", [np.nan, np.inf, -np.inf, 1.7e308, 1.0000001])
+def test_dominance_refuses_a_bad_entry(entry):
+    assert not dominance(Interval.of([[[1, entry], [entry, 1]]])) >= 0

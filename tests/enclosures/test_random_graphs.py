@@ -1,0 +1,151 @@
+"""The exact value of a random graph lies inside every kind of enclosure, whatever the hints."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from oracle import assert_encloses, mp, real, reals, rngs
+from outward.arithmetic.interval import Interval
+from outward.enclosures.affine import propagate
+from outward.enclosures.exact import exact_value
+from outward.enclosures.intervals import enclose
+from outward.enclosures.linear import Linearisation
+from outward.enclosures.polynomial import Expansion
+from outward.errors import InputError
+from outward.graph.builder import Graph
+from outward.graph.formulas import parse_formula
+from outward.graph.nodes import Apply, ancestors
+from random_graphs import RandomGraph, evaluate
+
+
+def linear_bounds(case, known):
+    size, boxes = case.output.size, len(known[case.graph.input].lo)
+    seeds = np.tile(np.vstack([np.eye(size), -np.eye(size)]), (boxes, 1, 1))
+    found = Linearisation(case.nodes, enclose(case.nodes, known)).lower({case.output: seeds})
+    return Interval(found[:, :size], -found[:, size:])
+
+
+METHODS = {
+    "interval": lambda case, known: enclose(case.nodes, known)[case.output],
+    "affine": lambda case, known: propagate(case.nodes, known).range(),
+    "zonotope": lambda case, known: propagate(case.nodes, known, zonotope=True).range(),
+    "linear": linear_bounds,
+}
+
+
+def samples(case, boxes):
+    for box in range(len(boxes.lo)):
+        for _ in range(2):
+            if values := case.values(case.point_in(boxes[box])):
+                yield box, values
+
+
+@pytest.mark.parametrize("wild", [False, True])
+@given(rngs)
+def test_every_enclosure_holds_the_value(wild, rng):
+    case = RandomGraph(rng, wild)
+    boxes = case.boxes()
+    found = [method(case, {case.graph.input: boxes}) for method in METHODS.values()]
+    for box, values in samples(case, boxes):
+        for bounds in found:
+            assert_encloses(bounds[box], values[case.output])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_enclosure_is_tight_on_a_small_box(method):
+    for seed in range(60):
+        case = RandomGraph(np.random.default_rng(seed), wild=False, noise=False)
+        centre = case.numbers(1, case.graph.input.size)
+        bounds = METHODS[method](case, {case.graph.input: Interval(centre - 1e-10, centre + 1e-10)})
+        assert (bounds.hi - bounds.lo < 1e-6 * (1 + np.abs(bounds.hi))).all(), seed
+
+
+@pytest.mark.parametrize("wild", [False, True])
+@given(rngs)
+def test_a_backward_pass_holds_for_any_seeds_and_slopes(wild, rng):
+    case = RandomGraph(rng, wild)
+    boxes = case.boxes()
+    seeds = {n: case.numbers(2, 3, n.size) for n in case.nodes if n is case.output or rng.random() < 0.3}
+    activations = [n for n in case.nodes if isinstance(n, Apply) and n.function.activation]
+    hints = {n: rng.choice([0, 1, rng.random()], (2, 3, n.size)) for n in activations}
+    found = Linearisation(case.nodes, enclose(case.nodes, {case.graph.input: boxes})).lower(seeds, hints=hints)
+    for box, values in samples(case, boxes):
+        assert_encloses(Interval(found[box], np.inf), sum(reals(a[box]) @ values[n] for n, a in seeds.items()))
+
+
+def test_only_a_zonotope_cancels_a_relaxation_error():
+    graph = Graph(1)
+    y = graph.apply("relu", graph.input)
+    nodes, known = ancestors([y - y]), {graph.input: Interval(np.array([[-1.0]]), np.array([[1.0]]))}
+    assert propagate(nodes, known, zonotope=True).range().hi < 1e-12
+    assert propagate(nodes, known).range().hi > 0.4
+
+
+@given(rngs)
+def test_exact_values(rng):
+    case = RandomGraph(rng, wild=False, noise=False, functions=("relu", "abs", "reciprocal"))
+    point = [Fraction(x) for x in case.numbers(case.graph.input.size)]
+    found = exact_value(case.output, point)
+    assert (found is None) == (case.graph.pi() in case.nodes)
+    if found is not None:
+        assert max(abs(reals(found) - case.values(point)[case.output])) < mp.ldexp(1, -2000)
+
+
+def assert_expands_to_itself(node, point, expansion, dense=None):
+    polynomials = [expansion.reduced(p) for p in expansion.of(node)]
+    atoms = {atom: node.graph.nodes[atom] for p in polynomials for monomial in p for atom in monomial}
+    values = evaluate(ancestors([node, *atoms.values()]), point, dense)
+    for polynomial, value in zip(polynomials, values[node], strict=True):
+        total = sum(real(c) * mp.fprod(values[atoms[a]][0] for a in monomial) for monomial, c in polynomial.items())
+        assert abs(total - value) < mp.ldexp(1, -2000)
+
+
+@given(rngs, st.lists(st.fractions(-2, 2, max_denominator=5), max_size=3), st.booleans(), st.sampled_from([0, 2, 3]))
+def test_an_expansion_has_the_value_of_its_graph(rng, centre, angles, power):
+    case = RandomGraph(rng, wild=False, noise=False, functions=("sin", "cos", "abs", "tanh", "relu", "reciprocal"))
+    expansion = Expansion(case.graph, centre, [n for n in case.nodes if rng.random() < 0.1], angles, power)
+    expansion._terms = 2_000_000 - 2000  # keeps the test quick
+    try:
+        assert_expands_to_itself(case.output, case.numbers(case.graph.input.size), expansion, case.dense)
+    except InputError as error:
+        assert "the expansion" in str(error)
+
+
+def formula(text):
+    graph = Graph(2)
+    return parse_formula(text, graph, dict(zip("xy", graph.elements(graph.input), strict=True)))
+
+
+@pytest.mark.parametrize("power", [0, 2, 3])
+@pytest.mark.parametrize("angles", [False, True])
+@pytest.mark.parametrize(
+    "text", ["sin(y - 2*x + 1)**3 * cos(-x)", "abs(sin(x) - y)**5", "(x*x + y)**7", "sin(x - x) + cos(0*y) + abs(-2)"]
+)
+def test_expansions_of_identities(text, angles, power):
+    node = formula(text)
+    assert_expands_to_itself(node, [0.3, 1.7], Expansion(node.graph, [Fraction(1, 3)], [], angles, power))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(x + y)**2 - x*x - 2*y*x - y**2",
+        "sin(x)**2 + cos(x)**2 - 1",
+        "cos(x - y) - cos(x)*cos(y) - sin(x)*sin(y)",
+        "sin(x - y) + sin(y - x)",
+        "abs(x - y)**2 - (y - x)**2",
+    ],
+)
+def test_an_expansion_cancels(text):
+    node = formula(text)
+    expansion = Expansion(node.graph, [], [], True, 0)
+    assert expansion.reduced(expansion.of(node)[0]) == {}
+
+
+def test_an_expansion_has_a_limit():
+    node = formula("x**65")
+    with pytest.raises(InputError, match="passes degree 64"):
+        Expansion(node.graph, [], [], False, 0).of(node)
