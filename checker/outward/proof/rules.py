@@ -103,6 +103,17 @@ class LinearRule:
     reuse: bool = False  # take the neurons' bounds from the cell as they are, and bound the rest once for the batch
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
+        if not self.reuse:
+            return self._apply(space, cells, rows)
+        # Only cells with the same inputs may share bounds, or a leaf would depend on the batch that it falls in.
+        groups: dict[bytes, list[int]] = {}
+        for cell, ends in enumerate(np.hstack([cells.lo[:, : space.inputs], cells.hi[:, : space.inputs]])):
+            groups.setdefault(ends.tobytes(), []).append(cell)
+        outcomes = [self._apply(space, cells.take(np.array(group)), rows[group]) for group in groups.values()]
+        order = np.argsort(np.concatenate(list(groups.values())))
+        return Outcome(*(np.concatenate(part)[order] for part in zip(*outcomes, strict=True)))
+
+    def _apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         terms, goals = space.obligation.terms, space.goals(cells)
         require(goals[..., 0].size * space.size <= MAX_ROW_ELEMENTS, "too many alternatives for one leaf")
         if self.reuse:
@@ -118,6 +129,7 @@ class LinearRule:
             slopes = hint_rows(self.slopes, rows, (goals.shape[1], len(self.neurons)), "slopes")
             hints = slope_hints(space, self.neurons, slopes)
         if self.held is not None and self.forces is not None:
+            require(self.held.ndim == 2, "held must be a list of rows")
             held = hint_rows(self.held, rows, self.held.shape[-1:], "held")[:, None]
             forces = hint_rows(self.forces, rows, (goals.shape[1], held.shape[-1]), "forces").astype(np.float64)
             for node, place in space.places.items():

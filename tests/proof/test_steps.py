@@ -1,0 +1,199 @@
+"""For each kind of step: some that are accepted, then near misses."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from outward.arithmetic.interval import Interval
+from outward.errors import InputError
+from outward.graph.builder import Graph
+from outward.graph.formulas import parse_formula
+from outward.proof.obligation import Obligation
+from outward.proof.quadratic import QuadraticRule
+from outward.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.proof.tighten import Targets, Tighten
+from outward.proof.tree import CASES, MAX_DEPTH, OPEN, SPLIT, Tree
+from outward.proof.tree import FIRST_RULE as RULE
+from small_claims import proof
+
+INTERVAL, AFFINE, LINEAR = IntervalRule(), AffineRule(), LinearRule()
+
+
+def never(text, boxes=1):
+    """`a <= 0; b < 0 | c <= 0` on [-1, 1]². Variables 0 and 1 are x and y, and the neurons follow."""
+    graph = Graph(2)
+    scope = dict(zip("xy", graph.elements(graph.input), strict=True), relu=lambda args: graph.apply("relu", args[0]))
+    alternatives = [
+        [(parse_formula(term.split("<")[0], graph, scope), "<=" not in term) for term in each.split(";")]
+        for each in text.split("|")
+    ]
+    obligation = Obligation.of("test", Interval(-np.ones((boxes, 2)), np.ones((boxes, 2))), alternatives)
+    obligation.scope = scope
+    return obligation
+
+
+def closes(text, steps):
+    return Tree(never(text), steps).replay().failed == 0
+
+
+def leaf(rule, row=0):
+    return proof([RULE], [row], rules=[rule])
+
+
+def weights(*values):
+    return np.array([[values]], float)
+
+
+def slope(byte):
+    return LinearRule(neurons=np.array([2], "i4"), slopes=np.array([[[byte]]], "u1"))
+
+
+def quadratic(*basis, multipliers=(1,), **hints):
+    return QuadraticRule(tuple(enumerate(map(Fraction, multipliers))), basis, **hints)
+
+
+APART = "x + y + 0.1 <= 0; -2*x - 2*y <= 0"
+BOWL = "x*x + x*y + y*y"
+ACCEPTED = [
+    ("x + 1.001 <= 0", INTERVAL),
+    ("x**2 < 0", INTERVAL),
+    ("x <= 0; y + 2 <= 0", INTERVAL),
+    ("x + 2 <= 0 | y + 2 <= 0", INTERVAL),
+    ("x - x + 0.001 <= 0", AFFINE),
+    ("x - x + 0.001 <= 0", LINEAR),
+    (APART, AffineRule(weights(2, 1))),
+    (APART, LinearRule(weights(2, 1))),
+    ("relu(x) - x + 0.001 <= 0", slope(255)),
+    (f"{BOWL} < 0", quadratic("x", "y")),
+    (f"{BOWL} + 1e-30 <= 0", quadratic("x", "y")),
+    ("x*x - 2*x*y + y*y < 0", quadratic(rest="(x - y)**2")),
+    ("x*x*(2 + sin(y)) < 0", quadratic("x")),
+    ("x*x - 0.2*x + 0.01 < 0", quadratic("x - 0.1", centre=(Fraction(1, 10),))),
+    ("sin(x)**2 + cos(x)**2 - 1 < 0", quadratic(angles=True)),
+    ("x - y < 0; y - x <= 0", quadratic(multipliers=(1, 1))),
+]
+REFUSED = [
+    # The claim is false, if only at one point.
+    *[(text, rule) for text in ("x + 1 <= 0", "x**2 <= 0", "x + 0.99 < 0") for rule in (INTERVAL, AFFINE, LINEAR)],
+    *[("x + 2 <= 0 | y <= 0", rule) for rule in (INTERVAL, AFFINE, LINEAR, quadratic())],
+    (f"{BOWL} <= 0", quadratic("x", "y")),
+    ("x*x + 2.000000001*x*y + y*y < 0", quadratic("x", "y")),
+    ("x*x*(0.8 + sin(y)) < 0", quadratic("x")),
+    ("x - y <= 0; y - x <= 0", quadratic(multipliers=(1, 1))),
+    ("x < 0", quadratic(rest="x")),
+    ("x < 0", quadratic(rest="1")),
+    # The multipliers say nothing, or have the wrong sign.
+    *[("x - 2 <= 0; y - 2 < 0", rule(weights(w, w))) for rule in (AffineRule, LinearRule) for w in (0, -1)],
+    ("x < 0", quadratic(multipliers=(0,))),
+    # An operation is undefined.
+    *[("(1/x)**2 + 1 <= 0", rule) for rule in (INTERVAL, AFFINE, LINEAR, quadratic("1"))],
+    # The claim is true, but the hint does not show it.
+    (APART, AffineRule(weights(1, 1))),
+    (APART, LinearRule(weights(1, 1))),
+    ("relu(x) - x + 0.001 <= 0", slope(254)),
+    (f"{BOWL} < 0", quadratic("x")),
+]
+
+
+@pytest.mark.parametrize(("text", "rule"), ACCEPTED)
+def test_accepted_leaves(text, rule):
+    assert closes(text, leaf(rule))
+
+
+@pytest.mark.parametrize(("text", "rule"), REFUSED)
+def test_refused_leaves(text, rule):
+    assert not closes(text, leaf(rule))
+
+
+def test_cases_let_each_alternative_have_its_own_rule():
+    rules = [INTERVAL, QuadraticRule(((1, Fraction(1)),), ("x", "y"))]
+    assert closes(f"x + 2 <= 0 | {BOWL} < 0", proof([CASES, RULE, RULE + 1], rules=rules))
+    assert not closes(f"x + 2 <= 0 | {BOWL} < 0", proof([CASES, RULE + 1, RULE + 1], rules=rules))
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+@pytest.mark.parametrize(("force", "expected"), [(0.5, True), (0.0, False), (-0.5, False)])
+def test_a_split_neuron_is_held_by_a_force(force, expected, reuse):
+    rule = LinearRule(held=np.array([[2], [2]], "i4"), forces=np.array([[[0.0]], [[-force]]]), reuse=reuse)
+    steps = proof([RULE + 2, SPLIT, RULE + 1, RULE], [0, 2, 0, 1], [0], [rule, INTERVAL, Tighten()])
+    # Where x + y ≥ 0 the term is (x + y)/2 + 0.1, which only the split shows to be positive.
+    assert closes("relu(x + y) + 0.1 - 0.5*relu(x + y) <= 0", steps) == expected
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_reuse_does_not_depend_on_which_boxes_share_a_batch(parts):
+    obligation = never("x - y + 0.5 <= 0")
+    obligation.boxes = Interval.of([[0.0, 0.0], [1.0, 1.0], [0.0, 1.0], [1.0, 1.0]])
+    tree = Tree(obligation, proof([RULE] * 4, rules=[LinearRule(reuse=True)]))
+    failures = [tally for part in range(parts) if (tally := tree.replay(part, parts)).failed]
+    assert [(tally.failed, tally.first.step) for tally in failures] == [(1, 2)]
+
+
+def test_a_cut_is_split_like_a_neuron():
+    steps = proof([SPLIT, RULE, RULE], [2, 0, 0], [0.25], [INTERVAL], cuts=("x*y",))
+    assert closes("x*y <= 0; 0.5 - x*y <= 0", steps)
+    assert not closes("x*y - 0.25 <= 0; 0.25 - x*y <= 0", steps)
+
+
+@pytest.mark.parametrize(("sides", "expected"), [(None, True), ([7], True), ([6], False), ([], False)])
+def test_tightened_bounds_are_reused_below(sides, expected):
+    rule = Tighten(None if sides is None else (Targets(np.array(sides, "i4")),))
+    text = "1.5 - relu(relu(x + y + 2) - x - y - 1) <= 0"  # the outer neuron, variable 3, is 1
+    assert closes(text, proof([RULE, RULE + 1], rules=[rule, INTERVAL])) == expected
+
+
+@pytest.mark.parametrize("value", [-5, -1, 1, 5])
+def test_a_split_at_or_past_an_end_hides_nothing(value):
+    tally = Tree(never("x <= 0"), proof([SPLIT, OPEN, OPEN], values=[value])).replay()
+    assert tally.failed == (2 if abs(value) == 1 else 1)
+    assert tally.shares(1) == [0]
+
+
+def test_shares_and_the_first_failure():
+    steps = proof([SPLIT, RULE, SPLIT, RULE, RULE, OPEN], [0, 0, 1, 0, 0, 0], [0.5, 0], [INTERVAL])
+    tally = Tree(never("x + 2 <= 0", boxes=2), steps).replay()
+    assert (tally.leaves, tally.failed, tally.first.step, tally.first.point) == (4, 1, 5, [-0.25, 0.5])
+    shares = tally.shares(2)
+    assert 0.625 - 1e-11 < shares[0] <= 0.625
+    assert shares[1] == 1
+
+
+def integers(*shape):
+    return np.zeros(shape, "i4")
+
+
+MALFORMED = [
+    (proof([]), "a step for each box"),
+    (proof([OPEN], [0, 0]), "one argument"),
+    (proof([[OPEN]], [[0]]), "one argument"),
+    (proof([RULE]), "unknown action"),
+    (proof([-1]), "unknown action"),
+    (proof([SPLIT, OPEN, OPEN]), "one value"),
+    (proof([SPLIT, OPEN, OPEN], [3, 0, 0], [0]), "unknown variable"),
+    (proof([SPLIT, OPEN, OPEN], [-1, 0, 0], [0]), "unknown variable"),
+    (proof([SPLIT, OPEN], values=[0]), "do not form a tree"),
+    (proof([OPEN, OPEN]), "do not form a tree"),
+    (proof([OPEN, CASES]), "do not form a tree"),  # step 1 is its own child
+    (proof([OPEN, SPLIT, OPEN], values=[0]), "do not form a tree"),
+    (proof([CASES] * MAX_DEPTH + [OPEN]), "more than 4096 deep"),
+    (proof([OPEN], cuts=("z",)), "cuts: .* unknown name"),
+    (leaf(LinearRule(weights(1)), 1), "a row that multipliers does not have"),
+    (leaf(AffineRule(weights(1)), -1), "a row that multipliers does not have"),
+    (leaf(LinearRule(weights(1, 1))), "has shape"),
+    (leaf(LinearRule(neurons=integers(), slopes=np.zeros((1, 1, 1), "u1"))), "must be a list"),
+    (leaf(LinearRule(held=integers(), forces=weights(1))), "held"),
+    (leaf(LinearRule(held=integers(1), forces=weights(1))), "held"),
+    (proof([RULE, OPEN], rules=[Tighten((Targets(integers()),))]), "must be a list"),
+    (leaf(quadratic(multipliers=(-1,))), "negative"),
+    (leaf(quadratic(multipliers=(1, 1))), "no such term"),
+    (leaf(quadratic("x + y")), "not a single product"),
+    (leaf(quadratic("0")), "not a single product"),
+    (leaf(quadratic(equations=("x",))), "one μ for each equation"),
+]
+
+
+@pytest.mark.parametrize(("steps", "message"), MALFORMED)
+def test_malformed_proofs(steps, message):
+    with pytest.raises(InputError, match=message):
+        Tree(never("relu(x) <= 0"), steps).replay()
