@@ -52,6 +52,7 @@ class Theorem(ABC):
             require(given or key not in self.needs, f"claim: a {self.aim.kind} claim needs {key}")
             require(not given or key in self.needs + self.takes, f"claim: a {self.aim.kind} claim takes no {key}")
         require(self.aim.function in (None, witness.function), "the witness is not the function that the claim gives")
+        require(self.aim.function is None or not witness.networks, "the claim gives W, so the witness can add no network")
         self.dynamics = dynamics = Dynamics(system)
         self.read_aim()
         dynamics.declare_networks(witness.networks)

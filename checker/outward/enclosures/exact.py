@@ -34,9 +34,17 @@ def exact_value(target: Node, point: Sequence[Fraction]) -> Array | None:
 
 def float32_value(target: Node, point: Sequence[Fraction]) -> Array | None:
     """The result, as Fractions, when each sum and product is rounded to float32 in turn; None if it overflows."""
-    result = _evaluate(target, np.array(point), np.frompyfunc(np.float32, 1, 1))
-    finite = result is not None and np.isfinite(floats := result.astype(np.float64)).all()
-    return to_fractions(floats) if finite else None
+    try:
+        result = _evaluate(target, np.array(point), np.frompyfunc(_finite_float32, 1, 1))
+    except OverflowError:
+        return None
+    return None if result is None else to_fractions(result.astype(np.float64))
+
+
+def _finite_float32(value: float) -> np.float32:
+    if not np.isfinite(rounded := np.float32(value)):
+        raise OverflowError
+    return rounded
 
 
 def _evaluate(target: Node, point: Array, convert: Callable[[Array], Array]) -> Array | None:

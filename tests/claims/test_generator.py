@@ -1,0 +1,84 @@
+"""sympy derives the exact generator, mpmath evaluates it, and the checker's enclosures must close in on it."""
+
+import mpmath
+import numpy as np
+import sympy
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from oracle import assert_encloses, rngs
+from outward.arithmetic.interval import Interval
+from outward.claims.dynamics import Dynamics
+from outward.claims.system import Aim, System
+from outward.enclosures.affine import propagate
+from outward.graph.nodes import ancestors
+from outward.proof.points import bounds_on
+from small_claims import chain
+
+SMOOTH = ["sin({})", "cos({})", "tanh({})", "exp({}/4)", "log(2 + ({})**2)", "sqrt(1 + ({})**2)", "({})**3/2", "-{}"]
+SMOOTH += ["1/(3 + cos({}))", "tan(sin({})/2)", "({} * {})", "({} - 0.3*{})", "u({}, {})[0]", "u({}, {})[1]"]
+ROUGH = ["abs({})", "max({}, {})", "min({}, {})"]
+HIDDEN, BIAS, LAST = [[0.5, -1, 0.25], [0.75, 0.5, -2]], [0.5, 0, -0.25], [[1, 0.5], [-0.5, 2], [0.25, -1]]
+CONTROLLER = chain(2, ("Gemm", HIDDEN, BIAS), ("Tanh",), ("MatMul", LAST), ("Sigmoid",))
+x, y, p = sympy.symbols("x y p", real=True)
+
+
+def formula(rng, names, forms=SMOOTH, depth=1):
+    if depth == 0:
+        return str(rng.choice(list(names)))
+    return rng.choice(forms).format(*(formula(rng, names, forms, depth - 1) for _ in range(2)))
+
+
+def controller(*args):
+    hidden, bias, last = (sympy.Matrix(m).applyfunc(sympy.Rational) for m in (HIDDEN, [BIAS], LAST))
+    return [1 / (1 + sympy.exp(-v)) for v in (sympy.Matrix([args]) * hidden + bias).applyfunc(sympy.tanh) * last]
+
+
+def exact_generator(system, function, point):
+    names = {"x": x, "y": y, "p": p, "k": sympy.Rational(7, 10), "u": controller, "max": sympy.Max, "min": sympy.Min}
+
+    def symbolic(rows):
+        return sympy.Matrix([[sympy.sympify(text, names, rational=True) for text in row] for row in rows])
+
+    def value(matrix):
+        return sympy.lambdify((x, y, p), matrix, "mpmath", cse=True)(*map(mpmath.mpf, point))
+
+    gradient, noise = symbolic([[function]]).jacobian([x, y]), symbolic(system.diffusion or system.forcing)
+    inverse = value(symbolic(system.mass)) ** -1 if system.mass else mpmath.eye(2)
+    f, g = inverse * value(symbolic([system.drift]).T), inverse * value(noise) if system.forcing else value(noise)
+    hessian, total = value(gradient.jacobian([x, y])), 0
+    for k in range(g.cols):
+        total += (g[:, k].T * hessian * g[:, k])[0] / 2
+        if system.calculus == "stratonovich":
+            f += value(noise[:, k].jacobian([x, y])) * g[:, k] / 2
+    return total + (value(gradient) * f)[0]
+
+
+@settings(max_examples=settings().max_examples * 2 // 5)
+@given(rngs, st.sampled_from(["ito", "stratonovich", "mass", "forcing", "mass stratonovich"]))
+def test_enclosures_hold_the_generator_and_shrink_to_it(rng, kind):
+    columns = rng.integers(1, 3)
+    noise = tuple(tuple(formula(rng, "xxyypk") for _ in range(columns)) for _ in range(2))
+    mass = ((f"3 + sin({formula(rng, 'xyp')})", "cos(x - y)"), ("k*y", "2 + p*p"))
+    system = System(
+        states=("x", "y"),
+        drift=tuple(f"{formula(rng, 'xypk', SMOOTH + ROUGH * 2)} - {name}" for name in "yx"),
+        region={"x": ("-1", "1"), "y": ("-1", "1")},
+        claim=Aim("stability"),
+        mass=mass if "mass" in kind or kind == "forcing" else None,
+        calculus="stratonovich" if "stratonovich" in kind else "ito",
+        parameters={"p": ("-1", "1"), "k": ("0.7",)},
+        networks={"u": CONTROLLER},
+        **{"forcing" if kind == "forcing" else "diffusion": noise},
+    )
+    function = f"{formula(rng, 'xxyyk', depth=rng.integers(1, 3))} * x + y**2"
+    dynamics = Dynamics(system)
+    generator = dynamics.generator(dynamics.formula("W", function))
+    point, radii = rng.uniform(-1, 1, 3), np.array([0.3, 1e-3, 1e-6, 0])[:, None]
+    boxes = Interval(point - radii * rng.random(3), point + radii * rng.random(3))
+    with mpmath.workdps(60):
+        exact = exact_generator(system, function, point)
+    forms = propagate(ancestors([generator]), {dynamics.graph.input: boxes})
+    for bounds in (bounds_on(generator, boxes), forms.range()):
+        assert_encloses(bounds, exact)
+        assert ((bounds.hi - bounds.lo)[1:] < 1e3 * radii[1:] + 1e-10).all()

@@ -1,0 +1,282 @@
+"""Each condition of each theorem, with a claim that it alone stops; and each way to refute a given W."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import pytest
+
+from outward.formats.codec import encode
+from outward.proof.quadratic import QuadraticRule
+from outward.proof.tree import FIRST_RULE, Tree
+from small_claims import NOISY_DECAY, chain, checked, given_function, proof, proved, refuted, system_claim
+
+AIMS = {
+    "stability": ({"alpha": "1"}, {"c": "0.011", "m": "0.9"}),
+    "safety": (
+        {"initial": "-0.1 <= x <= 0.1", "unsafe": "x >= 0.9", "horizon": "1", "probability": "0.97"},
+        {"a": "0.011", "b": "0.8", "c": "0.011", "start": ["0"]},
+    ),
+    "reach-avoid": (
+        {"initial": "0.3 <= x <= 0.4", "goal": "-0.2 <= x <= 0.2", "unsafe": "x >= 0.9", "probability": "0.75"},
+        {"a": "0.17", "b": "0.8", "zeta": "0.05", "start": ["0.3"]},
+    ),
+}
+WITNESS_KEYS = {"a", "b", "c", "m", "zeta", "start", "definite_mass"}
+AIM_KEYS = {"alpha", "tolerance", "margin", "scope", "initial", "unsafe", "goal", "horizon", "probability"}
+
+
+def claim(kind, W="x**2", **changes):
+    """A true claim about NOISY_DECAY, but for the changes."""
+    aim, witness = ({**part} for part in AIMS[kind])
+    system = {**NOISY_DECAY, "claim": aim}
+    for key, value in changes.items():
+        (witness if key in WITNESS_KEYS else aim if key in AIM_KEYS else system)[key] = value
+    aim["kind"] = kind
+    return system_claim(system, W, **witness)
+
+
+def unmet(claim):
+    """The names of the conditions that fail, after making sure that the verdict agrees."""
+    certificate = proved(claim)
+    pairs = zip(claim.obligations, certificate.proofs, strict=True)
+    names = [o.name for o, steps in pairs if not o.optional and Tree(o, steps).replay().failed]
+    names += [name for name, met in claim.theorem.side_conditions(claim.witness).items() if not met]
+    assert checked(certificate).verdict == ("unproven" if names else "holds")
+    return names
+
+
+RANGED = {"drift": ["-k*x"], "parameters": {"k": ["1", "2"]}}
+NOISE_RANGE = {"diffusion": [["s"]], "parameters": {"s": ["0.05", "0.1"]}}
+OUTSIDE_UNSTABLE = {"drift": ["2*x**3 - x"], "m": "0.2"}
+NO_MARGIN = {"margin": "0", "m": "0"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        *[(kind, {}) for kind in AIMS],
+        ("stability", {"tolerance": "0.002"}),
+        ("stability", RANGED),
+        ("stability", NO_MARGIN),
+        ("stability", {"m": "0.11"}),
+        ("stability", {**OUTSIDE_UNSTABLE, "scope": "sublevel"}),
+        ("stability", {"constraints": ["x <= 0.5"], "m": "0.24"}),
+        ("stability", {"mass": [["2 + x"]], "drift": ["-3*x"]}),
+        ("stability", {"mass": [["2 + x"]], "drift": ["-3*x"], "definite_mass": True}),
+        ("stability", {"mass": [["2"]], "drift": ["-2*x"], "diffusion": None, "forcing": [["0.2"]]}),
+        ("stability", {"drift": ["-x - max(x, 0)"]}),
+        ("stability", {"W": "(x - 0.5)**2", "drift": ["0.5 - x"], "equilibrium": ["0.5"], "m": "0.2"}),
+        ("stability", {"drift": ["-x"], "diffusion": [["1.2*x"]], "alpha": "0.5", "c": "0.01"}),
+        ("safety", {**RANGED, "parameters": {"k": ["1", "1.01"]}, "start": ["0", "1"]}),
+        ("safety", {"drift": ["-x + 99*max(x - 0.92, 0)"]}),  # LW is free where W > b
+        ("reach-avoid", {"region": {"x": ["0", "1"]}}),  # the boundary is free inside the goal
+    ],
+)
+def test_true_claims_hold(kind, changes):
+    assert unmet(claim(kind, **changes)) == []
+
+
+FACES = "on the faces of the region"
+STOPPED = [
+    ("stability", "LW + αW ≤ c", {"c": "0.0099"}),
+    ("stability", "LW + αW ≤ c", {"alpha": "2.1"}),
+    ("stability", "LW + αW ≤ c", {"drift": ["-k*x"], "parameters": {"k": ["0.4", "2"]}}),
+    ("stability", "LW + αW ≤ c", OUTSIDE_UNSTABLE),
+    ("stability", "LW + αW ≤ c", {**OUTSIDE_UNSTABLE, "scope": "sublevel", "m": "0.4"}),
+    ("stability", "LW + αW ≤ c", {"diffusion": [["0.1", "0.1"]]}),
+    ("stability", "LW + αW ≤ c", {"diffusion": [["1.2*x"]], "alpha": "0.5", "calculus": "stratonovich"}),
+    ("stability", "LW + αW ≤ c", {"mass": [["0.5"]], "diffusion": None, "forcing": [["0.1"]]}),
+    ("stability", "W ≥ 0", {"W": "x**2 - 0.001"}),
+    ("stability", f"W ≥ m {FACES}", {"m": "1.001"}),
+    ("stability", f"W ≥ m {FACES}", {"region": {"x": ["-0.9", "1"]}}),
+    ("stability", f"W ≥ m {FACES}", {"region": {"x": ["-1", "0.9"]}}),
+    ("stability", "W ≥ m where a constraint is tight", {"constraints": ["x <= 0.5"]}),
+    ("stability", "W ≥ m where a constraint is tight", {"constraints": ["(x - 0.3)**2 >= 0"]}),
+    ("stability", "the equilibrium is interior", {"constraints": ["x >= 0"], **NO_MARGIN}),
+    ("stability", "the equilibrium is interior", {"constraints": ["x >= 2"]}),
+    ("stability", "m > W(x*) and m ≥ margin·W(x*)", {"W": "0", "c": "0", "m": "0"}),
+    ("stability", "m > W(x*) and m ≥ margin·W(x*)", {"equilibrium": ["0.4"]}),
+    ("stability", "m ≥ margin·c/α", {"m": "0.109999999999999999999"}),
+    ("stability", "c ≤ β + tolerance", {"tolerance": "0.0009"}),
+    ("stability", "c ≤ β + tolerance", {"tolerance": "0.002", **NOISE_RANGE}),
+    ("stability", "a divisor is nonzero", {"drift": ["-x + 0/(x - 0.3)"]}),
+    ("stability", "a divisor is nonzero", {"W": "sqrt(x**2)**0 * x**2 + 0/x"}),
+    ("stability", "a divisor is nonzero", {"parameters": {"unused": ["1/0"]}}),
+    ("stability", "a divisor is nonzero", {"mass": [["x"]], "drift": ["0"], "c": "1.1", **NO_MARGIN}),
+    ("stability", "the argument of log is positive", {"drift": ["-x + 0*log(x + 1)"]}),
+    ("stability", "the argument of sqrt is nonnegative", {"drift": ["-x*sqrt(x + 0.99)**0"]}),
+    ("safety", "LW ≤ c where W ≤ b", {"c": "0.0099"}),
+    ("safety", "W ≥ 0", {"W": "x**2 - 0.001"}),
+    ("safety", "W ≤ a on the initial set", {"a": "0.0099"}),
+    ("safety", "W ≤ a on the initial set", {"initial": "-0.1 <= x <= 0.1 or x <= -1"}),
+    ("safety", "W ≥ b on the unsafe set", {"unsafe": "x >= 0.9 or 0.5 <= x <= 0.5"}),
+    ("safety", f"W ≥ b {FACES}", {"region": {"x": ["-0.5", "1"]}}),
+    ("safety", "W ≥ b where a constraint is tight", {"constraints": ["x >= -0.5"]}),
+    ("safety", "the start given is in the initial set", {"initial": "x >= 0.1 and x <= -0.1"}),
+    ("safety", "the start given is in the initial set", {"initial": "x >= 2", "start": ["2"]}),
+    ("safety", "the start given is in the initial set", {"start": []}),
+    ("safety", "the probability is at least the one claimed", {"horizon": "2"}),
+    ("safety", "the probability is at least the one claimed", {"probability": "0.97250000000000000001"}),
+    ("safety", "0 ≤ a < b", {"a": "0.8", "c": "0", "probability": "0", "diffusion": None, "drift": ["0"]}),
+    ("reach-avoid", "LW ≤ −ζ where W ≤ b", {"zeta": "0.071"}),
+    ("reach-avoid", "LW ≤ −ζ where W ≤ b", {"goal": "x >= 5"}),
+    ("reach-avoid", "ζ > 0", {"zeta": "0", "drift": ["0"], "diffusion": None}),
+    ("reach-avoid", "W ≥ 0", {"W": "x**2 - 0.001"}),
+    ("reach-avoid", "W ≤ a on the initial set", {"a": "0.159"}),
+    ("reach-avoid", "W ≥ b on the unsafe set", {"unsafe": "0.1 <= x <= 0.15"}),
+    ("reach-avoid", f"W ≥ b {FACES}", {"region": {"x": ["0.25", "1"]}}),
+    ("reach-avoid", "0 ≤ a < b", {"a": "0.8", "probability": "0"}),
+    ("reach-avoid", "the start given is in the initial set", {"start": ["0.29999999999999999999"]}),
+    ("reach-avoid", "the probability is at least the one claimed", {"probability": "0.79"}),
+]
+
+
+@pytest.mark.parametrize(("kind", "condition", "changes"), STOPPED)
+def test_one_condition_alone_stops_a_claim(kind, condition, changes):
+    assert unmet(claim(kind, **changes)) == [condition]
+
+
+def test_c_cannot_be_negative():
+    # W has its least value inside the region, where LW ≥ 0, so in a safety claim the condition on LW fails too.
+    assert "c ≥ 0" in unmet(claim("safety", c="-0.01"))
+    assert unmet(claim("stability", "2 - x", drift=["9"], diffusion=None, c="-1", **NO_MARGIN)) == ["c ≥ 0"]
+
+
+def test_a_root_must_be_positive_only_where_it_is_differentiated():
+    assert unmet(claim("stability", drift=["-x*(1 + sqrt(x**2))"])) == []
+    assert "a divisor is nonzero" in unmet(claim("stability", "sqrt(x**2)", c="2", **NO_MARGIN))
+
+
+def test_a_mass_matrix_that_is_not_definite():
+    singular = claim("stability", mass=[["x**2"]], drift=["0"], c="1.1", definite_mass=True, **NO_MARGIN)
+    assert unmet(singular) == ["the mass matrix is positive definite"]
+
+
+def test_an_undefined_system_certifies_no_volume():
+    assert checked(proved(claim("stability", drift=["-x + 0/(x - 0.3)"]))).certified == 0
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [("2*x", "holds"), ("-2*x", "unproven"), ("0", "unproven")])
+def test_a_hint_turns_the_drift_into_the_force(factor, verdict):
+    # W' = 2x(2 + x²) = mass·2x, so LW = -2x², with equality at the origin.
+    exact = claim("stability", "2*x**2 + x**4/2", mass=[["2 + x**2"]], diffusion=None, alpha="0.5", c="0")
+    steps = proof([FIRST_RULE], rules=[QuadraticRule(((0, Fraction(1)),), ("x",), equations=(factor,))])
+    certificate = proved(exact)
+    report = checked(replace(certificate, proofs=(certificate.proofs[0], steps, *certificate.proofs[2:])))
+    assert report.verdict == verdict
+    assert "attraction" in report.claim
+
+
+def test_the_report_states_the_conclusion():
+    report = checked(proved(claim("stability")))
+    assert report.details["ratio_at_least"] == "81.8181"
+    assert Fraction(report.details["noise_floor"][0]) <= Fraction(1, 100) <= Fraction(report.details["noise_floor"][1])
+    assert "stated Itô equations" in report.claim
+    assert "attraction" not in report.claim
+    bare = checked(proved(claim("stability", **NO_MARGIN))).claim
+    assert "no exit bound follows" in bare
+    assert "Stability" not in bare
+    volume = checked(proved(claim("stability", scope="sublevel", m="0.25"))).details["volume_at_least"]
+    assert 0.99 < float(volume) <= 1
+    assert checked(proved(claim("safety"))).details["probability_at_least"] == "0.9725"
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "message"),
+    [
+        ("stability", {"alpha": "0"}, "claim.alpha: it must be above 0"),
+        ("stability", {"margin": "0.5"}, "0, or at least 1"),
+        ("stability", {"margin": "0", "scope": "sublevel"}, "needs a margin"),
+        ("stability", {"tolerance": "-1"}, "at least 0"),
+        ("stability", {"equilibrium": ["1"]}, "strictly inside"),
+        ("stability", {"horizon": "1"}, "takes no horizon"),
+        ("stability", {"W": "abs(x)"}, "two derivatives"),
+        ("stability", {"W": "max(x, 0)**2"}, "two derivatives"),
+        ("stability", {"diffusion": [["abs(x)"]], "calculus": "stratonovich"}, "two derivatives"),
+        ("stability", {"W": "k*x**2", **RANGED}, "unknown name 'k'"),
+        ("stability", {"equilibrium": ["k/9"], **RANGED}, "unknown name 'k'"),
+        ("stability", {"constraints": ["x <= k"], **RANGED}, "unknown name 'k'"),
+        ("stability", {"constraints": ["x <= 0.5 or x >= 0.6"]}, "cannot use or"),
+        ("stability", {"mass": [["0"]]}, "singular"),
+        ("stability", {"region": {"x": ["1", "-1"]}}, "the lower one first"),
+        ("stability", {"parameters": {"x": ["1"]}}, "defined twice"),
+        ("safety", {"initial": "x <= k", **RANGED}, "unknown name 'k'"),
+        ("safety", {"horizon": "0"}, "above 0"),
+        ("safety", {"horizon": None}, "needs horizon"),
+        ("safety", {"probability": "1.1"}, "from 0 to 1"),
+    ],
+)
+def test_a_claim_that_the_theorem_does_not_cover_is_an_error(kind, changes, message):
+    report = checked(refuted(claim(kind, **changes)))
+    assert report.verdict == "error"
+    assert message in report.reason
+
+
+def test_the_witness_must_be_the_users_function():
+    own = given_function(claim("stability"))
+    report = checked(refuted(replace(own, witness=replace(own.witness, function="-1")), inside=[0]))
+    assert "not the function that the claim gives" in report.reason
+
+
+GROWING = {"drift": ["x"]}
+REFUTATIONS = [
+    ("stability", {"W": "x**2 - 0.1"}, {"inside": [0]}, "W is negative"),
+    ("stability", {**GROWING, "tolerance": "1"}, {"inside": [1]}, "above β + tolerance"),
+    ("stability", {"W": "x**2 + 1"}, {"edge": [-1]}, "not above W(x*) by the margin"),
+    ("stability", {"W": "0"}, {"edge": [1]}, "not above W(x*) by the margin"),
+    ("stability", GROWING, {"inside": [1], "edge": [1]}, "below margin·c/α"),
+    ("stability", {"constraints": ["x <= 0.1"]}, {"inside": [0], "edge": ["0.1"]}, "below margin·c/α"),
+    ("safety", {"unsafe": "x >= 0.5"}, {"initial": ["0.1"], "edge": ["0.5"]}, "too small"),
+    ("safety", {"horizon": "9"}, {"initial": ["0.1"], "inside": [0], "edge": [-1]}, "too small"),
+    ("reach-avoid", GROWING, {"initial": ["0.4"], "inside": ["0.3"]}, "LW is not negative"),
+    ("reach-avoid", {"probability": "0.85"}, {"initial": ["0.4"], "edge": [-1]}, "too small"),
+]
+
+
+@pytest.mark.parametrize(("kind", "changes", "points", "reason"), REFUTATIONS)
+def test_points_refute_only_the_users_function(kind, changes, points, reason):
+    report = checked(refuted(given_function(claim(kind, **changes)), **points))
+    assert report.verdict == "violated"
+    assert reason in report.reason
+    assert checked(refuted(claim(kind, **changes), **points)).verdict == "unproven"
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "points"),
+    [
+        # Outside the region, or not a point of it.
+        ("stability", {"W": "1 - x**2"}, {"inside": ["1.00000000000000000001"]}),
+        ("stability", {"W": "0.5 - x", "constraints": ["x <= 0.4"]}, {"inside": ["0.9"]}),
+        ("stability", {**RANGED, "tolerance": "0.1"}, {"inside": [1, 0]}),
+        ("stability", {"W": "-1"}, {"inside": [0, 0]}),
+        # Not on the boundary, which a parameter's ends are no part of.
+        ("stability", {}, {"inside": [0], "edge": ["0.1"]}),
+        ("stability", RANGED, {"edge": [0, 1]}),
+        ("safety", {}, {"initial": ["0.1"], "edge": ["0.2"]}),
+        ("reach-avoid", {"region": {"x": ["0", "1"]}}, {"initial": ["0.4"], "edge": [0]}),
+        # Some other constant would do, or the condition is not asked for there.
+        ("stability", {"c": "0"}, {"inside": [0], "edge": [1]}),
+        ("stability", {**GROWING, **NO_MARGIN}, {"inside": [1], "edge": [1]}),
+        ("stability", {**OUTSIDE_UNSTABLE, "scope": "sublevel", "tolerance": "0.1"}, {"inside": [1], "edge": [1]}),
+        ("safety", {}, {"initial": ["0.5"], "edge": [1]}),
+        ("safety", {}, {"initial": ["0.1"], "inside": [0], "edge": [1]}),
+        (
+            "safety",
+            {"drift": ["-x + 99*max(x - 0.92, 0)"], "unsafe": None},
+            {"initial": [0], "inside": [1], "edge": [1]},
+        ),
+        ("reach-avoid", {}, {"initial": ["0.4"], "inside": [0]}),
+        ("reach-avoid", {}, {}),
+    ],
+)
+def test_points_that_refute_nothing(kind, changes, points):
+    assert checked(refuted(given_function(claim(kind, **changes)), **points)).verdict == "unproven"
+
+
+def test_a_network_that_the_prover_chose_refutes_nothing():
+    networks = encode({"V": chain(1, ("Sub", [5]))})
+    aim = {**NOISY_DECAY["claim"], "function": "V(x)"}
+    theirs = system_claim({**NOISY_DECAY, "claim": aim}, "V(x)", networks=networks)
+    ours = system_claim({**NOISY_DECAY, "claim": aim, "networks": networks}, "V(x)")
+    assert checked(refuted(ours, inside=[0])).verdict == "violated"
+    assert checked(refuted(theirs, inside=[0])).verdict == "error"
