@@ -35,8 +35,10 @@ def is_required(field: Field) -> bool:
 
 def decode(kind: Any, value: Any, place: str = "") -> Any:
     if kind is Fraction:
-        with at(place):
-            return parse_number(value if isinstance(value, str) else f"{value!r}, which is not in quotes,")
+        if not isinstance(value, str):
+            _fail(place, "expected a number in quotes")
+        with at(place.lstrip(".")[:200]):
+            return parse_number(value)
     if kind in _WORDS:
         if type(value) is not kind or (kind is int and abs(value) > 2**63) or (kind is float and not isfinite(value)):
             _fail(place, f"expected {_WORDS[kind]}")

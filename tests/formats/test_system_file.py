@@ -1,0 +1,88 @@
+import csv
+from fractions import Fraction
+
+import pytest
+
+from onnx_models import mlp
+from outward.claims.stochastic import SystemClaim
+from outward.claims.system import Witness
+from outward.errors import InputError
+from outward.formats.system_file import read_system
+
+PENDULUM = """
+states = ["theta", "omega"]
+drift = ["omega", "-g*sin(theta)   - d*omega"]
+diffusion = [[0], [0.05]]
+[parameters]
+g = 9.81
+d = [0.9, 1.1]
+[region]
+theta = [-1, "pi/2"]
+omega = [-4, 4]
+[claim]
+kind = "stability"
+alpha = 0.3
+"""
+
+
+def read(folder, old="", new=""):
+    (folder / "s.toml").write_text(PENDULUM.replace(old, new, 1))
+    system = read_system(folder / "s.toml")
+    assert SystemClaim(system, Witness("1")).obligations
+    return system
+
+
+def test_numbers_are_exact(tmp_path):
+    system = read(tmp_path, "9.81", "9.810_000_000_000_000_000_001")
+    assert system.claim.alpha == Fraction(3, 10)
+    assert system.parameters == {"g": ("9.810000000000000000001",), "d": ("0.9", "1.1")}
+    assert system.drift[1] == "-g*sin(theta) - d*omega"
+
+
+def test_constraints_and_networks(tmp_path):
+    mlp([2, 3, 1]).save(tmp_path / "u.onnx")
+    system = read(tmp_path, "[claim]", 'constraints = "u(theta, omega) <= 1"\n[networks]\nu = "u.onnx"\n[claim]')
+    assert system.constraints == ("u(theta, omega) <= 1",)
+    assert len(system.networks["u"].layers) == 3
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("sin(theta)", "sin(thet)", "drift[1]: character 8: unknown name 'thet'; the names here are theta, omega"),
+        ("d*omega", "omega^2", "write ** for a power"),
+        ("diffusion", "difusion", "unknown key 'difusion'; write diffusion"),
+        ("alpha", "Alpha", "claim: unknown key 'Alpha'; write alpha"),
+        ("alpha = 0.3", "", "a stability claim needs alpha"),
+        ("alpha = 0.3", 'alpha = "fast"', "s.toml: claim.alpha: 'fast' is not a finite number"),
+        ("alpha = 0.3", "alpha = inf", "not a finite number"),
+        ("alpha = 0.3", "alpha = ", "not valid TOML"),
+        ('"stability"', '"stable"', "expected 'stability' or 'safety' or 'reach-avoid'"),
+        ('["omega", ', "[", "drift: write 2 formulas"),
+        ("[[0], [0.05]]", "[0, 0.05]", "diffusion[0]: expected a list"),
+        ("[[0], [0.05]]", "[[0, 0.05]]", "diffusion: write 2 rows"),
+        ("[[0], [0.05]]", "[[0], [0, 1]]", "the same number of entries"),
+        ("diffusion", "mass", "each of 2 entries"),
+        ("diffusion", "forcing", "forcing needs a mass matrix"),
+        ("omega = [-4, 4]", "", "give a range for each of theta, omega"),
+        ("[-4, 4]", "[-4]", "region.omega: expected a list of 2"),
+        ("[0.9, 1.1]", "[1, 2, 3]", "write a number, or a range"),
+        ("[0.9, 1.1]", "[1.1, 0.9]", "parameters.d: write finite ends, the lower one first"),
+        ("g = 9.81", "g = true", "expected text"),
+        ("g = 9.81", "g = 1\npi = 3", "'pi' cannot be a name"),
+        ("[claim]", '[networks]\nu = "absent.onnx"\n[claim]', "absent.onnx: cannot be read"),
+    ],
+)
+def test_a_mistake_is_explained(tmp_path, old, new, message):
+    with pytest.raises(InputError) as error:
+        read(tmp_path, old, new)
+    assert message in str(error.value)
+
+
+def test_the_published_systems_are_read(shared):
+    with open(shared / "systems/expected.csv") as file:
+        names = [row["system"] for row in csv.DictReader(file) if row["expected"] != "false"]
+    assert names
+    for name in names:
+        system = read_system(shared / "systems" / name)
+        assert SystemClaim(system, Witness(system.claim.function or f"{system.states[0]}**2")).obligations
