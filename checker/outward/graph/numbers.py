@@ -7,7 +7,8 @@ from outward.errors import InputError
 
 MAX_DIGITS = 1200  # enough to spell out any float64
 DECIMAL = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3}(?![0-9]))?"
-_NUMBER = re.compile(rf"[-+]?(?:{DECIMAL}|[0-9]+/0*[1-9][0-9]*)")
+NUMBER = rf"[-+]?(?:{DECIMAL}|[0-9]+/0*[1-9][0-9]*)"
+_NUMBER = re.compile(NUMBER)
 
 
 def parse_number(text: str) -> Fraction:
