@@ -14,7 +14,7 @@ from outward.report import Report, printable
 from outward_trainer.search.budget import interrupted, stopping_on_interrupt
 
 DEFAULT_SECONDS = 300.0
-TRAINING_PACKAGES = ("torch", "scipy", "sympy", "tqdm", "sklearn", "cvxpy")
+TRAINING_PACKAGES = ("torch", "scipy", "sympy", "tqdm", "sklearn")
 STATUS = "exit status: 0 holds, 1 unproven, 2 error, 3 violated"
 
 

@@ -1,7 +1,8 @@
 """Runs the checker's graph in torch, so that a search or a loss sees the very function that will be checked."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -32,6 +33,21 @@ from outward.graph.nodes import (
 @cache
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def torch_settings(threads: int) -> Iterator[None]:
+    """No TF32, since the margins that proofs leave assume full float32 products."""
+    previous = torch.get_num_threads(), torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
+    torch.set_num_threads(threads)
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous[0])
+        torch.set_float32_matmul_precision(previous[1])
+        torch.backends.cudnn.allow_tf32 = previous[2]
 
 
 class TorchGraph:

@@ -57,12 +57,14 @@ class Convolution(LinearMap):
 
     def transposed(self, y: Array) -> Array:
         groups, rows, columns, taken, given = self.weights.shape
-        height, width, _ = self.out_shape
+        width = self.out_shape[1]
         images = y.reshape(-1, *self.out_shape)
         padded = np.zeros((len(images), *self.padded_shape[:2], groups, taken))
-        grouped = images.reshape(-1, groups, given).swapaxes(0, 1)
+        used = np.flatnonzero(images.any(0).any((1, 2)))  # a bound on one neuron reaches only a band of rows
+        first, last = (used[0], used[-1] + 1) if len(used) else (0, 1)
+        grouped = images[:, first:last].reshape(-1, groups, given).swapaxes(0, 1)
         for row, column in product(range(rows), range(columns)):
             share = (grouped @ self.weights[:, row, column].swapaxes(1, 2)).swapaxes(0, 1)
             reached = padded[:, row * self.dilations[0] :: self.strides[0], column * self.dilations[1] :: self.strides[1]]
-            reached[:, :height, :width] += share.reshape(-1, height, width, groups, taken)
+            reached[:, first:last, :width] += share.reshape(-1, last - first, width, groups, taken)
         return self._inside(padded).reshape(*y.shape[:-1], self.inputs)

@@ -16,8 +16,9 @@ from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
 from outward.enclosures.intervals import Bounds, enclose_node
 from outward.graph.functions import Function, SShaped
-from outward.graph.nodes import Apply, Constant, Input, Linear, Maximum, Node, Noise, Pi, Product
+from outward.graph.nodes import Apply, Constant, Gather, Input, Linear, Maximum, Node, Noise, Pi, Product
 from outward.proof.cells import Space
+from outward_trainer.neurons.banded import Banded
 from outward_trainer.torch_graph import TorchGraph
 
 
@@ -34,19 +35,23 @@ class Forms(NamedTuple):
 class Layer(NamedTuple):
     place: slice  # among the neurons that are left
     function: Function
-    earlier: Tensor  # its rows of H: (place.start, count)
+    earlier: Banded  # its rows of H: (place.start, count)
 
 
 @dataclass
 class Condensed:
-    inputs: int
-    X: Tensor  # (inputs, neurons)
+    moving: Array  # the input that each ε spans
+    X: Banded  # (inputs, neurons)
     b: Tensor  # (neurons,), like the bounds on z that follow
     lo: Tensor
     hi: Tensor
     variables: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # each neuron's number in a proof
     layers: list[Layer] = field(default_factory=list)
     curves: dict[int, Tensor] = field(default_factory=dict)  # by layer start; see `curve_table`
+
+    @property
+    def inputs(self) -> int:
+        return len(self.moving)
 
     @property
     def size(self) -> int:
@@ -56,8 +61,11 @@ class Condensed:
         slopes = padded(z.slopes, self.inputs + self.size)
         if isinstance(function, SShaped):
             self.curves[self.size] = graph.tensor(curve_table(function, bounds))
-        self.layers.append(Layer(slice(self.size, self.size + len(variables)), function, slopes[self.inputs :].clone()))
-        self.X, self.b = torch.cat([self.X, slopes[: self.inputs]], 1), torch.cat([self.b, z.centre[0]])
+        self.layers.append(Layer(slice(self.size, self.size + len(variables)), function, Banded()))
+        if self.size:
+            self.layers[-1].earlier.append(slopes[self.inputs :])
+        self.X.append(slopes[: self.inputs])
+        self.b = torch.cat([self.b, z.centre[0]])
         self.lo, self.hi = torch.cat([self.lo, graph.tensor(bounds.lo)]), torch.cat([self.hi, graph.tensor(bounds.hi)])
         self.variables = np.concatenate([self.variables, variables]).astype(np.int32)
 
@@ -82,9 +90,10 @@ def condense(
 ) -> tuple[Condensed, Forms, Bounds]:
     """The condensed network and its terms. `improve` may tighten each layer's bounds before it is relaxed."""
     middle, half = known[space.graph.input].ball()
-    moving = np.flatnonzero(half[0] > 0)
+    order = _input_order(space)
+    moving = order[half[0, order] > 0]
     empty = graph.tensor(np.zeros(0))
-    net = Condensed(len(moving), empty.new_zeros(len(moving), 0), empty, empty, empty)
+    net = Condensed(moving, Banded(), empty, empty, empty)
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)
@@ -107,6 +116,14 @@ def condense(
                 del forms[arg]
     terms = forms[space.obligation.terms]
     return net, Forms(terms.centre, padded(terms.slopes, net.inputs + net.size)), bounds
+
+
+def _input_order(space: Space) -> Array:
+    """Pixel by pixel if the graph reorders its input for a convolution, so that each neuron reads one stretch."""
+    for node in space.nodes:
+        if isinstance(node, Gather) and np.array_equal(np.sort(node.indices), np.arange(space.inputs)):
+            return node.indices
+    return np.arange(space.inputs)
 
 
 def _activation(net: Condensed, graph: TorchGraph, node: Apply, z: Forms, bounds: Interval, first: int) -> Forms:

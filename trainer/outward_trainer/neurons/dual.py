@@ -3,7 +3,6 @@
 Each row is one bound. The gradient needs no autograd: it is the relaxed network run forward at the worst corner.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -15,16 +14,12 @@ SLOPE_RATE = 0.25
 DECAY = 0.93
 
 
-@dataclass
-class Rows:
+class Rows(NamedTuple):
     """The free choices for a batch of bounds, each (rows, neurons)."""
 
     hints: Tensor  # a free neuron's slope hint, or the size of a split neuron's multiplier in units of |split|
     upper_hints: Tensor | None = None  # for the lines above sigmoids
     split: Tensor | None = None  # 0 if free; otherwise positive where z ≥ 0, and negative where z ≤ 0
-
-    def take(self, rows: Tensor | slice) -> "Rows":
-        return Rows(*(None if part is None else part[rows] for part in (self.hints, self.upper_hints, self.split)))  # type: ignore[arg-type]
 
 
 class Target(NamedTuple):
@@ -54,6 +49,10 @@ class Pass(NamedTuple):
     offsets: Tensor
     touches: dict[int, Tensor]  # by layer start: where a sigmoid's line touches it
 
+    def take(self, rows: Tensor) -> "Pass":
+        touches = {start: places[rows] for start, places in self.touches.items()}
+        return Pass(self.bound[rows], self.pull[rows], self.weights[rows], self.slopes[rows], self.offsets[rows], touches)
+
 
 def default_rows(net: Condensed, count: int) -> Rows:
     lower, upper = (net.hi > -net.lo).to(net.lo.dtype), torch.zeros_like(net.lo)
@@ -67,7 +66,7 @@ def as_bytes(hints: Tensor) -> Tensor:
     return (hints * 255).round_()
 
 
-def backward(net: Condensed, target: Target, rows: Rows) -> Pass:
+def backward(net: Condensed, target: Target, rows: Rows, exact: bool = True) -> Pass:
     upper = net.hi / (net.hi - net.lo)
     lift = (-net.lo * upper).expand_as(rows.hints)
     below, above = as_bytes(rows.hints).div_(255), upper.expand_as(rows.hints)
@@ -90,10 +89,10 @@ def backward(net: Condensed, target: Target, rows: Rows) -> Pass:
         torch.mul(a, slopes[:, at], out=passed[:, at])
         if forces is not None:
             passed[:, at] -= forces[:, at]
-        if at.start:
-            weights[:, : at.start].addmm_(passed[:, at], layer.earlier.T)
-    pull = torch.addmm(target.x, passed, net.X.T)
-    bound = target.centre + passed @ net.b + (weights * offsets).sum(1) - pull.abs().sum(1)
+        layer.earlier.add_left(weights, passed[:, at], exact)
+    pull = target.x.clone()
+    net.X.add_left(pull, passed, exact)
+    bound = target.centre + passed @ net.b + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
     return Pass(bound, pull, weights, slopes, offsets, touches)
 
 
@@ -114,11 +113,11 @@ def _curved_lines(net: Condensed, layer: Layer, below: Tensor, rows: Rows) -> tu
 def forward(net: Condensed, result: Pass) -> tuple[Tensor, Tensor, Tensor]:
     """ε, z and h where the relaxed network attains the bound."""
     corner = -torch.sign(result.pull)
-    z = torch.addmm(net.b, corner, net.X)
+    z = net.b.repeat(len(corner), 1)
+    net.X.add_right(z, corner)
     h = torch.empty_like(z)
     for at, _, earlier in net.layers:
-        if at.start:
-            z[:, at].addmm_(h[:, : at.start], earlier)
+        earlier.add_right(z[:, at], h[:, : at.start])
         torch.addcmul(result.offsets[:, at], result.slopes[:, at], z[:, at], out=h[:, at])
     return corner, z, h
 
@@ -164,8 +163,8 @@ class Ascent:
                         hints[:, at].clamp_(ends.amin(0), ends.amax(0))
         self.rate *= DECAY
 
-    def keep(self, chosen: Tensor) -> None:
-        self.rows = self.rows.take(chosen)
+    def keep(self, chosen: Tensor, rows: Rows) -> None:
+        self.rows = rows
         for optimiser in self.optimisers:
             optimiser.keep(chosen)
 

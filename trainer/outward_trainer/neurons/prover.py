@@ -23,29 +23,13 @@ from outward.proof.rules import IntervalRule, slope_hints
 from outward_trainer.search.branching import Judge
 from outward_trainer.search.budget import Budget
 from outward_trainer.search.sketch import Sketch
-from outward_trainer.torch_graph import TorchGraph
+from outward_trainer.torch_graph import TorchGraph, torch_settings
 
 FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
 ROOT_EFFORTS = ((0, 64), (int(os.environ.get("RS",10)), np.inf))  # ascent steps for each neuron bound, and the most domains to try with them
 T0=time.time()
 def log(*a):
     if os.environ.get("V"): print(f"[{time.time()-T0:.2f}]",*a,flush=True)
-
-
-@contextmanager
-def searching(threads: int) -> Iterator[None]:
-    """Full float32 products, since the margins assume them; and no record of gradients."""
-    previous = torch.get_num_threads(), torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
-    torch.set_num_threads(threads)
-    torch.set_float32_matmul_precision("highest")
-    torch.backends.cudnn.allow_tf32 = False
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        torch.set_num_threads(previous[0])
-        torch.set_float32_matmul_precision(previous[1])
-        torch.backends.cudnn.allow_tf32 = previous[2]
 
 
 class NeuronProver:
@@ -57,7 +41,7 @@ class NeuronProver:
 
     def decide(self, cells: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> Any:
         """Adds what it proves to the sketch. Returns a counterexample if it finds one."""
-        with searching(self.threads):
+        with torch_settings(self.threads), torch.no_grad():
             for row in range(len(cells.lo)):
                 cell = cells.take(slice(row, row + 1))
                 goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
@@ -111,12 +95,13 @@ class NeuronProver:
         root = splitter.bound(splitter.roots(cells.label[~easy], cells.goal[~easy].clip(0)), ROOT_STEPS, 0.3)
         log("root",net.size,root and root.result.bound)
         if root is None:
-            return True, None
+            splitter.run(None, budget, lambda _: None)
+            return splitter.proved, None
         middle, half = (self.graph.tensor(part) for part in space.known(cell)[space.graph.input].ball())
 
         def points(corners: Tensor) -> Tensor:
             x = middle.repeat(len(corners), 1)
-            x[:, half[0] > 0] += corners * half[half > 0]
+            x[:, net.moving] += corners * half[:, net.moving]
             return x
 
         def suspects(corners: Tensor) -> Any:
@@ -130,7 +115,7 @@ class NeuronProver:
         evidence = evidence or splitter.run(root, budget, suspects)
         log("split",splitter.examined,splitter.stuck,getattr(splitter,"left",0))
         if os.environ.get("Q") and steps: print(f"n={splitter.examined} left={getattr(splitter,'left',0):.4f}",end=" ")
-        return not evidence and not splitter.stuck, evidence or None
+        return not evidence and splitter.proved, evidence or None
 
     def _promising(self, net: Condensed, terms: Forms, cell: Cells, budget: Budget) -> bool:
         """A rehearsal on the planner's own bounds, which spares the checker's time on a plan that would fail."""
@@ -138,7 +123,7 @@ class NeuronProver:
         splitter = Splitter(net, terms, Sketch(self.space), torch.zeros_like(terms.centre))
         if root := splitter.bound(splitter.roots(goals, goals), ROOT_STEPS // 2, 0.3):
             splitter.run(root, budget.part(cells=budget.cells / 2), lambda _: None)
-        return not splitter.stuck
+        return splitter.proved
 
     def _margins(self, net: Condensed, terms: Forms, cell: Cells) -> Tensor:
         """Room for float32 error here, and for what the condensed network leaves out, measured against the checker."""

@@ -62,17 +62,13 @@ class RootPlanner:
 
 
 def _raised(net: Condensed, target: Target, steps: int) -> tuple[Tensor, Tensor]:
-    ascent = Ascent(net, default_rows(net, len(target.centre)), 0.4)
-    result = backward(net, target, ascent.rows)
-    best, hints = result.bound, slope_bytes(net, ascent.rows, result.weights)
+    ascent = Ascent(net, default_rows(net, len(target.centre)), 0.5)
     for _ in range(steps):
+        result = backward(net, target, ascent.rows, exact=False)
         ascent.step(result, forward(net, result)[1])
-        ascent.rate *= 0.9
-        result = backward(net, target, ascent.rows)
-        better = result.bound > best
-        best = torch.where(better, result.bound, best)
-        hints[better] = slope_bytes(net, ascent.rows, result.weights)[better]
-    return best, hints
+        ascent.rate *= 0.1 ** (1 / steps)
+    result = backward(net, target, ascent.rows)
+    return result.bound, slope_bytes(net, ascent.rows, result.weights)
 
 
 def _interval(sides: np.ndarray) -> Interval:

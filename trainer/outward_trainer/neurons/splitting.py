@@ -54,6 +54,12 @@ class Splitter:
         for layer in net.layers:
             self.relus[layer.place] = layer.function.name == "relu"
         self.examined = self.stuck = 0
+        self.roughness = 0.0  # how far above zero a rough bound has been seen to be wrong
+        self.stack: list[Domains] = []
+
+    @property
+    def proved(self) -> bool:
+        return not self.stack and not self.stuck
 
     def roots(self, labels: np.ndarray, goals: np.ndarray) -> Domains:
         rows, device = default_rows(self.net, len(goals)), self.net.b.device
@@ -67,38 +73,54 @@ class Splitter:
         weights = domains.mixture.new_zeros(len(domains.goals), self.terms.centre.shape[1])
         return Target.of(self.net, self.terms, weights.scatter_add_(1, self.alternatives[domains.goals], domains.mixture))
 
-    def bound(self, domains: Domains, steps: int, rate: float = RATE) -> Bounded | None:
-        """Close the domains that ascent can, and return the others."""
-        net, target, mixed = self.net, self._target(domains), self.alternatives.shape[1] > 1
+    def bound(self, domains: Domains, steps: int, rate: float = RATE, exact: bool = False) -> Bounded | None:
+        """Close the domains that ascent can, and return the others.
+
+        A rough pass only nominates a domain. One that the exact pass then refuses goes back on the stack.
+        """
+        net, target = self.net, self._target(domains)
         self.examined += len(domains.labels)
-        ascent, mixer = Ascent(net, domains.rows(), rate), Adam(domains.mixture)
+        ascent, mixer, nominees = Ascent(net, domains.rows(), rate), Adam(domains.mixture), []
         done = torch.zeros_like(domains.goals, dtype=torch.bool)
         mean_corner, mean_z = torch.zeros_like(target.x), torch.zeros_like(target.h)
         for step in range(steps + 1):
-            result = backward(net, target, ascent.rows)
-            if (closing := (result.bound > 0) & ~done).any():
-                self._close(domains.take(closing), result.weights[closing])
+            result = backward(net, target, ascent.rows, exact)
+            if (closing := (result.bound > (0 if exact else self.roughness)) & ~done).any():
+                nominees.append((domains.take(closing), result.bound[closing]))
                 done |= closing
             if done.all():
-                return None
+                break
             if done.any() and (step == steps or done.float().mean() > 0.2):
                 rest = (~done).nonzero()[:, 0]
-                domains, target, done, mean_corner, mean_z = domains.take(rest), target.take(rest), done[rest], mean_corner[rest], mean_z[rest]
-                result = Pass(*(part[rest] for part in result[:-1]), {k: t[rest] for k, t in result.touches.items()})
-                ascent.keep(rest)
+                domains, target, result = domains.take(rest), target.take(rest), result.take(rest)
+                done, mean_corner, mean_z = done[rest], mean_corner[rest], mean_z[rest]
+                ascent.keep(rest, domains.rows())
                 mixer.keep(rest)
-                ascent.rows = domains.rows()
             if step < steps:
                 corner, z, h = forward(net, result)
                 mean_corner.lerp_(corner, 2 / (step + 2))
                 mean_z.lerp_(z, 2 / (step + 2))
-                if mixed:
-                    values = (self.terms.centre + torch.cat([corner, h], 1) @ self.terms.slopes).gather(1, self.alternatives[domains.goals])
-                    mixer.step(domains.mixture, values - (values * domains.mixture).sum(1, keepdim=True), ascent.rate / 2)
-                    domains.mixture.clamp_(min=1e-9).div_(domains.mixture.sum(1, keepdim=True))
-                    target = self._target(domains)
+                if self.alternatives.shape[1] > 1:
+                    target = self._remix(domains, mixer, torch.cat([corner, h], 1), ascent.rate / 2)
                 ascent.step(result, z)
-        return Bounded(domains, result, mean_corner, mean_z)
+        if nominees:
+            self._confirm(_joined([each for each, _ in nominees]), torch.cat([bounds for _, bounds in nominees]))
+        return None if done.all() else Bounded(domains, result, mean_corner, mean_z)
+
+    def _remix(self, domains: Domains, mixer: Adam, point: Tensor, rate: float) -> Target:
+        values = (self.terms.centre + point @ self.terms.slopes).gather(1, self.alternatives[domains.goals])
+        mixer.step(domains.mixture, values - (values * domains.mixture).sum(1, keepdim=True), rate)
+        domains.mixture.clamp_(min=1e-9).div_(domains.mixture.sum(1, keepdim=True))
+        return self._target(domains)
+
+    def _confirm(self, domains: Domains, rough: Tensor) -> None:
+        result = backward(self.net, self._target(domains), domains.rows())
+        closed = result.bound > 0
+        if closed.any():
+            self._close(domains.take(closed), result.weights[closed])
+        if not closed.all():
+            self.roughness = max(self.roughness, 1.1 * float(rough[~closed].max()))
+            self.stack.append(domains.take(~closed))
 
     def _close(self, domains: Domains, weights: Tensor) -> None:
         mixture = domains.mixture[:, None].cpu().numpy() if self.alternatives.shape[1] > 1 else None
@@ -119,7 +141,7 @@ class Splitter:
         if not (splittable := free.any(1)).all():
             self.stuck += int((~splittable).sum())
             domains, z, free = domains.take(splittable), z[splittable], free[splittable]
-            result = Pass(*(part[splittable] for part in result[:-1]), {})
+            result = result.take(splittable)
         if not len(z):
             return domains
         upper, pushing = net.hi / (net.hi - net.lo), (-result.weights).clamp(min=0)
@@ -132,7 +154,7 @@ class Splitter:
         units = result.weights.abs() + 0.1 * result.weights.abs().mean(1, keepdim=True) + 1e-12
         target, gains = self._target(domains), []
         for neuron in candidates.T:
-            below, above = (backward(net, target, _child(domains, neuron, sign * units).rows()).bound for sign in (-1, 1))
+            below, above = (backward(net, target, _child(domains, neuron, sign * units).rows(), False).bound for sign in (-1, 1))
             gains.append(_merit(below - result.bound, above - result.bound))
         best = torch.stack(gains, 1).nan_to_num(-1e30).masked_fill_(~free.gather(1, candidates), -torch.inf).argmax(1, keepdim=True)
         neuron = candidates.gather(1, best)[:, 0]
@@ -144,22 +166,22 @@ class Splitter:
         ]
         return Domains(*(torch.stack(pair, 1).flatten(0, 1) for pair in zip(*halves, strict=True)))
 
-    def run(self, start: Bounded, budget: Budget, judge: Callable[[Tensor], Any]) -> Any:
+    def run(self, start: Bounded | None, budget: Budget, judge: Callable[[Tensor], Any]) -> Any:
         """Depth first, so that few domains wait. Returns a counterexample if `judge` finds one among the minima."""
-        stack = [self.branch(start)]
+        stack = self.stack
+        stack += [self.branch(start)] if start else []
         with budget.bar(self.sketch.space.obligation.name) as bar:
             while stack and budget.left() and self.examined < budget.cells and not self.stuck:
                 bounded = self.bound(_pop(stack), STEPS)
                 if bounded and not (self.relus & (bounded.domains.split == 0)).any(1).all():
-                    bounded = self.bound(bounded.domains, 10 * ROOT_STEPS, 1.0)  # nothing is left to split
+                    bounded = self.bound(bounded.domains, 10 * ROOT_STEPS, 1.0, exact=True)  # nothing is left to split
                 if bounded:
                     if evidence := judge(bounded.corner[bounded.result.bound.argsort()[:4]]):
                         return evidence
                     stack.append(self.branch(bounded))
                 if bar is not None:
                     bar.set_postfix_str(f"{self.examined:,} domains", refresh=False)
-                    bar.update(max(float(start.domains.share.sum() - sum(d.share.sum() for d in stack)) - bar.n, 0))
-        self.stuck += sum(len(domains.labels) for domains in stack)
+                    bar.update(max(1 - sum(float(d.share.sum()) for d in stack) - bar.n, 0))
         self.left = float(sum(d.share.sum() for d in stack))
         return None
 
@@ -186,4 +208,8 @@ def _pop(stack: list[Domains]) -> Domains:
             top = top.take(slice(-count, None))
         taken.append(top)
         count -= len(top.labels)
-    return Domains(*(torch.cat(parts) for parts in zip(*taken[::-1], strict=True)))
+    return _joined(taken[::-1])
+
+
+def _joined(batches: list[Domains]) -> Domains:
+    return Domains(*(torch.cat(parts) for parts in zip(*batches, strict=True)))

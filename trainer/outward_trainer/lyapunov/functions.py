@@ -1,0 +1,102 @@
+"""Trainable functions V that are positive definite by construction, and their form in a certificate."""
+
+from fractions import Fraction
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from outward.arithmetic.rounding import Array
+from outward.claims.dynamics import Dynamics
+from outward.claims.model import Layer, Model, Port
+from outward.claims.system import Witness
+from outward_trainer.lyapunov.candidate import jacobian, rest_point, shifted, squares
+
+RIDGE = 1e-3  # a neural V is at least this much of the squared distance, in units of the region
+
+
+def linearised_root(dynamics: Dynamics, alpha: float) -> Array:
+    """R such that V = |R·(x - x*)/half|² solves the linearised system's Lyapunov equation; or I, if that is unstable."""
+    n = len(dynamics.drift)
+    half = (dynamics.box.hi - dynamics.box.lo)[0, :n] / 2
+    entries = [*dynamics.drift, *(entry for column in dynamics.noise for entry in column)]
+    A, *noises = np.nan_to_num(jacobian(dynamics, entries)).reshape(-1, n, n) * half / half[:, None]
+    eye = np.eye(n)
+    for rate in (alpha, 0.0):
+        operator = np.kron(A.T, eye) + np.kron(eye, A.T) + rate * np.eye(n * n) + sum(np.kron(G.T, G.T) for G in noises if G.any())
+        try:
+            P = np.linalg.solve(operator, -eye.ravel()).reshape(n, n)
+            return np.linalg.cholesky((P + P.T) / 2 * np.linalg.inv(P).diagonal().max()).T  # V ≥ 1 on a centred box
+        except np.linalg.LinAlgError:
+            continue
+    return eye
+
+
+class Quadratic(nn.Module):
+    def __init__(self, dynamics: Dynamics, root: Array, movable: bool = False) -> None:
+        super().__init__()
+        self.names = dynamics.system.states
+        self.rest = rest_point(dynamics)[: len(root)]
+        self.origin: Tensor
+        self.reach: Tensor
+        self.register_buffer("origin", torch.tensor(np.array(self.rest, float)))
+        self.register_buffer("reach", torch.tensor((dynamics.box.hi - dynamics.box.lo)[0, : len(root)] / 2))
+        self.root = nn.Parameter(torch.tensor(root))
+        self.shift = nn.Parameter(torch.zeros_like(self.origin), requires_grad=movable)
+
+    def unit(self, x: Tensor) -> Tensor:
+        return (x - self.origin) / self.reach - self.shift
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.unit(x) @ self.root.triu().T).square().sum(1)
+
+    def offsets(self) -> list[str]:
+        moved = (self.shift * self.reach).tolist()
+        return shifted(self.names, [x + Fraction(f"{step:.5g}") for x, step in zip(self.rest, moved, strict=True)])
+
+    def witness(self, scale: float = 1.0) -> Witness:
+        return Witness(squares(scale**0.5 * _array(self.root.triu() / self.reach), self.offsets()))
+
+
+class Neural(Quadratic):
+    """V = |R·u + φ(u) - φ(0)|² + RIDGE·|u|², with φ a tanh network and u the offset from the equilibrium."""
+
+    def __init__(self, dynamics: Dynamics, root: Array, widths: tuple[int, ...] = (32, 32)) -> None:
+        super().__init__(dynamics, root)
+        sizes = [len(root), *widths, len(root)]
+        self.layers = nn.ModuleList(nn.Linear(a, b, dtype=torch.float64) for a, b in zip(sizes, sizes[1:], strict=False))
+        with torch.no_grad():
+            self.layers[-1].weight *= 0.1
+        self.name = next(name for name in (f"V{i or ''}" for i in range(10**4)) if name not in dynamics.scope)
+
+    def features(self, u: Tensor) -> Tensor:
+        for layer in self.layers[:-1]:
+            u = torch.tanh(layer(u))
+        return u @ self.layers[-1].weight.T
+
+    def forward(self, x: Tensor) -> Tensor:
+        u = self.unit(x)
+        return (u @ self.root.T + self.features(u) - self.features(0 * u[:1])).square().sum(1) + RIDGE * u.square().sum(1)
+
+    def witness(self, scale: float = 1.0) -> Witness:
+        weights, biases = ([_array(getattr(layer, part)) for layer in self.layers] for part in ("weight", "bias"))
+        weights[0], weights[-1] = weights[0] / _array(self.reach), scale**0.5 * weights[-1]
+        biases[-1] = -(scale**0.5) * _array(self.features(0 * self.origin[None]))[0]
+        tensors, layers = {"R": scale**0.5 * _array(self.root / self.reach).T}, []
+        for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+            tensors |= {f"W{i}": weight.T, f"b{i}": bias}
+            layers += [_layer("Gemm", f"z{i}", f"h{i}", f"W{i}", f"b{i}"), _layer("Tanh", f"h{i + 1}", f"z{i}")]
+        layers[-1:] = [_layer("MatMul", "linear", "h0", "R"), _layer("Add", "y", "linear", f"z{len(weights) - 1}")]
+        offsets, count = self.offsets(), len(self.names)
+        model = Model(17, "float64", [Port("h0", [1, count])], ["y"], tensors, layers)
+        outputs = " + ".join(f"{self.name}({', '.join(offsets)})[{i}]**2" for i in range(count))
+        ridge = squares(np.diag((scale * RIDGE) ** 0.5 / _array(self.reach)), offsets)
+        return Witness(f"{outputs} + {ridge}", {self.name: model})
+
+
+def _array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy()
+
+
+def _layer(op: str, output: str, *inputs: str) -> Layer:
+    return Layer(op, output, list(inputs), [output], {})

@@ -1,0 +1,169 @@
+"""Proofs without splitting for a quadratic V in many dimensions, and for W = V**p on a linear system."""
+
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import lsq_linear, minimize
+
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.rounding import Array
+from outward.claims.claim import exactly
+from outward.claims.system import Witness
+from outward.claims.theorems import Barrier
+from outward.enclosures.polynomial import Expansion, Polynomial
+from outward.errors import InputError
+from outward.graph.nodes import Node
+from outward.proof.cells import Cells, join
+from outward.proof.quadratic import QuadraticRule
+from outward.proof.rules import IntervalRule
+from outward_trainer.lyapunov.candidate import rest_point, shifted, squares
+from outward_trainer.lyapunov.swarm import Swarm
+from outward_trainer.search.cheap_rules import try_rule
+from outward_trainer.search.sketch import Sketch
+
+
+class Bowl:
+    """V = xᵀPx + q·x + r with P positive definite."""
+
+    def __init__(self, P: Array, q: Array, r: float) -> None:
+        self.P, self.q, self.r = P, q, r
+
+    @staticmethod
+    def of(node: Node, states: int) -> "Bowl | None":
+        atoms = {x.index: i for i, x in enumerate(node.graph.elements(node.graph.input)[:states])}
+        try:
+            polynomial = Expansion(node.graph, (), (), False, 3).of(node)[0]
+        except InputError:
+            return None
+        if any(len(monomial) > 2 or not atoms.keys() >= set(monomial) for monomial in polynomial):
+            return None
+        form = np.zeros((states + 1, states + 1))
+        for monomial, coefficient in polynomial.items():
+            form[(*map(atoms.__getitem__, monomial), states, states)[:2]] += float(coefficient)
+        P = (form + form.T)[:-1, :-1] / 2
+        return Bowl(P, form[:-1, -1], form[-1, -1]) if np.linalg.eigvalsh(P)[0] > 0 else None
+
+    def bottom(self, lo: Array, hi: Array) -> tuple[Array, float]:
+        root = np.linalg.cholesky(self.P).T
+        x = lsq_linear(root, -np.linalg.solve(root.T, self.q) / 2, (lo, np.maximum(hi, np.nextafter(lo, np.inf))), "bvls").x
+        return x, float(x @ self.P @ x + self.q @ x + self.r)
+
+
+def close_by_convexity(sketch: Sketch, cells: Cells, bowl: Bowl, names: tuple[str, ...], below: str | None = None) -> Cells:
+    """Expand about each cell's lowest point, where the slope can only point inwards.
+
+    It shows the first term positive or, given `below`, that the cut V ≤ level leaves nothing of the cell.
+    """
+    rest, n = [cells.take(slice(0))], len(names)
+    for row in range(len(cells.lo)):
+        cell = cells.take(slice(row, row + 1))
+        centre = tuple(Fraction(f"{x:.12g}") for x in bowl.bottom(cell.lo[0, :n], cell.hi[0, :n])[0])
+        multipliers = () if below else ((0, Fraction(1)),)
+        rest.append(try_rule(sketch, cell, QuadraticRule(multipliers, tuple(shifted(names, centre)), below or "0", centre=centre)))
+    return join(rest)
+
+
+def peel(sketch: Sketch, cells: Cells, core: Interval) -> Cells:
+    """Cut slabs off one cell until only `core` is left, and close the pieces that intervals can."""
+    pieces = []
+    for i, (lo, hi) in enumerate(zip(core.lo, core.hi, strict=True)):
+        for value, side in ((lo, 0), (hi, 1)):
+            if len(cells.lo) == 1 and cells.lo[0, i] < value < cells.hi[0, i]:
+                halves = sketch.split(cells, np.array([i]), np.array([value]))
+                pieces.append(halves[side])
+                cells = halves[1 - side]
+    return try_rule(sketch, join([*pieces, cells]), IntervalRule())
+
+
+def extent(theorem: Barrier, name: str, growth: float) -> Interval:
+    """The box around one of the claim's sets, a little larger or smaller."""
+    swarm, box = Swarm(theorem.never("", getattr(theorem, name))), theorem.dynamics.box[0]
+    around, step = box if swarm.empty else swarm.extent(), growth * (box.hi - box.lo)
+    lo, hi = np.where(around.lo > box.lo, around.lo - step, box.lo), np.where(around.hi < box.hi, around.hi + step, box.hi)
+    return Interval(lo, hi)[: theorem.states]
+
+
+class PowerProof:
+    """Splits on the value of V itself, the proof's one cut. Below a level V is convex; above it, W is large."""
+
+    def __init__(self, theorem: Barrier, witness: Witness, text: str, power: int) -> None:
+        self.theorem, self.witness, self.text, self.power = theorem, witness, text, power
+        self.node, self.names = theorem.dynamics.formula("V", text), theorem.system.states
+        self.bowl = Bowl.of(self.node, theorem.states)
+
+    def simplify(self, sketch: Sketch, cells: Cells) -> Cells:
+        name, theorem = sketch.space.obligation.name, self.theorem
+        if self.bowl is None or not len(cells.lo):
+            return cells
+        if name.startswith("W ≥ b"):
+            cells = peel(sketch, cells, extent(theorem, "unsafe", 1e-4)) if "unsafe" in name else cells
+            level = float(self.witness.b) ** (1 / self.power) * (1 + 1e-9)
+            return self._cut(sketch, cells, level, IntervalRule()) if len(cells.lo) else cells
+        if name.startswith("LW") and theorem.goal:
+            slabs = peel(sketch, cells, extent(theorem, "goal", -1e-4))
+            n = theorem.states
+            level = 0.95 * min((self.bowl.bottom(lo[:n], hi[:n])[1] for lo, hi in zip(slabs.lo, slabs.hi, strict=True)), default=0)
+            rule = self._decay(sketch, level) if level > 0 else None
+            return slabs if rule is None else self._cut(sketch, slabs, level, rule)
+        return cells
+
+    def _cut(self, sketch: Sketch, cells: Cells, level: float, above: IntervalRule | QuadraticRule) -> Cells:
+        assert self.bowl
+        count, variable = len(cells.lo), sketch.space.places[self.node].start
+        low, high = sketch.split(cells, np.full(count, variable), np.full(count, level))
+        low = close_by_convexity(sketch, low, self.bowl, self.names, f"{exactly(Fraction(level))} - ({self.text})")
+        return join([low, try_rule(sketch, high, above)])
+
+    def _decay(self, sketch: Sketch, level: float) -> QuadraticRule | None:
+        """-LW = V**(p - 2)·quartic. Write that as V**(p - 2)·(squares) + κ·V**p, which is above ζ where V ≥ level."""
+        theorem, graph, half = self.theorem, sketch.space.graph, self.power // 2 - 1
+        if self.power % 2 or half in (1, 2):
+            return None
+        centre = rest_point(theorem.dynamics)[: theorem.states]
+        kappa = Fraction(f"{2 * float(self.witness.zeta) / level**self.power:.3g}")
+        expansion = Expansion(graph, centre, (), False, half)
+        atoms = [next(iter(expansion.of(x - c)[0]))[0] for x, c in zip(theorem.dynamics.inputs, centre, strict=False)]
+        try:
+            polynomial = expansion.of(-theorem.LW - kappa * theorem.W)[0]
+        except InputError:
+            return None
+        reach = (theorem.dynamics.box.hi - theorem.dynamics.box.lo)[0] / 2
+        pairs = [*combinations(range(len(atoms)), 2), *((i, i) for i in range(len(atoms)))]  # so x²y² goes to (xy)²
+        factor = _gram_factor(_quartic(polynomial, atoms, reach), pairs)
+        if factor is None:
+            return None
+        x = [f"{offset}/{exactly(Fraction(f'{size:.15g}'))}" for offset, size in zip(shifted(self.names, centre), reach, strict=False)]
+        products, V = [f"({x[i]}*{x[j]})" for i, j in pairs], f"({self.text})"
+        rest = f"{V}**{2 * half}*({squares(factor, products, 9)}) + {exactly(kappa)}*{V}**{self.power}"
+        return QuadraticRule(((0, Fraction(1)),), tuple(f"{V}**{half}*{z}" for z in products), rest, centre=centre, power=half)
+
+
+def _quartic(polynomial: Polynomial, atoms: list[int], reach: Array) -> dict[tuple[int, ...], float]:
+    """The terms by their states, each in units of its half range. The rule itself will refuse any of another degree."""
+    number = {atom: i for i, atom in enumerate(atoms)}
+    states = {monomial: tuple(sorted(number[a] for a in monomial if a in number)) for monomial in polynomial}
+    return {key: float(polynomial[m]) * reach[list(key)].prod() for m, key in states.items() if len(key) == 4}
+
+
+def _gram_factor(quartic: dict[tuple[int, ...], float], pairs: list[tuple[int, int]]) -> Array | None:
+    """F such that quartic = |F·z|² + δ·|z|² nearly, for some δ > 0, where z lists the products of pairs."""
+    keys: dict[tuple[int, ...], int] = {}
+    place = np.array([[keys.setdefault(tuple(sorted(a + b)), len(keys)) for b in pairs] for a in pairs])
+    wanted, counts = np.array([quartic.get(key, 0.0) for key in keys]), np.bincount(place.ravel())
+    scale, eye = np.abs(wanted).max() + 1e-300, np.eye(len(pairs))
+
+    def fitted(flat: Array, total: Array | float) -> Array:
+        """The nearest matrix whose entries add up to the given coefficients."""
+        return flat.reshape(place.shape) + ((total - np.bincount(place.ravel(), flat)) / counts)[place]
+
+    def shortfall(flat: Array, floor: float) -> tuple[float, Array]:
+        values, vectors = np.linalg.eigh(fitted(flat, wanted / scale))
+        low = np.minimum(values - floor, 0)
+        return (low**2).sum() / floor**2, fitted((2 * (vectors * low) @ vectors.T).ravel(), 0.0).ravel() / floor**2
+
+    for floor in (1e-2, 1e-3, 1e-4):
+        gram = fitted(minimize(shortfall, 0 * eye.ravel(), (floor,), "L-BFGS-B", True, options={"maxiter": 500}).x, wanted / scale)
+        if (least := np.linalg.eigvalsh(gram)[0]) > 1e-6:
+            return np.linalg.cholesky(scale * (gram - least / 2 * eye)).T
+    return None

@@ -1,0 +1,114 @@
+"""Proves the obligations of one witness, and tells a real violation from a loose bound."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from outward.arithmetic.rounding import Array
+from outward.claims.stochastic import SystemClaim
+from outward.claims.theorems import Barrier
+from outward.proof.cells import Cells, Space
+from outward.proof.obligation import Obligation
+from outward.proof.points import Point, breaks
+from outward.proof.quadratic import QuadraticRule
+from outward.proof.rules import IntervalRule
+from outward.proof.tree import Proof, Tree
+from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
+from outward_trainer.search.affine_bounder import AffineBounder
+from outward_trainer.search.attack import clearance, terms_at
+from outward_trainer.search.branching import start_search
+from outward_trainer.search.budget import Budget
+from outward_trainer.search.cheap_rules import closes, try_rule
+from outward_trainer.search.sketch import Sketch
+
+MEASURING_BOXES = 20_000
+
+
+class Setback(NamedTuple):
+    obligation: str
+    point: Point
+    real: bool  # the point is checked to break the obligation; otherwise the bounds near it were too loose
+
+
+class Attempt(NamedTuple):
+    claim: SystemClaim
+    proofs: tuple[Proof, ...]
+    setback: Setback | None
+    volume: float = 0.0  # the proved share of {W < m}, for a sublevel claim
+
+
+def attempt(claim: SystemClaim, candidate: Candidate, budget: Budget, measuring: bool = False) -> Attempt:
+    """Stops at the first setback or, when `measuring`, proves what it can of every obligation."""
+    proofs, setback, volume = [], None, 0.0
+    for obligation in claim.obligations:
+        if setback and not measuring:
+            proofs.append(Sketch(Space(obligation)).proof())
+            continue
+        proof, found = _prove(claim, obligation, candidate, budget, measuring or obligation.optional)
+        proofs.append(proof)
+        if obligation.optional:
+            volume = float(Tree(obligation, proof).replay().shares(1)[0])
+        setback = setback or (None if obligation.optional else found)
+    return Attempt(claim, tuple(proofs), setback, volume)
+
+
+def _prove(
+    claim: SystemClaim, obligation: Obligation, candidate: Candidate, budget: Budget, measuring: bool
+) -> tuple[Proof, Setback | None]:
+    theorem = claim.theorem
+    many = theorem.states > 2 and obligation.name.startswith(("LW", "W "))
+    cuts = (candidate.power[0],) if candidate.power and many else ()
+    space = Space(obligation, cuts)
+    sketch = Sketch(space)
+    hints = [rule for start, rules in candidate.hints.items() if obligation.name.startswith(start) for rule in rules]
+    cells = space.roots()
+    for rule in (*hints, IntervalRule()):
+        cells = try_rule(sketch, cells, rule)
+    if len(cells.lo) and many:
+        cells = _simplify(claim, candidate, sketch, cells)
+    if not len(cells.lo):
+        return sketch.proof(cuts), None
+
+    def judge(points: Array) -> Point | None:
+        gaps = clearance(space, terms_at(space, points).hi)
+        exact = (exact_point(theorem, points[i]) for i in np.argsort(gaps)[:2] if gaps[i] < 0 and not measuring)
+        return next((point for point in exact if breaks(obligation, point)), None)
+
+    search = start_search(AffineBounder(space, hints or _local_hints(claim, space), measuring), judge, sketch, cells)
+    search.run(budget.part(cells=MEASURING_BOXES) if measuring else budget)
+    if search.proved:
+        return sketch.proof(cuts), None
+    place = search.evidence or exact_point(theorem, obligation.boxes.midpoint()[0] if search.worst is None else search.worst)
+    return sketch.proof(cuts), Setback(obligation.name, place, search.evidence is not None)
+
+
+def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells) -> Cells:
+    """What structure can close, where splitting would be hopeless."""
+    from outward_trainer.lyapunov.powers import Bowl, PowerProof, close_by_convexity, extent, peel
+
+    theorem, name = claim.theorem, sketch.space.obligation.name
+    if isinstance(theorem, Barrier) and "initial" in name:
+        return peel(sketch, cells, extent(theorem, "initial", 1e-4))
+    if isinstance(theorem, Barrier) and candidate.power:
+        return PowerProof(theorem, claim.witness, *candidate.power).simplify(sketch, cells)
+    if name.startswith("W ≥") and (bowl := Bowl.of(theorem.W, theorem.states)):
+        return close_by_convexity(sketch, cells, bowl, claim.system.states)
+    return cells
+
+
+def _local_hints(claim: SystemClaim, space: Space) -> list[QuadraticRule]:
+    """The quadratic form about the equilibrium, if it closes a small box there. Only it can show equality."""
+    theorem = claim.theorem
+    if claim.witness.networks or not space.obligation.name.startswith(("LW", "W ≥ 0")):
+        return []
+    centre = rest_point(theorem.dynamics)
+    offsets = shifted(claim.system.states, centre)
+    roots = space.roots()
+    middle, reach = np.array(centre, float), 1e-4 * (roots.hi - roots.lo)
+    small = roots._replace(lo=middle - reach, hi=middle + reach)
+    for basis in (offsets, [f"{x}**2" for x in offsets]):
+        rule = QuadraticRule(((0, Fraction(1)),), tuple(basis), centre=centre[: theorem.states])
+        if closes(space, small, rule).all():
+            return [rule]
+    return []

@@ -1,0 +1,125 @@
+"""Systems from elsewhere than a file: the built-in arm, sympy expressions and sympy.physics.mechanics models."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from outward.claims.claim import exactly
+from outward.claims.dynamics import MAX_STATES, Dynamics
+from outward.claims.system import System
+from outward.errors import require
+from outward.formats.codec import decode, encode
+from outward.formats.files import PathLike
+from outward_trainer.files import write_atomically
+
+ARM_ALPHAS = ((4, "2"), (6, "1"), (10, "0.2"), (14, "0.1"), (25, "0.05"), (40, "0.015"), (MAX_STATES // 2, "0.005"))
+
+
+def arm(links: int, noise: str = "additive", *, rate: float = 30, **claim: Any) -> System:
+    """Unit masses on links of length 0.5 under PD control, over |θ| ≤ 0.6 and |ω| ≤ rate.
+
+    `noise` is "additive", "state" or "actuator". Keywords replace entries of the stability claim.
+    """
+    require(1 <= links <= MAX_STATES // 2, f"the arm has from 1 to {MAX_STATES // 2} links")
+    require(noise in ("additive", "state", "actuator"), "the arm's noise is additive, state or actuator")
+    joints = range(1, links + 1)
+    angles, rates = [f"theta{i}" for i in joints], [f"omega{i}" for i in joints]
+
+    def coupling(function: str, i: int, j: int) -> str:
+        weight = exactly(Fraction(links - max(i, j) + 1, 4))
+        return weight if i == j else f"{weight}*{function}(theta{i} - theta{j})"
+
+    forces = [
+        f"-40*theta{i} - 8*omega{i}" + "".join(f" - {coupling('sin', i, j)}*omega{j}**2" for j in joints if j != i)
+        for i in joints
+    ]
+    mass = [["1" if i == j else "0" for j in joints] + ["0"] * links for i in joints]
+    mass += [["0"] * links + [coupling("cos", i, j) for j in joints] for i in joints]
+    strength = "0.05*(1 + abs(omega{}))" if noise == "state" else "0.05"
+    rows = [["0"] * links] * links + [[strength.format(i) if i == j else "0" for j in joints] for i in joints]
+    alpha = next(alpha for most, alpha in ARM_ALPHAS if links <= most)
+    return _system(
+        states=angles + rates,
+        drift=rates + forces,
+        mass=mass,
+        region=dict.fromkeys(angles, (-0.6, 0.6)) | dict.fromkeys(rates, (-rate, rate)),
+        claim={"kind": "stability", "alpha": alpha, "margin": 10 if links <= 10 else 2 if links <= 25 else 0} | claim,
+        **{"forcing" if noise == "actuator" else "diffusion": rows},
+    )
+
+
+def from_sympy(
+    states: Sequence[Any],
+    drift: Any,
+    *,
+    region: Mapping[Any, Any],
+    claim: Mapping[str, Any],
+    parameters: Mapping[Any, Any] | None = None,
+    networks: Mapping[str, PathLike] | None = None,
+    **others: Any,
+) -> System:
+    """The keys of a system file, with sympy expressions, matrices and relations for its formulas.
+
+    A float stands for its shortest decimal, so 0.1 is one tenth. A network is an undefined sympy Function.
+    """
+    from outward.formats.onnx_file import read_model
+
+    values = {name: value if isinstance(value, list | tuple) else [value] for name, value in (parameters or {}).items()}
+    vectors = {key: list(value) for key, value in others.items() if key == "equilibrium"}
+    table = {"states": list(states), "drift": list(drift), "region": region, "claim": claim, "parameters": values}
+    system = _system(**table | others | vectors)
+    system = replace(system, networks={name: read_model(path) for name, path in (networks or {}).items()})
+    Dynamics(system)  # a mistake is reported here, and not when the system is first used
+    return system
+
+
+def from_mechanics(method: Any, **keywords: Any) -> System:
+    """From a KanesMethod or LagrangesMethod whose equations are formed. The other keywords are `from_sympy`'s.
+
+    The states are the coordinates, then the speeds; the rate of a coordinate q is named q_dot.
+    """
+    import sympy
+
+    states = [*method.q, *method.u]
+    require(method.mass_matrix_full.shape == (len(states),) * 2, "a model with Lagrange multipliers is not supported")
+    mass, forces = (sympy.trigsimp(matrix) for matrix in (method.mass_matrix_full, method.forcing_full))
+    signs = sympy.diag(*(-1 if mass[i, i].could_extract_minus_sign() else 1 for i in range(len(states))))
+    return from_sympy(states, signs * forces, mass=signs * mass, **keywords)
+
+
+def _system(**table: Any) -> System:
+    return decode(System, _as_text(table))
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_as_text(key): _as_text(item) for key, item in value.items() if item is not None}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    if isinstance(value, int | float | Fraction):
+        return exactly(Fraction(str(value)))
+    if isinstance(value, str):
+        return " ".join(value.split())
+    from outward_trainer.lyapunov.sympy_text import formula_text
+
+    return formula_text(value)
+
+
+def write_system(system: System, path: PathLike) -> None:
+    """As a TOML file, so that `check --system` can hold a certificate against it."""
+    require(not system.networks, "a system with networks must name their files; write its TOML file yourself")
+    table = {key: value for key, value in encode(system).items() if value}
+    table["region"] |= {"constraints": table.pop("constraints")} if system.constraints else {}
+    lines = [f"{key} = {_toml(value)}" for key, value in table.items() if not isinstance(value, dict)]
+    for name, section in table.items():
+        if isinstance(section, dict):
+            lines += ["", f"[{name}]", *(f"{_toml(key)} = {_toml(value)}" for key, value in section.items())]
+    write_atomically(path, "\n".join([*lines, ""]).encode())
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,124 @@
+"""Trains V on violations of the exact generator, so that W = V**power meets a claim with room to spare."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from outward.claims.theorems import Barrier, Stability, Theorem
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root
+from outward_trainer.lyapunov.plant import Plant
+from outward_trainer.lyapunov.swarm import Swarm, Swarms
+from outward_trainer.search.budget import Budget
+
+FRESH = 512
+CALM_STEPS = 60  # training ends after this many steps in a row with nothing to mend
+
+
+def trained_candidates(theorem: Theorem, swarms: Swarms, family: str, budget: Budget) -> Iterator[Candidate]:
+    dynamics, stability = theorem.dynamics, isinstance(theorem, Stability)
+    root = linearised_root(dynamics, float(theorem.aim.alpha or 0))
+    if family == "quadratic":
+        for power in [1] if stability else [2, 4, 8, 16] if theorem.states <= 3 else [8, 12, 2]:
+            function = Quadratic(dynamics, root, movable=theorem.aim.kind == "safety")
+            trainer = Trainer(theorem, swarms, function, power, budget)
+            if stability:
+                yield replace(trainer.candidate(), retrain=None)
+            yield trainer.train(800)
+    else:
+        for power in [1] if stability else [2, 6]:
+            yield Trainer(theorem, swarms, Neural(dynamics, root), power, budget).train(2000)
+
+
+class Trainer:
+    def __init__(self, theorem: Theorem, swarms: Swarms, function: Quadratic, power: int, budget: Budget) -> None:
+        self.theorem, self.swarms, self.power, self.budget = theorem, swarms, power, budget
+        self.plant = Plant(theorem.dynamics)
+        self.function = function.to(self.plant.graph.device)
+        action = self.plant.act_on(self.function, swarms.inside.reservoir)
+        self.pace = float((action.generator / action.value).detach().abs().nanmedian().nan_to_num(1.0)) + 1e-12
+
+    def train(self, steps: int, rate: float = 0.01) -> Candidate:
+        rate *= 0.5 if isinstance(self.function, Neural) else 2
+        optimiser = torch.optim.Adam([p for p in self.function.parameters() if p.requires_grad], rate, betas=(0.9, 0.99))
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, rate / 50)
+        budget, calm = self.budget.part(0.4), 0
+        with budget.bar("training W", steps) as bar:
+            for _ in range(steps):
+                loss = self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
+                calm = calm + 1 if loss <= 0 else 0
+                if calm >= CALM_STEPS or not budget.left():
+                    break
+                optimiser.zero_grad()
+                loss.backward()
+                if torch.nn.utils.clip_grad_norm_(self.function.parameters(), 1.0).isfinite():
+                    optimiser.step()
+                    schedule.step()
+                if bar is not None:
+                    bar.update()
+        return self.candidate()
+
+    def candidate(self) -> Candidate:
+        aim, level = self.theorem.aim, max(float(self._least_on_edges().detach()), 1e-12)
+        # Scaling W changes no ratio, and makes any tolerance easy: c never needs to pass α·m.
+        top = min(1.0, float(aim.tolerance / aim.alpha)) if aim.tolerance and aim.alpha else 1.0
+        witness = self.function.witness(top / level)
+        neural = isinstance(self.function, Neural)
+        power = None if neural or self.power == 1 else (witness.function, self.power)
+        if self.power > 1:
+            witness = replace(witness, function=f"({witness.function})**{self.power}")
+        return Candidate("neural" if neural else "quadratic", witness, power=power, retrain=lambda: self.train(400, 0.002))
+
+    def _extreme(self, swarm: Swarm, sign: int) -> Tensor:
+        """A smoothed greatest (sign 1) or least (sign -1) of log V over a set."""
+        scores = sign * self.function(swarm.propose(64)[:, : self.theorem.states]).clamp(min=1e-30).log()
+        swarm.select(scores)
+        return sign * (scores * torch.softmax(100 * scores.detach(), 0)).sum()
+
+    def _least_on_edges(self) -> Tensor:
+        edges = [self._extreme(swarm, -1) for swarm in self.swarms.edges]
+        return torch.stack(edges).min().exp() if edges else self.function(self.swarms.inside.reservoir[:, : self.theorem.states]).max()
+
+    def _stability_loss(self, theorem: Stability) -> Tensor:
+        """The decay rate is asked for with some to spare, which is what keeps the proof small."""
+        alpha, edge = float(theorem.alpha), self._least_on_edges()
+        value, generator, _ = self.plant.act_on(self.function, self.swarms.inside.propose(FRESH))
+        level = edge.new_tensor(1.0) if theorem.sublevel else edge
+        allowed = 0.3 * level / max(float(theorem.margin), 1) * (0.01 if theorem.sublevel and not self._floor() else 1)
+        spare = 0.01 if theorem.sublevel else 0.05
+        excess = (generator + alpha * (value - allowed)) / (value + allowed) / self.pace + spare * value / (value + allowed)
+        if theorem.sublevel:
+            excess = torch.minimum(excess, 1.05 - value)  # a violation may also be pushed out of the set
+        self.swarms.inside.select(excess)
+        loss = excess.relu().mean() + 0.1 * excess.relu().max()
+        if theorem.sublevel:
+            volume = torch.sigmoid(4 * value[-FRESH:].clamp(min=1e-30).log()).mean()
+            return 3 * loss + (1.05 - edge).relu() + 0.15 * volume
+        return loss
+
+    def _floor(self) -> bool:
+        """Whether there is noise at the equilibrium."""
+        point = self.swarms.inside.reservoir[:1].clone()
+        point[0, : self.theorem.states] = self.function.origin
+        return bool(self.plant.fields(point)[1].any())
+
+    def _barrier_loss(self) -> Tensor:
+        theorem, power = self.theorem, self.power
+        assert isinstance(theorem, Barrier) and self.swarms.initial
+        edge, start = self._least_on_edges(), self._extreme(self.swarms.initial, 1)
+        value, generator, variance = self.plant.act_on(self.function, self.swarms.inside.propose(FRESH))
+        value = value.clamp(min=1e-30)
+        rate = generator / value + (power - 1) / 2 * variance / value**2  # LW/(power·W)
+        log_risk = power * (start - edge.log())
+        aim = np.log(max(0.4 * float(1 - theorem.wanted), 1e-9) if theorem.wanted else 1e-3)
+        if theorem.horizon:
+            growth = power * rate * (value / edge).clamp(max=1.1) ** power * torch.sigmoid(50 * (1.1 - value / edge))
+            self.swarms.inside.select(growth)
+            log_risk = torch.logaddexp(log_risk, (float(theorem.horizon) * growth.topk(16).values.mean()).clamp(min=1e-30).log())
+            return (log_risk - aim).relu() / power
+        excess = torch.minimum(rate / self.pace + 0.08, 1.1 - value / edge)
+        self.swarms.inside.select(excess)
+        return (log_risk - aim).relu() / power + 2 * (excess.relu().mean() + excess.relu().max())
