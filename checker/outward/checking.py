@@ -52,7 +52,9 @@ def check(
     return replace(report, path=str(path), seconds=time.perf_counter() - start)
 
 
-def _own_files(model: PathLike | None, spec: PathLike | None, system: PathLike | None) -> dict[str, tuple[PathLike, Any]]:
+def _own_files(
+    model: PathLike | None, spec: PathLike | None, system: PathLike | None
+) -> dict[str, tuple[PathLike, Any]]:
     from outward.formats.onnx_file import read_model
     from outward.formats.system_file import read_system
     from outward.formats.vnnlib import read_property

@@ -12,7 +12,7 @@ from outward.arithmetic.interval import Interval
 from outward.enclosures.affine import propagate
 from outward.enclosures.exact import exact_value
 from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import Linearisation
+from outward.enclosures.linear import Hint, Linearisation
 from outward.enclosures.polynomial import Expansion
 from outward.errors import InputError
 from outward.graph.builder import Graph
@@ -70,8 +70,13 @@ def test_a_backward_pass_holds_for_any_seeds_and_slopes(wild, rng):
     boxes = case.boxes()
     seeds = {n: case.numbers(2, 3, n.size) for n in case.nodes if n is case.output or rng.random() < 0.3}
     activations = [n for n in case.nodes if isinstance(n, Apply) and n.function.activation]
-    hints = {n: rng.choice([0, 1, rng.random()], (2, 3, n.size)) for n in activations}
-    found = Linearisation(case.nodes, enclose(case.nodes, {case.graph.input: boxes})).lower(seeds, hints=hints)
+    bounds, hints = enclose(case.nodes, {case.graph.input: boxes}), {}
+    for node in activations:
+        chosen = np.flatnonzero(rng.random(node.size) < 0.7)
+        hints[node] = Hint(
+            chosen, rng.choice([0, 1, rng.random()], (2, 3, len(chosen))), bounds[node.args[0]][:, chosen]
+        )
+    found = Linearisation(case.nodes, bounds).lower(seeds, hints=hints)
     for box, values in samples(case, boxes):
         assert_encloses(Interval(found[box], np.inf), sum(reals(a[box]) @ values[n] for n, a in seeds.items()))
 

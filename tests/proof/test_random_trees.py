@@ -21,7 +21,7 @@ from small_claims import proof
 
 def random_tighten(rng, space):
     sides, neurons = (rng.integers(-1, n * space.width + 1, 8).astype("i4") for n in (2, 1))
-    hinted = Targets(sides, neurons, rng.integers(256, size=(8, 8)).astype("u1"))
+    hinted = Targets(sides, np.unique(neurons), rng.integers(256, size=(8, len(set(neurons)))).astype("u1"))
     return Tighten([None, (Targets(sides),), (hinted, Targets(sides))][rng.integers(3)])
 
 
@@ -29,7 +29,8 @@ def random_rule(rng, case, space, goals):
     width = space.obligation.alternatives.shape[1]
     multipliers = case.numbers(1, goals, width) + 0.5
     neurons, held = (rng.integers(-1, space.width + 1, shape).astype("i4") for shape in (5, (1, 4)))
-    slopes, forces = rng.integers(256, size=(1, goals, 5)).astype("u1"), case.numbers(1, goals, 4)
+    neurons = np.unique(neurons)
+    slopes, forces = rng.integers(256, size=(1, goals, len(neurons))).astype("u1"), case.numbers(1, goals, 4)
     rules = [
         IntervalRule(),
         AffineRule(multipliers, bool(rng.integers(2))),

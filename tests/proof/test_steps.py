@@ -181,7 +181,7 @@ MALFORMED = [
     (leaf(LinearRule(weights(1)), 1), "a row that multipliers does not have"),
     (leaf(AffineRule(weights(1)), -1), "a row that multipliers does not have"),
     (leaf(LinearRule(weights(1, 1))), "has shape"),
-    (leaf(LinearRule(neurons=integers(), slopes=np.zeros((1, 1, 1), "u1"))), "must be a list"),
+    (leaf(LinearRule(neurons=integers(), slopes=np.zeros((1, 1, 1), "u1"))), "must be an increasing list"),
     (leaf(LinearRule(held=integers(), forces=weights(1))), "held"),
     (leaf(LinearRule(held=integers(1), forces=weights(1))), "held"),
     (proof([RULE, OPEN], rules=[Tighten((Targets(integers()),))]), "must be a list"),

@@ -65,6 +65,8 @@ class Convolution(LinearMap):
         grouped = images[:, first:last].reshape(-1, groups, given).swapaxes(0, 1)
         for row, column in product(range(rows), range(columns)):
             share = (grouped @ self.weights[:, row, column].swapaxes(1, 2)).swapaxes(0, 1)
-            reached = padded[:, row * self.dilations[0] :: self.strides[0], column * self.dilations[1] :: self.strides[1]]
+            reached = padded[
+                :, row * self.dilations[0] :: self.strides[0], column * self.dilations[1] :: self.strides[1]
+            ]
             reached[:, first:last, :width] += share.reshape(-1, last - first, width, groups, taken)
         return self._inside(padded).reshape(*y.shape[:-1], self.inputs)

@@ -16,7 +16,11 @@ RELATIVE = 2.0**-46
 PI = Interval(np.array(float.fromhex("0x1.921fb54442d18p+1")), np.array(float.fromhex("0x1.921fb54442d19p+1")))
 # Leading parts are short, so that their products with the integer of an argument reduction are exact.
 LN2_PARTS = (float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33"))
-HALF_PI_PARTS = (float.fromhex("0x1.921fb5p+0"), float.fromhex("0x1.110b46p-26"), float.fromhex("0x1.1a62633145c07p-54"))
+HALF_PI_PARTS = (
+    float.fromhex("0x1.921fb5p+0"),
+    float.fromhex("0x1.110b46p-26"),
+    float.fromhex("0x1.1a62633145c07p-54"),
+)
 LARGEST_ANGLE = 2.0**26
 ERROR_PER_QUADRANT = 2.0**-100
 

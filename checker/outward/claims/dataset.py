@@ -18,7 +18,7 @@ from outward.errors import require
 from outward.graph.builder import MAX_ELEMENTS
 from outward.graph.nodes import Node
 from outward.proof.obligation import Obligation, definedness
-from outward.proof.points import Point, bounds_on
+from outward.proof.points import Point, bounds_on, tight_bounds_on
 from outward.proof.rules import Floats, Integers
 from outward.proof.tree import BATCH_ELEMENTS
 
@@ -78,7 +78,9 @@ class DatasetClaim:
     def robustness(self, label: int, images: Array) -> Obligation:
         others = self.output.size - 1
         name = f"the certified images of class {label} are robust"
-        return Obligation(name, self.boxes(images), self.margins(label), np.zeros(others, bool), np.arange(others)[:, None])
+        return Obligation(
+            name, self.boxes(images), self.margins(label), np.zeros(others, bool), np.arange(others)[:, None]
+        )
 
     @cached_property
     def obligations(self) -> list[Obligation]:
@@ -92,20 +94,22 @@ class DatasetClaim:
         points = self.ends(images, Fraction(0)) if points is None else points
         right, wrong = np.zeros((2, len(images)), bool)
         for start in range(0, len(images), batch):
-            rows = slice(start, start + batch)
-            own = self.labels[images[rows], None] == np.arange(self.output.size)
-            scores = bounds_on(self.output, points[rows])
-            lo, hi = np.broadcast_to(scores.lo, own.shape), np.broadcast_to(scores.hi, own.shape)
-            right[rows] = (own | (lo[own][:, None] > hi)).all(1)
-            wrong[rows] = (~own & (hi[own][:, None] <= lo)).any(1)
+            rows = np.arange(start, min(start + batch, len(images)))
+            for bound in (bounds_on, tight_bounds_on):
+                if len(rows := rows[~right[rows] & ~wrong[rows]]):
+                    own = self.labels[images[rows], None] == np.arange(self.output.size)
+                    scores = bound(self.output, points[rows])
+                    lo, hi = np.broadcast_to(scores.lo, own.shape), np.broadcast_to(scores.hi, own.shape)
+                    right[rows] = (own | (lo[own][:, None] > hi)).all(1)
+                    wrong[rows] = (~own & (hi[own][:, None] <= lo)).any(1)
         return right, wrong
 
-    def checked_counterexamples(self) -> Array:
-        points = widened(Interval.of(self.counterexamples), self.arithmetic)
-        below, above = self.ends(self.refuted, -self.radius), self.ends(self.refuted, self.radius)
+    def are_counterexamples(self, images: Array, candidates: Array) -> Array:
+        points = widened(Interval.of(candidates), self.arithmetic)
+        below, above = self.ends(images, -self.radius), self.ends(images, self.radius)
         lo, hi = (below.lo, above.hi) if self.arithmetic == "float32" else (below.hi, above.lo)
         inside = ((lo <= points.lo) & (points.lo == points.hi) & (points.hi <= hi)).all(1)
-        return inside & self.decided(self.refuted, points)[1]
+        return inside & self.decided(images, points)[1]
 
     def words(self) -> str:
         clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
@@ -121,7 +125,7 @@ class DatasetClaim:
         proved = defined * sum(int((share == 1).sum()) for share in shares[:classes])
         others = np.setdiff1d(np.arange(count), self.certified)
         right, wrong = self.decided(others)
-        checked = self.checked_counterexamples()
+        checked = self.are_counterexamples(self.refuted, self.counterexamples)
         refuted = len(np.union1d(others[wrong], self.refuted[checked]))
         details = {
             "images": count,

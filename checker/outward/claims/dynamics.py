@@ -27,7 +27,9 @@ class Variables:
         self.system, states = system, system.states
         require(0 < len(states) <= MAX_STATES, f"states: there must be from 1 to {MAX_STATES}")
         require(len(system.parameters) <= 8 * MAX_STATES, f"parameters: there are more than {8 * MAX_STATES}")
-        require(set(system.region) == set(states), f"region: give a range for each of {', '.join(states)}, and no other")
+        require(
+            set(system.region) == set(states), f"region: give a range for each of {', '.join(states)}, and no other"
+        )
         self.ranged = sorted(name for name, value in system.parameters.items() if len(value) == 2)
         self.graph = Graph(len(states) + len(self.ranged) + extra)
         self.inputs = self.graph.elements(self.graph.input)
@@ -80,7 +82,10 @@ class Variables:
         count = len(self.system.states)
         width = columns or (len(rows[0]) if rows else 0)
         shaped = len(rows) == count and 0 < width <= MAX_STATES and all(len(row) == width for row in rows)
-        require(shaped, f"{place}: write {count} rows, one for each state, each of {columns or 'the same number of'} entries")
+        require(
+            shaped,
+            f"{place}: write {count} rows, one for each state, each of {columns or 'the same number of'} entries",
+        )
         return [[self.formula(f"{place}[{i}][{j}]", text) for j, text in enumerate(row)] for i, row in enumerate(rows)]
 
     def enclosures(self, constants: Sequence[Node]) -> Interval:

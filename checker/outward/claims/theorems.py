@@ -52,7 +52,9 @@ class Theorem(ABC):
             require(given or key not in self.needs, f"claim: a {self.aim.kind} claim needs {key}")
             require(not given or key in self.needs + self.takes, f"claim: a {self.aim.kind} claim takes no {key}")
         require(self.aim.function in (None, witness.function), "the witness is not the function that the claim gives")
-        require(self.aim.function is None or not witness.networks, "the claim gives W, so the witness can add no network")
+        require(
+            self.aim.function is None or not witness.networks, "the claim gives W, so the witness can add no network"
+        )
         self.dynamics = dynamics = Dynamics(system)
         self.read_aim()
         dynamics.declare_networks(witness.networks)
@@ -86,7 +88,11 @@ class Theorem(ABC):
         for each in (*sets, [[(h, False) for h in dynamics.constraints if cut]]):
             bad = intersect(bad, each)
         obligation = Obligation.of(name, dynamics.box if boxes is None else boxes, bad)
-        obligation.scope, obligation.unknowns, obligation.equations = dynamics.scope, dynamics.unknowns, dynamics.equations
+        obligation.scope, obligation.unknowns, obligation.equations = (
+            dynamics.scope,
+            dynamics.unknowns,
+            dynamics.equations,
+        )
         return obligation
 
     def never_on_boundary(self, name: str, *sets: Set) -> Iterator[Obligation]:
@@ -95,12 +101,16 @@ class Theorem(ABC):
         faces[2 * side, side], faces[2 * side + 1, side] = dynamics.low[side], dynamics.high[side]
         yield self.never(f"{name} on the faces of the region", *sets, boxes=faces)
         if dynamics.constraints:
-            yield self.never(f"{name} where a constraint is tight", *sets, [[(-h, False)] for h in dynamics.constraints])
+            yield self.never(
+                f"{name} where a constraint is tight", *sets, [[(-h, False)] for h in dynamics.constraints]
+            )
 
     def _walls(self) -> list[Node]:
         """Each is ≤ 0 in the region; those before the ranged parameters' ends are zero on its boundary."""
         d = self.dynamics
-        return d.constraints + [w for x, lo, hi in zip(d.inputs, d.lower, d.upper, strict=True) for w in (lo - x, x - hi)]
+        return d.constraints + [
+            w for x, lo, hi in zip(d.inputs, d.lower, d.upper, strict=True) for w in (lo - x, x - hi)
+        ]
 
     def contains(self, point: Point) -> bool:
         return len(point) == len(self.dynamics.inputs) and lies_in([[(wall, False) for wall in self._walls()]], point)
@@ -154,7 +164,10 @@ class Stability(Theorem):
             yield volume
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
-        return {"c ≥ 0": witness.c >= 0, "m ≥ margin·c/α": witness.m * self.alpha >= self.margin * witness.c or not self.margin}
+        return {
+            "c ≥ 0": witness.c >= 0,
+            "m ≥ margin·c/α": witness.m * self.alpha >= self.margin * witness.c or not self.margin,
+        }
 
     def words(self, witness: Witness) -> str:
         alpha, c, m = map(exactly, (self.alpha, witness.c, witness.m))
@@ -184,7 +197,9 @@ class Stability(Theorem):
         return found
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
-        alpha, margin, tolerance = (Interval.around([v])[0] for v in (self.alpha, self.margin, self.aim.tolerance or Fraction(0)))
+        alpha, margin, tolerance = (
+            Interval.around([v])[0] for v in (self.alpha, self.margin, self.aim.tolerance or Fraction(0))
+        )
         least_c = self.sized(self.LW + self.alpha * self.W, points, "inside").only(np.array(not self.sublevel))
         if self.aim.tolerance is not None and least_c.lo > (bounds_on(self.LW, self.centre)[0, 0] + tolerance).hi:
             return "LW + αW is above β + tolerance at the point inside"
@@ -233,7 +248,8 @@ class Barrier(Theorem):
             "0 ≤ a < b": 0 <= witness.a < witness.b,
             "c ≥ 0": witness.c >= 0,
             "ζ > 0": witness.zeta > 0 or self.horizon > 0,
-            "the start given is in the initial set": self.contains(witness.start) and lies_in(self.initial, witness.start),
+            "the start given is in the initial set": self.contains(witness.start)
+            and lies_in(self.initial, witness.start),
             "the probability is at least the one claimed": 1 - self.risk(witness) >= self.wanted,
         }
 

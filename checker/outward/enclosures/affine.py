@@ -100,7 +100,7 @@ def _added(parts: list[Array], shape: tuple[int, ...]) -> Array:
     return result
 
 
-def _joined(forms: list[Affine]) -> Affine:
+def joined(forms: list[Affine]) -> Affine:
     boxes, symbols = max(len(form.centre) for form in forms), max(len(form.slopes) for form in forms)
     shapes = [(boxes, form.centre.shape[1]) for form in forms]
     require(symbols * boxes * sum(shape[1] for shape in shapes) <= MAX_SLOPES, "the affine forms are too large")
@@ -154,7 +154,7 @@ def _operation(node: Node, args: list[Affine]) -> Affine:
             require(args[0].slopes[..., 0].size * node.size <= MAX_SLOPES, "the affine forms are too large")
             return args[0].take(node.indices)
         case Concat():
-            return _joined(args)
+            return joined(args)
         case Sum():
             return total([arg if sign > 0 else -arg for sign, arg in zip(node.signs, args, strict=True)])
         case Product():

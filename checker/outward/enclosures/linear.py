@@ -27,6 +27,14 @@ class Step(NamedTuple):
     factors: tuple[Array, ...] = ()
 
 
+class Hint(NamedTuple):
+    """Slopes of one's own choice for some elements of an activation."""
+
+    elements: Array | slice  # none of them twice
+    fractions: Array  # (boxes, rows, elements), from 0 to 1
+    bounds: Interval  # on their arguments, for each box of the pass, within the linearisation's own bounds
+
+
 class Linearisation:
     """The relaxations of `nodes` over one batch of cells. Each is made when a pass first reaches its node."""
 
@@ -34,33 +42,36 @@ class Linearisation:
         self.nodes, self.bounds = nodes, bounds
         # No sum in a pass is longer than a node's products plus one term for each edge of the graph.
         longest = max(max(n.size, n.map.fan_out if isinstance(n, Linear) else 0) for n in nodes)
-        self.gamma = gamma(longest + 2 * sum(len(n.args) + 2 for n in nodes))
+        self.gamma = gamma(longest + 2 * sum(len(n.args) + 3 for n in nodes))
         self._steps: dict[Node, Step] = {}
 
     def step(self, node: Node) -> Step:
         if node not in self._steps:
-            self._steps[node] = self._relax(node, ALL, None)
+            self._steps[node] = self._relax(node)
         return self._steps[node]
 
-    def _relax(self, node: Node, boxes: Array | slice, hint: Array | None) -> Step:
+    def _function_step(self, node: Apply, x: Interval, hint: Array | None = None) -> Step:
+        lower, upper, offset = node.function.relax(x, hint)
+        rounding = self.gamma * ((floored(lower) + np.abs(upper)) * x.magnitude() + offset.magnitude())
+        half = 0.5 * (offset.hi - offset.lo)
+        credit = np.maximum(-half, 0.0) if (half < 0).any() else None
+        slopes = (0.5 * (lower + upper), 0.5 * (lower - upper))
+        return Step(np.maximum(half, 0.0) + rounding, offset.midpoint(), credit, slopes)
+
+    def _relax(self, node: Node) -> Step:
         if _is_source(node):
             own = self.bounds[node][:, None]
             centre, radius = own.ball()
             return Step(np.abs(radius) + self.gamma * own.magnitude(), centre)
-        args = [Interval(pick(b.lo, boxes), pick(b.hi, boxes))[:, None] for b in map(self.bounds.__getitem__, node.args)]
+        args = [self.bounds[arg][:, None] for arg in node.args]
+        if isinstance(node, Apply):
+            return self._function_step(node, args[0])
         sizes = [arg.magnitude() for arg in args]
         match node:
             case Linear():
                 bias = np.zeros(node.size) if node.bias is None else node.bias
                 radius = self.gamma * (node.map.apply(sizes[0], node.map.magnitudes) + floored(bias))
                 return Step(radius, None if node.bias is None else bias[None, None])
-            case Apply():
-                lower, upper, offset = node.function.relax(args[0], hint)
-                rounding = self.gamma * ((floored(lower) + np.abs(upper)) * sizes[0] + offset.magnitude())
-                half = 0.5 * (offset.hi - offset.lo)
-                credit = np.maximum(-half, 0.0) if (half < 0).any() else None
-                slopes = (0.5 * (lower + upper), 0.5 * (lower - upper))
-                return Step(np.maximum(half, 0.0) + rounding, offset.midpoint(), credit, slopes)
             case Product():  # xy = q·x + p·y - pq + (x - p)(y - q)
                 (p, r), (q, s) = args[0].ball(), args[1].ball()
                 return Step(np.abs(r * s) + 4 * self.gamma * (sizes[0] * sizes[1]), -(p * q), None, (q, p))
@@ -74,34 +85,49 @@ class Linearisation:
         self,
         seeds: Coefficients,
         boxes: Array | slice = ALL,
-        hints: Mapping[Node, Array] | None = None,
+        hints: Mapping[Node, Hint] | None = None,
         trace: Coefficients | None = None,
     ) -> Array:
         """A lower bound, (boxes, rows), on Σ seeds[node]·node. `trace` receives each node's coefficients."""
-        pending = dict(seeds)
-        value = spread = np.zeros(())
+        pending, sums = dict(seeds), _Sums()
         for node, a in seeds.items():  # adding to a seed rounds it
-            spread = spread + _dot(floored(a), self.gamma * pick(self.bounds[node].magnitude(), boxes)[:, None])
+            sums.charge(a, Step(self.gamma * self.bounds[node].magnitude()[:, None]), boxes)
         for node in reversed(self.nodes):
             if node not in pending:
                 continue
             a = pending.pop(node)
-            size = np.abs(a)
-            if hints and node in hints and node.varies:
-                step, rows = self._relax(node, boxes, hints[node]), ALL
-            else:
-                step, rows = self.step(node), boxes
-            radius = pick(step.radius, rows)
-            spread = spread + (_dot(size, radius) + FLOOR * radius.sum(-1))
-            if step.centre is not None:
-                value = value + _dot(a, pick(step.centre, rows))
-            if step.credit is not None:
-                value = value + _dot(size, pick(step.credit, rows))
             if trace is not None:
                 trace[node] = a
-            for arg, share in _substitute(node, a, size, [pick(factor, rows) for factor in step.factors]):
+            if hints and node in hints and isinstance(node, Apply) and node.varies:
+                elements, fractions, x = hints[node]
+                hinted, others = a[..., elements], a.copy()
+                others[..., elements] = 0.0
+                shares = sums.through(node, others, self.step(node), boxes)
+                own = self._function_step(node, x[:, None], fractions)
+                shares[0][1][..., elements] = sums.through(node, hinted, own, ALL)[0][1]
+            else:
+                shares = sums.through(node, a, self.step(node), boxes)
+            for arg, share in shares:
                 pending[arg] = pending[arg] + share if arg in pending else share
-        return sum_down(value - capped(spread))
+        return sum_down(sums.value - capped(sums.spread))
+
+
+class _Sums:
+    value = spread = np.zeros(())
+
+    def charge(self, a: Array, step: Step, boxes: Array | slice) -> Array:
+        size, radius = np.abs(a), pick(step.radius, boxes)
+        self.spread = self.spread + (_dot(size, radius) + FLOOR * radius.sum(-1))
+        if step.centre is not None:
+            self.value = self.value + _dot(a, pick(step.centre, boxes))
+        if step.credit is not None:
+            self.value = self.value + _dot(size, pick(step.credit, boxes))
+        return size
+
+    def through(self, node: Node, a: Array, step: Step, boxes: Array | slice) -> list[tuple[Node, Array]]:
+        """Charge one step, and give each operand's share of the coefficients."""
+        size = self.charge(a, step, boxes)
+        return list(_substitute(node, a, size, [pick(factor, boxes) for factor in step.factors]))
 
 
 def pick(values: Array, boxes: Array | slice) -> Array:

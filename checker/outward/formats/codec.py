@@ -74,7 +74,9 @@ def _record(kind: type, value: dict[str, Any], place: str) -> Any:
         value = {key: item for key, item in value.items() if key != "kind"}
     for key in sorted(value.keys() - known.keys()):
         near = get_close_matches(key[:40].lower(), known, 1)
-        _fail(place, f"unknown key {key[:40]!r}; " + (f"write {near[0]}" if near else f"the keys are {', '.join(known)}"))
+        _fail(
+            place, f"unknown key {key[:40]!r}; " + (f"write {near[0]}" if near else f"the keys are {', '.join(known)}")
+        )
     for field in fields(kind):
         if field.name not in value and is_required(field):
             _fail(place, f"the key {field.name} is missing")

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from outward.graph.functions import Function
 
 
-
 @dataclass(eq=False, repr=False)
 class Node:
     """The operators build nodes over the reals, and drop terms that are exactly zero."""

@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
+import numpy as np
+
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
 from outward.enclosures.exact import exact_value
 from outward.enclosures.intervals import enclose
 from outward.graph.nodes import Node, ancestors
+from outward.proof.cells import Space
 from outward.proof.obligation import Condition, Obligation
+from outward.proof.tighten import Tighten, tighten_where
 
 Point = tuple[Fraction, ...]
 
@@ -19,6 +23,14 @@ def bounds_on(node: Node, boxes: Interval) -> Interval:
 
 def bounds_at(node: Node, point: Sequence[Fraction]) -> Interval:
     return bounds_on(node, Interval.around(point)[None])[0]
+
+
+def tight_bounds_on(node: Node, boxes: Interval) -> Interval:
+    """Linear bounds. Even at one point, intervals make a deep network's rounding errors grow with each layer."""
+    space = Space(Obligation("", boxes, node, np.zeros(0, bool), np.zeros((0, 1), int)))
+    model = Tighten().linearise(space, space.roots())
+    tighten_where(model, node, np.ones((len(boxes.lo), node.size), bool))
+    return model.bounds[node]
 
 
 def met(obligation: Obligation, terms: Array) -> Array:
@@ -32,8 +44,11 @@ def breaks(obligation: Obligation, point: Sequence[Fraction]) -> bool:
     bounds = bounds_at(obligation.terms, point)
     if met(obligation, bounds.hi).any():
         return True
+    if not met(obligation, np.fmax(bounds.lo, -np.inf)).any():
+        return False
     exact = exact_value(obligation.terms, point)
-    return exact is not None and bool(met(obligation, exact).any())
+    highest = tight_bounds_on(obligation.terms, Interval.around(point)[None]).hi if exact is None else exact
+    return bool(met(obligation, highest).any())
 
 
 def lies_in(alternatives: Iterable[Sequence[Condition]], point: Sequence[Fraction]) -> bool:

@@ -63,7 +63,9 @@ class QuadraticRule:
         require(len(self.equations) in (0, len(obligation.equations)), "there must be one μ for each equation")
         require(len(self.basis) <= MAX_BASIS, f"the basis has more than {MAX_BASIS} members")
         with at("a hint"):
-            rest, *hints = (parse_formula(t, graph, obligation.scope) for t in (self.rest, *self.basis, *self.equations))
+            rest, *hints = (
+                parse_formula(t, graph, obligation.scope) for t in (self.rest, *self.basis, *self.equations)
+            )
         basis, factors = hints[: len(self.basis)], hints[len(self.basis) :]
         parts = [weight * graph.gather(obligation.terms, [term]) for term, weight in self.multipliers]
         parts += [factor * equation for factor, equation in zip(factors, obligation.equations, strict=False)]

@@ -3,6 +3,7 @@
 A rule is a table of hints, and a step of a proof names a row of it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
@@ -12,7 +13,7 @@ from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
 from outward.enclosures.affine import Affine, propagate, total
 from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import Coefficients, Linearisation, scatter
+from outward.enclosures.linear import Coefficients, Hint, Linearisation, scatter
 from outward.errors import require
 from outward.graph.nodes import Node
 from outward.proof.cells import Cells, Space
@@ -48,14 +49,16 @@ def term_by_term(space: Space, terms: Interval, goals: Array) -> Outcome:
     return Outcome(((lows > 0) | (lows >= 0) & space.obligation.strict[goals]).any(-1), np.fmax.reduce(lows, -1))
 
 
-def slope_hints(space: Space, neurons: Array, slopes: Array) -> dict[Node, Array]:
-    """Bytes for the listed neurons, as fractions for each activation. Its unlisted neurons get 1/2."""
+def slope_hints(space: Space, neurons: Array, slopes: Array, bounds: Mapping[Node, Interval]) -> dict[Node, Hint]:
+    """A byte for each listed neuron, sorted out by activation."""
+    require(neurons.ndim == 1 and (np.diff(neurons.astype(np.int64)) > 0).all(), "neurons must be an increasing list")
     hints = {}
     for node in space.activations:
         place = space.places[node.args[0]]
-        if (here := (place.start <= neurons) & (neurons < place.stop)).any():
-            hints[node] = np.full((*slopes.shape[:-1], node.size), 0.5)
-            hints[node][..., neurons[here] - place.start] = slopes[..., here] / 255
+        first, stop = np.searchsorted(neurons, [place.start, place.stop])
+        if first < stop and node.args[0] in bounds:
+            elements = neurons[first:stop] - place.start
+            hints[node] = Hint(elements, slopes[..., first:stop] / 255, bounds[node.args[0]][:, elements])
     return hints
 
 
@@ -100,7 +103,7 @@ class LinearRule:
     slopes: Bytes | None = None  # (rows, goals, neurons)
     held: Integers | None = None  # the variables v: (rows, count)
     forces: Floats | None = None  # ν: (rows, goals, count)
-    reuse: bool = False  # take the neurons' bounds from the cell as they are, and bound the rest once for the batch
+    reuse: bool = False  # take the listed neurons' bounds from the cell as they are, and bound the rest once a batch
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         if not self.reuse:
@@ -119,15 +122,14 @@ class LinearRule:
         if self.reuse:
             hull = cells._replace(lo=cells.lo.min(0, keepdims=True), hi=cells.hi.max(0, keepdims=True))
             bounds = enclose(space.nodes, space.known(hull))
-            bounds |= {node: known for node, known in space.known(cells).items() if node in space.neurons}
+            own = bounds | space.known(cells)
         else:
-            bounds = enclose(space.nodes, space.known(cells))
+            own = bounds = enclose(space.nodes, space.known(cells))
         seeds: Coefficients = {terms: scatter(_multipliers(self.multipliers, rows, goals), goals, terms.size)}
         hints, taken_back = None, Interval.of(0.0)
         if self.neurons is not None and self.slopes is not None:
-            require(self.neurons.ndim == 1, "neurons must be a list")
-            slopes = hint_rows(self.slopes, rows, (goals.shape[1], len(self.neurons)), "slopes")
-            hints = slope_hints(space, self.neurons, slopes)
+            slopes = hint_rows(self.slopes, rows, (goals.shape[1], self.neurons.size), "slopes")
+            hints = slope_hints(space, self.neurons, slopes, own)
         if self.held is not None and self.forces is not None:
             require(self.held.ndim == 2, "held must be a list of rows")
             held = hint_rows(self.held, rows, self.held.shape[-1:], "held")[:, None]
@@ -139,8 +141,8 @@ class LinearRule:
                     seeds[node] = scatter(used, places, node.size)
                     # A place that is listed twice holds a rounded sum, so read back what was really added.
                     added = np.take_along_axis(seeds[node], places, -1) * (here & _first(held))
-                    cell = np.arange(len(held))[:, None, None] % len(bounds[node].lo)
-                    taken_back = taken_back + (bounds[node][cell, places] * added).sum()
+                    cell = np.arange(len(held))[:, None, None] % len(own[node].lo)
+                    taken_back = taken_back + (own[node][cell, places] * added).sum()
         bound = (Interval.of(Linearisation(space.nodes, bounds).lower(seeds, hints=hints)) - taken_back).lo
         alone = term_by_term(space, bounds[terms], goals)
         return Outcome(alone.closed | (bound > 0), np.fmax(alone.bound, bound))

@@ -1,6 +1,7 @@
 """The step that proves tighter bounds on a cell's neurons. Every step below it reuses them."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar
 
 import numpy as np
@@ -48,12 +49,12 @@ class Tighten:
             if node in space.neurons and self.targets is not None:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
-            elif node in space.neurons and mixings[node] > 1:
-                _tighten_bent(model, node, space.neurons[node].bends(bounds[node]))
+            elif node in space.neurons and node.varies and mixings[node] > 1:
+                tighten_where(model, node, space.neurons[node].bends(bounds[node]))
         return model
 
 
-def _tighten_bent(model: Linearisation, node: Node, bent: Array) -> None:
+def tighten_where(model: Linearisation, node: Node, bent: Array) -> None:
     """Cells with a similar number of bent neurons share a pass; the rows that pad it are ignored."""
     counts = bent.sum(1)
     sides = np.argsort(~bent, 1, kind="stable").repeat(2, 1) * 2 + np.arange(2 * node.size) % 2
@@ -73,17 +74,18 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
     require(targets.sides.ndim == 1, "sides must be a list")
     sides = targets.sides - 2 * space.places[node].start
     mine = np.flatnonzero((sides >= 0) & (sides < 2 * node.size))
+    if not len(mine):
+        return
     found = np.full((len(model.bounds[node].lo), 2 * node.size), -np.inf)
     most = _rows_per_pass(model)
-    for start in range(0, len(mine), most):
-        rows, hints = mine[start : start + most], None
+    for box, start in product(range(len(found)), range(0, len(mine), most)):
+        rows, hints, cell = mine[start : start + most], None, slice(box, box + 1)
         if targets.neurons is not None and targets.slopes is not None:
-            shaped = targets.neurons.ndim == 1 and targets.slopes.shape == (len(sides), len(targets.neurons))
+            shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
             require(shaped, "slopes must have a row for each side and a column for each neuron")
-            hints = slope_hints(space, targets.neurons, targets.slopes[None, rows])
-        for box in range(len(found)):
-            seeds = {node: _units(sides[None, rows], node.size)}
-            found[box, sides[rows]] = model.lower(seeds, slice(box, box + 1), hints)[0]
+            bounds = {neuron: model.bounds[neuron][cell] for neuron in space.neurons if neuron.index < node.index}
+            hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
+        found[box, sides[rows]] = model.lower({node: _units(sides[None, rows], node.size)}, cell, hints)[0]
     _narrow(model, node, found)
 
 

@@ -55,7 +55,13 @@ def exact_point(theorem: Theorem, point: Array) -> Point:
     for i, x in enumerate(point[: len(dynamics.lower)]):
         lo, hi = rational(dynamics.lower[i]), rational(dynamics.upper[i])
         lo, hi = Fraction(dynamics.low.hi[i]) if lo is None else lo, Fraction(dynamics.high.lo[i]) if hi is None else hi
-        result.append(lo if x <= dynamics.low.hi[i] else hi if x >= dynamics.high.lo[i] else min(max(Fraction(f"{x:.12g}"), lo), hi))
+        result.append(
+            lo
+            if x <= dynamics.low.hi[i]
+            else hi
+            if x >= dynamics.high.lo[i]
+            else min(max(Fraction(f"{x:.12g}"), lo), hi)
+        )
     return tuple(result)
 
 

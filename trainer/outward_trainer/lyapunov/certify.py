@@ -56,7 +56,9 @@ def certify_system(
 class Loop:
     def __init__(self, system: System, family: str, budget: Budget, seed: int, stack: ExitStack) -> None:
         self.system, self.family, self.budget, self.seed, self.stack = system, family, budget, seed, stack
-        require(family == "auto" or not system.claim.function, "claim.function gives W, so there is no family to choose")
+        require(
+            family == "auto" or not system.claim.function, "claim.function gives W, so there is no family to choose"
+        )
         self.notes: dict[str, str] = {}
         self.best: tuple[Attempt, Candidate] | None = None
         self.failure: tuple[Attempt, Candidate] | None = None
@@ -101,14 +103,17 @@ class Loop:
                 self._pursue(candidate, self.budget.part(1 if number == len(families) - 1 else 0.4))
                 if self._finished():
                     return self._certificate()
-        require(self.best or self.failure, "the energy family needs positions, then their rates, with a mass matrix, and an α that the damping allows")
+        require(
+            self.best or self.failure,
+            "the energy family needs positions, then their rates, with a mass matrix, and an α that the damping allows",
+        )
         return self._certificate()
 
     def _finished(self) -> bool:
         return bool(self.refutation or not self.budget.left() or (self.best and self.system.claim.scope != "sublevel"))
 
     def _pursue(self, candidate: Candidate, budget: Budget) -> None:
-        for _ in range(ROUNDS):
+        for turn in range(ROUNDS):
             witnesses, plausible = [candidate.witness], True
             if not candidate.settled:
                 witnesses, plausible = self._constants(candidate)
@@ -124,6 +129,8 @@ class Loop:
                 self.failure = tried, candidate
                 if not plausible:
                     return
+                if tried.setback and tried.setback.real and turn < ROUNDS - 1:
+                    break
             if not (tried.setback and tried.setback.real and budget.left()):
                 return
             self.swarms.adopt(tried.setback.point)
@@ -131,8 +138,14 @@ class Loop:
 
     def _constants(self, candidate: Candidate) -> tuple[list[Witness], bool]:
         from outward_trainer.lyapunov.constants import estimate
+        from outward_trainer.lyapunov.powers import lowest_on_faces
 
         claim = SystemClaim(self.system, candidate.witness)
+        if not candidate.witness.networks:
+            for point in lowest_on_faces(
+                claim.theorem, candidate.power[0] if candidate.power else claim.witness.function
+            ):
+                self.swarms.adopt(point)
         witnesses, plausible, points = estimate(claim.theorem, candidate.witness, self.swarms)
         points = {name: point for name, point in points.items() if claim.theorem.contains(point)}
         if not plausible and claim.refuted_by(points):

@@ -44,7 +44,9 @@ class _Estimator:
     def _exact(self, place: Tensor) -> Point:
         return exact_point(self.theorem, place.cpu().numpy())
 
-    def _most(self, score: Callable[[Tensor, Tensor], Tensor], name: str = "inside", swarm: Swarm | None = None) -> float:
+    def _most(
+        self, score: Callable[[Tensor, Tensor], Tensor], name: str = "inside", swarm: Swarm | None = None
+    ) -> float:
         best, place = (swarm or self.swarms.inside).climb(lambda x: score(*(v[:, 0] for v in self.both(x))))
         self.points[name] = self._exact(place)
         return best
@@ -55,21 +57,34 @@ class _Estimator:
         ceiling = np.inf if theorem.aim.tolerance is None else floor + float(theorem.aim.tolerance)
         negative = self._most(lambda W, LW: -W, "low") > 0
         if theorem.sublevel:  # the highest level below which the inequality holds
+
             def breaking(W: Tensor, LW: Tensor) -> Tensor:
-                limit = (alpha * W * 0.9 / margin).clamp(max=2 * max(floor, 0) + 1e-3 * alpha * m).clamp(min=1.2 * floor)
+                limit = (
+                    (alpha * W * 0.9 / margin).clamp(max=2 * max(floor, 0) + 1e-3 * alpha * m).clamp(min=1.2 * floor)
+                )
                 return torch.where(LW + alpha * W > limit.clamp(max=ceiling), -W, -torch.inf)
 
             m = 0.99 * _finite(min(m, -self._most(breaking)))
-        needed = _finite(self._most(lambda W, LW: torch.where((W <= m) | (not theorem.sublevel), LW + alpha * W, -torch.inf)))
+        needed = _finite(
+            self._most(lambda W, LW: torch.where((m >= W) | (not theorem.sublevel), LW + alpha * W, -torch.inf))
+        )
         witnesses = []
         for shrink, share in ((0.998, 0.0), (0.99, 0.02), (0.95, 0.7)):
             level = rounded_down(shrink * m) if margin else Fraction(0)
             most = min(ceiling, float(level) * alpha / margin if margin else 2 * max(needed, 1e-3 * alpha * abs(m)))
-            c = 0.0 if needed <= 1e-9 * alpha * abs(m) and not share else 1.02 * max(needed, 0) * (1 - share) + share * most
+            c = (
+                0.0
+                if needed <= 1e-9 * alpha * abs(m) and not share
+                else 1.02 * max(needed, 0) * (1 - share) + share * most
+            )
             witnesses.append(replace(self.witness, m=level, c=max(min(rounded_up(c), rounded_down(most)), Fraction(0))))
         if self.witness.networks:  # without the exact rule, a tight c only makes a huge tree
             witnesses = witnesses[1 if needed <= 1e-3 * alpha * m else 2 :]
-        plausible = not negative and (m > 0 or not margin) and needed <= min(ceiling, m * alpha / margin if margin else np.inf) + 1e-12 * abs(m)
+        plausible = (
+            not negative
+            and (m > 0 or not margin)
+            and needed <= min(ceiling, m * alpha / margin if margin else np.inf) + 1e-12 * abs(m)
+        )
         fitting = [witness for witness in witnesses if witness.c >= needed - 1e-9 * alpha * abs(m)]
         return Estimate(fitting or witnesses[:1], plausible, self.points)
 
@@ -78,7 +93,7 @@ class _Estimator:
         assert isinstance(theorem, Barrier) and swarm
         negative = self._most(lambda W, LW: -W, "low") > 0
         a = _finite(self._most(lambda W, LW: W, "initial", swarm))
-        rate = _finite(self._most(lambda W, LW: torch.where(W <= b, LW, -torch.inf)), -1.0)
+        rate = _finite(self._most(lambda W, LW: torch.where(b >= W, LW, -torch.inf)), -1.0)
         samples = [swarm.reservoir.mean(0), *swarm.points[:64], *swarm.reservoir[:64]]
         start = next((p for p in map(self._exact, samples) if lies_in(theorem.initial, p) and theorem.contains(p)), ())
         horizon, allowed = float(theorem.horizon), float(1 - theorem.wanted)
@@ -89,7 +104,11 @@ class _Estimator:
         for ease in (1 + 0.3 * (room - 1), 1 + 0.98 * (room - 1)):
             c = ease * max(rate, 0) + (ease - 1) * max(risk, 1e-12) * b / horizon if horizon else 0.0
             zeta = Fraction(0) if horizon else rounded_down(1e-3 * abs(rate) or 1e-9, 1)
-            constants = {"a": rounded_up(ease * max(a, 1e-12 * b)), "b": rounded_down(b / ease), "c": rounded_up(c * plausible)}
+            constants = {
+                "a": rounded_up(ease * max(a, 1e-12 * b)),
+                "b": rounded_down(b / ease),
+                "c": rounded_up(c * plausible),
+            }
             witnesses.append(replace(self.witness, zeta=zeta, start=start, **constants))
         return Estimate(witnesses, plausible, self.points)
 

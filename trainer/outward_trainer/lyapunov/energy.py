@@ -76,7 +76,9 @@ class Mechanism:
         alpha, M, K, D = float(self.system.claim.alpha or 0), self.M, self.K, self.D
         for epsilon in alpha / 2 * 1.01 ** np.arange(1, 300):
             cross = -alpha * epsilon * M / 2
-            decay = np.block([[epsilon * K - alpha / 2 * (K + epsilon * D), cross], [cross, D - (epsilon + alpha / 2) * M]])
+            decay = np.block(
+                [[epsilon * K - alpha / 2 * (K + epsilon * D), cross], [cross, D - (epsilon + alpha / 2) * M]]
+            )
             if np.isfinite(decay).all() and np.linalg.eigvalsh(decay)[0] > 0:
                 return float(epsilon)
         return None
@@ -92,7 +94,9 @@ class Mechanism:
         q, v, n = self.q, self.v, self.n
         spring = self.K + epsilon * self.D
         momenta = [" + ".join(f"({self.entries[i][j]})*{v[j]}" for j in range(n)) for i in range(n)]
-        parts = [f"({v[i]}/2 + {epsilon}*{q[i]})*({momenta[i]}) + {q[i]}*({combination(spring[i] / 2, q)})" for i in range(n)]
+        parts = [
+            f"({v[i]}/2 + {epsilon}*{q[i]})*({momenta[i]}) + {q[i]}*({combination(spring[i] / 2, q)})" for i in range(n)
+        ]
         witness = Witness(" + ".join(parts) if scale == 1 else f"{scale}*({' + '.join(parts)})")
         u = [f"({v[i]} + {epsilon}*{q[i]})" for i in range(n)]
         plain = QuadraticRule(((0, 1 / Fraction(str(scale))),), (*v, *q), centre=self.centre[: 2 * n])
@@ -114,7 +118,9 @@ class Mechanism:
         m = 0.999 * scale * (weights * np.minimum(box.hi - centre, centre - box.lo) ** 2).min()
         witness = replace(witness, definite_mass=True)
         aim = self.system.claim
-        enough = c is not None and m * float(aim.alpha or 0) >= scale * c * float(10 if aim.margin is None else aim.margin)
+        enough = c is not None and m * float(aim.alpha or 0) >= scale * c * float(
+            10 if aim.margin is None else aim.margin
+        )
         if c is None or not enough or stiff <= 0 or self.system.constraints:
             return Candidate("energy", witness, hints=hints)
         return Candidate("energy", replace(witness, c=rounded_up(scale * c), m=rounded_down(m)), True, hints)
@@ -123,7 +129,10 @@ class Mechanism:
         """The hint for LW + αW ≤ c, and the c with which it closes the whole region at once, if it does."""
         space = Space(next(Stability(self.system, witness).obligations(witness)))
         form, graph = rule.form(space), space.graph
-        sizes = {graph.apply("abs", x).index: name for x, name in zip(graph.elements(graph.input), self.system.states, strict=False)}
+        sizes = {
+            graph.apply("abs", x).index: name
+            for x, name in zip(graph.elements(graph.input), self.system.states, strict=False)
+        }
         kinks = {sizes[m[0]]: -c / 2 for m, c in form.remainder.items() if len(m) == 1 and m[0] in sizes and c < 0}
         if kinks:  # noise that grows with |v| leaves a term in |v|, which a square absorbs
             rule = replace(rule, rest=" + ".join(f"{k}/{KINK}*(abs({name}) - {KINK})**2" for name, k in kinks.items()))

@@ -23,7 +23,12 @@ def linearised_root(dynamics: Dynamics, alpha: float) -> Array:
     A, *noises = np.nan_to_num(jacobian(dynamics, entries)).reshape(-1, n, n) * half / half[:, None]
     eye = np.eye(n)
     for rate in (alpha, 0.0):
-        operator = np.kron(A.T, eye) + np.kron(eye, A.T) + rate * np.eye(n * n) + sum(np.kron(G.T, G.T) for G in noises if G.any())
+        operator = (
+            np.kron(A.T, eye)
+            + np.kron(eye, A.T)
+            + rate * np.eye(n * n)
+            + sum(np.kron(G.T, G.T) for G in noises if G.any())
+        )
         try:
             P = np.linalg.solve(operator, -eye.ravel()).reshape(n, n)
             return np.linalg.cholesky((P + P.T) / 2 * np.linalg.inv(P).diagonal().max()).T  # V ≥ 1 on a centred box
@@ -64,7 +69,9 @@ class Neural(Quadratic):
     def __init__(self, dynamics: Dynamics, root: Array, widths: tuple[int, ...] = (32, 32)) -> None:
         super().__init__(dynamics, root)
         sizes = [len(root), *widths, len(root)]
-        self.layers = nn.ModuleList(nn.Linear(a, b, dtype=torch.float64) for a, b in zip(sizes, sizes[1:], strict=False))
+        self.layers = nn.ModuleList(
+            nn.Linear(a, b, dtype=torch.float64) for a, b in zip(sizes, sizes[1:], strict=False)
+        )
         with torch.no_grad():
             self.layers[-1].weight *= 0.1
         self.name = next(name for name in (f"V{i or ''}" for i in range(10**4)) if name not in dynamics.scope)
@@ -76,7 +83,9 @@ class Neural(Quadratic):
 
     def forward(self, x: Tensor) -> Tensor:
         u = self.unit(x)
-        return (u @ self.root.T + self.features(u) - self.features(0 * u[:1])).square().sum(1) + RIDGE * u.square().sum(1)
+        return (u @ self.root.T + self.features(u) - self.features(0 * u[:1])).square().sum(1) + RIDGE * u.square().sum(
+            1
+        )
 
     def witness(self, scale: float = 1.0) -> Witness:
         weights, biases = ([_array(getattr(layer, part)) for layer in self.layers] for part in ("weight", "bias"))

@@ -10,14 +10,15 @@ from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
 from outward.claims.claim import exactly
 from outward.claims.system import Witness
-from outward.claims.theorems import Barrier
+from outward.claims.theorems import Barrier, Theorem, below
 from outward.enclosures.polynomial import Expansion, Polynomial
 from outward.errors import InputError
 from outward.graph.nodes import Node
 from outward.proof.cells import Cells, join
+from outward.proof.points import Point
 from outward.proof.quadratic import QuadraticRule
 from outward.proof.rules import IntervalRule
-from outward_trainer.lyapunov.candidate import rest_point, shifted, squares
+from outward_trainer.lyapunov.candidate import exact_point, rest_point, shifted, squares
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.search.cheap_rules import try_rule
 from outward_trainer.search.sketch import Sketch
@@ -46,21 +47,35 @@ class Bowl:
 
     def bottom(self, lo: Array, hi: Array) -> tuple[Array, float]:
         root = np.linalg.cholesky(self.P).T
-        x = lsq_linear(root, -np.linalg.solve(root.T, self.q) / 2, (lo, np.maximum(hi, np.nextafter(lo, np.inf))), "bvls").x
+        x = lsq_linear(
+            root, -np.linalg.solve(root.T, self.q) / 2, (lo, np.maximum(hi, np.nextafter(lo, np.inf))), "bvls"
+        ).x
         return x, float(x @ self.P @ x + self.q @ x + self.r)
 
 
-def close_by_convexity(sketch: Sketch, cells: Cells, bowl: Bowl, names: tuple[str, ...], below: str | None = None) -> Cells:
+def lowest_on_faces(theorem: Theorem, text: str) -> list[Point]:
+    """For a quadratic, exactly what a random search in many dimensions would only come near."""
+    bowl, n = Bowl.of(theorem.dynamics.formula("V", text), theorem.states), theorem.states
+    faces = next(theorem.never_on_boundary("", below(theorem.W, 0))).boxes
+    found = [(*bowl.bottom(lo[:n], hi[:n]), lo[n:]) for lo, hi in zip(faces.lo, faces.hi, strict=True)] if bowl else []
+    return [exact_point(theorem, np.append(x, rest)) for x, _, rest in sorted(found, key=lambda face: face[1])[:2]]
+
+
+def close_by_convexity(
+    sketch: Sketch, cells: Cells, bowl: Bowl, names: tuple[str, ...], cut: str | None = None
+) -> Cells:
     """Expand about each cell's lowest point, where the slope can only point inwards.
 
-    It shows the first term positive or, given `below`, that the cut V ≤ level leaves nothing of the cell.
+    It shows the first term positive or, given `cut`, a level less V, that V is nowhere at most that level.
     """
     rest, n = [cells.take(slice(0))], len(names)
     for row in range(len(cells.lo)):
         cell = cells.take(slice(row, row + 1))
         centre = tuple(Fraction(f"{x:.12g}") for x in bowl.bottom(cell.lo[0, :n], cell.hi[0, :n])[0])
-        multipliers = () if below else ((0, Fraction(1)),)
-        rest.append(try_rule(sketch, cell, QuadraticRule(multipliers, tuple(shifted(names, centre)), below or "0", centre=centre)))
+        multipliers = () if cut else ((0, Fraction(1)),)
+        rest.append(
+            try_rule(sketch, cell, QuadraticRule(multipliers, tuple(shifted(names, centre)), cut or "0", centre=centre))
+        )
     return join(rest)
 
 
@@ -80,7 +95,10 @@ def extent(theorem: Barrier, name: str, growth: float) -> Interval:
     """The box around one of the claim's sets, a little larger or smaller."""
     swarm, box = Swarm(theorem.never("", getattr(theorem, name))), theorem.dynamics.box[0]
     around, step = box if swarm.empty else swarm.extent(), growth * (box.hi - box.lo)
-    lo, hi = np.where(around.lo > box.lo, around.lo - step, box.lo), np.where(around.hi < box.hi, around.hi + step, box.hi)
+    lo, hi = (
+        np.where(around.lo > box.lo, around.lo - step, box.lo),
+        np.where(around.hi < box.hi, around.hi + step, box.hi),
+    )
     return Interval(lo, hi)[: theorem.states]
 
 
@@ -103,7 +121,9 @@ class PowerProof:
         if name.startswith("LW") and theorem.goal:
             slabs = peel(sketch, cells, extent(theorem, "goal", -1e-4))
             n = theorem.states
-            level = 0.95 * min((self.bowl.bottom(lo[:n], hi[:n])[1] for lo, hi in zip(slabs.lo, slabs.hi, strict=True)), default=0)
+            level = 0.95 * min(
+                (self.bowl.bottom(lo[:n], hi[:n])[1] for lo, hi in zip(slabs.lo, slabs.hi, strict=True)), default=0
+            )
             rule = self._decay(sketch, level) if level > 0 else None
             return slabs if rule is None else self._cut(sketch, slabs, level, rule)
         return cells
@@ -133,10 +153,15 @@ class PowerProof:
         factor = _gram_factor(_quartic(polynomial, atoms, reach), pairs)
         if factor is None:
             return None
-        x = [f"{offset}/{exactly(Fraction(f'{size:.15g}'))}" for offset, size in zip(shifted(self.names, centre), reach, strict=False)]
+        x = [
+            f"{offset}/{exactly(Fraction(f'{size:.15g}'))}"
+            for offset, size in zip(shifted(self.names, centre), reach, strict=False)
+        ]
         products, V = [f"({x[i]}*{x[j]})" for i, j in pairs], f"({self.text})"
         rest = f"{V}**{2 * half}*({squares(factor, products, 9)}) + {exactly(kappa)}*{V}**{self.power}"
-        return QuadraticRule(((0, Fraction(1)),), tuple(f"{V}**{half}*{z}" for z in products), rest, centre=centre, power=half)
+        return QuadraticRule(
+            ((0, Fraction(1)),), tuple(f"{V}**{half}*{z}" for z in products), rest, centre=centre, power=half
+        )
 
 
 def _quartic(polynomial: Polynomial, atoms: list[int], reach: Array) -> dict[tuple[int, ...], float]:
@@ -163,7 +188,9 @@ def _gram_factor(quartic: dict[tuple[int, ...], float], pairs: list[tuple[int, i
         return (low**2).sum() / floor**2, fitted((2 * (vectors * low) @ vectors.T).ravel(), 0.0).ravel() / floor**2
 
     for floor in (1e-2, 1e-3, 1e-4):
-        gram = fitted(minimize(shortfall, 0 * eye.ravel(), (floor,), "L-BFGS-B", True, options={"maxiter": 500}).x, wanted / scale)
+        gram = fitted(
+            minimize(shortfall, 0 * eye.ravel(), (floor,), "L-BFGS-B", True, options={"maxiter": 500}).x, wanted / scale
+        )
         if (least := np.linalg.eigvalsh(gram)[0]) > 1e-6:
             return np.linalg.cholesky(scale * (gram - least / 2 * eye)).T
     return None

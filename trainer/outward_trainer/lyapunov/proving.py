@@ -79,7 +79,9 @@ def _prove(
     search.run(budget.part(cells=MEASURING_BOXES) if measuring else budget)
     if search.proved:
         return sketch.proof(cuts), None
-    place = search.evidence or exact_point(theorem, obligation.boxes.midpoint()[0] if search.worst is None else search.worst)
+    place = search.evidence or exact_point(
+        theorem, obligation.boxes.midpoint()[0] if search.worst is None else search.worst
+    )
     return sketch.proof(cuts), Setback(obligation.name, place, search.evidence is not None)
 
 

@@ -65,7 +65,9 @@ class Swarm:
         sizes = 10 ** (-3 * torch.rand_like(lo[:, :1]) - 0.3) * (torch.rand_like(lo) < torch.rand_like(lo[:, :1]) + 0.2)
         moves = torch.clamp(self.points + sizes * (hi - lo) * torch.randn_like(lo), lo, hi)
         self._fresh = torch.randint(len(self.reservoir), (fresh,), device=lo.device)
-        self._proposed = torch.cat([self.points, torch.where(self.holds(moves)[:, None], moves, self.points), self.reservoir[self._fresh]])
+        self._proposed = torch.cat(
+            [self.points, torch.where(self.holds(moves)[:, None], moves, self.points), self.reservoir[self._fresh]]
+        )
         return self._proposed
 
     def select(self, scores: Tensor) -> None:

@@ -15,6 +15,7 @@ from outward_trainer.lyapunov.swarm import Swarm, Swarms
 from outward_trainer.search.budget import Budget
 
 FRESH = 512
+GREED = 0.5  # the weight of volume against violations, for a sublevel claim
 CALM_STEPS = 60  # training ends after this many steps in a row with nothing to mend
 
 
@@ -22,7 +23,7 @@ def trained_candidates(theorem: Theorem, swarms: Swarms, family: str, budget: Bu
     dynamics, stability = theorem.dynamics, isinstance(theorem, Stability)
     root = linearised_root(dynamics, float(theorem.aim.alpha or 0))
     if family == "quadratic":
-        for power in [1] if stability else [2, 4, 8, 16] if theorem.states <= 3 else [8, 12, 2]:
+        for power in [1] if stability else [8, 4] if theorem.states <= 3 else [8, 12, 2]:
             function = Quadratic(dynamics, root, movable=theorem.aim.kind == "safety")
             trainer = Trainer(theorem, swarms, function, power, budget)
             if stability:
@@ -30,12 +31,13 @@ def trained_candidates(theorem: Theorem, swarms: Swarms, family: str, budget: Bu
             yield trainer.train(800)
     else:
         for power in [1] if stability else [2, 6]:
-            yield Trainer(theorem, swarms, Neural(dynamics, root), power, budget).train(2000)
+            yield Trainer(theorem, swarms, Neural(dynamics, root), power, budget).train(1500)
 
 
 class Trainer:
     def __init__(self, theorem: Theorem, swarms: Swarms, function: Quadratic, power: int, budget: Budget) -> None:
         self.theorem, self.swarms, self.power, self.budget = theorem, swarms, power, budget
+        self.greed = GREED
         self.plant = Plant(theorem.dynamics)
         self.function = function.to(self.plant.graph.device)
         action = self.plant.act_on(self.function, swarms.inside.reservoir)
@@ -43,12 +45,17 @@ class Trainer:
 
     def train(self, steps: int, rate: float = 0.01) -> Candidate:
         rate *= 0.5 if isinstance(self.function, Neural) else 2
-        optimiser = torch.optim.Adam([p for p in self.function.parameters() if p.requires_grad], rate, betas=(0.9, 0.99))
+        optimiser = torch.optim.Adam(
+            [p for p in self.function.parameters() if p.requires_grad], rate, betas=(0.9, 0.99)
+        )
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, rate / 50)
         budget, calm = self.budget.part(0.4), 0
         with budget.bar("training W", steps) as bar:
-            for _ in range(steps):
-                loss = self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
+            for step in range(steps):
+                self.greed = GREED * 0.1 ** (2 * max(step / steps - 0.5, 0))  # volume first, and then validity
+                loss = (
+                    self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
+                )
                 calm = calm + 1 if loss <= 0 else 0
                 if calm >= CALM_STEPS or not budget.left():
                     break
@@ -70,7 +77,9 @@ class Trainer:
         power = None if neural or self.power == 1 else (witness.function, self.power)
         if self.power > 1:
             witness = replace(witness, function=f"({witness.function})**{self.power}")
-        return Candidate("neural" if neural else "quadratic", witness, power=power, retrain=lambda: self.train(400, 0.002))
+        return Candidate(
+            "neural" if neural else "quadratic", witness, power=power, retrain=lambda: self.train(400, 0.002)
+        )
 
     def _extreme(self, swarm: Swarm, sign: int) -> Tensor:
         """A smoothed greatest (sign 1) or least (sign -1) of log V over a set."""
@@ -80,7 +89,11 @@ class Trainer:
 
     def _least_on_edges(self) -> Tensor:
         edges = [self._extreme(swarm, -1) for swarm in self.swarms.edges]
-        return torch.stack(edges).min().exp() if edges else self.function(self.swarms.inside.reservoir[:, : self.theorem.states]).max()
+        return (
+            torch.stack(edges).min().exp()
+            if edges
+            else self.function(self.swarms.inside.reservoir[:, : self.theorem.states]).max()
+        )
 
     def _stability_loss(self, theorem: Stability) -> Tensor:
         """The decay rate is asked for with some to spare, which is what keeps the proof small."""
@@ -89,14 +102,16 @@ class Trainer:
         level = edge.new_tensor(1.0) if theorem.sublevel else edge
         allowed = 0.3 * level / max(float(theorem.margin), 1) * (0.01 if theorem.sublevel and not self._floor() else 1)
         spare = 0.01 if theorem.sublevel else 0.05
-        excess = (generator + alpha * (value - allowed)) / (value + allowed) / self.pace + spare * value / (value + allowed)
+        excess = (generator + alpha * (value - allowed)) / (value + allowed) / self.pace + spare * value / (
+            value + allowed
+        )
         if theorem.sublevel:
             excess = torch.minimum(excess, 1.05 - value)  # a violation may also be pushed out of the set
         self.swarms.inside.select(excess)
         loss = excess.relu().mean() + 0.1 * excess.relu().max()
         if theorem.sublevel:
             volume = torch.sigmoid(4 * value[-FRESH:].clamp(min=1e-30).log()).mean()
-            return 3 * loss + (1.05 - edge).relu() + 0.15 * volume
+            return loss + excess.relu().max() + (1.05 - edge).relu() + self.greed * volume
         return loss
 
     def _floor(self) -> bool:
@@ -112,13 +127,9 @@ class Trainer:
         value, generator, variance = self.plant.act_on(self.function, self.swarms.inside.propose(FRESH))
         value = value.clamp(min=1e-30)
         rate = generator / value + (power - 1) / 2 * variance / value**2  # LW/(power·W)
-        log_risk = power * (start - edge.log())
-        aim = np.log(max(0.4 * float(1 - theorem.wanted), 1e-9) if theorem.wanted else 1e-3)
-        if theorem.horizon:
-            growth = power * rate * (value / edge).clamp(max=1.1) ** power * torch.sigmoid(50 * (1.1 - value / edge))
-            self.swarms.inside.select(growth)
-            log_risk = torch.logaddexp(log_risk, (float(theorem.horizon) * growth.topk(16).values.mean()).clamp(min=1e-30).log())
-            return (log_risk - aim).relu() / power
-        excess = torch.minimum(rate / self.pace + 0.08, 1.1 - value / edge)
+        share = 0.45 * (float(1 - theorem.wanted) if theorem.wanted else 0.02) + 1e-12  # of the risk, for a and for cT
+        growth, height = share / float(theorem.horizon or np.inf) / power, (value / edge).clamp(1e-3, 2) ** power
+        excess = ((rate + 0.08 * self.pace) * height - growth) / (self.pace * height + growth)
+        excess = torch.minimum(excess, 1.1 - value / edge)  # a violation may also be pushed out of {W ≤ b}
         self.swarms.inside.select(excess)
-        return (log_risk - aim).relu() / power + 2 * (excess.relu().mean() + excess.relu().max())
+        return (start - edge.log() - np.log(share) / power).relu() + 2 * excess.relu().mean() + excess.relu().max()

@@ -46,7 +46,9 @@ def read_instances(path: Path) -> list[Instance]:
         for line, row in rows:
             with at(f"line {line}"):
                 require(len(row) >= 3 and not any(row[3:]), "write model.onnx,property.vnnlib,seconds with two commas")
-                require(re.fullmatch(r"[0-9]*\.?[0-9]+", row[2]), f"the time limit {row[2]!r} is not a number of seconds")
+                require(
+                    re.fullmatch(r"[0-9]*\.?[0-9]+", row[2]), f"the time limit {row[2]!r} is not a number of seconds"
+                )
                 model, spec = (_located(path.parent / name.replace("\\", "/")) for name in row[:2])
             name = f"{_stem(model)}--{_stem(spec)}"
             taken[name.lower()] += 1
@@ -65,7 +67,11 @@ def _stem(path: Path) -> str:
 
 
 def run_instances(
-    instances: list[Instance], folder: Path, timeout: float = math.inf, arithmetic: Arithmetic | None = None, jobs: int = 1
+    instances: list[Instance],
+    folder: Path,
+    timeout: float = math.inf,
+    arithmetic: Arithmetic | None = None,
+    jobs: int = 1,
 ) -> Iterator[tuple[Instance, outward.Report]]:
     """An instance whose certificate is already in the folder, and decides that very claim, is only checked."""
     require(folder.is_dir() or not folder.exists(), f"{folder}: this is a file; name a folder")
@@ -88,7 +94,11 @@ def _run(
     try:
         earlier = outward.check(path, jobs=jobs) if path.exists() else None
         decided = earlier is not None and earlier.verdict in ("holds", "violated")
-        if earlier is not None and decided and earlier.digest == digest(read_claim(instance.model, instance.spec, arithmetic)):
+        if (
+            earlier is not None
+            and decided
+            and earlier.digest == digest(read_claim(instance.model, instance.spec, arithmetic))
+        ):
             report = replace(earlier, details=earlier.details | {"resumed": True})
         else:
             report = prove(instance.model, instance.spec, path, timeout=seconds, arithmetic=arithmetic, jobs=jobs)

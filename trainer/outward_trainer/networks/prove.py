@@ -59,12 +59,14 @@ def prove(
     require_usable_output(output, model, spec)
     with np.errstate(all="ignore"):
         certificate = search(read_claim(model, spec, arithmetic), budget)
-    return publish(output, replace(certificate, provenance={"model": Path(model).name, "spec": Path(spec).name}), budget)
+    return publish(
+        output, replace(certificate, provenance={"model": Path(model).name, "spec": Path(spec).name}), budget
+    )
 
 
 def search(claim: NetworkClaim, budget: Budget) -> Certificate:
     spaces = [Space(obligation) for obligation in claim.obligations]
-    judges: list[Judge] = [WitnessFinder(claim, *pair) for pair in zip(claim.property.cases, spaces, strict=False)]
+    judges: list[Judge] = [WitnessFinder(claim, number, spaces[number]) for number in range(len(claim.safety))]
     for space, judge in zip(spaces, judges, strict=False):
         if budget.left() and _few_inputs(space) and (point := judge(attack(space, _samples(space)))):
             return Certificate(1, claim, counterexample={"input": point})

@@ -57,6 +57,11 @@ class Condensed:
     def size(self) -> int:
         return len(self.variables)
 
+    @property
+    def listed(self) -> Array:
+        """The neurons as a hint lists them: increasing, and once each."""
+        return np.unique(self.variables)
+
     def add(self, function: Function, z: Forms, bounds: Interval, variables: Array, graph: TorchGraph) -> None:
         slopes = padded(z.slopes, self.inputs + self.size)
         if isinstance(function, SShaped):
@@ -105,7 +110,9 @@ def condense(
         elif not node.varies or isinstance(node, Noise | Constant | Pi):
             forms[node] = Forms(graph.tensor(bounds[node].midpoint()), empty.new_zeros(0, node.size))
         elif isinstance(node, Apply) and node.function.activation:
-            forms[node] = _activation(net, graph, node, args[0], bounds[node.args[0]][0], space.places[node.args[0]].start)
+            forms[node] = _activation(
+                net, graph, node, args[0], bounds[node.args[0]][0], space.places[node.args[0]].start
+            )
         else:
             forms[node] = _linearised(graph, node, args, [bounds[arg] for arg in node.args])
         if improve and node in space.neurons:
@@ -145,7 +152,9 @@ def _linearised(graph: TorchGraph, node: Node, args: list[Forms], bounds: list[I
         return args[2]
     if isinstance(node, Apply):
         slope, offset, _ = node.function.band(bounds[0])
-        return Forms(args[0].centre * graph.tensor(slope) + graph.tensor(offset.midpoint()), args[0].slopes * graph.tensor(slope))
+        return Forms(
+            args[0].centre * graph.tensor(slope) + graph.tensor(offset.midpoint()), args[0].slopes * graph.tensor(slope)
+        )
     centre, rows = graph.operation(node, [arg.centre for arg in args]), max(len(arg.slopes) for arg in args)
     if isinstance(node, Linear):
         return Forms(centre, graph.linear_part(node, args[0].slopes) if rows else centre[:0])

@@ -5,9 +5,11 @@ Each row is one bound. The gradient needs no autograd: it is the relaxed network
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from outward.arithmetic.rounding import Array
 from outward_trainer.neurons.condensed import Condensed, Forms, Layer
 
 SLOPE_RATE = 0.25
@@ -51,7 +53,9 @@ class Pass(NamedTuple):
 
     def take(self, rows: Tensor) -> "Pass":
         touches = {start: places[rows] for start, places in self.touches.items()}
-        return Pass(self.bound[rows], self.pull[rows], self.weights[rows], self.slopes[rows], self.offsets[rows], touches)
+        return Pass(
+            self.bound[rows], self.pull[rows], self.weights[rows], self.slopes[rows], self.offsets[rows], touches
+        )
 
 
 def default_rows(net: Condensed, count: int) -> Rows:
@@ -154,7 +158,9 @@ class Ascent:
             gradient = torch.where(rows.split == 0, gradient, -rows.split * z)
         self.optimisers[0].step(rows.hints, gradient, self.rate)
         rows.hints.clamp_(min=0)
-        rows.hints.clamp_(max=1) if rows.split is None else rows.hints.clamp_(max=torch.where(rows.split == 0, 1.0, 1e9))
+        rows.hints.clamp_(max=1) if rows.split is None else rows.hints.clamp_(
+            max=torch.where(rows.split == 0, 1.0, 1e9)
+        )
         if rows.upper_hints is not None:
             self.optimisers[1].step(rows.upper_hints, result.weights.clamp(max=0).mul_(z), self.rate)
             for at, _, _ in net.layers:
@@ -169,7 +175,8 @@ class Ascent:
             optimiser.keep(chosen)
 
 
-def slope_bytes(net: Condensed, rows: Rows, weights: Tensor) -> Tensor:
+def slope_bytes(net: Condensed, rows: Rows, weights: Tensor) -> Array:
     """The hints as a certificate holds them. One that was not used is zero, which compresses well."""
     hints = torch.where(weights > 0, rows.hints.clamp(max=1), 0.0 if rows.upper_hints is None else rows.upper_hints)
-    return as_bytes(hints if rows.split is None else hints * (rows.split == 0)).to(torch.uint8)
+    codes = as_bytes(hints if rows.split is None else hints * (rows.split == 0)).to(torch.uint8)
+    return codes.cpu().numpy()[:, np.unique(net.variables, return_index=True)[1]]

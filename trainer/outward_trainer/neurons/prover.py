@@ -1,35 +1,27 @@
 """Tries the cheapest way to close a box first: default slopes, optimised slopes, then splitting neurons."""
 
-import os,time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from outward.arithmetic.interval import Interval
 from outward.enclosures.intervals import enclose
 from outward.enclosures.linear import Linearisation
 from outward.proof.cells import EVERY, Cells, Space
-from outward.proof.rules import term_by_term
+from outward.proof.rules import IntervalRule, slope_hints, term_by_term
 from outward_trainer.neurons.condensed import Condensed, Forms, condense
 from outward_trainer.neurons.dual import Target, backward, default_rows, slope_bytes
 from outward_trainer.neurons.pgd import pgd
 from outward_trainer.neurons.root import RootPlanner
 from outward_trainer.neurons.splitting import ROOT_STEPS, Splitter
-from outward.proof.rules import IntervalRule, slope_hints
 from outward_trainer.search.branching import Judge
 from outward_trainer.search.budget import Budget
 from outward_trainer.search.sketch import Sketch
 from outward_trainer.torch_graph import TorchGraph, torch_settings
 
 FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
-ROOT_EFFORTS = ((0, 64), (int(os.environ.get("RS",10)), np.inf))  # ascent steps for each neuron bound, and the most domains to try with them
-T0=time.time()
-def log(*a):
-    if os.environ.get("V"): print(f"[{time.time()-T0:.2f}]",*a,flush=True)
+ROOT_EFFORTS = ((0, 64), (10, np.inf))  # ascent steps for each neuron bound, and the most domains to try with them
 
 
 class NeuronProver:
@@ -46,13 +38,14 @@ class NeuronProver:
                 cell = cells.take(slice(row, row + 1))
                 goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
                 evidence = self._attack(cell, goals, judge, 2, 20)
-                log("attacked")
                 evidence = evidence or self.prove(cell, sketch, judge, budget.part(2 / (1 + len(cells.lo) - row)))[1]
                 if evidence:
                     return evidence
         return None
 
-    def _attack(self, cell: Cells, goals: np.ndarray, judge: Judge, restarts: int, steps: int, hints: Tensor | None = None) -> Any:
+    def _attack(
+        self, cell: Cells, goals: np.ndarray, judge: Judge, restarts: int, steps: int, hints: Tensor | None = None
+    ) -> Any:
         lo, hi = (self.graph.tensor(end[:, : self.space.inputs]) for end in cell[:2])
         for start in range(0, len(goals), 64):
             chosen = self.alternatives[goals[start : start + 64]].repeat(restarts, 1)
@@ -80,11 +73,9 @@ class NeuronProver:
     def _attempt(self, cell: Cells, sketch: Sketch, judge: Judge, steps: int, budget: Budget) -> tuple[bool, Any]:
         space, planner = self.space, RootPlanner(self.space, steps, budget)
         net, terms, bounds = condense(space, self.graph, space.known(cell), planner)
-        log("planned",net.size,sum(len(t.sides) for t in planner.targets))
         if not steps and not self._promising(net, terms, cell, budget):
             return False, None
         cell = sketch.tighten(planner.rule().apply(space, cell), planner.rule())
-        log("tightened")
         net, terms, bounds = condense(space, self.graph, space.known(cell))
         cells = sketch.cases(cell) if cell.goal[0] == EVERY and len(self.alternatives) > 1 else cell
         easy = term_by_term(space, bounds[space.obligation.terms], space.goals(cells)).closed[:, 0]
@@ -93,7 +84,6 @@ class NeuronProver:
             return True, None
         splitter = Splitter(net, terms, sketch, self._margins(net, terms, cell))
         root = splitter.bound(splitter.roots(cells.label[~easy], cells.goal[~easy].clip(0)), ROOT_STEPS, 0.3)
-        log("root",net.size,root and root.result.bound)
         if root is None:
             splitter.run(None, budget, lambda _: None)
             return splitter.proved, None
@@ -111,10 +101,7 @@ class NeuronProver:
 
         goals = root.domains.goals.cpu().numpy()
         evidence = steps and self._attack(cell, goals, judge, max(2, 24 // len(goals)), 100, points(root.corner))
-        log("attacked")
         evidence = evidence or splitter.run(root, budget, suspects)
-        log("split",splitter.examined,splitter.stuck,getattr(splitter,"left",0))
-        if os.environ.get("Q") and steps: print(f"n={splitter.examined} left={getattr(splitter,'left',0):.4f}",end=" ")
         return not evidence and splitter.proved, evidence or None
 
     def _promising(self, net: Condensed, terms: Forms, cell: Cells, budget: Budget) -> bool:
@@ -130,8 +117,8 @@ class NeuronProver:
         space, count = self.space, terms.centre.shape[1]
         rows = default_rows(net, count)
         ours = backward(net, Target.of(net, terms), rows)
-        hints = slope_hints(space, net.variables, slope_bytes(net, rows, ours.weights).cpu().numpy()[None])
         model = Linearisation(space.nodes, enclose(space.nodes, space.known(cell)))
+        hints = slope_hints(space, net.listed, slope_bytes(net, rows, ours.weights)[None], model.bounds)
         theirs = self.graph.tensor(model.lower({space.obligation.terms: np.eye(count)[None]}, hints=hints)[0])
         size = terms.centre[0].abs() + ours.pull.abs().sum(1) + ours.weights.abs() @ torch.maximum(net.hi, -net.lo)
         return 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size

@@ -40,28 +40,28 @@ class RootPlanner:
         found[other] = np.fmax(before[other], self._bound(net, forms, other, 0)[0] - slack[other])
         plain = found > before + slack
         if self.steps and net.size and self.budget.left():
-            sides = np.concatenate([other ^ 1, other])
+            sides = np.sort(np.concatenate([other ^ 1, other]))  # neighbours share a pass, and read the same pixels
             better, slopes = self._bound(net, forms, sides, self.steps)
             gained = better - slack[sides] > found[sides] + slack[sides]
             found[sides[gained]], plain[sides[gained]] = (better - slack[sides])[gained], False
             if gained.any():
-                self.targets.append(Targets((first + sides[gained]).astype(np.int32), net.variables, slopes[gained]))
+                self.targets.append(Targets((first + sides[gained]).astype(np.int32), net.listed, slopes[gained]))
         if plain.any():
             self.targets.append(Targets((first + np.flatnonzero(plain)).astype(np.int32)))
         return _interval(found)
 
     def _bound(self, net: Condensed, forms: Forms, sides: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        bounds, slopes = np.zeros(len(sides)), np.zeros((len(sides), net.size), np.uint8)
+        bounds, slopes = np.zeros(len(sides)), np.zeros((len(sides), len(net.listed)), np.uint8)
         for start in range(0, len(sides), ROWS):
             rows = slice(start, start + ROWS)
             chosen = torch.from_numpy(sides[rows]).to(net.b.device)
             signed = Forms(*(part * (1 - 2 * (chosen % 2)) for part in forms.take(chosen // 2)))
             best, hints = _raised(net, Target.of(net, signed), steps if self.budget.left() else 0)
-            bounds[rows], slopes[rows] = best.cpu().numpy(), hints.cpu().numpy()
+            bounds[rows], slopes[rows] = best.cpu().numpy(), hints
         return bounds, slopes
 
 
-def _raised(net: Condensed, target: Target, steps: int) -> tuple[Tensor, Tensor]:
+def _raised(net: Condensed, target: Target, steps: int) -> tuple[Tensor, np.ndarray]:
     ascent = Ascent(net, default_rows(net, len(target.centre)), 0.5)
     for _ in range(steps):
         result = backward(net, target, ascent.rows, exact=False)

@@ -1,6 +1,5 @@
 """Branch and bound on the signs of ReLUs, over one box whose neuron bounds are fixed."""
 
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,11 +13,11 @@ from outward_trainer.neurons.dual import Adam, Ascent, Pass, Rows, Target, backw
 from outward_trainer.search.budget import Budget
 from outward_trainer.search.sketch import Sketch
 
-BATCH = int(os.environ.get("B",256))
-STEPS = int(os.environ.get("ST",10))
-RATE = float(os.environ.get("RT",0.2))
+BATCH = 256
+STEPS = 6
+RATE = 0.4
 ROOT_STEPS = 60
-CANDIDATES = int(os.environ.get("CA",3))  # from each of two scores
+CANDIDATES = 2  # from each of two scores
 
 
 class Domains(NamedTuple):
@@ -71,7 +70,9 @@ class Splitter:
 
     def _target(self, domains: Domains) -> Target:
         weights = domains.mixture.new_zeros(len(domains.goals), self.terms.centre.shape[1])
-        return Target.of(self.net, self.terms, weights.scatter_add_(1, self.alternatives[domains.goals], domains.mixture))
+        return Target.of(
+            self.net, self.terms, weights.scatter_add_(1, self.alternatives[domains.goals], domains.mixture)
+        )
 
     def bound(self, domains: Domains, steps: int, rate: float = RATE, exact: bool = False) -> Bounded | None:
         """Close the domains that ascent can, and return the others.
@@ -124,14 +125,14 @@ class Splitter:
 
     def _close(self, domains: Domains, weights: Tensor) -> None:
         mixture = domains.mixture[:, None].cpu().numpy() if self.alternatives.shape[1] > 1 else None
-        slopes = slope_bytes(self.net, domains.rows(), weights)[:, None].cpu().numpy()
+        slopes = slope_bytes(self.net, domains.rows(), weights)[:, None]
         held = forces = None
         pulls = -domains.hints * domains.split
         if count := int((pulls != 0).sum(1).max()):
             top = pulls.abs().topk(min(-(-count // 16) * 16, self.net.size), 1).indices
             forces = pulls.gather(1, top)[:, None].cpu().numpy()
             held = self.net.variables[top.cpu().numpy()] * (forces[:, 0] != 0)
-        rule = LinearRule(mixture, self.net.variables, slopes, held, forces, reuse=True)
+        rule = LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)
         self.sketch.close_labels(domains.labels.cpu().numpy(), rule)
 
     def branch(self, bounded: Bounded) -> Domains:
@@ -154,12 +155,21 @@ class Splitter:
         units = result.weights.abs() + 0.1 * result.weights.abs().mean(1, keepdim=True) + 1e-12
         target, gains = self._target(domains), []
         for neuron in candidates.T:
-            below, above = (backward(net, target, _child(domains, neuron, sign * units).rows(), False).bound for sign in (-1, 1))
-            gains.append(_merit(below - result.bound, above - result.bound))
-        best = torch.stack(gains, 1).nan_to_num(-1e30).masked_fill_(~free.gather(1, candidates), -torch.inf).argmax(1, keepdim=True)
+            below, above = (
+                backward(net, target, _child(domains, neuron, sign * units).rows(), False).bound for sign in (-1, 1)
+            )
+            gains.append(torch.maximum(below, above))  # measured to give smaller trees than the minimum or the sum
+        best = (
+            torch.stack(gains, 1)
+            .nan_to_num(-1e30)
+            .masked_fill_(~free.gather(1, candidates), -torch.inf)
+            .argmax(1, keepdim=True)
+        )
         neuron = candidates.gather(1, best)[:, 0]
         variables = net.variables[neuron.cpu().numpy()]
-        labels = torch.from_numpy(self.sketch.split_labels(domains.labels.cpu().numpy(), variables, np.zeros(len(variables))))
+        labels = torch.from_numpy(
+            self.sketch.split_labels(domains.labels.cpu().numpy(), variables, np.zeros(len(variables)))
+        )
         halves = [
             _child(domains, neuron, sign * units)._replace(labels=label.to(z.device), share=domains.share / 2)
             for sign, label in zip((-1, 1), labels.T, strict=True)
@@ -182,21 +192,14 @@ class Splitter:
                 if bar is not None:
                     bar.set_postfix_str(f"{self.examined:,} domains", refresh=False)
                     bar.update(max(1 - sum(float(d.share.sum()) for d in stack) - bar.n, 0))
-        self.left = float(sum(d.share.sum() for d in stack))
         return None
-
-
-MODE=os.environ.get("MO","min")
-def _merit(a: Tensor, b: Tensor) -> Tensor:
-    if MODE=="sum": return a+b
-    if MODE=="mix": return torch.minimum(a,b)+0.3*torch.maximum(a,b)
-    if MODE=="max": return torch.maximum(a,b)
-    return torch.minimum(a, b)
 
 
 def _child(domains: Domains, neuron: Tensor, units: Tensor) -> Domains:
     place = neuron[:, None]
-    return domains._replace(hints=domains.hints.scatter(1, place, 0.0), split=domains.split.scatter(1, place, units.gather(1, place)))
+    return domains._replace(
+        hints=domains.hints.scatter(1, place, 0.0), split=domains.split.scatter(1, place, units.gather(1, place))
+    )
 
 
 def _pop(stack: list[Domains]) -> Domains:

@@ -41,11 +41,16 @@ class AffineBounder:
             return Unresolved(cells, cells.lo[:, 0], cells.lo, cells.lo)
         form, goals = self._form(cells), space.goals(cells)
         weights = self._weights(form, goals)
-        outcome = AffineRule.combine(space, form, goals, np.ones(goals.shape) if weights is None else weights.astype(float))
+        outcome = AffineRule.combine(
+            space, form, goals, np.ones(goals.shape) if weights is None else weights.astype(float)
+        )
         closed = outcome.closed.all(1)
         sketch.close(cells, AffineRule(weights), closed)
         rest = np.flatnonzero(~closed & ~(self.measuring & met(space.obligation, form.range().hi).any(1)))
-        cells, worst = cells.take(rest), np.where(outcome.closed, np.inf, np.nan_to_num(outcome.bound, nan=-1e300))[rest].argmin(1)
+        cells, worst = (
+            cells.take(rest),
+            np.where(outcome.closed, np.inf, np.nan_to_num(outcome.bound, nan=-1e300))[rest].argmin(1),
+        )
         terms = goals[rest, worst]
         box = Interval(cells.lo, cells.hi)[:, : space.inputs]
         shares = (box.hi - box.lo) / self.sides

@@ -125,7 +125,9 @@ class Search:
         if bar is not None and bar.format_dict["elapsed"] > getattr(bar, "shown", 0) + 0.2:
             boxes, inputs = self.bounder.space.obligation.boxes, self.bounder.space.inputs
             sides = (boxes.hi - boxes.lo).max(0)
-            volumes = [np.fmin((c.hi - c.lo)[:, :inputs] / sides, 1).prod(1).sum() for _, _, c in self._heap + (busy or [])]
+            volumes = [
+                np.fmin((c.hi - c.lo)[:, :inputs] / sides, 1).prod(1).sum() for _, _, c in self._heap + (busy or [])
+            ]
             bar.shown = bar.format_dict["elapsed"]
             bar.set_postfix_str(f"{self.examined:,} boxes", refresh=False)
             bar.update(max(1 - sum(volumes) / len(boxes.lo), 0) - bar.n)

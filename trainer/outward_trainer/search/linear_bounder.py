@@ -1,11 +1,12 @@
 """Bounds cells with the checker's linear rule, for networks with few inputs."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from outward.arithmetic.rounding import Array
-from outward.enclosures.linear import ALL, Coefficients, Linearisation, pick, scatter
+from outward.enclosures.linear import ALL, Coefficients, Hint, Linearisation, pick, scatter
 from outward.graph.nodes import Apply, Node
 from outward.proof.cells import Cells, Space
 from outward.proof.rules import LinearRule, term_by_term
@@ -32,7 +33,9 @@ class LinearBounder:
     def __init__(self, space: Space) -> None:
         self.space, self.input, self.terms = space, space.graph.input, space.obligation.terms
         self.batch = max(1, min(batch_size(space) // len(space.obligation.alternatives), 384))
-        self.relus = [node for node in space.activations if node.function.name == "relu"]
+        readers = Counter(node.args[0] for node in space.activations)  # a neuron has one hint, whatever reads it
+        self.relus = [node for node in space.activations if node.function.name == "relu" and readers[node.args[0]] == 1]
+        self.relus.sort(key=lambda node: space.places[node.args[0]].start)
         places = [space.places[node.args[0]] for node in self.relus]
         self.neurons = np.array([v for place in places for v in range(place.start, place.stop)], np.int32)
 
@@ -79,7 +82,9 @@ class LinearBounder:
         cell = np.arange(len(goals))[:, None, None]
         return best_mixture((lows + np.abs(slopes).sum(-1))[cell, goals], slopes[cell, goals])
 
-    def _close_with_slopes(self, model: Linearisation, cells: Cells, first: Attempt, rows: Array, sketch: Sketch) -> Array:
+    def _close_with_slopes(
+        self, model: Linearisation, cells: Cells, first: Attempt, rows: Array, sketch: Sketch
+    ) -> Array:
         """A few signed gradient steps on the ReLUs' lower slopes. Each costs one row, where tightening costs many."""
         trace = {node: a[rows] for node, a in first.trace.items()}
         box, seeds, settled = model.bounds[self.input][rows, None], first.seeds[rows], np.isposinf(first.bounds[rows])
@@ -100,7 +105,8 @@ class LinearBounder:
             for node, bent in free.items():
                 rise = np.sign(np.nan_to_num(values[node.args[0]])) * (bent & (trace[node] > 0))
                 codes[node] = np.clip(codes[node] + step * rise, 0, 255)
-            bounds = self._lower(model, seeds, rows, {node: code / 255 for node, code in codes.items()}, trace)
+            hints = {node: Hint(ALL, code / 255, arguments[node][:, 0]) for node, code in codes.items()}
+            bounds = self._lower(model, seeds, rows, hints, trace)
             better = bounds > best
             best = np.where(better, bounds, best)
             kept[better] = np.concatenate([codes[node][better] for node in self.relus], -1)
@@ -112,7 +118,9 @@ class LinearBounder:
     def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
         """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
         steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
-        slopes: dict[Node, Array] = {node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()}
+        slopes: dict[Node, Array] = {
+            node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()
+        }
         changes = push_forward(model, rows, half[:, :, None] * np.eye(half.shape[1]), slopes)
         gains = np.zeros_like(half)
         for node, step in steps.items():

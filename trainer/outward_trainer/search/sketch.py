@@ -120,4 +120,6 @@ def _table_key(rule: Any) -> Hashable:
 
 
 def _merged(rules: list[Any]) -> Rule:
-    return replace(rules[0], **{name: np.concatenate([getattr(r, name) for r in rules]) for name in _row_hints(rules[0])})
+    return replace(
+        rules[0], **{name: np.concatenate([getattr(r, name) for r in rules]) for name in _row_hints(rules[0])}
+    )

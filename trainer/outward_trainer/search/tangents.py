@@ -10,7 +10,11 @@ from outward.graph.nodes import Apply, Concat, Gather, Input, Linear, Maximum, N
 
 
 def push_forward(
-    model: Linearisation, boxes: Array, x: Array, slopes: Mapping[Node, Array], offsets: Mapping[Node, Array] | None = None
+    model: Linearisation,
+    boxes: Array,
+    x: Array,
+    slopes: Mapping[Node, Array],
+    offsets: Mapping[Node, Array] | None = None,
 ) -> dict[Node, Array]:
     """Each node's value at x, (boxes, rows, inputs), when each function is the given line.
 

@@ -1,0 +1,6 @@
+"""Affine arithmetic for your own code, on the checker's outward-rounded forms. No verdict depends on this package."""
+
+from outward.affine.engine import AffineExpressionEngine
+from outward.affine.expression import AffineExpression
+
+__all__ = ["AffineExpression", "AffineExpressionEngine"]
