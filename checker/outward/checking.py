@@ -91,7 +91,8 @@ def _failure(name: str, tally: Tally) -> str:
         return ""
     place = shortened(", ".join(f"{value:.6g}" for value in first.point), 160)
     how = "is open" if first.rule == "open" else f"has the {first.rule} bound {first.bound:.3g}, and needs one above 0"
-    return f"not shown that {name}: {tally.failed:,} of {tally.leaves:,} leaves fail, and step {first.step}, near ({place}), {how}"
+    count = f"{tally.failed:,} of {tally.leaves:,} leaves fail"
+    return f"not shown that {name}: {count}, and step {first.step}, near ({place}), {how}"
 
 
 def _trees(certificate: Certificate) -> list[Tree]:

@@ -61,7 +61,7 @@ class AffineExpressionEngine:
         padding: int | Pair = 0,
         dilation: int | Pair = 1,
     ) -> tuple[AffineExpression, tuple[int, ...]]:
-        """As torch's conv2d, on (batch, channels, rows, columns) or (channels, rows, columns). Also gives the new shape."""
+        """As torch's conv2d, on ([batch,] channels, rows, columns). Also gives the new shape."""
         x, kernel = AffineExpression.stack(expressions), finite(weights, "the weights")
         if (
             len(input_shape) not in (3, 4)

@@ -106,7 +106,7 @@ class AffineExpression:
             return whole.form.range()[0, whole.places]
 
     def get_bounds(self) -> tuple[Any, Any]:
-        """Lower and upper bounds, rounded outward: floats for one expression, arrays for an array. Infinite on overflow."""
+        """Lower and upper bounds, rounded outward: floats, or arrays for an array. Infinite on overflow."""
         bounds = self.range()
         lo, hi = np.fmax(bounds.lo, -np.inf), np.fmin(bounds.hi, np.inf)
         return (lo, hi) if self.shape else (float(lo), float(hi))

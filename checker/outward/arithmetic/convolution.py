@@ -44,7 +44,7 @@ class Convolution(LinearMap):
         result = np.empty((len(images), *self.out_shape), x.dtype)
         step = max(1, PATCH_ELEMENTS // (prod(self.out_shape[:2]) * self.fan_in * groups))
         padded = np.zeros((min(step, len(images)), *self.padded_shape), x.dtype)
-        windows = sliding_window_view(padded, self.reach, axis=(1, 2))  # type: ignore[call-overload]
+        windows = sliding_window_view(padded, self.reach, axis=(1, 2))
         windows = windows[:, :: self.strides[0], :: self.strides[1], :, :: self.dilations[0], :: self.dilations[1]]
         windows = windows.reshape(*windows.shape[:3], groups, taken, rows, columns).transpose(3, 0, 1, 2, 5, 6, 4)
         for start in range(0, len(images), step):
@@ -60,7 +60,7 @@ class Convolution(LinearMap):
         width = self.out_shape[1]
         images = y.reshape(-1, *self.out_shape)
         padded = np.zeros((len(images), *self.padded_shape[:2], groups, taken))
-        used = np.flatnonzero(images.any(0).any((1, 2)))  # a bound on one neuron reaches only a band of rows
+        used = np.flatnonzero(np.any(images.any(0), (1, 2)))  # a bound on one neuron reaches only a band of rows
         first, last = (used[0], used[-1] + 1) if len(used) else (0, 1)
         grouped = images[:, first:last].reshape(-1, groups, given).swapaxes(0, 1)
         for row, column in product(range(rows), range(columns)):

@@ -43,7 +43,7 @@ class Variables:
                 self.constants[name] = self.formula(f"parameters.{name}", value[0], {})
                 self.declare(name, self.constants[name])
         self.declare_networks(system.networks)
-        ranges = [(f"region.{name}", system.region[name]) for name in states]
+        ranges: list[tuple[str, tuple[str, ...]]] = [(f"region.{name}", system.region[name]) for name in states]
         ranges += [(f"parameters.{name}", system.parameters[name]) for name in self.ranged]
         self.lower, self.upper = ([self.formula(at, ends[i], self.constants) for at, ends in ranges] for i in (0, 1))
         self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)

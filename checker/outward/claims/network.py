@@ -63,7 +63,7 @@ class NetworkClaim:
         sizes = (output.graph.input.size, output.size)
         require(
             sizes == (spec.inputs, spec.outputs),
-            f"the model has {sizes[0]} inputs and {sizes[1]} outputs, but the property {spec.inputs} and {spec.outputs}",
+            f"the model has {sizes[0]} inputs and {sizes[1]} outputs, the property {spec.inputs} and {spec.outputs}",
         )
         declared = spec.element_type
         require(declared in ("real", self.arithmetic), f"the property is about {declared}, not {self.arithmetic}")
@@ -125,7 +125,7 @@ class NetworkClaim:
         spec = self.property
         network = f"a network of {len(self.model.layers)} nodes, {spec.inputs} inputs and {spec.outputs} outputs"
         if not spec.cases:
-            return f"The property's input set is empty, or its conditions contradict each other: it says nothing of {network}."
+            return f"The property's input set is empty, or its conditions conflict: it says nothing of {network}."
         cases = shortened("; and ".join(map(self._case_in_words, spec.cases[:8])), 1500)
         more = f"; and {len(spec.cases) - 8} more cases" if len(spec.cases) > 8 else ""
         return f"For {network}, {ARITHMETIC_IN_WORDS[self.arithmetic]}: {cases}{more}."

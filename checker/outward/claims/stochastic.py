@@ -40,8 +40,9 @@ class SystemClaim:
         ranges = [f"{name} in [{', '.join(system.parameters[name])}]" for name in self.theorem.dynamics.ranged]
         noisy = system.diffusion or system.forcing
         calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus] if noisy else "deterministic"
+        region = shortened(", ".join([*sides, *system.constraints]))
         return (
-            f"For the stated {calculus} equations, on the region {shortened(', '.join([*sides, *system.constraints]))}, "
+            f"For the stated {calculus} equations, on the region {region}, "
             + (f"for every {shortened(', '.join(ranges))}, " if ranges else "")
             + f"with W = {shortened(self.witness.function, 160)}. {self.theorem.words(self.witness)}"
         )

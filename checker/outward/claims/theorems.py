@@ -193,7 +193,7 @@ class Stability(Theorem):
             low, high = self.dynamics.low[: self.states], self.dynamics.high[: self.states]
             inner = prod(Fraction(b) - Fraction(a) for a, b in zip(low.hi, high.lo, strict=True))
             outer = prod(Fraction(b) - Fraction(a) for a, b in zip(low.lo, high.hi, strict=True))
-            found["volume_at_least"] = at_least(Fraction(max(inner - outer * (1 - Fraction(last_shares[0])), 0)))
+            found["volume_at_least"] = at_least(max(inner - outer * (1 - Fraction(last_shares[0])), Fraction(0)))
         return found
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from outward.graph.nodes import (
 MAX_BITS = 2**15
 MAX_OPERATIONS = 2**22
 
-to_fractions = np.frompyfunc(Fraction, 1, 1)
+to_fractions: Callable[[Array], Any] = np.frompyfunc(Fraction, 1, 1)
 
 
 def exact_value(target: Node, point: Sequence[Fraction]) -> Array | None:

@@ -44,7 +44,7 @@ class Graph:
         self.input = self._add(Input, inputs, (), ())
         self.zero = self.node(0)
 
-    def _add(self, kind: type[Node], size: int, args: Sequence[Node], key: Hashable, *fields: Any) -> Node:
+    def _add(self, kind: type[Node], size: int, args: Sequence[Node], key: Any, *fields: Any) -> Node:
         key = (kind, tuple(arg.index for arg in args), key)
         if key not in self._known:
             self._elements += size

@@ -32,7 +32,7 @@ class Cells(NamedTuple):
         return self._replace(lo=np.hstack([self.lo, -extra]), hi=np.hstack([self.hi, extra])) if extra.size else self
 
     def empty(self) -> Array:
-        return (self.lo > self.hi).any(1)
+        return np.any(self.lo > self.hi, 1)
 
     def split(self, variables: Array, values: Array) -> tuple[Cells, Cells]:
         """The parts with variable ≤ value and variable ≥ value, which cover each cell whatever the value is."""

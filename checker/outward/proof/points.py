@@ -36,7 +36,7 @@ def tight_bounds_on(node: Node, boxes: Interval) -> Interval:
 def met(obligation: Obligation, terms: Array) -> Array:
     """Which alternatives are met, given the terms' values or upper bounds on them: (..., alternatives)."""
     below = (terms < 0) | (terms <= 0) & ~obligation.strict
-    return below[..., obligation.alternatives].all(-1)
+    return np.all(below[..., obligation.alternatives], -1)
 
 
 def breaks(obligation: Obligation, point: Sequence[Fraction]) -> bool:

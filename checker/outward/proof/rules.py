@@ -46,13 +46,13 @@ def term_by_term(space: Space, terms: Interval, goals: Array) -> Outcome:
     """One term that cannot be met refutes its alternative."""
     lows = np.broadcast_to(terms.lo, (len(goals), terms.lo.shape[1]))
     lows = lows[np.arange(len(goals))[:, None, None], goals]
-    return Outcome(((lows > 0) | (lows >= 0) & space.obligation.strict[goals]).any(-1), np.fmax.reduce(lows, -1))
+    return Outcome(np.any((lows > 0) | (lows >= 0) & space.obligation.strict[goals], -1), np.fmax.reduce(lows, -1))
 
 
 def slope_hints(space: Space, neurons: Array, slopes: Array, bounds: Mapping[Node, Interval]) -> dict[Node, Hint]:
     """A byte for each listed neuron, sorted out by activation."""
     require(neurons.ndim == 1 and (np.diff(neurons.astype(np.int64)) > 0).all(), "neurons must be an increasing list")
-    hints = {}
+    hints: dict[Node, Hint] = {}
     for node in space.activations:
         place = space.places[node.args[0]]
         first, stop = np.searchsorted(neurons, [place.start, place.stop])

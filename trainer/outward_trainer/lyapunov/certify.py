@@ -172,4 +172,5 @@ class Loop:
         place = ", ".join(f"{name} = {float(x):.6g}" for name, x in zip(names, setback.point, strict=False))
         if setback.real:
             return f"a real violation: '{setback.obligation}' is false at {place}; ask for less, or try another W"
-        return f"a loose bound: no point was found to break '{setback.obligation}', but it is open near {place}; allow more time or boxes"
+        advice = "no point was found to break it, so allow more time or boxes"
+        return f"a loose bound: '{setback.obligation}' is open near {place}; {advice}"

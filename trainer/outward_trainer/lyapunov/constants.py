@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -104,7 +104,7 @@ class _Estimator:
         for ease in (1 + 0.3 * (room - 1), 1 + 0.98 * (room - 1)):
             c = ease * max(rate, 0) + (ease - 1) * max(risk, 1e-12) * b / horizon if horizon else 0.0
             zeta = Fraction(0) if horizon else rounded_down(1e-3 * abs(rate) or 1e-9, 1)
-            constants = {
+            constants: dict[str, Any] = {
                 "a": rounded_up(ease * max(a, 1e-12 * b)),
                 "b": rounded_down(b / ease),
                 "c": rounded_up(c * plausible),

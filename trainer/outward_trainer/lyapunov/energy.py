@@ -112,7 +112,7 @@ class Mechanism:
         rest = f"({self._chain_squares(u, floor)})/2 + {combination(weights, [f'{x}**2' for x in q + v], 9)}"
         hints["W ≥"] = [replace(plain, rest=rest, angles=True), plain]
         probes = [f"_v{i}" for i in range(2 * n)]
-        rest = f"{self._chain_squares(probes[n:], floor)} + {min(floor, 1) / 2:.3g}*({' + '.join(p + '**2' for p in probes)})"
+        rest = f"{self._chain_squares(probes[n:], floor)} + {squares(min(floor, 1) ** 0.5 / 2 * np.eye(2 * n), probes)}"
         hints["the mass"] = [QuadraticRule(((0, Fraction(1)),), tuple(probes), rest, angles=True)]
         box, centre = self.names.box[0, : 2 * n], np.array(self.centre[: 2 * n], float)
         m = 0.999 * scale * (weights * np.minimum(box.hi - centre, centre - box.lo) ** 2).min()

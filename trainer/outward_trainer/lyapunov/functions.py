@@ -1,6 +1,8 @@
 """Trainable functions V that are positive definite by construction, and their form in a certificate."""
 
 from fractions import Fraction
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +18,7 @@ RIDGE = 1e-3  # a neural V is at least this much of the squared distance, in uni
 
 
 def linearised_root(dynamics: Dynamics, alpha: float) -> Array:
-    """R such that V = |R·(x - x*)/half|² solves the linearised system's Lyapunov equation; or I, if that is unstable."""
+    """R such that V = |R·(x - x*)/half|² solves the linearised Lyapunov equation; or I, if that is unstable."""
     n = len(dynamics.drift)
     half = (dynamics.box.hi - dynamics.box.lo)[0, :n] / 2
     entries = [*dynamics.drift, *(entry for column in dynamics.noise for entry in column)]
@@ -69,9 +71,7 @@ class Neural(Quadratic):
     def __init__(self, dynamics: Dynamics, root: Array, widths: tuple[int, ...] = (32, 32)) -> None:
         super().__init__(dynamics, root)
         sizes = [len(root), *widths, len(root)]
-        self.layers = nn.ModuleList(
-            nn.Linear(a, b, dtype=torch.float64) for a, b in zip(sizes, sizes[1:], strict=False)
-        )
+        self.layers: Any = nn.ModuleList(nn.Linear(a, b, dtype=torch.float64) for a, b in pairwise(sizes))
         with torch.no_grad():
             self.layers[-1].weight *= 0.1
         self.name = next(name for name in (f"V{i or ''}" for i in range(10**4)) if name not in dynamics.scope)

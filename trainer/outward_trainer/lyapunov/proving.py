@@ -63,8 +63,9 @@ def _prove(
     sketch = Sketch(space)
     hints = [rule for start, rules in candidate.hints.items() if obligation.name.startswith(start) for rule in rules]
     cells = space.roots()
-    for rule in (*hints, IntervalRule()):
+    for rule in hints:
         cells = try_rule(sketch, cells, rule)
+    cells = try_rule(sketch, cells, IntervalRule())
     if len(cells.lo) and many:
         cells = _simplify(claim, candidate, sketch, cells)
     if not len(cells.lo):

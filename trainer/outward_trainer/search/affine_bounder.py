@@ -44,7 +44,7 @@ class AffineBounder:
         outcome = AffineRule.combine(
             space, form, goals, np.ones(goals.shape) if weights is None else weights.astype(float)
         )
-        closed = outcome.closed.all(1)
+        closed = np.all(outcome.closed, 1)
         sketch.close(cells, AffineRule(weights), closed)
         rest = np.flatnonzero(~closed & ~(self.measuring & met(space.obligation, form.range().hi).any(1)))
         cells, worst = (

@@ -44,7 +44,7 @@ class LinearBounder:
         model = Tighten().linearise(space, cells)
         cells = sketch.tighten(space.narrowed(cells, model.bounds), Tighten())
         attempt = self._attempt(model, cells)
-        closed = (attempt.bounds > 0).all(1)
+        closed = np.all(attempt.bounds > 0, 1)
         sketch.close(cells, LinearRule(attempt.weights), closed)
         rest = np.flatnonzero(~closed)
         if len(rest) and self.relus and self.input in model.bounds:
@@ -110,7 +110,7 @@ class LinearBounder:
             better = bounds > best
             best = np.where(better, bounds, best)
             kept[better] = np.concatenate([codes[node][better] for node in self.relus], -1)
-        closed = ((best > 0) | settled).all(1)
+        closed = np.all((best > 0) | settled, 1)
         weights = None if first.weights is None else first.weights[rows]
         sketch.close(cells.take(rows), LinearRule(weights, self.neurons, kept), closed)
         return closed
@@ -118,9 +118,7 @@ class LinearBounder:
     def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
         """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
         steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
-        slopes: dict[Node, Array] = {
-            node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()
-        }
+        slopes = {node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()}
         changes = push_forward(model, rows, half[:, :, None] * np.eye(half.shape[1]), slopes)
         gains = np.zeros_like(half)
         for node, step in steps.items():

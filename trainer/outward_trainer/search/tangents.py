@@ -13,8 +13,8 @@ def push_forward(
     model: Linearisation,
     boxes: Array,
     x: Array,
-    slopes: Mapping[Node, Array],
-    offsets: Mapping[Node, Array] | None = None,
+    slopes: Mapping[Apply, Array],
+    offsets: Mapping[Apply, Array] | None = None,
 ) -> dict[Node, Array]:
     """Each node's value at x, (boxes, rows, inputs), when each function is the given line.
 
