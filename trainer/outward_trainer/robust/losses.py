@@ -1,0 +1,83 @@
+"""The IBP, SABR and zonotope losses. `eps` is an ℓ∞ radius on the model's raw input."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from outward_trainer.robust.engines import Engine, Model, engines_for
+from outward_trainer.robust.intervals import Box, ValidRange, margins_of
+from outward_trainer.robust.layers import clean_statistics
+from outward_trainer.robust.options import IbpOptions, SabrOptions, ZonotopeOptions
+from outward_trainer.robust.search import maximise
+from outward_trainer.robust.stages import training_stages
+from outward_trainer.robust.zonotopes import bound_box, zonotope_margins
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss, with the margins behind it. They are a proxy: only the checker says what is certified."""
+
+    value: Tensor
+    proxy_margins: Tensor  # (batch, classes), inf at the true class
+
+    @staticmethod
+    def of(margins: Tensor) -> "Loss":
+        return Loss(_cross_entropy(margins).mean(), margins)
+
+    @property
+    def proxy_error_rate(self) -> float:
+        return 1 - (self.proxy_margins > 0).all(1).float().mean().item()
+
+    def backward(self) -> None:
+        self.value.backward()
+
+
+def _cross_entropy(margins: Tensor) -> Tensor:
+    return functional.softplus(torch.logsumexp(-margins, 1))
+
+
+def ibp_loss(
+    model: Model, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1), **options: Any
+) -> Loss:
+    """The cross-entropy of the worst margins that the engine allows. See `IbpOptions`."""
+    box = Box.around(inputs, eps, valid_range)
+    (engine,) = engines_for([model], inputs, IbpOptions(**options).relu_upper_retention)
+    return Loss.of(engine.margins(box, labels))
+
+
+def sabr_loss(
+    model: Model, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1), **options: Any
+) -> Loss:
+    """The IBP loss of a small box around an adversarial point. See `SabrOptions`."""
+    chosen = SabrOptions(**options)
+    engines = engines_for([model], inputs, chosen.relu_upper_retention)
+    return Loss.of(engines[0].margins(small_box(engines, inputs, labels, eps, valid_range, chosen), labels))
+
+
+def small_box(
+    engines: list[Engine], inputs: Tensor, labels: Tensor, eps: float, valid_range: ValidRange, options: SabrOptions
+) -> Box:
+    """SABR's box: as near to the worst point found as it can lie without leaving the nominal box."""
+
+    def score(x: Tensor) -> Tensor:
+        for engine in engines:
+            x = engine(x)
+        return torch.logsumexp(-margins_of(x, labels), 1)  # orders points as the cross-entropy does
+
+    nominal = Box.around(inputs, eps, valid_range)
+    worst = maximise(score, *Box.around(inputs, eps * options.pgd_eps_factor, valid_range).bounds(), options)
+    radius = nominal.radius * options.subselection_ratio
+    lowest, highest = Box(nominal.centre, nominal.radius - radius).bounds()
+    return Box(worst.clamp(min=lowest).clamp(max=highest), radius)
+
+
+def zonotope_loss(
+    model: nn.Module, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1), **options: Any
+) -> Loss:
+    """The cross-entropy of the worst margins of the zonotope around the outputs. See `ZonotopeOptions`."""
+    box = Box.around(inputs, eps, valid_range)
+    stages = training_stages(model, clean_statistics(model, inputs))
+    return Loss.of(zonotope_margins(bound_box(stages, box, ZonotopeOptions(**options).error_propagation), labels))
