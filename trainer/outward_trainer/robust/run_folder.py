@@ -1,0 +1,60 @@
+"""A run's folder: its checkpoint, its metrics log, and the rule that no earlier run is lost."""
+
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from outward.errors import InputError, at, require
+from outward.formats.files import PathLike
+from outward_trainer.files import write_atomically
+
+CHECKPOINT, METRICS, MODEL, CERTIFICATE = "checkpoint.pt", "metrics.jsonl", "model.onnx", "certificate.json"
+
+
+def require_unused(folder: PathLike, names: tuple[str, ...], advice: str) -> None:
+    found = [name for name in names if Path(folder, name).exists()]
+    require(not found, f"{folder}: already holds {', '.join(found)}; {advice}")
+
+
+class RunFolder:
+    def __init__(self, path: PathLike, identity: dict[str, Any]) -> None:
+        """`identity` is all that must agree for a checkpoint to belong to this run."""
+        self.path, self.identity = Path(path), identity
+
+    def open(self, resume: bool) -> dict[str, Any] | None:
+        """The saved state, if there is one to resume."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot be made a folder: {error.strerror}") from None
+        require(os.access(self.path, os.W_OK), f"{self.path}: cannot be written")
+        resumable = (self.path / CHECKPOINT).exists()
+        if resume and resumable:
+            with at(self.path / CHECKPOINT):
+                return self._load()
+        advice = "choose another folder" + (", or continue that run with --resume" if resumable else "")
+        require_unused(self.path, (CHECKPOINT, METRICS, MODEL, CERTIFICATE), advice)
+        return None
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            saved = torch.load(self.path / CHECKPOINT, map_location="cpu", weights_only=True)
+            identity, state = dict(saved["identity"]), dict(saved["state"])
+        except Exception as error:  # torch's unpickler has no error type of its own
+            raise InputError(f"is damaged, or is no checkpoint of this trainer ({type(error).__name__})") from None
+        for name, value in self.identity.items():
+            require(identity.get(name) == value, f"belongs to a run with {name} {identity.get(name)}, not {value}")
+        return state
+
+    def save(self, state: dict[str, Any]) -> None:
+        buffer = io.BytesIO()
+        torch.save({"identity": self.identity, "state": state}, buffer)
+        write_atomically(self.path / CHECKPOINT, buffer.getvalue())
+        self.write_metrics(state["history"])
+
+    def write_metrics(self, history: list[dict[str, float]]) -> None:
+        write_atomically(self.path / METRICS, "".join(json.dumps(row) + "\n" for row in history).encode())

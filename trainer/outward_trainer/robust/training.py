@@ -1,0 +1,188 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from outward.errors import InputError, require
+from outward.formats.files import PathLike
+from outward_trainer.robust.augmentation import augment
+from outward_trainer.robust.data import Dataset
+from outward_trainer.robust.devices import Team, autocast
+from outward_trainer.robust.engines import Model
+from outward_trainer.robust.lirpa import LirpaEngine
+from outward_trainer.robust.losses import Loss, ibp_loss, sabr_loss, zonotope_loss
+from outward_trainer.robust.models import build_model
+from outward_trainer.robust.optimizer import CubicAdam
+from outward_trainer.robust.options import LOSS_OPTIONS, Settings
+from outward_trainer.robust.run_folder import RunFolder
+from outward_trainer.robust.taps import staps_loss, taps_loss
+
+LOSSES: dict[str, Callable[..., Loss]] = {
+    "ibp": ibp_loss,
+    "sabr": sabr_loss,
+    "taps": taps_loss,
+    "staps": staps_loss,
+    "zonotope": zonotope_loss,
+    "crown-ibp": ibp_loss,
+}
+# While the radius grows these methods train as plain IBP, which costs a fraction as much.
+WARMED_BY_IBP = ("sabr", "taps", "staps")
+RATE_RISE, RATE_FALL = 0.02, 0.6  # shares of the run, at its start and at its end
+
+
+def schedule(settings: Settings, progress: float) -> tuple[float, float]:
+    """The radius and the learning rate when the share `progress` of the run is done."""
+    grown = min(1, progress / settings.warmup) if settings.warmup else 1
+    rate = min(1, 0.01 + progress / RATE_RISE, (1 - progress) / RATE_FALL)
+    return float(Fraction(settings.eps)) * settings.train_eps_factor * grown, settings.lr * rate
+
+
+def default_model(method: str, input_shape: tuple[int, ...]) -> str:
+    small = len(input_shape) != 3 or min(input_shape[1:]) < 16
+    return "mlp" if small or method == "zonotope" else "cnn-wide"
+
+
+class Trainer:
+    """One run. Each epoch seeds itself, so a checkpoint needs no generator's state to resume exactly."""
+
+    def __init__(
+        self, settings: Settings, data: Dataset, folder: PathLike, team: Team | None = None, resume: bool = False
+    ) -> None:
+        shape = data.train.images.shape[1:]
+        name = settings.model or default_model(settings.method, shape)
+        self.settings, self.divisor = replace(settings, model=name), data.divisor
+        self.team = team = team or Team(torch.device("cpu"))
+        self.batch_size = min(settings.batch_size, len(data.train))
+        require(self.batch_size >= 2 * team.size, f"{team.size} processes need a batch of at least {2 * team.size}")
+        require(
+            not (settings.shift_share or settings.mirror_share)
+            or (len(shape) == 3 and settings.shift < min(shape[1:])),
+            "shifts and mirroring need images that are larger than the shift",
+        )
+        self.images = torch.from_numpy(data.train.images).to(team.device)
+        self.labels = torch.from_numpy(data.train.labels).to(team.device)
+        self.history: list[dict[str, float]] = []
+
+        torch.manual_seed(settings.seed)
+        self.model = build_model(name, shape, data.classes, *self._moments()).to(team.device)
+        self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimizer = CubicAdam(self.model.parameters(), settings.lr, settings.weight_decay)
+        example = self._inputs(self.images[:2])
+        self.bounded: Model = self.model
+        if settings.method == "crown-ibp":
+            self.bounded = LirpaEngine(self.model, example, "CROWN-IBP")
+        self._try_loss(example)
+
+        identity: dict[str, Any] = asdict(self.settings) | {"eps": str(Fraction(settings.eps)), "processes": team.size}
+        identity |= asdict(LOSS_OPTIONS[settings.method](**identity.pop("loss_options")))
+        self.folder = RunFolder(folder, identity | {"training data": data.training_digest()})
+        if (state := self.folder.open(resume)) is not None:
+            self._restore(state)
+        team.wait()  # nobody may write before everybody has looked at the folder
+
+    @property
+    def progress(self) -> float:
+        return self.history[-1]["progress"] if self.history else 0.0
+
+    def fit(self) -> nn.Module:
+        """Trains to the end of the schedule. The bar shows on a terminal only."""
+        hidden = None if self.team.leads else True
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        with tqdm(total=1, initial=self.progress, desc=self.settings.method, bar_format=layout, disable=hidden) as bar:
+            while self.progress < 1:
+                row = self.epoch(lambda progress: bar.update(progress - bar.n))
+                bar.set_postfix_str(f"epoch {row['epoch']}, loss {row['loss']:.3f}", refresh=False)
+        return self.model.eval()
+
+    def epoch(self, show: Callable[[float], object] | None = None) -> dict[str, float]:
+        """One pass over the data, or what the time leaves of one; then a checkpoint."""
+        settings, team, number = self.settings, self.team, len(self.history)
+        start = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
+        random = np.random.default_rng([settings.seed, number])
+        order = torch.from_numpy(random.permutation(len(self.labels)))
+        batches = order[: len(order) // self.batch_size * self.batch_size].view(-1, self.batch_size)
+        torch.manual_seed(int(random.integers(2**62)) + team.rank)
+        self.model.train()
+        diverged = f"training diverged in epoch {number + 1}; try a lower lr or radius"
+        progress, totals, steps = self.progress, np.zeros(2), 0
+        while steps < len(batches) and progress < 1:
+            loss, error, seconds = self._step(batches[steps, team.rank :: team.size], progress, start)
+            require(math.isfinite(loss), diverged)
+            totals, steps = totals + (loss, error), steps + 1
+            if settings.train_seconds:
+                progress = min(1, seconds / settings.train_seconds)
+            elif settings.epochs:
+                progress = (number + steps / len(batches)) / settings.epochs
+            if show:
+                show(progress)
+        require(all(parameter.isfinite().all() for parameter in self.model.parameters()), diverged)
+        (eps, rate), (loss, error) = schedule(settings, progress), (totals / steps).tolist()
+        row = {"epoch": number + 1, "steps": steps, "progress": progress, "seconds": seconds, "eps": eps, "lr": rate}
+        self.history.append(row | {"loss": loss, "proxy_error_rate": error})
+        if team.leads:
+            state = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+            self.folder.save(state | {"history": self.history})
+        return self.history[-1]
+
+    def _step(self, batch: Tensor, progress: float, start: float) -> list[float]:
+        """The loss, the error rate and the run's seconds, on which the whole team agrees."""
+        settings, (eps, rate) = self.settings, schedule(self.settings, progress)
+        images, labels = self.images[batch], self.labels[batch]
+        if settings.shift_share or settings.mirror_share:
+            images = augment(images, settings.shift, settings.shift_share, settings.mirror_share)
+        inputs = self._inputs(images)
+        with autocast(self.team.device, "float32" if settings.method == "crown-ibp" else settings.precision):
+            if progress < settings.warmup and settings.method in WARMED_BY_IBP:
+                loss = ibp_loss(self.model, inputs, labels, eps)
+            else:
+                loss = self._loss(inputs, labels, eps)
+            value = loss.value
+            if settings.clean_weight:
+                value = value.lerp(functional.cross_entropy(self.model(inputs), labels), settings.clean_weight)
+        self.optimizer.zero_grad()
+        value.backward()
+        figures = value.new_tensor([value.item(), loss.proxy_error_rate, time.perf_counter() - start])
+        gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
+        self.team.average([figures, *gradients])
+        nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip, foreach=True)
+        self.optimizer.lr = rate
+        self.optimizer.step()
+        return figures.tolist()
+
+    def _loss(self, inputs: Tensor, labels: Tensor, eps: float) -> Loss:
+        return LOSSES[self.settings.method](self.bounded, inputs, labels, eps, **self.settings.loss_options)
+
+    def _try_loss(self, example: Tensor) -> None:
+        """An option that does not fit the model should fail now, not after the warm-up."""
+        if self.settings.method in WARMED_BY_IBP:
+            self.model.eval()
+            self._loss(example, self.labels[: len(example)], 0)
+
+    def _inputs(self, images: Tensor) -> Tensor:
+        return images.float() / self.divisor
+
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        """Of each channel. Flat features share theirs: scaling up a quiet one would scale up its radius too."""
+        sample = self._inputs(self.images[:: len(self.images) // 4096 + 1])
+        std, mean = torch.std_mean(sample.double(), (0, 2, 3) if sample.dim() == 4 else None)
+        return mean, torch.where(std > 1e-3, std, 1)
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        try:
+            self.model.load_state_dict(state["model"])
+            self.optimizer.load_state_dict(state["optimizer"])
+            self.history = state["history"]
+        except (KeyError, RuntimeError, ValueError):
+            raise InputError(f"{self.folder.path}: the checkpoint does not fit {self.settings.model}") from None
+        if self.team.leads:
+            self.folder.write_metrics(self.history)  # a crash may have left the log one epoch behind
