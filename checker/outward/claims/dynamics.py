@@ -10,7 +10,7 @@ from outward.claims.lowering import input_size, lower
 from outward.claims.model import Model
 from outward.claims.system import Rows, System
 from outward.errors import at, require
-from outward.graph.builder import Graph
+from outward.graph.builder import MAX_ELEMENTS, Graph
 from outward.graph.derivatives import Jets
 from outward.graph.formulas import NAME, RESERVED, Alternatives, Scope, parse_formula, parse_set
 from outward.graph.nodes import Node, ancestors
@@ -18,6 +18,7 @@ from outward.proof.obligation import Obligation
 from outward.proof.points import bounds_on
 
 MAX_STATES = 128
+MAX_DERIVATIVE_STEPS = 2**22
 
 
 class Variables:
@@ -35,6 +36,7 @@ class Variables:
         self.inputs = self.graph.elements(self.graph.input)
         self.scope: dict[str, Node | Callable[[list[Node]], Node]] = {}
         self.constants: dict[str, Node] = {}
+        self._weights = 0
         for name, node in zip([*states, *self.ranged], self.inputs, strict=False):
             self.declare(name, node)
         for name, value in sorted(system.parameters.items()):
@@ -67,7 +69,9 @@ class Variables:
         def call(args: list[Node]) -> Node:
             require(len(args) == input_size(model), f"{name} takes {input_size(model)} arguments, not {len(args)}")
             x = self.graph.input if args == self.inputs else self.graph.concat(args)
-            if x not in calls:
+            if x not in calls:  # each call holds its own copy of the weights
+                self._weights += len(model.layers) + sum(tensor.size for tensor in model.tensors.values())
+                require(self._weights <= MAX_ELEMENTS, f"the network calls hold more than {MAX_ELEMENTS:,} weights")
                 with at(f"network {name}"):
                     calls[x] = lower(model, x)
             return calls[x]
@@ -112,6 +116,7 @@ class Dynamics(Variables):
         self.drift = [self.formula(f"drift[{i}]", text) for i, text in enumerate(system.drift)]
         rows = [] if noise is None else self.matrix("diffusion" if system.forcing is None else "forcing", noise)
         self.noise = [list(column) for column in zip(*rows, strict=True)]  # the columns of g
+        self._steps = 0
         self.pivots: set[Node] = set()  # the reciprocals that elimination takes
         self.unknowns: list[Node] = []
         self.equations: list[Node] = []
@@ -120,7 +125,8 @@ class Dynamics(Variables):
         if system.calculus == "stratonovich":
             for column in self.noise:
                 with at("diffusion"):
-                    self.drift = [f + Jets(g).along(column)[0] / 2 for f, g in zip(self.drift, column, strict=True)]
+                    changes = [self._jets(g, 1).along(column)[0] for g in column]
+                self.drift = [f + change / 2 for f, change in zip(self.drift, changes, strict=True)]
         self.constraints = []
         for i, text in enumerate(system.constraints):
             conditions, *others = self.set(f"region.constraints[{i}]", text)
@@ -158,9 +164,16 @@ class Dynamics(Variables):
                 x[k] -= self.graph.total([rows[k][j] * x[j] for j in range(k + 1, count)])
         return solutions
 
+    def _jets(self, target: Node, directions: int) -> Jets:
+        """Repeated work builds no new node, so the graph's own limit would not stop it."""
+        jets = Jets(target)
+        self._steps += jets.cost * directions
+        require(self._steps <= MAX_DERIVATIVE_STEPS, f"the derivatives need more than {MAX_DERIVATIVE_STEPS:,} steps")
+        return jets
+
     def generator(self, function: Node) -> Node:
         """LW = ∇W·f + ½ Σ gₖᵀ(Hess W)gₖ."""
-        jets = Jets(function)
+        jets = self._jets(function, 1 + len(self.noise))
         return jets.along(self.drift)[0] + self.graph.total([jets.along(g, True)[1] for g in self.noise]) / 2
 
 

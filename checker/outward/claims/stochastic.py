@@ -10,8 +10,11 @@ from outward.claims.claim import Conclusion, at_most, shortened
 from outward.claims.dynamics import definite_mass
 from outward.claims.system import System, Witness
 from outward.claims.theorems import THEOREMS, Theorem
+from outward.errors import require
 from outward.proof.obligation import Obligation, definedness
 from outward.proof.points import Point, bounds_at
+
+POINT_NAMES = {"inside", "edge", "initial", "low"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class SystemClaim:
         )
 
     def conclude(self, shares: list[Array]) -> Conclusion:
-        """The share is that of the region on which the condition on LW is proved, if the equations are defined."""
+        """The share is of the region's box: where the condition on LW is proved, if the equations are defined."""
         first = next(i for i, obligation in enumerate(self.obligations) if obligation.name.startswith("LW"))
         defined = all((share == 1).all() for share in shares[:first])
         failed = [name for name, met in self.theorem.side_conditions(self.witness).items() if not met]
@@ -57,6 +60,7 @@ class SystemClaim:
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
         theorem = self.theorem
+        require(points.keys() <= POINT_NAMES, "counterexample: the points are named inside, edge, initial and low")
         if self.system.claim.function is None or not all(map(theorem.contains, points.values())):
             return ""  # a W that the trainer chose says nothing against the claim
         negative = [name for name, point in points.items() if bounds_at(theorem.W, point).hi[0] < 0]

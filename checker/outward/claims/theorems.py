@@ -1,6 +1,6 @@
 """The three stochastic theorems: the conditions of each, what follows, and what refutes a given W.
 
-`proofs/soundness.md` proves them. Each obligation lists the conditions of a point that would break it.
+`proofs/theorems.md` proves them. Each obligation lists the conditions of a point that would break it.
 """
 
 from abc import ABC, abstractmethod
@@ -39,6 +39,12 @@ def outside(inner: Set) -> Set:
     for conditions in inner:
         result = intersect(result, [[(-node, not strict)] for node, strict in conditions])
     return result
+
+
+def _factor(value: Fraction) -> str:
+    """A ratio needs brackets inside a formula: x/1/3 is not x over a third."""
+    text = exactly(value)
+    return f"({text})" if "/" in text else text
 
 
 class Theorem(ABC):
@@ -170,17 +176,26 @@ class Stability(Theorem):
         }
 
     def words(self, witness: Witness) -> str:
-        alpha, c, m = map(exactly, (self.alpha, witness.c, witness.m))
-        where = f"where W ≤ {m}" if self.sublevel else "throughout the region"
-        inner = f"{{W < {m}}}" if self.sublevel else "the region"
+        alpha, c, m = map(_factor, (self.alpha, witness.c, witness.m))
+        floor = at_most(witness.c / self.alpha)
+        if blank := self.margin and witness.m <= 0:  # as beside a counterexample, which needs no constants
+            c, m, floor = "c", "m", f"(c/{alpha})"
+        where = f"in the region where W ≤ {m}" if self.sublevel else "throughout the region"
+        inner = f"the part of the region where W < {m}" if self.sublevel else "the region"
+        if self.aim.tolerance is not None:
+            where += f", and {c} is at most {exactly(self.aim.tolerance)} above the noise floor"
         inequality = (
             f"W ≥ 0, and LW + {alpha}·W ≤ {c} {where}. So from any start in {inner}, with τ the first exit from it, "
-            f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {at_most(witness.c / self.alpha)}·(1 − e^(−{alpha}t))"
+            f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
         )
         if not self.margin:
             return f"{inequality}. The margin is 0, so this is the bare inequality, and no exit bound follows."
         name = "Stability" if witness.c else "Stability, with attraction towards W = 0"
-        return f"{name}: W ≥ {m} on the boundary, {inequality} and P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}."
+        name = "Stability, for some c and m" if blank else name
+        return (
+            f"{name}: W ≥ {m} on the boundary, with a margin of at least {exactly(self.margin)}, "
+            f"{inequality} and P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}."
+        )
 
     def details(self, witness: Witness, last_shares: Array) -> dict[str, Any]:
         floor = bounds_on(self.LW, self.centre)[0, 0]
@@ -257,8 +272,11 @@ class Barrier(Theorem):
         initial, unsafe, goal = (shortened(text or "") for text in (self.aim.initial, self.aim.unsafe, self.aim.goal))
         bad = f"leaves the region or meets {{{unsafe}}}" if unsafe else "leaves the region"
         event = f"reaches {{{goal}}} before it {bad}" if goal else f"never {bad} up to time {exactly(self.horizon)}"
-        chance = at_least(max(1 - self.risk(witness), self.wanted))
-        return f"From any start in {{{initial}}} and the region, the path {event}, with probability at least {chance}."
+        chance = exactly(max(Fraction(at_least(min(1 - self.risk(witness), Fraction(1)))), self.wanted))
+        return (
+            f"W is a {self.aim.kind} certificate. So from any start in {{{initial}}} and the region, "
+            f"the path {event}, with probability at least {chance}."
+        )
 
     def details(self, witness: Witness, last_shares: Array) -> dict[str, Any]:
         constants = {key: exactly(getattr(witness, key)) for key in ("a", "b", "c" if self.horizon else "zeta")}

@@ -16,6 +16,7 @@ Polynomial = dict[Monomial, Fraction]
 MAX_TERMS = 2_000_000  # over all the sums and products of one expansion
 MAX_DEGREE = 64
 MAX_BITS = 2**13
+TOO_LARGE = f"the expansion passes degree {MAX_DEGREE}, or {MAX_BITS} bits in a coefficient"
 ONE: Polynomial = {(): Fraction(1)}
 
 
@@ -44,16 +45,16 @@ class Expansion:
             self._spend(len(part) + 1)
             for monomial, coefficient in part.items():
                 term = coefficient if scale == 1 else scale * coefficient
-                result[monomial] = result[monomial] + term if monomial in result else term
+                result[monomial] = _small(result[monomial] + term) if monomial in result else term
         return _tidy(result)
 
     def multiply(self, a: Polynomial, b: Polynomial) -> Polynomial:
-        self._spend(len(a) * len(b))
+        self._spend(len(a) * len(b) or 1)
         result: Polynomial = {}
         for left, p in a.items():
             for right, q in b.items():
                 monomial = tuple(sorted(left + right))
-                result[monomial] = result[monomial] + p * q if monomial in result else p * q
+                result[monomial] = _small(result[monomial] + p * q) if monomial in result else p * q
         return _tidy(result)
 
     def of(self, target: Node) -> list[Polynomial]:
@@ -158,13 +159,15 @@ def _atom(node: Node) -> Polynomial:
     return {(node.index,): Fraction(1)}
 
 
+def _small(value: Fraction) -> Fraction:
+    """Partial sums are held to the limit too: unlike denominators multiply."""
+    require(value.numerator.bit_length() + value.denominator.bit_length() <= MAX_BITS, TOO_LARGE)
+    return value
+
+
 def _tidy(polynomial: Mapping[Monomial, Fraction]) -> Polynomial:
-    small = all(
-        len(m) <= MAX_DEGREE and c.numerator.bit_length() + c.denominator.bit_length() <= MAX_BITS
-        for m, c in polynomial.items()
-    )
-    require(small, f"the expansion passes degree {MAX_DEGREE}, or {MAX_BITS} bits in a coefficient")
-    return {monomial: coefficient for monomial, coefficient in polynomial.items() if coefficient}
+    require(max(map(len, polynomial), default=0) <= MAX_DEGREE, TOO_LARGE)
+    return {monomial: _small(coefficient) for monomial, coefficient in polynomial.items() if coefficient}
 
 
 def _expands(node: Node) -> bool:

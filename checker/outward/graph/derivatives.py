@@ -11,7 +11,8 @@ class Jets:
 
     def __init__(self, target: Node) -> None:
         self.target, self.graph = target, target.graph
-        self.nodes = [node for node in ancestors([target]) if node.varies]
+        self.nodes = [node for node in ancestors([target], lambda node: not node.varies) if node.varies]
+        self.cost = sum(len(node.args) for node in self.nodes)  # of one call of `along`
         for node in self.nodes:
             rough = isinstance(node, Maximum) or (isinstance(node, Apply) and not node.function.smooth)
             require(not rough, "Itô's formula needs two derivatives, so ReLU, abs, min and max cannot be used here")

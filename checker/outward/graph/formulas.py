@@ -14,6 +14,7 @@ MAX_CHARACTERS = 2**22
 MAX_NESTING = 64
 MAX_EXPONENT = 1024
 MAX_ALTERNATIVES = 4096
+MAX_WIDTH = 8192
 
 Scope = Mapping[str, Node | Callable[[list[Node]], Node]]
 Alternatives = list[list[Node]]  # a closed set: the points where, for some alternative, every node is ≤ 0
@@ -46,8 +47,9 @@ def parse_set(text: str, graph: Graph, scope: Scope) -> Alternatives:
 
 
 def intersect(a: list[list], b: list[list]) -> list[list]:
-    size = len(b) * sum(map(len, a)) + len(a) * sum(map(len, b))
-    small = len(a) * len(b) <= MAX_ALTERNATIVES and size <= 256 * MAX_ALTERNATIVES
+    """An obligation pads each alternative to the width of the longest, so the limit counts them all at that width."""
+    count, width = len(a) * len(b), max(map(len, a), default=0) + max(map(len, b), default=0)
+    small = count <= MAX_ALTERNATIVES and width <= MAX_WIDTH and count * width <= 256 * MAX_ALTERNATIVES
     require(small, f"the set has more than {MAX_ALTERNATIVES} alternatives, or too many comparisons in them")
     return [left + right for left in a for right in b]
 

@@ -7,6 +7,7 @@ cell, then Σλe ≥ r + ρ there. The hint ρ is enclosed as it is written, so 
 from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import combinations_with_replacement
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -23,12 +24,21 @@ from outward.proof.cells import Cells, Space
 from outward.proof.rules import Outcome
 
 MAX_BASIS = 512
+MAX_PAIRS = 2**23  # of members of the basis, tried over all the monomials
+BATCH_ELEMENTS = 2**20
 
 
 class Form(NamedTuple):
     entries: dict[tuple[int, int], Polynomial]  # of Q, on and above its diagonal
     remainder: Polynomial
     rest: Node
+
+    @property
+    def size(self) -> int:
+        """About how many numbers it takes to enclose on one cell. A hint's nodes are no part of the space's size."""
+        polynomials = [self.remainder, *self.entries.values()]
+        atoms = {self.rest.graph.nodes[atom] for p in polynomials for monomial in p for atom in monomial}
+        return sum(map(len, polynomials)) + sum(node.size for node in ancestors([self.rest, *atoms]))
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,12 @@ class QuadraticRule:
         if self not in space.forms:
             space.forms[self] = self.form(space)
         form, goals = space.forms[self], space.goals(cells)
-        matrices, rest = enclose_form(space, form, cells)
-        slack = dominance(matrices) if form.entries else np.zeros(len(goals))
-        bound = np.where(slack >= 0, rest.lo, np.minimum(slack, rest.lo))
+        slack, least = np.zeros((2, len(goals)))
+        batch = max(1, BATCH_ELEMENTS // (form.size + len(self.basis) ** 2)) if len(goals) > 1 else 1
+        for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
+            matrices, rest = enclose_form(space, form, cells.take(part))
+            slack[part], least[part] = dominance(matrices) if form.entries else 0.0, rest.lo
+        bound = np.where(slack >= 0, least, np.minimum(slack, least))
         strict = any(weight > 0 and space.obligation.strict[term] for term, weight in self.multipliers)
         closed = (slack >= 0) & ((bound > 0) | (bound >= 0) & strict)
         uses_only_goal = np.ones(goals.shape[:2], bool)
@@ -82,17 +95,21 @@ def _arranged(
     entries: dict[tuple[int, int], Polynomial] = {}
     remainder: Polynomial = {}
     counted = [(frozenset(monomial), Counter(monomial)) for monomial, _ in basis]
+    tried = 0
     for monomial, coefficient in polynomial.items():
         atoms = Counter(monomial)
         present = atoms.keys()
         fitting = [i for i, (support, _) in enumerate(counted) if support <= present]
-        pairs = ((i, j) for i in fitting for j in fitting if i <= j and counted[i][1] + counted[j][1] <= atoms)
-        if (pair := next(pairs, None)) is None:
-            remainder[monomial] = coefficient
+        for i, j in combinations_with_replacement(fitting, 2):
+            tried += 1
+            if counted[i][1] + counted[j][1] <= atoms:
+                cofactor = tuple(sorted((atoms - counted[i][1] - counted[j][1]).elements()))
+                scale = basis[i][1] * basis[j][1] * (1 if i == j else 2)
+                entries.setdefault((i, j), {})[cofactor] = coefficient / scale
+                break
         else:
-            i, j = pair
-            cofactor = tuple(sorted((atoms - counted[i][1] - counted[j][1]).elements()))
-            entries.setdefault(pair, {})[cofactor] = coefficient / (basis[i][1] * basis[j][1] * (1 if i == j else 2))
+            remainder[monomial] = coefficient
+        require(tried <= MAX_PAIRS, f"the basis needs more than {MAX_PAIRS:,} trials of a pair")
     return entries, remainder
 
 
