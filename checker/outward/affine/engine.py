@@ -33,7 +33,8 @@ class AffineExpressionEngine:
         if (noise < 0).any() or not pixels.size:
             raise ValueError("the image must not be empty, and the noise level must be at least 0")
         noise = np.broadcast_to(noise, pixels.shape).ravel()
-        box, places = Interval(-noise, noise) + pixels.ravel(), np.arange(pixels.size)
+        with np.errstate(all="ignore"):
+            box, places = Interval(-noise, noise) + pixels.ravel(), np.arange(pixels.size)
         symbols = Symbols(self._count + places, box.lo, box.hi, np.full(pixels.size, self._maker))
         self._count += pixels.size
         (middle, radius), zeros = symbols.ball(), np.zeros(pixels.size)
@@ -44,7 +45,7 @@ class AffineExpressionEngine:
     def linear_layer(self, expressions: Expressions, weights: Any, bias: Any = None) -> AffineExpression:
         """weights @ expressions + bias, with weights of shape (outputs, inputs)."""
         x, matrix = AffineExpression.stack(expressions), finite(weights, "the weights")
-        if matrix.ndim != 2 or matrix.shape[1] != len(x):
+        if matrix.ndim != 2 or matrix.shape[1] != len(x) or not matrix.size:
             raise ValueError(f"the weights need the shape (outputs, {len(x)}), not {matrix.shape}")
         slot, column = np.nonzero(x.owners != UNUSED)
         numbers, rows = np.unique(x.owners[slot, column], return_inverse=True)
@@ -66,6 +67,7 @@ class AffineExpressionEngine:
         if (
             len(input_shape) not in (3, 4)
             or prod(input_shape) != len(x)
+            or min(*input_shape, kernel.size) < 1
             or kernel.ndim != 4
             or kernel.shape[1] != input_shape[-3]
         ):
@@ -73,11 +75,8 @@ class AffineExpressionEngine:
                 f"{len(x)} expressions, the shape {tuple(input_shape)} and weights {kernel.shape} do not fit"
             )
         batch, channels, height, width = (1, *input_shape)[-4:]
-        strides, pads, dilations = (
-            (p, p) if isinstance(p, int | np.integer) else p for p in (stride, padding, dilation)
-        )
-        if min(*strides, *dilations) < 1 or min(pads) < 0:
-            raise ValueError("strides and dilations must be at least 1, and padding at least 0")
+        strides, pads = _pair(stride, "stride", 1), _pair(padding, "padding", 0)
+        dilations = _pair(dilation, "dilation", 1)
         geometry = ((height, width), strides, dilations, (*pads, *pads), batch)
         conv = Convolution(kernel.transpose(2, 3, 1, 0)[None], *geometry)
         if min(conv.out_shape) < 1:
@@ -106,6 +105,13 @@ class AffineExpressionEngine:
         with np.errstate(all="ignore"):
             slope, offset, _ = FUNCTIONS["relu"].band(x.range())
         return x.scaled(np.asarray(slope), offset)
+
+
+def _pair(value: int | Pair, name: str, least: int) -> Pair:
+    given = np.asarray(value)
+    if given.dtype.kind not in "iu" or given.shape not in ((), (2,)) or given.min() < least:
+        raise ValueError(f"the {name} must be a whole number of at least {least}, or a pair of them")
+    return int(given.flat[0]), int(given.flat[-1])
 
 
 def _bias(bias: Any, count: int) -> Array:

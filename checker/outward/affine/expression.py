@@ -30,10 +30,12 @@ class AffineExpression:
         if not all(isinstance(s, int | np.integer) and 0 <= s < 2**31 and s in bounds for s in numbers):
             raise ValueError("each symbol is a whole number from 0 up, and needs bounds")
         lo, hi = finite([bounds[s] for s in numbers], "bounds").reshape(-1, 2).T
-        if (lo > hi).any():
-            raise ValueError("a symbol's bounds are in the wrong order")
+        if len(lo) != len(numbers) or (lo > hi).any():
+            raise ValueError("a symbol's bounds are a lower and an upper one, in that order")
         symbols = Symbols(np.array(numbers, np.int64), lo, hi, np.zeros(len(lo), int))
         factors, start = finite([coefficients[s] for s in numbers], "coefficients"), finite([constant], "the constant")
+        if factors.shape != lo.shape or start.shape != (1,):
+            raise ValueError("the constant and each coefficient are single numbers")
         (middle, radius), count = symbols.ball(), len(numbers)
         with np.errstate(all="ignore"):
             terms = Affine(middle[None], radius[None, None], np.zeros((1, count))).scaled(factors, Interval.of(0.0))
@@ -59,6 +61,8 @@ class AffineExpression:
         """One flat array of all the given expressions."""
         if isinstance(parts, AffineExpression):
             return parts.reshape(-1).compact()
+        if not (parts := list(parts)) or not all(isinstance(part, AffineExpression) for part in parts):
+            raise ValueError("expected an array of affine expressions, or a list of them that is not empty")
         flat = [cls.stack(part) for part in parts]
         depth, symbols = max(len(part.owners) for part in flat), flat[0].symbols
         for part in flat:
@@ -90,7 +94,7 @@ class AffineExpression:
 
     def compact(self) -> AffineExpression:
         """The same expressions, with one column of the form and of the owners for each, in order."""
-        at, run = self.places.ravel(), len(self.constants) // self.owners.shape[1]
+        at, run = self.places.ravel(), len(self.constants) // max(self.owners.shape[1], 1)
         return self.of(
             self.form.take(at),
             self.constants[at],
@@ -180,8 +184,8 @@ class AffineExpression:
         if not isinstance(other, AffineExpression):
             return self.scaled(finite(other, "a factor"), Interval.of(0.0))
         x, y = self.range(), other.range()
-        p, q = x.midpoint(), y.midpoint()
         with np.errstate(all="ignore"):  # xy = q·x + p·y - pq + (x - p)(y - q)
+            p, q = x.midpoint(), y.midpoint()
             return self.scaled(q, (x - p) * (y - q) - Interval.of(p) * q) + other.scaled(p, Interval.of(0.0))
 
     __radd__, __rmul__ = __add__, __mul__

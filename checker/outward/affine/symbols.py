@@ -19,7 +19,8 @@ class Symbols(NamedTuple):
     makers: Array  # which engine numbered each one, or 0 if you did
 
     def ball(self) -> tuple[Array, Array]:
-        middle, radius = Interval(self.lo, self.hi).ball()
+        with np.errstate(all="ignore"):
+            middle, radius = Interval(self.lo, self.hi).ball()
         return middle, np.maximum(radius, FLOOR)
 
     def __or__(self, other: "Symbols") -> "Symbols":
@@ -34,11 +35,13 @@ class Symbols(NamedTuple):
 
 
 def finite(values: object, name: str) -> Array:
-    given = np.asarray(values)
-    floats = given.astype(np.float64)
-    exact = (given.dtype.kind == "f" and given.dtype.itemsize <= 8) or (
-        floats.astype(object) == given.astype(object)
-    ).all()
+    """A list is read as objects, since numpy would round a large integer that stands beside a float."""
+    given = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    try:
+        floats = given.astype(np.float64)
+        exact = (given.dtype.kind == "f" and given.dtype.itemsize <= 8) or (floats.astype(object) == given).all()
+    except (OverflowError, TypeError, ValueError):
+        exact = False
     if not (exact and np.isfinite(floats).all()):
         raise ValueError(f"{name} must be finite numbers that float64 holds exactly")
     return floats

@@ -1,0 +1,188 @@
+"""The public affine arithmetic, against exact rationals and torch."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from outward.affine import AffineExpression, AffineExpressionEngine, engine
+
+exact = np.frompyfunc(Fraction, 1, 1)
+seeds = st.integers(0, 2**32)
+numbers = st.floats(-8, 8) | st.floats(allow_nan=False, allow_infinity=False)
+
+
+def pairs(least, most):
+    return st.tuples(st.integers(least, most), st.integers(least, most))
+
+
+def assert_encloses(expressions, values):
+    lo, hi = expressions.get_bounds()
+    assert np.shape(lo) == np.shape(hi) == np.shape(values)
+    assert all(
+        a <= v <= b for a, v, b in zip(np.ravel(lo).tolist(), np.ravel(values), np.ravel(hi).tolist(), strict=True)
+    )
+
+
+def corner(rng, image, noise):
+    return exact(image) + Fraction(noise) * rng.choice([-1, 1], image.shape).astype(object)
+
+
+def exact_conv(x, weights, bias, stride, padding, dilation):
+    """torch finds each window's places; the sums are in rationals."""
+    places = torch.arange(1.0, x.size + 1).reshape(x.shape)
+    windows = torch.nn.functional.unfold(places, weights.shape[2:], dilation, padding, stride).long().numpy()
+    patches = np.append(Fraction(0), x)[windows]
+    return (exact(weights).reshape(len(weights), -1) @ patches + exact(bias)[:, None]).ravel()
+
+
+def test_an_expression_reads_back_and_cancels():
+    x = AffineExpression(1.0, {0: 2.0, 5: -1.0}, {0: (-1, 1), 5: (2, 4)})
+    assert (x.constant, x.coefficients, x.bounds) == (1, {0: 2, 5: -1}, {0: (-1, 1), 5: (2, 4)})
+    assert x.get_bounds() == pytest.approx((-5, 1))
+    assert (x - x).get_bounds() == pytest.approx((0, 0), abs=1e-12)
+    assert (3 - 2 * x).coefficients == {0: -4, 5: 2}
+    assert (AffineExpression(2.0) * AffineExpression(3.0) + AffineExpression()).get_bounds() == pytest.approx((6, 6))
+    assert repr(x).startswith("AffineExpression(1.0, {0: 2.0")
+
+
+@given(st.data())
+def test_arithmetic_encloses_the_exact_value(data):
+    bounds = {s: tuple(sorted(data.draw(st.tuples(numbers, numbers)))) for s in range(3)}
+    point = {s: Fraction(data.draw(st.sampled_from(ends))) for s, ends in bounds.items()}
+    pool = []
+    for _ in range(2):
+        constant, factors = data.draw(numbers), data.draw(st.dictionaries(st.integers(0, 2), numbers))
+        value = Fraction(constant) + sum(Fraction(factor) * point[s] for s, factor in factors.items())
+        pool.append((AffineExpression(constant, factors, bounds), value))
+    for operation in data.draw(st.lists(st.sampled_from("+-*cr"), max_size=5)):
+        (x, p), (y, q) = (pool[data.draw(st.integers(0, len(pool) - 1))] for _ in range(2))
+        c = data.draw(numbers)
+        results = {
+            "+": (x + y, p + q),
+            "-": (x - y, p - q),
+            "*": (x * y, p * q),
+            "c": (c - c * x, Fraction(c) * (1 - p)),
+            "r": (AffineExpressionEngine().relu(x), max(p, 0)),
+        }
+        pool.append(results[operation])
+    for expression, value in pool:
+        assert_encloses(expression, value)
+
+
+@given(seeds, pairs(1, 2), pairs(1, 5), pairs(1, 3), pairs(1, 3), pairs(0, 2), pairs(1, 2))
+def test_a_convolution_has_the_bounds_that_torch_gives(seed, leading, size, kernel, stride, padding, dilation):
+    assume(all(n + 2 * p > (k - 1) * d for n, p, k, d in zip(size, padding, kernel, dilation, strict=True)))
+    rng, maker, geometry = np.random.default_rng(seed), AffineExpressionEngine(), (stride, padding, dilation)
+    image, weights, bias = rng.random((*leading, *size)), rng.normal(size=(2, leading[1], *kernel)), rng.normal(size=2)
+    y, shape = maker.conv2d_layer(maker.create_input_expressions(image, 0.1), weights, bias, image.shape, *geometry)
+    centre = torch.conv2d(*map(torch.tensor, (image, weights, bias)), *geometry).numpy()
+    radius = torch.conv2d(torch.tensor(0 * image + 0.1), torch.tensor(abs(weights)), None, *geometry).numpy()
+    assert shape == centre.shape
+    np.testing.assert_allclose(y.reshape(shape).get_bounds(), [centre - radius, centre + radius], atol=1e-11)
+    assert_encloses(y, exact_conv(corner(rng, image, 0.1), weights, bias, *geometry))
+
+
+@given(seeds, st.integers(1, 2), pairs(1, 2), pairs(1, 2), st.booleans(), st.booleans())
+def test_a_chain_keeps_each_symbol_apart(seed, batch, strides, dilations, relu, shuffled):
+    rng, maker = np.random.default_rng(seed), AffineExpressionEngine()
+    image = rng.random((batch, 2, 6, 5))
+    order = rng.permutation(image.size) // 2 if shuffled else np.arange(image.size)
+    x, shape, point = maker.create_input_expressions(image, 0.05)[order], image.shape, corner(rng, image, 0.05)
+    values = point.ravel()[order]
+    slopes = torch.eye(image.size, dtype=torch.float64)[:, order]
+    for stride, dilation in zip(strides, dilations, strict=True):
+        weights, bias, geometry = rng.normal(size=(2, 2, 2, 3)), rng.normal(size=2), (stride, 2, dilation)
+        values = exact_conv(values.reshape(shape), weights, bias, *geometry)
+        slopes = torch.conv2d(slopes.reshape(-1, *shape[1:]), torch.tensor(weights), None, *geometry)
+        x, shape = maker.conv2d_layer(x, weights, bias, shape, *geometry)
+        if relu:
+            x, values = maker.relu(x), np.maximum(values, 0)
+        assert_encloses(x, values)
+    weights, bias = rng.normal(size=(3, len(x))), rng.normal(size=3)
+    y, values = maker.linear_layer(x, weights, bias), exact(weights) @ values + exact(bias)
+    assert_encloses(y, values)
+    assert_encloses(y[0] * y[1:] - y[2], values[0] * values[1:] - values[2])
+    for one, value in zip(y, values, strict=True):
+        assert abs(_value(one, point) - value) <= one.error + 1e-9
+    if not relu:
+        wanted = slopes.reshape(image.size, -1).numpy() @ weights[0]
+        found = y[0].coefficients
+        np.testing.assert_allclose([found.get(s, 0) for s in range(image.size)], wanted, atol=1e-10)
+
+
+def _value(expression, point):
+    return expression.constant + sum(factor * point.flat[s] for s, factor in expression.coefficients.items())
+
+
+def test_indexing_and_lists_of_expressions(monkeypatch):
+    monkeypatch.setattr(engine, "CHUNK", 8)
+    maker, image = AffineExpressionEngine(), np.arange(6.0).reshape(1, 2, 3)
+    x = maker.create_input_expressions(image, 0.5)
+    assert (len(x), x[-1].coefficients, x.reshape(2, 3)[1, 0].coefficients) == (6, {5: 1}, {3: 1})
+    assert [one.get_bounds()[1] for one in x[::2]] == pytest.approx([0.5, 2.5, 4.5])
+    assert maker.create_input_expressions([1.0], 0)[0].coefficients == {6: 1}
+    y = maker.linear_layer([x[0], x[1] + x[0], AffineExpression(2.0), x[2:]], [[1, -1, 3, 0, 0, 0, 2]])
+    assert (y[0].constant, y[0].coefficients) == (6, {1: -1, 5: 2})
+    assert maker.conv2d_layer(list(x), np.ones((4, 1, 2, 2)), None, image.shape)[1] == (4, 1, 2)
+    assert (np.arange(6) * x.reshape(6, 1)).shape == (6, 6)
+    assert (x[:0] * 2 + x[0]).get_bounds()[0].shape == (0,)
+
+
+def test_layers_take_constants():
+    maker, ones = AffineExpressionEngine(), [AffineExpression(1.0)] * 4
+    assert maker.linear_layer(ones, np.ones((1, 4)))[0].get_bounds() == pytest.approx((4, 4))
+    y, _ = maker.conv2d_layer(ones, np.ones((1, 1, 2, 2)), [1], (1, 2, 2))
+    assert maker.relu(y)[0].get_bounds() == pytest.approx((5, 5))
+
+
+def test_overflow_gives_infinite_bounds_and_no_warning():
+    maker = AffineExpressionEngine()
+    with np.errstate(all="raise"):
+        x = maker.create_input_expressions([1e308, 1e-310], 1e308)
+        y = maker.linear_layer(maker.relu(x * x), [[1, 1]])
+        assert y[0].get_bounds() == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda e, x: AffineExpression(np.nan),
+        lambda e, x: AffineExpression(10**400),
+        lambda e, x: AffineExpression([1.0, 2.0]),
+        lambda e, x: AffineExpression(0, {0: 1}),
+        lambda e, x: AffineExpression(0, {-1: 1}, {-1: (0, 1)}),
+        lambda e, x: AffineExpression(0, {0: 1}, {0: (1, 0)}),
+        lambda e, x: AffineExpression(0, {0: 1}, {0: (0, 1, 2, 3)}),
+        lambda e, x: AffineExpression(0, {0: 1}, {0: (0.5, 2**53 + 1)}),
+        lambda e, x: AffineExpression(0, {0: 1}, {0: (0, 1)}) + AffineExpression(0, {0: 1}, {0: (0, 2)}),
+        lambda e, x: x - AffineExpressionEngine().create_input_expressions(np.zeros(4), 1),
+        lambda e, x: x * Fraction(1, 3),
+        lambda e, x: x + "1",
+        lambda e, x: x + x[:3],
+        lambda e, x: e.create_input_expressions([], 1),
+        lambda e, x: e.create_input_expressions([0], -1),
+        lambda e, x: e.create_input_expressions([np.inf], 1),
+        lambda e, x: e.linear_layer(x, np.ones((2, 3))),
+        lambda e, x: e.linear_layer(x, np.ones((0, 4))),
+        lambda e, x: e.linear_layer(x, np.ones((2, 4)), [1]),
+        lambda e, x: e.linear_layer([], np.ones((2, 0))),
+        lambda e, x: e.linear_layer("x", np.ones((1, 1))),
+        lambda e, x: e.relu([1.0]),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 2, 1, 1)), None, (1, 2, 2)),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 3, 3)), None, (1, 2, 2)),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 0, 1)), None, (1, 2, 2)),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, -2, -2), 1, 3),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 0),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 1.5),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 1, "same"),
+        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 1, (1, 0, 0, 1)),
+    ],
+)
+def test_bad_input_is_a_value_error(call):
+    maker = AffineExpressionEngine()
+    with pytest.raises(ValueError):
+        call(maker, maker.create_input_expressions(np.zeros(4), 1))
