@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from fractions import Fraction
 from typing import Any, Literal
 
 Verdict = Literal["holds", "unproven", "error", "violated"]
@@ -35,7 +36,7 @@ class Report:
             return printable(f"error: {self.reason}")
         rows = {"claim": self.claim, "reason": self.reason, **self.details}
         if self.verdict != "violated":
-            rows["certified"] = f"{int(self.certified * 10**6 + 1e-6) // 100 / 100:g}%"
+            rows["certified"] = f"{int(Fraction(str(self.certified)) * 10**4) / 100:g}%"
         rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s"}
         lines = [f"  {name.replace('_', ' ')}: {value}" for name, value in rows.items() if value != ""]
         return "\n".join(map(printable, [f"{self.verdict}: {self.path}", *lines]))

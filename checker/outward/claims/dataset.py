@@ -9,7 +9,6 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
 from outward.arithmetic.rounding import Array
 from outward.claims.claim import Conclusion, exactly
 from outward.claims.model import Model
@@ -71,9 +70,8 @@ class DatasetClaim:
 
     def margins(self, label: int) -> Node:
         """The label's output less each other one."""
-        classes = self.output.size
-        differences = np.delete(np.eye(classes)[:, [label]] - np.eye(classes), label, 1)
-        return self.output.graph.linear(self.output, Matrix(differences))
+        graph, others = self.output.graph, np.delete(np.arange(self.output.size), label)
+        return graph.sum([graph.gather(self.output, part) for part in (np.full_like(others, label), others)], [1, -1])
 
     def robustness(self, label: int, images: Array) -> Obligation:
         others = self.output.size - 1

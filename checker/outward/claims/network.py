@@ -73,6 +73,7 @@ class NetworkClaim:
     def safety(self) -> list[Obligation]:
         """One for each case."""
         self.output  # noqa: B018  (the model is validated even if there is no case)
+        require(sum(map(_entries, self.property.cases)) <= MAX_ELEMENTS, "the property has too many comparisons")
         return [self._obligation(number, case) for number, case in enumerate(self.property.cases, 1)]
 
     @cached_property
@@ -85,7 +86,8 @@ class NetworkClaim:
         for box in case.boxes:
             require(len(box.lower) == len(box.upper) == self.property.inputs, "a box has the wrong number of inputs")
             require(all(0 <= i < len(box.lower) for i in box.strict_lower + box.strict_upper), "there is no such input")
-            require(all(map(Fraction.__le__, box.lower, box.upper)), "a box is empty")
+            pinched = any(box.lower[i] == box.upper[i] for i in box.strict_lower + box.strict_upper)
+            require(all(map(Fraction.__le__, box.lower, box.upper)) and not pinched, "a box is empty")
         lo = np.array([[float_below(end) for end in box.lower] for box in case.boxes])
         hi = -np.array([[float_below(-end) for end in box.upper] for box in case.boxes])
         numbers: dict[Comparison, int] = {}
@@ -101,12 +103,11 @@ class NetworkClaim:
         for row, comparison in enumerate(comparisons):
             require(len(dict(comparison.terms)) == len(comparison.terms), "a comparison names a variable twice")
             for variable, factor in comparison.terms:
-                before, after = (Fraction(1), factor) if float_below(factor) == factor else (factor, Fraction(1))
+                before, after = _factors(factor)
                 entries.append((columns.setdefault((variable, before), len(columns)), row, float(after)))
         constants = graph.constant(np.array([comparison.constant for comparison in comparisons]))
         if not columns:
             return constants
-        require(len(columns) * len(comparisons) <= MAX_ELEMENTS, "the property has too many comparisons")
         ordered, matrix = sorted(columns), np.zeros((len(columns), len(comparisons)))
         for column, row, weight in entries:
             matrix[column, row] = weight
@@ -155,8 +156,10 @@ class NetworkClaim:
         for number, (case, obligation) in enumerate(zip(self.property.cases, self.safety, strict=True)):
             if self._inside(case, obligation, point) and (breaks(obligation, point) or self._replays(number, point)):
                 x = shortened(", ".join(at_most(value, 9) for value in point), 200)
-                y = shortened(", ".join(f"{value:.7g}" for value in bounds_at(self.output, point).midpoint()), 200)
-                return f"the input near [{x}] is unsafe" + f"; its output is near [{y}]" * (self.arithmetic == "real")
+                bounds = bounds_at(self.output, point)
+                y = shortened(", ".join(f"{value:.7g}" for value in bounds.midpoint()), 200)
+                sharp = self.arithmetic == "real" and (bounds.hi - bounds.lo < 1e-7 * bounds.magnitude().max()).all()
+                return f"the input near [{x}] is unsafe" + f"; its output is near [{y}]" * bool(sharp)
         return ""
 
     def _inside(self, case: Case, obligation: Obligation, point: Point) -> bool:
@@ -182,6 +185,18 @@ class NetworkClaim:
         comparisons = dict.fromkeys(c for each in self.property.cases[number].alternatives for c in each or [ALWAYS])
         terms = [sum((factor * values[variable] for variable, factor in c.terms), c.constant) for c in comparisons]
         return bool(met(self.safety[number], np.array(terms)).any())
+
+
+def _factors(coefficient: Fraction) -> tuple[Fraction, Fraction]:
+    """The second is a float."""
+    return (Fraction(1), coefficient) if float_below(coefficient) == coefficient else (coefficient, Fraction(1))
+
+
+def _entries(case: Case) -> int:
+    """The size of the case's matrix of coefficients and of its padded alternatives, known before either is built."""
+    comparisons = {comparison for each in case.alternatives for comparison in each}
+    columns = {(variable, _factors(factor)[0]) for c in comparisons for variable, factor in c.terms}
+    return len(columns) * len(comparisons) + len(case.alternatives) * max(map(len, case.alternatives), default=0)
 
 
 def _box_in_words(box: Box) -> str:

@@ -272,7 +272,7 @@ class Power(Function):
         return x**self.exponent
 
     def exact(self, x: Array) -> Array:
-        return x**self.exponent
+        return x * x if self.exponent == 2 else x**self.exponent  # in float32, libm's power may round otherwise
 
     def first(self, x: Any, y: Any) -> Any:
         return self.exponent * x ** (self.exponent - 1)

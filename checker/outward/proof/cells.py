@@ -28,8 +28,10 @@ class Cells(NamedTuple):
         return Cells(*(part[rows] for part in self))
 
     def widened(self, width: int) -> Cells:
-        extra = np.full((len(self.lo), max(width - self.lo.shape[1], 0)), np.inf)
-        return self._replace(lo=np.hstack([self.lo, -extra]), hi=np.hstack([self.hi, extra])) if extra.size else self
+        if width <= self.lo.shape[1]:
+            return self
+        extra = np.full((len(self.lo), width - self.lo.shape[1]), np.inf)
+        return self._replace(lo=np.hstack([self.lo, -extra]), hi=np.hstack([self.hi, extra]))
 
     def empty(self) -> Array:
         return np.any(self.lo > self.hi, 1)

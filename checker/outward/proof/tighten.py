@@ -9,7 +9,7 @@ import numpy as np
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
 from outward.enclosures.intervals import Bounds, enclose_node
-from outward.enclosures.linear import Linearisation
+from outward.enclosures.linear import Linearisation, pick
 from outward.errors import require
 from outward.graph.nodes import Linear, Node, Noise, Sum
 from outward.proof.cells import Cells, Space
@@ -83,7 +83,8 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
         if targets.neurons is not None and targets.slopes is not None:
             shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
             require(shaped, "slopes must have a row for each side and a column for each neuron")
-            bounds = {neuron: model.bounds[neuron][cell] for neuron in space.neurons if neuron.index < node.index}
+            earlier = ((neuron, model.bounds[neuron]) for neuron in space.neurons if neuron.index < node.index)
+            bounds = {neuron: Interval(pick(x.lo, cell), pick(x.hi, cell)) for neuron, x in earlier}
             hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
         found[box, sides[rows]] = model.lower({node: _units(sides[None, rows], node.size)}, cell, hints)[0]
     _narrow(model, node, found)

@@ -11,11 +11,11 @@ import numpy as np
 
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
-from outward.errors import require
+from outward.errors import InputError, require
 from outward.proof.cells import EVERY, Cells, Space, pop
 from outward.proof.obligation import Obligation
 from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import AffineRule, Floats, Integers, IntervalRule, LinearRule
+from outward.proof.rules import MAX_ROW_ELEMENTS, AffineRule, Floats, Integers, IntervalRule, LinearRule
 from outward.proof.tighten import Tighten
 
 Rule = IntervalRule | AffineRule | LinearRule | QuadraticRule | Tighten
@@ -58,8 +58,8 @@ class Tally:
     def shares(self, boxes: int) -> Array:
         """For each box, a lower bound on the share of its volume that lies in wholly closed cells."""
         box, share = np.concatenate([np.zeros((0, 2)), *self.lost]).T
-        # Whole multiples of 2⁻⁴⁰ add exactly, until their sum is far above 1.
-        lost = np.bincount(box.astype(int), np.ceil(np.fmin(share, 1.0) * 2.0**40) * 2.0**-40, boxes)
+        # Whole multiples of 2⁻⁴⁰ add exactly, until their sum is far above 1. A share of 1 means that no leaf failed.
+        lost = np.bincount(box.astype(int), np.ceil(np.fmin(share, 1.0) * 2.0**40).clip(1) * 2.0**-40, boxes)
         return np.maximum(1 - lost, 0.0)
 
 
@@ -127,13 +127,23 @@ class Tree:
             below, above = space.split(cells, arguments, self.proof.values[self.value_number[steps]])
             return [below._replace(label=child), above._replace(label=child + 1)]
         if action == CASES:
-            copies = space.cases(cells)
-            return [copies._replace(label=child.repeat(len(space.obligation.alternatives)) + copies.goal)]
+            count = len(space.obligation.alternatives)
+            require(count * space.width <= MAX_ROW_ELEMENTS, "too many alternatives for one step")
+            now = max(1, batch_size(space) // count)  # the other cells wait, so that the copies fit in a batch
+            copies = space.cases(cells.take(slice(now)))
+            return [cells.take(slice(now, None)), copies._replace(label=child[:now].repeat(count) + copies.goal)]
         if isinstance(rule, Tighten):
             return [rule.apply(space, cells)._replace(label=child)]
         closed, bound = cells.empty(), np.full(len(steps), np.nan)
         if rule is not None:
-            outcome = rule.apply(space, cells, arguments)
+            try:
+                outcome = rule.apply(space, cells, arguments)
+            except InputError:  # a limit must refuse a leaf, and not the batch that it falls in
+                if len(steps) == 1 or isinstance(rule, QuadraticRule):
+                    raise
+                for half in np.array_split(np.arange(len(steps)), 2):
+                    self._step(action, cells.take(half), tally)
+                return []
             closed, bound = closed | outcome.closed.all(1), np.where(outcome.closed, np.inf, outcome.bound).min(1)
         tally.leaves += len(steps)
         if not closed.all():
