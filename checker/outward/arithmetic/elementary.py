@@ -1,6 +1,6 @@
 """Elementary functions from + − × ÷ and exact scaling, since libm promises no error bound.
 
-Each point function is within RELATIVE of the truth; `proofs/soundness.md` gives each error budget.
+Each point function is within RELATIVE of the truth; `proofs/arithmetic.md` gives each error budget.
 """
 
 from collections.abc import Callable

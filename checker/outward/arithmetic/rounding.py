@@ -1,4 +1,4 @@
-"""Every bound on a rounding error starts here. `proofs/soundness.md` derives them."""
+"""Every bound on a rounding error starts here. `proofs/arithmetic.md` derives them."""
 
 import math
 import sys
