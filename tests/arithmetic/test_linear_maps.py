@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oracle import assert_encloses, fractions, hostile, rngs
+from outward.arithmetic.convolution import Convolution
 from outward.arithmetic.definite import dominance
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
-from random_graphs import random_convolution
+from random_graphs import dense_convolution, random_convolution
 
 
 def random_matrix(rng, numbers):
@@ -105,3 +106,16 @@ def test_dominance_accepts_a_clear_margin(rng, n):
 @pytest.mark.parametrize("entry", [np.nan, np.inf, -np.inf, 1.7e308, 1.0000001])
 def test_dominance_refuses_a_bad_entry(entry):
     assert not dominance(Interval.of([[[1, entry], [entry, 1]]])) >= 0
+
+
+@given(rngs)
+def test_the_transpose_of_a_convolution_is_exact_on_any_band_of_rows(rng):
+    for _ in range(5):
+        kernel, strides, dilations = (tuple(rng.integers(1, n, 2).tolist()) for n in (4, 5, 4))
+        weights = rng.integers(-9, 9, (rng.integers(1, 3), *kernel, 2, 1)).astype(float)
+        layout = (weights, tuple(rng.integers(7, 10, 2)), strides, dilations, tuple(rng.integers(0, 6, 4)), 1)
+        conv = Convolution(*layout)
+        y = rng.integers(-9, 9, (2, *conv.out_shape)).astype(float)
+        first, last = np.sort(rng.integers(conv.out_shape[0], size=2))
+        y[:, :first] = y[:, last + 1 :] = 0
+        assert (conv.transposed(y.reshape(2, -1)) == y.reshape(2, -1) @ dense_convolution(*layout).T).all()

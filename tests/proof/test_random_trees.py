@@ -35,7 +35,7 @@ def random_rule(rng, case, space, goals):
         IntervalRule(),
         AffineRule(multipliers, bool(rng.integers(2))),
         LinearRule(multipliers, reuse=bool(rng.integers(2))),
-        LinearRule(multipliers, neurons, slopes, held, forces, bool(rng.integers(2))),
+        LinearRule(multipliers, neurons, slopes, held, forces, *(rng.random(2) < 0.4).tolist()),
         LinearRule(None, None, None, held, forces / 100),
         QuadraticRule(((0, Fraction(1)),), ("1",), centre=(Fraction(1, 2),)),
     ]

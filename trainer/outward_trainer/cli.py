@@ -11,6 +11,7 @@ from pathlib import Path
 from outward.cli import cores, positive, prepare_process, show
 from outward.errors import InputError, require
 from outward.report import Report, printable
+from outward_trainer.robust import command as training
 from outward_trainer.search.budget import interrupted, stopping_on_interrupt
 
 DEFAULT_SECONDS = 300.0
@@ -60,6 +61,15 @@ def _parser() -> argparse.ArgumentParser:
     lyapunov.add_argument("--max-boxes", type=positive, default=math.inf, metavar="N", help="for each branch and bound")
     lyapunov.add_argument("--seed", type=int, default=0)
     lyapunov.set_defaults(run=_lyapunov)
+
+    train = command(
+        "train",
+        "train a robust classifier and certify its accuracy",
+        "certify train --method ibp --data digits --eps 0.1 -o run/",
+        "certify train --method taps --data fashion-mnist/ --eps 0.1 -o run/",
+    )
+    training.add_arguments(train)
+    train.set_defaults(run=training.run)
 
     for each in (prove, lyapunov):
         each.add_argument("-o", "--output", type=Path, required=True, help="the certificate: .json or .json.gz")

@@ -94,7 +94,7 @@ class _Class:
         self.space = Space(claim.robustness(label, self.images))
         self.sketch, self.prover = Sketch(self.space), NeuronProver(self.space, torch.get_num_threads())
         self.proved = np.ones(len(self.images), bool)
-        self.open = try_rule(self.sketch, self.space.roots(), IntervalRule())
+        self.open = try_rule(self.sketch, self.space.roots(), LinearRule(shallow=True))
         self.proved[self.open.label] = False
         self.counterexamples: dict[int, Array] = {}
         self.safety = np.zeros(len(self.images))  # the least margin that the attack reached

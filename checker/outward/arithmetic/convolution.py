@@ -1,6 +1,6 @@
 """Two-dimensional convolution as a linear map that never forms its dense matrix."""
 
-from itertools import product
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -8,9 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from outward.arithmetic.linear_maps import LinearMap
 from outward.arithmetic.rounding import Array
+from outward.errors import require
 
 Pair = tuple[int, int]
 PATCH_ELEMENTS = 2**17  # patches are built for a few images at a time, to stay in cache
+MAX_REVERSED_WEIGHTS = 2**27
 
 
 class Convolution(LinearMap):
@@ -55,18 +57,41 @@ class Convolution(LinearMap):
             np.matmul(patches, weights.reshape(groups, self.fan_in, given), out=target)
         return result.reshape(*x.shape[:-1], self.outputs)
 
+    @cached_property
+    def _reversed(self) -> tuple[Array, Pair]:
+        """The transpose as a convolution of stride 1, with a channel for each phase of the stride; its dilations."""
+        (down, across), (groups, rows, columns, taken, given) = self.strides, self.weights.shape
+        spacing = [d if stride > 1 else 1 for d, stride in zip(self.dilations, self.strides, strict=True)]
+        tall, wide = (rows - 1) * spacing[0] // down + 1, (columns - 1) * spacing[1] // across + 1
+        shape = (groups, tall * down, wide * across, taken, given)
+        require(prod(shape) <= MAX_REVERSED_WEIGHTS, "a convolution's stride or dilation is too large")
+        spread = np.zeros(shape)  # the added zeros cause no rounding
+        spread[:, :: spacing[0], :: spacing[1]][:, :rows, :columns] = self.weights
+        phased = spread.reshape(groups, tall, down, wide, across, taken, given)[:, ::-1, :, ::-1]
+        kernel = phased.transpose(0, 1, 3, 6, 2, 4, 5).reshape(groups, tall, wide, given, -1)
+        return np.ascontiguousarray(kernel), (self.dilations[0] // spacing[0], self.dilations[1] // spacing[1])
+
     def transposed(self, y: Array) -> Array:
-        groups, rows, columns, taken, given = self.weights.shape
-        width = self.out_shape[1]
-        images = y.reshape(-1, *self.out_shape)
-        padded = np.zeros((len(images), *self.padded_shape[:2], groups, taken))
+        (kernel, dilations), images = self._reversed, y.reshape(-1, *self.out_shape)
         used = np.flatnonzero(np.any(images.any(0), (1, 2)))  # a bound on one neuron reaches only a band of rows
-        first, last = (used[0], used[-1] + 1) if len(used) else (0, 1)
-        grouped = images[:, first:last].reshape(-1, groups, given).swapaxes(0, 1)
-        for row, column in product(range(rows), range(columns)):
-            share = (grouped @ self.weights[:, row, column].swapaxes(1, 2)).swapaxes(0, 1)
-            reached = padded[
-                :, row * self.dilations[0] :: self.strides[0], column * self.dilations[1] :: self.strides[1]
-            ]
-            reached[:, first:last, :width] += share.reshape(-1, last - first, width, groups, taken)
-        return self._inside(padded).reshape(*y.shape[:-1], self.inputs)
+        spans = [(used[0], used[-1] + 1) if len(used) else (0, 1), (0, self.out_shape[1])]
+        before, after, source, target = [], [], [], []
+        for axis, (first, last) in enumerate(spans):
+            stride, pad, size = self.strides[axis], self.pads[axis], self.in_shape[axis]
+            extra = (kernel.shape[1 + axis] - 1) * dilations[axis]
+            start = min(max(pad // stride, first), first + extra)  # in strides; what only meets padding is left out
+            stop = min(max(-(-(pad + size) // stride), last), last + extra)
+            low, high = (min(max(end * stride - pad, 0), size) for end in (start, stop))
+            before.append(first + extra - start)
+            after.append(stop - last)
+            source.append(slice(low + pad - start * stride, high + pad - start * stride))
+            target.append(slice(low, high))
+        band = images[:, slice(*spans[0])]
+        back = Convolution(kernel, band.shape[1:3], (1, 1), dilations, (*before, *after))
+        (height, width, _), (down, across) = back.out_shape, self.strides
+        coarse = back.apply(band.reshape(-1, back.inputs), kernel)
+        phases = coarse.reshape(-1, height, width, len(kernel), down, across, self.weights.shape[3])
+        fine = phases.transpose(0, 1, 4, 2, 5, 3, 6).reshape(-1, height * down, width * across, self.in_shape[2])
+        result = np.zeros((len(images), *self.in_shape))
+        result[:, target[0], target[1]] = fine[:, source[0], source[1]]
+        return result.reshape(*y.shape[:-1], self.inputs)

@@ -1,7 +1,7 @@
 """What each kind of claim gives the checker."""
 
 from collections.abc import Mapping
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Inexact
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
@@ -40,8 +40,9 @@ def at_most(value: Fraction | float, digits: int = 6) -> str:
 
 def exactly(value: Fraction) -> str:
     """As a decimal if there is a short one, and otherwise as a ratio."""
-    text = at_least(value, 64)
-    return text if Fraction(text) == value else str(value)
+    context = Context(64)
+    text = _decimal(value, context)
+    return str(value) if context.flags[Inexact] else text
 
 
 def _decimal(value: Fraction | float, context: Context) -> str:

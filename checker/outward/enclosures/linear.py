@@ -36,10 +36,15 @@ class Hint(NamedTuple):
 
 
 class Linearisation:
-    """The relaxations of `nodes` over one batch of cells. Each is made when a pass first reaches its node."""
+    """The relaxations of `nodes` over one batch of cells. Each is made when a pass first reaches its node.
 
-    def __init__(self, nodes: list[Node], bounds: Bounds) -> None:
+    A `shallow` pass stops at the first functions that it meets, and takes their intervals.
+    """
+
+    def __init__(self, nodes: list[Node], bounds: Bounds, shallow: bool = False) -> None:
         self.nodes, self.bounds = nodes, bounds
+        kinds = (Input, Noise, Apply, Maximum) if shallow else (Input, Noise)
+        self._sources = {node for node in nodes if not node.varies or isinstance(node, kinds)}
         # No sum in a pass is longer than a node's products plus one term for each edge of the graph.
         longest = max(max(n.size, n.map.fan_out if isinstance(n, Linear) else 0) for n in nodes)
         self.gamma = gamma(longest + 2 * sum(len(n.args) + 3 for n in nodes))
@@ -59,7 +64,7 @@ class Linearisation:
         return Step(np.maximum(half, 0.0) + rounding, offset.midpoint(), credit, slopes)
 
     def _relax(self, node: Node) -> Step:
-        if _is_source(node):
+        if node in self._sources:
             own = self.bounds[node][:, None]
             centre, radius = own.ball()
             return Step(np.abs(radius) + self.gamma * own.magnitude(), centre)
@@ -98,7 +103,10 @@ class Linearisation:
             a = pending.pop(node)
             if trace is not None:
                 trace[node] = a
-            if hints and node in hints and isinstance(node, Apply) and node.varies:
+            if node in self._sources:
+                sums.charge(a, self.step(node), boxes)
+                continue
+            if hints and node in hints and isinstance(node, Apply):
                 elements, fractions, x = hints[node]
                 hinted, others = a[..., elements], a.copy()
                 others[..., elements] = 0.0
@@ -135,17 +143,11 @@ def pick(values: Array, boxes: Array | slice) -> Array:
     return values if len(values) == 1 else values[boxes] if isinstance(boxes, slice) else values.take(boxes, 0)
 
 
-def _is_source(node: Node) -> bool:
-    return not node.varies or isinstance(node, Input | Noise)
-
-
 def _dot(a: Array, b: Array) -> Array:
     return np.matvec(a, b[:, 0]) if b.shape[1] == 1 < a.shape[1] else np.vecdot(a, b)
 
 
 def _substitute(node: Node, a: Array, size: Array, factors: list[Array]) -> Iterator[tuple[Node, Array]]:
-    if _is_source(node):
-        return
     match node:
         case Linear():
             yield node.args[0], node.map.transposed(a)

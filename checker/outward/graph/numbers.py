@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from outward.errors import InputError
 
@@ -11,6 +12,7 @@ NUMBER = rf"[-+]?(?:{DECIMAL}|[0-9]+/0*[1-9][0-9]*)"
 _NUMBER = re.compile(NUMBER)
 
 
+@lru_cache(4096)  # the bounds of an image repeat a few hundred values
 def parse_number(text: str) -> Fraction:
     """A decimal with an exponent of at most three digits, or a ratio of whole numbers."""
     if len(text) > MAX_DIGITS or not _NUMBER.fullmatch(text):

@@ -79,7 +79,7 @@ class Space:
             self.places[node] = slice(self.width, self.width + node.size)
             self.width += node.size
         self.size = sum(node.size for node in self.nodes) + self.width
-        self.forms: dict[Hashable, Any] = {}  # the quadratic-form rule expands each hint once
+        self.memory: dict[Hashable, Any] = {}  # work that a rule need not do again
 
     def roots(self) -> Cells:
         boxes = self.obligation.boxes

@@ -53,9 +53,9 @@ class QuadraticRule:
     power: int = 0
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
-        if self not in space.forms:
-            space.forms[self] = self.form(space)
-        form, goals = space.forms[self], space.goals(cells)
+        if self not in space.memory:
+            space.memory[self] = self.form(space)
+        form, goals = space.memory[self], space.goals(cells)
         slack, least = np.zeros((2, len(goals)))
         batch = max(1, BATCH_ELEMENTS // (form.size + len(self.basis) ** 2)) if len(goals) > 1 else 1
         for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):

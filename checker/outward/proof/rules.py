@@ -16,7 +16,7 @@ from outward.enclosures.intervals import enclose
 from outward.enclosures.linear import Coefficients, Hint, Linearisation, scatter
 from outward.errors import require
 from outward.graph.nodes import Node
-from outward.proof.cells import Cells, Space
+from outward.proof.cells import Cells, Space, join
 
 Floats = Annotated[Array, "float32", "float64"]
 Integers = Annotated[Array, "int32"]
@@ -103,7 +103,8 @@ class LinearRule:
     slopes: Bytes | None = None  # (rows, goals, neurons)
     held: Integers | None = None  # the variables v: (rows, count)
     forces: Floats | None = None  # ν: (rows, goals, count)
-    reuse: bool = False  # take the listed neurons' bounds from the cell as they are, and bound the rest once a batch
+    shallow: bool = False  # go back only through the last linear layers
+    reuse: bool = False  # take the listed neurons' bounds from the cell as they are, and share the rest among cells
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         if not self.reuse:
@@ -116,15 +117,28 @@ class LinearRule:
         order = np.argsort(np.concatenate(list(groups.values())))
         return Outcome(*(np.concatenate(part)[order] for part in zip(*outcomes, strict=True)))
 
+    def _shared(self, space: Space, cells: Cells) -> Linearisation:
+        """Relaxations over a hull of cells that have these inputs. They last while later cells fall inside it."""
+        hull, model = space.memory.get(self.shallow, (cells, None))
+        both, inputs = join([hull, cells]), slice(space.inputs)
+        if any((ends[0, inputs] != ends[-1, inputs]).any() for ends in (both.lo, both.hi)):
+            both, model = cells, None
+        lo, hi = both.lo.min(0, keepdims=True), both.hi.max(0, keepdims=True)
+        if model is None or not (np.array_equal(lo, hull.lo) and np.array_equal(hi, hull.hi)):
+            hull = cells.take(slice(1))._replace(lo=lo, hi=hi)
+            model = Linearisation(space.nodes, enclose(space.nodes, space.known(hull)), self.shallow)
+            space.memory[self.shallow] = hull, model
+        return model
+
     def _apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         terms, goals = space.obligation.terms, space.goals(cells)
         require(goals[..., 0].size * space.size <= MAX_ROW_ELEMENTS, "too many alternatives for one leaf")
         if self.reuse:
-            hull = cells._replace(lo=cells.lo.min(0, keepdims=True), hi=cells.hi.max(0, keepdims=True))
-            bounds = enclose(space.nodes, space.known(hull))
-            own = bounds | space.known(cells)
+            model = self._shared(space, cells)
         else:
-            own = bounds = enclose(space.nodes, space.known(cells))
+            model = Linearisation(space.nodes, enclose(space.nodes, space.known(cells)), self.shallow)
+        bounds = model.bounds
+        own = bounds | space.known(cells) if self.reuse else bounds
         seeds: Coefficients = {terms: scatter(_multipliers(self.multipliers, rows, goals), goals, terms.size)}
         hints, taken_back = None, Interval.of(0.0)
         if self.neurons is not None and self.slopes is not None:
@@ -143,7 +157,7 @@ class LinearRule:
                     added = np.take_along_axis(seeds[node], places, -1) * (here & _first(held))
                     cell = np.arange(len(held))[:, None, None] % len(own[node].lo)
                     taken_back = taken_back + (own[node][cell, places] * added).sum()
-        bound = (Interval.of(Linearisation(space.nodes, bounds).lower(seeds, hints=hints)) - taken_back).lo
+        bound = (Interval.of(model.lower(seeds, hints=hints)) - taken_back).lo
         alone = term_by_term(space, bounds[terms], goals)
         return Outcome(alone.closed | (bound > 0), np.fmax(alone.bound, bound))
 

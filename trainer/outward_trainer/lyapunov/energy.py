@@ -30,7 +30,7 @@ from outward_trainer.lyapunov.candidate import (
     values_at,
 )
 
-ABOVE_LEAST_COUPLING = (1.15, 1.06, 1.5)
+ABOVE_LEAST_COUPLING = (1.15, 1.06, 2.5)
 KINK = 0.05  # |v| ≤ (KINK + v²/KINK)/2
 
 

@@ -73,7 +73,7 @@ class Neural(Quadratic):
         sizes = [len(root), *widths, len(root)]
         self.layers: Any = nn.ModuleList(nn.Linear(a, b, dtype=torch.float64) for a, b in pairwise(sizes))
         with torch.no_grad():
-            self.layers[-1].weight *= 0.1
+            next(self.layers[-1].parameters()).mul_(0.1)
         self.name = next(name for name in (f"V{i or ''}" for i in range(10**4)) if name not in dynamics.scope)
 
     def features(self, u: Tensor) -> Tensor:

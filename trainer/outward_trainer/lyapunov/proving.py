@@ -73,7 +73,7 @@ def _prove(
 
     def judge(points: Array) -> Point | None:
         gaps = clearance(space, terms_at(space, points).hi)
-        exact = (exact_point(theorem, points[i]) for i in np.argsort(gaps)[:2] if gaps[i] < 0 and not measuring)
+        exact = (exact_point(theorem, points[i]) for i in np.argsort(gaps)[:2] if gaps[i] < 1e-12 and not measuring)
         return next((point for point in exact if breaks(obligation, point)), None)
 
     search = start_search(AffineBounder(space, hints or _local_hints(claim, space), measuring), judge, sketch, cells)

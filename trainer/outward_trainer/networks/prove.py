@@ -24,10 +24,11 @@ from outward_trainer.search.attack import attack
 from outward_trainer.search.branching import Judge, start_search
 from outward_trainer.search.budget import Budget
 from outward_trainer.search.cheap_rules import try_rule, try_signs
-from outward_trainer.search.linear_bounder import LinearBounder
+from outward_trainer.search.linear_bounder import LinearBounder, moving_inputs
 from outward_trainer.search.sketch import Sketch
 
 FEW_INPUTS = 12  # up to here, splitting inputs beats splitting neurons
+SOME_INPUTS = 48  # and up to here it is still worth a try
 ATTACK_ELEMENTS = 2**19  # samples times graph elements, in the first attack
 MOST_SAMPLES = 2**16
 
@@ -81,9 +82,7 @@ def search(claim: NetworkClaim, budget: Budget) -> Certificate:
 
 
 def _few_inputs(space: Space) -> bool:
-    boxes = space.obligation.boxes
-    sides = (boxes.hi - boxes.lo).max(0)
-    return (sides > 1e-6 * sides.max()).sum() <= FEW_INPUTS or space.size < 256
+    return len(moving_inputs(space)) <= FEW_INPUTS
 
 
 def _samples(space: Space) -> int:
@@ -98,8 +97,12 @@ def _decide(space: Space, judge: Judge, budget: Budget) -> tuple[Proof, Point | 
         if len(cells.lo) and budget.left():
             from outward_trainer.neurons.prover import NeuronProver
 
-            point = NeuronProver(space, budget.jobs).decide(cells, sketch, judge, budget)
-            return sketch.proof(), point
+            trial, hopeless = sketch.branch_off(), len(moving_inputs(space)) > SOME_INPUTS
+            share = budget.part(1 if hopeless else 0.7)
+            proved, point = NeuronProver(space, budget.jobs).decide(cells, trial, judge, share)
+            if proved or point or hopeless:
+                sketch.steps += trial.steps
+                return sketch.proof(), point
     if not len(cells.lo):
         return sketch.proof(), None
     branching, seconds, samples = start_search(LinearBounder(space), judge, sketch, cells), 1.0, 8 * _samples(space)

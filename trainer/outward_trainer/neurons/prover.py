@@ -21,7 +21,8 @@ from outward_trainer.search.sketch import Sketch
 from outward_trainer.torch_graph import TorchGraph, torch_settings
 
 FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
-ROOT_EFFORTS = ((0, 64), (10, np.inf))  # ascent steps for each neuron bound, and the most domains to try with them
+# Ascent steps for each neuron bound, and the most domains to try with them. The last is for when nothing can be split.
+ROOT_EFFORTS = ((0, 64), (10, np.inf), (50, np.inf))
 
 
 class NeuronProver:
@@ -31,17 +32,19 @@ class NeuronProver:
         self.alternatives = torch.from_numpy(space.obligation.alternatives).to(self.graph.device)
         self.random = torch.Generator(self.graph.device).manual_seed(0)
 
-    def decide(self, cells: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> Any:
-        """Adds what it proves to the sketch. Returns a counterexample if it finds one."""
+    def decide(self, cells: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> tuple[bool, Any]:
+        """`prove` for each of the cells, after a quick attack."""
+        proved = True
         with torch_settings(self.threads), torch.no_grad():
             for row in range(len(cells.lo)):
                 cell = cells.take(slice(row, row + 1))
                 goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
-                evidence = self._attack(cell, goals, judge, 2, 20)
-                evidence = evidence or self.prove(cell, sketch, judge, budget.part(2 / (1 + len(cells.lo) - row)))[1]
+                if not (evidence := self._attack(cell, goals, judge, 2, 20)):
+                    closed, evidence = self.prove(cell, sketch, judge, budget.part(2 / (1 + len(cells.lo) - row)))
+                    proved &= closed
                 if evidence:
-                    return evidence
-        return None
+                    return False, evidence
+        return proved, None
 
     def _attack(
         self, cell: Cells, goals: np.ndarray, judge: Judge, restarts: int, steps: int, hints: Tensor | None = None
@@ -62,18 +65,18 @@ class NeuronProver:
 
     def prove(self, cell: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> tuple[bool, Any]:
         """Whether the cell is closed, and a counterexample if one turned up."""
-        for steps, domains in ROOT_EFFORTS:
-            trial, last = sketch.branch_off(), steps == ROOT_EFFORTS[-1][0]
+        for steps, domains in ROOT_EFFORTS if budget.cells == np.inf else ROOT_EFFORTS[:2]:
+            trial = sketch.branch_off()
             closed, evidence = self._attempt(cell, trial, judge, steps, budget.part(cells=domains))
-            if closed or evidence or last or not budget.left():
-                sketch.steps += trial.steps
+            if closed or evidence or not budget.left():
                 break
+        sketch.steps += trial.steps
         return closed, evidence
 
     def _attempt(self, cell: Cells, sketch: Sketch, judge: Judge, steps: int, budget: Budget) -> tuple[bool, Any]:
         space, planner = self.space, RootPlanner(self.space, steps, budget)
         net, terms, bounds = condense(space, self.graph, space.known(cell), planner)
-        if not steps and not self._promising(net, terms, cell, budget):
+        if not budget.left() or not (steps or self._promising(net, terms, cell, budget)):
             return False, None
         cell = sketch.tighten(planner.rule().apply(space, cell), planner.rule())
         net, terms, bounds = condense(space, self.graph, space.known(cell))

@@ -18,6 +18,7 @@ from outward_trainer.search.multipliers import best_mixture
 from outward_trainer.search.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
+LEAST_GAIN = 0.03
 
 
 class AffineBounder:
@@ -58,11 +59,15 @@ class AffineBounder:
         term = terms[np.arange(len(rest)), nearness.argmax(1)]
         pull = np.zeros_like(shares)
         pull[:, : len(form.slopes)] = form.slopes[:, rest, term].T
-        gains = np.zeros_like(shares)
+        gains = np.full_like(shares, -1.0)
         gains[:, self.read] = shares[:, self.read]
         if len(self.read) > 1 and len(rest) and not self.measuring:
-            measured = self._gains(cells, form.range().lo[rest, term], term) * shares**0.25
-            gains = np.where((np.isfinite(measured).all(1) & (measured.max(1) > 0))[:, None], measured, gains)
+            # Any term may be the one to close the cell, and no side may stay long for ever.
+            promise = np.exp(3 * nearness.clip(-1.5, 1))
+            raised = self._gains(cells, terms, Affine(form.centre[rest], form.slopes[:, rest], form.error[rest]))
+            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * shares[:, self.read] ** 0.25
+            known = np.isfinite(measured).all(1) & (measured.max(1) > 0)
+            gains[np.ix_(known, self.read)] = measured[known]
         bounds = -shares[:, self.read].prod(1) if self.measuring else nearness.max(1)
         likeliest = np.argsort(np.nan_to_num(bounds, nan=0.0))[:32]
         suspects = np.concatenate([box.midpoint()[likeliest], np.where(pull > 0, box.lo, box.hi)[likeliest]])
@@ -80,15 +85,16 @@ class AffineBounder:
         cell = np.arange(len(goals))[:, None, None]
         return best_mixture((form.centre - form.error)[cell, goals], np.moveaxis(form.slopes, 0, -1)[cell, goals])
 
-    def _gains(self, cells: Cells, bounds: Array, term: Array) -> Array:
-        """How much each input's halving, about the same middle, raises the term's bound."""
-        gains = np.zeros((len(bounds), self.space.inputs))
+    def _gains(self, cells: Cells, terms: Array, form: Affine) -> Array:
+        """How much halving each input about its middle raises each term's bound, in units of the term's radius."""
+        rows, gains = np.arange(len(terms))[:, None], []
         for i in self.read:
             lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, i] - cells.lo[:, i]) / 4
             lo[:, i], hi[:, i] = lo[:, i] + quarter, hi[:, i] - quarter
-            form, rows = self._form(cells._replace(lo=lo, hi=hi)), np.arange(len(bounds))
-            gains[:, i] = form.range().lo[rows, term] - bounds
-        return gains
+            gains.append(
+                ((self._form(cells._replace(lo=lo, hi=hi)).range().lo - form.range().lo) / form.radius)[rows, terms]
+            )
+        return np.stack(gains, 1)
 
 
 def _nearness(form: Affine, rows: Array, terms: Array) -> Array:

@@ -20,6 +20,7 @@ SOLO_SECONDS = 0.25  # most searches end before workers would have started
 SLICE_SECONDS = 0.15
 FRONTIER_BYTES = 2**30
 BUNDLE = 32
+MOST_STUCK = 64
 SMALLEST_SHARE = 2.0**-44  # of a side of the first box; a cell is not split finer
 
 
@@ -28,7 +29,7 @@ class Unresolved(NamedTuple):
 
     cells: Cells
     bounds: Array  # lowest for the cell that is furthest from closing
-    gains: Array  # (cells, inputs): how much splitting each input promises
+    gains: Array  # (cells, inputs): how much splitting each input promises; negative to forbid it
     suspects: Array  # (points, inputs): the likeliest counterexamples
 
 
@@ -97,7 +98,7 @@ class Search:
         middles = 0.5 * lo + 0.5 * hi
         self.worst, self.evidence = middles[np.argmin(bounds)], self.judge(suspects)
         share = (0.5 * hi - 0.5 * lo) / (0.5 * boxes.hi - 0.5 * boxes.lo).max(0)
-        usable = (lo < middles) & (middles < hi) & (share > SMALLEST_SHARE)
+        usable = (lo < middles) & (middles < hi) & (share > SMALLEST_SHARE) & ~(gains < 0)
         informed = np.isfinite(gains).all(1) & (np.where(usable, gains, 0.0).max(1) > 0)
         variables = np.where(usable, np.where(informed[:, None], gains, share), -np.inf).argmax(1)
         rows = np.flatnonzero(usable.any(1))
@@ -108,7 +109,7 @@ class Search:
 
     def going(self, budget: Budget) -> bool:
         undecided = bool(self._heap) and self.evidence is None
-        return undecided and budget.left() > 0 and self.examined < budget.cells and self.stuck < 1000
+        return undecided and budget.left() > 0 and self.examined < budget.cells and self.stuck < MOST_STUCK
 
     def run(self, budget: Budget) -> "Search":
         forks = budget.jobs > 1 and "fork" in multiprocessing.get_all_start_methods()

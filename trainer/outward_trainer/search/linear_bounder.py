@@ -7,7 +7,7 @@ import numpy as np
 
 from outward.arithmetic.rounding import Array
 from outward.enclosures.linear import ALL, Coefficients, Hint, Linearisation, pick, scatter
-from outward.graph.nodes import Apply, Node
+from outward.graph.nodes import Apply
 from outward.proof.cells import Cells, Space
 from outward.proof.rules import LinearRule, term_by_term
 from outward.proof.tighten import Tighten
@@ -22,6 +22,13 @@ MARGIN = 2.0**-42
 SLOPE_STEPS = (128, 64, 32)  # in 255ths
 
 
+def moving_inputs(space: Space) -> Array:
+    """The inputs whose range is more than a rounded point."""
+    boxes = space.obligation.boxes
+    wide = (boxes.hi - boxes.lo > 2.0**-22 * boxes.magnitude()).any(0)
+    return np.flatnonzero(wide) if wide.any() else np.zeros(1, int)
+
+
 class Attempt(NamedTuple):
     bounds: Array  # (cells, goals)
     weights: Array | None
@@ -33,6 +40,7 @@ class LinearBounder:
     def __init__(self, space: Space) -> None:
         self.space, self.input, self.terms = space, space.graph.input, space.obligation.terms
         self.batch = max(1, min(batch_size(space) // len(space.obligation.alternatives), 384))
+        self.moving = moving_inputs(space)
         readers = Counter(node.args[0] for node in space.activations)  # a neuron has one hint, whatever reads it
         self.relus = [node for node in space.activations if node.function.name == "relu" and readers[node.args[0]] == 1]
         self.relus.sort(key=lambda node: space.places[node.args[0]].start)
@@ -119,10 +127,10 @@ class LinearBounder:
         """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
         steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
         slopes = {node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()}
-        changes = push_forward(model, rows, half[:, :, None] * np.eye(half.shape[1]), slopes)
+        changes = push_forward(model, rows, half[:, None] * (self.moving[:, None] == np.arange(half.shape[1])), slopes)
         gains = np.zeros_like(half)
         for node, step in steps.items():
             moves = np.abs(changes[node.args[0]])
             cost = np.abs(trace[node]) * pick(step.radius, rows)[:, 0]
-            gains += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
+            gains[:, self.moving] += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
         return gains

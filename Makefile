@@ -1,0 +1,23 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test soak
+
+.venv/ready: pyproject.toml requirements.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --constraint requirements.txt --no-deps auto_LiRPA  # a peer for the tests; its own pins are too old
+	touch $@
+
+demo: .venv/ready
+	$(BIN)/python examples/demo.py
+
+test: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+
+soak: .venv/ready
+	OMP_NUM_THREADS=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8

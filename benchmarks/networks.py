@@ -1,0 +1,74 @@
+"""Proves and checks the VNN-COMP 2021 suites and the traps in ../shared. A run resumes where it was stopped."""
+
+import argparse
+import csv
+import gzip
+import json
+from collections import Counter
+from pathlib import Path
+
+from commands import ROOT, SHARED, row, run, table
+
+from outward_trainer.networks.instances import read_instances
+
+SUITES = ("traps", "acasxu", "verivital", "eran", "cifar10_resnet", "oval21")
+
+
+def traps(folder: Path) -> None:
+    table("trap", "expected", "verdict")
+    for case in csv.DictReader((SHARED / "traps" / "expected.csv").read_text().splitlines()):
+        files = (SHARED / "traps" / case[kind] for kind in ("onnx", "vnnlib"))
+        verdict = run("certify", "prove", *files, "-o", folder / "trap.json", "--timeout", 10).reports[0]["verdict"]
+        row(Path(case["onnx"]).stem, case["real"], verdict)
+
+
+def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
+    source = SHARED / "vnncomp2021" / name
+    proving = run("certify", "prove", source / "instances.csv", "-o", folder, "--timeout", timeout)
+    majority = {
+        (source / case["onnx"], source / case["vnnlib"]): case["majority"]
+        for case in csv.DictReader((source / "expected.csv").read_text().splitlines())
+    }
+    verdicts, lines, checks, slow, sizes = Counter[str](), [], [], 0, []
+    for instance, report in zip(read_instances(source / "instances.csv"), proving.reports, strict=True):
+        verdicts[report["verdict"]] += 1
+        path, expected = Path(report["path"]), majority[instance.model, instance.spec]
+        if report["verdict"] not in ("holds", "violated"):
+            lines.append((instance.name, report["verdict"], expected, "", "", ""))
+            continue
+        searched = float(json.loads(gzip.decompress(path.read_bytes()))["provenance"]["search_seconds"])
+        checking = run("check", path, "--model", instance.model, "--spec", instance.spec)
+        assert checking.reports[0]["verdict"] == report["verdict"], path
+        checks.append(checking)
+        sizes.append(path.stat().st_size / 1e6)
+        late = checking.seconds > max(1.0, searched / 5)
+        slow += late
+        if verbose or late or expected != report["verdict"]:
+            lines.append(
+                (instance.name, report["verdict"], expected, searched, f"{checking.seconds:.2f}", f"{sizes[-1]:.1f}")
+            )
+    table("instance", "verdict", "2021 majority", "search s", "check s", "MB")
+    for line in lines:
+        row(*line)
+    resumed = sum("resumed" in report["details"] for report in proving.reports)
+    print(f"\n{name}: {dict(verdicts)}; proved and checked in {proving.seconds:.1f} s ({resumed} resumed)")
+    if not verdicts["unproven"]:
+        print(f"checked again, as one folder, in {run('check', folder).seconds:.1f} s")
+    print(
+        f"one at a time: at most {max(c.seconds for c in checks):.2f} s, {max(c.megabytes for c in checks):.0f} MB of memory"
+    )
+    print(f"and {max(sizes):.1f} MB on disk; {slow} took over both 1 s and a fifth of their search")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)} (default: all)")
+    parser.add_argument("--timeout", type=float, default=120, metavar="S", help="for each instance (default: 120)")
+    parser.add_argument("--all", action="store_true", help="list each instance, and not only those of note")
+    parser.add_argument("-o", "--output", type=Path, default=ROOT / "build" / "networks")
+    options = parser.parse_args()
+    for name in options.suites:
+        if name == "traps":
+            traps(options.output)
+        else:
+            suite(name, options.output / name, options.timeout, options.all)

@@ -1,0 +1,71 @@
+"""What `make demo` runs: three kinds of certificate, written and checked, and a tampered one refused."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+EXAMPLES = Path(__file__).resolve().parent
+FOLDER = EXAMPLES.parent / "build" / "demo"
+
+
+def run(line: str, expected: int = 0) -> None:
+    print(f"\n$ {line}", flush=True)
+    program, *arguments = line.split()
+    status = subprocess.run([Path(sys.executable).with_name(program), *arguments], cwd=FOLDER).returncode
+    if status != expected:
+        sys.exit(f"that ended with status {status}, and not {expected}")
+
+
+def write_braking_network(path: Path) -> None:
+    """Random ReLU features, fitted by least squares to brake when the gap is under 8 m plus two seconds."""
+    random = np.random.default_rng(0)
+    x = random.uniform((0, 0), (100, 30), (4000, 2))
+    hidden, bias = random.normal(size=(2, 48)) / [[50], [15]], random.normal(size=48) * 1.5
+    urgency = np.tanh((8 + 2 * x[:, 1] - x[:, 0]) / 15)
+    scores = np.linalg.lstsq(np.maximum(x @ hidden + bias, 0), np.stack([urgency, -urgency], 1), rcond=1e-3)[0]
+    tensors = {"hidden": hidden, "bias": bias, "scores": scores}
+    nodes = [
+        helper.make_node("Gemm", ["x", "hidden", "bias"], ["z"]),
+        helper.make_node("Relu", ["z"], ["h"]),
+        helper.make_node("MatMul", ["h", "scores"], ["y"]),
+    ]
+    ports = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 2])] for name in "xy"]
+    weights = [numpy_helper.from_array(value.astype(np.float32), name) for name, value in tensors.items()]
+    graph = helper.make_graph(nodes, "brake", *ports, weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def tamper(original: Path, copy: Path) -> None:
+    """Keep the proof, and swap the network's two scores."""
+    certificate = json.loads(original.read_text())
+    tensor = certificate["claim"]["model"]["tensors"]["scores"]
+    tensor["data"] = base64.b64encode((-np.frombuffer(base64.b64decode(tensor["data"]), "<f4")).tobytes()).decode()
+    copy.write_text(json.dumps(certificate))
+
+
+if __name__ == "__main__":
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir(parents=True)
+    for name in ("brake.vnnlib", "pendulum.toml"):
+        shutil.copy(EXAMPLES / name, FOLDER)
+    write_braking_network(FOLDER / "brake.onnx")
+    run("certify prove brake.onnx brake.vnnlib -o brake.json")
+    run("check brake.json --model brake.onnx --spec brake.vnnlib")
+
+    print("\nThe same proof, with the network inside it changed:")
+    tamper(FOLDER / "brake.json", FOLDER / "tampered.json")
+    run("check tampered.json", expected=1)
+    run("check tampered.json --model brake.onnx", expected=2)
+
+    run("certify lyapunov pendulum.toml -o pendulum.json")
+    run("check pendulum.json --system pendulum.toml")
+
+    run("certify train --method ibp --data digits --eps 0.05 -o digits")
+    run("check digits/certificate.json --model digits/model.onnx")
