@@ -77,6 +77,8 @@ def _judge(certificate: Certificate, text: str, jobs: int, executor: Executor | 
     if jobs > 1 and sum(len(tree.proof.actions) * tree.space.size for tree in trees) > PARALLEL_WORK:
         tallies = _replay_in_parts(text, jobs, executor)
     else:
+        for tree in trees:
+            tree.space.threads = jobs
         tallies = _replay(trees, 0, 1)
     require([tally.leaves for tally in tallies] == [tree.leaves for tree in trees], "some leaves were not checked")
     conclusion = claim.conclude([tally.shares(len(o.boxes.lo)) for tally, o in zip(tallies, obligations, strict=True)])

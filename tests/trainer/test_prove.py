@@ -16,10 +16,13 @@ import pytest
 import outward
 from onnx_models import Net, mlp, run_onnxruntime
 from outward.formats.certificate import parse_certificate
+from outward.proof import tighten
+from outward.proof.cells import Space
 from outward.proof.rules import LinearRule
 from outward.proof.tree import SPLIT
 from outward_trainer.cli import main
 from outward_trainer.networks.prove import prove
+from outward_trainer.search import sketch
 
 CERTIFY = Path(sys.executable).with_name("certify")
 
@@ -212,3 +215,27 @@ def test_acas_xu(shared, tmp_path, net, spec, verdict):
     folder = shared / "vnncomp2021" / "acasxu"
     files = folder / f"ACASXU_run2a_{net}_batch_2000.onnx", folder / f"prop_{spec}.vnnlib"
     assert prove(*files, tmp_path / "c.json.gz", jobs=1).verdict == verdict
+
+
+def test_a_large_proof_stays_within_the_checkers_limits(tmp_path, endless, monkeypatch):
+    monkeypatch.setattr(sketch, "TABLE_BYTES", 1)
+    (tmp_path / "small").mkdir()
+    files = instance(tmp_path / "small", mlp([60, 16, 16, 2]), 60, 2, 0.1, 0.03)
+    assert prove(*files, tmp_path / "c.json", jobs=1).verdict == "holds"
+    (proof,) = parse_certificate((tmp_path / "c.json").read_text()).proofs
+    shapes = [rule.held.shape[1:] for rule in proof.rules if getattr(rule, "held", None) is not None]
+    assert len(shapes) > len(set(shapes))
+
+    monkeypatch.setattr(sketch, "MOST_BYTES", 5000)
+    assert prove(*endless, tmp_path / "c.json", timeout=float("inf"), jobs=1).verdict == "unproven"
+
+
+def test_threads_prove_the_same_bounds(tmp_path, monkeypatch):
+    prove(*instance(tmp_path, mlp([60, 16, 16, 2]), 60, 2, 0.1, 0.03), tmp_path / "c.json", jobs=1)
+    certificate = parse_certificate((tmp_path / "c.json").read_text())
+    (rule,) = (rule for rule in certificate.proofs[0].rules if isinstance(rule, tighten.Tighten))
+    space = Space(certificate.claim.obligations[0])
+    monkeypatch.setattr(tighten, "_rows_per_pass", lambda model: 1)
+    alone, space.threads = rule.apply(space, space.roots()), 2
+    together, plain = rule.apply(space, space.roots()), tighten.Tighten(()).apply(space, space.roots())
+    assert (alone.lo == together.lo).all() and (alone.hi == together.hi).all() and (alone.lo > plain.lo).sum() > 4

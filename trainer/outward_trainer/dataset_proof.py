@@ -22,7 +22,6 @@ from outward.formats.onnx_file import read_model
 from outward.graph.numbers import parse_number
 from outward.proof.cells import Space
 from outward.proof.rules import IntervalRule, LinearRule
-from outward.proof.tighten import Tighten
 from outward.proof.tree import Proof
 from outward_trainer.certificates import publish, require_usable_output
 from outward_trainer.neurons.pgd import pgd
@@ -34,7 +33,7 @@ from outward_trainer.torch_graph import TorchGraph, torch_settings
 
 Number = str | int | float | Fraction
 ATTACK_BATCH = 256
-DOMAINS_PER_IMAGE = (0, 150, 1500)  # every open image gets one effort before any gets the next
+DOMAINS_PER_IMAGE = (100, 3000)  # every open image gets one effort before any gets the next
 
 
 def certify_dataset(
@@ -121,6 +120,11 @@ class _Class:
             ~wrong[self.open.label] & ~np.isin(self.images[self.open.label], list(self.counterexamples))
         )
 
+    def try_linear_bounds(self) -> None:
+        self.proved[self.open.label] = True
+        self.open = try_rule(self.sketch, self.open, LinearRule())
+        self.proved[self.open.label] = False
+
     def _keep(self, places: Array, points: Array) -> bool:
         """Record the points that the checker accepts as counterexamples."""
         images, radius = self.images[places], self.claim.radius
@@ -136,13 +140,9 @@ class _Class:
 
     def search(self, place: int, domains: int, budget: Budget) -> None:
         cell, trial = self.space.roots().take(np.array([place])), self.sketch.branch_off()
-        if domains:
-            closed, _ = self.prover.prove(
-                cell, trial, lambda x: self._keep(np.full(len(x), place), x), budget.part(cells=domains)
-            )
-        else:
-            tight = trial.tighten(Tighten().apply(self.space, cell), Tighten())
-            closed = not len(try_rule(trial, tight, LinearRule()).lo)
+        closed, _ = self.prover.prove(
+            cell, trial, lambda x: self._keep(np.full(len(x), place), x), budget.part(cells=domains)
+        )
         if closed:
             self.sketch.steps += trial.steps
             self.proved[place] = True
@@ -166,6 +166,9 @@ def _search(blank: DatasetClaim, budget: Budget, seconds: float) -> Certificate:
             if bar is not None:
                 bar.update(len(classes[-1].images))
     deeper = replace(budget, seconds=seconds, start=time.monotonic())
+    for each in classes:
+        if deeper.left():
+            each.try_linear_bounds()
     for domains in DOMAINS_PER_IMAGE:
         waiting = sorted(((c, p) for c in classes for p in c.undecided()), key=lambda pair: -pair[0].safety[pair[1]])
         with deeper.bar(f"{len(waiting)} open images", len(waiting)) as bar:

@@ -33,6 +33,10 @@ class Cells(NamedTuple):
         extra = np.full((len(self.lo), width - self.lo.shape[1]), np.inf)
         return self._replace(lo=np.hstack([self.lo, -extra]), hi=np.hstack([self.hi, extra]))
 
+    def hull(self) -> Cells:
+        """One cell that contains them all."""
+        return Cells(self.lo.min(0, keepdims=True), self.hi.max(0, keepdims=True), self.goal[:1], self.label[:1])
+
     def empty(self) -> Array:
         return np.any(self.lo > self.hi, 1)
 
@@ -79,6 +83,7 @@ class Space:
             self.places[node] = slice(self.width, self.width + node.size)
             self.width += node.size
         self.size = sum(node.size for node in self.nodes) + self.width
+        self.threads = 1  # that one step may use
         self.memory: dict[Hashable, Any] = {}  # work that a rule need not do again
 
     def roots(self) -> Cells:

@@ -119,13 +119,11 @@ class LinearRule:
 
     def _shared(self, space: Space, cells: Cells) -> Linearisation:
         """Relaxations over a hull of cells that have these inputs. They last while later cells fall inside it."""
-        hull, model = space.memory.get(self.shallow, (cells, None))
-        both, inputs = join([hull, cells]), slice(space.inputs)
-        if any((ends[0, inputs] != ends[-1, inputs]).any() for ends in (both.lo, both.hi)):
-            both, model = cells, None
-        lo, hi = both.lo.min(0, keepdims=True), both.hi.max(0, keepdims=True)
-        if model is None or not (np.array_equal(lo, hull.lo) and np.array_equal(hi, hull.hi)):
-            hull = cells.take(slice(1))._replace(lo=lo, hi=hi)
+        hull, inputs = cells.hull(), slice(space.inputs)
+        earlier, model = space.memory.get(self.shallow, (hull, None))
+        if all(np.array_equal(a[:, inputs], b[:, inputs]) for a, b in zip(hull[:2], earlier[:2], strict=True)):
+            hull = join([hull, earlier]).hull()
+        if model is None or not (np.array_equal(hull.lo, earlier.lo) and np.array_equal(hull.hi, earlier.hi)):
             model = Linearisation(space.nodes, enclose(space.nodes, space.known(hull)), self.shallow)
             space.memory[self.shallow] = hull, model
         return model

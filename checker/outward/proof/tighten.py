@@ -1,13 +1,15 @@
 """The step that proves tighter bounds on a cell's neurons. Every step below it reuses them."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, starmap
 from typing import ClassVar
 
 import numpy as np
 
 from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import Array
+from outward.arithmetic.rounding import Array, require_ieee_defaults
 from outward.enclosures.intervals import Bounds, enclose_node
 from outward.enclosures.linear import Linearisation, pick
 from outward.errors import require
@@ -78,7 +80,8 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
         return
     found = np.full((len(model.bounds[node].lo), 2 * node.size), -np.inf)
     most = _rows_per_pass(model)
-    for box, start in product(range(len(found)), range(0, len(mine), most)):
+
+    def run_pass(box: int, start: int) -> None:
         rows, hints, cell = mine[start : start + most], None, slice(box, box + 1)
         if targets.neurons is not None and targets.slopes is not None:
             shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
@@ -87,7 +90,23 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
             bounds = {neuron: Interval(pick(x.lo, cell), pick(x.hi, cell)) for neuron, x in earlier}
             hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
         found[box, sides[rows]] = model.lower({node: _units(sides[None, rows], node.size)}, cell, hints)[0]
+
+    _run_all(run_pass, list(product(range(len(found)), range(0, len(mine), most))), space.threads)
     _narrow(model, node, found)
+
+
+def _run_all(work: Callable[[int, int], None], tasks: list[tuple[int, int]], threads: int) -> None:
+    """Passes are independent, and numpy releases the interpreter's lock during each product."""
+    if min(threads, len(tasks) // 2) < 2:
+        list(starmap(work, tasks))
+        return
+
+    def prepare() -> None:
+        np.seterr(all="ignore")
+        require_ieee_defaults()
+
+    with ThreadPoolExecutor(threads, initializer=prepare) as pool:
+        list(pool.map(work, *zip(*tasks, strict=True)))
 
 
 def _rows_per_pass(model: Linearisation) -> int:

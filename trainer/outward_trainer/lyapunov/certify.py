@@ -53,6 +53,19 @@ def certify_system(
     return publish(output, certificate, budget, **loop.notes)
 
 
+def _meets_side_conditions(tried: Attempt) -> bool:
+    return all(tried.claim.theorem.side_conditions(tried.claim.witness).values())
+
+
+def _succeeded(tried: Attempt) -> bool:
+    return not tried.setback and _meets_side_conditions(tried)
+
+
+def _promise(tried: Attempt) -> tuple[bool, bool]:
+    """Of several failures, the one to report is the one that more time could still turn into a proof."""
+    return _meets_side_conditions(tried), not (tried.setback and tried.setback.real)
+
+
 class Loop:
     def __init__(self, system: System, family: str, budget: Budget, seed: int, stack: ExitStack) -> None:
         self.system, self.family, self.budget, self.seed, self.stack = system, family, budget, seed, stack
@@ -123,10 +136,11 @@ class Loop:
                 last = witness is witnesses[-1] and plausible
                 share = budget if last else budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
                 tried = attempt(SystemClaim(self.system, witness), candidate, share)
-                if not tried.setback and all(tried.claim.theorem.side_conditions(witness).values()):
+                if _succeeded(tried):
                     self.best = (tried, candidate) if not self.best or tried.volume > self.best[0].volume else self.best
                     return
-                self.failure = tried, candidate
+                if not self.failure or (_promise(tried) >= _promise(self.failure[0]) and self.budget.left()):
+                    self.failure = tried, candidate
                 if not plausible:
                     return
                 if tried.setback and tried.setback.real and turn < ROUNDS - 1:
@@ -158,8 +172,10 @@ class Loop:
         chosen = self.best or self.failure
         assert chosen
         tried, candidate = chosen
+        if tried.setback and not tried.setback.real and self.budget.left() > self.budget.seconds / 4:
+            tried = attempt(tried.claim, candidate, self.budget)  # it had only a share of the time
         self.notes["family"] = candidate.family
-        if not self.best:
+        if not _succeeded(tried):
             self.notes["search"] = self._diagnosis(tried.setback)
             if tried.setback and tried.setback.real and self.budget.left():
                 tried = attempt(tried.claim, candidate, self.budget.part(seconds=10), measuring=True)

@@ -13,6 +13,7 @@ from outward.arithmetic.rounding import Array
 from outward_trainer.neurons.condensed import Condensed, Forms, Layer
 
 SLOPE_RATE = 0.25
+LEAF_STEP = 17
 DECAY = 0.93
 
 
@@ -66,14 +67,16 @@ def default_rows(net: Condensed, count: int) -> Rows:
     return Rows(lower.repeat(count, 1), upper.repeat(count, 1) if net.curves else None)
 
 
-def as_bytes(hints: Tensor) -> Tensor:
-    return (hints * 255).round_()
+def as_bytes(hints: Tensor, rows: Rows) -> Tensor:
+    """The leaves of a ReLU tree take few distinct values, which compress well and cost a bound next to nothing."""
+    step = LEAF_STEP if rows.split is not None and rows.upper_hints is None else 1
+    return (hints * (255 // step)).round_().mul_(step)
 
 
 def backward(net: Condensed, target: Target, rows: Rows, exact: bool = True) -> Pass:
     upper = net.hi / (net.hi - net.lo)
     lift = (-net.lo * upper).expand_as(rows.hints)
-    below, above = as_bytes(rows.hints).div_(255), upper.expand_as(rows.hints)
+    below, above = as_bytes(rows.hints, rows).div_(255), upper.expand_as(rows.hints)
     forces = None
     if rows.split is not None:
         free, active = rows.split == 0, (rows.split > 0).to(upper.dtype)
@@ -105,7 +108,7 @@ def _curved_lines(net: Condensed, layer: Layer, below: Tensor, rows: Rows) -> tu
     assert rows.upper_hints is not None
     at, table, sigmoid = layer.place, net.curves[layer.place.start], layer.function.name == "sigmoid"
     f, stretch = (torch.sigmoid, 2.0) if sigmoid else (torch.tanh, 1.0)
-    slope = table[0] + table[1] / 255 * as_bytes(torch.where(below, rows.hints[:, at], rows.upper_hints[:, at]))
+    slope = table[0] + table[1] / 255 * as_bytes(torch.where(below, rows.hints[:, at], rows.upper_hints[:, at]), rows)
     lo, hi = torch.where(below, net.lo[at], -net.hi[at]), torch.where(below, net.hi[at], -net.lo[at])
     root = (1 - slope * stretch**2).clamp_(0, 1).sqrt_()  # f' = slope where tanh(x / stretch) = -root
     t = torch.maximum(torch.minimum(-stretch * torch.atanh(root), hi), lo)
@@ -178,5 +181,5 @@ class Ascent:
 def slope_bytes(net: Condensed, rows: Rows, weights: Tensor) -> Array:
     """The hints as a certificate holds them. One that was not used is zero, which compresses well."""
     hints = torch.where(weights > 0, rows.hints.clamp(max=1), 0.0 if rows.upper_hints is None else rows.upper_hints)
-    codes = as_bytes(hints if rows.split is None else hints * (rows.split == 0)).to(torch.uint8)
+    codes = as_bytes(hints if rows.split is None else hints * (rows.split == 0), rows).to(torch.uint8)
     return codes.cpu().numpy()[:, np.unique(net.variables, return_index=True)[1]]

@@ -68,7 +68,7 @@ class NeuronProver:
         for steps, domains in ROOT_EFFORTS if budget.cells == np.inf else ROOT_EFFORTS[:2]:
             trial = sketch.branch_off()
             closed, evidence = self._attempt(cell, trial, judge, steps, budget.part(cells=domains))
-            if closed or evidence or not budget.left():
+            if closed or evidence or not budget.left() or trial.is_full():
                 break
         sketch.steps += trial.steps
         return closed, evidence

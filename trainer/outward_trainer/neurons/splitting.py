@@ -182,6 +182,8 @@ class Splitter:
         stack += [self.branch(start)] if start else []
         with budget.bar(self.sketch.space.obligation.name) as bar:
             while stack and budget.left() and self.examined < budget.cells and not self.stuck:
+                if self.sketch.is_full():
+                    break
                 bounded = self.bound(_pop(stack), STEPS)
                 if bounded and not (self.relus & (bounded.domains.split == 0)).any(1).all():
                     bounded = self.bound(bounded.domains, 10 * ROOT_STEPS, 1.0, exact=True)  # nothing is left to split

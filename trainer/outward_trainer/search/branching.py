@@ -108,7 +108,7 @@ class Search:
             self.push(join(halves), np.tile(bounds[rows], 2))
 
     def going(self, budget: Budget) -> bool:
-        undecided = bool(self._heap) and self.evidence is None
+        undecided = bool(self._heap) and self.evidence is None and not self.sketch.is_full()
         return undecided and budget.left() > 0 and self.examined < budget.cells and self.stuck < MOST_STUCK
 
     def run(self, budget: Budget) -> "Search":

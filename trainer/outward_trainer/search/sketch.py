@@ -1,6 +1,6 @@
 """Collects the steps of a proof in any order, and lays them out as the checker reads them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from outward.arithmetic.rounding import Array
+from outward.formats.files import MAX_BYTES
+from outward.graph.builder import MAX_ELEMENTS
 from outward.proof.cells import Cells, Space
 from outward.proof.tighten import Tighten
 from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rule
 
 ROW_HINTS = ("multipliers", "slopes", "held", "forces")  # the arrays of a rule that have a row for each leaf
+TABLE_BYTES = MAX_ELEMENTS // 2
+MOST_BYTES = MAX_BYTES // 3  # in base64, and beside the claim, this still fits in a file that the checker reads
 
 
 class Steps(NamedTuple):
@@ -29,7 +33,15 @@ class Sketch:
     def __init__(self, space: Space, series: int = 0) -> None:
         self.space = space
         self.steps: list[Steps] = []
+        self._bytes = self._weighed = 0
         self._next = [(series + 1) << 32]  # each series of labels is its own
+
+    def is_full(self) -> bool:
+        """A search must stop here, or the checker would refuse its certificate for its size."""
+        for steps in self.steps[self._weighed :]:
+            self._bytes += _hint_bytes(steps) + 12 * len(steps.labels)
+        self._weighed = len(self.steps)
+        return self._bytes > MOST_BYTES
 
     def branch_off(self) -> "Sketch":
         """An empty sketch, whose steps may later be added to this one or dropped."""
@@ -70,8 +82,11 @@ class Sketch:
     def proof(self, cuts: Sequence[str] = (), roots: Array | None = None) -> Proof:
         """`roots` gives the label of each box, if that is not its number."""
         tables: dict[Hashable, list[Steps]] = defaultdict(list)
+        filled = Counter[Hashable]()
         for steps in self.steps:
-            tables[steps.action if isinstance(steps.action, int) else _table_key(steps.action)].append(steps)
+            key = steps.action if isinstance(steps.action, int) else _table_key(steps.action)
+            filled[key] += _hint_bytes(steps)
+            tables[key, filled[key] // TABLE_BYTES].append(steps)
         rules: list[Rule] = []
         # Columns: label, action, argument, first child, arity, value. The first row stands for every open leaf.
         rows = [(np.array([-1]), np.array([OPEN]), *np.zeros((3, 1), int), np.zeros(1))]
@@ -104,6 +119,10 @@ def _level_order(label: Array, first: Array, arity: Array, level: Array) -> Arra
 
 def _row_hints(rule: Any) -> dict[str, Array]:
     return {name: hint for name in ROW_HINTS if isinstance(hint := getattr(rule, name, None), np.ndarray)}
+
+
+def _hint_bytes(steps: Steps) -> int:
+    return sum(hint.nbytes for hint in _row_hints(steps.action).values())
 
 
 def with_rows(rule: Any, rows: Array) -> Any:
