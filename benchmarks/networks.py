@@ -54,9 +54,8 @@ def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
     print(f"\n{name}: {dict(verdicts)}; proved and checked in {proving.seconds:.1f} s ({resumed} resumed)")
     if not verdicts["unproven"]:
         print(f"checked again, as one folder, in {run('check', folder).seconds:.1f} s")
-    print(
-        f"one at a time: at most {max(c.seconds for c in checks):.2f} s, {max(c.megabytes for c in checks):.0f} MB of memory"
-    )
+    seconds, megabytes = max(c.seconds for c in checks), max(c.megabytes for c in checks)
+    print(f"one at a time: at most {seconds:.2f} s, {megabytes:.0f} MB of memory")
     print(f"and {max(sizes):.1f} MB on disk; {slow} took over both 1 s and a fifth of their search")
 
 

@@ -162,7 +162,8 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_work(tmp_path, endless):
 
 def test_few_inputs_need_no_torch(tmp_path):
     files = [str(path) for path in (*instance(tmp_path, mlp([3, 8, 2]), 3, 2, 1.0, 0.1), tmp_path / "c.json")]
-    code = f"import sys, outward_trainer.cli as c; c.main(['prove', *{files[:2]}, '-o', {files[2]!r}]); print(*sys.modules)"
+    arguments = ["prove", *files[:2], "-o", files[2]]
+    code = f"import sys, outward_trainer.cli as c; c.main({arguments}); print(*sys.modules)"
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert words[0] == "holds:" and "torch" not in words
 
