@@ -221,3 +221,8 @@ def test_no_false_system_holds(shared, certify):
 def test_published_systems_hold(shared, certify, tmp_path, name):
     path = shared / "systems" / f"{name}.toml"
     assert certify(read_system(path))[0].verdict == outward.check(tmp_path / "c.json", system=path).verdict == "holds"
+
+
+def test_a_neural_function_proves_a_larger_area_than_the_published_quadratic(shared, certify):
+    report, _ = certify(shared / "systems" / "van_der_pol.toml", timeout=900)
+    assert report.details["family"] == "neural" and float(report.details["volume_at_least"]) >= 1.5 * 4.45

@@ -15,7 +15,7 @@ from outward_trainer.lyapunov.swarm import Swarm, Swarms
 from outward_trainer.search.budget import Budget
 
 FRESH = 512
-GREED = 0.5  # the weight of volume against violations, for a sublevel claim
+GREED = 0.06  # the weight of log volume against violations, for a sublevel claim
 CALM_STEPS = 60  # training ends after this many steps in a row with nothing to mend
 
 
@@ -52,7 +52,7 @@ class Trainer:
         budget, calm = self.budget.part(0.4), 0
         with budget.bar("training W", steps) as bar:
             for step in range(steps):
-                self.greed = GREED * 0.1 ** (2 * max(step / steps - 0.5, 0))  # volume first, and then validity
+                self.greed = GREED * 0.03 ** (2 * max(step / steps - 0.5, 0))  # volume first, and then validity
                 loss = (
                     self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
                 )
@@ -110,8 +110,8 @@ class Trainer:
         self.swarms.inside.select(excess)
         loss = excess.relu().mean() + 0.1 * excess.relu().max()
         if theorem.sublevel:
-            volume = torch.sigmoid(4 * value[-FRESH:].clamp(min=1e-30).log()).mean()
-            return loss + excess.relu().max() + (1.05 - edge).relu() + self.greed * volume
+            volume = torch.sigmoid(-3 * value[-FRESH:].clamp(min=1e-30).log()).mean()
+            return loss + (1.05 - edge).relu() - self.greed * volume.log()
         return loss
 
     def _floor(self) -> bool:
