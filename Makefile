@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 .venv/ready: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable ".[train,cluster,testing,dev]"
 	$(BIN)/pip install --quiet --constraint requirements.txt --no-deps auto_LiRPA  # a peer for the tests; its own pins are too old
 	touch $@
 
