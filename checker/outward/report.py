@@ -19,6 +19,7 @@ class Report:
     certified: float = 0.0  # the share of the volume, or of the data set, that is proved
     reason: str = ""  # why the verdict is not `holds`
     details: dict[str, Any] = field(default_factory=dict)
+    next_step: str = ""  # a command's advice after `unproven`
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` means what it seems to."""
@@ -28,6 +29,11 @@ class Report:
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
 
+    @property
+    def percent(self) -> str:
+        """`certified`, rounded down."""
+        return f"{int(Fraction(str(self.certified)) * 10**4) / 100:g}%"
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 
@@ -36,10 +42,15 @@ class Report:
             return printable(f"error: {self.reason}")
         rows = {"claim": self.claim, "reason": self.reason, **self.details}
         if self.verdict != "violated":
-            rows["certified"] = f"{int(Fraction(str(self.certified)) * 10**4) / 100:g}%"
-        rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s"}
-        lines = [f"  {name.replace('_', ' ')}: {value}" for name, value in rows.items() if value != ""]
+            rows["certified"] = self.percent
+        rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s", "next step": self.next_step}
+        lines = [f"  {name.replace('_', ' ')}: {plain(value)}" for name, value in rows.items() if value != ""]
         return "\n".join(map(printable, [f"{self.verdict}: {self.path}", *lines]))
+
+
+def plain(detail: object) -> str:
+    """A list is the two ends of a range."""
+    return " to ".join(map(str, detail)) if isinstance(detail, list) else str(detail)
 
 
 def printable(text: str) -> str:

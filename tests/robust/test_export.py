@@ -61,7 +61,7 @@ def test_export_certifies_what_is_robust_and_keeps_earlier_files(tmp_path):
     model.weight.data = torch.eye(2)
     # Robust; right but within reach of the other class; wrong; robust.
     images, labels = torch.tensor([[200, 20], [130, 120], [20, 200], [0, 255]]).byte(), torch.tensor([0, 0, 0, 1])
-    report = export(model, images, labels, 0.1, tmp_path, seconds=1, jobs=1)
+    report = export(model, images, labels, 0.1, tmp_path, timeout=1, jobs=1)
     assert (report.certified, report.details["clean_accuracy"]) == (0.5, 0.75)
     with pytest.raises(InputError, match="overwrite=True"):
         export(model, images, labels, 0.2, tmp_path)

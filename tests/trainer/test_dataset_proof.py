@@ -19,7 +19,7 @@ def data():
 def test_search_decides_what_intervals_leave_open(tmp_path, data, arithmetic):
     net, images, labels = data
     model, options = net.save(tmp_path / "m.onnx"), {"divisor": 255, "arithmetic": arithmetic, "jobs": 1}
-    plain = certify_dataset(model, images, labels, "0.06", tmp_path / "c.json", seconds=0, **options)
+    plain = certify_dataset(model, images, labels, "0.06", tmp_path / "c.json", timeout=0, **options)
     full = certify_dataset(model, images, labels, "0.06", tmp_path / "c.json", **options)
     assert plain.verdict == full.verdict == outward.check(tmp_path / "c.json", model=model).verdict == "holds"
     assert plain.details["clean_accuracy"] == full.details["clean_accuracy"] == 0.9
@@ -30,4 +30,4 @@ def test_search_decides_what_intervals_leave_open(tmp_path, data, arithmetic):
 def test_pixels_outside_the_valid_range_are_refused(tmp_path, data):
     net, images, labels = data
     with pytest.raises(InputError, match="outside the valid range"):
-        certify_dataset(net.save(tmp_path / "m.onnx"), images, labels, 0.1, tmp_path / "c.json")
+        certify_dataset(net.save(tmp_path / "m.onnx"), images, labels, 0.1, tmp_path / "c.json", divisor=1)

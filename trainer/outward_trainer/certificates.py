@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import outward
+from outward.console import ticking
 from outward.errors import require
 from outward.formats.certificate import Certificate
 from outward.formats.codec import encode
@@ -32,5 +33,6 @@ def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
 def publish(path: PathLike, certificate: Certificate, budget: Budget, **details: Any) -> outward.Report:
     seconds = round(time.monotonic() - budget.start, 3)
     write_certificate(path, replace(certificate, provenance=certificate.provenance | {"search_seconds": str(seconds)}))
-    report = outward.check(path, jobs=budget.jobs)
+    with ticking("checking", budget.progress):
+        report = outward.check(path, jobs=budget.jobs)
     return replace(report, details=report.details | details | {"search_seconds": seconds})

@@ -6,17 +6,34 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from outward.cli import cores, positive, prepare_process, show
+from outward import __version__
+from outward.cli import add_own_files, cores, positive, prepare_process
+from outward.console import exit_status, show, ticking
 from outward.errors import InputError, require
 from outward.report import Report, printable
 from outward_trainer.robust import command as training
 from outward_trainer.search.budget import interrupted, stopping_on_interrupt
 
 DEFAULT_SECONDS = 300.0
-TRAINING_PACKAGES = ("torch", "scipy", "sympy", "tqdm", "sklearn")
+EXTRAS = {
+    "report": ("matplotlib", "jinja2"),
+    "train": ("torch", "scipy", "sympy", "tqdm"),
+    "cluster": ("distributed", "dask"),
+}
 STATUS = "exit status: 0 holds, 1 unproven, 2 error, 3 violated"
+EXAMPLES = f"""examples:
+  certify prove net.onnx prop.vnnlib -o a.json
+  certify accuracy net.onnx --data test.npz --eps 2/255 -o b.json
+  certify lyapunov pendulum.toml -o c.json
+  certify report c.json
+  certify COMMAND --help
+
+{STATUS}"""
 
 
 def _seconds(text: str) -> float:
@@ -26,12 +43,14 @@ def _seconds(text: str) -> float:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("certify", description="Search for proofs and write certificates.", epilog=STATUS)
+    layout, purpose = argparse.RawDescriptionHelpFormatter, "Search for proofs and write certificates."
+    parser = argparse.ArgumentParser("certify", description=purpose, epilog=EXAMPLES, formatter_class=layout)
+    parser.add_argument("--version", action="version", version=f"outward {__version__}")
+    parser.set_defaults(extra="train")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
         epilog = "\n  ".join(["examples:", *examples]) + f"\n\n{STATUS}"
-        layout = argparse.RawDescriptionHelpFormatter
         return commands.add_parser(name, help=summary, description=summary, epilog=epilog, formatter_class=layout)
 
     prove = command(
@@ -46,6 +65,25 @@ def _parser() -> argparse.ArgumentParser:
     prove.add_argument("--result", type=Path, metavar="FILE", help="also write VNN-COMP's result file")
     prove.set_defaults(run=_prove)
 
+    accuracy = command(
+        "accuracy",
+        "certify the robust accuracy of your own classifier",
+        "certify accuracy net.onnx --data test.npz --eps 2/255 -o c.json",
+        "certify accuracy net.onnx --data table.npz --eps 0.01 --unclipped -o c.json",
+    )
+    accuracy.add_argument("model", type=Path, help="M.onnx, with any normalisation inside it")
+    data = "an .npz file with x_test and y_test, a folder of IDX or CIFAR-10 files, or `digits`"
+    accuracy.add_argument("--data", required=True, metavar="PATH", help=data)
+    accuracy.add_argument("--eps", required=True, metavar="R", help="the radius, read exactly: 0.1, or 8/255")
+    accuracy.add_argument("--divisor", metavar="D", help="the model sees the images over D (default: 255 for uint8)")
+    clipping = accuracy.add_mutually_exclusive_group()
+    clipping.add_argument(
+        "--range", nargs=2, default=(0, 1), metavar=("LOW", "HIGH"), help="of an input (default: 0 1)"
+    )
+    clipping.add_argument("--unclipped", dest="range", action="store_const", const=None, help="inputs have no range")
+    accuracy.add_argument("--arithmetic", choices=["real", "float32"], default="float32", help="default: float32")
+    accuracy.set_defaults(run=_accuracy)
+
     lyapunov = command(
         "lyapunov",
         "find a function W for a stochastic system, and prove its claim",
@@ -59,7 +97,7 @@ def _parser() -> argparse.ArgumentParser:
     families = ["auto", "quadratic", "energy", "neural"]
     lyapunov.add_argument("--family", choices=families, default="auto", help="of W (default: the cheapest that works)")
     lyapunov.add_argument("--max-boxes", type=positive, default=math.inf, metavar="N", help="for each branch and bound")
-    lyapunov.add_argument("--seed", type=int, default=0)
+    lyapunov.add_argument("--seed", type=int, default=0, metavar="N", help="of the search (default: 0)")
     lyapunov.set_defaults(run=_lyapunov)
 
     train = command(
@@ -71,7 +109,21 @@ def _parser() -> argparse.ArgumentParser:
     training.add_arguments(train)
     train.set_defaults(run=training.run)
 
-    for each in (prove, lyapunov):
+    report = command(
+        "report",
+        "check a certificate, and show it as one HTML page",
+        "certify report c.json                       (writes c.html)",
+        "certify report a.json --model net.onnx -o page.html",
+    )
+    report.add_argument("artifact", type=Path, metavar="ARTIFACT", help="a .json or .json.gz")
+    report.add_argument("-o", "--output", type=Path, metavar="PAGE", help="default: beside it, ending in .html")
+    add_own_files(report)
+    report.add_argument("--timeout", type=_seconds, default=60, metavar="S", help="of the illustrations (default: 60)")
+    report.add_argument("--json", action="store_true", help="print the report as one JSON object")
+    report.add_argument("--jobs", type=positive, default=cores(), metavar="N", help="default: every core")
+    report.set_defaults(run=_report, extra="report")
+
+    for each in (prove, accuracy, lyapunov):
         each.add_argument("-o", "--output", type=Path, required=True, help="the certificate: .json or .json.gz")
         each.add_argument("--timeout", type=_seconds, metavar="S", help=f"of the search (default: {DEFAULT_SECONDS:g})")
         each.add_argument("--json", action="store_true", help="print one JSON object for each result")
@@ -97,7 +149,7 @@ def _prove(options: argparse.Namespace) -> int:
         report = Report("error", str(options.output), reason=str(error))
     if options.result:
         write_result(options.result, report, timeout)
-    show(report, options.json)
+    show(report, options.json, "allow a longer --timeout, or ask for a smaller input set")
     return report.exit_code
 
 
@@ -115,14 +167,57 @@ def _prove_all(options: argparse.Namespace) -> int:
             searched = "-" if "search_seconds" not in report.details else f"{report.details['search_seconds']:.2f}"
             row = f"{report.verdict:9}{searched:>9}{report.seconds:9.2f}  {instance.name}"
             row += f": {report.reason}" * (report.verdict == "error")
-            print(report.to_json() if options.json else printable(row), flush=True)
+            if options.json:
+                show(report, True, "allow a longer time limit")
+            else:
+                print(printable(row), flush=True)
             verdicts[report.verdict] += 1
             status = max(status, report.exit_code)
         if interrupted():
             verdicts["not run"], status = len(instances) - verdicts.total(), max(status, 1)
     if not options.json:
         print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
+        if verdicts["unproven"] or verdicts["not run"]:
+            print("next step: run it again with longer time limits; what is decided is kept")
     return status
+
+
+def _accuracy(options: argparse.Namespace) -> int:
+    from outward_trainer.certificates import require_usable_output
+    from outward_trainer.robust.data import load_test_set
+
+    require_usable_output(options.output, options.data)
+    test, divisor = load_test_set(options.data)
+    from outward_trainer.dataset_proof import certify_dataset
+
+    with stopping_on_interrupt():
+        report = certify_dataset(
+            options.model,
+            test.images,
+            test.labels,
+            options.eps,
+            options.output,
+            valid_range=options.range,
+            divisor=options.divisor or divisor,
+            arithmetic=options.arithmetic,
+            timeout=DEFAULT_SECONDS if options.timeout is None else options.timeout,
+            jobs=options.jobs,
+            progress=True,
+        )
+    show(report, options.json)
+    return report.exit_code
+
+
+def _report(options: argparse.Namespace) -> int:
+    with ticking("checking and drawing"):
+        from outward_trainer.reports import write_report
+
+        own = {"model": options.model, "spec": options.spec, "system": options.system}
+        report = write_report(options.artifact, options.output, **own, timeout=options.timeout, jobs=options.jobs)
+    if report.verdict == "unproven":
+        report = replace(report, next_step="open the page, which shows where this proof fails")
+    show(report, options.json)
+    return report.exit_code
 
 
 def _lyapunov(options: argparse.Namespace) -> int:
@@ -147,20 +242,26 @@ def _lyapunov(options: argparse.Namespace) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     prepare_process()
+    return exit_status(partial(_run, options), options.json)
+
+
+def _run(options: argparse.Namespace) -> int:
     try:
+        for package in EXTRAS[options.extra]:  # now, and not when a long search first needs it
+            if package not in sys.modules and not find_spec(package):
+                raise ModuleNotFoundError(name=package)
         return options.run(options)
-    except KeyboardInterrupt:
-        return 130
-    except InputError as error:
-        reason = str(error)
     except BrokenExecutor:
-        reason = "a worker died, perhaps for lack of memory; try fewer --jobs"
+        raise InputError("a worker died, perhaps for lack of memory; try fewer --jobs") from None
+    except MemoryError:
+        raise InputError("memory ran out; try fewer --jobs, or a smaller problem") from None
     except ModuleNotFoundError as error:
-        if error.name not in TRAINING_PACKAGES:
-            raise
-        reason = f'this needs {error.name}; install the trainer with pip install ".[train]"'
-    show(Report("error", "", reason=reason), getattr(options, "json", False))
-    return 2
+        for extra, packages in EXTRAS.items():
+            require(
+                error.name not in packages,
+                f'this needs {error.name}, from the {extra} extra: in a clone of Outward, pip install ".[{extra}]"',
+            )
+        raise
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import torch
 from outward import Report
 from outward.arithmetic.rounding import Array
 from outward.claims.dataset import DatasetClaim
+from outward.claims.model import Model
 from outward.claims.network import Arithmetic
 from outward.cli import cores
 from outward.errors import at, require
@@ -44,28 +45,28 @@ def certify_dataset(
     output: PathLike,
     *,
     valid_range: tuple[Number, Number] | None = (0, 1),
-    divisor: Number = 1,
+    divisor: Number | None = None,
     arithmetic: Arithmetic = "float32",
-    seconds: float = 300.0,
+    timeout: float = 300.0,
     jobs: int | None = None,
     progress: bool = False,
 ) -> Report:
-    """A pixel is exactly images/divisor, and a float stands for its shortest decimal.
+    """Write a certificate of an ONNX classifier's robust accuracy, and return the checker's report on it.
 
-    `seconds` limits the search beyond intervals and the attack.
+    The model's input is exactly images/divisor: by default 255 for uint8 and 1 for float32. A float among the other
+    numbers stands for its shortest decimal. `timeout` limits the search beyond intervals and the attack.
     """
     budget = Budget(math.inf, jobs=jobs or cores(), progress=progress)
     require_usable_output(output, model)
-    pixels, classes, none = np.asarray(images), np.asarray(labels), np.zeros(0, np.int32)
-    require(pixels.dtype in (np.uint8, np.float32), f"the images are {pixels.dtype}; give uint8 or float32")
-    require(len(pixels) and np.isfinite(pixels).all(), "there must be images, and their pixels must be finite")
-    require(
-        classes.dtype.kind in "iu" and (classes == classes.astype(np.int32)).all(), "the labels must be whole numbers"
-    )
-    pixels = pixels.reshape(len(pixels), -1)
+    network, none = read_model(model), np.zeros(0, np.int32)
+    pixels, classes = labelled_arrays(images, labels)
+    with at(model):
+        pixels = _laid_out(pixels, network)
+    if divisor is None:
+        divisor = 255 if pixels.dtype == np.uint8 else 1
     ends = valid_range and (_exact(valid_range[0]), _exact(valid_range[1]))
     blank = DatasetClaim(
-        read_model(model),
+        network,
         arithmetic,
         pixels,
         _exact(divisor),
@@ -77,8 +78,31 @@ def certify_dataset(
         pixels[:0].astype(np.float32),
     )
     with np.errstate(all="ignore"), at(model), torch_settings(budget.jobs), torch.no_grad():
-        certificate = _search(blank, budget, seconds)
+        certificate = _search(blank, budget, timeout)
     return publish(output, replace(certificate, provenance={"model": Path(model).name}), budget)
+
+
+def labelled_arrays(images: Any, labels: Any) -> tuple[Array, Array]:
+    """From arrays, or from tensors on any device."""
+    pixels, classes = (a.detach().cpu().numpy() if torch.is_tensor(a) else np.asarray(a) for a in (images, labels))
+    require(pixels.dtype in (np.uint8, np.float32), f"the images are {pixels.dtype}; give uint8 or float32")
+    require(pixels.ndim >= 2 and classes.shape == pixels.shape[:1], "give a batch of images, and one label for each")
+    require(len(pixels) and np.isfinite(pixels).all(), "there must be images, and their pixels must be finite")
+    require(
+        classes.dtype.kind in "iu" and (classes == classes.astype(np.int32)).all(), "the labels must be whole numbers"
+    )
+    return pixels, classes
+
+
+def _laid_out(pixels: Array, model: Model) -> Array:
+    """As flat rows, with the channels where the model wants them. Flattening alone would scramble the images."""
+    wanted = tuple(model.inputs[0].shape[1:])
+    if pixels.ndim == 4 and len(wanted) == 3 and len(model.inputs) == 1:
+        orders = (pixels, pixels.transpose(0, 3, 1, 2), pixels.transpose(0, 2, 3, 1))
+        fitting = [each for each in orders if each.shape[1:] == wanted]
+        require(fitting, f"it takes images of shape {wanted}, and these are {pixels.shape[1:]}")
+        pixels = fitting[0]
+    return pixels.reshape(len(pixels), -1)
 
 
 def _exact(number: Number) -> Fraction:

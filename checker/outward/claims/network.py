@@ -132,10 +132,10 @@ class NetworkClaim:
         return f"For {network}, {ARITHMETIC_IN_WORDS[self.arithmetic]}: {cases}{more}."
 
     def _case_in_words(self, case: Case) -> str:
-        unsafe = " or ".join(" and ".join(map(self._comparison_in_words, each)) or "true" for each in case.alternatives)
+        unsafe = " or ".join(" and ".join(map(self.comparison_in_words, each)) or "true" for each in case.alternatives)
         return f"no input X in {shortened(' or '.join(map(_box_in_words, case.boxes)))} gives {shortened(unsafe)}"
 
-    def _comparison_in_words(self, comparison: Comparison) -> str:
+    def comparison_in_words(self, comparison: Comparison) -> str:
         inputs, sides = self.property.inputs, (list[str](), list[str]())
         for variable, factor in comparison.terms:
             name = f"X_{variable}" if variable < inputs else f"Y_{variable - inputs}"

@@ -7,7 +7,8 @@ from dataclasses import fields
 from typing import Any
 
 from outward import Report
-from outward.cli import positive, show
+from outward.cli import positive
+from outward.console import show
 from outward.errors import InputError
 from outward_trainer.robust.options import NONNEGATIVE, Options, Settings, StapsOptions, ZonotopeOptions, require_in
 
@@ -75,7 +76,7 @@ def _train(args: argparse.Namespace) -> Report | None:
         model = Trainer(settings, data, args.output, team, args.resume).fit()
     if not team.leads:
         return None
-    proof = {"divisor": data.divisor, "seconds": args.timeout, "jobs": args.jobs, "progress": True}
+    proof = {"divisor": data.divisor, "timeout": args.timeout, "jobs": args.jobs, "progress": True}
     # The trainer has made sure that the folder is this run's own.
     return export(model, data.test.images, data.test.labels, args.eps, args.output, overwrite=True, **proof)
 

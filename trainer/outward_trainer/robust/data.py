@@ -64,16 +64,33 @@ def load_dataset(source: PathLike) -> Dataset:
         return _digits()
     path = Path(source)
     with at(path):
-        require(path.exists(), "no such file or folder (the only built-in data set is `digits`)")
-        if path.suffix.lower() == ".npz":
+        if path.suffix.lower() == ".npz" and path.exists():
             return _npz(path)
-        require(path.is_dir(), "expected an .npz file, or the folder that holds the IDX or CIFAR-10 files")
-        for folder in (path, path / "cifar-10-batches-bin"):
-            if (folder / "data_batch_1.bin").exists():
-                return Dataset(
-                    _cifar(sorted(folder.glob("data_batch_*.bin"))), _cifar([folder / "test_batch.bin"]), 255
-                )
+        folder = _folder(path)
+        if (folder / "data_batch_1.bin").exists():
+            return Dataset(_cifar(sorted(folder.glob("data_batch_*.bin"))), _cifar([folder / "test_batch.bin"]), 255)
         return Dataset(_idx_split(path, "train"), _idx_split(path, "t10k"), 255)
+
+
+def load_test_set(source: PathLike) -> tuple[Split, int]:
+    """The test images alone, and their divisor. Those of an .npz file keep their layout and may have any range."""
+    if source == "digits":
+        return (data := _digits()).test, data.divisor
+    path = Path(source)
+    with at(path):
+        if path.suffix.lower() == ".npz" and path.exists():
+            images, labels = _npz_arrays(path, "x_test", "y_test")
+            images = images.astype(np.float32) if images.dtype.kind == "f" else images
+            return Split(images, labels.reshape(-1)), 255 if images.dtype == np.uint8 else 1
+        folder = _folder(path)
+        batch = folder / "test_batch.bin"
+        return _cifar([batch]) if batch.exists() else _idx_split(folder, "t10k"), 255
+
+
+def _folder(path: Path) -> Path:
+    require(path.exists(), "no such file or folder (the only built-in data set is `digits`)")
+    require(path.is_dir(), "expected an .npz file, or the folder that holds the IDX or CIFAR-10 files")
+    return inner if (inner := path / "cifar-10-batches-bin").is_dir() else path
 
 
 def _split(images: np.ndarray, labels: np.ndarray) -> Split:
@@ -126,18 +143,23 @@ def _cifar(files: list[Path]) -> Split:
     return _split(records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0])
 
 
-def _npz(path: Path) -> Dataset:
-    names, splits = ("x_train", "y_train", "x_test", "y_test"), []
+def _npz_arrays(path: Path, *names: str) -> list[np.ndarray]:
     require(zipfile.is_zipfile(path), "is no .npz file")
     try:
         with np.load(path, allow_pickle=False) as arrays:
             require(set(names) <= set(arrays), f"needs the arrays {', '.join(names)}, but has {', '.join(arrays)}")
-            for images, labels in (names[:2], names[2:]):
-                with at(f"{images}, {labels}"):
-                    splits.append(_split(np.asarray(arrays[images]), np.asarray(arrays[labels])))
+            return [np.asarray(arrays[name]) for name in names]
     except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"cannot be read: {error}") from None
-    return Dataset(splits[0], splits[1], 255 if splits[0].images.dtype == np.uint8 else 1)
+
+
+def _npz(path: Path) -> Dataset:
+    arrays = _npz_arrays(path, "x_train", "y_train", "x_test", "y_test")
+    with at("x_train, y_train"):
+        train = _split(*arrays[:2])
+    with at("x_test, y_test"):
+        test = _split(*arrays[2:])
+    return Dataset(train, test, 255 if train.images.dtype == np.uint8 else 1)
 
 
 def _digits() -> Dataset:
