@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from oracle import DOMAINS, EXACT, assert_encloses, interval, mp, real, spans
 from outward.arithmetic import elementary
 from outward.arithmetic.interval import Interval
+from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, real
+from outward_trainer.testing.strategies import interval, spans
 
 NAMES = ["exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid"]
 

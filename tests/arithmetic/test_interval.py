@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oracle import EDGES, assert_encloses, fractions, hostile, interval, rngs, spans
 from outward.arithmetic.interval import Interval
+from outward_trainer.testing.oracle import assert_encloses, fractions
+from outward_trainer.testing.strategies import EDGES, hostile, interval, rngs, spans
 
 BINARY = {
     "add": (operator.add, operator.add),

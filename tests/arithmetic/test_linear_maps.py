@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oracle import assert_encloses, fractions, hostile, rngs
 from outward.arithmetic.convolution import Convolution
 from outward.arithmetic.definite import dominance
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
-from random_graphs import dense_convolution, random_convolution
+from outward_trainer.testing.graphs import dense_convolution, random_convolution
+from outward_trainer.testing.oracle import assert_encloses, fractions
+from outward_trainer.testing.strategies import hostile, rngs
 
 
 def random_matrix(rng, numbers):

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oracle import LARGEST, floats
 from outward.arithmetic.rounding import CEILING, capped, down, float_above, float_below, sum_down, sum_up, up
+from outward_trainer.testing.strategies import LARGEST, floats
 
 
 @given(floats)

@@ -1,18 +1,19 @@
 """sympy derives the exact generator, mpmath evaluates it, and the checker's enclosures must close in on it."""
 
-import mpmath
 import numpy as np
 import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oracle import assert_encloses, rngs
 from outward.arithmetic.interval import Interval
 from outward.claims.dynamics import Dynamics
 from outward.claims.system import Aim, System
 from outward.enclosures.affine import propagate
 from outward.graph.nodes import ancestors
 from outward.proof.points import bounds_on
+from outward_trainer.testing.generator import exact_generator
+from outward_trainer.testing.oracle import assert_encloses
+from outward_trainer.testing.strategies import rngs
 from small_claims import chain
 
 SMOOTH = ["sin({})", "cos({})", "tanh({})", "exp({}/4)", "log(2 + ({})**2)", "sqrt(1 + ({})**2)", "({})**3/2", "-{}"]
@@ -20,7 +21,6 @@ SMOOTH += ["1/(3 + cos({}))", "tan(sin({})/2)", "({} * {})", "({} - 0.3*{})", "u
 ROUGH = ["abs({})", "max({}, {})", "min({}, {})"]
 HIDDEN, BIAS, LAST = [[0.5, -1, 0.25], [0.75, 0.5, -2]], [0.5, 0, -0.25], [[1, 0.5], [-0.5, 2], [0.25, -1]]
 CONTROLLER = chain(2, ("Gemm", HIDDEN, BIAS), ("Tanh",), ("MatMul", LAST), ("Sigmoid",))
-x, y, p = sympy.symbols("x y p", real=True)
 
 
 def formula(rng, names, forms=SMOOTH, depth=1):
@@ -32,26 +32,6 @@ def formula(rng, names, forms=SMOOTH, depth=1):
 def controller(*args):
     hidden, bias, last = (sympy.Matrix(m).applyfunc(sympy.Rational) for m in (HIDDEN, [BIAS], LAST))
     return [1 / (1 + sympy.exp(-v)) for v in (sympy.Matrix([args]) * hidden + bias).applyfunc(sympy.tanh) * last]
-
-
-def exact_generator(system, function, point):
-    names = {"x": x, "y": y, "p": p, "k": sympy.Rational(7, 10), "u": controller, "max": sympy.Max, "min": sympy.Min}
-
-    def symbolic(rows):
-        return sympy.Matrix([[sympy.sympify(text, names, rational=True) for text in row] for row in rows])
-
-    def value(matrix):
-        return sympy.lambdify((x, y, p), matrix, "mpmath", cse=True)(*map(mpmath.mpf, point))
-
-    gradient, noise = symbolic([[function]]).jacobian([x, y]), symbolic(system.diffusion or system.forcing)
-    inverse = value(symbolic(system.mass)) ** -1 if system.mass else mpmath.eye(2)
-    f, g = inverse * value(symbolic([system.drift]).T), inverse * value(noise) if system.forcing else value(noise)
-    hessian, total = value(gradient.jacobian([x, y])), 0
-    for k in range(g.cols):
-        total += (g[:, k].T * hessian * g[:, k])[0] / 2
-        if system.calculus == "stratonovich":
-            f += value(noise[:, k].jacobian([x, y])) * g[:, k] / 2
-    return total + (value(gradient) * f)[0]
 
 
 @settings(max_examples=settings().max_examples * 2 // 5)
@@ -76,8 +56,7 @@ def test_enclosures_hold_the_generator_and_shrink_to_it(rng, kind):
     generator = dynamics.generator(dynamics.formula("W", function))
     point, radii = rng.uniform(-1, 1, 3), np.array([0.3, 1e-3, 1e-6, 0])[:, None]
     boxes = Interval(point - radii * rng.random(3), point + radii * rng.random(3))
-    with mpmath.workdps(60):
-        exact = exact_generator(system, function, point)
+    exact = exact_generator(system, function, {"u": controller})(point)
     forms = propagate(ancestors([generator]), {dynamics.graph.input: boxes})
     for bounds in (bounds_on(generator, boxes), forms.range()):
         assert_encloses(bounds, exact)

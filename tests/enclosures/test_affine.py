@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from oracle import assert_encloses, fractions, hostile, rngs
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
 from outward.enclosures.affine import Affine, total
+from outward_trainer.testing.oracle import assert_encloses, fractions
+from outward_trainer.testing.strategies import hostile, rngs
 
 
 def random_form(rng, symbols):

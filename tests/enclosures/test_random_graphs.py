@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oracle import assert_encloses, mp, real, reals, rngs
 from outward.arithmetic.interval import Interval
 from outward.enclosures.affine import propagate
 from outward.enclosures.exact import exact_value
@@ -18,7 +17,9 @@ from outward.errors import InputError
 from outward.graph.builder import Graph
 from outward.graph.formulas import parse_formula
 from outward.graph.nodes import Apply, ancestors
-from random_graphs import RandomGraph, evaluate
+from outward_trainer.testing.graphs import RandomGraph, evaluate
+from outward_trainer.testing.oracle import assert_encloses, mp, real, reals
+from outward_trainer.testing.strategies import rngs
 
 
 def linear_bounds(case, known):

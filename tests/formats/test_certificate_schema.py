@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from jsonschema import Draft202012Validator
 
-from oracle import rngs
 from outward.errors import InputError
 from outward.formats.certificate import parse_certificate
 from outward_trainer.schema import certificate_schema
+from outward_trainer.testing.strategies import rngs
 from sample_certificates import VERDICTS, damaged, sample
 
 SCHEMA = json.loads((Path(__file__).resolve().parents[2] / "docs/certificate.schema.json").read_text())

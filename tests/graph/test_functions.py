@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oracle import DOMAINS, EXACT, assert_encloses, floats, interval, mp, real, spans
 from outward.graph.functions import FUNCTIONS, Power
+from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, real
+from outward_trainer.testing.strategies import floats, interval, spans
 
 ALL = [*FUNCTIONS.values(), Power(2), Power(3), Power(6)]
 every = pytest.mark.parametrize("function", ALL, ids=lambda f: f.name)

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 
-from oracle import assert_encloses, rngs
 from outward.arithmetic.interval import Interval
 from outward.proof.cells import Space
 from outward.proof.obligation import Obligation
@@ -15,7 +14,9 @@ from outward.proof.quadratic import QuadraticRule
 from outward.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.proof.tighten import Targets, Tighten
 from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tally, Tree
-from random_graphs import RandomGraph
+from outward_trainer.testing.graphs import RandomGraph
+from outward_trainer.testing.oracle import assert_encloses
+from outward_trainer.testing.strategies import rngs
 from small_claims import proof
 
 

@@ -1,20 +1,31 @@
 """Random graphs with every kind of node, and their values by a route that shares no arithmetic with the checker."""
 
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from itertools import product
+from typing import Any
 
 import numpy as np
+from hypothesis import strategies as st
 
-from oracle import DOMAINS, EXACT, hostile, mp, reals
-from outward.arithmetic.convolution import Convolution
+from outward.arithmetic.convolution import Convolution, Pair
 from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
+from outward.arithmetic.linear_maps import LinearMap, Matrix
+from outward.arithmetic.rounding import Array
 from outward.graph import nodes as kinds
 from outward.graph.builder import Graph
 from outward.graph.functions import FUNCTIONS, Power
+from outward.graph.nodes import Node
+from outward_trainer.testing.oracle import DOMAINS, EXACT, mp, reals
+from outward_trainer.testing.strategies import hostile, point_in, rngs
+
+Values = dict[Node, Array]
+USUAL_FUNCTIONS = (*FUNCTIONS, "relu", "relu", "tanh")
 
 
-def dense_convolution(weights, image, strides, dilations, pads, blocks):
+def dense_convolution(
+    weights: Array, image: Pair, strides: Pair, dilations: Pair, pads: tuple[int, ...], blocks: int
+) -> Array:
     groups, rows, columns, taken, given = weights.shape
     reach = [(k - 1) * d + 1 for k, d in zip((rows, columns), dilations, strict=True)]
     out = [(image[i] + pads[i] + pads[i + 2] - reach[i]) // strides[i] + 1 for i in (0, 1)]
@@ -26,7 +37,7 @@ def dense_convolution(weights, image, strides, dilations, pads, blocks):
     return np.kron(np.eye(blocks), dense.reshape(np.prod(dense.shape[:4]), -1))
 
 
-def random_convolution(rng, numbers):
+def random_convolution(rng: np.random.Generator, numbers: Callable[..., Array]) -> tuple[Convolution, Array]:
     """The map, and its dense matrix."""
     shape, strides, dilations = (tuple(rng.integers(1, 3, n).tolist()) for n in (5, 2, 2))
     image, pads = tuple(rng.integers(3, 5, 2).tolist()), tuple(rng.integers(0, 3, 4).tolist())
@@ -37,8 +48,15 @@ def random_convolution(rng, numbers):
 class RandomGraph:
     """`wild` graphs have hostile scales; the others are defined and of moderate size on their boxes."""
 
-    def __init__(self, rng, wild=True, noise=True, functions=(*FUNCTIONS, "relu", "relu", "tanh")):
-        self.rng, self.wild, self.functions, self.dense = rng, wild, functions, {}
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        wild: bool = True,
+        noise: bool = True,
+        functions: Sequence[str] = USUAL_FUNCTIONS,
+    ) -> None:
+        self.rng, self.wild, self.functions = rng, wild, functions
+        self.dense: dict[LinearMap | None, Array] = {}
         self.graph = Graph(int(rng.integers(1, 4)))
         self.made = [self.graph.input]
         makers = [self.linear, self.linear, self.apply, self.apply, self.apply, self.power, self.sum, self.multiply]
@@ -48,72 +66,81 @@ class RandomGraph:
         self.output = self.made[-1]
         self.nodes = kinds.ancestors([self.output])
 
-    def numbers(self, *shape):
+    def numbers(self, *shape: int) -> Array:
         return hostile(self.rng, *shape) if self.wild and self.rng.random() < 0.4 else self.rng.normal(size=shape) / 2
 
-    def other(self, size):
+    def other(self, size: int) -> Node:
         node = self.made[self.rng.integers(len(self.made))]
         return self.graph.gather(node, self.rng.integers(node.size, size=size))
 
-    def layer(self, x, map, dense):
+    def layer(self, x: Node, map: LinearMap, dense: Array) -> Node:
         self.dense[map] = dense
         return self.graph.linear(x, map, self.numbers(map.outputs) if self.rng.random() < 0.7 else None)
 
-    def linear(self, x):
-        weights = self.numbers(x.size, self.rng.integers(1, 5))
+    def linear(self, x: Node) -> Node:
+        weights = self.numbers(x.size, int(self.rng.integers(1, 5)))
         return self.layer(x, Matrix(weights), weights)
 
-    def convolve(self, x):
+    def convolve(self, x: Node) -> Node:
         layout = (self.numbers(1, 2, 2, 1, 1), (2, 2), (1, 2), (1, 1), (1, 0, 0, 1), 1)
         image = self.graph.gather(x, self.rng.integers(x.size, size=4))
         return self.layer(image, Convolution(*layout), dense_convolution(*layout))
 
-    def apply(self, x):
-        name = self.functions[self.rng.integers(len(self.functions))]
+    def apply(self, x: Node) -> Node:
+        name = self.functions[int(self.rng.integers(len(self.functions)))]
         if name in DOMAINS and not (self.wild and self.rng.random() < 0.3):
             x = x**2 + Fraction(1, 3)
         return self.graph.apply(name, x)
 
-    def power(self, x):
+    def power(self, x: Node) -> Node:
         return self.graph.apply(Power(int(self.rng.integers(2, 4))), x)
 
-    def sum(self, x):
+    def sum(self, x: Node) -> Node:
         return self.graph.sum([x, self.other(x.size), self.other(1)], self.rng.choice([1, -1], 3).tolist())
 
-    def multiply(self, x):
+    def multiply(self, x: Node) -> Node:
         return self.graph.multiply(x, self.other(x.size))
 
-    def maximum(self, x):
+    def maximum(self, x: Node) -> Node:
         return self.graph.maximum(x, self.other(x.size)) if "relu" in self.functions else -x
 
-    def concat(self, x):
+    def concat(self, x: Node) -> Node:
         return self.graph.concat([self.other(2), x, self.graph.pi()])
 
-    def constant(self, x):
+    def constant(self, x: Node) -> Node:
         return self.graph.multiply(x, self.graph.constant(self.numbers(x.size))) + Fraction(1, 10)
 
-    def noise(self, x):
+    def noise(self, x: Node) -> Node:
         weights = self.numbers(x.size, x.size)
         map = Matrix(weights) if self.rng.random() < 0.5 else None
         self.dense[map] = weights
         return self.graph.sum([x, self.graph.noise(x, 2.0**-10, 2.0**-20, 1e30, map, 0.5)], [1, 1])
 
-    def boxes(self, count=2):
+    def boxes(self, count: int = 2) -> Interval:
         centre = self.numbers(count, self.graph.input.size)
         radius = np.abs(self.numbers(*centre.shape)) * self.rng.choice([0, 1e-9, 0.1, 1, 1])
         return Interval(centre - radius, centre + radius)
 
-    def point_in(self, box):
-        share = self.rng.choice([0, 1, self.rng.random()], box.lo.shape)
-        return np.clip(box.lo * (1 - share) + box.hi * share, box.lo, box.hi)
+    def point_in(self, box: Interval) -> Array:
+        return point_in(self.rng, box)
 
-    def values(self, point):
+    def values(self, point: Any) -> Values | None:
         return evaluate(self.nodes, point, self.dense, self.rng)
 
 
-def evaluate(nodes, point, dense=None, rng=None):
+def graphs(wild: bool = True, noise: bool = False) -> st.SearchStrategy[RandomGraph]:
+    return st.builds(RandomGraph, rngs, st.just(wild), st.just(noise))
+
+
+def evaluate(
+    nodes: Sequence[Node],
+    point: Any,
+    dense: Mapping[LinearMap | None, Array] | None = None,
+    rng: np.random.Generator | None = None,
+) -> Values | None:
     """Each node's value, in mpmath; or None if one is undefined or astronomic. Noise takes an extreme at random."""
-    values = {}
+    values: Values = {}
+    dense, rng = dense or {}, rng or np.random.default_rng(0)
     for node in nodes:
         args = [values[arg] for arg in node.args]
         match node:

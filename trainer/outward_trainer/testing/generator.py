@@ -1,0 +1,77 @@
+"""The generator of a system, derived by sympy and evaluated by mpmath."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import mpmath
+import sympy
+from hypothesis import strategies as st
+
+from outward.claims.dynamics import Dynamics
+from outward.claims.system import System
+from outward.errors import require
+from outward.graph.formulas import NAME
+from outward.graph.numbers import DECIMAL
+from outward.proof.points import lies_in
+from outward_trainer.testing.oracle import Real, fractions
+
+DIGITS = 60
+BUILT_IN = {name: getattr(sympy, name) for name in ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pi")}
+BUILT_IN |= {"abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max}
+
+
+def exact_generator(
+    system: System, function: str, networks: Mapping[str, Callable[..., Any]] | None = None
+) -> Callable[[Sequence[float]], Real]:
+    """LW as a function of a point: the states, then the ranged parameters in the order of their names.
+
+    `networks` gives each of the system's networks as a function of sympy expressions.
+    """
+    dynamics = Dynamics(system)
+    dynamics.formula("W", function)  # sympy runs its text as Python, so the checker's parser reads all of it first
+    require(system.learned is None, "the oracle needs stated equations, and not a learned model")
+    require(system.networks.keys() <= (networks or {}).keys(), "give each network as a function of sympy expressions")
+    symbols = {name: sympy.Dummy(real=True) for name in (*system.states, *dynamics.ranged)}
+    names = {**BUILT_IN, **(networks or {}), **symbols}
+    names |= {name: _parsed(value[0], BUILT_IN) for name, value in system.parameters.items() if len(value) == 1}
+    states = [symbols[name] for name in system.states]
+
+    def matrix(rows: Sequence[Sequence[str]]) -> Any:
+        return sympy.Matrix([[_parsed(text, names) for text in row] for row in rows])
+
+    gradient = matrix([[function]]).jacobian(states)
+    noise = matrix(system.diffusion or system.forcing or [["0"]] * len(states))
+    drift, mass = matrix([system.drift]).T, matrix(system.mass) if system.mass else sympy.eye(len(states))
+    corrections = [noise[:, k].jacobian(states) for k in range(noise.cols) if system.calculus == "stratonovich"]
+    parts = [gradient, gradient.jacobian(states), drift, noise, mass, *corrections]
+    evaluate = sympy.lambdify(list(symbols.values()), parts, "mpmath", cse=True)
+
+    def generator(point: Sequence[float]) -> Real:
+        with mpmath.workdps(DIGITS):
+            first, hessian, f, g, inertia, *slopes = evaluate(*map(mpmath.mpf, point))
+            f, g = inertia**-1 * f, inertia**-1 * g if system.forcing else g
+            for k, slope in enumerate(slopes):
+                f += slope * g[:, k] / 2
+            return (first * f)[0] + sum((g[:, k].T * hessian * g[:, k])[0] for k in range(g.cols)) / 2
+
+    return generator
+
+
+def _parsed(text: str, names: Mapping[str, Any]) -> Any:
+    """Each name and number goes by an alias, as a state may be called `lambda`, and a number written 007."""
+    aliases: dict[str, Any] = {}
+
+    def alias(token: re.Match[str]) -> str:
+        aliases[name := f"v{len(aliases)}"] = names[token[0]] if token[0] in names else sympy.Rational(token[0])
+        return name
+
+    return sympy.sympify(re.sub(rf"(?<!\[){DECIMAL}|{NAME}", alias, " ".join(text.split())), aliases)
+
+
+def region_points(system: System) -> st.SearchStrategy[tuple[float, ...]]:
+    """Points of the region, as `exact_generator` takes them."""
+    dynamics = Dynamics(system)
+    box = st.tuples(*map(st.floats, dynamics.low.hi.tolist(), dynamics.high.lo.tolist()))
+    inside = [(h, False) for h in dynamics.constraints]
+    return box.filter(lambda point: not inside or lies_in([inside], fractions(point)))
