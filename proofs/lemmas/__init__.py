@@ -1,0 +1,1 @@
+"""Machine-checked lemmas. Each runs the checker's own code on symbols. `proofs/README.md` lists them."""

@@ -1,0 +1,70 @@
+"""Reads the checker's graphs as sympy expressions."""
+
+from fractions import Fraction
+from functools import cache
+
+import numpy as np
+import sympy
+
+from outward.enclosures import exact
+from outward.graph.functions import Function, Power
+from outward.graph.nodes import Apply, ancestors
+
+from .controls import demand
+
+DEFINITIONS = {
+    "tanh": lambda x: (sympy.exp(2 * x) - 1) / (sympy.exp(2 * x) + 1),
+    "sigmoid": lambda x: 1 / (1 + sympy.exp(-x)),
+    "reciprocal": lambda x: 1 / x,
+    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos")},
+}
+
+
+class Unknown(Function):
+    """Any smooth function, or one of its derivatives."""
+
+    def __init__(self, letter, order=0):
+        self.name, self.letter, self.order = letter + "′" * order, letter, order
+
+    def first(self, x, y):
+        return x.graph.apply(Unknown(self.letter, self.order + 1), x)
+
+    def second(self, x, y):
+        return x.graph.apply(Unknown(self.letter, self.order + 2), x)
+
+    def __call__(self, x):
+        return _symbolic(self.letter, self.order)(x)
+
+
+@cache
+def _symbolic(letter, order):
+    def fdiff(self, _=1):
+        return _symbolic(letter, order + 1)(*self.args)
+
+    return type(f"{letter}{order}", (sympy.Function,), {"fdiff": fdiff})
+
+
+def definition(function):
+    if isinstance(function, Power):
+        return lambda x: x**function.exponent
+    return function if isinstance(function, Unknown) else DEFINITIONS[function.name]
+
+
+def expression(target, given, tidy=lambda value: value):
+    """A column, with the nodes in `given` replaced by its lists of expressions."""
+    rationals = np.frompyfunc(lambda x: x if isinstance(x, sympy.Expr) else sympy.Rational(Fraction(x)), 1, 1)
+    values = {node: np.array(value, object) for node, value in given.items()}
+    for node in ancestors([target], given.__contains__):
+        if node not in given:
+            args = [values[arg] for arg in node.args]
+            if isinstance(node, Apply):
+                values[node] = np.frompyfunc(definition(node.function), 1, 1)(*args)
+            else:
+                values[node] = rationals(exact._operation(node, args, rationals))
+            values[node] = np.frompyfunc(tidy, 1, 1)(values[node])
+    return sympy.Matrix(values[target])
+
+
+def demand_equal(left, right, simplify=sympy.expand):
+    difference = (sympy.Matrix(left) - sympy.Matrix(right)).applyfunc(simplify)
+    demand(all(entry == 0 for entry in difference), "the two sides differ")

@@ -1,0 +1,91 @@
+"""Lemma 9, before rounding: a·node is at least what a step hands to the operands, plus value − spread."""
+
+import numpy as np
+import pytest
+import z3
+
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.linear_maps import Matrix
+from outward.enclosures import linear
+from outward.enclosures.linear import ALL, Linearisation
+from outward.graph.builder import Graph
+from outward.graph.functions import Function, Relaxation
+
+from .controls import controls
+from .solver import anything, array, assume, prove, term, terms
+
+
+def in_a_ball(size=1):
+    """Any values, with any bounds on them."""
+    centre, radius, offset = anything(1, size), anything(1, size), anything(1, size)
+    assume(*(z3.And(-r <= d, d <= r) for r, d in zip(terms(radius), terms(offset), strict=True)))
+    return terms(centre + offset), Interval(centre - radius, centre + radius)
+
+
+def step_holds(node, value, operands):
+    """`operands` has the values and the bounds of each operand."""
+    a, sums = anything(1, 1, 1), linear._Sums()
+    model = Linearisation(node.graph.nodes, {arg: bounds for arg, (_, bounds) in operands.items()})
+    shares = sums.through(node, a, model.step(node), ALL)
+    passed = sum(c * x for arg, share in shares for c, x in zip(terms(share), operands[arg][0], strict=True))
+    return [z3.simplify(term(a) * value - passed - term(sums.value) + term(sums.spread), som=True) >= 0]
+
+
+def test_a_source(monkeypatch):
+    def statement():
+        graph, ((x,), bounds), a = Graph(1), in_a_ball(), anything(1, 1, 1)
+        return [term(Linearisation([graph.input], {graph.input: bounds}).lower({graph.input: a})) <= term(a) * x]
+
+    prove(monkeypatch, statement)
+
+
+def test_a_function_between_two_lines(monkeypatch):
+    """The offsets may cross, as they do when the two slopes differ and x is far from 0."""
+    y, lower, upper, least, most = z3.Reals("y lower upper least most")
+
+    class Between(Function):
+        name = "between"
+
+        def relax(self, x, hint):
+            lines = (array(part, (1, 1, 1)) for part in (lower, upper, least, most))
+            return Relaxation(next(lines), next(lines), Interval(*lines))
+
+    def statement():
+        graph, x = Graph(1), term(anything())
+        assume(lower * x + least <= y, y <= upper * x + most)
+        return step_holds(graph.apply(Between(), graph.input), y, {graph.input: ([x], in_a_ball()[1])})
+
+    prove(monkeypatch, statement)
+
+
+@pytest.mark.parametrize("operation", [lambda x, y: x * y, lambda x, y: x - y], ids=["product", "difference"])
+def test_two_operands(monkeypatch, operation):
+    def statement():
+        graph = Graph(2)
+        operands = {node: in_a_ball() for node in graph.elements(graph.input)}
+        return step_holds(operation(*operands), operation(*(x for (x,), _ in operands.values())), operands)
+
+    prove(monkeypatch, statement)
+
+
+def test_a_linear_layer(monkeypatch):
+    def statement():
+        graph, map, (x, bounds) = Graph(2), Matrix(np.zeros((2, 1))), in_a_ball(2)
+        node = graph.linear(graph.input, map)
+        map.weights, node.bias = anything(2, 1), anything(1)
+        value = sum(w * v for w, v in zip(terms(map.weights), x, strict=True)) + term(node.bias)
+        return step_holds(node, value, {graph.input: (x, bounds)})
+
+    prove(monkeypatch, statement)
+
+
+def product(monkeypatch):
+    test_two_operands(monkeypatch, lambda x, y: x * y)
+
+
+test_controls = controls(
+    (test_a_function_between_two_lines, Linearisation, "_function_step", "(lower - upper)", "(upper - lower)"),
+    (test_a_function_between_two_lines, Linearisation, "_function_step", "(-half, 0.0)", "(-2 * half, 0.0)"),
+    (product, Linearisation, "_relax", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
+    (test_a_source, Linearisation, "lower", "sums.value - capped", "sums.value + capped"),
+)
