@@ -1,6 +1,6 @@
 """Walks a proof to its leaves, for pictures and diagnoses. A verdict comes from the checker's own replay."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +20,17 @@ class Leaves(NamedTuple):
     bound: Array  # the rule's least bound over the goals: inf on an empty cell, NaN where there is none
 
 
-def walk_leaves(tree: Tree, only: Array | None = None) -> Iterator[Leaves]:
+def walk_leaves(
+    tree: Tree, only: Array | None = None, where: Callable[[Cells], Array] | None = None
+) -> Iterator[Leaves]:
     """Each leaf once, in batches of bounded size that share a rule.
 
     `only` is an increasing array of leaf numbers, from 0 to `tree.leaves - 1`; the other leaves then cost nothing.
+    `where` marks the cells to keep, at every level of the tree.
     """
 
     def wanted(cells: Cells) -> Cells:
+        cells = cells if where is None else cells.take(where(cells))
         if only is None:
             return cells
         first = tree.start[cells.label]

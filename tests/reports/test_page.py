@@ -1,0 +1,132 @@
+"""What a page says, for each kind of certificate, and where it is written."""
+
+import gzip
+import html
+import json
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+import outward
+from outward.errors import InputError
+from outward_trainer import figures, write_report
+from outward_trainer.cli import main
+from outward_trainer.lyapunov import arm, certify_system
+from outward_trainer.reports import datasets
+from outward_trainer.reports.style import name_axes, panels, png
+from small_claims import NOISY_DECAY, proved, system_claim, written
+
+SYSTEM = {"level_sets", "boxes", "expectation"}
+
+
+def source(report):
+    return Path(report.details["page"]).read_text(encoding="utf-8")
+
+
+def words(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page[page.index("<body>") :])).split())
+
+
+def pictures(page):
+    return set(re.findall(r'<figure id="(\w+)"', page)) - {"bounds"}
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "drawn", "phrase"),
+    [
+        ("network", "holds", {"inputs"}, "Steps: 5. Leaves: 2."),
+        ("open network", "unproven", {"inputs"}, "Leaves that fail"),
+        ("counterexample", "violated", {"inputs"}, "X_0 0 1 "),
+        ("false counterexample", "unproven", set(), "does not refute the claim"),
+        ("image", "violated", {"counterexamples"}, "Y_0 24 32 "),
+        ("dataset", "holds", {"classes", "counterexamples"}, "1 3 66.6% 33.3% 0.0% 33.3% 33.3%"),
+        ("open dataset", "unproven", {"classes"}, "class images clean claimed"),
+        ("gallery", "holds", {"classes", "counterexamples"}, "image 9: 1 → 0"),
+        ("one state", "holds", SYSTEM, "Mass matrix E"),
+        ("stability", "holds", SYSTEM, "W₀ ≤ m/10 0.123 0.323 1 1"),
+        ("too fast", "unproven", SYSTEM, "LW + αW ≤ c is false by 1.99 at x = "),
+        ("safety", "holds", SYSTEM, "so P(no exit and nothing unsafe up to time T) ≥ 1 − (a + c·T)/b"),
+        ("reach-avoid", "holds", SYSTEM, "goal x**2 + y**2 <= 0.04"),
+        ("refutation", "violated", SYSTEM, "claimed, not proved: P(no exit"),
+    ],
+)
+def test_each_kind_of_page(certificate, reported, name, verdict, drawn, phrase):
+    report, checked = reported(name), outward.check(certificate(name))
+    page = source(report)
+    assert report.verdict == checked.verdict == verdict and f'id="verdict">{verdict}<' in page
+    assert all(text in words(page) for text in (checked.claim, checked.reason, checked.digest, phrase))
+    assert pictures(page) == drawn and "could not be drawn" not in page
+    assert page.count("<figure") == page.count("Illustration, not proof.")
+    assert len(page) < 2**20
+
+
+def test_numbers_that_overflow_do_not_cost_the_verdict(reported):
+    assert 'id="verdict">unproven<' in source(reported("overflow"))
+
+
+def test_many_states_are_sliced(tmp_path):
+    assert certify_system(arm(4), tmp_path / "arm.json", jobs=1)
+    found = figures(tmp_path / "arm.json", timeout=2)
+    labels = [(axes.get_xlabel(), axes.get_ylabel()) for axes in found["level_sets"].axes]
+    assert labels == [(f"theta{i}", f"omega{i}") for i in (1, 3, 4)]
+
+
+def test_a_learned_model_is_named_first(tmp_path):
+    learned = {"states": ["p"], "rest": ["0"], "scales": ["2"], "couplings": [], "divisor": "1", "error": "0.03"}
+    learned |= {"measured_on": "data", "diffusion": [["0.2"]]}
+    learned["matrix"] = {"dtype": "int32", "shape": [1, 1], "data": "AQAAAA=="}
+    system = {**NOISY_DECAY, "diffusion": None, "learned": learned}
+    page = source(write_report(written(proved(system_claim(system, "x**2", c="0.02", m="0.9")), tmp_path / "c.json")))
+    assert words(page).startswith("This is about a learned model, and not about the plant.")
+    assert "<title>holds for a learned model" in page and pictures(page) == SYSTEM
+
+
+def test_the_gallery_has_a_limit(certificate, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "GALLERY_BYTES", 1)
+    text = words(source(write_report(certificate("gallery"), tmp_path / "page.html")))
+    assert "confirmed: 9. The first 1 are shown." in text
+
+
+def test_figures_ignore_tex_and_show_in_a_notebook(certificate):
+    with matplotlib.rc_context({"text.usetex": True}):
+        found = figures(certificate("open network"))
+        assert found["inputs"]._repr_png_().startswith(b"\x89PNG")
+    assert found["inputs"].get_suptitle() == "Illustration of a property of a network. Verdict: unproven"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_name_is_never_mathtext():
+    figure, (axes,) = panels()
+    name_axes(axes, r"$\oops{$", "角\x1b")
+    assert png(figure) and (axes.get_xlabel(), axes.get_ylabel()) == (r"$\oops{$", r"角\x1b")
+
+
+def test_the_command(certificate, tmp_path, capsys):
+    packed = tmp_path / "a.b.json.gz"
+    packed.write_bytes(gzip.compress(Path(certificate("false counterexample")).read_bytes()))
+    assert main(["report", str(packed), "--json"]) == 1
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["details"]["page"] == str(tmp_path / "a.b.html") and printed["next_step"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.b.html", "a.b.json.gz"]
+
+
+def test_no_input_is_replaced_and_an_error_writes_nothing(certificate, tmp_path):
+    text = Path(certificate("network")).read_text()
+    for name in ("c.html", "c.json", "controller.onnx"):
+        (tmp_path / name).write_text(text)
+    (tmp_path / "link.html").symlink_to(tmp_path / "c.json")
+    (tmp_path / "cut.json").write_text(text[:100])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for name, output, options, cause in [
+        ("c.html", None, {}, "would replace an input"),
+        ("c.json", "link.html", {}, "would replace an input"),
+        ("c.json", "controller.onnx", {}, "does not end in .html"),
+        ("c.json", "page.html", {"model": tmp_path / "controller.onnx"}, "is not an ONNX model"),
+        ("cut.json", None, {}, "may be truncated"),
+        ("absent.json", None, {}, "cannot be read"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            write_report(tmp_path / name, output and tmp_path / output, **options)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,0 +1,137 @@
+"""From a certificate's file to a page, or to figures."""
+
+import base64
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+import outward
+from outward import Report
+from outward.claims.claim import at_least, at_most, shortened
+from outward.errors import InputError, at, require
+from outward.formats.certificate import digest, parse_certificate
+from outward.formats.files import PathLike, read_text
+from outward.report import plain, printable
+from outward_trainer.certificates import require_usable_output
+from outward_trainer.files import write_atomically
+from outward_trainer.reports.datasets import DatasetView
+from outward_trainer.reports.networks import NetworkView
+from outward_trainer.reports.style import drawing, png
+from outward_trainer.reports.systems import SystemView
+from outward_trainer.reports.view import View
+from outward_trainer.search.budget import Budget
+
+VIEWS: dict[str, type[DatasetView | NetworkView | SystemView]] = {
+    "dataset": DatasetView,
+    "network": NetworkView,
+    "system": SystemView,
+}
+MEANINGS = {
+    "holds": "The checker proved this claim.",
+    "unproven": "The checker did not accept the proof. The claim may be true or false.",
+    "violated": "The checker confirmed a counterexample. This claim is false.",
+}
+MOST_CHARACTERS = 2500
+
+
+def write_report(
+    certificate: PathLike,
+    output: PathLike | None = None,
+    *,
+    model: PathLike | None = None,
+    spec: PathLike | None = None,
+    system: PathLike | None = None,
+    timeout: float = 60.0,
+    jobs: int = 1,
+) -> Report:
+    """Check a certificate as `outward.check` does, write its page, and return the checker's report.
+
+    The page goes beside the certificate unless `output` is given. `timeout` limits the illustrations, not the check.
+    """
+    own = {"model": model, "spec": spec, "system": system}
+    name = Path(certificate).name
+    require(name, f"{certificate}: name a certificate, not a folder")
+    stem = Path(name[:-3] if name.lower().endswith(".gz") else name).stem
+    output = Path(certificate).with_name(f"{stem}.html") if output is None else output
+    require_usable_output(output, certificate, *filter(None, own.values()))
+    is_page = Path(output).suffix.lower() in (".html", ".htm")  # a system file may name further inputs
+    require(is_page or not Path(output).is_file(), f"{output}: this file exists, and its name does not end in .html")
+    report = outward.check(certificate, model=model, spec=spec, system=system, jobs=jobs)
+    with drawing():
+        view = _view(report, timeout)
+        page = _template().render(
+            view=view,
+            report=report,
+            name=name,
+            meaning=MEANINGS[report.verdict],
+            tiles=_tiles(view),
+            matched=[Path(path).name for path in own.values() if path],
+            sections=view.sections(),
+            version=outward.__version__,
+        )
+    write_atomically(output, page.encode())
+    return replace(report, details=report.details | {"page": os.fspath(output)})
+
+
+def figures(certificate: PathLike, *, timeout: float = 60.0, jobs: int = 1) -> dict[str, Figure]:
+    """The page's plots, by name. Each says what the checker's verdict is."""
+    report = outward.check(certificate, jobs=jobs)
+    with drawing():
+        view = _view(report, timeout)
+        found = {picture.name: picture.figure for section in view.sections() for picture in section.pictures}
+        for figure in found.values():
+            figure.suptitle(f"Illustration of a {view.subject}. Verdict: {report.verdict}", x=0.01, ha="left", size=9)
+    return found
+
+
+def _view(report: Report, timeout: float) -> View:
+    if report.verdict == "error":
+        raise InputError(report.reason)
+    with at(report.path):
+        certificate = parse_certificate(read_text(report.path))
+        require(digest(certificate.claim) == report.digest, "it changed while it was checked")
+        return VIEWS[certificate.claim.kind](certificate, report, Budget(timeout))
+
+
+def _tiles(view: View) -> dict[str, str]:
+    """The checker's figures. Each is rounded to its safe side."""
+    report, tiles = view.report, {}
+    if report.verdict != "violated" and "certified_accuracy" not in report.details:
+        tiles[f"of the {'images' if isinstance(view, DatasetView) else 'volume'} proved"] = report.percent
+    for name, value in report.details.items():
+        text = replace(report, certified=value).percent if name.endswith("accuracy") else plain(value)
+        if isinstance(value, list):
+            text = f"{at_least(float(value[0]), 3)} to {at_most(float(value[1]), 3)}"
+        tiles[name.replace("ratio", "mα/c").replace("_", " ")] = text
+    return tiles
+
+
+def _data_url(picture: Figure | bytes) -> Markup:
+    try:
+        data = picture if isinstance(picture, bytes) else png(picture)
+    except (ArithmeticError, ValueError):  # matplotlib meets a number that no axis can show only as it draws
+        return Markup()
+    return Markup(f"data:image/png;base64,{base64.b64encode(data).decode()}")
+
+
+def _as_text(value: Any) -> Any:
+    """All that the template prints passes through here, and is then escaped."""
+    return value if isinstance(value, Markup) else printable(shortened(str(value), MOST_CHARACTERS))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["data_url"] = _data_url
+    return environment.get_template("page.html")

@@ -1,0 +1,143 @@
+"""The figures of a system: level sets with paths, the condition beside the proof's boxes, and the bounds in time."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from outward.arithmetic.rounding import Array
+from outward.proof.tree import Tree
+from outward_trainer.reports.boxes import draw_boxes
+from outward_trainer.reports.content import Picture
+from outward_trainer.reports.landscape import Landscape
+from outward_trainer.reports.paths import Paths
+from outward_trainer.reports.planes import Plane, draw_slack, shade, spread_levels
+from outward_trainer.reports.style import BLUE, GREEN, INK, MUTED, PURPLE, RED, legend_below, name_axes, panels
+from outward_trainer.search.budget import Budget
+
+SET_COLOURS = {"initial": PURPLE, "goal": GREEN, "unsafe": RED}
+LEVEL_LINES: dict[str, Literal["-", "--"]] = {"m": "-", "b": "-", "a": "--"}
+
+
+def level_sets(land: Landscape, planes: list[Plane], paths: Paths | None, marks: Mapping[str, Array]) -> Picture:
+    if land.states == 1:
+        return _graph_of_w(land, planes[0], paths, marks)
+    figure, row = panels(len(planes), 4.4 if len(planes) == 1 else 3.3)
+    entries, zoomed = list[Any](), False
+    for axes, whole in zip(row, planes, strict=True):
+        plane = _zoomed(land, whole, paths) if not marks and not land.barrier else whole
+        zoomed |= any(plane.hi[i] - plane.lo[i] < whole.hi[i] - whole.lo[i] for i in plane.moving)
+        grid = plane.grid(land.W, *land.sets.values())
+        W, ticks = land.W(grid), plane.coordinates(grid)
+        if len(levels := spread_levels(W, 9)) > 1:
+            tints = colormaps["Blues"](np.linspace(0.0, 0.42, len(levels) + 1))
+            axes.contourf(*ticks, W, levels, colors=tints, extend="both")
+            lines = axes.contour(*ticks, W, levels, colors=MUTED, linewidths=0.4)
+            axes.clabel(lines, levels[::2], fmt="%g", fontsize=7)
+        entries += _draw_sets(axes, land, plane, grid)
+        for name, level in land.levels.items():
+            if (level > W).any() and (level < W).any():
+                axes.contour(*ticks, W, [level], colors=INK, linewidths=1.4, linestyles=LEVEL_LINES[name])
+                entries.append(Line2D([], [], color=INK, linestyle=LEVEL_LINES[name], label=f"W = {name}"))
+        if paths:
+            axes.plot(*plane.coordinates(paths.points), color=BLUE, linewidth=0.6, alpha=0.75)
+            axes.plot(*plane.coordinates(paths.points[0]), "o", color=BLUE, markersize=3, label="start of a path")
+        for label, point in marks.items():
+            plane.mark(axes, point, label, *_look(label, marks))
+        plane.frame(axes)
+    legend_below(figure, *entries)
+    caption = "Level sets of W, with simulated paths."
+    if land.states > 2:
+        caption += " Each panel is a slice, and the paths are projected onto it."
+    caption += " The view is zoomed in on W ≤ m." * zoomed
+    return Picture("level_sets", figure, caption)
+
+
+def _look(label: str, marks: Mapping[str, Array]) -> tuple[str, str]:
+    return "XPDs"[list(marks).index(label) % 4], RED
+
+
+def _zoomed(land: Landscape, plane: Plane, paths: Paths | None) -> Plane:
+    """Where the set W ≤ m is a sliver of the region, to that set and the paths."""
+    if "m" not in land.levels or paths is None:
+        return plane
+    grid = plane.grid(land.W)
+    shown = np.vstack([grid[land.W(grid) <= land.levels["m"]], paths.points.reshape(-1, len(plane.anchor))])
+    lo, hi = np.nanmin(shown, 0), np.nanmax(shown, 0)
+    thin, room = (hi > lo) & (hi - lo < (plane.hi - plane.lo) / 3), (hi - lo) / 4
+    lo, hi = np.where(thin, lo - room, plane.lo), np.where(thin, hi + room, plane.hi)
+    return replace(plane, lo=np.maximum(lo, plane.lo), hi=np.minimum(hi, plane.hi))
+
+
+def _draw_sets(axes: Axes, land: Landscape, plane: Plane, grid: Array) -> list[Any]:
+    entries = []
+    for name, clearance in land.sets.items():
+        if name == "region":
+            entries += shade(axes, plane, grid, -clearance(grid), MUTED, "outside the region")
+        else:
+            entries += shade(axes, plane, grid, clearance(grid), SET_COLOURS[name], name)
+    return entries
+
+
+def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mapping[str, Array]) -> Picture:
+    figure, row = panels(2 if paths else 1)
+    grid = plane.grid(land.W, *land.sets.values())
+    row[0].plot(grid[:, 0], land.W(grid), color=BLUE)
+    entries = _draw_sets(row[0], land, plane, grid)
+    for name, level in land.levels.items():
+        row[0].axhline(level, color=INK, linewidth=1, linestyle=LEVEL_LINES[name], label=f"W = {name}")
+    for label, point in marks.items():
+        plane.mark(row[0], point, label)
+    plane.frame(row[0])
+    name_axes(row[0], land.names[0], "W")
+    if paths:
+        row[1].plot(paths.times, paths.points[..., 0], color=BLUE, linewidth=0.6)
+        name_axes(row[1], "time", land.names[0])
+    legend_below(figure, *entries)
+    return Picture("level_sets", figure, "The function W, and simulated paths.")
+
+
+def condition(land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[str, Array], budget: Budget) -> Picture:
+    figure, row = panels(2 if tree else 1)
+    grid = plane.grid(land.W, land.LW, *land.sets.values())
+    draw_slack(row[0], plane, grid, land.slack(grid))
+    row[0].set_title(f"Slack in {land.condition}")
+    caption = "The condition holds where the slack is blue, is false where it is red, and is not asked for on grey."
+    entries = draw_boxes(row[1], tree, 0, plane, budget) if tree else []
+    if tree:
+        row[1].set_title("Boxes of its proof")
+        caption += " An open box over blue may need only more search."
+    for axes in row:
+        for label, point in marks.items():
+            plane.mark(axes, point, label, *_look(label, marks))
+    legend_below(figure, *entries)
+    return Picture("boxes", figure, caption + plane.in_words())
+
+
+def expectation(land: Landscape, paths: Paths, bound: str) -> Picture:
+    """`bound` names the bound, or is empty if the certificate gives none."""
+    figure, row = panels(2 if bound and land.levels else 1, 3.0)
+    times, start = paths.times, paths.mean[0]
+    row[0].set_title("Mean of W, stopped at b" if land.barrier else "Mean of W, counting 0 after an exit")
+    if bound:
+        row[0].plot(times, land.mean_bound(start, times), color=INK, linestyle="--", label=bound)
+    row[0].plot(times, paths.mean, color=BLUE, label=f"{paths.simulated} simulated paths")
+    if 0 < 10 * paths.mean[paths.mean > 0].min(initial=np.inf) < start < np.inf:
+        row[0].set_yscale("log", nonpositive="mask")
+    if bound and land.levels:
+        row[1].set_title("Probability of failure so far" if land.barrier else "Probability of an exit so far")
+        risk = land.risk_bound(start, times)
+        row[1].plot(times, risk, color=INK, linestyle="--")
+        row[1].plot(times, paths.failed, color=BLUE, clip_on=False)
+        row[1].set_ylim(0, 1.15 * max(risk.max(), paths.failed.max(), 1e-6))
+        row[1].yaxis.set_major_formatter(PercentFormatter(1))
+    for axes in row:
+        name_axes(axes, "time")
+    legend_below(figure)
+    caption = f"The paths start with a mean W of {start:.3g}, and are followed up to time {times[-1]:.3g}."
+    return Picture("expectation", figure, f"{caption} Sampling error can put a mean above a tight bound.")

@@ -1,0 +1,182 @@
+"""The page of a stochastic system: its equations, its theorem, and where to slice it."""
+
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.rounding import Array
+from outward.claims.claim import at_most, exactly
+from outward.claims.stochastic import SystemClaim
+from outward.claims.system import Rows
+from outward.claims.theorems import Stability
+from outward.explanation import model_in_words
+from outward.proof.points import bounds_on
+from outward_trainer.reports import system_pictures
+from outward_trainer.reports.content import Section, Table
+from outward_trainer.reports.landscape import Landscape
+from outward_trainer.reports.paths import Paths, simulate_claim
+from outward_trainer.reports.planes import GRID_WORK, Plane
+from outward_trainer.reports.view import Part, View
+
+MOST_SAMPLES = 20_000
+HORIZONS = (1, 10, 100, 1000)
+CONCLUSIONS = {
+    "stability": ["E[W(xₜ); t < τ] ≤ e^(−αt)·W₀ + (c/α)·(1 − e^(−αt))", "P(τ ≤ T) ≤ (W₀ + c·T)/m"],
+    "safety": ["P(no exit and nothing unsafe up to time T) ≥ 1 − (a + c·T)/b"],
+    "reach-avoid": ["P(the goal comes before an exit and before anything unsafe) ≥ 1 − a/b"],
+}
+
+
+class SystemView(View):
+    claim: SystemClaim
+
+    @property
+    def subject(self) -> str:  # type: ignore[override]
+        theorem, system = self.claim.theorem, self.claim.system
+        kind = "decay inequality" if isinstance(theorem, Stability) and not theorem.margin else system.claim.kind
+        return f"{kind} claim about {'a learned model' if system.learned else 'a system'}"
+
+    @property
+    def warning(self) -> str:  # type: ignore[override]
+        if not (learned := self.claim.system.learned):
+            return ""
+        return (
+            "This is about a learned model, and not about the plant. The verdict, the formulas and the pictures are "
+            f"all of that model, in its own coordinates. Its error, put at {at_most(100 * learned.error, 3)}% by its "
+            "author, is not checked."
+        )
+
+    def parts(self) -> list[Part]:
+        pictures = [self.level_sets, self.condition, self.expectation]
+        return [*(pictures if self.report else [self.condition, self.level_sets, self.expectation]), self.statement]
+
+    @cached_property
+    def land(self) -> Landscape:
+        return Landscape(self.claim)
+
+    @cached_property
+    def given_points(self) -> dict[str, Array]:
+        points, land = self.certificate.counterexample or {}, self.land
+        return {name: land.inside(point) for name, point in points.items() if len(point) == len(land.names)}
+
+    @cached_property
+    def marks(self) -> dict[str, Array]:
+        """Why the claim does not hold, as well as points can say it. Slices go through the first."""
+        land = self.land
+        if self.report:
+            return {}
+        if self.given_points:
+            order = sorted(self.given_points, key=lambda name: name != "inside")
+            return {f"counterexample: {name}": self.given_points[name] for name in order}
+        count = int(np.clip(GRID_WORK // land.LW.cost, 64, MOST_SAMPLES))
+        points = land.around(land.centre, count, np.random.default_rng(0))
+        slack = np.nan_to_num(land.slack(points), nan=np.inf)
+        if slack.min() < 0 and self._beyond_rounding(points[slack.argmin()]):
+            return {"worst point sampled": points[slack.argmin()]}
+        leaves = [leaf for leaf in self.survey.failing if len(leaf.middle) == len(land.names)]
+        return {"a leaf that fails": land.inside(leaves[0].middle)} if leaves else {}
+
+    def _beyond_rounding(self, point: Array) -> bool:
+        theorem, box = self.claim.theorem, Interval.of(point[None])
+        return bool((bounds_on(theorem.LW, box) + bounds_on(theorem.W, box) * self.land.alpha).lo > self.land.limit)
+
+    @cached_property
+    def planes(self) -> list[Plane]:
+        """Up to three. A state that is another's rate is paired with it, for a phase portrait."""
+        land, system = self.land, self.claim.system
+        places = {name: i for i, name in enumerate(system.states)}
+        pairs = [(i, places[rate]) for i, rate in enumerate(system.drift) if places.get(rate, i) != i]
+        if land.states <= 2 or len(pairs) < 2:
+            pairs = [(i, i + 1) for i in range(land.states - 1)] + [(0, 2)] * (land.states == 3)
+        chosen: list[tuple[int, ...]] = [pairs[i] for i in sorted({0, len(pairs) // 2, len(pairs) - 1}) if pairs]
+        anchor = next(iter(self.marks.values()), land.centre)
+        return [Plane(pair, anchor, land.box.lo, land.box.hi, land.names) for pair in chosen or [(0,)]]
+
+    @cached_property
+    def paths(self) -> Paths | None:
+        return simulate_claim(self.land, self.given_points.get("initial", self.land.centre), self.budget.part(0.3))
+
+    def level_sets(self) -> Section:
+        picture = system_pictures.level_sets(self.land, self.planes, self.paths, self.marks)
+        return Section("W and the paths", pictures=[picture])
+
+    def condition(self) -> Section:
+        land, text = self.land, ""
+        tree = next((tree for tree in self.trees if tree.space.obligation.name.startswith("LW")), None)
+        if (worst := self.marks.get("worst point sampled")) is not None:
+            place = ", ".join(f"{name} = {value:.4g}" for name, value in zip(land.names, worst, strict=True))
+            text = (
+                f"In floating point, {land.condition} is false by {-land.slack(worst):.3g} at {place}. More search "
+                "cannot prove it for this W and these constants: ask for less, or try another W."
+            )
+        elif not self.trees:
+            text = f"A counterexample needs no constants, so this is drawn with {land.limit:g} on the right-hand side."
+        picture = system_pictures.condition(land, self.planes[0], tree, self.marks, self.budget.part(0.5))
+        return Section("The condition on LW", text, pictures=[picture])
+
+    def expectation(self) -> Section:
+        if self.paths is None:
+            return Section("The bounds in time", "No point of the initial set was found to simulate from.")
+        bound = "proved bound" if self.report else "bound claimed, not proved" if self.trees else ""
+        picture = system_pictures.expectation(self.land, self.paths, bound)
+        return Section("The bounds in time", pictures=[picture], tables=self._exit_table())
+
+    def _exit_table(self) -> list[Table]:
+        theorem, witness = self.claim.theorem, self.claim.witness
+        if not (self.report and isinstance(theorem, Stability) and theorem.margin):
+            return []
+        rest = Fraction(bounds_on(theorem.W, theorem.centre).hi.item())
+        starts = {"the equilibrium": rest} | {f"W₀ ≤ m/{share}": witness.m / share for share in (100, 10, 2)}
+        rows = [
+            (name, *(at_most(min((start + witness.c * time) / witness.m, Fraction(1)), 3) for time in HORIZONS))
+            for name, start in starts.items()
+        ]
+        head = ["start", *(f"by time {time}#" for time in HORIZONS)]
+        return [Table("The probability of an exit is at most", head, rows, "This is (W₀ + cT)/m, rounded up.")]
+
+    def statement(self) -> Section:
+        system, witness, theorem = self.claim.system, self.claim.witness, self.claim.theorem
+        noise, learned = system.diffusion or system.forcing, system.learned
+        kick = " + g ∘ dB" if system.calculus == "stratonovich" else " + g dB"
+        formulas = [f"dx = f dt{kick * bool(noise or (learned and learned.diffusion))}", f"W = {witness.function}"]
+        formulas.append("LW = ∇W·f + ½ tr(gᵀ Hess W g)" + ", in the Itô form" * (system.calculus != "ito"))
+        bare = isinstance(theorem, Stability) and not theorem.margin
+        lead = "so" if self.report else "claimed, not proved:"
+        formulas += [f"{lead} {line}" for line in CONCLUSIONS[system.claim.kind][: 1 if bare else 2]]
+        head = ["state=", "range=", "E·f=" if system.mass else "f=", "E·g dB=" if system.forcing else "g dB="]
+        states = [
+            (name, f"[{', '.join(system.region[name])}]", system.drift[i], _kicks(noise, i))
+            for i, name in enumerate(system.states)
+        ]
+        note = "The noise is the plant's, carried into these coordinates." if learned else ""
+        width = 4 if noise else 3
+        tables = [
+            Table("Equations", head[:width], (row[:width] for row in states), note),
+            Table(
+                "Mass matrix E", ["row#", "entries="], ((i, ", ".join(r)) for i, r in enumerate(system.mass or (), 1))
+            ),
+            Table("Constants, sets and networks", ["name", "value="], self._named()),
+        ]
+        return Section("The claim in formulas", formulas=formulas, tables=tables)
+
+    def _named(self) -> list[tuple[str, str]]:
+        system, witness = self.claim.system, self.claim.witness
+        aim = {name: value for name, value in vars(system.claim).items() if name not in ("kind", "function")}
+        rows = [(name, v if isinstance(v, str) else exactly(v)) for name, v in aim.items() if v is not None]
+        constants = {"stability": ("c", "m"), "safety": ("a", "b", "c"), "reach-avoid": ("a", "b", "zeta")}
+        rows += [(name, exactly(getattr(witness, name))) for name in constants[system.claim.kind] if self.trees]
+        rows += [("equilibrium", ", ".join(system.equilibrium))] if system.equilibrium else []
+        rows += [("constraint", text) for text in system.constraints]
+        for name, ends in system.parameters.items():
+            rows.append((name, ends[0] if len(ends) == 1 else f"every value in [{', '.join(ends)}]"))
+        rows += [(name, model_in_words(model)) for name, model in (system.networks | witness.networks).items()]
+        if learned := system.learned:
+            rows += [(f"noise on the plant's {x}", _kicks(learned.diffusion, i)) for i, x in enumerate(learned.states)]
+        return rows
+
+
+def _kicks(noise: Rows | None, state: int) -> str:
+    entries = enumerate(noise[state] if noise else (), 1)
+    return " + ".join(f"({entry}) dB{column}" for column, entry in entries if entry != "0") or "0"
