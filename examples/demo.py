@@ -66,6 +66,7 @@ if __name__ == "__main__":
 
     run("certify lyapunov pendulum.toml -o pendulum.json")
     run("check pendulum.json --system pendulum.toml")
+    run("certify report pendulum.json")
 
     run("certify train --method ibp --data digits --eps 0.05 -o digits")
     run("check digits/certificate.json --model digits/model.onnx")

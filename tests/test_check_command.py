@@ -56,6 +56,33 @@ def test_an_unproven_report_names_the_leaf(files):
     assert 0.49 < report.certified <= 0.5
 
 
+def test_a_next_step_follows_unproven_and_nothing_else(files, capsys):
+    for verdict in ("holds", "unproven", "violated"):
+        main([f"{verdict}.json"])
+        assert ("next step: " in capsys.readouterr().out) == (verdict == "unproven")
+
+
+def test_a_demanded_share_can_only_lower_a_verdict(files, capsys):
+    written(sample("dataset"), "dataset.json")  # two of its five images are certified
+    assert [main(["dataset.json", "--at-least", share]) for share in ("0.4", "0.41")] == [0, 1]
+    assert "less than the 0.41 demanded" in capsys.readouterr().out
+    assert [main([name, "--at-least", "0.1"]) for name in ("unproven.json", "violated.json")] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("network", ["cases[0].alternatives: unsafe if 1.5 <= Y_0", "boxes[0].lower: -1", "over the real numbers"]),
+        ("dataset", ["radius: 0.1", "images: uint8 of shape [5, 2]", "no other image is covered"]),
+        ("stability", ["system.drift: -x", "system.mass[0]: k", "W ≥ m on the faces", "a solution exists"]),
+    ],
+)
+def test_explain_states_the_whole_claim(files, capsys, name, lines):
+    assert main([written(sample(name), "c.json"), "--explain"]) == 0
+    explained = capsys.readouterr().out.partition("the claim states:")[2]
+    assert [line for line in lines if line not in explained] == []
+
+
 def test_several_files_and_folders(files, tmp_path, capsys):
     assert main(["unproven.json", "holds.json"]) == 1
     assert capsys.readouterr().out.endswith("1 unproven, 1 holds\n")
@@ -65,7 +92,7 @@ def test_several_files_and_folders(files, tmp_path, capsys):
     assert main(["empty"]) == main(["absent.json", "holds.json"]) == 2
 
 
-@pytest.mark.parametrize("arguments", [[], ["a.json", "--jobs", "0"], ["a.json", "--fast"]])
+@pytest.mark.parametrize("arguments", [[], ["a.json", "--jobs", "0"], ["a.json", "--fast"], ["a", "--at-least", "80"]])
 def test_bad_usage(arguments):
     with pytest.raises(SystemExit) as stop:
         main(arguments)
@@ -98,7 +125,7 @@ def test_the_claim_must_be_about_the_files_given(files, tmp_path, capsys):
 def test_text_from_a_file_cannot_steer_the_terminal(files, capsys, text):
     document = sample("stability")
     document["claim"]["witness"]["function"] = text
-    main([written(document, "\x1b[2J\nholds.json")])
+    main([written(document, "\x1b[2J\nholds.json"), "--explain"])
     output = "".join(capsys.readouterr())
     assert output.replace("\n", "").isprintable()
     assert all(line.startswith("  ") for line in output.splitlines()[1:])

@@ -1,10 +1,15 @@
+import re
+
 import numpy as np
 import pytest
+import torch
 
 import outward
 from onnx_models import mlp, run_onnxruntime
 from outward.errors import InputError
+from outward_trainer.cli import main
 from outward_trainer.dataset_proof import certify_dataset
+from outward_trainer.robust import export_onnx
 
 
 @pytest.fixture(scope="module")
@@ -31,3 +36,28 @@ def test_pixels_outside_the_valid_range_are_refused(tmp_path, data):
     net, images, labels = data
     with pytest.raises(InputError, match="outside the valid range"):
         certify_dataset(net.save(tmp_path / "m.onnx"), images, labels, 0.1, tmp_path / "c.json", divisor=1)
+
+
+def test_the_command_takes_a_test_set_alone_with_any_range(tmp_path, data, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    net, images, labels = data
+    np.savez("test.npz", x_test=images / 64 - 2, y_test=labels[:, None])
+    command = ["accuracy", str(net.save("m.onnx")), "--data", "test.npz", "--eps", "1/100", "--timeout", "0", "-o"]
+    assert main([*command, "c.json"]) == main([*command, "test.npz", "--unclipped"]) == 2
+    assert re.search("outside the valid range.*would replace an input", capsys.readouterr().err, re.S)
+    for flags, clipped in ((["--unclipped"], False), (["--range", "-2", "2"], True)):
+        assert main([*command, "c.json", "--jobs", "1", *flags]) == 0
+        assert ("0.01 to each input, clipped to [-2, 2]" in capsys.readouterr().out) == clipped
+
+
+def test_channels_go_where_the_model_wants_them(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(60, 2))
+    images, labels = torch.randint(256, (3, 3, 4, 5), dtype=torch.uint8), [0, 1, 0]
+    export_onnx(model, (3, 4, 5), tmp_path / "m.onnx")
+
+    def digest(pixels):
+        return certify_dataset(tmp_path / "m.onnx", pixels, labels, 0, tmp_path / "c.json", timeout=0, jobs=1).digest
+
+    assert digest(images) == digest(images.permute(0, 2, 3, 1)) == digest(images.flatten(1))
+    with pytest.raises(InputError, match=r"takes images of shape \(3, 4, 5\)"):
+        digest(images.permute(0, 1, 3, 2))

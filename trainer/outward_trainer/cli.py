@@ -16,6 +16,7 @@ from outward.cli import add_own_files, cores, positive, prepare_process
 from outward.console import exit_status, show, ticking
 from outward.errors import InputError, require
 from outward.report import Report, printable
+from outward_trainer.latent import command as learning
 from outward_trainer.robust import command as training
 from outward_trainer.search.budget import interrupted, stopping_on_interrupt
 
@@ -100,6 +101,15 @@ def _parser() -> argparse.ArgumentParser:
     lyapunov.add_argument("--seed", type=int, default=0, metavar="N", help="of the search (default: 0)")
     lyapunov.set_defaults(run=_lyapunov)
 
+    latent = command(
+        "latent",
+        "learn a model from trajectories, and prove that model stable",
+        "certify latent runs.csv --sigma 0,0.05 -o c.json",
+        "certify latent --arm 4 -o arm.json",
+    )
+    learning.add_arguments(latent)
+    latent.set_defaults(run=_latent)
+
     train = command(
         "train",
         "train a robust classifier and certify its accuracy",
@@ -123,7 +133,7 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--jobs", type=positive, default=cores(), metavar="N", help="default: every core")
     report.set_defaults(run=_report, extra="report")
 
-    for each in (prove, accuracy, lyapunov):
+    for each in (prove, accuracy, lyapunov, latent):
         each.add_argument("-o", "--output", type=Path, required=True, help="the certificate: .json or .json.gz")
         each.add_argument("--timeout", type=_seconds, metavar="S", help=f"of the search (default: {DEFAULT_SECONDS:g})")
         each.add_argument("--json", action="store_true", help="print one JSON object for each result")
@@ -235,7 +245,16 @@ def _lyapunov(options: argparse.Namespace) -> int:
             seed=options.seed,
             progress=True,
         )
-    show(report, options.json)
+    advice = 'lower alpha or probability, shrink the region, or set scope = "sublevel"'
+    loose = report.details.get("search", "").startswith("a loose bound")
+    show(report, options.json, "allow a longer --timeout" if loose else advice)
+    return report.exit_code
+
+
+def _latent(options: argparse.Namespace) -> int:
+    with stopping_on_interrupt():
+        report = learning.run(options, DEFAULT_SECONDS if options.timeout is None else options.timeout)
+    show(report, options.json, "see the search line; more --steps, a lower --alpha or a higher --tolerance may help")
     return report.exit_code
 
 

@@ -11,6 +11,7 @@ from outward.cli import positive
 from outward.console import show
 from outward.errors import InputError
 from outward_trainer.robust.options import NONNEGATIVE, Options, Settings, StapsOptions, ZonotopeOptions, require_in
+from outward_trainer.search.budget import stopping_on_interrupt
 
 _LOSS_OPTIONS = (StapsOptions, ZonotopeOptions)  # between them, those of every loss
 
@@ -77,8 +78,8 @@ def _train(args: argparse.Namespace) -> Report | None:
     if not team.leads:
         return None
     proof = {"divisor": data.divisor, "timeout": args.timeout, "jobs": args.jobs, "progress": True}
-    # The trainer has made sure that the folder is this run's own.
-    return export(model, data.test.images, data.test.labels, args.eps, args.output, overwrite=True, **proof)
+    with stopping_on_interrupt():  # the trainer has made sure that the folder is this run's own
+        return export(model, data.test.images, data.test.labels, args.eps, args.output, overwrite=True, **proof)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
