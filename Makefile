@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: demo test soak
+.PHONY: mutation demo test soak
 
 .venv/ready: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
@@ -20,4 +21,7 @@ test: .venv/ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
 
 soak: .venv/ready
-	OMP_NUM_THREADS=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+	OMP_NUM_THREADS=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest --quiet -m soak --numprocesses $(JOBS) --maxprocesses 8 tests/enclosures tests/proof tests/soundness
+
+mutation: .venv/ready  # ONLY='linear.py _Sums' chooses a file or a function
+	OMP_NUM_THREADS=1 $(BIN)/python tests/mutation/run.py --jobs $(JOBS) '$(ONLY)'
