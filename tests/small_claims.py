@@ -22,18 +22,20 @@ from outward.proof.rules import AffineRule, IntervalRule
 from outward.proof.tree import Proof
 from outward_trainer.search.sketch import Sketch
 
+CHEAP_RULES = (IntervalRule(), AffineRule())
+
 
 def proof(actions, arguments=None, values=(), rules=(), cuts=()):
     arguments = [0] * len(actions) if arguments is None else arguments
     return Proof(np.array(actions, "i4"), np.array(arguments, "i4"), np.array(values, float), tuple(rules), cuts)
 
 
-def bisected(obligation, depth=12):
+def bisected(obligation, depth=12, rules=CHEAP_RULES):
     """Halves each cell's widest side until a cheap rule closes it. What is left stays open."""
     space = Space(obligation)
     sketch, cells = Sketch(space), space.roots()
     for _ in range(depth):
-        for rule in (IntervalRule(), AffineRule()):
+        for rule in rules:
             closed = rule.apply(space, cells, cells.label).closed.all(1)
             sketch.close(cells, rule, closed)
             if closed.all():
@@ -92,6 +94,7 @@ def never_above(model, low, high, level, strict=False, arithmetic="real", **open
 
 
 ABSOLUTE = chain(1, ("MatMul", [[1, -1]]), ("Relu",), ("MatMul", [[1], [1]]))
+RECIPROCALS = replace(chain(2, ("Div", [1])), layers=[Layer("Div", "", ["w0_0", "y0"], ["y1"], {})])
 # dx = -x dt + 0.1 dB. With W = x², LW + W = 0.01 - x².
 NOISY_DECAY = {
     "states": ["x"],

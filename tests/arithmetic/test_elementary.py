@@ -63,6 +63,20 @@ def test_an_extreme_between_neighbouring_floats_is_seen(name, turns):
         assert_encloses(getattr(elementary, name)(x), EXACT[name](angle))
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_an_angle_too_large_to_reduce(name):
+    points = [2.0**k * 1.1 for k in range(26, 50, 2)]
+    assert_encloses(getattr(elementary, name)(Interval.of(points)), list(map(EXACT[name], points)))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("ends", [(0.0, 0.0), (0.0, 0.9), (0.1, 1.3)])
+def test_a_monotone_stretch_is_tight(name, ends):
+    ends = np.add(ends, name == "log")
+    result = getattr(elementary, name)(interval(*ends))
+    assert np.allclose([result.lo[0], result.hi[0]], sorted(float(EXACT[name](real(end))) for end in ends), 0, 1e-13)
+
+
 def test_pi_and_overflow():
     assert_encloses(elementary.PI, +mp.pi)
     points = [709.8, 720, 1e300, -745.2, -1e300]
@@ -72,6 +86,13 @@ def test_pi_and_overflow():
 @pytest.mark.parametrize("name", NAMES)
 def test_the_unknown_spreads(name):
     result = getattr(elementary, name)(interval(np.nan))
+    assert np.isnan([result.lo, result.hi]).all()
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "log"])
+@pytest.mark.parametrize("ends", [(1.0, np.nan), (np.nan, 1.0), (1e9, 0.0)])
+def test_one_unknown_end_or_crossed_ends_leave_nothing_known(name, ends):
+    result = getattr(elementary, name)(interval(*ends))
     assert np.isnan([result.lo, result.hi]).all()
 
 

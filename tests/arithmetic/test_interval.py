@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outward.arithmetic.interval import Interval
+from outward.arithmetic.rounding import FLOOR
 from outward_trainer.testing.oracle import assert_encloses, fractions
 from outward_trainer.testing.strategies import EDGES, hostile, interval, rngs, spans
 
@@ -90,3 +91,69 @@ def test_the_unknown_spreads(name):
     unknown, zero = interval(np.nan), interval(0)
     for result in (BINARY[name][0](unknown, zero), BINARY[name][0](zero, unknown), unknown**0, unknown.meet(zero)):
         assert np.isnan([result.lo, result.hi]).all()
+
+
+# Every interval between two of these: each sign, zero, products that underflow to zero or not, and inexact ones.
+ENDS = np.array([-7.1, -1.3, -(2.0**-600), -5e-324, 0.0, 5e-324, 2.0**-600, 1.3, 1e3 / 3])
+LOW, HIGH = np.triu_indices(len(ENDS))
+
+
+def assert_tight(result, least, most):
+    """`least` and `most` are the floats just outside the exact range."""
+    for end, exact in ((-result.lo, -least), (result.hi, most)):
+        assert ((exact <= end) & (end <= exact + np.abs(exact) * 2.0**-48 + 2.0**-1019)).all()
+
+
+@pytest.mark.parametrize("name", BINARY)
+def test_every_pair_of_signs_is_tight_and_keeps_a_zero(name):
+    (ours, exact), ends = BINARY[name], fractions(ENDS)
+    table = Interval.around(exact(a, b or Fraction(name == "div")) for a, b in product(ends, ends))
+    x, y = np.divmod(np.arange(len(LOW) ** 2), len(LOW))
+    corners = np.array([len(ENDS) * i[x] + j[y] for i, j in product((LOW, HIGH), repeat=2)])
+    least, most = table.lo[corners].min(0), table.hi[corners].max(0)
+    x, y = (Interval(ENDS[LOW[k]], ENDS[HIGH[k]]) for k in (x, y))
+    usable = np.isfinite(least - most) & ((y.lo > 0) | (y.hi < 0) | (name != "div"))
+    for rows in (
+        usable,
+        *(usable & (np.abs(end) > 5e-324) for end in (least, most, np.minimum(abs(least), abs(most)))),
+    ):
+        result = ours(x[rows], y[rows])
+        assert_tight(result, least[rows], most[rows])
+        for end, exact_end, other in (
+            (result.lo, least, table.hi[corners].min(0)),
+            (result.hi, most, table.lo[corners].max(0)),
+        ):
+            assert (end[((exact_end == 0) & (other == 0))[rows]] == 0).all()
+
+
+def test_a_subnormal_product_is_rounded_outward():
+    assert_encloses(Interval.of([1.3, -1.3, 1.7, -1.7]) * 5e-324, fractions([1.3, -1.3, 1.7, -1.7]) * Fraction(5e-324))
+
+
+@pytest.mark.parametrize("n", [0, 2, 3, 4])
+def test_every_power_is_tight(n):
+    ends = np.sort([*ENDS, 1.3 * 2.0**-537, 1.1, 0.7, 0.1])
+    x = Interval(*(ends[i] for i in np.triu_indices(len(ends))))
+    values = [Interval.around(fractions(p) ** n) for p in (x.lo, x.hi, np.clip(0, x.lo, x.hi))]
+    assert_tight(x**n, np.min([v.lo for v in values], 0), np.max([v.hi for v in values], 0))
+
+
+def test_exact_operations():
+    x, y = Interval(ENDS[LOW], ENDS[HIGH]), interval(-1, 1)
+    assert (abs(x).lo == np.abs(np.clip(0, x.lo, x.hi))).all()
+    assert (x.magnitude() >= np.maximum(np.maximum(-x.lo, x.hi), FLOOR)).all()
+    for a, b in ((x, y), (y, x)):
+        assert np.array_equal([a.hull(b).lo, a.hull(b).hi], [np.minimum(x.lo, -1), np.maximum(x.hi, 1)])
+        assert np.array_equal([a.meet(b).lo, a.meet(b).hi], [np.maximum(x.lo, -1), np.minimum(x.hi, 1)])
+
+
+def test_a_ball_reaches_both_ends_and_no_further():
+    lo, hi = np.sort(np.random.default_rng(0).normal(size=(2, 200)) * 10.0 ** np.arange(-2, 2).repeat(50), 0)
+    centre, radius = map(fractions, Interval(lo, hi).ball())
+    need = np.maximum(fractions(hi) - centre, centre - fractions(lo))
+    assert ((need <= radius) & (radius <= need * (1 + Fraction(1, 2**50)))).all()
+
+
+def test_rationals_are_enclosed():
+    values = [Fraction(1, 10), Fraction(1, 3)]
+    assert_encloses(Interval.around(values), values)

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outward.arithmetic.convolution import Convolution
-from outward.arithmetic.definite import dominance
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
+from outward.arithmetic.rounding import FLOOR, gamma
 from outward_trainer.testing.graphs import dense_convolution, random_convolution
-from outward_trainer.testing.oracle import assert_encloses, fractions
+from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 
 
@@ -76,39 +76,6 @@ def test_a_possible_overflow_is_unknown():
     assert np.isnan([bounds.lo, bounds.hi]).all()
 
 
-def is_semidefinite(matrix):
-    rest = fractions(matrix)
-    while len(rest):
-        pivot, row = rest[0, 0], rest[0, 1:]
-        if pivot < 0 or (pivot == 0 and row.any()):
-            return False
-        rest = rest[1:, 1:] - np.outer(row, row) / (pivot or 1)
-    return True
-
-
-@given(rngs, st.integers(1, 6), st.sampled_from([-1070, -800, -500, 0, 0, 0, 400, 1015]))
-def test_dominance_accepts_only_semidefinite_matrices(rng, n, exponent):
-    factor = rng.normal(size=(n, n - 1))
-    shifts = np.array([0, 1e-16, -1e-16, 1e-10, -1e-10, 1e-3, -1e-3, 1])[:, None, None]
-    centres = np.ldexp((factor @ factor.T + (factor @ factor.T).T) / 2 + shifts * np.eye(n), exponent)
-    radius = np.ldexp(rng.choice([0, 1e-10, 1e-3]), exponent)
-    matrices = Interval(centres - radius, centres + radius)
-    worst = np.sign(np.linalg.svd(np.c_[factor, np.zeros(n)])[0][:, -1])
-    for k in np.flatnonzero(dominance(matrices) >= 0):
-        assert is_semidefinite(np.where(np.outer(worst, worst) >= 0, matrices.lo[k], matrices.hi[k]))
-
-
-@given(rngs, st.integers(1, 30))
-def test_dominance_accepts_a_clear_margin(rng, n):
-    factor = rng.normal(size=(n, n - 1))
-    assert dominance(Interval.of((factor @ factor.T + 1e-6 * np.eye(n))[None]) + Interval.of(0.0)) >= 0
-
-
-@pytest.mark.parametrize("entry", [np.nan, np.inf, -np.inf, 1.7e308, 1.0000001])
-def test_dominance_refuses_a_bad_entry(entry):
-    assert not dominance(Interval.of([[[1, entry], [entry, 1]]])) >= 0
-
-
 @given(rngs)
 def test_the_transpose_of_a_convolution_is_exact_on_any_band_of_rows(rng):
     for _ in range(5):
@@ -120,3 +87,16 @@ def test_the_transpose_of_a_convolution_is_exact_on_any_band_of_rows(rng):
         first, last = np.sort(rng.integers(conv.out_shape[0], size=2))
         y[:, :first] = y[:, last + 1 :] = 0
         assert (conv.transposed(y.reshape(2, -1)) == y.reshape(2, -1) @ dense_convolution(*layout).T).all()
+
+
+@given(rngs)
+def test_a_spread_covers_the_worst_product(rng):
+    """Lemma 6: whatever order and rounding mode BLAS takes, and not only those that it takes here."""
+    weights, radius, size = hostile(rng, 5, 6), *(np.abs(hostile(rng, 4, 5)) * rng.integers(2) for _ in range(2))
+    floor = Fraction(FLOOR)
+    need = (fractions(radius) + Fraction(gamma(5)) / 2 * (fractions(size) + floor)) @ (abs(fractions(weights)) + floor)
+    assert_between(-np.inf, Matrix(weights).spread(radius, size), need)
+
+
+def test_a_spread_that_an_overflow_could_hide_in_is_unknown():
+    assert np.isnan(Matrix(np.full((1, 1), 1e300)).spread(np.zeros(1), np.ones(1))).all()

@@ -1,8 +1,6 @@
-import ctypes.util
+import ctypes
 import math
 import platform
-import subprocess
-import sys
 from fractions import Fraction
 
 import numpy as np
@@ -10,7 +8,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outward.arithmetic.rounding import CEILING, capped, down, float_above, float_below, sum_down, sum_up, up
+from outward.arithmetic.rounding import (
+    CEILING,
+    FLOOR,
+    ULP,
+    capped,
+    down,
+    float_above,
+    float_below,
+    floored,
+    gamma,
+    sum_down,
+    sum_up,
+    up,
+)
+from outward.checking import check
 from outward_trainer.testing.strategies import LARGEST, floats
 
 
@@ -47,25 +59,34 @@ def test_rationals_past_the_range():
 
 def test_a_huge_error_bound_becomes_unknown():
     assert np.isnan(capped(np.array([1.0, CEILING, np.inf, np.nan]))).tolist() == [False, True, True, True]
-
-
-# fenv_t on x86-64 ends with MXCSR.
-CHANGE_MODE = """
-import ctypes, ctypes.util, sys, outward.checking
-libm, state = ctypes.CDLL(ctypes.util.find_library("m")), (ctypes.c_uint32 * 8)()
-libm.fegetenv(state)
-usual = state[7]
-for bits in (0, 0x2000, 0x4000, 0x6000, 0x8000, 0x0040):
-    state[7] = usual | bits
-    libm.fesetenv(state)
-    print(outward.check("absent.json").reason)
-"""
+    assert np.isnan(capped(np.array([1.0, CEILING]))).tolist() == [False, True]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64" or platform.libc_ver()[0] != "glibc", reason="needs x86-64 glibc")
-def test_a_changed_floating_point_mode_is_refused(tmp_path):
-    assert ctypes.util.find_library("m")
-    run = subprocess.run([sys.executable, "-c", CHANGE_MODE], capture_output=True, text=True, cwd=tmp_path, check=True)
-    expected = ["cannot be read", *["does not round to nearest"] * 3, *["flushes subnormal"] * 2]
-    for reason, words in zip(run.stdout.splitlines(), expected, strict=True):
-        assert words in reason
+@pytest.mark.parametrize(
+    ("bits", "words"),
+    [
+        (0, "cannot be read"),
+        *[(bits, "does not round to nearest") for bits in (0x2000, 0x4000, 0x6000)],
+        *[(bits, "flushes subnormal") for bits in (0x8000, 0x0040)],
+    ],
+)
+def test_a_changed_floating_point_mode_is_refused(tmp_path, bits, words):
+    libm, usual = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(usual)
+    libm.fesetenv((ctypes.c_uint32 * 8)(*usual[:7], usual[7] | bits))  # fenv_t ends with MXCSR
+    try:
+        report = check(tmp_path / "absent.json")
+    finally:
+        libm.fesetenv(usual)
+    assert words in report.reason
+
+
+@pytest.mark.parametrize("terms", [1, 2, 9, 1000])
+def test_half_of_gamma_covers_a_dot_product(terms):
+    assert Fraction(gamma(terms)) / 2 >= (1 + Fraction(ULP)) ** terms - 1 + Fraction(1, 2**219)
+
+
+@given(floats)
+def test_a_floored_magnitude_has_a_floor(x):
+    assert floored(np.float64(x)) >= max(abs(x), FLOOR)

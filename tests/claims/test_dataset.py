@@ -1,10 +1,12 @@
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
+from outward.arithmetic.interval import Interval
 from outward.formats.certificate import Certificate
-from small_claims import checked, dataset_claim, proved
+from small_claims import RECIPROCALS, chain, checked, dataset_claim, proved
 
 
 @pytest.mark.parametrize("arithmetic", ["real", "float32"])
@@ -72,3 +74,42 @@ def test_a_malformed_claim_is_an_error(changes, message):
     report = checked(Certificate(1, dataset_claim(**changes)))
     assert report.verdict == "error"
     assert message in report.reason
+
+
+def test_a_float32_box_has_float32_ends():
+    boxes = dataset_claim(arithmetic="float32").boxes(np.array([0]))
+    assert (boxes.lo[0, 0], boxes.hi[0, 1]) == (float(np.float32(0.9)), float(np.float32(0.1)))
+
+
+def test_a_certified_image_needs_every_operation_defined():
+    claim = dataset_claim([1], [], [], model=RECIPROCALS)
+    assert [each.name for each in claim.obligations][1:] == ["a divisor is nonzero"]
+    twice = dataset_claim([0, 1], [], [], model=RECIPROCALS)
+    assert twice.conclude([np.ones(1), np.ones(1), np.ones(1), np.array([1, 0.5])]).certified == 0
+    assert twice.conclude([np.ones(1)] * 4).certified == 0.4
+
+
+@pytest.mark.parametrize(
+    ("lo", "hi", "right", "wrong"),
+    [
+        ([2, 1, 1], [2, 1, 1], True, False),
+        ([2, 1, 2], [2, 1, 2], False, True),  # a tie
+        ([1, 2, 0], [3, 2, 0], False, False),
+        ([2, 1, 0], [2, 3, 0], False, False),
+    ],
+)
+def test_a_point_is_decided_only_by_its_worst_bounds(lo, hi, right, wrong):
+    claim = dataset_claim([], [], [], model=chain(3, ("Relu",)), images=np.zeros((5, 3), "u1"))
+    claim = replace(claim, counterexamples=np.zeros((0, 3)))
+    assert claim.decided(np.array([0]), Interval(np.array([lo], float), np.array([hi], float))) == (right, wrong)
+
+
+@pytest.mark.parametrize("arithmetic", ["real", "float32"])
+def test_a_counterexample_may_reach_the_ends_of_its_box_and_no_further(arithmetic):
+    claim = dataset_claim(arithmetic=arithmetic, images=np.array([[8, 2]] * 5, "u1"), labels=np.ones(5, "i4"))
+    kind = np.float64 if arithmetic == "real" else np.float32
+    for end, outwards in ((Fraction(7, 10), -1), (Fraction(9, 10), 1)):
+        steps = np.array([np.nextafter(kind(end), kind(0)), kind(end), np.nextafter(kind(end), kind(1))])
+        inner = np.nextafter(steps, kind(-outwards)) if arithmetic == "float32" else steps
+        expected = [(Fraction(float(x)) - end) * outwards <= 0 for x in inner]
+        assert claim.are_counterexamples(np.zeros(3, int), np.c_[steps, [0.25] * 3]).tolist() == expected

@@ -1,14 +1,18 @@
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
+from outward.claims.model import Layer
+from outward.claims.network import NetworkClaim
+from outward.claims.property import Box, Case, Comparison, Property
 from outward.enclosures.exact import float32_value
 from outward.formats.certificate import Certificate
 from outward.graph.builder import Graph
 from outward.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.proof.tree import FIRST_RULE
-from small_claims import ABSOLUTE, chain, checked, never_above, proof, proved, refuted
+from small_claims import ABSOLUTE, bisected, chain, checked, never_above, proof, proved, refuted
 
 SAME = chain(1, ("Identity",))
 ABSORBING = chain(1, ("Add", [2**24]), ("Relu",), ("Sub", [2**24]), ("Neg",))  # -x, but 0 in float32
@@ -76,3 +80,89 @@ def test_a_replay_that_overflows_on_the_way_has_no_value():
     y = graph.maximum(graph.apply("relu", graph.input * 2**127), graph.node(1))
     assert float32_value(y, [Fraction(1)]) == [2**127]
     assert float32_value(y, [Fraction(2)]) is None
+
+
+OPEN_ENDS = ("strict_lower", "strict_upper")
+FIRST = chain(2, ("MatMul", [[1], [0]]))
+NEVER, POSITIVE = Comparison((), Fraction(1), False), Comparison(((2, Fraction(-1)),), Fraction(0), True)
+
+
+def box(lower, upper, **open_ends):
+    return Box(tuple(map(Fraction, lower)), tuple(map(Fraction, upper)), **open_ends)
+
+
+def on_boxes(*boxes, arithmetic="real", alternatives=((NEVER,), (POSITIVE,)), model=FIRST):
+    return NetworkClaim(model, Property(2, 1, (Case(boxes, alternatives),)), arithmetic)
+
+
+@pytest.mark.parametrize("arithmetic", ["real", "float32"])
+@pytest.mark.parametrize("alternatives", [((NEVER,), (POSITIVE,)), ((NEVER,), ())])
+@pytest.mark.parametrize(
+    ("point", "inside"), [((1, 1), True), ((3, 2), True), ((1, 2), False), ((3, 1), False), ((4, 2), False)]
+)
+def test_a_counterexample_lies_wholly_in_one_box(arithmetic, alternatives, point, inside):
+    claim = on_boxes(box((0, 0), (1, 1)), box((2, 2), (3, 3)), arithmetic=arithmetic, alternatives=alternatives)
+    assert bool(claim.refuted_by({"input": tuple(map(Fraction, point))})) == inside
+
+
+@pytest.mark.parametrize(
+    ("claim", "message"),
+    [
+        (on_boxes(), "needs a box and an alternative"),
+        (on_boxes(box((0, 0), (1, 1)), alternatives=()), "needs a box and an alternative"),
+        (on_boxes(box((0, 0), (1,))), "wrong number of inputs"),
+        (on_boxes(box((0, 2), (1, 1))), "a box is empty"),
+        *[(on_boxes(box((0, 0), (1, 1), **{end: (0, i)})), "no such input") for end in OPEN_ENDS for i in (-1, 2)],
+        *[(on_boxes(box((0, 1), (1, 1), **{end: (0, 1)})), "a box is empty") for end in OPEN_ENDS],
+    ],
+)
+def test_a_malformed_case_is_an_error(claim, message):
+    assert message in checked(Certificate(1, claim)).reason
+
+
+@pytest.mark.parametrize(("arithmetic", "kind"), [("real", np.float64), ("float32", np.float32)])
+def test_a_box_is_widened_to_the_nearest_floats_outside_it(arithmetic, kind):
+    lower, upper = (TENTH, Fraction(7, 10), 1), (Fraction(7, 10), Fraction(11, 10), 2)
+    for lo, hi in zip(lower, upper, strict=True):
+        boxes = never_above(SAME, lo, hi, 9, arithmetic=arithmetic).obligations[0].boxes
+        assert boxes.lo.item() <= lo < float(np.nextafter(kind(boxes.lo.item()), kind(9)))
+        assert boxes.hi.item() >= hi > float(np.nextafter(kind(boxes.hi.item()), kind(0)))
+
+
+@pytest.mark.parametrize("level", [TENTH, -TENTH])
+def test_a_coefficient_is_not_rounded(level):
+    for gap, violated in ((0, True), (HAIR, False)):
+        unsafe = Comparison(((2, level),), gap - level, False)
+        claim = on_boxes(box((0, 0), (1, 1)), alternatives=((NEVER,), (unsafe,)))
+        assert bool(claim.refuted_by({"input": (Fraction(1), Fraction(0))})) == violated
+
+
+def test_an_operation_that_the_property_ignores_must_still_be_defined():
+    model = replace(
+        FIRST, layers=[Layer("Div", "", ["y0", "y0"], ["q"], {}), Layer("MatMul", "", ["q", "w0_0"], ["y1"], {})]
+    )
+    claim = on_boxes(box((1, 1), (2, 2)), box((1, 0), (2, 2)), alternatives=((NEVER,),), model=model)
+    report = checked(Certificate(1, claim, tuple(bisected(each, 2) for each in claim.obligations)))
+    assert (report.verdict, report.certified) == ("unproven", 0)
+    assert claim.conclude([np.ones(2)] * 2).certified == 1
+
+
+def test_the_certified_share_is_rounded_down():
+    claim = on_boxes(*[box((0, 0), (1, 1))] * 10)
+    assert claim.conclude([np.eye(10)[0]]).certified < TENTH
+
+
+def test_a_replay_meets_any_one_alternative():
+    claim = never_above(ABSORBING, 0.25, 0.75, -TENTH, arithmetic="float32")
+    [case] = claim.property.cases
+    cases = (replace(case, alternatives=((NEVER,), *case.alternatives)),)
+    assert replace(claim, property=Property(1, 1, cases)).refuted_by({"input": (Fraction(1, 2),)})
+
+
+@pytest.mark.parametrize(
+    "last", [Layer("Div", "", ["y4", "w"], ["z"], {}), Layer("Gemm", "", ["y4", "w"], ["z"], {"alpha": 2.0})]
+)
+def test_only_a_model_whose_graph_is_an_execution_is_replayed(last):
+    tensors = ABSORBING.tensors | {"w": np.ones((1, 1), "f4")}
+    model = replace(ABSORBING, layers=[*ABSORBING.layers, last], tensors=tensors, outputs=["z"])
+    assert not never_above(model, 0.25, 0.75, -TENTH, arithmetic="float32").refuted_by({"input": (Fraction(1, 2),)})

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
+import numpy as np
 import pytest
 
 from outward.formats.codec import encode
+from outward.proof.points import breaks
 from outward.proof.quadratic import QuadraticRule
 from outward.proof.tree import FIRST_RULE, Tree
 from small_claims import NOISY_DECAY, chain, checked, given_function, proof, proved, refuted, system_claim
@@ -48,6 +51,9 @@ def unmet(claim):
 RANGED = {"drift": ["-k*x"], "parameters": {"k": ["1", "2"]}}
 NOISE_RANGE = {"diffusion": [["s"]], "parameters": {"s": ["0.05", "0.1"]}}
 OUTSIDE_UNSTABLE = {"drift": ["2*x**3 - x"], "m": "0.2"}
+FOG = "(sin(1e9) - sin(1e9))"  # zero, but enclosed in [-2, 2]: taking the wrong end of a bound then shows
+FOGGY_ENDS = {"x": [f"-1 + {FOG}/4", f"1 + {FOG}/4"]}
+PLANE = {"states": ["x", "y"], "drift": ["-x", "-y"], "diffusion": None, "region": {"x": ["-1", "1"], "y": ["-1", "1"]}}
 NO_MARGIN = {"margin": "0", "m": "0"}
 
 
@@ -59,6 +65,9 @@ NO_MARGIN = {"margin": "0", "m": "0"}
         ("stability", RANGED),
         ("stability", NO_MARGIN),
         ("stability", {"m": "0.11"}),
+        ("stability", {"margin": "0", "m": "-1"}),
+        ("stability", {"margin": "1", "m": "0.011"}),
+        ("safety", {"probability": None}),
         ("stability", {**OUTSIDE_UNSTABLE, "scope": "sublevel"}),
         ("stability", {"constraints": ["x <= 0.5"], "m": "0.24"}),
         ("stability", {"mass": [["2 + x"]], "drift": ["-3*x"]}),
@@ -189,6 +198,11 @@ def test_the_report_states_the_conclusion():
         ("stability", {"margin": "0", "scope": "sublevel"}, "needs a margin"),
         ("stability", {"tolerance": "-1"}, "at least 0"),
         ("stability", {"equilibrium": ["1"]}, "strictly inside"),
+        ("stability", {"equilibrium": ["-1"]}, "strictly inside"),
+        ("stability", {**PLANE, "equilibrium": ["0", "2"]}, "strictly inside"),
+        *[("stability", {"equilibrium": [f"{end} + {FOG}/9"]}, "strictly inside") for end in (-1, 1)],
+        *[("stability", {"equilibrium": [end], "region": FOGGY_ENDS}, "strictly inside") for end in ("-1", "1")],
+        ("stability", {"equilibrium": ["0", "0"]}, "one for each state"),
         ("stability", {"horizon": "1"}, "takes no horizon"),
         ("stability", {"W": "abs(x)"}, "two derivatives"),
         ("stability", {"W": "max(x, 0)**2"}, "two derivatives"),
@@ -280,3 +294,77 @@ def test_a_network_that_the_prover_chose_refutes_nothing():
     ours = system_claim({**NOISY_DECAY, "claim": aim, "networks": networks}, "V(x)")
     assert checked(refuted(ours, inside=[0])).verdict == "violated"
     assert checked(refuted(theirs, inside=[0])).verdict == "error"
+
+
+STEEP = {"drift": ["-x + 99*max(x - 0.92, 0)"], "unsafe": None, "diffusion": None}
+NEAR_THE_ENDS, NEAR_THE_MIDDLE = f"x**2 + {FOG}*x**2*(2 - x**2)", f"x**2 + {FOG}*(1 - x**2)**2"
+CERTAIN = {"initial": "0 <= x <= 0", "probability": "1", "diffusion": None}
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes"),
+    [
+        *product(AIMS, [{"W": NEAR_THE_ENDS}, {"W": NEAR_THE_MIDDLE}, {"drift": [f"-x + {FOG}"]}]),
+        *[("safety", {**STEEP, "W": W}) for W in (NEAR_THE_ENDS, NEAR_THE_MIDDLE)],
+        ("safety", CERTAIN),
+        ("stability", {"tolerance": "0", "diffusion": None}),
+        ("stability", {"tolerance": "0", "drift": [f"-x + {FOG}*x"]}),
+        ("stability", {"tolerance": "0", "diffusion": [[f"1 + {FOG}*(1 - x**2)"]], "alpha": "2", **NO_MARGIN}),
+        ("stability", {"tolerance": "1", "alpha": "3", "diffusion": [["1"]], **NO_MARGIN}),
+        ("stability", {"W": "0", **NO_MARGIN}),
+    ],
+)
+def test_no_points_refute_a_function_that_some_constants_make_a_certificate(kind, changes):
+    own = given_function(claim(kind, **changes))
+    starts = {"stability": [0], "safety": [0, Fraction(1, 10)], "reach-avoid": [Fraction(2, 5)]}[kind]
+    for start, inside in product(starts, [0, Fraction(3, 10), 1]):
+        points = {"initial": start, "inside": inside, "edge": 1, "low": 0}
+        assert own.refuted_by({name: (Fraction(x),) for name, x in points.items()}) == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "points", "refutes"),
+    [
+        ("stability", {"alpha": "3", "tolerance": "0.9", **NO_MARGIN}, {"inside": 1}, True),
+        ("stability", {"W": "1 - x**2"}, {"inside": 0, "low": 2}, False),
+        ("reach-avoid", {"drift": ["0"], "diffusion": None}, {"initial": "0.4", "inside": "0.3"}, True),
+        ("reach-avoid", {"W": "0", "probability": "0"}, {"initial": "0.4", "inside": "0.3"}, True),
+        ("safety", {"W": "0", "probability": "0"}, {"initial": 0, "edge": 1}, True),
+    ],
+)
+def test_refutations_at_the_limit(kind, changes, points, refutes):
+    named = {name: (Fraction(x),) for name, x in points.items()}
+    reason = given_function(claim(kind, **changes)).refuted_by(named)
+    assert reason.startswith("no constants make this W a certificate") == refutes
+
+
+def broken_at(claim, name, *points):
+    [obligation] = [each for each in claim.obligations if each.name.startswith(name)]
+    return [breaks(obligation, (Fraction(point),)) for point in points]
+
+
+def test_a_region_holds_its_boundary_and_a_volume_only_what_is_inside():
+    assert broken_at(claim("stability", "-x", constraints=["x <= 0.25"]), "W ≥ 0", 0.25, 0.3) == [True, False]
+    sublevel = claim("stability", scope="sublevel", m="0.25", constraints=["x <= 0.25"])
+    assert broken_at(sublevel, "W < m", -0.6, -0.5, 0, 0.25, 0.3) == [True, True, False, False, True]
+
+
+def test_a_may_be_zero_and_b_may_not():
+    certain, empty = claim("safety", a="0", c="0", **CERTAIN), claim("safety", b="0")
+    assert all(certain.theorem.side_conditions(certain.witness).values())
+    assert not empty.theorem.side_conditions(empty.witness)["0 ≤ a < b"]
+
+
+def test_each_figure_is_rounded_to_its_safe_side():
+    ranged = {"diffusion": [["s"]], "parameters": {"s": ["1/30", "1/3"]}, "region": FOGGY_ENDS}
+    stable, safe = claim("stability", scope="sublevel", **ranged), claim("safety", b="0.7")
+    found = stable.theorem.details(stable.witness, np.array([0.875]))
+    assert (found["alpha"], found["c"], found["noise_floor"]) == ("1", "0.011", ["0.00111111", "0.111112"])
+    assert found["volume_at_least"] == "0.624999"  # a length of at least 1, less an eighth of at most 3
+    found = safe.theorem.details(safe.witness, np.ones(1))
+    assert found == {"a": "0.011", "b": "0.7", "c": "0.011", "probability_at_least": "0.968571"}
+
+
+def test_one_box_of_one_undefined_operation_certifies_no_volume():
+    own = claim("stability", drift=["-x + 0/(x - 3) + 0/(x - 4)"])
+    assert own.conclude([np.ones(2), np.array([1, 0.5]), *[np.ones(1)] * 4]).certified == 0

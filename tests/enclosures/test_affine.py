@@ -8,8 +8,9 @@ from hypothesis import given
 
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
+from outward.arithmetic.rounding import FLOOR, gamma
 from outward.enclosures.affine import Affine, total
-from outward_trainer.testing.oracle import assert_encloses, fractions
+from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 
 
@@ -41,3 +42,46 @@ def test_the_error_covers_what_the_slopes_leave(name, rng):
     assert_encloses(form.range(), exact)
     if np.isfinite(form.centre).all() and np.isfinite(form.slopes).all():
         assert_encloses(Interval(-form.error, form.error), exact - linear_part(form, symbols))
+
+
+def floor(x):
+    return abs(fractions(x)) + Fraction(FLOOR)
+
+
+def reach(form):
+    return sum(abs(fractions(form.slopes)), fractions(form.error))
+
+
+def size(form):
+    return floor(form.centre) + sum(floor(form.slopes), fractions(form.error))
+
+
+def half_gamma(terms):
+    return Fraction(gamma(terms)) / 2
+
+
+def sparse_form(rng):
+    """Each part is often zero, so that every term of a bound is sometimes the only one."""
+    centre, slopes, error = (hostile(rng, *rows, 1, 6) * rng.integers(2, size=6) for rows in ((), (2,), ()))
+    return Affine(centre, slopes, np.abs(error))
+
+
+@given(rngs)
+def test_each_error_is_at_least_what_its_proof_needs(rng):
+    """The table of Lemma 9. An example seldom meets a worst case, so a missing term could otherwise go unseen."""
+    a, b, weights = sparse_form(rng), sparse_form(rng), hostile(rng, 6, 6)
+    slope, offset = weights[:1] * rng.integers(2, size=6), Interval(*np.sort(weights[1:3, None] * rng.integers(2), 0))
+    e, f, p, q = fractions(a.error), fractions(b.error), abs(fractions(a.centre)), abs(fractions(b.centre))
+    shift, ends = fractions(offset.midpoint()), np.array([fractions(offset.lo), fractions(offset.hi)])
+    scaling = half_gamma(2) * (floor(slope) * size(a) + abs(shift))
+    needs = [
+        (a.radius, reach(a)),
+        (a.magnitude, size(a) * (1 - half_gamma(4))),
+        (total([a, b]).error, e + f + half_gamma(4) * (size(a) + size(b))),
+        ((a * b).error, q * e + p * f + reach(a) * reach(b) + half_gamma(4) * size(a) * size(b)),
+        (a.scaled(slope, offset).error, abs(fractions(slope)) * e + abs(ends - shift).max(0) + scaling),
+        (a.mapped(Matrix(weights)).error, (e + half_gamma(6) * size(a)) @ floor(weights)),
+    ]
+    for found, need in needs:
+        assert_between(-np.inf, found, need)
+    assert_encloses(a.range(), [fractions(a.centre) - reach(a), fractions(a.centre) + reach(a)])

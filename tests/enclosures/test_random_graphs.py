@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outward.arithmetic.interval import Interval
@@ -22,10 +22,10 @@ from outward_trainer.testing.oracle import assert_encloses, mp, real, reals
 from outward_trainer.testing.strategies import rngs
 
 
-def linear_bounds(case, known):
+def linear_bounds(case, known, shallow=False):
     size, boxes = case.output.size, len(known[case.graph.input].lo)
     seeds = np.tile(np.vstack([np.eye(size), -np.eye(size)]), (boxes, 1, 1))
-    found = Linearisation(case.nodes, enclose(case.nodes, known)).lower({case.output: seeds})
+    found = Linearisation(case.nodes, enclose(case.nodes, known), shallow).lower({case.output: seeds})
     return Interval(found[:, :size], -found[:, size:])
 
 
@@ -34,25 +34,29 @@ METHODS = {
     "affine": lambda case, known: propagate(case.nodes, known).range(),
     "zonotope": lambda case, known: propagate(case.nodes, known, zonotope=True).range(),
     "linear": linear_bounds,
+    "shallow": lambda case, known: linear_bounds(case, known, shallow=True),
 }
+BOXES = max(2, settings().max_examples // 75)  # a long run spends less on each box by taking many at once
 
 
 def samples(case, boxes):
     for box in range(len(boxes.lo)):
-        for _ in range(2):
-            if values := case.values(case.point_in(boxes[box])):
+        for point in np.unique([case.point_in(boxes[box]) for _ in range(2)], axis=0):
+            if values := case.values(point):
                 yield box, values
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("wild", [False, True])
 @given(rngs)
-def test_every_enclosure_holds_the_value(wild, rng):
+def test_every_enclosure_holds_the_value(counts, wild, rng):
     case = RandomGraph(rng, wild)
-    boxes = case.boxes()
+    boxes = case.boxes(BOXES)
     found = [method(case, {case.graph.input: boxes}) for method in METHODS.values()]
     for box, values in samples(case, boxes):
-        for bounds in found:
-            assert_encloses(bounds[box], values[case.output])
+        counts["containment cases"] += sum(assert_encloses(bounds[box], values[case.output]) for bounds in found)
+        counts["points of random graphs"] += 1
+    counts["random graphs"] += 1
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -64,9 +68,10 @@ def test_every_enclosure_is_tight_on_a_small_box(method):
         assert (bounds.hi - bounds.lo < 1e-6 * (1 + np.abs(bounds.hi))).all(), seed
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("wild", [False, True])
 @given(rngs)
-def test_a_backward_pass_holds_for_any_seeds_and_slopes(wild, rng):
+def test_a_backward_pass_holds_for_any_seeds_and_slopes(counts, wild, rng):
     case = RandomGraph(rng, wild)
     boxes = case.boxes()
     seeds = {n: case.numbers(2, 3, n.size) for n in case.nodes if n is case.output or rng.random() < 0.3}
@@ -80,6 +85,7 @@ def test_a_backward_pass_holds_for_any_seeds_and_slopes(wild, rng):
     found = Linearisation(case.nodes, bounds).lower(seeds, hints=hints)
     for box, values in samples(case, boxes):
         assert_encloses(Interval(found[box], np.inf), sum(reals(a[box]) @ values[n] for n, a in seeds.items()))
+        counts["containment cases"] += int(np.isfinite(found[box]).sum())
 
 
 def test_only_a_zonotope_cancels_a_relaxation_error():

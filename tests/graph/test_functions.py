@@ -1,10 +1,13 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outward.arithmetic.interval import Interval
 from outward.graph.functions import FUNCTIONS, Power
-from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, real
+from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, fractions, mp, real
 from outward_trainer.testing.strategies import floats, interval, spans
 
 ALL = [*FUNCTIONS.values(), Power(2), Power(3), Power(6)]
@@ -63,3 +66,46 @@ def test_derivatives(function, point):
             exact = mp.diff(EXACT[function.name], real(x.lo[0]), order)
         assert_encloses(bounds, exact)
         assert bounds.hi - bounds.lo <= 1e-12 * (1 + abs(float(exact)))
+
+
+@pytest.mark.parametrize("name", ["relu", "abs"])
+def test_kinked_lines_pass_both_ends_after_rounding(name):
+    rng, function = np.random.default_rng(0), FUNCTIONS[name]
+    hi = rng.uniform(1, 2, 1500 if name == "relu" else 50)
+    x = Interval(-hi * rng.uniform(0.9, 1.2, len(hi)), hi)
+    (slope, band, _), (_, upper, lines) = function.band(x), function.relax(x)
+    for end in map(fractions, (x.lo, x.hi)):
+        value = abs(end) if name == "abs" else np.maximum(end, 0)
+        assert (function.exact(end[:9]) == value[:9]).all()
+        assert_encloses(band[:50], value[:50] - fractions(slope[:50]) * end[:50])
+        assert (fractions(upper) * end + fractions(lines.hi) >= value).all()
+
+
+@pytest.mark.parametrize("ends", [(0, 1), (-1, 0), (-1, 3), (-3, 1)])
+def test_the_line_above_relu_is_its_chord(ends):
+    (lo, hi), (lower, upper, offset) = ends, FUNCTIONS["relu"].relax(interval(*ends), np.array([0.5]))
+    assert upper == hi / (hi - lo) and np.isclose(offset.hi, -upper * lo, 1e-15, 0)
+    assert lower == (0.5 if lo * hi else upper)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
+@pytest.mark.parametrize("ends", [(-3, 2), (-4, -1), (1, 4), (40, 50)])
+@pytest.mark.parametrize("guess", [-9.0, -0.5, 1.5])
+def test_a_wrong_point_of_tangency_only_loosens_a_line(monkeypatch, name, ends, guess):
+    function = FUNCTIONS[name]
+    monkeypatch.setattr(type(function), "touch", lambda self, slope: guess)
+    for hint in (0.0, 0.3):
+        assert_between_lines(function, *function.relax(interval(*ends), np.array([hint])), np.linspace(*ends, 6))
+
+
+def test_a_hint_runs_from_the_least_slope_to_the_greatest():
+    slopes = FUNCTIONS["tanh"].relax(interval(-2, 1), np.array([0.0, 1.0])).lower_slope
+    assert np.allclose(slopes, [np.cosh(2) ** -2, 1])
+
+
+def test_exact_values():
+    values = fractions([-2.0, 0.0])
+    assert Power(3).exact(values).tolist() == [-8, 0]
+    assert FUNCTIONS["reciprocal"].exact(values) is None and FUNCTIONS["reciprocal"].exact(values[:1]) == Fraction(
+        -1, 2
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import mpmath
@@ -14,7 +15,7 @@ from outward.errors import require
 from outward.graph.formulas import NAME
 from outward.graph.numbers import DECIMAL
 from outward.proof.points import lies_in
-from outward_trainer.testing.oracle import Real, fractions
+from outward_trainer.testing.oracle import Real, fractions, real
 
 DIGITS = 60
 BUILT_IN = {name: getattr(sympy, name) for name in ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pi")}
@@ -23,7 +24,7 @@ BUILT_IN |= {"abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max}
 
 def exact_generator(
     system: System, function: str, networks: Mapping[str, Callable[..., Any]] | None = None
-) -> Callable[[Sequence[float]], Real]:
+) -> Callable[[Sequence[float | Fraction]], Real]:
     """LW as a function of a point: the states, then the ranged parameters in the order of their names.
 
     `networks` gives each of the system's networks as a function of sympy expressions.
@@ -47,9 +48,9 @@ def exact_generator(
     parts = [gradient, gradient.jacobian(states), drift, noise, mass, *corrections]
     evaluate = sympy.lambdify(list(symbols.values()), parts, "mpmath", cse=True)
 
-    def generator(point: Sequence[float]) -> Real:
+    def generator(point: Sequence[float | Fraction]) -> Real:
         with mpmath.workdps(DIGITS):
-            first, hessian, f, g, inertia, *slopes = evaluate(*map(mpmath.mpf, point))
+            first, hessian, f, g, inertia, *slopes = evaluate(*(mpmath.mpf(real(value)) for value in point))
             f, g = inertia**-1 * f, inertia**-1 * g if system.forcing else g
             for k, slope in enumerate(slopes):
                 f += slope * g[:, k] / 2

@@ -1,0 +1,108 @@
+"""Each noise term is at least what the table in `docs/operators.md` derives, in rationals.
+
+An execution meets few of the worst cases at once, so containment alone would not miss a term.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from outward.arithmetic.linear_maps import Matrix
+from outward.claims import float32
+from outward.errors import InputError
+from outward.graph.builder import Graph
+from outward_trainer.testing.oracle import fractions, mp, real
+
+SLIP, LARGEST, TINY = Fraction(1, 2**125), Fraction(float(np.finfo("f4").max)), 2.0**-126
+FACTORS = [1.0, 0.0, *(float(np.float32(sign * size)) for sign in (1, -1) for size in (0.3, 0.7, 7.1, 11.3))]
+
+
+def gamma(roundings):
+    return Fraction(roundings, 2**24 - roundings)
+
+
+def assert_covers(total, roundings, slips, limit=LARGEST):
+    """`total` is a value plus its noise. `slips` is their number times their gain."""
+    noise = total.args[1]
+    assert total.signs == (1, 1)
+    assert noise.relative >= gamma(roundings) and noise.absolute >= 2 * slips * SLIP and 0 < noise.limit <= limit
+    return noise
+
+
+@pytest.fixture
+def x():
+    return Graph(3).input
+
+
+def test_gamma_is_rounded_up():
+    assert all(float32.gamma(k) >= gamma(k) for k in (*range(40), 2**23))
+    with pytest.raises(InputError, match="too long"):
+        float32.gamma(2**23 + 1)
+
+
+@pytest.mark.parametrize("factor", FACTORS)
+def test_single_values(x, factor):
+    size = abs(Fraction(factor))
+    assert_covers(float32.operand(x, factor), 0, 2 * max(1, 1 / (size or 1)), LARGEST / max(size, 1))
+    assert_covers(float32.rounded(x, 2, size), 2, 3 * max(size, 1))
+    assert_covers(float32.addend(x, 5, size), 6, 7 * max(size, 1), LARGEST / 2)
+    assert float32.activation(x).args[1].absolute >= Fraction(float32.ACTIVATION_ERROR) + SLIP
+
+
+@pytest.mark.parametrize("factor", [None, *FACTORS])
+@pytest.mark.parametrize(("largest", "bias"), [(0.5, None), (-9.0, np.array([-2.0]))])
+def test_a_dot_product(x, factor, largest, bias):
+    map, size = Matrix(np.array([[largest], [0.0], [-TINY / 2]])), abs(Fraction(factor or 1))
+    assert map.magnitudes[2] < TINY  # cached, and not to be carried over
+    noise = assert_covers(
+        float32.dot(x.graph.linear(x, map, bias), x, map, bias, factor),
+        3 + (bias is not None) + 2 * (factor is not None),
+        4 * (3 + 2) * max(abs(Fraction(largest)), 1) * max(1, 1 / size),
+        LARGEST if factor is None else LARGEST / 2 / max(size, 1),
+    )
+    assert noise.map.magnitudes[0] >= abs(largest) and noise.map.magnitudes[2] >= TINY * 2**24 > noise.map.magnitudes[1]
+    assert noise.offset == (0 if bias is None else 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "factor", "tame"),
+    [
+        ([0, -TINY, 1 / TINY], 1, True),
+        ([1, -2], -3, True),
+        ([1, TINY / 2], 4, False),
+        ([1, 2 / TINY], 0.25, False),
+        ([1, TINY], 0.5, False),
+        ([1, 1 / TINY], 2, False),
+        ([1, 2], 0, True),
+    ],
+)
+def test_constants_that_need_no_noise(values, factor, tame):
+    assert float32.is_tame(np.array(values, float), factor) == tame
+
+
+def normalized(weight=1.0, bias=0.0, mean=0.0, variance=1.0, epsilon=0.0):
+    """Each parameter is that of the middle channel of three."""
+    x = Graph(3).input
+    parameters = (np.array([usual, own, usual]) for usual, own in ((1, weight), (0, bias), (0, mean), (1.0, variance)))
+    return float32.normalized(x, x, np.arange(3), *parameters, epsilon).args[1]
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.5, -3.0])
+@pytest.mark.parametrize(("bias", "mean"), [(0.0, 0.0), (-2.0, 0.0), (0.0, -2.0)])
+@pytest.mark.parametrize(("variance", "epsilon"), [(0.0, 2.0**-9), (0.125, 0.25), (7.0, 0.0)])
+def test_batch_normalization(weight, bias, mean, variance, epsilon):
+    noise, inverse = normalized(weight, bias, mean, variance, epsilon), 1 / mp.sqrt(variance + epsilon)
+    gain, scales = max(1, abs(weight)) * max(1, inverse), noise.args[0].args[1].values
+    scale = abs(weight) * inverse + gain / 2**60
+    assert float(scales[1]) >= scale and noise.relative >= gamma(11)
+    assert float(noise.absolute[1]) >= real(gamma(11)) * (scale * abs(mean) + abs(bias)) + 16 * gain * real(SLIP)
+    assert real(Fraction(noise.limit) / min(fractions(scales))) <= real(LARGEST) / 8 / gain
+
+
+@pytest.mark.parametrize(
+    "changes", [{"bias": -1e38}, {"mean": -1e38}, {"variance": 1e38}, {"weight": 1e38}, {"variance": 1e-31}]
+)
+def test_batch_normalization_refuses_what_could_overflow(changes):
+    with pytest.raises(InputError, match="for a float32 error bound"):
+        normalized(**changes)
