@@ -57,7 +57,7 @@ probability = 0.5
 
 
 def garbled(rng, text):
-    """Numbers become extreme; tokens are dropped, swapped, replaced or repeated, and a bracketed part may be nested in itself."""
+    """Numbers become extreme; tokens and bracketed parts are dropped, replaced, repeated or nested in themselves."""
     text = NUMBER.sub(lambda found: pick(rng, *EXTREME) if rng.random() < 0.04 else found[0], text)
     tokens = TOKEN.findall(text)
     for _ in range(pick(rng, 0, 0, 1, 1, 1, 3)):
