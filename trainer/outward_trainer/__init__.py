@@ -3,31 +3,29 @@
 Names load on first use, so that a command imports only what its work needs.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from outward_trainer.lazy import lazy_names
 
 if TYPE_CHECKING:
     from outward_trainer.dataset_proof import certify_dataset
+    from outward_trainer.latent import certify_latent
     from outward_trainer.lyapunov import certify_system
     from outward_trainer.networks.prove import prove
     from outward_trainer.reports import figures, write_report
     from outward_trainer.robust.exporting import export
 
-__all__ = ["certify_dataset", "certify_system", "export", "figures", "prove", "write_report"]
+__all__ = ["certify_dataset", "certify_latent", "certify_system", "export", "figures", "prove", "write_report"]
 _HOMES = {
     "certify_dataset": "dataset_proof",
+    "certify_latent": "latent",
     "certify_system": "lyapunov",
     "export": "robust.exporting",
     "figures": "reports",
     "prove": "networks.prove",
     "write_report": "reports",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -21,3 +21,9 @@ def dominance(matrices: Interval) -> Array:
     error = capped(gamma(len(diagonal)) * (floored(factor) @ floored(factor).mT))
     rest = matrices - factor @ factor.mT + Interval(-error, error)
     return Interval.of(np.where(diagonal, rest.lo, -abs(rest).hi)).sum().lo.min(-1)
+
+
+def balanced(matrices: Interval) -> Interval:
+    """DQD for a diagonal D that brings Q's diagonal near 1. As D is invertible, it is semidefinite only if Q is."""
+    scale = np.ldexp(1.0, -(np.frexp(np.diagonal(matrices.lo, 0, -2, -1))[1] // 2).clip(-100, 100))
+    return matrices * (scale[:, :, None] * scale[:, None])

@@ -8,11 +8,12 @@ import numpy as np
 from outward.arithmetic.interval import Interval, concatenate
 from outward.claims.lowering import input_size, lower
 from outward.claims.model import Model
-from outward.claims.system import Rows, System
+from outward.claims.system import Learned, Rows, System
+from outward.claims.transport import Transport
 from outward.errors import at, require
 from outward.graph.builder import MAX_ELEMENTS, Graph
 from outward.graph.derivatives import Jets
-from outward.graph.formulas import NAME, RESERVED, Alternatives, Scope, parse_formula, parse_set
+from outward.graph.formulas import NAME, RESERVED, Alternatives, Meaning, Scope, parse_formula, parse_set
 from outward.graph.nodes import Node, ancestors
 from outward.proof.obligation import Obligation
 from outward.proof.points import bounds_on
@@ -34,7 +35,7 @@ class Variables:
         self.ranged = sorted(name for name, value in system.parameters.items() if len(value) == 2)
         self.graph = Graph(len(states) + len(self.ranged) + extra)
         self.inputs = self.graph.elements(self.graph.input)
-        self.scope: dict[str, Node | Callable[[list[Node]], Node]] = {}
+        self.scope: dict[str, Meaning] = {}
         self.constants: dict[str, Node] = {}
         self._weights = 0
         for name, node in zip([*states, *self.ranged], self.inputs, strict=False):
@@ -53,11 +54,12 @@ class Variables:
         require(ordered.all(), f"{ranges[ordered.argmin()][0]}: write finite ends, the lower one first")
         self.box = Interval(self.low.lo, self.high.hi)[None]
 
-    def declare(self, name: str, meaning: Node | Callable[[list[Node]], Node]) -> None:
+    def declare(self, name: str, meaning: Meaning, scope: dict[str, Meaning] | None = None) -> None:
+        scope = self.scope if scope is None else scope
         usable = re.fullmatch(NAME, name) and name[0] != "_" and name not in RESERVED
         require(usable, f"{name!r} cannot be a name: start with a letter, and avoid {', '.join(RESERVED)}")
-        require(name not in self.scope, f"{name} is defined twice")
-        self.scope[name] = meaning
+        require(name not in scope, f"{name} is defined twice")
+        scope[name] = meaning
 
     def declare_networks(self, networks: Mapping[str, Model]) -> None:
         for name, model in sorted(networks.items()):
@@ -82,7 +84,9 @@ class Variables:
         with at(place):
             return parse_formula(text, self.graph, self.scope if scope is None else scope)
 
-    def matrix(self, place: str, rows: Rows, columns: int | None = None) -> list[list[Node]]:
+    def matrix(
+        self, place: str, rows: Rows, columns: int | None = None, scope: Scope | None = None
+    ) -> list[list[Node]]:
         count = len(self.system.states)
         width = columns or (len(rows[0]) if rows else 0)
         shaped = len(rows) == count and 0 < width <= MAX_STATES and all(len(row) == width for row in rows)
@@ -90,7 +94,10 @@ class Variables:
             shaped,
             f"{place}: write {count} rows, one for each state, each of {columns or 'the same number of'} entries",
         )
-        return [[self.formula(f"{place}[{i}][{j}]", text) for j, text in enumerate(row)] for i, row in enumerate(rows)]
+        return [
+            [self.formula(f"{place}[{i}][{j}]", text, scope) for j, text in enumerate(row)]
+            for i, row in enumerate(rows)
+        ]
 
     def enclosures(self, constants: Sequence[Node]) -> Interval:
         return bounds_on(self.graph.concat(constants), Interval.of(0.0))[0]
@@ -120,6 +127,11 @@ class Dynamics(Variables):
         self.pivots: set[Node] = set()  # the reciprocals that elimination takes
         self.unknowns: list[Node] = []
         self.equations: list[Node] = []
+        if system.learned is not None:
+            plain = noise is None and system.mass is None and system.calculus == "ito"
+            require(plain, "a learned model is an Itô equation with no noise or mass matrix of its own")
+            with at("learned"):
+                self._push_forward(system.learned)
         if system.mass is not None:
             self._divide_by_mass(self.matrix("mass", system.mass, count))
         if system.calculus == "stratonovich":
@@ -132,6 +144,21 @@ class Dynamics(Variables):
             conditions, *others = self.set(f"region.constraints[{i}]", text)
             require(not others, f"region.constraints[{i}]: a constraint cannot use or")
             self.constraints += conditions
+
+    def _push_forward(self, learned: Learned) -> None:
+        """The noise is J_T(x)·Σ(x), at x = T⁻¹(y)."""
+        count = len(self.drift)
+        require(len(learned.states) == count, f"states: there must be {count}, as the model has")
+        transport, y = Transport(learned, self.graph), self.inputs[:count]
+        scope = {name: meaning for name, meaning in self.scope.items() if name not in self.system.states}
+        for name, node in zip(learned.states, transport.inverse(y), strict=True):
+            self.declare(name, node, scope)
+        rows = [] if learned.diffusion is None else self.matrix("diffusion", learned.diffusion, None, scope)
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        if learned.mass is not None:
+            columns = self._solve(self.matrix("mass", learned.mass, count, scope), columns)
+        self.noise = transport.push(y, columns, self._jets)
+        self.unknowns = [entry for column in self.noise for entry in column]
 
     def _divide_by_mass(self, mass: list[list[Node]]) -> None:
         forces, forced = self.drift, self.system.forcing is not None
@@ -164,9 +191,9 @@ class Dynamics(Variables):
                 x[k] -= self.graph.total([rows[k][j] * x[j] for j in range(k + 1, count)])
         return solutions
 
-    def _jets(self, target: Node, directions: int) -> Jets:
+    def _jets(self, target: Node, directions: int, variables: Sequence[Node] = ()) -> Jets:
         """Repeated work builds no new node, so the graph's own limit would not stop it."""
-        jets = Jets(target)
+        jets = Jets(target, variables)
         self._steps += jets.cost * directions
         require(self._steps <= MAX_DERIVATIVE_STEPS, f"the derivatives need more than {MAX_DERIVATIVE_STEPS:,} steps")
         return jets

@@ -41,11 +41,9 @@ class SystemClaim:
         system = self.system
         sides = [f"{name} in [{', '.join(system.region[name])}]" for name in system.states]
         ranges = [f"{name} in [{', '.join(system.parameters[name])}]" for name in self.theorem.dynamics.ranged]
-        noisy = system.diffusion or system.forcing
-        calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus] if noisy else "deterministic"
         region = shortened(", ".join([*sides, *system.constraints]))
         return (
-            f"For the stated {calculus} equations, on the region {region}, "
+            f"{_subject(system)}, on the region {region}, "
             + (f"for every {shortened(', '.join(ranges))}, " if ranges else "")
             + f"with W = {shortened(self.witness.function, 160)}. {self.theorem.words(self.witness)}"
         )
@@ -67,3 +65,15 @@ class SystemClaim:
         reason = f"W is negative at the point {negative[0]}" if negative else theorem.refuted_by(points)
         places = "; ".join(f"{name} near ({', '.join(map(at_most, point))})" for name, point in points.items())
         return reason and f"no constants make this W a certificate: {reason} ({shortened(places)})"
+
+
+def _subject(system: System) -> str:
+    if learned := system.learned:
+        against = {"plant": "the plant's equations", "data": "held-out data"}[learned.measured_on]
+        return (
+            f"This is about a learned model, and not about the plant. Its author puts the error of its drift at "
+            f"{at_most(100 * learned.error, 3)}% against {against}, which is not checked. For that model, whose states "
+            f"are a change of the coordinates {shortened(', '.join(learned.states), 160)}"
+        )
+    calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus]
+    return f"For the stated {calculus if system.diffusion or system.forcing else 'deterministic'} equations"

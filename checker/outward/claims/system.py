@@ -6,6 +6,7 @@ from typing import Literal
 
 from outward.claims.model import Model
 from outward.proof.points import Point
+from outward.proof.rules import Integers
 
 Rows = tuple[tuple[str, ...], ...]
 
@@ -26,6 +27,32 @@ class Aim:
 
 
 @dataclass(frozen=True)
+class Coupling:
+    """u[moved] ↦ u[moved]·exp(bound·tanh(log_scale(v))) + shift(v), where v is the rest of u."""
+
+    moved: tuple[int, ...]
+    bound: Fraction
+    log_scale: Model
+    shift: Model
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What makes a system a learned model: its states are y = T(x), and its noise is the plant's, pushed forward."""
+
+    states: tuple[str, ...]  # x
+    rest: Point
+    scales: Point
+    couplings: tuple[Coupling, ...]
+    matrix: Integers
+    divisor: Fraction
+    error: Fraction  # of the drift, relative, as its author measured it; no verdict rests on it
+    measured_on: Literal["plant", "data"]
+    diffusion: Rows | None = None  # Σ(x)
+    mass: Rows | None = None  # E(x): then `diffusion` is E·Σ
+
+
+@dataclass(frozen=True)
 class System:
     states: tuple[str, ...]
     drift: tuple[str, ...]
@@ -39,6 +66,7 @@ class System:
     constraints: tuple[str, ...] = ()
     parameters: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a value, or the two ends of a range
     networks: dict[str, Model] = field(default_factory=dict)
+    learned: Learned | None = None
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ class Expansion:
             result = self.multiply(result, base)
         return result
 
-    def _node(self, polynomial: Polynomial) -> Node:
+    def node(self, polynomial: Polynomial) -> Node:
         """One node for all the ways to write a polynomial."""
         terms = []
         for monomial, coefficient in sorted(polynomial.items()):
@@ -130,11 +130,11 @@ class Expansion:
     def _power(self, u: Polynomial, exponent: int) -> Polynomial:
         if not 1 < self.power <= exponent or len(u) < 2:
             return self._raised(u, exponent)
-        whole = _atom(self._node(u) ** self.power)
+        whole = _atom(self.node(u) ** self.power)
         return self.multiply(self._raised(whole, exponent // self.power), self._raised(u, exponent % self.power))
 
     def _absolute(self, u: Polynomial) -> Polynomial:
-        node = self.graph.apply("abs", self._node(u))
+        node = self.graph.apply("abs", self.node(u))
         self._squares[node.index] = self.multiply(u, u)
         return _atom(node)
 
@@ -144,7 +144,7 @@ class Expansion:
         pieces = [{m: c} for m, c in sorted(u.items())] if self.angles else [u] if u else []
         for piece in pieces:
             sign = 1 if piece[min(piece)] > 0 else -1
-            angle = self._node(self.add([(sign, piece)]))
+            angle = self.node(self.add([(sign, piece)]))
             s, c = self.graph.apply("sin", angle), self.graph.apply("cos", angle)
             if self.angles:
                 self._squares[s.index] = ONE | {(c.index, c.index): Fraction(-1)}
@@ -153,6 +153,19 @@ class Expansion:
                 self.add([(1, self.multiply(cosine, _atom(c))), (-sign, self.multiply(sine, _atom(s)))]),
             )
         return sine, cosine
+
+
+def coefficients(target: Node, variables: Sequence[int], opaque: Iterable[Node]) -> list[Node]:
+    """The largest subterms in which an expansion would meet none of the inputs `variables`."""
+    nodes, hidden, reading = ancestors([target]), set(opaque), {target.graph.input}
+    for node in nodes:
+        misses = (
+            isinstance(node, Gather) and node.args[0] is node.graph.input and set(node.indices).isdisjoint(variables)
+        )
+        if _expands(node) and node not in hidden and not misses and not reading.isdisjoint(node.args):
+            reading.add(node)
+    read = {target, *(arg for node in reading for arg in node.args)}
+    return [node for node in nodes if node in read and node not in reading and not isinstance(node, Constant)]
 
 
 def _atom(node: Node) -> Polynomial:

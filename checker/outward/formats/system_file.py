@@ -22,6 +22,7 @@ def read_system(path: PathLike) -> System:
             table = _as_text(tomllib.loads(read_text(path, MAX_BYTES), parse_float=_exact))
         except (ValueError, RecursionError) as error:
             raise InputError(f"not valid TOML: {error}") from None
+        require("learned" not in table, "a learned model is stated only in its certificate")
         files = decode(dict[str, str], table.pop("networks", {}), "networks")
         if isinstance(table.get("region"), dict) and "constraints" in table["region"]:
             require("constraints" not in table, "write constraints once, under [region]")

@@ -7,11 +7,16 @@ from outward.graph.nodes import Apply, Concat, Gather, Input, Linear, Maximum, N
 
 
 class Jets:
-    """The derivatives of one twice continuously differentiable node."""
+    """The derivatives of one twice continuously differentiable node: by the input, or by `variables`.
 
-    def __init__(self, target: Node) -> None:
-        self.target, self.graph = target, target.graph
-        self.nodes = [node for node in ancestors([target], lambda node: not node.varies) if node.varies]
+    The target must read the input only through its variables, which are distinct nodes of one element.
+    """
+
+    def __init__(self, target: Node, variables: Sequence[Node] = ()) -> None:
+        self.target, self.graph, self.variables = target, target.graph, variables
+        given = set(variables)
+        found = ancestors([target], lambda node: not node.varies or node in given)
+        self.nodes = [node for node in found if node.varies and node not in given]
         self.cost = sum(len(node.args) for node in self.nodes)  # of one call of `along`
         for node in self.nodes:
             rough = isinstance(node, Maximum) or (isinstance(node, Apply) and not node.function.smooth)
@@ -22,7 +27,7 @@ class Jets:
     def along(self, direction: Sequence[Node], second_order: bool = False) -> tuple[Node, Node]:
         """∇f·v and, if asked for, vᵀ(Hess f)v. The direction v covers the first inputs and is not differentiated."""
         graph, zero = self.graph, self.graph.zero
-        first: dict[Node, Node] = {}
+        first = dict(zip(self.variables, direction, strict=False))
         second: dict[Node, Node] = {}
         for node in self.nodes:
             if isinstance(node, Input):

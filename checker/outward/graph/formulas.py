@@ -16,7 +16,8 @@ MAX_EXPONENT = 1024
 MAX_ALTERNATIVES = 4096
 MAX_WIDTH = 8192
 
-Scope = Mapping[str, Node | Callable[[list[Node]], Node]]
+Meaning = Node | Callable[[list[Node]], Node]
+Scope = Mapping[str, Meaning]
 Alternatives = list[list[Node]]  # a closed set: the points where, for some alternative, every node is ≤ 0
 
 NAME = r"[^\W\d]\w*"

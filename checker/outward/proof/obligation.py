@@ -25,7 +25,7 @@ class Obligation:
     strict: Array  # (terms,)
     alternatives: Array  # (alternatives, width) of term numbers; a shorter one repeats its terms
     scope: Scope = field(default_factory=dict)  # the names that hints may use
-    unknowns: Sequence[Node] = ()  # nodes that `equations` determine, which an expansion leaves as atoms
+    unknowns: Sequence[Node] = ()  # nodes that an expansion leaves as atoms, such as those that `equations` determine
     equations: Sequence[Node] = ()  # each is zero at every point
     optional: bool = False  # it only measures a volume, and may stay open
 

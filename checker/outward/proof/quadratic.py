@@ -12,11 +12,12 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from outward.arithmetic.definite import dominance
+from outward.arithmetic.definite import balanced, dominance
 from outward.arithmetic.interval import Interval, concatenate
 from outward.arithmetic.rounding import Array
+from outward.enclosures.affine import propagate
 from outward.enclosures.intervals import enclose
-from outward.enclosures.polynomial import Expansion, Monomial, Polynomial
+from outward.enclosures.polynomial import Expansion, Monomial, Polynomial, coefficients
 from outward.errors import at, require
 from outward.graph.formulas import parse_formula
 from outward.graph.nodes import Node, ancestors
@@ -32,6 +33,7 @@ class Form(NamedTuple):
     entries: dict[tuple[int, int], Polynomial]  # of Q, on and above its diagonal
     remainder: Polynomial
     rest: Node
+    whole: Node | None = None  # r and the entries as one node, to enclose by affine forms
 
     @property
     def size(self) -> int:
@@ -51,6 +53,7 @@ class QuadraticRule:
     centre: tuple[Fraction, ...] = ()
     angles: bool = False
     power: int = 0
+    variables: tuple[int, ...] = ()  # if given, expand in these inputs alone, and enclose Q by affine forms
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         if self not in space.memory:
@@ -60,6 +63,7 @@ class QuadraticRule:
         batch = max(1, BATCH_ELEMENTS // (form.size + len(self.basis) ** 2)) if len(goals) > 1 else 1
         for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
             matrices, rest = enclose_form(space, form, cells.take(part))
+            matrices = balanced(matrices) if self.variables else matrices
             slack[part], least[part] = dominance(matrices) if form.entries else 0.0, rest.lo
         bound = np.where(slack >= 0, least, np.minimum(slack, least))
         strict = any(weight > 0 and space.obligation.strict[term] for term, weight in self.multipliers)
@@ -82,11 +86,15 @@ class QuadraticRule:
         basis, factors = hints[: len(self.basis)], hints[len(self.basis) :]
         parts = [weight * graph.gather(obligation.terms, [term]) for term, weight in self.multipliers]
         parts += [factor * equation for factor, equation in zip(factors, obligation.equations, strict=False)]
-        expansion = Expansion(graph, self.centre, obligation.unknowns, self.angles, self.power)
-        polynomial = expansion.reduced(expansion.of(graph.total(parts) - rest)[0])
+        target, atoms = graph.total(parts) - rest, obligation.unknowns
+        atoms = coefficients(target, self.variables, atoms) if self.variables else atoms
+        expansion = Expansion(graph, self.centre, atoms, self.angles, self.power)
+        polynomial = expansion.reduced(expansion.of(target)[0])
         members = [expansion.of(member)[0] for member in basis]
         require(all(len(member) == 1 for member in members), "a member of the basis is not a single product")
-        return Form(*_arranged(polynomial, [next(iter(member.items())) for member in members]), rest)
+        entries, remainder = _arranged(polynomial, [next(iter(member.items())) for member in members])
+        whole = graph.concat([expansion.node(p) for p in (remainder, *entries.values())]) if self.variables else None
+        return Form(entries, remainder, rest, whole)
 
 
 def _arranged(
@@ -115,12 +123,16 @@ def _arranged(
 
 def enclose_form(space: Space, form: Form, cells: Cells) -> tuple[Interval, Interval]:
     """Q as (cells, n, n), without the members of the basis that no term uses; and r + ρ as (cells,)."""
-    polynomials = [form.remainder, *form.entries.values()]
+    polynomials = [] if form.whole else [form.remainder, *form.entries.values()]
     atoms = {atom: space.graph.nodes[atom] for p in polynomials for monomial in p for atom in monomial}
-    bounds = enclose(ancestors([form.rest, *atoms.values()]), space.known(cells))
-    every = np.arange(len(cells.lo))
-    values = {atom: bounds[node][every % len(bounds[node].lo)] for atom, node in atoms.items()}
-    sums = _evaluated(polynomials, values, len(every))
+    known, every = space.known(cells), np.arange(len(cells.lo))
+    bounds = enclose(ancestors([form.rest, *atoms.values()]), known)
+    if form.whole:
+        sums = propagate(ancestors([form.whole]), known, zonotope=True).range()
+        sums = sums[every % len(sums.lo)]
+    else:
+        values = {atom: bounds[node][every % len(bounds[node].lo)] for atom, node in atoms.items()}
+        sums = _evaluated(polynomials, values, len(every))
     used, places = np.unique(np.array(list(form.entries), int), return_inverse=True)
     i, j = places.reshape(-1, 2).T
     matrices = Interval(*np.zeros((2, len(every), len(used), len(used))))

@@ -13,8 +13,10 @@ from outward.claims.dynamics import Variables
 from outward.claims.system import Witness
 from outward.claims.theorems import Theorem
 from outward.graph.nodes import Node, rational
+from outward.proof.cells import Space
 from outward.proof.points import Point, bounds_on
 from outward.proof.quadratic import QuadraticRule
+from outward_trainer.search.branching import Bounder
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Candidate:
     hints: dict[str, list[QuadraticRule]] = field(default_factory=dict)  # by the start of an obligation's name
     power: tuple[str, int] | None = None  # V and p, if W = V**p with V quadratic
     retrain: Callable[[], "Candidate"] | None = None  # once the swarms have adopted the point at which this W fails
+    bounder: Callable[[Space, list[QuadraticRule], bool], Bounder] | None = None  # for the obligations with hints
 
 
 def rounded_up(value: float, digits: int = 4) -> Fraction:

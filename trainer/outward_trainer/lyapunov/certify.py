@@ -184,9 +184,4 @@ class Loop:
     def _diagnosis(self, setback: Setback | None) -> str:
         if setback is None:
             return "this W gives no constants that meet the claim; ask for less, or try another family"
-        names = [*self.system.states, *self.blank.theorem.dynamics.ranged]
-        place = ", ".join(f"{name} = {float(x):.6g}" for name, x in zip(names, setback.point, strict=False))
-        if setback.real:
-            return f"a real violation: '{setback.obligation}' is false at {place}; ask for less, or try another W"
-        advice = "no point was found to break it, so allow more time or boxes"
-        return f"a loose bound: '{setback.obligation}' is open near {place}; {advice}"
+        return setback.describe([*self.system.states, *self.blank.theorem.dynamics.ranged])

@@ -1,5 +1,7 @@
 """Trainable functions V that are positive definite by construction, and their form in a certificate."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
@@ -42,7 +44,7 @@ def linearised_root(dynamics: Dynamics, alpha: float) -> Array:
 class Quadratic(nn.Module):
     def __init__(self, dynamics: Dynamics, root: Array, movable: bool = False) -> None:
         super().__init__()
-        self.names = dynamics.system.states
+        self.names = dynamics.system.states[: len(root)]
         self.rest = rest_point(dynamics)[: len(root)]
         self.origin: Tensor
         self.reach: Tensor
@@ -62,7 +64,7 @@ class Quadratic(nn.Module):
         return shifted(self.names, [x + Fraction(f"{step:.5g}") for x, step in zip(self.rest, moved, strict=True)])
 
     def witness(self, scale: float = 1.0) -> Witness:
-        return Witness(squares(scale**0.5 * _array(self.root.triu() / self.reach), self.offsets()))
+        return Witness(squares(scale**0.5 * to_array(self.root.triu() / self.reach), self.offsets()))
 
 
 class Neural(Quadratic):
@@ -88,22 +90,40 @@ class Neural(Quadratic):
         )
 
     def witness(self, scale: float = 1.0) -> Witness:
-        weights, biases = ([_array(getattr(layer, part)) for layer in self.layers] for part in ("weight", "bias"))
-        weights[0], weights[-1] = weights[0] / _array(self.reach), scale**0.5 * weights[-1]
-        biases[-1] = -(scale**0.5) * _array(self.features(0 * self.origin[None]))[0]
-        tensors, layers = {"R": scale**0.5 * _array(self.root / self.reach).T}, []
-        for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
-            tensors |= {f"W{i}": weight.T, f"b{i}": bias}
-            layers += [_layer("Gemm", f"z{i}", f"h{i}", f"W{i}", f"b{i}"), _layer("Tanh", f"h{i + 1}", f"z{i}")]
-        layers[-1:] = [_layer("MatMul", "linear", "h0", "R"), _layer("Add", "y", "linear", f"z{len(weights) - 1}")]
+        weights, biases = ([to_array(getattr(layer, part)) for layer in self.layers] for part in ("weight", "bias"))
+        weights[0], weights[-1] = weights[0] / to_array(self.reach), scale**0.5 * weights[-1]
+        biases[-1] = -(scale**0.5) * to_array(self.features(0 * self.origin[None]))[0]
+        linear = scale**0.5 * to_array(self.root / self.reach).T
+        model = tanh_network([weight.T for weight in weights], biases, linear)
         offsets, count = self.offsets(), len(self.names)
-        model = Model(17, "float64", [Port("h0", [1, count])], ["y"], tensors, layers)
         outputs = " + ".join(f"{self.name}({', '.join(offsets)})[{i}]**2" for i in range(count))
-        ridge = squares(np.diag((scale * RIDGE) ** 0.5 / _array(self.reach)), offsets)
+        ridge = squares(np.diag((scale * RIDGE) ** 0.5 / to_array(self.reach)), offsets)
         return Witness(f"{outputs} + {ridge}", {self.name: model})
 
 
-def _array(tensor: Tensor) -> Array:
+def tanh_network(weights: Sequence[Array], biases: Sequence[Array | None], linear: Array | None = None) -> Model:
+    """Layers x @ weight + bias with tanh between them, plus x @ linear."""
+    tensors, layers = dict[str, Array](), []
+    for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+        own = {f"W{i}": weight} if bias is None else {f"W{i}": weight, f"b{i}": bias}
+        tensors |= own
+        layers += [_layer("Gemm", f"z{i}", f"h{i}", *own), _layer("Tanh", f"h{i + 1}", f"z{i}")]
+    del layers[-1]
+    if linear is not None:
+        tensors["R"] = linear
+        layers += [_layer("MatMul", "linear", "h0", "R"), _layer("Add", "y", "linear", layers[-1].name)]
+    tensors = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
+    return Model(17, "float64", [Port("h0", [1, len(weights[0])])], [layers[-1].name], tensors, layers)
+
+
+def squared(model: Model) -> Model:
+    """The sum of the squares of the outputs of a square network."""
+    layers = [_layer("Mul", "squares", *model.outputs * 2), _layer("MatMul", "total", "squares", "ones")]
+    tensors = model.tensors | {"ones": np.ones((model.inputs[0].shape[1], 1))}
+    return replace(model, outputs=["total"], tensors=tensors, layers=model.layers + layers)
+
+
+def to_array(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy()
 
 

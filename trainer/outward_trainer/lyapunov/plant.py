@@ -26,16 +26,19 @@ class Plant:
 
     def fields(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The Itô drift, (points, states), and the columns of the diffusion, (points, noises, states)."""
-        values = self.graph(points)[0].reshape(len(points), -1, self.states)
+        values = self.graph(points)[0].unflatten(1, (-1, self.states))
         return values[:, 0], values[:, 1:]
 
     def act_on(self, function: Callable[[Tensor], Tensor], points: Tensor) -> Action:
-        drift, noise = self.fields(points)
-        x = points[:, : self.states].detach().requires_grad_()
-        value = function(x)
-        gradient = torch.autograd.grad(value.sum(), x, create_graph=True)[0]
-        generator = (gradient * drift).sum(1)
-        for column in noise.unbind(1):
-            curvature = torch.autograd.grad(gradient, x, column, create_graph=True)[0]
-            generator = generator + 0.5 * (curvature * column).sum(1)
-        return Action(value, generator, (noise * gradient[:, None]).sum(2).square().sum(1))
+        return ito(function, points[:, : self.states], *self.fields(points))
+
+
+def ito(function: Callable[[Tensor], Tensor], states: Tensor, drift: Tensor, noise: Tensor) -> Action:
+    x = states.detach().requires_grad_()
+    value = function(x)
+    gradient = torch.autograd.grad(value.sum(), x, create_graph=True)[0]
+    generator = (gradient * drift).sum(1)
+    for column in noise.unbind(1):
+        curvature = torch.autograd.grad(gradient, x, column, create_graph=True)[0]
+        generator = generator + 0.5 * (curvature * column).sum(1)
+    return Action(value, generator, (noise * gradient[:, None]).sum(2).square().sum(1))

@@ -1,5 +1,6 @@
 """Proves the obligations of one witness, and tells a real violation from a loose bound."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -29,6 +30,13 @@ class Setback(NamedTuple):
     obligation: str
     point: Point
     real: bool  # the point is checked to break the obligation; otherwise the bounds near it were too loose
+
+    def describe(self, names: Sequence[str]) -> str:
+        place = ", ".join(f"{name} = {float(x):.6g}" for name, x in zip(names, self.point, strict=False))
+        if self.real:
+            return f"a real violation: '{self.obligation}' is false at {place}; ask for less, or try another W"
+        advice = "no point was found to break it, so allow more time or boxes"
+        return f"a loose bound: '{self.obligation}' is open near {place}; {advice}"
 
 
 class Attempt(NamedTuple):
@@ -66,7 +74,7 @@ def _prove(
     for rule in hints:
         cells = try_rule(sketch, cells, rule)
     cells = try_rule(sketch, cells, IntervalRule())
-    if len(cells.lo) and many:
+    if len(cells.lo) and many and not candidate.bounder:
         cells = _simplify(claim, candidate, sketch, cells)
     if not len(cells.lo):
         return sketch.proof(cuts), None
@@ -76,8 +84,9 @@ def _prove(
         exact = (exact_point(theorem, points[i]) for i in np.argsort(gaps)[:2] if gaps[i] < 1e-12 and not measuring)
         return next((point for point in exact if breaks(obligation, point)), None)
 
-    search = start_search(AffineBounder(space, hints or _local_hints(claim, space), measuring), judge, sketch, cells)
-    search.run(budget.part(cells=MEASURING_BOXES) if measuring else budget)
+    bounder = candidate.bounder if candidate.bounder and hints else AffineBounder
+    search = start_search(bounder(space, hints or _local_hints(claim, space), measuring), judge, sketch, cells)
+    search.run(budget.part(cells=MEASURING_BOXES) if measuring and not candidate.bounder else budget)
     if search.proved:
         return sketch.proof(cuts), None
     place = search.evidence or exact_point(

@@ -90,16 +90,16 @@ def from_mechanics(method: Any, **keywords: Any) -> System:
 
 
 def _system(**table: Any) -> System:
-    return decode(System, _as_text(table))
+    return decode(System, as_text(table))
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {_as_text(key): _as_text(item) for key, item in value.items() if item is not None}
+        return {as_text(key): as_text(item) for key, item in value.items() if item is not None}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
+        return [as_text(item) for item in value]
     if isinstance(value, int | float | Fraction):
         return exactly(Fraction(str(value)))
     if isinstance(value, str):

@@ -1,0 +1,136 @@
+"""A learned model's transport, against mpmath on a formula that is written again here."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outward.arithmetic.interval import Interval
+from outward.claims.dynamics import Dynamics
+from outward.claims.stochastic import SystemClaim
+from outward.claims.system import Aim, Coupling, Learned, System, Witness
+from outward.claims.transport import Transport
+from outward.errors import InputError
+from outward.proof.points import bounds_on
+from outward_trainer.lyapunov.functions import tanh_network
+
+SIGMA = (("0.1*q", "0"), ("0", "0"), ("cos(p)", "0.3"))
+
+
+def sigma(x):
+    return mpmath.matrix([[x[1] / 10, 0], [0, 0], [mpmath.cos(x[0]), mpmath.mpf(3) / 10]])
+
+
+def learned_system(seed=0, layers=((2,), (0, 1)), **changes):
+    random = np.random.default_rng(seed)
+
+    def network(moved):
+        weights = [random.normal(size=(3 - len(moved), 3)), random.normal(size=(3, len(moved)))]
+        return tanh_network(weights, [random.normal(size=3), random.normal(size=len(moved))])
+
+    couplings = tuple(Coupling(moved, Fraction(3, 10), network(moved), network(moved)) for moved in layers)
+    matrix = (random.integers(-3, 4, (3, 3)) + 10 * np.eye(3)[random.permutation(3)]).astype(np.int32)
+    rest, scales = (Fraction(1, 3), Fraction(0), Fraction(-2)), (Fraction(2), Fraction(-1, 10), Fraction(1))
+    learned = Learned(("p", "q", "r"), rest, scales, couplings, matrix, Fraction(7), Fraction(1, 8), "data", SIGMA)
+    region, aim = dict.fromkeys("abc", ("-2", "2")), Aim("stability", alpha=Fraction(1))
+    return System(tuple("abc"), ("-a", "-b", "-c"), region, aim, learned=replace(learned, **changes))
+
+
+def number(value):
+    return mpmath.mpf(value.numerator) / value.denominator
+
+
+def run(network, v):
+    t = {name: mpmath.matrix(tensor.T.tolist()) for name, tensor in network.tensors.items()}
+    return t["W1"] * (t["W0"] * mpmath.matrix(v) + t["b0"]).apply(mpmath.tanh) + t["b1"]
+
+
+def reference(learned, x):
+    def coupled(u):
+        for layer in learned.couplings:
+            v = [u[i] for i in range(3) if i not in layer.moved]
+            for i, s, t in zip(layer.moved, run(layer.log_scale, v), run(layer.shift, v), strict=True):
+                u[i] = u[i] * mpmath.exp(number(layer.bound) * mpmath.tanh(s)) + t
+        return mpmath.matrix(u)
+
+    u = [(x[i] - number(learned.rest[i])) / number(learned.scales[i]) for i in range(3)]
+    return mpmath.matrix(learned.matrix.tolist()) * (coupled(u) - coupled([0, 0, 0])) / number(learned.divisor)
+
+
+def around(values, radius):
+    middle = np.array([[float(value) for value in values]])
+    return Interval(np.nextafter(middle - radius, -np.inf), np.nextafter(middle + radius, np.inf))
+
+
+@settings(max_examples=25)
+@given(
+    st.integers(0, 999),
+    st.lists(st.sampled_from([(0,), (2,), (0, 1), (0, 2)]), max_size=3),
+    st.tuples(*[st.floats(-3, 3)] * 3),
+    st.sampled_from([0, 1e-3, 1]),
+)
+def test_the_transport_its_inverse_and_the_noise_are_enclosed(seed, layers, x, radius):
+    system = learned_system(seed, layers)
+    dynamics, learned = Dynamics(system), system.learned
+    graph, transport = dynamics.graph, Transport(learned, dynamics.graph)
+    with mpmath.workdps(120):
+        x, step = mpmath.matrix(x), mpmath.mpf(10) ** -50
+        y = reference(learned, x)
+        noise = [(reference(learned, x + step * sigma(x)[:, k]) - y) / step for k in range(2)]
+        cases = [(transport.forward(dynamics.inputs), x, y), (graph.concat(transport.inverse(dynamics.inputs)), y, x)]
+        cases += [(graph.concat(column), y, exact) for column, exact in zip(dynamics.noise, noise, strict=True)]
+        for node, point, exact in cases:
+            bounds = bounds_on(node, around(point, radius))[0]
+            assert all(lo <= value <= hi for lo, value, hi in zip(bounds.lo, exact, bounds.hi, strict=True))
+            assert radius or (bounds.hi - bounds.lo < 1e-7 * (1 + bounds.magnitude())).all()
+
+
+def test_a_mass_matrix_divides_the_noise():
+    mass = (("2", "0", "0"), ("0", "1", "0"), ("0", "0", "2"))
+    plain, heavy = (Dynamics(learned_system(mass=each)) for each in (None, mass))
+    point = Interval.of(np.array([[0.3, -0.2, 0.5]]))
+    a, b = (bounds_on(d.graph.concat(d.noise[0] + d.noise[1]), point).midpoint() for d in (plain, heavy))
+    assert np.allclose(a, 2 * b) and np.abs(a).min() > 0
+
+
+def test_the_report_says_first_that_the_model_is_learned():
+    words = SystemClaim(learned_system(), Witness("a**2 + b**2 + c**2")).words()
+    assert words.startswith("This is about a learned model, and not about the plant.") and "12.5%" in words
+
+
+LAYER = learned_system().learned.couplings[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"matrix": np.array([[1, 2, 3], [2, 4, 6], [0, 0, 1]], np.int32)}, "singular"),
+        ({"matrix": np.eye(2, dtype=np.int32)}, "3 by 3"),
+        ({"divisor": Fraction(0)}, "is zero"),
+        ({"scales": (Fraction(1), Fraction(0), Fraction(1))}, "is zero"),
+        ({"rest": ()}, "a rest value"),
+        ({"states": ("p", "q")}, "must be 3"),
+        ({"states": ("p", "q", "q")}, "defined twice"),
+        ({"diffusion": (("a",), ("0",), ("0",))}, "unknown name 'a'"),
+        ({"couplings": (LAYER,) * 17}, "more than 16"),
+        *(({"couplings": (replace(LAYER, moved=m),)}, "some states") for m in [(), (2, 2), (-1,), (3,), (0, 1, 2)]),
+        ({"couplings": (replace(LAYER, shift=tanh_network([np.eye(2)], [None])),)}, "an output for each"),
+    ],
+)
+def test_a_transport_that_may_not_be_invertible_is_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        Dynamics(learned_system(**changes))
+
+
+def test_a_learned_model_brings_no_noise_of_its_own():
+    with pytest.raises(InputError, match="no noise or mass matrix of its own"):
+        Dynamics(replace(learned_system(), diffusion=(("0",),) * 3))
+
+
+def test_the_plants_noise_must_be_defined():
+    claim = SystemClaim(learned_system(diffusion=(("log(p)",), ("0",), ("0",))), Witness("a**2"))
+    assert claim.obligations[0].name == "the argument of log is positive"

@@ -1,0 +1,90 @@
+"""Reads trajectories from an .npz or CSV file."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from outward.errors import InputError, at, require
+from outward.formats.files import MAX_BYTES, PathLike, read_bytes, read_text
+from outward.graph.formulas import RESERVED
+from outward.graph.numbers import DECIMAL
+from outward_trainer.latent.observations import Observations, from_paths, from_transitions
+
+TIME, PATH = ("t", "time"), ("path", "trajectory", "episode", "run")
+NUMBER = re.compile(rf"[+-]?(?:{DECIMAL})")
+
+
+def read_observations(path: PathLike, sigma: Any = None, equilibrium: Sequence[Any] | None = None) -> Observations:
+    with at(path):
+        return (_read_npz if Path(path).suffix.lower() == ".npz" else _read_csv)(path, sigma, equilibrium)
+
+
+def _read_npz(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> Observations:
+    try:
+        data = io.BytesIO(read_bytes(path))
+        size = sum(member.file_size for member in zipfile.ZipFile(data).infolist())
+        require(size <= MAX_BYTES, f"its arrays hold more than the limit of {MAX_BYTES:,} bytes")
+        data.seek(0)
+        arrays = dict(np.load(data, allow_pickle=False))
+    except (zipfile.BadZipFile, ValueError, EOFError, MemoryError, zlib.error) as error:
+        raise InputError(f"not an .npz of numbers: {error}") from None
+    found = ", ".join(arrays)
+    require("states" in arrays and ("dt" in arrays) != ("t" in arrays), f"it needs states, and dt or t; it has {found}")
+    if "t" in arrays:
+        require(arrays["t"].ndim and arrays["t"].dtype.kind in "fiu", "t must list the time of each step")
+        arrays["dt"] = np.diff(arrays["t"].astype(float))
+    if equilibrium is None and "equilibrium" in arrays:
+        equilibrium = arrays["equilibrium"].ravel().tolist()
+    return from_paths(
+        arrays["states"], arrays["dt"], arrays.get("sigma") if sigma is None else sigma, None, equilibrium
+    )
+
+
+def _read_csv(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> Observations:
+    text = read_text(path)
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num}: {error}") from None
+    require(len(rows) > 1, "it needs a header and rows of numbers")
+    (first, header), *body = rows
+    keys = [re.sub(r"\s*[(\[].*", "", name).lower() for name in header]  # without units
+    times, paths = ([i for i, key in enumerate(keys) if key in names] for names in (TIME, PATH))
+    require(len(times) == 1, f"line {first}: the first row must name the columns, and exactly one of them t or time")
+    require(len(paths) < 2, f"line {first}: only one column may name the path")
+    states = [i for i, name in enumerate(header) if name and i not in times + paths]  # a row index has no name
+    table = np.empty((len(body), 1 + len(states)))
+    for number, (line, row) in enumerate(body):
+        whole = len(row) > max(times + paths + states) and not any(row[len(header) :])
+        require(whole, f"line {line}: there are {len(row)} cells, and the header has {len(header)}")
+        for place, i in enumerate(times + states):
+            if not NUMBER.fullmatch(row[i]):
+                advice = "write it with a decimal point, and no unit or separator"
+                raise InputError(f"line {line}, column {header[i][:40]}: {row[i][:40]!r} is not a number; {advice}")
+            table[number, place] = float(row[i])
+    if paths:
+        labels = np.unique([row[paths[0]] for _, row in body], return_inverse=True)[1]
+        order = np.lexsort([table[:, 0], labels])
+        table, body, joined = table[order], [body[i] for i in order], np.diff(labels[order]) == 0
+    else:
+        joined = table[1:, 0] > table[0, 0]  # a path starts wherever time returns to its first value
+    dt = np.diff(table[:, 0])
+    if (stalled := np.flatnonzero(joined & (dt <= 0))).size:
+        advice = "sort the rows by time, and name each path in a column called path"
+        raise InputError(f"line {body[stalled[0] + 1][0]}: time does not increase; {advice}")
+    names = [_identifier(header[i]) for i in states]
+    return from_transitions(table[:-1, 1:][joined], table[1:, 1:][joined], dt[joined], sigma, names, equilibrium)
+
+
+def _identifier(heading: str) -> str:
+    name = re.sub(r"\W+", "_", heading).strip("_")
+    return name if name[:1].isalpha() and name not in RESERVED else f"x_{name}"

@@ -1,0 +1,143 @@
+"""Observed transitions of a plant, with its stated noise."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from outward.arithmetic.rounding import Array
+from outward.claims.dynamics import Dynamics
+from outward.claims.system import Aim, System
+from outward.claims.transport import MAX_STATES
+from outward.errors import require
+from outward.formats.files import PathLike
+from outward.formats.system_file import read_system
+from outward.proof.points import Point
+from outward_trainer.lyapunov.candidate import jacobian, rest_point
+from outward_trainer.lyapunov.simulation import simulate
+from outward_trainer.lyapunov.systems import as_text
+
+LEAST_TRANSITIONS = 100
+RECORDED_STEPS = [1, 2, 4, 6, 10, 16, 32, 64]
+
+
+@dataclass(frozen=True)
+class Observations:
+    before: Array  # (transitions, states)
+    after: Array
+    dt: Array  # (transitions,)
+    typical: Array  # marks the transitions whose states size the region and score the model
+    system: System  # the names, Σ and x*; the drift too, if `simulated`
+    simulated: bool = False
+
+    def __len__(self) -> int:
+        return len(self.dt)
+
+    def take(self, rows: Array) -> "Observations":
+        return replace(
+            self, before=self.before[rows], after=self.after[rows], dt=self.dt[rows], typical=self.typical[rows]
+        )
+
+    def __add__(self, later: "Observations") -> "Observations":
+        require(self.system.states == later.system.states, "the observations are of different states")
+        names = ("before", "after", "dt", "typical")
+        return replace(later, **{name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in names})
+
+    def split(self) -> tuple["Observations", "Observations"]:
+        """Nine tenths to train on, and a tenth to hold out, in blocks: neighbours on a path are alike."""
+        held = np.arange(len(self)) * 100 // len(self) % 10 == 5
+        return self.take(~held), self.take(held & self.typical)
+
+    @property
+    def rest(self) -> Point:
+        return rest_point(Dynamics(self.system))
+
+
+def from_paths(
+    paths: Any, dt: Any, sigma: Any, names: Sequence[str] | None = None, equilibrium: Sequence[Any] | None = None
+) -> Observations:
+    """`paths` is (paths, steps, states) or (steps, states), and `dt` the time from each step to the next."""
+    states, gaps = np.asarray(paths), np.asarray(dt)
+    require(states.dtype.kind in "fiu" and gaps.dtype.kind in "fiu", "the states and times must be real numbers")
+    require(states.ndim in (2, 3) and states.size, "the states must be (paths, steps, states) or (steps, states)")
+    states = states.reshape(-1, *states.shape[-2:]).astype(float)
+    shape = (len(states), states.shape[1] - 1)
+    require(gaps.shape in ((), (1,), shape[1:], shape), f"give one dt, or one for each of the {shape[1]} steps")
+    before, after = (part.reshape(-1, states.shape[2]) for part in (states[:, :-1], states[:, 1:]))
+    return from_transitions(
+        before, after, np.broadcast_to(gaps, shape).ravel().astype(float), sigma, names, equilibrium
+    )
+
+
+def from_transitions(
+    before: Array, after: Array, dt: Array, sigma: Any, names: Sequence[str] | None, equilibrium: Sequence[Any] | None
+) -> Observations:
+    """Σ is one number for every state, a number for each, or a matrix; an entry may be a formula in the names."""
+    count = before.shape[1]
+    names = tuple(names or (f"x{i + 1}" for i in range(count)))
+    require(0 < count <= MAX_STATES, f"there are {count} states, and there must be from 1 to {MAX_STATES}")
+    require(len(names) == count, f"there are {count} states and {len(names)} names")
+    require(len(dt) >= LEAST_TRANSITIONS, f"there are {len(dt)} transitions; give at least {LEAST_TRANSITIONS}")
+    require(all(np.isfinite(part).all() for part in (before, after, dt)), "a state or a time is not finite")
+    require((dt > 0).all(), "time must increase along each path")
+    for name, spread in zip(names, np.ptp(before, axis=0), strict=True):
+        require(spread > 0, f"{name} never changes, so it is not a state; leave it out")
+    require(sigma is not None, "the noise must be stated: give sigma, or 0 if there is none")
+    entries = np.array(as_text(sigma), dtype=object)
+    if entries.ndim < 2:
+        require(entries.size in (1, count), f"sigma: give one number, or one for each of the {count} states")
+        entries = np.where(np.eye(count, dtype=bool), entries, "0")
+    require(equilibrium is None or len(equilibrium) == count, f"equilibrium: give {count} numbers, one for each state")
+    system = System(
+        names,
+        ("0",) * count,
+        dict.fromkeys(names, ("-1", "1")),
+        Aim("stability", alpha=Fraction(1)),
+        diffusion=tuple(map(tuple, entries.tolist())),
+        equilibrium=None if equilibrium is None else tuple(as_text(list(equilibrium))),
+    )
+    observations = Observations(before, after, dt, np.ones(len(dt), bool), system)
+    rest = np.array(observations.rest, float)
+    low, high = before.min(0), before.max(0)
+    near = (1.25 * low - 0.25 * high <= rest) & (rest <= 1.25 * high - 0.25 * low)
+    far = near.argmin()
+    require(
+        near.all(), f"{names[far]} never comes near {rest[far]:g}; give the equilibrium (the default is the origin)"
+    )
+    return observations
+
+
+def observe(plant: System | PathLike, count: int = 32768, seed: int = 0, starts: Array | None = None) -> Observations:
+    """Euler–Maruyama steps from states drawn in the region's box, and from along paths that start there.
+
+    Given `starts`, one step from each of those. A ranged parameter is fixed at the middle of its range.
+    """
+    system = plant if isinstance(plant, System) else read_system(plant)
+    require(len(system.states) <= MAX_STATES, f"a latent model has at most {MAX_STATES} states")
+    middles = {name: (f"(({p[0]}) + ({p[1]}))/2",) for name, p in system.parameters.items() if len(p) == 2}
+    box = Dynamics(system).box[0][: len(system.states)]
+    dynamics = Dynamics(system := replace(system, parameters=_fixed(system, middles)))
+    fastest = np.abs(np.linalg.eigvals(np.nan_to_num(jacobian(dynamics, dynamics.drift)))).max() or 1.0
+    dt, drawn = 0.05 / fastest, 0
+    if starts is None:
+        paths = count // (4 * len(RECORDED_STEPS))
+        drawn = count - paths * len(RECORDED_STEPS)
+        starts = np.random.default_rng(seed).uniform(box.lo, box.hi, (drawn, len(box.lo)))
+        later = simulate(system, starts[: paths + 1], 4 * dt * RECORDED_STEPS[-1], RECORDED_STEPS[-1], seed)
+        starts = np.concatenate([starts, *later[RECORDED_STEPS, :paths]])
+    after = simulate(system, starts, dt, 1, seed + 1)[1]
+    kept = (np.abs(after - box.midpoint()) < 4 * (box.hi - box.lo)).all(1)  # a path may blow up
+    require(kept.any(), "the equations give no finite step from the region")
+    return Observations(starts, after, np.full(len(kept), dt), np.arange(len(kept)) < drawn, system, True).take(kept)
+
+
+def _fixed(system: System, middles: dict[str, tuple[str]]) -> dict[str, tuple[str, ...]]:
+    """The ends of a range may name fixed parameters, and a fixed parameter may not."""
+
+    def value(match: re.Match[str]) -> str:
+        return f"({system.parameters[match[0]][0]})" if match[0] in system.parameters else match[0]
+
+    return system.parameters | {name: (re.sub(r"\b[^\W\d]\w*", value, text),) for name, (text,) in middles.items()}

@@ -1,0 +1,65 @@
+"""An active model that serves, and a shadow that learns and takes its place only with a certificate."""
+
+import copy
+from collections import deque
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from outward import Report
+from outward.claims.stochastic import SystemClaim
+from outward.cli import cores
+from outward.errors import require
+from outward.formats.files import PathLike
+from outward_trainer.certificates import publish, require_usable_output
+from outward_trainer.files import write_atomically
+from outward_trainer.latent.certify import Learner, seeded
+from outward_trainer.latent.fitting import Fit
+from outward_trainer.latent.observations import Observations
+from outward_trainer.latent.settings import Settings
+from outward_trainer.search.budget import Budget
+
+
+class Active(NamedTuple):
+    claim: SystemClaim  # the model and its W, exactly as they were checked
+    fit: Fit  # the same model in torch
+    report: Report
+
+
+class Shadow:
+    """`certificate` only ever holds a file that `check` has accepted, and `active` is None until there is one."""
+
+    def __init__(
+        self, certificate: PathLike, settings: Settings | None = None, *, memory: int = 2, jobs: int | None = None
+    ) -> None:
+        """The shadow learns from the last `memory` batches."""
+        require_usable_output(certificate)
+        require(memory >= 1, "the memory must be at least 1")
+        self.path, self.settings, self.jobs = Path(certificate), settings or Settings(), jobs or cores()
+        self.active: Active | None = None
+        self.proposal: SystemClaim | None = None  # what the last update put before the gate
+        self.updates = self.swaps = 0
+        self._batches: deque[Observations] = deque(maxlen=memory)
+        self._learner: Learner | None = None
+
+    def update(self, batch: Observations, steps: int | None = None, timeout: float = 120.0) -> Report:
+        """The first update takes the settings' number of steps, and later ones a fifth of it."""
+        budget, first = Budget(timeout, jobs=self.jobs), self._learner is None
+        data = reduce(add, [*self._batches, batch][-(self._batches.maxlen or 1) :])
+        with seeded(self.settings.seed + self.updates), TemporaryDirectory() as folder:
+            learner = self._learner = self._learner or Learner(data, self.settings)
+            self._batches.append(batch)
+            steps = steps or self.settings.steps // (1 if first else 5)
+            learner.learn(data, steps, budget.part(0.6), 0.01 if first else 0.005)
+            certificate, draft = learner.certificate(budget), Path(folder) / self.path.name
+            assert isinstance(certificate.claim, SystemClaim)
+            self.proposal, self.updates = certificate.claim, self.updates + 1
+            report = publish(draft, certificate, budget, **learner.notes)
+            report = replace(report, path=str(self.path) if report else "the shadow")
+            if report:
+                write_atomically(self.path, draft.read_bytes())
+                self.active, self.swaps = Active(certificate.claim, copy.deepcopy(learner.fit), report), self.swaps + 1
+        return report
