@@ -1,0 +1,121 @@
+"""Made the example certificates. It writes only those that are missing: old files show that old files still open."""
+
+import tempfile
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from outward_trainer.dataset_proof import certify_dataset
+from outward_trainer.lyapunov import arm, certify_system
+from outward_trainer.networks.prove import prove
+
+HERE = Path(__file__).resolve().parent
+PENDULUM = HERE.parents[1] / "examples" / "pendulum.toml"
+SUBLEVEL = """
+states = ["x", "y"]
+drift = ["-y", "x + (x**2 - 1)*y"]
+diffusion = [["0"], ["0.1*y"]]
+calculus = "stratonovich"
+region = { x = [-2, 2], y = [-2, 2] }
+claim = { kind = "stability", alpha = 0.1, scope = "sublevel", function = "1.5*x**2 - x*y + y**2" }
+"""
+SAFETY = """
+states = ["x", "y"]
+drift = ["-x + 0.5*y", "-y - 0.5*tanh(x)"]
+diffusion = [["0.05", "0"], ["0", "0.05"]]
+region = { x = [-1, 1], y = [-1, 1], constraints = ["x**2 + y**2 <= 1"] }
+[claim]
+kind = "safety"
+initial = "x**2 + y**2 <= 0.01"
+unsafe = "x >= 0.8 or y <= -0.8"
+horizon = 5
+probability = 0.9
+function = "x**2 + y**2"
+"""
+REACH_AVOID = """
+states = ["x", "y"]
+drift = ["-x", "-y/(1 + x**2)"]
+diffusion = [["0.05"], ["0.1*y"]]
+region = { x = [-2, 2], y = [-2, 2] }
+[claim]
+kind = "reach-avoid"
+initial = "0.4 <= x <= 0.5 and -0.1 <= y <= 0.1"
+goal = "x**2 + y**2 <= 0.04"
+unsafe = "x >= 1.8"
+probability = 0.9
+"""
+
+
+def chain(shape, *layers):
+    """A model from layers (operator, weights...), each of which reads the one before."""
+    nodes, tensors = [], []
+    for i, (operator, *weights) in enumerate(layers):
+        own = [numpy_helper.from_array(w.astype("f4"), f"w{i}_{j}") for j, w in enumerate(weights)]
+        nodes.append(helper.make_node(operator, [f"x{i}", *(w.name for w in own)], [f"x{i + 1}"]))
+        tensors += own
+    first, last = (
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, size)
+        for name, size in (("x0", shape), (f"x{len(layers)}", None))
+    )
+    graph = helper.make_graph(nodes, "example", [first], [last], tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+
+
+def perceptron(sizes, activation="Relu"):
+    random, layers = np.random.default_rng(1), []
+    for n, m in pairwise(sizes):
+        layers += [(activation,), ("Gemm", random.normal(size=(n, m)) / n**0.5, random.normal(size=m) / 4)]
+    return chain([1, sizes[0]], *layers[1:])
+
+
+def convolutional():
+    normal = np.random.default_rng(2).normal
+    convolution = ("Conv", normal(size=(3, 1, 3, 3)) / 3, normal(size=3) / 4)
+    return chain([1, 1, 6, 6], convolution, ("Relu",), ("Flatten",), ("Gemm", normal(size=(48, 3)) / 7, np.zeros(3)))
+
+
+def ceiling(model, inputs, level, arithmetic, scratch, output):
+    """With each input from 0 to 1, neither of the first two outputs reaches `level`."""
+    lines = [f"(declare-const {name}_{i} Real)" for name, count in (("X", inputs), ("Y", 3)) for i in range(count)]
+    lines += [f"(assert (<= 0 X_{i} 1))" for i in range(inputs)]
+    (scratch / "p.vnnlib").write_text("\n".join([*lines, f"(assert (or (>= Y_0 {level}) (>= Y_1 {level})))"]))
+    onnx.save(model, scratch / "model.onnx")
+    return prove(scratch / "model.onnx", scratch / "p.vnnlib", output, arithmetic=arithmetic, jobs=1, timeout=10)
+
+
+def dataset(scratch, output):
+    model, images = perceptron([16, 12, 12, 3]), np.random.default_rng(0).integers(256, size=(20, 16)).astype("u1")
+    onnx.save(model, scratch / "model.onnx")
+    labels = ReferenceEvaluator(model).run(None, {"x0": images / np.float32(255)})[0].argmax(1)
+    return certify_dataset(scratch / "model.onnx", images, labels, "0.06", output, jobs=1)
+
+
+def system(text, scratch, output):
+    (scratch / "system.toml").write_text(text)
+    return certify_system(scratch / "system.toml", output, jobs=1)
+
+
+EXAMPLES = {
+    "network_real.json": partial(ceiling, perceptron([3, 12, 12, 3], "Tanh"), 3, 0.01, "real"),
+    "network_float32.json": partial(ceiling, perceptron([3, 12, 12, 3]), 3, 0.2, "float32"),
+    "convolution.json": partial(ceiling, convolutional(), 36, 1.05, "float32"),
+    "neuron_splits.json": partial(ceiling, perceptron([16, 12, 12, 3]), 16, 0.55, "real"),
+    "dataset.json": dataset,
+    "stability.json": partial(system, PENDULUM.read_text()),
+    "sublevel.json.gz": partial(system, SUBLEVEL),
+    "safety.json": partial(system, SAFETY),
+    "reach_avoid.json.gz": partial(system, REACH_AVOID),
+    "mass_matrix.json": lambda _, output: certify_system(arm(2), output, jobs=1),
+}
+
+if __name__ == "__main__":
+    for name, make in EXAMPLES.items():
+        if not (HERE / name).exists():
+            with tempfile.TemporaryDirectory() as scratch:
+                report = make(Path(scratch), HERE / name)
+            print(name, report.verdict, report.digest)

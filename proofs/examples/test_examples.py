@@ -1,0 +1,52 @@
+"""Old certificates still open, still hold, and still have the digests that their users may have pinned."""
+
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+import outward
+from outward.cli import main
+from outward.formats.certificate import Certificate, parse_certificate
+from outward.formats.files import read_text
+from outward.proof.tree import CASES, FIRST_RULE, SPLIT, Rule
+
+HERE = Path(__file__).resolve().parent
+DIGESTS = {
+    "convolution.json": "ef9be740f708e03cba48dfd08729f4e86ecbd166a69ab63294795b17dbef5c80",
+    "dataset.json": "4037043e8684971befa1c148752f5baafa57c0a5fe6cbe171eaae3c93c910ddd",
+    "mass_matrix.json": "1d5f05f2b639b7d6d6efe0bd68fe915329bb6243cc211329119ca66570303484",
+    "network_float32.json": "61e502fc674f7478cc8b4e722961e5856b41d70a495527c70a9d039795df971c",
+    "network_real.json": "cd0163d1b36c3df3acf621a1786c533942e768a3e05ddcac02877f97677b45ff",
+    "neuron_splits.json": "f4ce906468983b3a6bcf1b77338ef22cfdf230c145c4804d936f79c67e7b4086",
+    "reach_avoid.json.gz": "0740528a181ffc9e80a6ed3069edda0633c6511a6b55ef521f6126514a017ac5",
+    "safety.json": "72ad609936b5203e6522a11572f2345e17b1646d9b8cb5f9637546e4e24157e0",
+    "stability.json": "aae06ecbda6461f2147c59b7bc65da1265dd6013f96d9e7bc2712fd8b92a1db2",
+    "sublevel.json.gz": "209e3ac43fb0f5accb4ba4ced148b44d25998f7a25ee745bd3f87a50eb713c37",
+}
+
+
+@pytest.mark.parametrize("name", DIGESTS)
+def test_an_example_holds_with_its_digest(name):
+    report = outward.check(HERE / name)
+    assert (report.verdict, report.digest) == ("holds", DIGESTS[name]), report.reason
+
+
+def test_check_accepts_the_whole_folder():
+    assert main([str(HERE.parent), "--jobs", "1"]) == 0
+
+
+def test_the_examples_use_every_kind_of_claim_and_of_step():
+    certificates = {name: parse_certificate(read_text(HERE / name)) for name in DIGESTS}
+    assert {type(each.claim) for each in certificates.values()} == set(get_args(Certificate.__annotations__["claim"]))
+    used = {
+        type(proof.rules[action - FIRST_RULE]) if action >= FIRST_RULE else action
+        for each in certificates.values()
+        for proof in each.proofs
+        for action in set(proof.actions.tolist())
+    }
+    assert used >= {SPLIT, CASES, *get_args(Rule)}
+    neurons = certificates["neuron_splits.json"]
+    (proof,) = neurons.proofs
+    assert (proof.arguments[proof.actions == SPLIT] >= neurons.claim.property.inputs).any()
+    assert certificates["mass_matrix.json"].claim.witness.definite_mass
