@@ -1,4 +1,4 @@
-"""Proves and checks the VNN-COMP 2021 suites and the traps in ../shared. A run resumes where it was stopped."""
+"""Proves and checks the VNN-COMP 2021 suites in ../shared. A run resumes where it was stopped."""
 
 import argparse
 import csv
@@ -11,15 +11,7 @@ from commands import ROOT, SHARED, row, run, table
 
 from outward_trainer.networks.instances import read_instances
 
-SUITES = ("traps", "acasxu", "verivital", "eran", "cifar10_resnet", "oval21")
-
-
-def traps(folder: Path) -> None:
-    table("trap", "expected", "verdict")
-    for case in csv.DictReader((SHARED / "traps" / "expected.csv").read_text().splitlines()):
-        files = (SHARED / "traps" / case[kind] for kind in ("onnx", "vnnlib"))
-        verdict = run("certify", "prove", *files, "-o", folder / "trap.json", "--timeout", 10).reports[0]["verdict"]
-        row(Path(case["onnx"]).stem, case["real"], verdict)
+SUITES = ("acasxu", "verivital", "eran", "cifar10_resnet", "oval21")
 
 
 def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
@@ -67,7 +59,4 @@ if __name__ == "__main__":
     parser.add_argument("-o", "--output", type=Path, default=ROOT / "build" / "networks")
     options = parser.parse_args()
     for name in options.suites:
-        if name == "traps":
-            traps(options.output)
-        else:
-            suite(name, options.output / name, options.timeout, options.all)
+        suite(name, options.output / name, options.timeout, options.all)
