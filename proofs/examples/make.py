@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from outward_trainer.dataset_proof import certify_dataset
+from outward_trainer.latent import Settings, certify_latent
 from outward_trainer.lyapunov import arm, certify_system
 from outward_trainer.networks.prove import prove
 
@@ -111,6 +112,7 @@ EXAMPLES = {
     "safety.json": partial(system, SAFETY),
     "reach_avoid.json.gz": partial(system, REACH_AVOID),
     "mass_matrix.json": lambda _, output: certify_system(arm(2), output, jobs=1),
+    "learned.json.gz": lambda _, output: certify_latent(arm(2, rate=0.7), output, Settings(steps=600), jobs=1),
 }
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ HERE = Path(__file__).resolve().parent
 DIGESTS = {
     "convolution.json": "ef9be740f708e03cba48dfd08729f4e86ecbd166a69ab63294795b17dbef5c80",
     "dataset.json": "4037043e8684971befa1c148752f5baafa57c0a5fe6cbe171eaae3c93c910ddd",
+    "learned.json.gz": "f83e174fed67d9cc2c3fcd3e0635d5e811ad26084b38d408361785fdac85f4ec",
     "mass_matrix.json": "1d5f05f2b639b7d6d6efe0bd68fe915329bb6243cc211329119ca66570303484",
     "network_float32.json": "61e502fc674f7478cc8b4e722961e5856b41d70a495527c70a9d039795df971c",
     "network_real.json": "cd0163d1b36c3df3acf621a1786c533942e768a3e05ddcac02877f97677b45ff",
@@ -50,3 +51,6 @@ def test_the_examples_use_every_kind_of_claim_and_of_step():
     (proof,) = neurons.proofs
     assert (proof.arguments[proof.actions == SPLIT] >= neurons.claim.property.inputs).any()
     assert certificates["mass_matrix.json"].claim.witness.definite_mass
+    learned = certificates["learned.json.gz"]
+    assert learned.claim.system.learned.couplings
+    assert any(getattr(rule, "variables", ()) for rule in learned.proofs[0].rules)
