@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 import mpmath
 import numpy as np
@@ -11,12 +12,17 @@ from hypothesis import strategies as st
 
 from outward.arithmetic.interval import Interval
 from outward.claims.dynamics import Dynamics
+from outward.claims.model import Layer
+from outward.claims.operators import tensors
 from outward.claims.stochastic import SystemClaim
 from outward.claims.system import Aim, Coupling, Learned, System, Witness
 from outward.claims.transport import Transport
 from outward.errors import InputError
+from outward.proof.cells import Space
 from outward.proof.points import bounds_on
+from outward.proof.quadratic import QuadraticRule
 from outward_trainer.lyapunov.functions import tanh_network
+from small_claims import checked, proved
 
 SIGMA = (("0.1*q", "0"), ("0", "0"), ("cos(p)", "0.3"))
 
@@ -100,6 +106,15 @@ def test_a_mass_matrix_divides_the_noise():
 def test_the_report_says_first_that_the_model_is_learned():
     words = SystemClaim(learned_system(), Witness("a**2 + b**2 + c**2")).words()
     assert words.startswith("This is about a learned model, and not about the plant.") and "12.5%" in words
+    assert "states the plant's noise; neither is checked" in words
+    assert "gives it no noise" in SystemClaim(learned_system(diffusion=None), Witness("a**2")).words()
+
+
+def test_a_long_box_does_not_hide_the_constraints():
+    names = tuple(f"rho{i}" for i in range(30))
+    region, aim = dict.fromkeys(names, ("-2.302", "2.302")), Aim("stability", alpha=Fraction(1))
+    system = System(names, ("0",) * 30, region, aim, constraints=("rho0**2 + rho1**2 <= 0.01",))
+    assert "characters in all), rho0**2 + rho1**2 <= 0.01, with W" in SystemClaim(system, Witness("1")).words()
 
 
 LAYER = learned_system().learned.couplings[0]
@@ -115,6 +130,8 @@ LAYER = learned_system().learned.couplings[0]
         ({"rest": ()}, "a rest value"),
         ({"states": ("p", "q")}, "must be 3"),
         ({"states": ("p", "q", "q")}, "defined twice"),
+        ({"states": ("p", "q", "a")}, "need other names"),
+        ({"error": Fraction(-1)}, "at least 0"),
         ({"diffusion": (("a",), ("0",), ("0",))}, "unknown name 'a'"),
         ({"couplings": (LAYER,) * 17}, "more than 16"),
         *(({"couplings": (replace(LAYER, moved=m),)}, "some states") for m in [(), (2, 2), (-1,), (3,), (0, 1, 2)]),
@@ -134,3 +151,72 @@ def test_a_learned_model_brings_no_noise_of_its_own():
 def test_the_plants_noise_must_be_defined():
     claim = SystemClaim(learned_system(diffusion=(("log(p)",), ("0",), ("0",))), Witness("a**2"))
     assert claim.obligations[0].name == "the argument of log is positive"
+
+
+def test_a_coupling_may_only_shift():
+    layer = replace(learned_system().learned.couplings[1], bound=Fraction(0))
+    learned = learned_system(couplings=(layer,)).learned
+    graph = Dynamics(learned_system()).graph
+    image = Transport(learned, graph).forward(graph.elements(graph.input))
+    expected = [float(value) for value in reference(learned, [1, 2, 3])]
+    assert np.allclose(bounds_on(image, around([1, 2, 3], 0)).midpoint(), expected)
+
+
+def test_all_the_networks_of_a_claim_share_one_limit(monkeypatch):
+    """Each use of a tensor copies it, so the size of the file does not bound the memory."""
+    monkeypatch.setattr(tensors, "MAX_WORK", 20_000)
+    small = tanh_network([np.ones((2, 10)), np.ones((10, 10)), np.ones((10, 1))], [None] * 3)
+    again = [Layer("MatMul", "", [f"r{i - 1}" if i else "h1", "W1"], [f"r{i}"], {}) for i in range(10)]
+    network = replace(small, layers=small.layers + again)
+    coupling, plain = replace(LAYER, log_scale=network, shift=network), replace(learned_system(), learned=None)
+
+    def calling(count):
+        drift = " + ".join(f"u(a, {i})" for i in range(count))
+        return replace(plain, drift=(drift, "0", "0"), networks={"u": network})
+
+    assert Dynamics(learned_system(couplings=(coupling,))).noise and Dynamics(calling(8)).drift
+    for system in (learned_system(couplings=(coupling,) * 2), calling(16)):
+        with pytest.raises(InputError, match="read and build"):
+            Dynamics(system)
+
+
+def test_the_plants_mass_matrix_must_be_nonsingular():
+    system = learned_system(mass=(("p", "0", "0"), ("0", "1", "0"), ("0", "0", "1")))
+    assert SystemClaim(system, Witness("a**2")).obligations[0].name == "a divisor is nonzero"
+    with pytest.raises(InputError, match="no mass matrix of its own"):
+        _ = SystemClaim(system, Witness("a**2", definite_mass=True)).obligations
+
+
+@pytest.mark.parametrize("variables", [(0,), (1, 2), (0, 1, 2), (7,)])
+def test_no_expansion_hides_the_noise(variables):
+    """With W = |y|² and F = −y, LW + W = |J_T·Σ|² − |y|². A cell closes for a c just above that, and not just below."""
+    system = learned_system()
+    with mpmath.workdps(60):
+        x, step = mpmath.matrix([0.4, 0.01, -1.8]), mpmath.mpf(10) ** -25
+        y = reference(system.learned, x)
+        columns = [(reference(system.learned, x + step * sigma(x)[:, k]) - y) / step for k in range(2)]
+        value = Fraction(float(sum(mpmath.norm(column) ** 2 for column in columns) - mpmath.norm(y) ** 2))
+
+    def closes(shift, radius, basis):
+        witness = Witness("a**2 + b**2 + c**2", c=value + shift)
+        space, box = Space(SystemClaim(system, witness).obligations[0]), around(y, radius)
+        rule = QuadraticRule(((0, Fraction(1)),), basis, variables=variables)
+        return rule.apply(space, space.roots()._replace(lo=box.lo, hi=box.hi), np.zeros(1, int)).closed.all()
+
+    assert closes(Fraction(1, 10**4), 1e-12, ())
+    for radius, basis in product([0, 0.1], [(), ("1",), ("b", "c", "1")]):
+        assert not closes(-Fraction(1, 10**9), radius, basis)
+
+
+def test_a_learned_model_does_not_pass_for_the_equations_that_it_copies(tmp_path):
+    (tmp_path / "plant.toml").write_text(
+        'states = ["y"]\ndrift = ["-y"]\nregion = { y = [-1, 1] }\nclaim = { kind = "stability", alpha = 1 }'
+    )
+    plain = System(("y",), ("-y",), {"y": ("-1", "1")}, Aim("stability", alpha=Fraction(1)))
+    one = Fraction(1)
+    learned = replace(plain, learned=Learned(("x",), (one,), (one,), (), np.eye(1, dtype="i4"), one, one, "plant"))
+    witness = Witness("y**2", c=Fraction(1, 100), m=Fraction(1, 2))
+    honest, copy = (proved(SystemClaim(system, witness)) for system in (plain, learned))
+    assert checked(honest, system=tmp_path / "plant.toml") and checked(copy)
+    assert checked(copy, system=tmp_path / "plant.toml").verdict == "error"
+    assert checked(copy).digest != checked(honest).digest

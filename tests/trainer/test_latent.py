@@ -47,6 +47,14 @@ def test_the_arm_is_learned_and_certified_by_splitting_eta_alone(learned):
     assert set(proof.arguments[proof.actions == SPLIT]) == set(range(d)) and d < 4
 
 
+def test_a_plant_may_use_the_models_names(tmp_path):
+    states, claim = ["eta1", "V"], {"kind": "stability", "alpha": 0.1}
+    region = dict.fromkeys(states, (-1, 1))
+    plant = from_sympy(states, ["-eta1", "-V"], diffusion=[[0], [0.02]], region=region, claim=claim)
+    report = certify_latent(observe(plant, 2048), tmp_path / "c.json", Settings(steps=100, couplings=0), jobs=1)
+    assert report.verdict == "holds" and "coordinates eta1, V, on the region eta1_ in" in report.claim
+
+
 def test_the_model_has_the_stated_structure(learned):
     claim = learned[1].claim
     dynamics, d = claim.theorem.dynamics, sum(name.startswith("eta") for name in claim.system.states)

@@ -149,6 +149,8 @@ class Dynamics(Variables):
         """The noise is J_T(x)·Σ(x), at x = T⁻¹(y)."""
         count = len(self.drift)
         require(len(learned.states) == count, f"states: there must be {count}, as the model has")
+        require(set(learned.states).isdisjoint(self.system.states), "states: the model's own need other names")
+        require(learned.error >= 0, "error: it must be at least 0")
         transport, y = Transport(learned, self.graph), self.inputs[:count]
         scope = {name: meaning for name, meaning in self.scope.items() if name not in self.system.states}
         for name, node in zip(learned.states, transport.inverse(y), strict=True):

@@ -31,6 +31,7 @@ class SystemClaim:
     def obligations(self) -> list[Obligation]:
         dynamics, nodes, mass = self.theorem.dynamics, self.theorem.nodes, []
         if self.witness.definite_mass:
+            require(self.system.mass is not None, "definite_mass: the system has no mass matrix of its own")
             nodes, mass = [node for node in nodes if node not in dynamics.pivots], [definite_mass(self.system)]
         defined = definedness(nodes, dynamics.box)
         for obligation in defined:
@@ -41,7 +42,7 @@ class SystemClaim:
         system = self.system
         sides = [f"{name} in [{', '.join(system.region[name])}]" for name in system.states]
         ranges = [f"{name} in [{', '.join(system.parameters[name])}]" for name in self.theorem.dynamics.ranged]
-        region = shortened(", ".join([*sides, *system.constraints]))
+        region = ", ".join(shortened(", ".join(part)) for part in (sides, system.constraints) if part)
         return (
             f"{_subject(system)}, on the region {region}, "
             + (f"for every {shortened(', '.join(ranges))}, " if ranges else "")
@@ -70,10 +71,11 @@ class SystemClaim:
 def _subject(system: System) -> str:
     if learned := system.learned:
         against = {"plant": "the plant's equations", "data": "held-out data"}[learned.measured_on]
+        noise = "states the plant's noise" if learned.diffusion else "gives it no noise"
         return (
             f"This is about a learned model, and not about the plant. Its author puts the error of its drift at "
-            f"{at_most(100 * learned.error, 3)}% against {against}, which is not checked. For that model, whose states "
-            f"are a change of the coordinates {shortened(', '.join(learned.states), 160)}"
+            f"{at_most(100 * learned.error, 3)}% against {against}, and {noise}; neither is checked. For that model, "
+            f"whose states are a change of the coordinates {shortened(', '.join(learned.states), 160)}"
         )
     calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus]
     return f"For the stated {calculus if system.diffusion or system.forcing else 'deterministic'} equations"

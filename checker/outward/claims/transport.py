@@ -44,7 +44,8 @@ class Transport:
         with at("a coupling"):
             raw, shifts = lower(layer.log_scale, kept), lower(layer.shift, kept)
             require(raw.size == shifts.size == len(layer.moved), "each network needs an output for each moved state")
-        scales = graph.apply("exp", (-layer.bound if undo else layer.bound) * graph.apply("tanh", raw))
+        bound = graph.node(-layer.bound if undo else layer.bound)
+        scales = graph.apply("exp", graph.multiply(bound, graph.apply("tanh", raw)))  # `*` would fold 0 to one element
         for i, scale, shift in zip(layer.moved, graph.elements(scales), graph.elements(shifts), strict=True):
             u[i] = (u[i] - shift) * scale if undo else u[i] * scale + shift
         return u

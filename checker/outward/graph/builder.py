@@ -41,6 +41,7 @@ class Graph:
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
         self._elements = 0
+        self.work = 0  # elements that the layers of all its networks have read and built
         self.input = self._add(Input, inputs, (), ())
         self.zero = self.node(0)
 

@@ -25,6 +25,8 @@ def state_model(fit: Fit, data: Observations, settings: Settings) -> System:
     model, plant, d = fit.model, data.system, fit.model.dimensions
     y = fit.latent(data.before[data.typical])
     eta, rho = [f"eta{i + 1}" for i in range(d)], [f"rho{i + 1}" for i in range(y.shape[1] - d)]
+    while {*eta, *rho} & {*plant.states, *plant.parameters, *plant.networks}:
+        eta, rho = [f"{name}_" for name in eta], [f"{name}_" for name in rho]
     sides = [exactly(rounded_up(side)) for side in np.quantile(np.abs(y[:, :d]), QUANTILE, axis=0)]
     radius = exactly(rounded_up(np.quantile(np.linalg.norm(y[:, d:], axis=1), QUANTILE)))
     region = {name: (f"-{side}", side) for name, side in zip(eta + rho, sides + [radius] * len(rho), strict=True)}

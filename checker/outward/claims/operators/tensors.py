@@ -15,7 +15,7 @@ from outward.graph.builder import MAX_ELEMENTS, Graph
 from outward.graph.nodes import Node
 
 MAX_RANK = 16
-MAX_WORK = 2**27  # elements that all the layers read and build, together
+MAX_WORK = 2**27  # elements that all the layers in one graph read and build, together
 Shape = tuple[int, ...]
 
 
@@ -80,12 +80,11 @@ class Builder:
         self.graph, self.dtype = graph, np.dtype(dtype)
         self.rounds = rounds  # whether the arithmetic is float32
         self.unbiased: dict[Node, tuple[Node, LinearMap]] = {}  # the layers that a constant can join as their bias
-        self._work = 0
 
     def reserve(self, shape: Sequence[int]) -> None:
         """Comes before an array of this shape is read or built."""
-        self._work += count(shape)
-        require(self._work <= MAX_WORK, f"the layers read and build more than {MAX_WORK:,} elements")
+        self.graph.work += count(shape)
+        require(self.graph.work <= MAX_WORK, f"the layers read and build more than {MAX_WORK:,} elements")
 
     def weights(self, x: Tensor, what: str = "an operand") -> Array:
         require(x.node is None, f"{what} must be a stored constant")
