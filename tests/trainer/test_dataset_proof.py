@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import outward
-from onnx_models import mlp, run_onnxruntime
+from onnx_models import Net, mlp, run_onnxruntime
 from outward.errors import InputError
 from outward_trainer.cli import main
 from outward_trainer.dataset_proof import certify_dataset
@@ -34,8 +34,15 @@ def test_search_decides_what_intervals_leave_open(tmp_path, data, arithmetic):
 
 def test_pixels_outside_the_valid_range_are_refused(tmp_path, data):
     net, images, labels = data
-    with pytest.raises(InputError, match="outside the valid range"):
+    with pytest.raises(InputError, match="from 0 to 255, outside the valid range; set that range"):
         certify_dataset(net.save(tmp_path / "m.onnx"), images, labels, 0.1, tmp_path / "c.json", divisor=1)
+
+
+def test_a_fixed_batch_size_is_named(tmp_path, data):
+    model = Net(x=[2, 16])
+    model.add("Relu", "x")
+    with pytest.raises(InputError, match="takes 32 numbers, and an image has 16; export it with a batch size of 1"):
+        certify_dataset(model.save(tmp_path / "m.onnx"), *data[1:], 0.1, tmp_path / "c.json")
 
 
 def test_the_command_takes_a_test_set_alone_with_any_range(tmp_path, data, monkeypatch, capsys):

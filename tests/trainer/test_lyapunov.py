@@ -13,12 +13,15 @@ from sympy.physics import mechanics
 import outward
 from onnx_models import Net
 from outward.claims.dynamics import Dynamics
+from outward.claims.stochastic import SystemClaim
+from outward.claims.system import Witness
 from outward.errors import InputError
 from outward.formats.certificate import parse_certificate
 from outward.formats.system_file import read_system
 from outward_trainer.cli import main
 from outward_trainer.lyapunov import arm, certify_system, from_mechanics, from_sympy, write_system
 from outward_trainer.lyapunov.candidate import values_at
+from outward_trainer.lyapunov.certify import _local_obstacle
 from outward_trainer.lyapunov.functions import Neural
 from outward_trainer.lyapunov.plant import Plant
 from outward_trainer.lyapunov.simulation import simulate
@@ -186,6 +189,16 @@ def test_a_real_violation_is_named_with_its_place(certify):
     report, _ = certify(stability([x, -y]), family="quadratic")
     assert report.verdict == "unproven"
     assert report.details["search"].startswith("a real violation: 'LW + αW ≤ c' is false at x = ")
+    assert "grows at the rate 1 at the equilibrium" in report.details["hint"]
+
+
+@pytest.mark.parametrize(
+    ("drift", "hint"),
+    [([-x, 0.5 - y], "the drift of y is 0.5 at"), ([-x / 10, -y], "only 0.2; lower alpha"), ([9 * x**3 - x, -y], "")],
+)
+def test_an_obstacle_at_the_equilibrium_is_named(drift, hint):
+    found = _local_obstacle(SystemClaim(stability(drift), Witness("0")).theorem)
+    assert hint in found and bool(found) == bool(hint)
 
 
 def test_a_loose_bound_is_told_from_a_violation(certify):

@@ -12,7 +12,9 @@ import torch
 
 from outward import Report
 from outward.arithmetic.rounding import Array
+from outward.claims.claim import at_least, at_most
 from outward.claims.dataset import DatasetClaim
+from outward.claims.lowering import input_size
 from outward.claims.model import Model
 from outward.claims.network import Arithmetic
 from outward.cli import cores
@@ -65,6 +67,13 @@ def certify_dataset(
     if divisor is None:
         divisor = 255 if pixels.dtype == np.uint8 else 1
     ends = valid_range and (_exact(valid_range[0]), _exact(valid_range[1]))
+    if ends and (scale := _exact(divisor)) > 0:
+        least, most = (Fraction(float(end)) / scale for end in (pixels.min(), pixels.max()))
+        require(
+            ends[0] <= least and most <= ends[1],
+            f"the inputs run from {at_least(least)} to {at_most(most)}, outside the valid range; set that range "
+            "(--range, valid_range) or the divisor, or normalise inside the model",
+        )
     blank = DatasetClaim(
         network,
         arithmetic,
@@ -102,6 +111,9 @@ def _laid_out(pixels: Array, model: Model) -> Array:
         fitting = [each for each in orders if each.shape[1:] == wanted]
         require(fitting, f"it takes images of shape {wanted}, and these are {pixels.shape[1:]}")
         pixels = fitting[0]
+    size, given = input_size(model), pixels[0].size
+    advice = "; export it with a batch size of 1, or a dynamic one" * (given == math.prod(wanted))
+    require(size == given, f"it takes {size} numbers, and an image has {given}{advice}")
     return pixels.reshape(len(pixels), -1)
 
 

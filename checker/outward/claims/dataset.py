@@ -114,7 +114,7 @@ class DatasetClaim:
         return (
             f"For a classifier of {len(self.model.layers)} nodes, {ARITHMETIC_IN_WORDS[self.arithmetic]}: "
             f"{len(self.certified):,} of the {len(self.labels):,} images given keep their label under every change of "
-            f"at most {exactly(self.radius)} to each input{clipped}, and {len(self.refuted):,} others do not."
+            f"at most {exactly(self.radius)} to each input{clipped}; {len(self.refuted):,} have a counterexample."
         )
 
     def conclude(self, shares: list[Array]) -> Conclusion:

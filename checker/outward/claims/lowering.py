@@ -81,7 +81,8 @@ def lower(model: Model, x: Node, arithmetic: str = "real") -> Node:
 
 
 def _apply(builder: Builder, opset: int, layer: Layer, inputs: list[Tensor | None]) -> Tensor:
-    require(layer.op in OPERATORS, "the operator is not supported")
+    advice = "; certify the scores before it, whose order it keeps" * (layer.op in ("Softmax", "LogSoftmax"))
+    require(layer.op in OPERATORS, f"the operator is not supported{advice}")
     operator, attributes = OPERATORS[layer.op], dict(layer.attributes)
     moved = operator.moved if opset < operator.moved_at else {}
     kinds = {**operator.attributes, **moved}

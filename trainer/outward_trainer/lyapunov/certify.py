@@ -12,13 +12,14 @@ import numpy as np
 from outward import Report
 from outward.claims.stochastic import SystemClaim
 from outward.claims.system import System, Witness
+from outward.claims.theorems import Stability, Theorem
 from outward.cli import cores
 from outward.errors import at, require
 from outward.formats.certificate import Certificate
 from outward.formats.files import PathLike
 from outward.formats.system_file import read_system
 from outward_trainer.certificates import publish, require_usable_output
-from outward_trainer.lyapunov.candidate import Candidate, rest_point
+from outward_trainer.lyapunov.candidate import Candidate, jacobian, rest_point, values_at
 from outward_trainer.lyapunov.energy import energy_candidates
 from outward_trainer.lyapunov.proving import Attempt, Setback, attempt
 from outward_trainer.search.budget import Budget
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 FAMILIES = ("energy", "quadratic", "neural")
 ROUNDS = 4
 BOXES_FOR_TIGHT_CONSTANTS = 20_000
+MOST_NODES_FOR_A_HINT = 20_000
 
 
 def certify_system(
@@ -64,6 +66,24 @@ def _succeeded(tried: Attempt) -> bool:
 def _promise(tried: Attempt) -> tuple[bool, bool]:
     """Of several failures, the one to report is the one that more time could still turn into a proof."""
     return _meets_side_conditions(tried), not (tried.setback and tried.setback.real)
+
+
+def _local_obstacle(theorem: Theorem) -> str:
+    """A cause at the equilibrium itself, which a smaller region would not remove. It is only an estimate."""
+    if not isinstance(theorem, Stability) or len(theorem.nodes) > MOST_NODES_FOR_A_HINT:
+        return ""
+    dynamics = theorem.dynamics
+    slopes = np.nan_to_num(jacobian(dynamics, dynamics.drift), posinf=0, neginf=0)
+    drift = values_at(dynamics.drift, np.array([rest_point(dynamics)], float))[0]
+    widths = (dynamics.box.hi - dynamics.box.lo)[0, : theorem.states]
+    if (moving := np.abs(drift) > 0.01 * np.abs(slopes) @ widths + 1e-12 * widths).any():
+        name, value = theorem.system.states[moving.argmax()], drift[moving.argmax()]
+        return f"the drift of {name} is {value:.3g} at the equilibrium given; set `equilibrium`, or remove the offset"
+    if (rate := np.linalg.eigvals(slopes).real.max()) > 1e-6 * np.abs(slopes).max():
+        return f"the linearised drift grows at the rate {rate:.3g} at the equilibrium; check its signs and gains"
+    if -2 * rate < theorem.alpha:
+        return f"the linearised drift lets a quadratic W decay at a rate of only {abs(2 * rate):.3g}; lower alpha"
+    return ""
 
 
 class Loop:
@@ -177,6 +197,8 @@ class Loop:
         self.notes["family"] = candidate.family
         if not _succeeded(tried):
             self.notes["search"] = self._diagnosis(tried.setback)
+            if hint := _local_obstacle(self.blank.theorem):
+                self.notes["hint"] = hint
             if tried.setback and tried.setback.real and self.budget.left():
                 tried = attempt(tried.claim, candidate, self.budget.part(seconds=10), measuring=True)
         return Certificate(1, tried.claim, tried.proofs, provenance=dict(self.notes))

@@ -49,4 +49,9 @@ def export(
     except OSError as error:
         raise InputError(f"{folder}: cannot be overwritten: {error.strerror}") from None
     write_atomically(model_path, graph)
-    return certify_dataset(model_path, pixels, classes, radius, certificate, **proof_options)
+    try:
+        return certify_dataset(model_path, pixels, classes, radius, certificate, **proof_options)
+    except InputError:
+        if not overwrite:  # the file is this call's own, and would block the next try
+            model_path.unlink()
+        raise
