@@ -75,12 +75,13 @@ def test_many_states_are_sliced(tmp_path):
 
 def test_a_learned_model_is_named_first(tmp_path):
     learned = {"states": ["p"], "rest": ["0"], "scales": ["2"], "couplings": [], "divisor": "1", "error": "0.03"}
-    learned |= {"measured_on": "data", "diffusion": [["0.2"]]}
+    learned |= {"measured_on": "data", "diffusion": [["0.6"]], "mass": [["3"]]}
     learned["matrix"] = {"dtype": "int32", "shape": [1, 1], "data": "AQAAAA=="}
     system = {**NOISY_DECAY, "diffusion": None, "learned": learned}
     page = source(write_report(written(proved(system_claim(system, "x**2", c="0.02", m="0.9")), tmp_path / "c.json")))
     assert words(page).startswith("This is about a learned model, and not about the plant.")
     assert "<title>holds for a learned model" in page and pictures(page) == SYSTEM
+    assert "E·Σ dB of the plant's p (0.6) dB1 row 1 of the plant's E 3" in words(page)
 
 
 def test_the_gallery_has_a_limit(certificate, tmp_path, monkeypatch):

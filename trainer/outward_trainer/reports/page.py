@@ -36,6 +36,7 @@ MEANINGS = {
     "unproven": "The checker did not accept the proof. The claim may be true or false.",
     "violated": "The checker confirmed a counterexample. This claim is false.",
 }
+LABELS = {"ratio_at_least": "mα/c at least", "refuted_accuracy": "misclassified or attacked"}
 MOST_CHARACTERS = 2500
 
 
@@ -107,7 +108,7 @@ def _tiles(view: View) -> dict[str, str]:
         text = replace(report, certified=value).percent if name.endswith("accuracy") else plain(value)
         if isinstance(value, list):
             text = f"{at_least(float(value[0]), 3)} to {at_most(float(value[1]), 3)}"
-        tiles[name.replace("ratio", "mα/c").replace("_", " ")] = text
+        tiles[LABELS.get(name, name.replace("_", " "))] = text
     return tiles
 
 

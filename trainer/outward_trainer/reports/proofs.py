@@ -127,6 +127,8 @@ def proof_section(survey: Survey) -> Section:
         f"that must close it. Obligations: {len(trees):,}. Steps: {steps:,}. Leaves: {leaves:,}."
     )
     meaning = "A leaf needs a bound above 0, or of 0 where equality is allowed. Each obligation has its own scale."
+    if any(leaf.rule == "quadratic" for leaf in survey.tightest):
+        meaning += " A quadratic leaf's bound leaves out its semidefinite part, so it is often exactly 0."
     tables = [
         Table("Size and rules", ["obligation", "boxes#", "steps#", "leaves#", "rules"], map(_size_row, trees)),
         _leaf_table("Leaves that fail", survey.failing, survey, "An open leaf is one that the search gave up on."),

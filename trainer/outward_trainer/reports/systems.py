@@ -141,6 +141,8 @@ class SystemView(View):
         noise, learned = system.diffusion or system.forcing, system.learned
         kick = " + g ∘ dB" if system.calculus == "stratonovich" else " + g dB"
         formulas = [f"dx = f dt{kick * bool(noise or (learned and learned.diffusion))}", f"W = {witness.function}"]
+        if learned:
+            formulas.insert(1, "x = T(z), for the plant's states z; g = J_T(z)·Σ(z), for its noise Σ")
         formulas.append("LW = ∇W·f + ½ tr(gᵀ Hess W g)" + ", in the Itô form" * (system.calculus != "ito"))
         bare = isinstance(theorem, Stability) and not theorem.margin
         lead = "so" if self.report else "claimed, not proved:"
@@ -150,7 +152,7 @@ class SystemView(View):
             (name, f"[{', '.join(system.region[name])}]", system.drift[i], _kicks(noise, i))
             for i, name in enumerate(system.states)
         ]
-        note = "The noise is the plant's, carried into these coordinates." if learned else ""
+        note = "The noise is what the author states of the plant, carried into these coordinates." if learned else ""
         width = 4 if noise else 3
         tables = [
             Table("Equations", head[:width], (row[:width] for row in states), note),
@@ -173,7 +175,9 @@ class SystemView(View):
             rows.append((name, ends[0] if len(ends) == 1 else f"every value in [{', '.join(ends)}]"))
         rows += [(name, model_in_words(model)) for name, model in (system.networks | witness.networks).items()]
         if learned := system.learned:
-            rows += [(f"noise on the plant's {x}", _kicks(learned.diffusion, i)) for i, x in enumerate(learned.states)]
+            what = "E·Σ dB" if learned.mass else "Σ dB"
+            rows += [(f"{what} of the plant's {z}", _kicks(learned.diffusion, i)) for i, z in enumerate(learned.states)]
+            rows += [(f"row {i} of the plant's E", ", ".join(row)) for i, row in enumerate(learned.mass or (), 1)]
         return rows
 
 
