@@ -1,8 +1,39 @@
 """Robust classifiers: losses, a trainer and export. Names load on first use, so that `--help` needs no torch."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
+from outward_trainer.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from outward_trainer.robust.exporting import export, export_onnx
+    from outward_trainer.robust.layers import Normalize, clean_statistics
+    from outward_trainer.robust.lirpa import LirpaEngine
+    from outward_trainer.robust.losses import Loss, ibp_loss, sabr_loss, zonotope_loss
+    from outward_trainer.robust.models import build_model, initialize
+    from outward_trainer.robust.optimizer import CubicAdam
+    from outward_trainer.robust.taps import staps_loss, taps_loss
+    from outward_trainer.robust.zonotopes import Zonotope, bound_zonotope, box_zonotope, zonotope_margins
+
+__all__ = [
+    "CubicAdam",
+    "LirpaEngine",
+    "Loss",
+    "Normalize",
+    "Zonotope",
+    "bound_zonotope",
+    "box_zonotope",
+    "build_model",
+    "clean_statistics",
+    "export",
+    "export_onnx",
+    "ibp_loss",
+    "initialize",
+    "sabr_loss",
+    "staps_loss",
+    "taps_loss",
+    "zonotope_loss",
+    "zonotope_margins",
+]
 _HOMES = {
     "CubicAdam": "optimizer",
     "LirpaEngine": "lirpa",
@@ -23,10 +54,4 @@ _HOMES = {
     "zonotope_loss": "losses",
     "zonotope_margins": "zonotopes",
 }
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)
