@@ -209,7 +209,8 @@ def test_a_loose_bound_is_told_from_a_violation(certify):
 
 
 def test_a_false_function_of_the_users_is_violated(certify):
-    assert certify(stability([x, -y], function=x**2 + y**2))[0].verdict == "violated"
+    report, _ = certify(stability([x, -y], function=x**2 + y**2))
+    assert report.verdict == "violated" and "inside near" in report.reason and "low near" not in report.reason
 
 
 def test_an_undefined_equation_is_found(certify):

@@ -183,6 +183,9 @@ class Loop:
         witnesses, plausible, points = estimate(claim.theorem, candidate.witness, self.swarms)
         points = {name: point for name, point in points.items() if claim.theorem.contains(point)}
         if not plausible and claim.refuted_by(points):
+            for name in list(points):  # a point that plays no part would only mislead the reader
+                fewer = {other: point for other, point in points.items() if other != name}
+                points = fewer if claim.refuted_by(fewer) else points
             self.refutation = Certificate(1, claim, counterexample=points)
         return witnesses, plausible
 
