@@ -44,7 +44,8 @@ class Observations:
     def __add__(self, later: "Observations") -> "Observations":
         require(self.system.states == later.system.states, "the observations are of different states")
         names = ("before", "after", "dt", "typical")
-        return replace(later, **{name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in names})
+        joined: dict[str, Any] = {name: np.concatenate([getattr(self, name), getattr(later, name)]) for name in names}
+        return replace(later, **joined)
 
     def split(self) -> tuple["Observations", "Observations"]:
         """Nine tenths to train on, and a tenth to hold out, in blocks: neighbours on a path are alike."""
