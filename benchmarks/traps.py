@@ -8,9 +8,9 @@ import tempfile
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
-from unittest.mock import Mock
 
 from commands import SHARED, row, run, table
+from peers import torch_module
 
 VERDICTS = {"sat": "violated", "unsat": "holds", "unknown": "unproven"}
 NEEDS = {
@@ -23,20 +23,15 @@ NEEDS = {
 
 def lirpa(model: str, spec: str, precision: str) -> str:
     """α-CROWN bounds, with no splitting or attack. It reads no VNN-LIB, so it gets ours, with boxes rounded outward."""
-    for name in ("torchvision", "torchvision.io", "torchvision.ops"):  # onnx2pytorch needs them only for detection
-        sys.modules[name] = Mock()
-    import onnx
-    import onnx2pytorch
     import torch
     from auto_LiRPA import BoundedModule, BoundedTensor, PerturbationLpNorm
 
     from outward.formats.vnnlib import read_property
 
-    dtype, proto, unsafe = getattr(torch, precision), onnx.load(model), read_property(spec)
+    dtype, unsafe = getattr(torch, precision), read_property(spec)
     torch.set_default_dtype(dtype)
-    shape = [axis.dim_value or 1 for axis in proto.graph.input[0].type.tensor_type.shape.dim]
-    network = torch.nn.Sequential(onnx2pytorch.ConvertModel(proto, experimental=True), torch.nn.Flatten())
-    bounded = BoundedModule(network.to(dtype).eval(), torch.zeros(shape))
+    network, shape = torch_module(model)
+    bounded = BoundedModule(network.to(dtype), torch.zeros(shape))
 
     def corner(ends, outward):
         nearest = torch.tensor([float(end) for end in ends])
