@@ -71,3 +71,11 @@ def test_dominance_takes_the_worst_row_and_the_worst_end():
 
 def test_a_factor_that_may_overflow_shows_nothing():
     assert not dominance(Interval.of(np.eye(2)[None] * 1e300)) >= 0
+
+
+def test_a_long_row_is_summed_downwards():
+    """Each row sums to a hair below zero, so the vector of ones shows that the matrix is not semidefinite."""
+    n = 128
+    matrix = np.where(np.eye(n), np.nextafter(n - 1, 0), -1.0)
+    with mock.patch.object(np.linalg, "eigh", lambda _: (np.zeros((1, n)), np.zeros((1, n, n)))):
+        assert dominance(Interval.of(matrix[None])) < 0

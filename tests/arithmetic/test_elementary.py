@@ -8,7 +8,8 @@ from hypothesis import given
 
 from outward.arithmetic import elementary
 from outward.arithmetic.interval import Interval
-from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, real
+from outward.arithmetic.rounding import TINY
+from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, real, reals
 from outward_trainer.testing.strategies import interval, spans
 
 NAMES = ["exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid"]
@@ -120,3 +121,10 @@ def test_ieee_1788_vectors(shared):
             loose.append((case, result))
     assert not missed
     assert not loose
+
+
+def test_a_value_is_widened_by_the_whole_error_of_lemma_7():
+    values = np.random.default_rng(0).normal(size=20)
+    errors = abs(reals(values)) * elementary.RELATIVE + TINY
+    assert_encloses(elementary._widened(values), [values - errors, values + errors])
+    assert_encloses(elementary.sin(interval(0.0)), [-TINY, TINY])

@@ -157,3 +157,8 @@ def test_a_ball_reaches_both_ends_and_no_further():
 def test_rationals_are_enclosed():
     values = [Fraction(1, 10), Fraction(1, 3)]
     assert_encloses(Interval.around(values), values)
+
+
+@pytest.mark.parametrize("ends", [(1.0, np.nan), (np.nan, 1.0)])
+def test_one_unknown_end_leaves_a_zeroth_power_unknown(ends):
+    assert np.isnan((interval(*ends) ** 0).lo)

@@ -95,14 +95,32 @@ def test_batch_normalization(weight, bias, mean, variance, epsilon):
     noise, inverse = normalized(weight, bias, mean, variance, epsilon), 1 / mp.sqrt(variance + epsilon)
     gain, scales = max(1, abs(weight)) * max(1, inverse), noise.args[0].args[1].values
     scale = abs(weight) * inverse + gain / 2**60
-    assert float(scales[1]) >= scale and noise.relative >= gamma(11)
+    assert scale <= float(scales[1]) <= scale * 1.001 and noise.relative >= gamma(11)
     assert float(noise.absolute[1]) >= real(gamma(11)) * (scale * abs(mean) + abs(bias)) + 16 * gain * real(SLIP)
     assert real(Fraction(noise.limit) / min(fractions(scales))) <= real(LARGEST) / 8 / gain
 
 
 @pytest.mark.parametrize(
-    "changes", [{"bias": -1e38}, {"mean": -1e38}, {"variance": 1e38}, {"weight": 1e38}, {"variance": 1e-31}]
+    "changes",
+    [
+        *[{"bias": -1e38}, {"mean": -1e38}, {"variance": 1e38}, {"weight": 1e38}, {"variance": 1e-31}],
+        {"variance": 2.0**-100, "epsilon": -(2.0**-160)},
+    ],
 )
 def test_batch_normalization_refuses_what_could_overflow(changes):
     with pytest.raises(InputError, match="for a float32 error bound"):
         normalized(**changes)
+
+
+def test_a_limit_is_rounded_down(x):
+    for factor in range(3, 40):
+        assert float32.operand(x, float(factor)).args[1].limit <= LARGEST / factor
+
+
+def test_batch_normalization_keeps_strictly_within_its_room(monkeypatch):
+    monkeypatch.setattr(float32, "_limit", lambda gain, share: 7.0)
+    for weight in np.linspace(0.1, 0.9, 20):
+        noise = normalized(weight)
+        assert noise.limit <= 7 * min(fractions(noise.args[0].args[1].values))
+    with pytest.raises(InputError, match="too large"):
+        normalized(variance=7.0, epsilon=2.0**-60)

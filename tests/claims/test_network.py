@@ -129,7 +129,7 @@ def test_a_box_is_widened_to_the_nearest_floats_outside_it(arithmetic, kind):
         assert boxes.hi.item() >= hi > float(np.nextafter(kind(boxes.hi.item()), kind(0)))
 
 
-@pytest.mark.parametrize("level", [TENTH, -TENTH])
+@pytest.mark.parametrize("level", [TENTH, -TENTH, Fraction(10**400)])
 def test_a_coefficient_is_not_rounded(level):
     for gap, violated in ((0, True), (HAIR, False)):
         unsafe = Comparison(((2, level),), gap - level, False)
@@ -157,6 +157,13 @@ def test_a_replay_meets_any_one_alternative():
     [case] = claim.property.cases
     cases = (replace(case, alternatives=((NEVER,), *case.alternatives)),)
     assert replace(claim, property=Property(1, 1, cases)).refuted_by({"input": (Fraction(1, 2),)})
+
+
+def test_a_replay_meets_an_empty_alternative_where_an_overflow_hides_the_bounds():
+    claim = never_above(chain(1, ("Mul", [np.finfo("f4").max])), 0, 1, "1e39", arithmetic="float32")
+    [case] = claim.property.cases
+    cases = (replace(case, alternatives=(*case.alternatives, ())),)
+    assert replace(claim, property=Property(1, 1, cases)).refuted_by({"input": (Fraction(1),)})
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ OUTSIDE_UNSTABLE = {"drift": ["2*x**3 - x"], "m": "0.2"}
 FOG = "(sin(1e9) - sin(1e9))"  # zero, but enclosed in [-2, 2]: taking the wrong end of a bound then shows
 FOGGY_ENDS = {"x": [f"-1 + {FOG}/4", f"1 + {FOG}/4"]}
 PLANE = {"states": ["x", "y"], "drift": ["-x", "-y"], "diffusion": None, "region": {"x": ["-1", "1"], "y": ["-1", "1"]}}
+FORCED = {"mass": [["1"]], "diffusion": None, "forcing": [["0.1"]]}
+UNUSABLE_ENDS = [["1", "1"], [FOG, "1"], ["-1", FOG], ["-1e400", "1"], ["-1", "1e400"]]
 NO_MARGIN = {"margin": "0", "m": "0"}
 
 
@@ -74,6 +76,9 @@ NO_MARGIN = {"margin": "0", "m": "0"}
         ("stability", {"mass": [["2 + x"]], "drift": ["-3*x"], "definite_mass": True}),
         ("stability", {"mass": [["2"]], "drift": ["-2*x"], "diffusion": None, "forcing": [["0.2"]]}),
         ("stability", {"drift": ["-x - max(x, 0)"]}),
+        ("stability", {"drift": ["-x + 0/(x - 2)"]}),
+        ("stability", {"W": "x**2*abs(-1)"}),  # a constant need not be smooth
+        ("stability", {"W": "V(x)**2", "networks": encode({"V": chain(1, ("MatMul", [[1]]))})}),
         ("stability", {"W": "(x - 0.5)**2", "drift": ["0.5 - x"], "equilibrium": ["0.5"], "m": "0.2"}),
         ("stability", {"drift": ["-x"], "diffusion": [["1.2*x"]], "alpha": "0.5", "c": "0.01"}),
         ("safety", {**RANGED, "parameters": {"k": ["1", "1.01"]}, "start": ["0", "1"]}),
@@ -113,6 +118,7 @@ STOPPED = [
     ("stability", "a divisor is nonzero", {"parameters": {"unused": ["1/0"]}}),
     ("stability", "a divisor is nonzero", {"mass": [["x"]], "drift": ["0"], "c": "1.1", **NO_MARGIN}),
     ("stability", "the argument of log is positive", {"drift": ["-x + 0*log(x + 1)"]}),
+    ("stability", "the argument of log is positive", {"drift": ["-x + 0*log(x - 2)"]}),
     ("stability", "the argument of sqrt is nonnegative", {"drift": ["-x*sqrt(x + 0.99)**0"]}),
     ("safety", "LW ≤ c where W ≤ b", {"c": "0.0099"}),
     ("safety", "W ≥ 0", {"W": "x**2 - 0.001"}),
@@ -213,6 +219,15 @@ def test_the_report_states_the_conclusion():
         ("stability", {"constraints": ["x <= 0.5 or x >= 0.6"]}, "cannot use or"),
         ("stability", {"mass": [["0"]]}, "singular"),
         ("stability", {"region": {"x": ["1", "-1"]}}, "the lower one first"),
+        *[("stability", {"region": {"x": ends}}, "the lower one first") for ends in UNUSABLE_ENDS],
+        ("stability", {**PLANE, "region": {"x": ["-1", "1"], "y": ["1", "-1"]}}, "region.y: write finite ends"),
+        ("stability", {"region": PLANE["region"]}, "a range for each of x, and no other"),
+        ("stability", {"parameters": {"k": ["1", "2", "3"]}}, "a number, or a range"),
+        ("stability", {"drift": ["-x", "-x"]}, "write 1 formulas"),
+        ("stability", {"definite_mass": True}, "mass matrix of its own"),
+        ("stability", {**FORCED, "diffusion": [["0"]]}, "not both"),
+        ("stability", {**FORCED, "mass": None}, "forcing needs a mass matrix"),
+        ("stability", {**FORCED, "calculus": "stratonovich"}, "for Itô systems only"),
         ("stability", {"parameters": {"x": ["1"]}}, "defined twice"),
         ("safety", {"initial": "x <= k", **RANGED}, "unknown name 'k'"),
         ("safety", {"horizon": "0"}, "above 0"),
@@ -270,6 +285,7 @@ def test_points_refute_only_the_users_function(kind, changes, points, reason):
         ("reach-avoid", {"region": {"x": ["0", "1"]}}, {"initial": ["0.4"], "edge": [0]}),
         # Some other constant would do, or the condition is not asked for there.
         ("stability", {"c": "0"}, {"inside": [0], "edge": [1]}),
+        ("stability", GROWING, {"inside": [1]}),
         ("stability", {**GROWING, **NO_MARGIN}, {"inside": [1], "edge": [1]}),
         ("stability", {**OUTSIDE_UNSTABLE, "scope": "sublevel", "tolerance": "0.1"}, {"inside": [1], "edge": [1]}),
         ("safety", {}, {"initial": ["0.5"], "edge": [1]}),
@@ -306,6 +322,7 @@ CERTAIN = {"initial": "0 <= x <= 0", "probability": "1", "diffusion": None}
     [
         *product(AIMS, [{"W": NEAR_THE_ENDS}, {"W": NEAR_THE_MIDDLE}, {"drift": [f"-x + {FOG}"]}]),
         *[("safety", {**STEEP, "W": W}) for W in (NEAR_THE_ENDS, NEAR_THE_MIDDLE)],
+        ("reach-avoid", {**STEEP, "W": f"x**2 + {FOG}*(x**2*(2 - x**2))"}),
         ("safety", CERTAIN),
         ("stability", {"tolerance": "0", "diffusion": None}),
         ("stability", {"tolerance": "0", "drift": [f"-x + {FOG}*x"]}),
@@ -347,6 +364,11 @@ def test_a_region_holds_its_boundary_and_a_volume_only_what_is_inside():
     assert broken_at(claim("stability", "-x", constraints=["x <= 0.25"]), "W ≥ 0", 0.25, 0.3) == [True, False]
     sublevel = claim("stability", scope="sublevel", m="0.25", constraints=["x <= 0.25"])
     assert broken_at(sublevel, "W < m", -0.6, -0.5, 0, 0.25, 0.3) == [True, True, False, False, True]
+
+
+def test_the_box_holds_a_region_whose_ends_are_not_floats():
+    box = claim("stability", region={"x": ["-1/3", "1/3"]}).obligations[0].boxes
+    assert box.lo.item() < Fraction(-1, 3) and box.hi.item() > Fraction(1, 3)
 
 
 def test_a_may_be_zero_and_b_may_not():

@@ -16,7 +16,7 @@ from outward.claims.model import Layer
 from outward.claims.operators import tensors
 from outward.claims.stochastic import SystemClaim
 from outward.claims.system import Aim, Coupling, Learned, System, Witness
-from outward.claims.transport import Transport
+from outward.claims.transport import Transport, _inverse
 from outward.errors import InputError
 from outward.proof.cells import Space
 from outward.proof.points import bounds_on
@@ -220,3 +220,27 @@ def test_a_learned_model_does_not_pass_for_the_equations_that_it_copies(tmp_path
     assert checked(honest, system=tmp_path / "plant.toml") and checked(copy)
     assert checked(copy, system=tmp_path / "plant.toml").verdict == "error"
     assert checked(copy).digest != checked(honest).digest
+
+
+@pytest.mark.parametrize("changes", [{"calculus": "stratonovich"}, {"mass": tuple(map(tuple, ["200", "020", "002"]))}])
+def test_a_learned_model_has_no_calculus_or_mass_of_its_own(changes):
+    with pytest.raises(InputError, match="no noise or mass matrix of its own"):
+        Dynamics(replace(learned_system(), **changes))
+
+
+def test_a_learned_model_may_report_no_error():
+    assert "drift at 0%" in SystemClaim(learned_system(error=Fraction(0)), Witness("a**2")).words()
+
+
+def test_the_limits_on_states_and_couplings(monkeypatch):
+    monkeypatch.setattr("outward.claims.transport.MAX_COUPLINGS", 2)
+    monkeypatch.setattr("outward.claims.transport.MAX_STATES", 3)
+    assert len(Dynamics(learned_system()).noise) == 2
+    monkeypatch.setattr("outward.claims.transport.MAX_STATES", 2)
+    with pytest.raises(InputError, match="more than 2 states"):
+        Dynamics(learned_system())
+
+
+def test_a_matrix_with_zeros_on_its_diagonal_is_inverted_exactly():
+    matrix = np.array([[0, 2, 0], [0, 0, 3], [5, 0, 7]], np.int32)
+    assert (_inverse(matrix) @ matrix == np.eye(3)).all()

@@ -91,9 +91,9 @@ def test_a_backward_pass_holds_for_any_seeds_and_slopes(counts, wild, rng):
 def test_only_a_zonotope_cancels_a_relaxation_error():
     graph = Graph(1)
     y = graph.apply("relu", graph.input)
-    nodes, known = ancestors([y - y]), {graph.input: Interval(np.array([[-1.0]]), np.array([[1.0]]))}
-    assert propagate(nodes, known, zonotope=True).range().hi < 1e-12
-    assert propagate(nodes, known).range().hi > 0.4
+    nodes, known = ancestors([y - y]), {graph.input: Interval(np.array([[-1.0], [0.5]]), np.ones((2, 1)))}
+    assert (propagate(nodes, known, zonotope=True).range().hi < 1e-12).all()
+    assert propagate(nodes, known).range().hi[0] > 0.4
 
 
 @given(rngs)
@@ -149,6 +149,7 @@ def test_expansions_of_identities(text, angles, power):
         "cos(x - y) - cos(x)*cos(y) - sin(x)*sin(y)",
         "sin(x - y) + sin(y - x)",
         "abs(x - y)**2 - (y - x)**2",
+        "abs(sin(x))**2 + cos(x)**2 - 1",
     ],
 )
 def test_an_expansion_cancels(text):

@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import pairwise, product
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from outward.claims.property import Box, Case, Comparison, Property
@@ -96,6 +96,10 @@ def contains(case, point):
     return any(map(inside, case.boxes)) and any(all(map(meets, option)) for option in case.alternatives)
 
 
+@example([("<", "X_0", "0"), ("<=", "X_0", "0"), (">", "X_1", "0"), (">=", "X_1", "0")])
+@example([("<=", "X_0", "0"), ("<", "X_0", "0.5")])
+@example([("or", ("and", (">=", "X_0", "0"), ("<=", "Y_0", "0")), ("and", (">=", "X_1", "0"), (">=", "Y_0", "1")))])
+@example([("<=", "X_0", ("-", "0.5")), ("<=", "X_1", "0", "Y_0")])
 @given(st.lists(FORMULAS, min_size=1, max_size=2))
 def test_the_normal_form_agrees_with_direct_evaluation(read, formulas):
     cases = read(BOXED + "".join(f"(assert {written(formula)})" for formula in formulas)).cases
@@ -121,6 +125,7 @@ def test_numbers_are_exact_and_text_may_come_from_any_editor(read, tmp_path):
         ("(or (<= Y_0 0) (<= 1 0))", [(1, [1])]),
         ("(< (- Y_0 Y_0) 0)", []),
         ("(> X_0 1)", []),
+        ("(< X_0 -1)", []),
         ("(>= X_0 1)", [(1, [0])]),
         ("(<= X_0 X_1)", [(1, [1])]),
         ("(and (or (<= X_0 0) (<= X_1 0)) (or (<= Y_0 0) (= Y_0 1)))", [(2, [1, 2])]),
@@ -145,6 +150,7 @@ def test_version_2_flattens_several_inputs_and_outputs(read):
     [case] = found.cases
     assert case.boxes == (Box((0, 1, 2, 3, 4), (0, 1, 2, 3, 4)),)
     assert [option[0].terms for option in case.alternatives] == [((7, 1), (8, -1)), ((7, -1), (8, 1))]
+    assert {type(factor) for option in case.alternatives for _, factor in option[0].terms} == {Fraction}
 
 
 @pytest.mark.parametrize(
@@ -176,6 +182,11 @@ def test_version_2_flattens_several_inputs_and_outputs(read):
         (BOXED + "(assert (<= Y_0))", "line 3: .* not a supported formula"),
         (BOXED + "(assert (distinct X_0 X_1 Y_0))", "line 3: .* not a supported formula"),
         (BOXED + "(assert (or))", "line 3: .* not a supported formula"),
+        (BOXED + "(assert (= Y_0))", "line 3: .* not a supported formula"),
+        (BOXED + "(assert (not true true))", "line 3: .* not a supported formula"),
+        (BOXED + "(assert (<= (/ 2) Y_0))", "line 3: .* not a supported term"),
+        (BOXED + "(assert ())", "line 3: .* not a formula"),
+        (BOXED + "(assert ((<= Y_0 0)))", "line 3: .* not a formula"),
         (BOXED + "(assert Y_0)", "line 3: .* not a formula"),
         (BOXED + "(" * 10_000, "line 3: .* nested"),
         (BOXED + "(assert (or (<= Y_0 0) (<= Y_0 1)))" * 100, "too large"),

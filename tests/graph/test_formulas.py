@@ -3,13 +3,14 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from outward.enclosures.exact import exact_value
 from outward.errors import InputError
 from outward.graph.builder import Graph
 from outward.graph.formulas import parse_formula, parse_set
+from outward.graph.nodes import rational
 from outward.graph.numbers import parse_number
 from outward.proof.points import bounds_at, lies_in
 from outward_trainer.testing.oracle import assert_encloses, mp
@@ -51,6 +52,7 @@ comparisons = st.sampled_from(["x <= y", "x >= 0.5", "-1 <= x <= 1", "y >= x * x
 shapes = st.sampled_from(["{} and {}", "{} or {}", "({} or {})"])
 
 
+@example("x <= y and x >= 0.5", (Fraction(0), Fraction(1)))
 @given(st.recursive(comparisons, lambda inner: st.builds(str.format, shapes, inner, inner), max_leaves=6), points)
 def test_sets_mean_what_python_means(text, point):
     alternatives = [[(node, False) for node in each] for each in parsed(text, parse_set)]
@@ -115,6 +117,22 @@ def test_a_bad_formula_is_explained(text, message):
 def test_a_bad_set_is_explained(text, message):
     with pytest.raises(InputError, match=message):
         parsed(text, parse_set)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *[("0*x", 0), ("x*0", 0), ("0**2", 0), ("2**-2 + 1", Fraction(5, 4)), ("0**-1", None)],
+        ("(9**1000)**9", None),
+        ("1/3**1000 + 1/5**1000 + 1/7**1000 - 1/5**1000 - 1/7**1000", None),
+    ],
+)
+def test_constants_fold_where_they_are_defined_and_small(text, value):
+    assert rational(parsed(text)) == value
+
+
+def test_a_half_power_is_defined_at_zero():
+    assert bounds_at(parsed("x**0.5"), (Fraction(0),) * 2).hi == 0
 
 
 def test_a_tower_of_powers_builds_no_huge_integer():

@@ -109,3 +109,12 @@ def test_exact_values():
     assert FUNCTIONS["reciprocal"].exact(values) is None and FUNCTIONS["reciprocal"].exact(values[:1]) == Fraction(
         -1, 2
     )
+
+
+@pytest.mark.parametrize("name", ["relu", "abs"])
+@pytest.mark.parametrize("ratio", [1e-3, 1e3])
+def test_a_lopsided_band_holds_at_its_far_end(name, ratio):
+    lo, hi = np.random.default_rng(0).uniform(1, 2, (2, 50)) * [[-ratio], [1]]
+    slope, band, _ = FUNCTIONS[name].band(Interval(lo, hi))
+    for end in map(fractions, (lo, hi)):
+        assert_encloses(band, (abs(end) if name == "abs" else np.maximum(end, 0)) - fractions(slope) * end)

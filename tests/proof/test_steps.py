@@ -1,14 +1,18 @@
 """For each kind of step: some that are accepted, then near misses."""
 
 from fractions import Fraction
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 import pytest
 
 from outward.arithmetic.interval import Interval
+from outward.enclosures.affine import Affine
+from outward.enclosures.linear import Linearisation
 from outward.errors import InputError
 from outward.graph.builder import Graph
 from outward.graph.formulas import parse_formula
+from outward.proof.cells import EVERY, Cells, Space
 from outward.proof.obligation import Obligation
 from outward.proof.quadratic import QuadraticRule
 from outward.proof.rules import AffineRule, IntervalRule, LinearRule
@@ -55,6 +59,7 @@ def quadratic(*basis, multipliers=(1,), **hints):
 
 APART = "x + y + 0.1 <= 0; -2*x - 2*y <= 0"
 BOWL = "x*x + x*y + y*y"
+HALVES = ["neurons", "slopes", "held", "forces"]
 ACCEPTED = [
     ("x + 1.001 <= 0", INTERVAL),
     ("x**2 < 0", INTERVAL),
@@ -72,6 +77,12 @@ ACCEPTED = [
     ("x*x - 0.2*x + 0.01 < 0", quadratic("x - 0.1", centre=(Fraction(1, 10),))),
     ("sin(x)**2 + cos(x)**2 - 1 < 0", quadratic(angles=True)),
     ("x - y < 0; y - x <= 0", quadratic(multipliers=(1, 1))),
+    ("x - x + 1 <= 0", quadratic()),
+    ("x*x*(relu(y) - relu(y) + 0.1) < 0", quadratic("x", variables=(0,))),
+    # One term is enough, whatever the multipliers are.
+    *[("x + 2 <= 0; y <= 0", rule(weights(0, 1))) for rule in (AffineRule, LinearRule)],
+    # Half of a hint is no hint.
+    *[("x - x + 0.001 <= 0", LinearRule(**{name: np.zeros((1, 1, 1))})) for name in HALVES],
 ]
 REFUSED = [
     # The claim is false, if only at one point.
@@ -80,6 +91,7 @@ REFUSED = [
     (f"{BOWL} <= 0", quadratic("x", "y")),
     ("x*x + 2.000000001*x*y + y*y < 0", quadratic("x", "y")),
     ("x*x*(0.8 + sin(y)) < 0", quadratic("x")),
+    *[(f"x*x + y*y {sign} x*y*(1.5 + sin(x)) < 0", quadratic("x", "y")) for sign in "+-"],
     ("x - y <= 0; y - x <= 0", quadratic(multipliers=(1, 1))),
     ("x < 0", quadratic(rest="x")),
     ("x < 0", quadratic(rest="1")),
@@ -106,6 +118,43 @@ def test_refused_leaves(text, rule):
     assert not closes(text, leaf(rule))
 
 
+def outcome(text, rule, *boxes, space=None, rows=None):
+    """Each box is the lower ends of the first variables, then the upper ends."""
+    space, ends = space or Space(never(text)), np.array(boxes or [[-1, -1, 1, 1]], float)
+    cells = Cells(*np.hsplit(ends, 2), np.full(len(ends), EVERY), np.zeros(len(ends), int))
+    return rule.apply(space, cells, cells.label if rows is None else np.array(rows))
+
+
+@pytest.mark.parametrize("rule", [AffineRule, LinearRule])
+def test_the_bound_reported_is_the_better_of_the_sum_and_a_term_alone(rule):
+    assert np.isclose(outcome(APART, rule(weights(2, 1))).bound, 0.2)
+    assert np.isclose(outcome("x + 2 <= 0; y <= 0", rule(weights(0, 1))).bound, 1)
+
+
+def test_a_bound_of_zero_on_a_sum_closes_nothing(monkeypatch):
+    monkeypatch.setattr(Linearisation, "lower", lambda *_, **__: np.zeros((1, 1)))
+    monkeypatch.setattr(Affine, "range", lambda form: Interval.of(np.zeros_like(form.centre)))
+    for rule in (AFFINE, LINEAR):
+        assert outcome("x <= 0; -x <= 0", rule) == (False, 0)
+
+
+def test_a_quadratic_form_reports_no_bound_that_it_has_not_shown():
+    assert outcome("1 - 2*x*x <= 0", quadratic("x")).bound < 0
+    assert outcome("x*x + 1 <= 0 | y <= 0", quadratic("x")).bound[0, 1] == -np.inf
+
+
+def test_a_quadratic_form_is_enclosed_on_every_cell_of_a_long_batch(monkeypatch):
+    monkeypatch.setattr("outward.proof.quadratic.BATCH_ELEMENTS", 1)
+    found = outcome("x*x*y < 0", quadratic("x"), *[[-1, y, 1, 1] for y in (0.5, -1, 0.25, -1)])
+    assert found.closed.ravel().tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("rows", [[0, -1], [0, 1]])
+def test_one_bad_row_in_a_batch_is_refused(rows):
+    with pytest.raises(InputError, match="a row that multipliers does not have"):
+        outcome("x <= 0", LinearRule(weights(1)), *[[0, 0, 1, 1]] * 2, rows=rows)
+
+
 def test_cases_let_each_alternative_have_its_own_rule():
     rules = [INTERVAL, QuadraticRule(((1, Fraction(1)),), ("x", "y"))]
     assert closes(f"x + 2 <= 0 | {BOWL} < 0", proof([CASES, RULE, RULE + 1], rules=rules))
@@ -119,6 +168,42 @@ def test_a_split_neuron_is_held_by_a_force(force, expected, reuse):
     steps = proof([RULE + 2, SPLIT, RULE + 1, RULE], [0, 2, 0, 1], [0], [rule, INTERVAL, Tighten()])
     # Where x + y ≥ 0 the term is (x + y)/2 + 0.1, which only the split shows to be positive.
     assert closes("relu(x + y) + 0.1 - 0.5*relu(x + y) <= 0", steps) == expected
+
+
+def test_cells_that_share_relaxations_are_each_held_by_their_own_bounds():
+    rule = LinearRule(held=np.array([[2]], "i4"), forces=weights(-1), reuse=True)
+    found = outcome("x + y + 0.001*relu(x + y) <= 0", rule, [-1, -1, -2, 1, 1, 1], [-1, -1, 1, 1, 1, 2])
+    assert found.closed.ravel().tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "cuts", "held"),
+    [
+        ("x + y + 0.001*relu(x + y) <= 0", (), [2, 0]),  # a neuron and an input
+        ("x + y + 0.001*relu(x + y) <= 0", ("x*y",), [2, 3]),  # a cut that the terms do not read
+        ("x - x + 1 <= 0", ("x - x + 1",), [2, 0]),  # the terms themselves, whose multipliers must stay
+    ],
+)
+def test_any_variables_may_be_held(text, cuts, held):
+    space, rule = Space(never(text), cuts), LinearRule(held=np.array([held], "i4"), forces=weights(-1, 0))
+    lows = [-1, -1, 1 if "relu" in text else -9, -9][: space.width]
+    assert outcome(text, rule, lows + [1, 1, 9, 9][: space.width], space=space).closed.all()
+
+
+def test_relaxations_are_shared_only_between_cells_with_the_same_inputs():
+    text, rule = "x*y <= 0", LinearRule(reuse=True)
+    boxes = [[lo, lo, hi, hi] for lo, hi in combinations_with_replacement([-2, 1, 3], 2)]
+    alone = [outcome(text, rule, box).bound.item() for box in boxes]
+    assert np.allclose(outcome(text, rule, *boxes).bound.ravel(), alone)
+    for earlier, (box, bound) in product(boxes, zip(boxes, alone, strict=True)):
+        outcome(text, rule, earlier, space=(space := Space(never(text))))
+        assert np.isclose(outcome(text, rule, box, space=space).bound, bound)
+
+
+def test_shared_relaxations_cover_every_cell_of_a_batch():
+    below, above = [-1, -1, -2, 1, 1, -1], [-1, -1, 1, 1, 1, 2]
+    for text, closed in (("relu(x + y) - 0.5 <= 0", 0), ("0.5 - relu(x + y) <= 0", 1)):
+        assert not outcome(text, LinearRule(reuse=True), below, above).closed[closed]
 
 
 @pytest.mark.parametrize("parts", [1, 2])
@@ -141,6 +226,19 @@ def test_tightened_bounds_are_reused_below(sides, expected):
     rule = Tighten(None if sides is None else (Targets(np.array(sides, "i4")),))
     text = "1.5 - relu(relu(x + y + 2) - x - y - 1) <= 0"  # the outer neuron, variable 3, is 1
     assert closes(text, proof([RULE, RULE + 1], rules=[rule, INTERVAL])) == expected
+
+
+def test_a_cell_remembers_the_tighter_of_two_bounds():
+    space = Space(never("relu(x + y) <= 0"))
+    cells = space.narrowed(space.roots(), {node: Interval(np.zeros((1, 1)), np.ones((1, 1))) for node in space.neurons})
+    cells = space.narrowed(cells, {space.graph.input: Interval(np.array([[np.nan, 0.5]]), np.array([[0.5, 9]]))})
+    assert (cells.lo.tolist(), cells.hi.tolist()) == ([[-1, 0.5, 0]], [[0.5, 1, 1]])
+
+
+def test_an_input_and_a_neuron_may_be_split_in_one_batch():
+    space = Space(never("relu(x + y) <= 0", boxes=2))
+    below, _ = space.split(space.roots(), np.array([0, 2]), np.zeros(2))
+    assert below.hi.tolist() == [[0, 1, np.inf], [1, 1, 0]]
 
 
 @pytest.mark.parametrize("value", [-5, -1, 1, 5])
@@ -182,10 +280,12 @@ MALFORMED = [
     (leaf(AffineRule(weights(1)), -1), "a row that multipliers does not have"),
     (leaf(LinearRule(weights(1, 1))), "has shape"),
     (leaf(LinearRule(neurons=integers(), slopes=np.zeros((1, 1, 1), "u1"))), "must be an increasing list"),
+    (leaf(LinearRule(neurons=integers(2), slopes=np.zeros((1, 1, 2), "u1"))), "must be an increasing list"),
     (leaf(LinearRule(held=integers(), forces=weights(1))), "held"),
     (leaf(LinearRule(held=integers(1), forces=weights(1))), "held"),
     (proof([RULE, OPEN], rules=[Tighten((Targets(integers()),))]), "must be a list"),
     (leaf(quadratic(multipliers=(-1,))), "negative"),
+    (leaf(QuadraticRule(((0, Fraction(1)), (0, Fraction(-2))))), "negative"),
     (leaf(quadratic(multipliers=(1, 1))), "no such term"),
     (leaf(quadratic("x + y")), "not a single product"),
     (leaf(quadratic("0")), "not a single product"),
