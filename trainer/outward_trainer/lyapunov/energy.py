@@ -14,7 +14,7 @@ from outward.arithmetic.definite import dominance
 from outward.arithmetic.rounding import Array
 from outward.claims.dynamics import Variables
 from outward.claims.system import System, Witness
-from outward.claims.theorems import Stability
+from outward.claims.theorems import DEFAULT_MARGIN, Stability
 from outward.graph.nodes import rational
 from outward.proof.cells import Space
 from outward.proof.quadratic import QuadraticRule, enclose_form
@@ -118,9 +118,8 @@ class Mechanism:
         m = 0.999 * scale * (weights * np.minimum(box.hi - centre, centre - box.lo) ** 2).min()
         witness = replace(witness, definite_mass=True)
         aim = self.system.claim
-        enough = c is not None and m * float(aim.alpha or 0) >= scale * c * float(
-            10 if aim.margin is None else aim.margin
-        )
+        margin = DEFAULT_MARGIN if aim.margin is None else aim.margin
+        enough = c is not None and m * float(aim.alpha or 0) >= scale * c * float(margin)
         if c is None or not enough or stiff <= 0 or self.system.constraints:
             return Candidate("energy", witness, hints=hints)
         return Candidate("energy", replace(witness, c=rounded_up(scale * c), m=rounded_down(m)), True, hints)

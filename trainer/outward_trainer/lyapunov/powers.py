@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
@@ -24,11 +25,12 @@ from outward_trainer.search.cheap_rules import try_rule
 from outward_trainer.search.sketch import Sketch
 
 
-class Bowl:
+class Bowl(NamedTuple):
     """V = xᵀPx + q·x + r with P positive definite."""
 
-    def __init__(self, P: Array, q: Array, r: float) -> None:
-        self.P, self.q, self.r = P, q, r
+    P: Array
+    q: Array
+    r: float
 
     @staticmethod
     def of(node: Node, states: int) -> "Bowl | None":
