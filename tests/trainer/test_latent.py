@@ -160,7 +160,7 @@ def test_files_as_people_save_them(paths, tmp_path, header, line):
 @pytest.mark.parametrize(
     ("header", "line", "message"),
     [
-        ("a,w", "{a},{w}\n", "line 1: the first row must name"),
+        ("a,w", "{a},{w}\n", "line 2: a row above the numbers must name"),
         ("t;a;w", "{t};0,5;{w}\n", "line 2, column a: '0,5' is not a number"),
         ("t,a,w", "{t},nan,{w}\n", "line 2, column a"),
         ("t,a,w", "{t},{a}\n", "line 2: there are 2 cells"),

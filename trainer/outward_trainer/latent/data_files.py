@@ -1,6 +1,5 @@
 """Reads trajectories from an .npz or CSV file."""
 
-import csv
 import io
 import re
 import zipfile
@@ -12,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from outward.errors import InputError, at, require
-from outward.formats.files import MAX_BYTES, PathLike, read_bytes, read_text
+from outward.formats.files import MAX_BYTES, PathLike, read_bytes
 from outward.graph.formulas import RESERVED
-from outward.graph.numbers import DECIMAL
 from outward_trainer.latent.observations import Observations, from_paths, from_transitions
+from outward_trainer.tables import NUMBER, Row, heading, read_table
 
 TIME, PATH = ("t", "time"), ("path", "trajectory", "episode", "run")
-NUMBER = re.compile(rf"[+-]?(?:{DECIMAL})")
+ROW_NUMBERS = ("", "index", "unnamed: 0")  # as pandas heads them
+MEASURED = re.compile(r"\d|^[+-]?(nan|inf)|^#?n/?a$", re.IGNORECASE)  # a number, however badly written, or a gap
 
 
 def read_observations(path: PathLike, sigma: Any = None, equilibrium: Sequence[Any] | None = None) -> Observations:
@@ -48,24 +48,23 @@ def _read_npz(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> 
 
 
 def _read_csv(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> Observations:
-    text = read_text(path)
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
-    except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None
-    require(len(rows) > 1, "it needs a header and rows of numbers")
+    rows = read_table(path, _starts_the_table)
+    require(len(rows) > 1, "it needs a header with a column called t or time, and rows of numbers")
     (first, header), *body = rows
-    keys = [re.sub(r"\s*[(\[].*", "", name).lower() for name in header]  # without units
+    keys = list(map(heading, header))
     times, paths = ([i for i, key in enumerate(keys) if key in names] for names in (TIME, PATH))
-    require(len(times) == 1, f"line {first}: the first row must name the columns, and exactly one of them t or time")
+    require(times, f"line {first}: a row above the numbers must name the columns, and one of them t or time")
+    require(len(times) == 1, f"line {first}: only one column may be called t or time")
     require(len(paths) < 2, f"line {first}: only one column may name the path")
-    states = [i for i, name in enumerate(header) if name and i not in times + paths]  # a row index has no name
+    if len(body) > 1 and not any(re.match(r"[+-]?\.?\d[^/]*$", cell) for cell in body[0].cells):
+        del body[0]  # units, such as m/s2 or 1/s
+    others = (i for i, key in enumerate(keys) if key not in ROW_NUMBERS and i not in times + paths)
+    states = [i for i in others if not _holds_remarks(body, i)]
     table = np.empty((len(body), 1 + len(states)))
     for number, (line, row) in enumerate(body):
         whole = len(row) > max(times + paths + states) and not any(row[len(header) :])
         require(whole, f"line {line}: there are {len(row)} cells, and the header has {len(header)}")
+        require(not paths or row[paths[0]], f"line {line}: the path has no name")
         for place, i in enumerate(times + states):
             if not NUMBER.fullmatch(row[i]):
                 advice = "write it with a decimal point, and no unit or separator"
@@ -85,6 +84,17 @@ def _read_csv(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> 
     return from_transitions(table[:-1, 1:][joined], table[1:, 1:][joined], dt[joined], sigma, names, equilibrium)
 
 
-def _identifier(heading: str) -> str:
-    name = re.sub(r"\W+", "_", heading).strip("_")
+def _starts_the_table(row: list[str]) -> bool:
+    """The header does. So do numbers, which must be refused and not passed over as a title."""
+    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
+    return numbers > 1 or (not numbers and sum(map(bool, row)) > 1 and any(heading(cell) in TIME for cell in row))
+
+
+def _holds_remarks(body: list[Row], column: int) -> bool:
+    cells = [cell for _, row in body for cell in row[column : column + 1]]
+    return any(cells) and not any(map(MEASURED.search, cells))
+
+
+def _identifier(title: str) -> str:
+    name = re.sub(r"\W+", "_", title).strip("_")
     return name if name[:1].isalpha() and name not in RESERVED else f"x_{name}"
