@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from commands import ROOT, row, run, table
+from outward_trainer.leaves import walk_leaves
 
 from outward.arithmetic.interval import Interval
 from outward.formats.certificate import parse_certificate
@@ -13,7 +14,6 @@ from outward_trainer.latent import Comparison, Settings, Shadow, observe
 from outward_trainer.latent.function import draw_from_region
 from outward_trainer.latent.scoring import evaluate
 from outward_trainer.latent.trace_bounds import cauchy_schwarz, exact_trace
-from outward_trainer.leaves import walk_leaves
 from outward_trainer.lyapunov import arm
 
 FOLDER = ROOT / "build" / "latent"

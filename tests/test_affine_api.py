@@ -8,7 +8,9 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from outward.affine import AffineExpression, AffineExpressionEngine, engine
+from outward.affine import AffineExpression, AffineExpressionEngine, engine, matmul_bounds
+from outward_trainer.testing.oracle import assert_between, fractions
+from outward_trainer.testing.strategies import hostile, rngs
 
 exact = np.frompyfunc(Fraction, 1, 1)
 seeds = st.integers(0, 2**32)
@@ -186,3 +188,21 @@ def test_bad_input_is_a_value_error(call):
     maker = AffineExpressionEngine()
     with pytest.raises(ValueError):
         call(maker, maker.create_input_expressions(np.zeros(4), 1))
+
+
+@given(rngs, st.booleans())
+def test_matmul_bounds_hold_the_exact_range(rng, exact):
+    (a_lo, a_hi), (b_lo, b_hi) = np.sort(hostile(rng, 2, 2, 3), 0), np.sort(hostile(rng, 2, 3, 2), 0)
+    b_hi = b_lo if exact else b_hi
+    corners = np.array([fractions(a)[:, :, None] * fractions(b) for a in (a_lo, a_hi) for b in (b_lo, b_hi)])
+    lower, upper = matmul_bounds((a_lo, a_hi), (b_lo, b_hi))
+    assert not np.isnan([lower, upper]).any()
+    for ends in (corners.min(0), corners.max(0)):
+        assert_between(lower, upper, ends.sum(1))
+
+
+def test_matmul_bounds_are_tight_and_refuse_bad_ends():
+    assert np.allclose(matmul_bounds(([[-1, 2]], [[1, 2]]), ([[3], [0]], [[3], [1]])), [[[-3]], [[5]]])
+    for left in (([[1]], [[0]]), ([1], [1]), ([[1, 1]], [[1, 1]]), ([[np.nan]], [[1]])):
+        with pytest.raises(ValueError, match=r"matrix|shapes"):
+            matmul_bounds(left, ([[1]], [[1]]))

@@ -133,7 +133,7 @@ def test_text_from_a_file_cannot_steer_the_terminal(files, capsys, text):
 
 @pytest.mark.parametrize("level", ["0.5", "1.001"])
 def test_workers_reach_the_same_report(monkeypatch, level):
-    monkeypatch.setattr(checking, "PARALLEL_WORK", 0)
+    monkeypatch.setattr(checking, "PARALLEL_WORK", 1)
     certificate = proved(never_above(ABSOLUTE, -1, 1, level))
     with ThreadPoolExecutor(1) as pool:
         reports = [checked(certificate), checked(certificate, jobs=3, executor=pool)]

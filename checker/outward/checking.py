@@ -1,8 +1,10 @@
 """From a certificate to a verdict."""
 
 import time
-from concurrent.futures import BrokenExecutor, Executor
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,10 @@ from outward.formats.certificate import Certificate, canonical, digest, parse_ce
 from outward.formats.files import PathLike, read_text
 from outward.proof.tree import Tally, Tree
 from outward.report import Report
+from outward.workers import result_of, submit
 
-PARALLEL_WORK = 2**21  # steps times graph elements; below this, starting workers costs more than it saves
+PARALLEL_WORK = 2**21  # steps times graph elements; a smaller part costs more to start than it saves
+OwnFiles = dict[str, tuple[PathLike, Any]]  # for a part of the claim: the user's file, and what it holds
 
 
 def check(
@@ -30,37 +34,76 @@ def check(
     """Check a certificate. Bad input gives the verdict `error`, not an exception.
 
     `model`, `spec` and `system` are your own files; the certificate must be about exactly them.
-    A large proof is checked in `jobs` parts, by `executor` or else by as many new processes.
+    A large proof is checked in up to `jobs` parts, by `executor` or else by as many new processes.
     """
+    return _reported(path, lambda: _verdict(path, *_read(path, model, spec, system), jobs, executor))
+
+
+def check_each(
+    paths: Iterable[PathLike],
+    executor: Executor,
+    jobs: int,
+    *,
+    model: PathLike | None = None,
+    spec: PathLike | None = None,
+    system: PathLike | None = None,
+) -> Iterator[Report]:
+    """Check many certificates, each whole on one of the `jobs` workers of `executor`. The files are read here."""
+
+    def hand_over(path: PathLike) -> Report:
+        work = partial(_verdict, path, *_read(path, model, spec, system), 1, None)
+        with at(path):
+            return result_of(submit(executor, _reported, path, work))
+
+    submit(executor, int)  # a pool of processes forks now, before there are threads
+    with ThreadPoolExecutor(2 * jobs) as waiters:
+        yield from waiters.map(lambda path: _reported(path, partial(hand_over, path)), paths)
+
+
+def _reported(path: PathLike, work: Callable[[], Report]) -> Report:
     start = time.perf_counter()
     try:
         with np.errstate(all="ignore"):
-            require(jobs >= 1, "jobs must be at least 1")
             require_ieee_defaults()
-            own = _own_files(model, spec, system)
-            with at(path):
-                text = read_text(path)
-                certificate = parse_certificate(text)
-                for name, (file, content) in own.items():
-                    stated = getattr(certificate.claim, name, None)
-                    require(canonical(stated) == canonical(content), f"it is not about the {name} in {file}")
-                report = _judge(certificate, text, jobs, executor)
+            report = work()
     except InputError as error:
         report = Report("error", "", reason=str(error))
-    except (MemoryError, BrokenExecutor) as error:
-        report = Report("error", "", reason=f"{path}: memory ran out or a worker died ({type(error).__name__})")
-    return replace(report, path=str(path), seconds=time.perf_counter() - start)
+    except MemoryError:
+        report = Report("error", "", reason=f"{path}: memory ran out")
+    return replace(report, path=str(path), seconds=report.seconds or time.perf_counter() - start)
 
 
-def _own_files(
-    model: PathLike | None, spec: PathLike | None, system: PathLike | None
-) -> dict[str, tuple[PathLike, Any]]:
+def _read(
+    path: PathLike, model: PathLike | None, spec: PathLike | None, system: PathLike | None
+) -> tuple[OwnFiles, str]:
     from outward.formats.onnx_file import read_model
     from outward.formats.system_file import read_system
     from outward.formats.vnnlib import read_property
 
     readers: Any = {"model": (model, read_model), "property": (spec, read_property), "system": (system, read_system)}
-    return {name: (file, read(file)) for name, (file, read) in readers.items() if file is not None}
+    own = {name: (file, read(file)) for name, (file, read) in readers.items() if file is not None}
+    with at(path):
+        return own, read_text(path)
+
+
+def _verdict(path: PathLike, own: OwnFiles, text: str, jobs: int, executor: Executor | None) -> Report:
+    require(jobs >= 1, "jobs must be at least 1")
+    with at(path):
+        certificate = parse_certificate(text)
+        for name, (file, content) in own.items():
+            stated = getattr(certificate.claim, name, None)
+            if canonical(stated) != canonical(content):
+                raise InputError(f"it is not about the {name} in {file}: {_difference(stated, content)}")
+        return _judge(certificate, text, jobs, executor)
+
+
+def _difference(stated: Any, own: Any) -> str:
+    if stated is None:
+        return "it is another kind of claim; --model is for networks and data sets, and --system covers a controller"
+    if getattr(stated, "learned", None):
+        return "it is about a learned model"
+    names = [f.name for f in fields(own) if canonical(getattr(stated, f.name)) != canonical(getattr(own, f.name))]
+    return f"they differ in {', '.join(names)}"
 
 
 def _judge(certificate: Certificate, text: str, jobs: int, executor: Executor | None) -> Report:
@@ -74,8 +117,9 @@ def _judge(certificate: Certificate, text: str, jobs: int, executor: Executor | 
             return replace(report, verdict="violated", reason=reason)
         return replace(report, reason="the counterexample given does not refute the claim")
     trees = _trees(certificate)
-    if jobs > 1 and sum(len(tree.proof.actions) * tree.space.size for tree in trees) > PARALLEL_WORK:
-        tallies = _replay_in_parts(text, jobs, executor)
+    parts = min(jobs, 1 + sum(len(tree.proof.actions) * tree.space.size for tree in trees) // PARALLEL_WORK)
+    if parts > 1 or executor:
+        tallies = _replay_in_parts(text, parts, executor)
     else:
         for tree in trees:
             tree.space.threads = jobs
@@ -128,8 +172,8 @@ def _replay_in_parts(text: str, parts: int, executor: Executor | None) -> list[T
 
         with ProcessPoolExecutor(parts) as pool:
             return _replay_in_parts(text, parts, pool)
-    futures = [executor.submit(_replay_part, text, part, parts) for part in range(parts)]
-    totals, *others = (future.result() for future in futures)
+    futures = [submit(executor, _replay_part, text, part, parts) for part in range(parts)]
+    totals, *others = map(result_of, futures)
     for tallies in others:
         for total, tally in zip(totals, tallies, strict=True):
             total.add(tally)

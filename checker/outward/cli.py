@@ -6,6 +6,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ EXAMPLES = """examples:
   check run/certificate.json --model run/model.onnx --at-least 0.8
   check a.json --explain
   check certificates/
+  check certificates/ --scheduler tcp://127.0.0.1:8786
 
 exit status: 0 holds, 1 unproven, 2 error, 3 violated; the highest, for several files"""
 
@@ -69,6 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     style.add_argument("--explain", action="store_true", help="also print the whole claim and its assumptions")
     style.add_argument("--json", action="store_true", help="print one JSON object for each certificate")
     parser.add_argument("--jobs", type=positive, default=cores(), metavar="N", help="processes (default: every core)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers you then trust")
     parser.add_argument("--version", action="version", version=f"outward {__version__}")
     options = parser.parse_args(arguments)
     prepare_process()
@@ -108,7 +111,8 @@ def _explain(report: Report) -> None:
 
 
 def _reports(options: argparse.Namespace) -> Iterator[Report]:
-    from outward.checking import check
+    from outward.checking import check, check_each
+    from outward.workers import dask_cluster
 
     paths: list[Path] = []
     for path in options.artifacts:
@@ -116,14 +120,14 @@ def _reports(options: argparse.Namespace) -> Iterator[Report]:
         if not inside:
             yield Report("error", str(path), reason=f"{path}: the folder holds no .json or .json.gz file")
         paths += inside
-    run = partial(check, model=options.model, spec=options.spec, system=options.system)
-    if len(paths) < 4 * options.jobs or options.jobs == 1:
-        yield from map(partial(run, jobs=options.jobs), paths)
-        return
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    own = {"model": options.model, "spec": options.spec, "system": options.system}
+    with ExitStack() as stack:
+        executor, jobs = None, options.jobs
+        if options.scheduler:
+            executor, jobs = stack.enter_context(dask_cluster(options.scheduler))
+        if len(paths) < 4 * jobs or (jobs == 1 and not executor):
+            yield from (check(path, **own, jobs=jobs, executor=executor) for path in paths)
+            return
+        from concurrent.futures import ProcessPoolExecutor
 
-    with ProcessPoolExecutor(options.jobs) as pool:
-        try:
-            yield from pool.map(run, paths)
-        except BrokenExecutor:
-            yield Report("error", "", reason="a worker died, so not every certificate was checked")
+        yield from check_each(paths, executor or stack.enter_context(ProcessPoolExecutor(jobs)), jobs, **own)

@@ -13,13 +13,13 @@ import z3
 
 from outward.arithmetic import definite, elementary, interval, linear_maps
 from outward.arithmetic.interval import Interval
-from outward.enclosures import affine, linear
+from outward.enclosures import affine, steps
 from outward.graph import functions
 
 from .controls import Refuted
 
 EFFORT = 200_000_000  # in z3's own steps, so that no result depends on the clock
-MODULES = (interval, elementary, linear_maps, definite, functions, affine, linear)
+MODULES = (interval, elementary, linear_maps, definite, functions, affine, steps)
 
 
 def satisfiable(*facts, logic="QF_NRA"):

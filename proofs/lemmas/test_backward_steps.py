@@ -6,8 +6,9 @@ import z3
 
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
-from outward.enclosures import linear
-from outward.enclosures.linear import ALL, Linearisation
+from outward.enclosures import linear, steps
+from outward.enclosures.linear import ALL, Linearisation, Pass
+from outward.enclosures.pruning import Share
 from outward.graph.builder import Graph
 from outward.graph.functions import Function, Relaxation
 
@@ -24,10 +25,11 @@ def in_a_ball(size=1):
 
 def step_holds(node, value, operands):
     """`operands` has the values and the bounds of each operand."""
-    a, sums = anything(1, 1, 1), linear._Sums()
+    a = anything(1, 1, 1)
     model = Linearisation(node.graph.nodes, {arg: bounds for arg, (_, bounds) in operands.items()})
-    shares = sums.through(node, a, model.step(node), ALL)
-    passed = sum(c * x for arg, share in shares for c, x in zip(terms(share), operands[arg][0], strict=True))
+    model.bounds[node], run = in_a_ball()[1], Pass(model, {}, ALL)
+    shares, sums = run._through(node, Share(a), model.step(node)), run.sums
+    passed = sum(c * x for arg, share in shares for c, x in zip(terms(share.a), operands[arg][0], strict=True))
     return [z3.simplify(term(a) * value - passed - term(sums.value) + term(sums.spread), som=True) >= 0]
 
 
@@ -84,8 +86,8 @@ def product(monkeypatch):
 
 
 test_controls = controls(
-    (test_a_function_between_two_lines, Linearisation, "_function_step", "(lower - upper)", "(upper - lower)"),
-    (test_a_function_between_two_lines, Linearisation, "_function_step", "(-half, 0.0)", "(-2 * half, 0.0)"),
-    (product, Linearisation, "_relax", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
-    (test_a_source, Linearisation, "lower", "sums.value - capped", "sums.value + capped"),
+    (test_a_function_between_two_lines, steps, "function_step", "(lower - upper)", "(upper - lower)"),
+    (test_a_function_between_two_lines, steps, "function_step", "(-half, 0.0)", "(-2 * half, 0.0)"),
+    (product, linear, "operation_step", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
+    (test_a_source, steps.Sums, "lower", "self.value - capped", "self.value + capped"),
 )

@@ -22,10 +22,10 @@ from outward_trainer.testing.oracle import assert_encloses, mp, real, reals
 from outward_trainer.testing.strategies import rngs
 
 
-def linear_bounds(case, known, shallow=False):
+def linear_bounds(case, known, **options):
     size, boxes = case.output.size, len(known[case.graph.input].lo)
     seeds = np.tile(np.vstack([np.eye(size), -np.eye(size)]), (boxes, 1, 1))
-    found = Linearisation(case.nodes, enclose(case.nodes, known), shallow).lower({case.output: seeds})
+    found = Linearisation(case.nodes, enclose(case.nodes, known), **options).lower({case.output: seeds})
     return Interval(found[:, :size], -found[:, size:])
 
 
@@ -35,6 +35,7 @@ METHODS = {
     "zonotope": lambda case, known: propagate(case.nodes, known, zonotope=True).range(),
     "linear": linear_bounds,
     "shallow": lambda case, known: linear_bounds(case, known, shallow=True),
+    "pruned": lambda case, known: linear_bounds(case, known, prune=True),
 }
 BOXES = max(2, settings().max_examples // 75)  # a long run spends less on each box by taking many at once
 
@@ -82,7 +83,7 @@ def test_a_backward_pass_holds_for_any_seeds_and_slopes(counts, wild, rng):
         hints[node] = Hint(
             chosen, rng.choice([0, 1, rng.random()], (2, 3, len(chosen))), bounds[node.args[0]][:, chosen]
         )
-    found = Linearisation(case.nodes, bounds).lower(seeds, hints=hints)
+    found = Linearisation(case.nodes, bounds, prune=rng.random() < 0.5).lower(seeds, hints=hints)
     for box, values in samples(case, boxes):
         assert_encloses(Interval(found[box], np.inf), sum(reals(a[box]) @ values[n] for n, a in seeds.items()))
         counts["containment cases"] += int(np.isfinite(found[box]).sum())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from outward_trainer.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from outward_trainer.cluster import on_cluster
     from outward_trainer.dataset_proof import certify_dataset
     from outward_trainer.latent import certify_latent
     from outward_trainer.lyapunov import certify_system
@@ -15,13 +16,23 @@ if TYPE_CHECKING:
     from outward_trainer.reports import figures, write_report
     from outward_trainer.robust.exporting import export
 
-__all__ = ["certify_dataset", "certify_latent", "certify_system", "export", "figures", "prove", "write_report"]
+__all__ = [
+    "certify_dataset",
+    "certify_latent",
+    "certify_system",
+    "export",
+    "figures",
+    "on_cluster",
+    "prove",
+    "write_report",
+]
 _HOMES = {
     "certify_dataset": "dataset_proof",
     "certify_latent": "latent",
     "certify_system": "lyapunov",
     "export": "robust.exporting",
     "figures": "reports",
+    "on_cluster": "cluster",
     "prove": "networks.prove",
     "write_report": "reports",
 }

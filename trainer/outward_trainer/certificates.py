@@ -13,6 +13,7 @@ from outward.errors import require
 from outward.formats.certificate import Certificate
 from outward.formats.codec import encode
 from outward.formats.files import PathLike
+from outward_trainer.cluster import CURRENT
 from outward_trainer.files import write_atomically
 from outward_trainer.search.budget import Budget
 
@@ -30,9 +31,14 @@ def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
     require(next(p for p in target.parents if p.exists()).is_dir(), f"{output}: its folder is a file")
 
 
+def check_with_workers(path: PathLike, jobs: int) -> outward.Report:
+    executor, jobs = CURRENT.get() or (None, jobs)
+    return outward.check(path, jobs=jobs, executor=executor)
+
+
 def publish(path: PathLike, certificate: Certificate, budget: Budget, **details: Any) -> outward.Report:
     seconds = round(time.monotonic() - budget.start, 3)
     write_certificate(path, replace(certificate, provenance=certificate.provenance | {"search_seconds": str(seconds)}))
     with ticking("checking", budget.progress):
-        report = outward.check(path, jobs=budget.jobs)
+        report = check_with_workers(path, budget.jobs)
     return replace(report, details=report.details | details | {"search_seconds": seconds})

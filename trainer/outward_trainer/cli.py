@@ -16,6 +16,8 @@ from outward.cli import add_own_files, cores, positive, prepare_process
 from outward.console import exit_status, show, ticking
 from outward.errors import InputError, require
 from outward.report import Report, printable
+from outward.workers import dask_cluster
+from outward_trainer.cluster import on_cluster
 from outward_trainer.latent import command as learning
 from outward_trainer.robust import command as training
 from outward_trainer.search.budget import interrupted, stopping_on_interrupt
@@ -24,7 +26,6 @@ DEFAULT_SECONDS = 300.0
 EXTRAS = {
     "report": ("matplotlib", "jinja2"),
     "train": ("torch", "scipy", "sympy", "tqdm"),
-    "cluster": ("distributed", "dask"),
 }
 STATUS = "exit status: 0 holds, 1 unproven, 2 error, 3 violated"
 EXAMPLES = f"""examples:
@@ -47,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     layout, purpose = argparse.RawDescriptionHelpFormatter, "Search for proofs and write certificates."
     parser = argparse.ArgumentParser("certify", description=purpose, epilog=EXAMPLES, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"outward {__version__}")
-    parser.set_defaults(extra="train")
+    parser.set_defaults(extra="train", scheduler=None)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
@@ -138,6 +139,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--timeout", type=_seconds, metavar="S", help=f"of the search (default: {DEFAULT_SECONDS:g})")
         each.add_argument("--json", action="store_true", help="print one JSON object for each result")
         each.add_argument("--jobs", type=positive, default=cores(), metavar="N", help="default: every core")
+        each.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, to search and check on")
     return parser
 
 
@@ -269,7 +271,10 @@ def _run(options: argparse.Namespace) -> int:
         for package in EXTRAS[options.extra]:  # now, and not when a long search first needs it
             if package not in sys.modules and not find_spec(package):
                 raise ModuleNotFoundError(name=package)
-        return options.run(options)
+        if not options.scheduler:
+            return options.run(options)
+        with dask_cluster(options.scheduler) as cluster, on_cluster(*cluster):
+            return options.run(options)
     except BrokenExecutor:
         raise InputError("a worker died, perhaps for lack of memory; try fewer --jobs") from None
     except MemoryError:

@@ -2,5 +2,6 @@
 
 from outward.affine.engine import AffineExpressionEngine
 from outward.affine.expression import AffineExpression
+from outward.affine.matrices import matmul_bounds
 
-__all__ = ["AffineExpression", "AffineExpressionEngine"]
+__all__ = ["AffineExpression", "AffineExpressionEngine", "matmul_bounds"]

@@ -11,7 +11,7 @@ from outward.affine.symbols import UNUSED, Symbols, finite
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array, require_ieee_defaults
 from outward.enclosures.affine import Affine, joined, total
-from outward.enclosures.linear import scatter
+from outward.enclosures.steps import scatter
 
 
 class AffineExpression:

@@ -6,13 +6,14 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from outward.arithmetic.linear_maps import LinearMap
+from outward.arithmetic.linear_maps import LinearMap, Strips
 from outward.arithmetic.rounding import Array
 from outward.errors import require
 
 Pair = tuple[int, int]
 PATCH_ELEMENTS = 2**17  # patches are built for a few images at a time, to stay in cache
 MAX_REVERSED_WEIGHTS = 2**27
+MOST_STRIPS = 64
 
 
 class Convolution(LinearMap):
@@ -35,6 +36,22 @@ class Convolution(LinearMap):
         self.out_shape = (height, width, groups * given)
         self.inputs, self.outputs = blocks * prod(self.in_shape), blocks * prod(self.out_shape)
         self.fan_in, self.fan_out = rows * columns * taken, rows * columns * given
+        few = blocks == 1 and height <= MOST_STRIPS
+        self.strip_inputs = self.reach[0] * prod(self.padded_shape[1:]) if few else np.inf
+
+    @cached_property
+    def strips(self) -> Strips:
+        """A strip is one row of the image out, which reads a few whole rows of the image in."""
+        (groups, rows, columns, taken, given), width, line = (
+            self.weights.shape,
+            self.out_shape[1],
+            prod(self.in_shape[1:]),
+        )
+        table = np.zeros((self.reach[0], self.padded_shape[1], groups, taken, width, groups, given))
+        g, r, c, x = np.ix_(*map(np.arange, (groups, rows, columns, width)))
+        table[r * self.dilations[0], x * self.strides[1] + c * self.dilations[1], g, :, x, g, :] = self.weights[g, r, c]
+        matrix = table[:, self.pads[1] :][:, : self.in_shape[1]].reshape(self.reach[0] * line, -1)
+        return Strips(matrix, -self.pads[0] * line, self.strides[0] * line)
 
     def _inside(self, padded: Array) -> Array:
         (top, left), (height, width) = self.pads[:2], self.in_shape[:2]

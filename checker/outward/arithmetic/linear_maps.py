@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import FLOOR, Array, capped, floored, gamma, sum_down, sum_up
+
+
+class Strips(NamedTuple):
+    """A map's outputs in strips: strip r is x[start + r·step :][: len(matrix)] @ matrix, with x = 0 outside."""
+
+    matrix: Array
+    start: int
+    step: int
 
 
 class LinearMap(ABC):
@@ -19,12 +28,17 @@ class LinearMap(ABC):
     outputs: int
     fan_in: int  # the most products in one output
     fan_out: int  # the most products in one output of the transpose
+    strip_inputs: float  # at least len(strips.matrix); inf where `strips` must not be used
 
     @abstractmethod
     def apply(self, x: Array, weights: Array) -> Array: ...
 
     @abstractmethod
     def transposed(self, y: Array) -> Array: ...
+
+    @property
+    @abstractmethod
+    def strips(self) -> Strips: ...
 
     @cached_property
     def magnitudes(self) -> Array:
@@ -49,6 +63,11 @@ class Matrix(LinearMap):
         self.weights = np.ascontiguousarray(weights, dtype=np.float64)
         self.fan_in, self.fan_out = weights.shape
         self.inputs, self.outputs = blocks * self.fan_in, blocks * self.fan_out
+        self.strip_inputs = self.fan_in if blocks == 1 else np.inf
+
+    @property
+    def strips(self) -> Strips:
+        return Strips(self.weights, 0, self.fan_in)
 
     def apply(self, x: Array, weights: Array) -> Array:
         return (x.reshape(-1, self.fan_in) @ weights).reshape(*x.shape[:-1], self.outputs)

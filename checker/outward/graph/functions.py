@@ -129,8 +129,12 @@ class SShaped(Function):
     activation = True
     at_zero: float
 
+    def value_at(self, x: Array) -> Array:
+        """Approximately f(x). Like the next two, it only chooses a line; `_least` makes that line valid."""
+        raise NotImplementedError
+
     def slope_at(self, x: Array) -> Array:
-        """Approximately f'(x). Like `touch`, it only chooses a line; `_least` makes that line valid."""
+        """Approximately f'(x)."""
         raise NotImplementedError
 
     def touch(self, slope: Array) -> Array:
@@ -148,14 +152,14 @@ class SShaped(Function):
 
     def slope_for(self, x: Interval, point: Array) -> Array:
         """Approximately the slope of the line below f on x that is highest at `point`."""
-        top = self.enclose(Interval.of(x.hi)).lo
+        top = self.value_at(x.hi)
         lo, hi = x.lo, np.maximum(np.minimum(point, 0.0), x.lo)
         for _ in range(20):  # bisect for the last tangent that passes under the right end
             t = 0.5 * (lo + hi)
-            under = self.enclose(Interval.of(t)).lo + self.slope_at(t) * (x.hi - t) <= top
+            under = self.value_at(t) + self.slope_at(t) * (x.hi - t) <= top
             lo, hi = np.where(under, t, lo), np.where(under, hi, t)
         chord = (lo == x.lo) & (x.hi > np.maximum(x.lo, 0.0))
-        return np.where(chord, _chord(x, self.enclose(Interval.of(x.lo)).lo, top), self.slope_at(lo))
+        return np.where(chord, _chord(x, self.value_at(x.lo), top), self.slope_at(lo))
 
     def relax(self, x: Interval, hint: Array | None = None) -> Relaxation:
         if hint is None:
@@ -177,6 +181,9 @@ class Tanh(SShaped):
     def second(self, x: Any, y: Any) -> Any:
         return -2 * (y * (1 - y**2))
 
+    def value_at(self, x: Array) -> Array:
+        return np.tanh(x)
+
     def slope_at(self, x: Array) -> Array:
         return np.cosh(x) ** -2.0
 
@@ -192,6 +199,9 @@ class Sigmoid(SShaped):
 
     def second(self, x: Any, y: Any) -> Any:
         return y * (1 - y) * (1 - 2 * y)
+
+    def value_at(self, x: Array) -> Array:
+        return 1 / (1 + np.exp(-x))
 
     def slope_at(self, x: Array) -> Array:
         return Tanh().slope_at(x / 2) / 4

@@ -12,7 +12,7 @@ from outward.enclosures.intervals import enclose
 from outward.graph.nodes import Node, ancestors
 from outward.proof.cells import Space
 from outward.proof.obligation import Condition, Obligation
-from outward.proof.tighten import Tighten, tighten_where
+from outward.proof.tighten import LOWER, UPPER, Tighten, tighten_where
 
 Point = tuple[Fraction, ...]
 
@@ -29,7 +29,8 @@ def tight_bounds_on(node: Node, boxes: Interval) -> Interval:
     """Linear bounds. Even at one point, intervals make a deep network's rounding errors grow with each layer."""
     space = Space(Obligation("", boxes, node, np.zeros(0, bool), np.zeros((0, 1), int)))
     model = Tighten().linearise(space, space.roots())
-    tighten_where(model, node, np.ones((len(boxes.lo), node.size), bool))
+    for side in (LOWER, UPPER):
+        tighten_where(model, node, np.ones((len(boxes.lo), node.size), bool), side)
     return model.bounds[node]
 
 

@@ -13,7 +13,8 @@ from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array
 from outward.enclosures.affine import Affine, propagate, total
 from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import Coefficients, Hint, Linearisation, scatter
+from outward.enclosures.linear import Coefficients, Hint, Linearisation
+from outward.enclosures.steps import scatter
 from outward.errors import require
 from outward.graph.nodes import Node
 from outward.proof.cells import Cells, Space, join

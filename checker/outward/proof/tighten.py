@@ -11,14 +11,17 @@ import numpy as np
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array, require_ieee_defaults
 from outward.enclosures.intervals import Bounds, enclose_node
-from outward.enclosures.linear import Linearisation, pick
+from outward.enclosures.linear import Linearisation, Pass
+from outward.enclosures.pruning import Share, vanishes
+from outward.enclosures.steps import pick
 from outward.errors import require
 from outward.graph.nodes import Linear, Node, Noise, Sum
 from outward.proof.cells import Cells, Space
 from outward.proof.rules import Bytes, Integers, slope_hints
 
-PASS_ELEMENTS = 2**15  # coefficients in one pass, to stay in cache
-LEAST_ROWS = 64  # and yet enough for BLAS
+LOWER, UPPER = 0, 1
+PASS_ELEMENTS = 2**17  # coefficients in one pass, to stay in cache
+LEAST_ROWS = 128  # and yet enough for BLAS
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Tighten:
 
     def linearise(self, space: Space, cells: Cells) -> Linearisation:
         known, bounds = space.known(cells), Bounds()
-        model = Linearisation(space.nodes, bounds)
+        model = Linearisation(space.nodes, bounds, prune=True)
         mixings: dict[Node, int] = {}  # with fewer than two sums behind a neuron, its interval is already tight
         for node in space.nodes:
             bounds[node] = enclose_node(node, bounds, known)
@@ -52,24 +55,24 @@ class Tighten:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
             elif node in space.neurons and node.varies and mixings[node] > 1:
-                tighten_where(model, node, space.neurons[node].bends(bounds[node]))
+                function, bent = space.neurons[node], space.neurons[node].bends(bounds[node])
+                tighten_where(model, node, bent, UPPER)
+                tighten_where(model, node, bent & ~vanishes(function.enclose(bounds[node])), LOWER)
         return model
 
 
-def tighten_where(model: Linearisation, node: Node, bent: Array) -> None:
-    """Cells with a similar number of bent neurons share a pass; the rows that pad it are ignored."""
-    counts = bent.sum(1)
-    sides = np.argsort(~bent, 1, kind="stable").repeat(2, 1) * 2 + np.arange(2 * node.size) % 2
+def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) -> None:
+    """Cells that want a similar number of bounds share a pass; the rows that pad it are ignored."""
+    counts, sides = wanted.sum(1), 2 * np.argsort(~wanted, 1, kind="stable") + side
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    found = np.full((len(bent), 2 * node.size), -np.inf)
-    most = _rows_per_pass(model)
+    found, most = np.full((len(wanted), 2 * node.size), -np.inf), _rows_per_pass(model)
     while len(order):
-        needed = 2 * counts[order[0]]
-        boxes, order = np.split(order, [max(1, most // needed)])
+        needed = counts[order[0]]
+        boxes, order = order[: max(1, most // needed)], order[max(1, most // needed) :]
         for start in range(0, needed, most):
             chosen = sides[boxes, start : min(start + most, needed)]
-            found[boxes[:, None], chosen] = model.lower({node: _units(chosen, node.size)}, boxes)
-    _narrow(model, node, np.where(bent.repeat(2, 1), found, -np.inf))
+            found[boxes[:, None], chosen] = _pass(model, node, chosen, boxes).lower({})
+    _narrow(model, node, np.where(wanted.repeat(2, 1), found, -np.inf))
 
 
 def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Targets) -> None:
@@ -82,14 +85,14 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
     most = _rows_per_pass(model)
 
     def run_pass(box: int, start: int) -> None:
-        rows, hints, cell = mine[start : start + most], None, slice(box, box + 1)
+        rows, hints, cell = mine[start : start + most], {}, slice(box, box + 1)
         if targets.neurons is not None and targets.slopes is not None:
             shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
             require(shaped, "slopes must have a row for each side and a column for each neuron")
             earlier = ((neuron, model.bounds[neuron]) for neuron in space.neurons if neuron.index < node.index)
             bounds = {neuron: Interval(pick(x.lo, cell), pick(x.hi, cell)) for neuron, x in earlier}
             hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
-        found[box, sides[rows]] = model.lower({node: _units(sides[None, rows], node.size)}, cell, hints)[0]
+        found[box, sides[rows]] = _pass(model, node, sides[None, rows], cell).lower(hints)[0]
 
     _run_all(run_pass, list(product(range(len(found)), range(0, len(mine), most))), space.threads)
     _narrow(model, node, found)
@@ -111,13 +114,15 @@ def _run_all(work: Callable[[int, int], None], tasks: list[tuple[int, int]], thr
 
 def _rows_per_pass(model: Linearisation) -> int:
     widest = max(node.size for node in model.bounds)
-    return max(PASS_ELEMENTS // widest, min(LEAST_ROWS, 16 * PASS_ELEMENTS // widest), 1)
+    return max(PASS_ELEMENTS // widest, min(LEAST_ROWS, 8 * PASS_ELEMENTS // widest), 1)
 
 
-def _units(sides: Array, size: int) -> Array:
-    seeds = np.zeros((sides.size, size))
-    seeds[np.arange(sides.size), sides.ravel() // 2] = 1 - 2 * (sides.ravel() % 2)
-    return seeds.reshape(*sides.shape, size)
+def _pass(model: Linearisation, node: Node, sides: Array, boxes: Array | slice) -> Pass:
+    """Each of `sides`, which is (boxes, rows), asks for element side // 2, or for its negative if the side is odd."""
+    columns = np.flatnonzero(np.bincount(sides.ravel() // 2))
+    seeds = np.zeros((sides.size, len(columns)))
+    seeds[np.arange(sides.size), columns.searchsorted(sides.ravel() // 2)] = 1 - 2 * (sides.ravel() % 2)
+    return Pass(model, {node: Share(seeds.reshape(*sides.shape, -1), columns)}, boxes)
 
 
 def _narrow(model: Linearisation, node: Node, found: Array) -> None:

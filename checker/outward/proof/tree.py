@@ -4,6 +4,7 @@ A proof lists its steps level by level, starting with one for each box. The chil
 not yet given a parent, so there can be no cycle, and a cell's children cover it by construction.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -18,13 +19,15 @@ from outward.proof.quadratic import QuadraticRule
 from outward.proof.rules import MAX_ROW_ELEMENTS, AffineRule, Floats, Integers, IntervalRule, LinearRule
 from outward.proof.tighten import Tighten
 
-Rule = IntervalRule | AffineRule | LinearRule | QuadraticRule | Tighten
+LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule
+Rule = LeafRule | Tighten
 
 OPEN, SPLIT, CASES, FIRST_RULE = range(4)
 MAX_STEPS = 2**25
 MAX_DEPTH = 4096
 BATCH_ELEMENTS = 2**20
 STACK_ELEMENTS = 2**25
+BLOCKS_PER_PART = 32  # parts take turns along the leaves, so that each gets cheap and dear ones
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Proof:
     values: Floats  # one for each split, in order
     rules: tuple[Rule, ...] = ()
     cuts: tuple[str, ...] = ()  # formulas that may be split like neurons
+
+
+class Leaves(NamedTuple):
+    cells: Cells  # a cell's label is its step
+    rule: str  # "open" where the proof gives none
+    closed: Array
+    bound: Array  # the rule's least bound over the goals: inf on an empty cell, NaN where there is none
 
 
 class Failure(NamedTuple):
@@ -101,54 +111,67 @@ class Tree:
 
     def replay(self, part: int = 0, parts: int = 1) -> Tally:
         """Check one of `parts` shares of the leaves, with the steps above them."""
-        tally, block = Tally(), max(1, self.leaves // (8 * parts))
+        tally, block = Tally(), max(1, self.leaves // (BLOCKS_PER_PART * parts))
 
-        def mine(cells: Cells) -> Cells:
+        def mine(cells: Cells) -> Array:
             first = self.start[cells.label] // block
             last = (self.start[cells.label] + self.count[cells.label] - 1) // block
-            wanted = (part - first) % parts <= last - first
-            return cells if wanted.all() else cells.take(wanted)
+            return (part - first) % parts <= last - first
 
-        stack = [mine(self.space.roots())]
-        batch = batch_size(self.space)
+        for cells, rule, closed, bound in self.walk(mine):
+            tally.leaves += len(closed)
+            if not closed.all():
+                tally.add(self._failures(cells.take(~closed), rule, bound[~closed]))
+        return tally
+
+    def walk(self, wanted: Callable[[Cells], Array]) -> Iterator[Leaves]:
+        """Each leaf once, in batches of bounded size. `wanted` marks the cells to keep, at every level."""
+
+        def kept(cells: Cells) -> Cells:
+            return cells if (marks := wanted(cells)).all() else cells.take(marks)
+
+        stack, batch = [kept(self.space.roots())], batch_size(self.space)
         while stack:
             crowded = sum(waiting.lo.size for waiting in stack[1:]) > STACK_ELEMENTS
             cells = pop(stack, 1 if crowded else batch)
             groups = 2 * self.proof.actions[cells.label] + (cells.goal == EVERY)
             for group in sorted(set(groups.tolist()), key=lambda group: group // 2 != SPLIT):
-                stack += map(mine, self._step(group // 2, cells.take(groups == group), tally))
-        return tally
+                action, alike = group // 2, cells.take(groups == group)
+                rule = self.proof.rules[action - FIRST_RULE] if action >= FIRST_RULE else None
+                if action in (SPLIT, CASES):
+                    stack += map(kept, self._split(alike) if action == SPLIT else self._cases(alike))
+                elif isinstance(rule, Tighten):
+                    stack.append(kept(rule.apply(self.space, alike)._replace(label=self.children[alike.label])))
+                else:
+                    yield from self._judged(rule, alike)
 
-    def _step(self, action: int, cells: Cells, tally: Tally) -> list[Cells]:
-        steps, space = cells.label, self.space
-        arguments, child = self.proof.arguments[steps], self.children[steps]
-        rule = self.proof.rules[action - FIRST_RULE] if action >= FIRST_RULE else None
-        if action == SPLIT:
-            below, above = space.split(cells, arguments, self.proof.values[self.value_number[steps]])
-            return [below._replace(label=child), above._replace(label=child + 1)]
-        if action == CASES:
-            count = len(space.obligation.alternatives)
-            require(count * space.width <= MAX_ROW_ELEMENTS, "too many alternatives for one step")
-            now = max(1, batch_size(space) // count)  # the other cells wait, so that the copies fit in a batch
-            copies = space.cases(cells.take(slice(now)))
-            return [cells.take(slice(now, None)), copies._replace(label=child[:now].repeat(count) + copies.goal)]
-        if isinstance(rule, Tighten):
-            return [rule.apply(space, cells)._replace(label=child)]
-        closed, bound = cells.empty(), np.full(len(steps), np.nan)
-        if rule is not None:
-            try:
-                outcome = rule.apply(space, cells, arguments)
-            except InputError:  # a limit must refuse a leaf, and not the batch that it falls in
-                if len(steps) == 1 or isinstance(rule, QuadraticRule):
-                    raise
-                for half in np.array_split(np.arange(len(steps)), 2):
-                    self._step(action, cells.take(half), tally)
-                return []
-            closed, bound = closed | outcome.closed.all(1), np.where(outcome.closed, np.inf, outcome.bound).min(1)
-        tally.leaves += len(steps)
-        if not closed.all():
-            tally.add(self._failures(cells.take(~closed), rule.kind if rule else "open", bound[~closed]))
-        return []
+    def _split(self, cells: Cells) -> list[Cells]:
+        steps, child = cells.label, self.children[cells.label]
+        below, above = self.space.split(cells, self.proof.arguments[steps], self.proof.values[self.value_number[steps]])
+        return [below._replace(label=child), above._replace(label=child + 1)]
+
+    def _cases(self, cells: Cells) -> list[Cells]:
+        count = len(self.space.obligation.alternatives)
+        require(count * self.space.width <= MAX_ROW_ELEMENTS, "too many alternatives for one step")
+        now = max(1, batch_size(self.space) // count)  # the other cells wait, so that the copies fit in a batch
+        copies = self.space.cases(cells.take(slice(now)))
+        return [cells.take(slice(now, None)), copies._replace(label=self.children[copies.label] + copies.goal)]
+
+    def _judged(self, rule: LeafRule | None, cells: Cells) -> list[Leaves]:
+        empty = cells.empty()
+        if rule is None:
+            return [Leaves(cells, "open", empty, np.where(empty, np.inf, np.nan))]
+        try:
+            outcome = rule.apply(self.space, cells, self.proof.arguments[cells.label])
+        except InputError:  # a limit must refuse a leaf, and not the batch that it falls in
+            if len(empty) == 1 or isinstance(rule, QuadraticRule):
+                raise
+            halves = np.array_split(np.arange(len(empty)), 2)
+            return [leaves for half in halves for leaves in self._judged(rule, cells.take(half))]
+        # A goal that closed on equality is not what holds back a leaf that fails.
+        closed = empty | outcome.closed.all(1)
+        bounds = np.where(empty[:, None] | outcome.closed & ~closed[:, None], np.inf, outcome.bound)
+        return [Leaves(cells, rule.kind, closed, bounds.min(1))]
 
     def _failures(self, cells: Cells, rule: str, bounds: Array) -> Tally:
         box = np.searchsorted(self.box_ends, self.start[cells.label], side="right")

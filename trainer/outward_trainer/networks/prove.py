@@ -1,6 +1,7 @@
 """Proves or refutes one property of one network."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,10 +57,20 @@ def prove(
     progress: bool = False,
 ) -> Report:
     """Write a certificate, a partial one if time runs out, and return the checker's report on it."""
-    budget = Budget(timeout, jobs=jobs or cores(), progress=progress)
+    return prove_by(search, model, spec, output, arithmetic, Budget(timeout, jobs=jobs or cores(), progress=progress))
+
+
+def prove_by(
+    searcher: Callable[[NetworkClaim, Budget], Certificate],
+    model: PathLike,
+    spec: PathLike,
+    output: PathLike,
+    arithmetic: Arithmetic | None,
+    budget: Budget,
+) -> Report:
     require_usable_output(output, model, spec)
     with np.errstate(all="ignore"):
-        certificate = search(read_claim(model, spec, arithmetic), budget)
+        certificate = searcher(read_claim(model, spec, arithmetic), budget)
     return publish(
         output, replace(certificate, provenance={"model": Path(model).name, "spec": Path(spec).name}), budget
     )

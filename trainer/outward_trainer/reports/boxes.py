@@ -9,7 +9,6 @@ from matplotlib.patches import Patch
 from outward.arithmetic.rounding import Array
 from outward.proof.cells import Cells
 from outward.proof.tree import Tree
-from outward_trainer.leaves import walk_leaves
 from outward_trainer.reports.planes import Plane
 from outward_trainer.reports.style import AMBER, FAINT, GREEN, PALE_GREEN
 from outward_trainer.search.budget import Budget
@@ -43,7 +42,7 @@ def paint(tree: Tree, box: int, plane: Plane, budget: Budget) -> tuple[Array, Ar
         return np.asarray(own & cut & np.less(*pixels(cells)).all(1))
 
     image, outlines, room = np.zeros([side] * len(moving), np.uint8), [np.zeros((0, 2, len(moving)))], MOST_OUTLINES
-    for leaves in walk_leaves(tree, where=visible):
+    for leaves in tree.walk(visible):
         first, stop = pixels(leaves.cells)
         for a, b, closed in zip(first.tolist(), stop.tolist(), leaves.closed.tolist(), strict=True):
             patch = image[tuple(map(slice, a, b))]

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from outward.arithmetic.rounding import Array
+from outward.proof.cells import Cells
 from outward.proof.tighten import Tighten
 from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
-from outward_trainer.leaves import walk_leaves
 from outward_trainer.reports.content import Picture, Section, Table, listed
 from outward_trainer.reports.style import BLUE, GREEN, MUTED, PURPLE, legend_below, name_axes, panels
 from outward_trainer.search.budget import Budget
@@ -45,8 +45,12 @@ class Survey:
             if budget.left():
                 self._visit(number, tree, _sample(tree, max(LEAST_LEAVES, int(share * tree.leaves))), budget)
 
-    def _visit(self, number: int, tree: Tree, only: Array | None, budget: Budget) -> None:
-        for cells, rule, closed, bound in walk_leaves(tree, only):
+    def _visit(self, number: int, tree: Tree, only: Array, budget: Budget) -> None:
+        def sampled(cells: Cells) -> Array:
+            first = tree.start[cells.label]
+            return only.searchsorted(first) < only.searchsorted(first + tree.count[cells.label])
+
+        for cells, rule, closed, bound in tree.walk(sampled):
             self.seen += len(closed)
             self.bounds[rule].append(bound[closed & (bound > 0) & np.isfinite(bound)])
             bound, inputs = np.fmax(bound, -np.inf), slice(tree.space.inputs)
@@ -63,10 +67,10 @@ def _urgency(leaf: Leaf) -> tuple[float, float]:
     return (leaf.bound, leaf.obligation) if leaf.closed else (leaf.obligation, leaf.bound)
 
 
-def _sample(tree: Tree, count: int) -> Array | None:
+def _sample(tree: Tree, count: int) -> Array:
     """A few open leaves are always among them, since those are what a reader looks for."""
     if count >= tree.leaves:
-        return None
+        return np.arange(tree.leaves)
     even = np.linspace(0, tree.leaves - 1, count).astype(np.int64)
     return np.union1d(even, tree.start[np.flatnonzero(tree.proof.actions == OPEN)[:SHOWN]])
 

@@ -3,9 +3,8 @@
 import heapq
 import itertools
 import multiprocessing
-import signal
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -13,11 +12,13 @@ import numpy as np
 
 from outward.arithmetic.rounding import Array
 from outward.proof.cells import EVERY, Cells, Space, join
+from outward.workers import result_of
+from outward_trainer.cluster import CURRENT
 from outward_trainer.search.budget import Budget
+from outward_trainer.search.crew import hired
 from outward_trainer.search.sketch import Sketch, Steps
 
 SOLO_SECONDS = 0.25  # most searches end before workers would have started
-SLICE_SECONDS = 0.15
 FRONTIER_BYTES = 2**30
 BUNDLE = 32
 MOST_STUCK = 64
@@ -113,12 +114,13 @@ class Search:
 
     def run(self, budget: Budget) -> "Search":
         forks = budget.jobs > 1 and "fork" in multiprocessing.get_all_start_methods()
-        solo = budget.part(seconds=0 if self._series else SOLO_SECONDS) if forks else budget
+        shared = forks or CURRENT.get()
+        solo = budget.part(seconds=0 if self._series else SOLO_SECONDS) if shared else budget
         with budget.bar(self.bounder.space.obligation.name) as bar:
             while self.going(solo):
                 self._step()
                 self._show(bar)
-            if forks and self.going(budget):
+            if shared and self.going(budget):
                 self._run_in_workers(budget, bar)
         return self
 
@@ -135,18 +137,17 @@ class Search:
 
     def _run_in_workers(self, budget: Budget, bar: Any) -> None:
         """Workers take the worst cells, search below them for a moment, and hand back what is left."""
-        context = multiprocessing.get_context("fork")
-        with ProcessPoolExecutor(budget.jobs, context, _start_worker, (self.bounder, self.judge)) as pool:
+        with hired((self.bounder, self.judge), budget.jobs) as crew:
             running: dict[Future, list] = {}
             while running or self.going(budget):
-                while len(running) <= budget.jobs and self.going(budget):
+                while len(running) <= crew.jobs and self.going(budget):
                     waiting = sum(len(cells.lo) for _, _, cells in self._heap[:256])
                     bundles = self._pop(min(self.bounder.batch, max(waiting // 2, 1)))
                     self._series += 1
-                    running[pool.submit(_work, bundles, self._series, min(SLICE_SECONDS, budget.left()))] = bundles
+                    running[crew.submit(_work, bundles, self._series, min(crew.seconds, budget.left()))] = bundles
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     del running[future]
-                    steps, bundles, examined, stuck, worst, evidence = future.result()
+                    steps, bundles, examined, stuck, worst, evidence = result_of(future)
                     self.sketch.steps += steps
                     self._adopt(bundles)
                     self.examined, self.stuck = self.examined + examined, self.stuck + stuck
@@ -161,16 +162,10 @@ def start_search(bounder: Bounder, judge: Judge, sketch: Sketch | None = None, c
     return search
 
 
-_worker: list[Any] = []
-
-
-def _start_worker(bounder: Bounder, judge: Judge) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _worker[:] = bounder, judge
-
-
-def _work(bundles: list, series: int, seconds: float) -> tuple[list[Steps], list, int, int, Array | None, Any]:
-    bounder, judge = _worker
+def _work(
+    tools: tuple[Bounder, Judge], bundles: list, series: int, seconds: float
+) -> tuple[list[Steps], list, int, int, Array | None, Any]:
+    bounder, judge = tools
     search = Search(bounder, judge, Sketch(bounder.space, series))
     search._adopt(bundles)
     with np.errstate(all="ignore"):

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from outward.arithmetic.rounding import Array
-from outward.enclosures.linear import ALL, Coefficients, Hint, Linearisation, pick, scatter
+from outward.enclosures.linear import ALL, Coefficients, Hint, Linearisation
+from outward.enclosures.steps import pick, scatter
 from outward.graph.nodes import Apply
 from outward.proof.cells import Cells, Space
 from outward.proof.rules import LinearRule, term_by_term
@@ -49,7 +50,7 @@ class LinearBounder:
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
         space = self.space
-        model = Tighten().linearise(space, cells)
+        model = Linearisation(space.nodes, Tighten().linearise(space, cells).bounds)
         cells = sketch.tighten(space.narrowed(cells, model.bounds), Tighten())
         attempt = self._attempt(model, cells)
         closed = np.all(attempt.bounds > 0, 1)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from outward.arithmetic.rounding import Array
-from outward.enclosures.linear import Linearisation, pick
+from outward.enclosures.linear import Linearisation
+from outward.enclosures.steps import pick
 from outward.graph.nodes import Apply, Concat, Gather, Input, Linear, Maximum, Node, Noise, Product, Sum
 
 

@@ -1,4 +1,4 @@
-"""The walk meets the leaves that the checker's replay meets, and judges them alike."""
+"""A walk meets each wanted leaf once."""
 
 from fractions import Fraction
 
@@ -12,8 +12,11 @@ from outward.proof.obligation import Obligation
 from outward.proof.rules import IntervalRule
 from outward.proof.tighten import Tighten
 from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
-from outward_trainer.leaves import walk_leaves
 from small_claims import ABSOLUTE, bisected, never_above, proof
+
+
+def every(cells):
+    return np.ones(len(cells.lo), bool)
 
 
 def random_tree(seed):
@@ -34,17 +37,17 @@ def random_tree(seed):
 def test_the_walk_agrees_with_the_replay(monkeypatch, seed, elements):
     monkeypatch.setattr(trees, "BATCH_ELEMENTS", elements)
     tree = random_tree(seed)
-    batches, tally = list(walk_leaves(tree)), tree.replay()
+    batches, tally = list(tree.walk(every)), tree.replay()
     assert sorted(number for b in batches for number in tree.start[b.cells.label]) == list(range(tally.leaves))
     assert sum((~b.closed).sum() for b in batches) == tally.failed
     assert max(len(b.closed) for b in batches) <= trees.batch_size(tree.space)
-    only = np.arange(1, tree.leaves, 3)
-    assert sorted(number for b in walk_leaves(tree, only) for number in tree.start[b.cells.label]) == list(only)
+    late = tree.walk(lambda cells: tree.start[cells.label] + tree.count[cells.label] > 5)
+    assert sorted(number for b in late for number in tree.start[b.cells.label]) == list(range(5, tree.leaves))
 
 
 def test_cells_rules_and_bounds():
     obligation = never_above(ABSOLUTE, -1, 1, "0.5").obligations[0]
-    batches = list(walk_leaves(Tree(obligation, bisected(obligation))))
+    batches = list(Tree(obligation, bisected(obligation)).walk(every))
     assert sum((b.cells.hi - b.cells.lo).sum() for b in batches) == 2
     assert {b.rule for b in batches} >= {"open", "interval"}
     for b in batches:

@@ -1,0 +1,152 @@
+"""Rigorous bounds beside auto_LiRPA's unrounded ones, and rigorous products beside plain BLAS. One thread each."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from commands import ROOT, SHARED, row, run
+from peers import absent, compare, duration, fastest, heading, lirpa_name, torch_module
+from threadpoolctl import threadpool_limits
+
+import outward
+from outward.affine import matmul_bounds
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.linear_maps import Matrix
+from outward.claims.network import build
+from outward.formats.certificate import parse_certificate
+from outward.formats.onnx_file import read_model
+from outward.formats.vnnlib import read_property
+from outward.proof.cells import Space
+from outward.proof.obligation import Obligation
+from outward.proof.tighten import Tighten
+from outward_trainer.networks.instances import read_instances
+
+NETWORKS = {
+    "acasxu": ["ACASXU_run2a_2_7_batch_2000"],
+    "eran": ["mnist_relu_9_200", "ffnnSIGMOID__Point_6x200"],
+    "oval21": ["cifar_base_kw", "cifar_wide_kw", "cifar_deep_kw"],
+    "cifar10_resnet": ["resnet_2b", "resnet_4b"],
+}
+
+
+def boxes_of(suite: str, name: str) -> tuple[Path, Interval]:
+    """The boxes of the network's properties, as float32; for ACAS Xu, random parts of one, as a search makes."""
+    instances = [i for i in read_instances(SHARED / "vnncomp2021" / suite / "instances.csv") if i.model.stem == name]
+    boxes = [read_property(instance.spec).cases[0].boxes[0] for instance in instances[: 16 if suite == "eran" else 4]]
+    lo, hi = (np.array([getattr(box, end) for box in boxes], float) for end in ("lower", "upper"))
+    if suite == "acasxu":
+        side = (hi - lo)[0] / 16
+        lo = lo[0] + 15 * side * np.random.default_rng(0).random((1024, 5))
+        hi = lo + side
+    return instances[0].model, Interval(*(end.astype(np.float32).astype(float) for end in (lo, hi)))
+
+
+def our_bounds(space: Space, count: int, batch: int = 1) -> np.ndarray:
+    """A lower bound on each output, as the checker's `tighten` and `linear` steps give it."""
+    cells, outputs, found = space.roots().take(slice(count)), space.obligation.terms, []
+    for start in range(0, count, batch):
+        part = cells.take(slice(start, start + batch))
+        seeds = np.tile(np.eye(outputs.size), (len(part.lo), 1, 1))
+        model = Tighten().linearise(space, part)
+        found.append(np.fmax(model.lower({outputs: seeds}), model.bounds[outputs].lo))
+    return np.concatenate(found)
+
+
+def lirpa_bounds(bounded, shape, boxes: Interval, batch: int, method: str = "CROWN", rows=None) -> np.ndarray:
+    from auto_LiRPA import BoundedTensor, PerturbationLpNorm
+
+    found = []
+    for start in range(0, len(boxes.lo), batch):
+        part = boxes[start : start + batch]
+        lo, hi = (
+            torch.tensor(end, dtype=torch.get_default_dtype()).reshape(-1, *shape[1:]) for end in (part.lo, part.hi)
+        )
+        x, C = (
+            BoundedTensor(lo, PerturbationLpNorm(x_L=lo, x_U=hi)),
+            None if rows is None else rows[start : start + batch],
+        )
+        with torch.no_grad():
+            found.append(bounded.compute_bounds((x,), C=C, method=method, bound_upper=False)[0].numpy())
+    return np.concatenate(found)
+
+
+def linear(only: list[str]) -> None:
+    if absent("linear bounds", "auto_LiRPA", "onnx2pytorch"):
+        return
+    from auto_LiRPA import BoundedModule
+
+    for suite, name in ((suite, name) for suite, names in NETWORKS.items() for name in names):
+        if only and not any(part in name for part in only):
+            continue
+        path, boxes = boxes_of(suite, name)
+        outputs, (network, shape), count = build(read_model(path), "real"), torch_module(path), len(boxes.lo)
+        space = Space(Obligation("", boxes, outputs, np.zeros(outputs.size, bool), np.arange(outputs.size)[:, None]))
+        modes = ["patches", "matrix"] if len(boxes.lo[0]) > 1000 else ["patches"]
+        peers = [BoundedModule(network, torch.zeros(shape), bound_opts={"conv_mode": mode}) for mode in modes]
+        times = [fastest(partial(lirpa_bounds, peer, shape, boxes[:1], 1), 0.5) for peer in peers]
+        peer = peers[np.argmin(times)]
+        compare(f"linear bounds, {name}, one box", lirpa_name(), min(times), fastest(partial(our_bounds, space, 1)), 2)
+        sizes = [size for size in (1, 4, 16, 64, 256, 1024) if count / 16 <= size <= count]
+        theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, size), 0.5), size) for size in sizes)
+        ours, own = min((fastest(partial(our_bounds, space, count, size), 0.5), size) for size in sizes)
+        bounds = lirpa_bounds(peer, shape, boxes, batch)
+        middle = lirpa_bounds(peer, shape, Interval.of(boxes.midpoint()), batch, "IBP")
+        gap = (middle - our_bounds(space, count, own)).sum() / (middle - bounds).sum()
+        note = f"batches {batch} and {own}; gap {gap:.3f}"
+        compare(f"the same, {count} boxes", lirpa_name(), theirs, ours, 2, note)
+
+
+def intervals(folder: Path) -> None:
+    """Ours is the whole of `check`, for every float32 execution; the peer only bounds the margins of every image."""
+    work = "interval check, 10,000 images"
+    if absent(work, "auto_LiRPA", "onnx2pytorch"):
+        return
+    from auto_LiRPA import BoundedModule
+
+    data, path = (
+        ("--data", "/usr/share/datasets/fashion-mnist", "--eps", 0.1, "--timeout", 0),
+        folder / "intervals.json",
+    )
+    if not (folder / "model.onnx").exists():
+        run("certify", "train", *data, "--model", "cnn-small", "--epochs", 2, "-o", folder)
+    run("certify", "accuracy", folder / "model.onnx", *data, "-o", path)
+    claim, (network, shape) = parse_certificate(path.read_text()).claim, torch_module(folder / "model.onnx")
+    torch.set_default_dtype(torch.float64)
+    peer, boxes, unit = (
+        BoundedModule(network.double(), torch.zeros(shape)),
+        claim.boxes(np.arange(10000)),
+        torch.eye(10),
+    )
+    rows = (unit[claim.labels, None] - unit[(claim.labels[:, None] + np.arange(1, 10)) % 10]).double()
+    theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, n, "IBP", rows)), n) for n in (64, 256))
+    shares = (lirpa_bounds(peer, shape, boxes, batch, "IBP", rows) > 0).all(1).mean(), outward.check(path).certified
+    torch.set_default_dtype(torch.float32)
+    note = f"peer's batch {batch}; it certifies {shares[0]:.2%}, and we {shares[1]:.2%}"
+    compare(work, f"{lirpa_name()}, float64", theirs, fastest(partial(outward.check, path)), 1, note)
+
+
+def products() -> None:
+    for size in (1000, 3000):
+        a, b = np.random.default_rng(0).normal(size=(2, size, size))
+        left, plain = (a, a + 1e-3), fastest(partial(np.matmul, a, b))
+        weights, both = partial(Matrix(b).enclose, Interval(*left)), partial(matmul_bounds, left, (b, b + 1e-3))
+        for name, work, goal in (("exact weights", weights, 2.5), ("two intervals", both, 3.5)):
+            ours = fastest(work)
+            cost = f"{ours / plain:.2f}× the time" if ours <= goal * plain else f"**{ours / plain:.2f}× the time**"
+            row(f"product, {size}×{size}, {name}", "BLAS", duration(plain), duration(ours), cost, f"≤ {goal}×", "")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["linear", "intervals", "products"], help="default: all three")
+    parser.add_argument("--networks", nargs="+", default=[], metavar="NAME", help="for `linear` (default: all)")
+    parser.add_argument("--run", type=Path, default=ROOT / "build" / "fashion", help="a folder of `certify train`")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    heading()
+    with threadpool_limits(1), np.errstate(all="ignore"):
+        parts = {"linear": partial(linear, options.networks), "intervals": partial(intervals, options.run)}
+        for name in options.parts:
+            (parts | {"products": products})[name]()

@@ -1,0 +1,46 @@
+"""Hands work to an executor. Whatever goes wrong there is an error, and never a result."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from outward.errors import InputError, require
+
+T = TypeVar("T")
+CONNECT_SECONDS = 10
+
+
+def submit(executor: Executor, work: Callable[..., T], *arguments: Any) -> Future[T]:
+    try:
+        return executor.submit(work, *arguments)
+    except Exception as error:
+        failed = Future[T]()
+        failed.set_exception(error)
+        return failed
+
+
+def result_of(future: Future[T]) -> T:
+    try:
+        return future.result()
+    except InputError:
+        raise
+    except Exception as error:  # each kind of executor has its own for a worker that died
+        raise InputError(f"a worker failed, perhaps for lack of memory ({type(error).__name__}: {error})") from None
+
+
+@contextmanager
+def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    """An executor on the cluster, and the number of tasks that it runs at once."""
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ModuleNotFoundError:
+        raise InputError('--scheduler needs Dask: in a clone of Outward, pip install ".[cluster]"') from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: no Dask scheduler answers there ({error})") from None
+    with client:
+        jobs = sum(client.nthreads().values())
+        require(jobs, f"{address}: the cluster has no workers")
+        yield client.get_executor(pure=False), jobs

@@ -1,0 +1,94 @@
+"""A pruned pass is the plain pass, less terms that are exactly zero."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from outward.arithmetic.convolution import Convolution
+from outward.arithmetic.interval import Interval
+from outward.arithmetic.linear_maps import Matrix
+from outward.enclosures import pruning
+from outward.enclosures.intervals import enclose
+from outward.enclosures.linear import ALL, Hint, Linearisation, Pass
+from outward.enclosures.pruning import Pruning, Share, rescaled_input
+from outward.graph.builder import Graph
+from outward.graph.nodes import Apply, ancestors
+from outward_trainer.testing.graphs import dense_convolution
+from outward_trainer.testing.strategies import rngs
+
+
+def some(rng, size):
+    return np.flatnonzero((rng.random(size) < rng.random()) | (np.arange(size) == rng.integers(size)))
+
+
+@given(rngs)
+def test_a_pruned_transpose_is_the_dense_matrix_on_the_live_inputs(rng):
+    kernel, strides, dilations = (tuple(rng.integers(1, n, 2).tolist()) for n in (4, 5, 3))
+    weights = rng.integers(-9, 9, (rng.integers(1, 3), *kernel, 2, 2)).astype(float)
+    layout = (weights, tuple(rng.integers(5, 9, 2)), strides, dilations, tuple(rng.integers(0, 6, 4)), 1)
+    dense = dense_convolution(*layout)
+    for map in (Convolution(*layout), Matrix(dense)):
+        graph = Graph(map.inputs)
+        node, highest = graph.linear(graph.input, map), rng.random((2, map.inputs)) < rng.random()
+        pruner = Pruning([], {graph.input: Interval(0.0 * highest, 1.0 * highest)})
+        for columns in (some(rng, map.outputs), some(rng, map.outputs), None):  # so that no stale block is used
+            count = map.outputs if columns is None else len(columns)
+            share = Share(rng.integers(-9, 9, (2, 3, count)) * (rng.random((2, 3, count)) < rng.random() ** 3), columns)
+            found = pruner.transposed(node, share).dense(map.inputs)
+            assert np.array_equal(found, share.dense(map.outputs) @ dense.T * highest.any(0))
+
+
+@given(rngs)
+def test_shares_add_as_their_dense_forms_do(rng):
+    picks = [some(rng, 9) if rng.random() < 0.8 else np.arange(9) for _ in range(2)]
+    a, b = (Share(rng.normal(size=(1, 2, len(c))), None if len(c) == 9 else c) for c in picks)
+    assert np.array_equal(a.plus(b, 9).dense(9), a.dense(9) + b.dense(9))
+
+
+def residual_network(rng):
+    def convolution(x, side, stride=1):
+        map = Convolution(rng.normal(size=(1, 3, 3, 2, 2)) / 3, (side, side), (stride, stride), (1, 1), (1, 1, 1, 1))
+        return graph.linear(x, map, rng.normal(size=map.outputs) / 2)
+
+    graph = Graph(2 * 8 * 8)
+    first = graph.apply("relu", convolution(graph.gather(graph.input, rng.permutation(128)), 8, 2))
+    block = graph.apply("relu", convolution(graph.apply("relu", convolution(first, 4)), 4) + first)
+    return convolution(block, 4)
+
+
+@pytest.mark.parametrize("room", [0, 2000, pruning.MAX_BLOCK_ELEMENTS])
+@pytest.mark.parametrize("seed", range(5))
+def test_pruning_changes_a_bound_only_by_rounding(monkeypatch, room, seed):
+    monkeypatch.setattr(pruning, "MAX_BLOCK_ELEMENTS", room)
+    rng = np.random.default_rng(seed)
+    nodes, centre = ancestors([output := residual_network(rng)]), rng.normal(size=(1 + seed % 2, 128))
+    bounds = enclose(nodes, {output.graph.input: Interval(centre - 0.05, centre + 0.05)})
+    plain, pruned, hints = Linearisation(nodes, bounds), Linearisation(nodes, bounds, prune=True), {}
+    assert sum(node.map.strip_inputs * node.size for node in pruned.pruning.layers) <= room
+    assert bool(pruned.pruning.layers) == bool(room)
+    for node in (node for node in nodes if isinstance(node, Apply)):
+        chosen = some(rng, node.size)
+        hints[node] = Hint(chosen, rng.random((len(centre), 3, len(chosen))), bounds[node.args[0]][:, chosen])
+        assert not pruned.pruning.live(node).all()
+    for columns in (some(rng, 8), some(rng, output.size)):
+        share = Share(rng.normal(size=(len(centre), 3, len(columns))), columns)
+        expected = plain.lower({output: share.dense(output.size)}, hints=hints)
+        assert np.allclose(Pass(pruned, {output: share}, ALL).lower(hints), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("lo", "hi", "live"), [(0, 0, False), (-0.0, 0, False), (0, 5e-324, True), (-5e-324, 0, True), (np.nan, 0, True)]
+)
+def test_only_an_element_that_is_zero_on_every_cell_is_dropped(lo, hi, live):
+    x = Graph(1).input
+    pruner = Pruning([], {x: Interval(np.array([[0.0], [lo]]), np.array([[0.0], [hi]]))})
+    assert pruner.pruned(x, Share(np.ones((2, 1, 1)))).a.shape[-1] == live
+
+
+def test_a_pass_stops_short_of_the_input_only_where_intervals_are_tight():
+    graph = Graph(2)
+    x, turned = graph.input, graph.gather(graph.input, [1, 0])
+    scaled = (turned - 1) * 3
+    assert rescaled_input(ancestors([graph.apply("relu", scaled)])) is scaled
+    for loose in (x + turned, x * x, graph.gather(x, [0, 0])):
+        assert rescaled_input(ancestors([loose])) is x
