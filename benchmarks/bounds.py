@@ -23,6 +23,7 @@ from outward.proof.obligation import Obligation
 from outward.proof.tighten import Tighten
 from outward_trainer.networks.instances import read_instances
 
+FASHION = "/usr/share/datasets/fashion-mnist"  # where Debian's dataset-fashion-mnist puts it
 NETWORKS = {
     "acasxu": ["ACASXU_run2a_2_7_batch_2000"],
     "eran": ["mnist_relu_9_200", "ffnnSIGMOID__Point_6x200"],
@@ -99,32 +100,31 @@ def linear(only: list[str]) -> None:
 
 
 def intervals(folder: Path) -> None:
-    """Ours is the whole of `check`, for every float32 execution; the peer only bounds the margins of every image."""
-    work = "interval check, 10,000 images"
-    if absent(work, "auto_LiRPA", "onnx2pytorch"):
+    """Ours is the whole of `check`, which also reads the file and finds the clean and refuted accuracies."""
+    if absent("interval check", "auto_LiRPA", "onnx2pytorch"):
         return
+    if not Path(FASHION).is_dir():
+        return row("interval check", f"{FASHION} is absent", *[""] * 5)
     from auto_LiRPA import BoundedModule
 
-    data, path = (
-        ("--data", "/usr/share/datasets/fashion-mnist", "--eps", 0.1, "--timeout", 0),
-        folder / "intervals.json",
-    )
-    if not (folder / "model.onnx").exists():
+    data, model = ("--data", FASHION, "--eps", 0.1, "--timeout", 0), folder / "model.onnx"
+    if not model.exists():
         run("certify", "train", *data, "--model", "cnn-small", "--epochs", 2, "-o", folder)
-    run("certify", "accuracy", folder / "model.onnx", *data, "-o", path)
-    claim, (network, shape) = parse_certificate(path.read_text()).claim, torch_module(folder / "model.onnx")
+    paths = {arithmetic: folder / f"{arithmetic}.json" for arithmetic in ("real", "float32")}
+    for arithmetic, path in paths.items():
+        run("certify", "accuracy", model, *data, "--arithmetic", arithmetic, "-o", path)
+    claim, (network, shape) = parse_certificate(paths["real"].read_text()).claim, torch_module(model)
     torch.set_default_dtype(torch.float64)
-    peer, boxes, unit = (
-        BoundedModule(network.double(), torch.zeros(shape)),
-        claim.boxes(np.arange(10000)),
-        torch.eye(10),
-    )
-    rows = (unit[claim.labels, None] - unit[(claim.labels[:, None] + np.arange(1, 10)) % 10]).double()
+    peer = BoundedModule(network[0].double(), torch.zeros(shape))  # it folds the margins only into a last dense layer
+    boxes, unit = claim.boxes(np.arange(10000)), torch.eye(10)
+    rows = unit[claim.labels, None] - unit[(claim.labels[:, None] + np.arange(1, 10)) % 10]
     theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, n, "IBP", rows)), n) for n in (64, 256))
-    shares = (lirpa_bounds(peer, shape, boxes, batch, "IBP", rows) > 0).all(1).mean(), outward.check(path).certified
+    share = (lirpa_bounds(peer, shape, boxes, batch, "IBP", rows) > 0).all(1).mean()
     torch.set_default_dtype(torch.float32)
-    note = f"peer's batch {batch}; it certifies {shares[0]:.2%}, and we {shares[1]:.2%}"
-    compare(work, f"{lirpa_name()}, float64", theirs, fastest(partial(outward.check, path)), 1, note)
+    for arithmetic, path in paths.items():
+        note = f"batch {batch}; certified {share:.2%} and {outward.check(path).certified:.2%}"
+        ours = fastest(partial(outward.check, path))
+        compare(f"interval check, 10,000 images, `{arithmetic}`", f"{lirpa_name()}, float64", theirs, ours, 1, note)
 
 
 def products() -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from commands import ROOT, row, run, table
-from outward_trainer.leaves import walk_leaves
 
 from outward.arithmetic.interval import Interval
 from outward.formats.certificate import parse_certificate
@@ -62,7 +61,8 @@ def full():
     for links in (2, 4):
         proving, checking, certificate = certified(links, "--mode", "full", "--timeout", 100)
         report, points, closed = checking.reports[0], probes(certificate.claim)[:1024], np.zeros(1024, bool)
-        for leaves in walk_leaves(Tree(certificate.claim.obligations[0], certificate.proofs[0])):
+        tree = Tree(certificate.claim.obligations[0], certificate.proofs[0])
+        for leaves in tree.walk(lambda cells: np.ones(len(cells.lo), bool)):
             lo, hi = (ends[leaves.closed, None, : 2 * links] for ends in leaves.cells[:2])
             closed |= ((lo <= points) & (points <= hi)).all(2).any(0)
         shares = f"{report['certified']:.1%}", f"{closed.mean():.1%}"
