@@ -7,11 +7,12 @@ import numpy as np
 from outward.affine.symbols import finite
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
-from outward.arithmetic.rounding import Array, sum_down, sum_up
+from outward.arithmetic.rounding import Array, require_ieee_defaults, sum_down, sum_up
 
 
 def matmul_bounds(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Array, Array]:
     """Bounds on A @ B for every A and B between the given (lower, upper) matrices; infinite on overflow."""
+    require_ieee_defaults()
     a, b = _between(left, "the left matrix"), _between(right, "the right matrix")
     if a.lo.shape[1] != len(b.lo):
         raise ValueError(f"the shapes {a.lo.shape} and {b.lo.shape} have no product")

@@ -39,7 +39,10 @@ def finite(values: object, name: str) -> Array:
     given = np.asarray(values, object if isinstance(values, list | tuple) else None)
     try:
         floats = given.astype(np.float64)
-        exact = (given.dtype.kind == "f" and given.dtype.itemsize <= 8) or (floats.astype(object) == given).all()
+        exact = given.dtype.kind == "f" and given.dtype.itemsize <= 8
+        if not exact and (floats.astype(object) == given).all():
+            large = np.abs(floats) >= 2.0**53  # numpy rounds its own integers to compare them with a float
+            exact = list(map(int, floats[large])) == list(map(int, given[large]))
     except (OverflowError, TypeError, ValueError):
         exact = False
     if not (exact and np.isfinite(floats).all()):
