@@ -12,7 +12,7 @@ from outward.arithmetic.rounding import Array
 from outward.errors import at
 from outward.graph.formulas import parse_formula
 from outward.graph.functions import Function
-from outward.graph.nodes import Apply, Node, ancestors
+from outward.graph.nodes import Apply, Linear, Node, ancestors
 from outward.proof.obligation import Obligation
 
 EVERY = -1
@@ -85,6 +85,13 @@ class Space:
         self.size = sum(node.size for node in self.nodes) + self.width
         self.threads = 1  # that one step may use
         self.memory: dict[Hashable, Any] = {}  # work that a rule need not do again
+
+    def forget(self) -> None:
+        """Drop cached work, whose limits are for one obligation and would add up over many."""
+        self.memory.clear()
+        for node in self.nodes:
+            if isinstance(node, Linear):
+                vars(node.map).pop("strips", None)
 
     def roots(self) -> Cells:
         boxes = self.obligation.boxes

@@ -17,7 +17,7 @@ from outward.enclosures.steps import pick
 from outward.errors import require
 from outward.graph.nodes import Linear, Node, Noise, Sum
 from outward.proof.cells import Cells, Space
-from outward.proof.rules import Bytes, Integers, slope_hints
+from outward.proof.rules import MAX_ROW_ELEMENTS, Bytes, Integers, slope_hints
 
 LOWER, UPPER = 0, 1
 PASS_ELEMENTS = 2**17  # coefficients in one pass, to stay in cache
@@ -113,8 +113,10 @@ def _run_all(work: Callable[[int, int], None], tasks: list[tuple[int, int]], thr
 
 
 def _rows_per_pass(model: Linearisation) -> int:
-    widest = max(node.size for node in model.bounds)
-    return max(PASS_ELEMENTS // widest, min(LEAST_ROWS, 8 * PASS_ELEMENTS // widest), 1)
+    sizes = [node.size for node in model.bounds]
+    widest = max(sizes)
+    rows = max(PASS_ELEMENTS // widest, min(LEAST_ROWS, 8 * PASS_ELEMENTS // widest))
+    return max(min(rows, MAX_ROW_ELEMENTS // sum(sizes)), 1)  # every node may hold coefficients at once
 
 
 def _pass(model: Linearisation, node: Node, sides: Array, boxes: Array | slice) -> Pass:

@@ -122,6 +122,7 @@ class Tree:
             tally.leaves += len(closed)
             if not closed.all():
                 tally.add(self._failures(cells.take(~closed), rule, bound[~closed]))
+        self.space.forget()
         return tally
 
     def walk(self, wanted: Callable[[Cells], Array]) -> Iterator[Leaves]:

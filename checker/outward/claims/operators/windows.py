@@ -10,7 +10,7 @@ from outward.arithmetic.convolution import Convolution
 from outward.arithmetic.linear_maps import Matrix
 from outward.arithmetic.rounding import Array
 from outward.claims.operators.tensors import Builder, Tensor, count, row_major
-from outward.errors import require
+from outward.errors import at, require
 from outward.graph.nodes import Node
 
 
@@ -81,6 +81,9 @@ def convolution(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None, gr
     b.reserve((x.shape[0], given, *outputs))
     weights = weights.reshape(group, given // group, taken, *kernel_2d).transpose(0, 3, 4, 2, 1)
     layer = Convolution(weights, size, strides, dilations, before + after, x.shape[0])
+    with at("the kernel, filled out to its strides and dilations"):
+        if zeros := prod(layer.filled_shape) - weights.size:
+            b.reserve((zeros,))
     shift = None if bias is None else np.tile(b.weights(bias, "the bias"), layer.outputs // given)
     return _image(b.linear(b.flat(x.moved(np.moveaxis(x.array, 1, -1))), layer, shift), x, axes, given)
 
