@@ -7,6 +7,10 @@ from contextlib import contextmanager
 class InputError(Exception):
     """Input that cannot be used. The message names the file, the place and the cause."""
 
+    def __init__(self, message: str) -> None:
+        """A message may quote a name of any length. The place is at its start, and the advice at its end."""
+        super().__init__(message if len(message) <= 1500 else f"{message[:1000]} … {message[-400:]}")
+
 
 @contextmanager
 def at(place: object) -> Iterator[None]:

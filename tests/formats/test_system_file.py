@@ -4,6 +4,7 @@ from fractions import Fraction
 import pytest
 
 from onnx_models import mlp
+from outward.claims.dynamics import Dynamics
 from outward.claims.stochastic import SystemClaim
 from outward.claims.system import Witness
 from outward.errors import InputError
@@ -86,3 +87,11 @@ def test_the_published_systems_are_read(shared):
     for name in names:
         system = read_system(shared / "systems" / name)
         assert SystemClaim(system, Witness(system.claim.function or f"{system.states[0]}**2")).obligations
+
+
+def test_a_huge_name_does_not_bury_the_message(tmp_path):
+    text = 'states = ["x"]\ndrift = ["-x"]\n[region]\nx = [-1, 1]\n[claim]\nkind = "stability"\n'
+    (tmp_path / "s.toml").write_text(text.replace('["x"]', f'["{"x" * 5000}"]'))
+    with pytest.raises(InputError, match=r"^region: give a range for each of x+ … x+, and no other$") as caught:
+        Dynamics(read_system(tmp_path / "s.toml"))
+    assert len(str(caught.value)) < 1500
