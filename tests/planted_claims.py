@@ -126,7 +126,7 @@ INITIAL = "0.3 <= x <= 0.4 and -0.1 <= y <= 0.1"
 ROOM = {"c": Fraction(1, 2), "zeta": Fraction(1), "a": Fraction(1, 5), "b": Fraction(1, 5), "m": Fraction(1, 5)}
 SETS = {
     "stability": {"alpha": Fraction(1), "margin": Fraction(1)},
-    "safety": {"initial": INITIAL, "unsafe": "x >= 0.9", "horizon": Fraction(1)},
+    "safety": {"initial": INITIAL, "unsafe": "x >= 0.9", "horizon": Fraction(1, 10)},
     "reach-avoid": {"initial": INITIAL, "goal": "x**2 + y**2 <= 0.4"},
 }
 

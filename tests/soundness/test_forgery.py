@@ -24,7 +24,7 @@ LONG = settings().max_examples > 100
 GAPS = [Fraction(1, 10**n) for n in (12, 9, 6, 4, 3, 2, 1)] + [Fraction(1, 4), Fraction(3, 4)]
 # How to draw; how many claims in a long run; the gaps to try; how deep the honest proof may go.
 KINDS = {
-    "real network": (partial(network_claims, arithmetic="real"), 200, GAPS, 3),
+    "real network": (partial(network_claims, arithmetic="real"), 280, GAPS, 3),
     "float32 network": (partial(network_claims, arithmetic="float32"), 150, GAPS, 3),
     "real data set": (partial(dataset_claims, arithmetic="real"), 40, GAPS, 3),
     "float32 data set": (partial(dataset_claims, arithmetic="float32"), 30, GAPS, 3),
