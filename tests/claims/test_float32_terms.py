@@ -8,10 +8,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from onnx_models import Net, as_model, lowered, single
 from outward.arithmetic.linear_maps import Matrix
 from outward.claims import float32
 from outward.errors import InputError
 from outward.graph.builder import Graph
+from outward.graph.nodes import Noise, ancestors
 from outward_trainer.testing.oracle import fractions, mp, real
 
 SLIP, LARGEST, TINY = Fraction(1, 2**125), Fraction(float(np.finfo("f4").max)), 2.0**-126
@@ -124,3 +126,47 @@ def test_batch_normalization_keeps_strictly_within_its_room(monkeypatch):
         assert noise.limit <= 7 * min(fractions(noise.args[0].args[1].values))
     with pytest.raises(InputError, match="too large"):
         normalized(variance=7.0, epsilon=2.0**-60)
+
+
+def computed(op, *shapes, **attributes):
+    """An operator whose operands are all inputs."""
+    net = Net(**{f"x{i}": shape for i, shape in enumerate(shapes)})
+    net.add(op, *(f"x{i}" for i in range(len(shapes))), **attributes)
+    return net.proto()
+
+
+def product_then_sum():
+    net = Net(x=[1, 3])
+    net.add("Add", net.add("MatMul", "x", WEIGHTS), [2.0])
+    return net.proto()
+
+
+READ, WEIGHTS = (0, 2), np.array([[1.0], [-8.0], [0.5]])
+# The (roundings, slips times gain) of each noise node, in order. A last READ covers the outputs.
+CHARGES = {
+    "Add": (single("Add", [2], [1.0, 2.0]), [(1, 3)]),
+    "Mul": (single("Mul", [2], [0.5, -8.0]), [(1, 3 * 8)]),
+    "Mul by a subnormal": (single("Mul", [2], [1.0, TINY / 2]), [READ, READ, (1, 3)]),
+    "Mul of two inputs": (computed("Mul", [2], [2]), [READ, READ, (1, 3)]),
+    "Div": (single("Div", [2], [-0.125, 8.0]), [(2, 3 * 8)]),
+    "Div of two inputs": (computed("Div", [2], [2]), [READ, READ, READ, (2, 3)]),
+    "LeakyRelu": (single("LeakyRelu", [2], alpha=-8.0), [(1, 3 * 8)]),
+    "Tanh": (single("Tanh", [2]), [(0, 2**104)]),
+    "MatMul": (single("MatMul", [1, 3], WEIGHTS), [(3, 20 * 8)]),
+    "MatMul and Add": (product_then_sum(), [(4, 20 * 8)]),
+    "MatMul of two inputs": (computed("MatMul", [1, 3], [3, 1]), [READ, READ, (3, 20)]),
+    "Gemm": (single("Gemm", [1, 3], WEIGHTS, [2.0]), [(4, 20 * 8)]),
+    "Gemm with α": (single("Gemm", [1, 3], WEIGHTS, alpha=0.25), [(0, 8), (5, 20 * 8 * 4)]),
+    "Gemm with β": (single("Gemm", [1, 3], WEIGHTS, [2.0], beta=-8.0), [READ, (5, 20 * 8), (4, 5 * 8)]),
+    "Gemm of inputs": (computed("Gemm", [1, 3], [3, 1], [1]), [READ, READ, READ, READ, (5, 20), (4, 5)]),
+    "an average": (single("GlobalAveragePool", [1, 1, 3]), [(5, 20 * 3)]),
+    "BatchNormalization": (single("BatchNormalization", [1, 1], [1.0], [0.0], [0.0], [1.0]), [(11, 8)]),
+}
+
+
+@pytest.mark.parametrize("name", CHARGES)
+def test_each_operator_has_the_noise_of_its_row(name):
+    proto, charges = CHARGES[name]
+    noises = [node for node in ancestors([lowered(as_model(proto), "float32")]) if isinstance(node, Noise)]
+    for noise, (roundings, slips) in zip(noises, [*charges, READ], strict=True):
+        assert noise.relative >= gamma(roundings) and float(np.min(noise.absolute)) >= 2 * slips * SLIP

@@ -53,6 +53,9 @@ def test_slices_clamp_as_onnx_does():
         single("Clip", [9], 0.5, -0.5),
         single("Clip", [9], -np.inf, np.inf),
         single("Clip", [9], -3e38, 0.1),
+        single("Clip", [9], -1.0, 0.0),
+        single("Add", [2], [0.0, 1.0]),
+        single("MatMul", [2, 1, 2], np.arange(12.0).reshape(2, 2, 3)),
         single("Pad", [2, 3], [1, 2], 0.5, [-1]),
         single("Pad", [5], [-1, 3], mode="reflect"),
         single("Reshape", [2, 3], [3, 2], allowzero=1),
@@ -89,6 +92,20 @@ def test_a_layer_read_twice_takes_each_bias_apart():
     net = Net(x=[1, 2])
     y = net.add("MatMul", "x", np.ones((2, 2)))
     assert_matches_onnxruntime(net.proto(y, net.add("Add", [1.0, 2.0], y), net.add("Sub", [1.0, 2.0], y)))
+
+
+def test_a_constant_becomes_a_bias_only_if_it_meets_each_output_once():
+    net = Net(x=[1, 2])
+    y = net.add("MatMul", "x", [[1.0, 2.0], [3.0, 5.0]])
+    repeated = net.add("Add", net.add("Gather", y, [0, 0], axis=1), [1.0, 2.0])
+    assert_matches_onnxruntime(net.proto(repeated, net.add("Add", y, [[1.0], [2.0]])))
+
+
+def test_computed_indices_and_bounds():
+    net = Net(low=[], x=[9])
+    y = net.add("Clip", "x", "low")
+    net.add("Gather", y, net.add("Sub", net.add("Add", [3], [4]), [2]))
+    assert_matches_onnxruntime(net.proto(y, net.nodes[-1].output[0]))
 
 
 def test_a_function_sees_no_element_that_was_sliced_away():

@@ -11,6 +11,7 @@ from mutmut.mutation.mutators import operator_name, operator_remove_unary_ops, o
 from mutmut.mutation.pragma_handling import IgnoredCode
 
 ROUNDING = {"down", "up", "sum_down", "sum_up", "capped", "np.abs", "abs", "widened", "outside"}
+ROUNDING |= {"b.operand", *(f"float32.{noise}" for noise in ("operand", "rounded", "addend", "dot", "normalized"))}
 PAIRS = ["down up", "sum_down sum_up", "float_below float_above", "at_least at_most", "np.minimum np.maximum"]
 PAIRS += ["np.fmin np.fmax", "min max", "np.any np.all", "any all", "lo hi"]
 OPPOSITE = {a: b for pair in PAIRS for a, b in (pair.split(), pair.split()[::-1])}

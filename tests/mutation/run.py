@@ -157,14 +157,14 @@ def summarise(chosen, killers, harmless):
     rows = defaultdict(Counter)
     for mutant in chosen:
         fate = "killed" if killers[mutant.name] else "harmless" if mutant.name in harmless else "unexplained"
-        for row in (mutant.file, "total"):
+        for row in (mutant.file, f"total of {Path(mutant.file).parts[0]}", "total of all"):
             rows[row].update(["mutants", fate] + ["by a limit"] * (killers[mutant.name] == HUNG))
         if fate == "killed" and mutant.name in harmless:
             print(f"listed as harmless, but killed: {mutant.name}")
     columns = ["mutants", "killed", "by a limit", "harmless", "unexplained"]
-    print(" " * 28, *(f"{column:>12}" for column in columns))
-    for row in sorted(rows, key="total".__eq__):
-        print(f"{row:28}", *(f"{rows[row][column]:12}" for column in columns))
+    print(" " * 32, *(f"{column:>12}" for column in columns))
+    for row in sorted(rows, key=lambda row: (row.startswith("total"), row == "total of all")):
+        print(f"{row:32}", *(f"{rows[row][column]:12}" for column in columns))
     return [mutant for mutant in chosen if not killers[mutant.name] and mutant.name not in harmless]
 
 
