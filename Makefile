@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: mutation demo test soak
+.PHONY: bench mutation demo test soak
 
 .venv/ready: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
@@ -19,6 +19,11 @@ test: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+
+bench: .venv/ready
+	$(BIN)/python benchmarks/bounds.py
+	$(BIN)/python benchmarks/generator.py
+	$(BIN)/python benchmarks/provers.py
 
 soak: .venv/ready
 	OMP_NUM_THREADS=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest --quiet -m soak --numprocesses $(JOBS) --maxprocesses 8 tests/enclosures tests/proof tests/soundness

@@ -1,15 +1,18 @@
 """Runs the two commands as whole processes, as a user would."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
+# A process inherits its parent's peak memory, so a small parent starts the command.
+WATCHER = """import os, sys, time
+start = time.perf_counter()
+usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2]
+print([time.perf_counter() - start, usage.ru_maxrss])"""
 
 
 class Run(NamedTuple):
@@ -19,12 +22,10 @@ class Run(NamedTuple):
 
 
 def run(program: str | Path, *arguments: object) -> Run:
-    start = time.perf_counter()
     command = [str(Path(sys.executable).parent / program), *map(str, arguments), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        reports = [json.loads(line) for line in process.stdout or ()]
-        usage = os.wait4(process.pid, 0)[2]
-    return Run(reports, time.perf_counter() - start, usage.ru_maxrss / 1024)
+    output = subprocess.run([sys.executable, "-S", "-c", WATCHER, *command], stdout=subprocess.PIPE, text=True).stdout
+    *reports, (seconds, kilobytes) = map(json.loads, output.splitlines())
+    return Run(reports, seconds, kilobytes / 1024)
 
 
 def table(*headings: str) -> None:

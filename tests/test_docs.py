@@ -8,11 +8,13 @@ import subprocess
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import outward.cli
 import outward_trainer.cli
+from outward_trainer.lyapunov.simulation import simulate
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("proofs/*.md")]
@@ -91,6 +93,18 @@ def test_the_training_examples(folder):
     shutil.rmtree("run")
     exec("".join(blocks("training.md", "python")), names := names | {"lower": inputs - 0.1, "upper": inputs + 0.1})
     assert names["report"].verdict == "holds" and (names["least"] <= names["most"]).all()
+
+
+def test_a_model_from_trajectories(folder):
+    paths = simulate("examples/pendulum.toml", np.random.default_rng(0).uniform(-0.5, 0.5, (40, 2)), 0.5, 50)
+    rows = [(0.01 * step, *x) for path in paths.swapaxes(0, 1) for step, x in enumerate(path)]
+    np.savetxt("runs.csv", rows, delimiter=",", header="t,angle,rate", comments="")
+    run_commands(blocks("latent.md", "sh")[0].replace("-o", "--steps 300 -o"))
+    assert run_python(*blocks("latent.md", "python"))["gate"].swaps == 1
+
+
+def test_the_executor_example(folder):
+    assert run_python(*blocks("scaling.md", "python"))["report"].verdict == "holds"
 
 
 def test_the_affine_example():

@@ -35,7 +35,7 @@ def pendulum(friction="1"):
 @pytest.fixture(scope="module")
 def learned(tmp_path_factory):
     path = tmp_path_factory.mktemp("latent") / "c.json"
-    report = certify_latent(observe(ARM, 8192), path, Settings(steps=400), jobs=1)
+    report = certify_latent(observe(ARM, 8192), path, Settings(steps=1200), jobs=1)
     return report, parse_certificate(path.read_text())
 
 

@@ -110,7 +110,7 @@ class LinearRule:
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         if not self.reuse:
             return self._apply(space, cells, rows)
-        # Only cells with the same inputs may share bounds, or a leaf would depend on the batch that it falls in.
+        # Cells with the same inputs differ only in split neurons. If all are listed, the batch hardly matters.
         groups: dict[bytes, list[int]] = {}
         for cell, ends in enumerate(np.hstack([cells.lo[:, : space.inputs], cells.hi[:, : space.inputs]])):
             groups.setdefault(ends.tobytes(), []).append(cell)
