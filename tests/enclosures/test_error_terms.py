@@ -92,9 +92,10 @@ def test_one_gamma_covers_the_longest_sum_of_a_pass(inputs, outputs, edges):
 @pytest.mark.parametrize("seed", [0.0, 1.0, -1.0])
 def test_a_seed_is_charged_as_a_rounded_sum_and_a_zero_as_an_underflow(seed):
     graph = Graph(1)
-    model = linearised(graph.input, Interval.of([[3.0]]))
-    found = model.lower({graph.input: np.full((1, 1, 1), seed)})
-    assert found.item() <= 3 * Fraction(seed) - Fraction(3, 2) * Fraction(model.gamma) * 3 * floor(seed)
+    model, seeds = linearised(later := -graph.input, Interval.of([[3.0]])), np.full((1, 1, 1), seed)
+    for others, halves in (({}, 1), ({later: np.zeros((1, 1, 1))}, 3)):  # nothing is added to a seed that is alone
+        found = model.lower({graph.input: seeds} | others)
+        assert found.item() <= 3 * Fraction(seed) - Fraction(halves, 2) * Fraction(model.gamma) * 3 * floor(seed)
 
 
 def test_a_pass_that_may_overflow_is_unknown():

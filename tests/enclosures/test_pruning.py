@@ -13,6 +13,7 @@ from outward.enclosures.linear import ALL, Hint, Linearisation, Pass
 from outward.enclosures.pruning import Pruning, Share, rescaled_input
 from outward.graph.builder import Graph
 from outward.graph.nodes import Apply, ancestors
+from outward.proof.points import tight_bounds_on
 from outward_trainer.testing.graphs import dense_convolution
 from outward_trainer.testing.strategies import rngs
 
@@ -92,3 +93,13 @@ def test_a_pass_stops_short_of_the_input_only_where_intervals_are_tight():
     assert rescaled_input(ancestors([graph.apply("relu", scaled)])) is scaled
     for loose in (x + turned, x * x, graph.gather(x, [0, 0])):
         assert rescaled_input(ancestors([loose])) is x
+
+
+@pytest.mark.parametrize("bias", [None, np.array([-1.0, 2.0])])
+def test_a_layer_that_reads_only_dead_neurons_is_its_bias(bias):
+    graph = Graph(1)
+    dead = graph.apply("relu", graph.linear(graph.input, Matrix(np.ones((1, 2))), np.full(2, -5.0)))
+    output = graph.linear(dead, Matrix(np.full((2, 2), 3.0)), bias)
+    bounds = tight_bounds_on(output, Interval(np.zeros((3, 1)), np.ones((3, 1))))
+    exact = np.zeros((3, 2)) + (0 if bias is None else bias)
+    assert (bounds.lo <= exact).all() and (exact <= bounds.hi).all() and (bounds.hi - bounds.lo < 1e-12).all()

@@ -73,13 +73,13 @@ class Pass:
     def __init__(self, model: Linearisation, seeds: dict[Node, Share], boxes: Array | slice) -> None:
         self.model, self.pending, self.boxes = model, dict(seeds), boxes
         self.sums = Sums(np.zeros((1, 1)), np.zeros((1, 1)))
-        for node, (a, columns) in seeds.items():  # adding to a seed rounds it
+        for node, (a, columns) in seeds.items() if len(seeds) > 1 else ():  # adding to a seed rounds it
             own = Interval(pick(model.bounds[node].lo, boxes), pick(model.bounds[node].hi, boxes))
             self.sums = self.sums.charged(a, np.abs(a), Step(model.gamma * own.magnitude()[:, None]).at(ALL, columns))
 
     def lower(self, hints: Mapping[Node, Hint], trace: Coefficients | None = None) -> Array:
         for node in reversed(self.model.nodes):
-            if node in self.pending:
+            if node in self.pending and self.pending[node].a.shape[-1]:
                 if trace is not None:
                     trace[node] = self.pending[node].dense(node.size)
                 self._advance(node, hints.get(node))
@@ -97,8 +97,7 @@ class Pass:
         else:
             shares = self._through(node, share, step)
         for arg, passed in shares:
-            if passed.a.shape[-1]:
-                self.pending[arg] = self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed
+            self.pending[arg] = self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed
 
     def _through(self, node: Node, share: Share, step: Step) -> list[tuple[Node, Share]]:
         (a, columns), size, pruning = share, np.abs(share.a), self.model.pruning

@@ -11,7 +11,7 @@ import numpy as np
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array, require_ieee_defaults
 from outward.enclosures.intervals import Bounds, enclose_node
-from outward.enclosures.linear import Linearisation, Pass
+from outward.enclosures.linear import Hint, Linearisation, Pass
 from outward.enclosures.pruning import Share, vanishes
 from outward.enclosures.steps import pick
 from outward.errors import require
@@ -71,7 +71,7 @@ def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) ->
         boxes, order = order[: max(1, most // needed)], order[max(1, most // needed) :]
         for start in range(0, needed, most):
             chosen = sides[boxes, start : min(start + most, needed)]
-            found[boxes[:, None], chosen] = _pass(model, node, chosen, boxes).lower({})
+            found[boxes[:, None], chosen] = _lower(model, node, chosen, boxes, {})
     _narrow(model, node, np.where(wanted.repeat(2, 1), found, -np.inf))
 
 
@@ -92,7 +92,7 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
             earlier = ((neuron, model.bounds[neuron]) for neuron in space.neurons if neuron.index < node.index)
             bounds = {neuron: Interval(pick(x.lo, cell), pick(x.hi, cell)) for neuron, x in earlier}
             hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
-        found[box, sides[rows]] = _pass(model, node, sides[None, rows], cell).lower(hints)[0]
+        found[box, sides[rows]] = _lower(model, node, sides[None, rows], cell, hints)[0]
 
     _run_all(run_pass, list(product(range(len(found)), range(0, len(mine), most))), space.threads)
     _narrow(model, node, found)
@@ -119,12 +119,16 @@ def _rows_per_pass(model: Linearisation) -> int:
     return max(min(rows, MAX_ROW_ELEMENTS // sum(sizes)), 1)  # every node may hold coefficients at once
 
 
-def _pass(model: Linearisation, node: Node, sides: Array, boxes: Array | slice) -> Pass:
-    """Each of `sides`, which is (boxes, rows), asks for element side // 2, or for its negative if the side is odd."""
-    columns = np.flatnonzero(np.bincount(sides.ravel() // 2))
-    seeds = np.zeros((sides.size, len(columns)))
-    seeds[np.arange(sides.size), columns.searchsorted(sides.ravel() // 2)] = 1 - 2 * (sides.ravel() % 2)
-    return Pass(model, {node: Share(seeds.reshape(*sides.shape, -1), columns)}, boxes)
+def _lower(model: Linearisation, node: Node, sides: Array, boxes: Array | slice, hints: dict[Node, Hint]) -> Array:
+    """For each of `sides`, (boxes, rows): a lower bound on element side // 2, or on its negative if the side is odd."""
+    elements, signs = sides // 2, 1.0 - 2 * (sides % 2)
+    if isinstance(node, Linear) and node.map.weights.shape == (node.args[0].size, node.size) and model.pruning:
+        # An element of a dense layer is a column of its weights, which saves a step.
+        seed = model.pruning.pruned(node.args[0], Share(node.map.weights.T.take(elements, 0) * signs[..., None]))
+        bound = Pass(model, {node.args[0]: seed}, boxes).lower(hints)
+        return bound if node.bias is None else (Interval.of(bound) + signs * node.bias[elements]).lo
+    columns = np.flatnonzero(np.bincount(elements.ravel()))
+    return Pass(model, {node: Share((elements[..., None] == columns) * signs[..., None], columns)}, boxes).lower(hints)
 
 
 def _narrow(model: Linearisation, node: Node, found: Array) -> None:
