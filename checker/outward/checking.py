@@ -12,8 +12,8 @@ import numpy as np
 from outward.arithmetic.rounding import require_ieee_defaults
 from outward.claims.claim import Claim, shortened
 from outward.errors import InputError, at, require
-from outward.formats.certificate import Certificate, canonical, digest, parse_certificate
-from outward.formats.files import PathLike, read_text
+from outward.formats.certificate import Certificate, canonical, digest, parse_certificate, read_certificate_text
+from outward.formats.files import PathLike
 from outward.proof.tree import Tally, Tree
 from outward.report import Report
 from outward.workers import result_of, submit
@@ -83,7 +83,7 @@ def _read(
     readers: Any = {"model": (model, read_model), "property": (spec, read_property), "system": (system, read_system)}
     own = {name: (file, read(file)) for name, (file, read) in readers.items() if file is not None}
     with at(path):
-        return own, read_text(path)
+        return own, read_certificate_text(path)
 
 
 def _verdict(path: PathLike, own: OwnFiles, text: str, jobs: int, executor: Executor | None) -> Report:

@@ -114,6 +114,11 @@ def test_a_file_that_is_no_certificate(tmp_path, data, message):
     assert message in reason(tmp_path / "c.json", data)
 
 
+@pytest.mark.parametrize(("name", "maker"), [("m.ONNX", "prove"), ("p.vnnlib.gz", "prove"), ("s.toml", "lyapunov")])
+def test_an_input_is_not_taken_for_a_certificate(tmp_path, name, maker):
+    assert f"not a certificate; `certify {maker}` makes one" in reason(tmp_path / name, b"\x08\xff")
+
+
 def test_gzip_and_truncation(tmp_path):
     text = json.dumps(sample("network")).encode()
     packed, path = gzip.compress(text), tmp_path / "c.json.gz"

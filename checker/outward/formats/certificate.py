@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from outward.claims.dataset import DatasetClaim
@@ -10,11 +11,13 @@ from outward.claims.network import NetworkClaim
 from outward.claims.stochastic import SystemClaim
 from outward.errors import InputError, require
 from outward.formats.codec import decode, encode
+from outward.formats.files import PathLike, read_text
 from outward.proof.points import Point
 from outward.proof.tree import Proof
 
 VERSION = 1
 MAX_VALUES = 2**23
+MAKERS = {".onnx": "prove", ".vnnlib": "prove", ".toml": "lyapunov"}  # the files that users take for certificates
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,12 @@ class Certificate:
     proofs: tuple[Proof, ...] = ()  # one for each obligation
     counterexample: dict[str, Point] | None = None  # in place of the proofs
     provenance: dict[str, str] = field(default_factory=dict)  # the checker ignores it
+
+
+def read_certificate_text(path: PathLike) -> str:
+    maker = MAKERS.get(Path(str(path).lower().removesuffix(".gz")).suffix)
+    require(not maker, f"this is not a certificate; `certify {maker}` makes one from it")
+    return read_text(path)
 
 
 def parse_certificate(text: str) -> Certificate:
