@@ -107,3 +107,9 @@ def test_many_classes_need_no_square_matrix():
 def test_a_part_may_be_left_a_batch_without_cells():
     space = Space(never_above(ABSOLUTE, -1, 1, 3).obligations[0])
     assert join([space.roots().take(slice(0)), space.roots().widened(3)]).lo.shape == (1, 3)
+
+
+def test_a_worker_that_skips_its_leaves_proves_nothing(monkeypatch):
+    monkeypatch.setattr(tree.Tree, "replay", lambda *_: tree.Tally())
+    report = checked(Certificate(1, never_above(ABSOLUTE, -1, 1, 0), (proof([OPEN]),)))
+    assert report.verdict == "error" and "some leaves were not checked" in report.reason

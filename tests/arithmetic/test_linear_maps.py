@@ -100,3 +100,19 @@ def test_a_spread_covers_the_worst_product(rng):
 
 def test_a_spread_that_an_overflow_could_hide_in_is_unknown():
     assert np.isnan(Matrix(np.full((1, 1), 1e300)).spread(np.zeros(1), np.ones(1))).all()
+
+
+def test_an_image_is_rounded_outward_from_its_spread(monkeypatch):
+    monkeypatch.setattr(Matrix, "spread", lambda *_: 2.0**-60)
+    bounds = Matrix(np.ones((1, 1))).enclose(Interval.of([[1.0]]))
+    assert bounds.lo < 1 < bounds.hi
+
+
+@pytest.mark.parametrize("images", [1, 2, 3])
+def test_a_convolution_may_take_a_few_images_at_a_time(monkeypatch, images):
+    rng = np.random.default_rng(0)
+    map, dense = random_convolution(rng, lambda *shape: rng.integers(-9, 10, shape).astype(float))
+    monkeypatch.setattr("outward.arithmetic.convolution.PATCH_ELEMENTS", images * map.scratch)
+    monkeypatch.setattr("outward.arithmetic.convolution.TRANSPOSE_ELEMENTS", 1)
+    x, y = (rng.integers(-9, 10, (7, size)).astype(float) for size in dense.shape)
+    assert np.array_equal(map.apply(x, map.weights), x @ dense) and np.array_equal(map.transposed(y), y @ dense.T)

@@ -14,7 +14,9 @@ from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
 from outward.arithmetic.rounding import FLOOR, gamma
 from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import Linearisation
+from outward.enclosures.linear import ALL, Linearisation, Pass
+from outward.enclosures.pruning import Share
+from outward.enclosures.steps import Sums
 from outward.graph.builder import Graph
 from outward.graph.nodes import ancestors
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
@@ -96,6 +98,25 @@ def test_a_seed_is_charged_as_a_rounded_sum_and_a_zero_as_an_underflow(seed):
     for others, halves in (({}, 1), ({later: np.zeros((1, 1, 1))}, 3)):  # nothing is added to a seed that is alone
         found = model.lower({graph.input: seeds} | others)
         assert found.item() <= 3 * Fraction(seed) - Fraction(halves, 2) * Fraction(model.gamma) * 3 * floor(seed)
+
+
+@pytest.mark.parametrize("ends", [(-3.0, 0.0), (0.0, 3.0)])
+def test_a_seed_that_another_may_add_to_is_charged_for_that_sum(ends):
+    x = Graph(1).input
+    model, seed = linearised(x * 2, Interval(*np.reshape(ends, (2, 1, 1)))), np.ones((1, 1, 1))
+    found = Pass(model, {x: Share(seed), model.nodes[-1]: Share(0 * seed)}, ALL).sums.spread
+    assert found.item() >= Fraction(model.gamma) / 2 * 3
+
+
+def test_the_last_difference_of_a_pass_is_rounded_down():
+    assert Sums(np.ones(1), np.full(1, 2.0**-60)).lower() < 1
+
+
+def test_noise_neither_underflows_nor_rounds_back_to_its_limit():
+    graph = Graph(1)
+    faint, brimming = graph.noise(graph.input, 2.0**-700, 0.0, 9.0), graph.noise(graph.input, 0.0, 2.0**-60, 1.0)
+    bounds = enclose([graph.input, faint, brimming], {graph.input: Interval.of([[2.0**-500], [1.0]])})
+    assert bounds[faint].hi[0] > 0 and np.isnan(bounds[brimming].hi[1])
 
 
 def test_a_pass_that_may_overflow_is_unknown():

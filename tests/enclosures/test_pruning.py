@@ -103,3 +103,27 @@ def test_a_layer_that_reads_only_dead_neurons_is_its_bias(bias):
     bounds = tight_bounds_on(output, Interval(np.zeros((3, 1)), np.ones((3, 1))))
     exact = np.zeros((3, 2)) + (0 if bias is None else bias)
     assert (bounds.lo <= exact).all() and (exact <= bounds.hi).all() and (bounds.hi - bounds.lo < 1e-12).all()
+
+
+def test_a_dead_element_is_dropped_from_among_live_ones():
+    x = Graph(3).input
+    pruner = Pruning([], {x: Interval(np.zeros((1, 3)), np.array([[1.0, 0, 1]]))})
+    a, columns = pruner.pruned(x, Share(np.array([[[5.0, 6, 7]]])))
+    assert (a.ravel().tolist(), columns.tolist()) == ([5, 7], [0, 2])
+
+
+def test_a_convolution_of_several_images_has_no_strips_and_any_boxes_may_be_chosen():
+    rng = np.random.default_rng(0)
+    layout = (rng.normal(size=(1, 2, 2, 1, 1)), (3, 3), (1, 1), (1, 1), (0, 0, 0, 0), 2)
+    graph, points = Graph(18), rng.normal(size=(3, 18))
+    nodes = ancestors([y := graph.linear(graph.input, Convolution(*layout))])
+    model = Linearisation(nodes, enclose(nodes, {graph.input: Interval.of(points)}), prune=True)
+    found = model.lower({y: np.tile(np.eye(8), (2, 1, 1))}, np.array([2, 0]))
+    assert np.allclose(found, points[[2, 0]] @ dense_convolution(*layout))
+
+
+def test_a_hint_reaches_the_elements_that_a_share_lists():
+    graph, box = Graph(2), Interval(-np.ones((1, 2)), np.full((1, 2), 3.0))
+    nodes = ancestors([y := graph.apply("relu", graph.input)])
+    model, hint = Linearisation(nodes, enclose(nodes, {graph.input: box})), Hint(ALL, np.array([[[0.5, 0.25]]]), box)
+    assert np.isclose(Pass(model, {y: Share(np.ones((1, 1, 1)), np.array([1]))}, ALL).lower({y: hint}), -0.25)

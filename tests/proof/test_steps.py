@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from outward.arithmetic.interval import Interval
+from outward.arithmetic.linear_maps import Matrix
 from outward.enclosures.affine import Affine
 from outward.enclosures.linear import Linearisation
 from outward.errors import InputError
@@ -228,6 +229,55 @@ def test_tightened_bounds_are_reused_below(sides, expected):
     assert closes(text, proof([RULE, RULE + 1], rules=[rule, INTERVAL])) == expected
 
 
+def two_layers(*boxes):
+    """Variable 1 is a neuron that equals x + 9. Variables 2 and 3 then equal 5 and 1, which intervals do not see."""
+    graph = Graph(1)
+    first = graph.linear(graph.input, Matrix(np.ones((1, 1))), np.array([9.0]))
+    both = graph.concat([graph.apply("relu", first), graph.input])
+    hidden = graph.linear(both, Matrix(np.array([[1.0, 1], [-1, -1]])), np.array([-4.0, -8]))
+    ends = Interval(*np.array(boxes, float).T[..., None])
+    return Space(Obligation("", ends, graph.apply("relu", hidden), np.zeros(2, bool), np.array([[0]])))
+
+
+def test_by_default_each_cell_tightens_the_neurons_that_bend_on_it():
+    space = two_layers((0, 0.5), (0, 2), (0, 8))
+    assert np.allclose(Tighten().apply(space, space.roots()).lo[:, 2:], [[4.5, 0.5], [3, 1], [5, 1]])
+    assert np.allclose(Tighten().apply(space, space.roots().take([1])).lo[:, 2:], [3, 1])
+
+
+@pytest.mark.parametrize("half", [{}, {"neurons": np.array([1], "i4")}, {"slopes": np.zeros((1, 1), "u1")}])
+def test_only_a_listed_side_is_tightened(half):
+    space = two_layers((0, 8))
+    cells = Tighten((Targets(np.array([4], "i4"), **half),)).apply(space, space.roots())
+    assert np.allclose([cells.lo[0, 2:], cells.hi[0, 2:]], [[5, -7], [13, 9]])
+
+
+def test_an_empty_cell_is_closed_whatever_its_rule_finds():
+    tree = Tree(never("y <= 0"), proof([SPLIT, RULE, RULE], values=[-2], rules=[INTERVAL]))
+    [leaves] = tree.walk(lambda cells: cells.label >= 0)
+    assert sorted(zip(leaves.cells.label, leaves.closed, leaves.bound, strict=True)) == [
+        (1, True, np.inf),
+        (2, False, -1),
+    ]
+
+
+def test_a_failure_names_its_worst_goal():
+    assert Tree(never("x <= 0 | 2*y <= 0"), leaf(INTERVAL)).replay().first.bound < -1.5
+
+
+@pytest.mark.parametrize("inputs", [1, 4096])
+def test_a_failed_share_is_rounded_up(inputs):
+    graph, ends = Graph(inputs), np.ones((1, inputs))
+    obligation = Obligation.of("", Interval(-ends, ends), [[(graph.gather(graph.input, [0]), False)]])
+    [share] = Tree(obligation, proof([SPLIT, OPEN, RULE], values=[2.0**-60], rules=[INTERVAL])).replay().shares(1)
+    assert 0.49 < share < 0.5
+
+
+def test_every_part_has_some_of_the_leaves():
+    tree = Tree(never("x <= 0", boxes=6), proof([OPEN] * 6))
+    assert [tree.replay(part, 3).leaves for part in range(3)] == [2, 2, 2]
+
+
 def test_a_cell_remembers_the_tighter_of_two_bounds():
     space = Space(never("relu(x + y) <= 0"))
     cells = space.narrowed(space.roots(), {node: Interval(np.zeros((1, 1)), np.ones((1, 1))) for node in space.neurons})
@@ -267,6 +317,11 @@ MALFORMED = [
     (proof([[OPEN]], [[0]]), "one argument"),
     (proof([RULE]), "unknown action"),
     (proof([-1]), "unknown action"),
+    *[(proof([CASES, action]), "unknown action") for action in (-1, RULE)],
+    (
+        proof([RULE, OPEN], rules=[Tighten((Targets(np.array([4], "i4"), integers(1), np.zeros((2, 1), "u1")),))]),
+        "a row for each side",
+    ),
     (proof([SPLIT, OPEN, OPEN]), "one value"),
     (proof([SPLIT, OPEN, OPEN], [3, 0, 0], [0]), "unknown variable"),
     (proof([SPLIT, OPEN, OPEN], [-1, 0, 0], [0]), "unknown variable"),

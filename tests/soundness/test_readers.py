@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 @pytest.mark.skipif(os.name != "posix", reason="the caps need setrlimit")
 @pytest.mark.parametrize("reader", ["certificate", "vnnlib", "equations"])
 def test_a_damaged_file_is_read_or_clearly_refused_within_the_caps(counts, tmp_path, reader):
-    count = 3 * settings().max_examples
+    count = 30_000 if settings().max_examples > 100 else 300
     environment = os.environ | {"PYTHONPATH": str(HERE.parent), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, HERE / "fuzzing.py", reader, str(count), tmp_path]
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
