@@ -4,6 +4,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import Mock
@@ -15,9 +16,19 @@ def heading() -> None:
     table("work", "peer", "peer's time", "ours", "ratio", "goal", "note")
 
 
+def installed(package: str) -> bool:
+    """The auto_LiRPA on PyPI is too old to import beside numpy 2, and counts as absent."""
+    if package != "auto_LiRPA":
+        return bool(find_spec(package))
+    try:
+        return bool(import_module(package))
+    except ImportError:
+        return False
+
+
 def absent(work: str, *packages: str) -> bool:
-    if missing := [name for name in packages if not find_spec(name)]:
-        row(work, f"{missing[0]} is not installed", *[""] * 5)
+    if missing := [name for name in packages if not installed(name)]:
+        row(work, f"{missing[0]} is absent, or too old", *[""] * 5)
     return bool(missing)
 
 

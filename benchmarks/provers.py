@@ -41,7 +41,7 @@ def marabou(instances: list[Instance], timeout: float) -> None:
     truths = [case["majority"] for case in csv.DictReader((ACAS / "expected.csv").read_text().splitlines())]
     true = [each for each, truth in zip(instances, truths, strict=True) if truth == "holds"]
     theirs, own, proved = 0.0, 0.0, 0
-    for instance in (chosen := true[20::25]):
+    for instance in (chosen := true[20::35]):
         lines, seconds = peer("-c", MARABOU, instance.model, instance.spec, "--prove-unsat", timeout=timeout)
         assert "unsat" in lines or lines == ["timeout"], lines[-5:]
         verdict, spent = ours(instance)
@@ -77,7 +77,7 @@ def jobs(path: Path = FOLDER / "large.json") -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["marabou", "nnenum", "jobs"], help="default: all three")
-    parser.add_argument("--timeout", type=float, default=60, metavar="S", help="for Marabou (default: 60)")
+    parser.add_argument("--timeout", type=float, default=116, metavar="S", help="for Marabou (default: 116)")
     parser.add_argument("--every", type=int, default=8, metavar="N", help="nnenum gets each Nth instance (default: 8)")
     options = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)

@@ -6,11 +6,10 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from importlib.util import find_spec
 from pathlib import Path
 
 from commands import SHARED, row, run, table
-from peers import torch_module
+from peers import installed, torch_module
 
 VERDICTS = {"sat": "violated", "unsat": "holds", "unknown": "unproven"}
 NEEDS = {
@@ -68,7 +67,7 @@ def marabou(model: str, spec: str, interface: str) -> str:
 
 def ask(peer: str, files: list[Path], timeout: float) -> str:
     """A crash or a refusal is an error, and not a wrong answer."""
-    if not all(map(find_spec, NEEDS[peer])):
+    if not all(map(installed, NEEDS[peer])):
         return "absent"
     try:
         command = [sys.executable, __file__, "--peer", peer, *map(str, files)]
