@@ -128,3 +128,8 @@ def test_a_value_is_widened_by_the_whole_error_of_lemma_7():
     errors = abs(reals(values)) * elementary.RELATIVE + TINY
     assert_encloses(elementary._widened(values), [values - errors, values + errors])
     assert_encloses(elementary.sin(interval(0.0)), [-TINY, TINY])
+
+
+def test_each_end_of_a_root_is_rounded_outward():
+    for k in range(2, 12):
+        assert_encloses(elementary.sqrt(interval(k, 7 * k)), [mp.sqrt(k), mp.sqrt(7 * k)])

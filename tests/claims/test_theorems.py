@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from outward.enclosures.exact import exact_value
 from outward.formats.codec import encode
 from outward.proof.points import breaks
 from outward.proof.quadratic import QuadraticRule
@@ -77,6 +78,7 @@ NO_MARGIN = {"margin": "0", "m": "0"}
         ("stability", {"mass": [["2"]], "drift": ["-2*x"], "diffusion": None, "forcing": [["0.2"]]}),
         ("stability", {"drift": ["-x - max(x, 0)"]}),
         ("stability", {"drift": ["-x + 0/(x - 2)"]}),
+        ("stability", {**NOISE_RANGE, "calculus": "stratonovich"}),
         ("stability", {"W": "x**2*abs(-1)"}),  # a constant need not be smooth
         ("stability", {"W": "V(x)**2", "networks": encode({"V": chain(1, ("MatMul", [[1]]))})}),
         ("stability", {"W": "(x - 0.5)**2", "drift": ["0.5 - x"], "equilibrium": ["0.5"], "m": "0.2"}),
@@ -369,6 +371,11 @@ def test_a_region_holds_its_boundary_and_a_volume_only_what_is_inside():
 def test_the_box_holds_a_region_whose_ends_are_not_floats():
     box = claim("stability", region={"x": ["-1/3", "1/3"]}).obligations[0].boxes
     assert box.lo.item() < Fraction(-1, 3) and box.hi.item() > Fraction(1, 3)
+
+
+def test_a_full_mass_matrix_is_solved_exactly():
+    drift = claim("stability", **PLANE, mass=[["2", "1"], ["1", "3"]]).theorem.dynamics.drift
+    assert [exact_value(each, (Fraction(4), Fraction(7)))[0] for each in drift] == [-1, -2]
 
 
 def test_a_may_be_zero_and_b_may_not():

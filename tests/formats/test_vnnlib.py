@@ -100,6 +100,7 @@ def contains(case, point):
 @example([("<=", "X_0", "0"), ("<", "X_0", "0.5")])
 @example([("or", ("and", (">=", "X_0", "0"), ("<=", "Y_0", "0")), ("and", (">=", "X_1", "0"), (">=", "Y_0", "1")))])
 @example([("<=", "X_0", ("-", "0.5")), ("<=", "X_1", "0", "Y_0")])
+@example([("=", "X_0", "X_1", "Y_0")])
 @given(st.lists(FORMULAS, min_size=1, max_size=2))
 def test_the_normal_form_agrees_with_direct_evaluation(read, formulas):
     cases = read(BOXED + "".join(f"(assert {written(formula)})" for formula in formulas)).cases

@@ -52,6 +52,7 @@ comparisons = st.sampled_from(["x <= y", "x >= 0.5", "-1 <= x <= 1", "y >= x * x
 shapes = st.sampled_from(["{} and {}", "{} or {}", "({} or {})"])
 
 
+@example("x <= y", (Fraction(2), Fraction(1)))
 @example("x <= y and x >= 0.5", (Fraction(0), Fraction(1)))
 @given(st.recursive(comparisons, lambda inner: st.builds(str.format, shapes, inner, inner), max_leaves=6), points)
 def test_sets_mean_what_python_means(text, point):

@@ -191,6 +191,18 @@ def test_any_variables_may_be_held(text, cuts, held):
     assert outcome(text, rule, lows + [1, 1, 9, 9][: space.width], space=space).closed.all()
 
 
+@pytest.mark.parametrize(("held", "forces", "bound"), [([2, 2], (-0.5, -0.5), 0.998), ([2, 0], (-1, 0.5), -0.002)])
+def test_each_force_is_taken_back_once(held, forces, bound):
+    rule = LinearRule(held=np.array([held], "i4"), forces=weights(*forces))
+    assert np.isclose(outcome("x + y + 0.001*relu(x + y) <= 0", rule, [-1, -1, 1, 1, 1, 2]).bound, bound)
+
+
+def test_a_hinted_target_relaxes_earlier_neurons_over_their_whole_range():
+    space = Space(never("relu(relu(x) - 0.5) <= 0"))
+    rule = Tighten((Targets(np.array([7], "i4"), np.array([2], "i4"), np.zeros((1, 1), "u1")),))
+    assert 0.5 <= rule.apply(space, space.roots()).hi[0, 3] < 0.501
+
+
 def test_relaxations_are_shared_only_between_cells_with_the_same_inputs():
     text, rule = "x*y <= 0", LinearRule(reuse=True)
     boxes = [[lo, lo, hi, hi] for lo, hi in combinations_with_replacement([-2, 1, 3], 2)]
