@@ -172,7 +172,8 @@ def _replay_in_parts(text: str, parts: int, executor: Executor | None) -> list[T
 
         with ProcessPoolExecutor(parts) as pool:
             return _replay_in_parts(text, parts, pool)
-    futures = [submit(executor, _replay_part, text, part, parts) for part in range(parts)]
+    shared = getattr(executor, "share", str)(text) if parts > 1 else text
+    futures = [submit(executor, _replay_part, shared, part, parts) for part in range(parts)]
     totals, *others = map(result_of, futures)
     for tallies in others:
         for total, tally in zip(totals, tallies, strict=True):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from outward.errors import InputError, require
@@ -43,4 +44,6 @@ def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
     with client:
         jobs = sum(client.nthreads().values())
         require(jobs, f"{address}: the cluster has no workers")
-        yield client.get_executor(pure=False), jobs
+        executor = client.get_executor(pure=False)
+        executor.share = partial(client.submit, str, pure=False)  # sent once; the workers then copy it from each other
+        yield executor, jobs

@@ -51,6 +51,12 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
     assert cli.main([str(EXAMPLES), "--json", "--jobs", "1"]) == 0
     assert [each | {"seconds": 0} for each in shared] == [each | {"seconds": 0} for each in reports(capsys)]
 
+    with monkeypatch.context() as patch:
+        patch.setattr(checking, "PARALLEL_WORK", 1)
+        before = tasks_done(client)
+        assert cli.main([str(EXAMPLES / "stability.json"), "--json", *address]) == 0
+    assert reports(capsys)[0]["verdict"] == "holds" and tasks_done(client) == before + 3  # the text, and two parts
+
     shutil.copy(ROOT / "examples/controller.onnx", tmp_path)
     names = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0"))
     (tmp_path / "p.vnnlib").write_text(f"{names} (assert (and (<= 0 X_0 1) (<= 0 X_1 1) (>= Y_0 1000)))")

@@ -169,10 +169,7 @@ class Tree:
                 raise
             halves = np.array_split(np.arange(len(empty)), 2)
             return [leaves for half in halves for leaves in self._judged(rule, cells.take(half))]
-        # A goal that closed on equality is not what holds back a leaf that fails.
-        closed = empty | outcome.closed.all(1)
-        bounds = np.where(empty[:, None] | outcome.closed & ~closed[:, None], np.inf, outcome.bound)
-        return [Leaves(cells, rule.kind, closed, bounds.min(1))]
+        return [Leaves(cells, rule.kind, empty | outcome.closed.all(1), np.where(empty, np.inf, outcome.bound.min(1)))]
 
     def _failures(self, cells: Cells, rule: str, bounds: Array) -> Tally:
         box = np.searchsorted(self.box_ends, self.start[cells.label], side="right")
