@@ -16,7 +16,7 @@ from outward.formats.certificate import Certificate, canonical, digest, parse_ce
 from outward.formats.files import PathLike
 from outward.proof.tree import Tally, Tree
 from outward.report import Report
-from outward.workers import result_of, submit
+from outward.workers import result_of, share, submit
 
 PARALLEL_WORK = 2**21  # steps times graph elements; a smaller part costs more to start than it saves
 OwnFiles = dict[str, tuple[PathLike, Any]]  # for a part of the claim: the user's file, and what it holds
@@ -172,7 +172,7 @@ def _replay_in_parts(text: str, parts: int, executor: Executor | None) -> list[T
 
         with ProcessPoolExecutor(parts) as pool:
             return _replay_in_parts(text, parts, pool)
-    shared = getattr(executor, "share", str)(text) if parts > 1 else text
+    shared = share(executor, text) if parts > 1 else text
     futures = [submit(executor, _replay_part, shared, part, parts) for part in range(parts)]
     totals, *others = map(result_of, futures)
     for tallies in others:

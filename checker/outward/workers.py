@@ -21,6 +21,14 @@ def submit(executor: Executor, work: Callable[..., T], *arguments: Any) -> Futur
         return failed
 
 
+def share(executor: Any, text: str) -> Any:
+    """What to pass to many tasks in place of `text`."""
+    try:
+        return executor.share(text)
+    except Exception:  # most executors have no such call, and `submit` reports one that is broken
+        return text
+
+
 def result_of(future: Future[T]) -> T:
     try:
         return future.result()

@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 import outward
 from outward import checking, cli
+from outward.workers import dask_cluster
 from outward_trainer import certify_system, on_cluster
 from outward_trainer import cli as certify
 from outward_trainer.search import branching
@@ -56,6 +57,12 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
         before = tasks_done(client)
         assert cli.main([str(EXAMPLES / "stability.json"), "--json", *address]) == 0
     assert reports(capsys)[0]["verdict"] == "holds" and tasks_done(client) == before + 3  # the text, and two parts
+
+    with dask_cluster(client.scheduler.address) as (closed, _):
+        pass
+    with monkeypatch.context() as patch:
+        patch.setattr(checking, "PARALLEL_WORK", 1)
+        assert outward.check(EXAMPLES / "stability.json", jobs=2, executor=closed).verdict == "error"
 
     shutil.copy(ROOT / "examples/controller.onnx", tmp_path)
     names = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0"))
