@@ -127,3 +127,13 @@ def test_a_hint_reaches_the_elements_that_a_share_lists():
     nodes = ancestors([y := graph.apply("relu", graph.input)])
     model, hint = Linearisation(nodes, enclose(nodes, {graph.input: box})), Hint(ALL, np.array([[[0.5, 0.25]]]), box)
     assert np.isclose(Pass(model, {y: Share(np.ones((1, 1, 1)), np.array([1]))}, ALL).lower({y: hint}), -0.25)
+
+
+def test_a_cell_may_want_more_bounds_than_one_pass_holds(monkeypatch):
+    rng = np.random.default_rng(0)
+    output, centre = residual_network(rng), rng.normal(size=(2, 128))
+    boxes = Interval(centre - 0.05, centre + 0.05)
+    whole = tight_bounds_on(output, boxes)
+    monkeypatch.setattr("outward.proof.tighten._rows_per_pass", lambda model: 5)
+    pieces = tight_bounds_on(output, boxes)
+    assert np.allclose([pieces.lo, pieces.hi], [whole.lo, whole.hi], rtol=0, atol=1e-9)

@@ -7,7 +7,7 @@ import numpy as np
 from outward.affine.symbols import finite
 from outward.arithmetic.interval import Interval
 from outward.arithmetic.linear_maps import Matrix
-from outward.arithmetic.rounding import Array, require_ieee_defaults, sum_down, sum_up
+from outward.arithmetic.rounding import Array, require_ieee_defaults
 
 
 def matmul_bounds(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Array, Array]:
@@ -21,9 +21,8 @@ def matmul_bounds(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Array,
             product = Matrix(b.lo).enclose(a)
         else:
             centre, radius = b.ball()
-            product = Matrix(centre).enclose(a)
             reach = Matrix(radius).spread(np.maximum(-a.lo, a.hi), np.zeros(1))
-            product = Interval(sum_down(product.lo - reach), sum_up(product.hi + reach))
+            product = Matrix(centre).enclose(a) + Interval(-reach, reach)
     return np.fmax(product.lo, -np.inf, out=product.lo), np.fmin(product.hi, np.inf, out=product.hi)
 
 

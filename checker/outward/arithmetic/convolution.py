@@ -46,11 +46,8 @@ class Convolution(LinearMap):
     @cached_property
     def strips(self) -> Strips:
         """A strip is one row of the image out, which reads a few whole rows of the image in."""
-        (groups, rows, columns, taken, given), width, line = (
-            self.weights.shape,
-            self.out_shape[1],
-            prod(self.in_shape[1:]),
-        )
+        groups, rows, columns, taken, given = self.weights.shape
+        width, line = self.out_shape[1], prod(self.in_shape[1:])
         table = np.zeros((self.reach[0], self.padded_shape[1], groups, taken, width, groups, given))
         g, r, c, x = np.ix_(*map(np.arange, (groups, rows, columns, width)))
         table[r * self.dilations[0], x * self.strides[1] + c * self.dilations[1], g, :, x, g, :] = self.weights[g, r, c]

@@ -13,7 +13,7 @@ from outward.arithmetic.interval import Interval
 from outward.arithmetic.rounding import Array, gamma
 from outward.enclosures.intervals import Bounds
 from outward.enclosures.pruning import Pruning, Share, rescaled_input
-from outward.enclosures.steps import Step, Sums, function_step, interval_step, operation_step, pick, substitute
+from outward.enclosures.steps import Step, Sums, function_step, interval_step, operation_step, substitute
 from outward.graph.nodes import Apply, Concat, Gather, Input, Linear, Maximum, Node, Noise
 
 Coefficients = dict[Node, Array]  # each (boxes, rows, size)
@@ -74,8 +74,8 @@ class Pass:
         self.model, self.pending, self.boxes = model, dict(seeds), boxes
         self.sums = Sums(np.zeros((1, 1)), np.zeros((1, 1)))
         for node, (a, columns) in seeds.items() if len(seeds) > 1 else ():  # adding to a seed rounds it
-            own = Interval(pick(model.bounds[node].lo, boxes), pick(model.bounds[node].hi, boxes))
-            self.sums = self.sums.charged(a, np.abs(a), Step(model.gamma * own.magnitude()[:, None]).at(ALL, columns))
+            step = Step(model.gamma * model.bounds[node].magnitude()[:, None])
+            self.sums = self.sums.charged(a, np.abs(a), step.at(boxes, columns))
 
     def lower(self, hints: Mapping[Node, Hint], trace: Coefficients | None = None) -> Array:
         for node in reversed(self.model.nodes):

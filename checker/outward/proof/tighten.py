@@ -68,7 +68,7 @@ def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) ->
     found, most = np.full((len(wanted), 2 * node.size), -np.inf), _rows_per_pass(model)
     while len(order):
         needed = counts[order[0]]
-        boxes, order = order[: max(1, most // needed)], order[max(1, most // needed) :]
+        boxes, order = np.split(order, [max(1, most // needed)])
         for start in range(0, needed, most):
             chosen = sides[boxes, start : min(start + most, needed)]
             found[boxes[:, None], chosen] = _lower(model, node, chosen, boxes, {})
