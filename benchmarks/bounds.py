@@ -12,16 +12,16 @@ from threadpoolctl import threadpool_limits
 
 import outward
 from outward.affine import matmul_bounds
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.claims.network import build
-from outward.formats.certificate import parse_certificate
+from outward.certificate.document import parse_certificate
+from outward.claims.networks.network import build
 from outward.formats.onnx_file import read_model
 from outward.formats.vnnlib import read_property
-from outward.proof.cells import Space
-from outward.proof.obligation import Obligation
-from outward.proof.tighten import Tighten
-from outward_trainer.networks.instances import read_instances
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.tighten import Tighten
+from outward_trainer.properties.instances import read_instances
 
 FASHION = "/usr/share/datasets/fashion-mnist"  # where Debian's dataset-fashion-mnist puts it
 NETWORKS = {

@@ -19,13 +19,13 @@ from peers import duration
 import outward
 import outward_trainer
 from outward.affine import AffineExpressionEngine
-from outward.formats.certificate import Certificate
-from outward.proof.rules import LinearRule
-from outward.proof.tree import FIRST_RULE, SPLIT, Proof
-from outward_trainer.certificates import write_certificate
+from outward.certificate.document import Certificate
+from outward.kernel.proof.rules import LinearRule
+from outward.kernel.proof.tree import FIRST_RULE, SPLIT, Proof
+from outward_trainer.files.certificates import write_certificate
 from outward_trainer.latent import Settings, read_observations
 from outward_trainer.lyapunov import arm
-from outward_trainer.networks.prove import read_claim
+from outward_trainer.properties.prove import read_claim
 from outward_trainer.robust import export_onnx
 
 Timings = Iterator[tuple[str, str]]

@@ -9,9 +9,9 @@ from distributed import Client, LocalCluster
 from peers import duration, fastest
 
 import outward
-from outward.checking import check_each
-from outward.formats.certificate import parse_certificate
-from outward.proof.tree import Tree
+from outward.certificate.document import parse_certificate
+from outward.kernel.proof.tree import Tree
+from outward.verdict import check_each
 
 LARGE, FOLDER = ROOT / "build" / "provers" / "large.json", ROOT / "build" / "networks" / "acasxu"
 

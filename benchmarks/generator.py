@@ -10,16 +10,16 @@ from commands import ROOT, run
 from peers import absent, compare, heading, lirpa_name
 from threadpoolctl import threadpool_limits
 
-from outward.arithmetic.interval import Interval
-from outward.enclosures.affine import propagate
-from outward.formats.certificate import parse_certificate
-from outward.graph.nodes import Concat, Gather, Linear, Node
-from outward.proof.cells import Cells, Space
-from outward.proof.points import bounds_on
-from outward_trainer.search.branching import Unresolved, start_search
-from outward_trainer.search.budget import Budget
-from outward_trainer.search.sketch import Sketch
-from outward_trainer.torch_graph import TorchGraph
+from outward.certificate.document import parse_certificate
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures.affine import propagate
+from outward.kernel.graph.nodes import Concat, Gather, Linear, Node
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.points import bounds_on
+from outward_trainer.prover.branching import Unresolved, start_search
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.torch_graph import TorchGraph
 
 BATCH = 2048
 

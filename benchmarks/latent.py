@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from commands import ROOT, row, run, table
 
-from outward.arithmetic.interval import Interval
-from outward.formats.certificate import parse_certificate
-from outward.proof.tree import Tree
+from outward.certificate.document import parse_certificate
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.tree import Tree
 from outward_trainer.latent import Comparison, Settings, Shadow, observe
 from outward_trainer.latent.function import draw_from_region
 from outward_trainer.latent.scoring import evaluate

@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from outward.cli import cores
+from outward.tools.cli import cores
 from outward_trainer.robust.options import METHODS
 
 TRAIN = [sys.executable, "-m", "outward_trainer.robust.command"]
-CHECK = [sys.executable, "-c", "import sys, outward.cli; sys.exit(outward.cli.main())"]
+CHECK = [sys.executable, "-c", "import sys, outward.tools.cli; sys.exit(outward.tools.cli.main())"]
 
 
 def report_of(command: list[str]) -> dict[str, Any]:

@@ -8,12 +8,12 @@ import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from outward.arithmetic.interval import Interval
-from outward.claims.lowering import input_size, lower
-from outward.enclosures.intervals import enclose
+from outward.claims.networks.lowering import input_size, lower
 from outward.formats.onnx_file import read_model
-from outward.graph.builder import Graph
-from outward.graph.nodes import ancestors
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.nodes import ancestors
 
 
 class Net:

@@ -9,12 +9,12 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from outward.arithmetic.interval import Interval
-from outward.claims.network import NetworkClaim
-from outward.claims.property import Box, Case, Comparison, Property
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Aim, System, Witness
-from outward.proof.points import bounds_on
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.property import Box, Case, Comparison, Property
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Aim, System, Witness
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.points import bounds_on
 from outward_trainer.testing import Perceptron, exact_generator, real
 from outward_trainer.testing.oracle import fractions, mp, reals
 from random_proofs import pick

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import AffineRule, IntervalRule, LinearRule
-from outward.proof.tighten import Targets, Tighten
-from outward.proof.tree import CASES, FIRST_RULE, SPLIT
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.tighten import Targets, Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, SPLIT
 from outward_trainer.testing.strategies import hostile
 from small_claims import proof
 

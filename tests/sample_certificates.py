@@ -7,13 +7,13 @@ from functools import cache
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
-from outward.formats.certificate import Certificate
-from outward.formats.codec import decode, encode
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import AffineRule, LinearRule
-from outward.proof.tighten import Targets, Tighten
-from outward.proof.tree import CASES, FIRST_RULE, SPLIT
+from outward.certificate.codec import decode, encode
+from outward.certificate.document import Certificate
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import AffineRule, LinearRule
+from outward.kernel.proof.tighten import Targets, Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, SPLIT
 from small_claims import (
     ABSOLUTE,
     NOISY_DECAY,

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 import outward
-from outward.claims.dataset import DatasetClaim
-from outward.claims.model import Layer, Model, Port
-from outward.claims.network import NetworkClaim
-from outward.claims.property import Box, Case, Comparison, Property
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import System, Witness
-from outward.formats.certificate import Certificate
-from outward.formats.codec import decode, encode
-from outward.proof.cells import Space, join
-from outward.proof.rules import AffineRule, IntervalRule
-from outward.proof.tree import Proof
-from outward_trainer.search.sketch import Sketch
+from outward.certificate.codec import decode, encode
+from outward.certificate.document import Certificate
+from outward.claims.networks.dataset import DatasetClaim
+from outward.claims.networks.model import Layer, Model, Port
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.property import Box, Case, Comparison, Property
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import System, Witness
+from outward.kernel.proof.cells import Space, join
+from outward.kernel.proof.rules import AffineRule, IntervalRule
+from outward.kernel.proof.tree import Proof
+from outward_trainer.prover.sketch import Sketch
 
 CHEAP_RULES = (IntervalRule(), AffineRule())
 

@@ -8,14 +8,14 @@ import pytest
 
 import outward
 from onnx_models import mlp
-from outward import checking
-from outward.claims.network import NetworkClaim
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Witness
-from outward.cli import main
+from outward import verdict as checking
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Witness
 from outward.formats.onnx_file import read_model
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
+from outward.tools.cli import main
 from sample_certificates import sample
 from small_claims import ABSOLUTE, checked, never_above, proved, written
 
@@ -143,7 +143,7 @@ def test_workers_reach_the_same_report(monkeypatch, level):
 
 def test_check_loads_only_the_checker(files):
     written(sample("stability"), "system.json")
-    script = "import sys, outward.cli; print(outward.cli.main(['holds.json', 'system.json']), *sys.modules)"
+    script = "import sys, outward.tools.cli; print(outward.tools.cli.main(['holds.json', 'system.json']), *sys.modules)"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     status, *modules = run.stdout.splitlines()[-1].split()
     assert status == "0"

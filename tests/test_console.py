@@ -63,7 +63,7 @@ def test_a_refusal_of_the_system_is_one_line(line):
 
 def test_progress_shows_only_on_a_terminal():
     screen, terminal = pty.openpty()
-    slow = "import time, outward.console as c\nwith c.ticking('checking'): time.sleep(1.5)"
+    slow = "import time, outward.tools.console as c\nwith c.ticking('checking'): time.sleep(1.5)"
     subprocess.run([sys.executable, "-c", slow], stderr=terminal, check=True)
     done = run("check c.json", stderr=terminal)
     shown = os.read(screen, 1000).decode()

@@ -7,14 +7,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from outward.claims.model import Layer, Model, Port
-from outward.claims.property import Comparison
-from outward.enclosures import affine
-from outward.formats.certificate import Certificate
-from outward.proof import rules, tree
-from outward.proof.cells import Space, join
-from outward.proof.tighten import Targets, Tighten
-from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT
+from outward.certificate.document import Certificate
+from outward.claims.networks.model import Layer, Model, Port
+from outward.claims.networks.property import Comparison
+from outward.kernel.enclosures import affine
+from outward.kernel.proof import rules, tree
+from outward.kernel.proof.cells import Space, join
+from outward.kernel.proof.tighten import Targets, Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT
 from outward.report import Report
 from small_claims import ABSOLUTE, chain, checked, dataset_claim, never_above, proof, refuted
 

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 import torch
 
-import outward.cli
-import outward_trainer.cli
+import outward.tools.cli
+import outward_trainer.cli.main
 from outward_trainer.lyapunov.simulation import simulate
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("proofs/*.md")]
-PROGRAMS = {"check": outward.cli.main, "certify": outward_trainer.cli.main}
+PROGRAMS = {"check": outward.tools.cli.main, "certify": outward_trainer.cli.main.main}
 
 
 def blocks(page, language):

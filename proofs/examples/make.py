@@ -10,10 +10,10 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from outward_trainer.dataset_proof import certify_dataset
+from outward_trainer.accuracy.certify import certify_dataset
 from outward_trainer.latent import Settings, certify_latent
 from outward_trainer.lyapunov import arm, certify_system
-from outward_trainer.networks.prove import prove
+from outward_trainer.properties.prove import prove
 
 HERE = Path(__file__).resolve().parent
 PENDULUM = HERE.parents[1] / "examples" / "pendulum.toml"

@@ -6,10 +6,10 @@ from typing import get_args
 import pytest
 
 import outward
-from outward.cli import main
-from outward.formats.certificate import Certificate, parse_certificate
-from outward.formats.files import read_text
-from outward.proof.tree import CASES, FIRST_RULE, SPLIT, Rule
+from outward.certificate.document import Certificate, parse_certificate
+from outward.files import read_text
+from outward.kernel.proof.tree import CASES, FIRST_RULE, SPLIT, Rule
+from outward.tools.cli import main
 
 HERE = Path(__file__).resolve().parent
 DIGESTS = {

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import sympy
 
-from outward.enclosures import exact
-from outward.graph.functions import Function, Power
-from outward.graph.nodes import Apply, ancestors
+from outward.kernel.enclosures import exact
+from outward.kernel.graph.functions import Function, Power
+from outward.kernel.graph.nodes import Apply, ancestors
 
 from .controls import demand
 

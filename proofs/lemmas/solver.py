@@ -11,10 +11,10 @@ from functools import reduce
 import numpy as np
 import z3
 
-from outward.arithmetic import definite, elementary, interval, linear_maps
-from outward.arithmetic.interval import Interval
-from outward.enclosures import affine, steps
-from outward.graph import functions
+from outward.kernel.arithmetic import definite, elementary, interval, linear_maps
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures import affine, steps
+from outward.kernel.graph import functions
 
 from .controls import Refuted
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import z3
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.enclosures import linear, steps
-from outward.enclosures.linear import ALL, Linearisation, Pass
-from outward.enclosures.pruning import Share
-from outward.graph.builder import Graph
-from outward.graph.functions import Function, Relaxation
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.enclosures import linear, steps
+from outward.kernel.enclosures.linear import ALL, Linearisation, Pass
+from outward.kernel.enclosures.pruning import Share
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.functions import Function, Relaxation
 
 from .controls import controls
 from .solver import anything, array, assume, prove, term, terms

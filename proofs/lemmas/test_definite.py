@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import z3
 
-from outward.arithmetic import definite
-from outward.arithmetic.interval import Interval
+from outward.kernel.arithmetic import definite
+from outward.kernel.arithmetic.interval import Interval
 
 from .controls import controls
 from .solver import anything, array, assume, prove, term, terms

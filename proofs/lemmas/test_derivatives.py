@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import sympy
 
-from outward.arithmetic.linear_maps import Matrix
-from outward.graph import derivatives
-from outward.graph.builder import Graph
-from outward.graph.derivatives import Jets
-from outward.graph.functions import FUNCTIONS, Power, Sigmoid, Sqrt
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.graph import derivatives
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.derivatives import Jets
+from outward.kernel.graph.functions import FUNCTIONS, Power, Sigmoid, Sqrt
 
 from .algebra import DEFINITIONS, Unknown, definition, demand_equal, expression
 from .controls import controls

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from mpmath.ctx_iv import MPIntervalContext
 
-from outward.arithmetic import elementary
+from outward.kernel.arithmetic import elementary
 
 from .controls import Refuted, controls, demand
 

@@ -10,8 +10,8 @@ from functools import partial
 import pytest
 import sympy
 
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import Aim, System
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import Aim, System
 
 from .algebra import demand_equal, expression
 from .controls import controls

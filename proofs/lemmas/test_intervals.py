@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 import z3
 
-from outward.arithmetic import elementary
-from outward.arithmetic.interval import Interval
+from outward.kernel.arithmetic import elementary
+from outward.kernel.arithmetic.interval import Interval
 
 from .controls import controls
 from .solver import anything, around, array, assume, inside, prove, term

@@ -6,9 +6,9 @@ from itertools import permutations
 import pytest
 import z3
 
-from outward.arithmetic.interval import Interval
-from outward.graph import functions
-from outward.graph.functions import FUNCTIONS, Function, Kinked, Power, Relu, SShaped
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph import functions
+from outward.kernel.graph.functions import FUNCTIONS, Function, Kinked, Power, Relu, SShaped
 
 from .controls import controls
 from .solver import anything, around, array, assume, inside, prove, term

@@ -7,7 +7,7 @@ from fractions import Fraction
 import pytest
 import z3
 
-from outward.arithmetic import rounding
+from outward.kernel.arithmetic import rounding
 
 from .controls import Refuted, controls, demand
 from .solver import satisfiable

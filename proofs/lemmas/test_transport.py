@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import sympy
 
-from outward.claims import transport
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import Aim, Coupling, Learned, System
-from outward.claims.transport import Transport
-from outward.graph.builder import Graph
+from outward.claims.systems import transport
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import Aim, Coupling, Learned, System
+from outward.claims.systems.transport import Transport
+from outward.kernel.graph.builder import Graph
 
 from . import algebra
 from .algebra import Unknown, demand_equal, expression

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outward.arithmetic.definite import balanced, dominance
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import FLOOR, gamma
+from outward.kernel.arithmetic.definite import balanced, dominance
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import FLOOR, gamma
 from outward_trainer.testing.oracle import assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from outward.arithmetic import elementary
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import TINY
+from outward.kernel.arithmetic import elementary
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import TINY
 from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, real, reals
 from outward_trainer.testing.strategies import interval, spans
 

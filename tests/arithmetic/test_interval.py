@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import FLOOR
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import FLOOR
 from outward_trainer.testing.oracle import assert_encloses, fractions
 from outward_trainer.testing.strategies import EDGES, hostile, interval, rngs, spans
 

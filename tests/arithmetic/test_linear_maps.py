@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outward.arithmetic.convolution import Convolution
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.arithmetic.rounding import FLOOR, gamma
+from outward.kernel.arithmetic.convolution import Convolution
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.arithmetic.rounding import FLOOR, gamma
 from outward_trainer.testing.graphs import dense_convolution, random_convolution
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
@@ -112,7 +112,7 @@ def test_an_image_is_rounded_outward_from_its_spread(monkeypatch):
 def test_a_convolution_may_take_a_few_images_at_a_time(monkeypatch, images):
     rng = np.random.default_rng(0)
     map, dense = random_convolution(rng, lambda *shape: rng.integers(-9, 10, shape).astype(float))
-    monkeypatch.setattr("outward.arithmetic.convolution.PATCH_ELEMENTS", images * map.scratch)
-    monkeypatch.setattr("outward.arithmetic.convolution.TRANSPOSE_ELEMENTS", 1)
+    monkeypatch.setattr("outward.kernel.arithmetic.convolution.PATCH_ELEMENTS", images * map.scratch)
+    monkeypatch.setattr("outward.kernel.arithmetic.convolution.TRANSPOSE_ELEMENTS", 1)
     x, y = (rng.integers(-9, 10, (7, size)).astype(float) for size in dense.shape)
     assert np.array_equal(map.apply(x, map.weights), x @ dense) and np.array_equal(map.transposed(y), y @ dense.T)

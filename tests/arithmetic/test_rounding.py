@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outward.arithmetic.rounding import (
+from outward.kernel.arithmetic.rounding import (
     CEILING,
     FLOOR,
     ULP,
@@ -22,7 +22,7 @@ from outward.arithmetic.rounding import (
     sum_up,
     up,
 )
-from outward.checking import check
+from outward.verdict import check
 from outward_trainer.testing.strategies import LARGEST, floats
 
 

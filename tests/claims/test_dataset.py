@@ -4,8 +4,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from outward.arithmetic.interval import Interval
-from outward.formats.certificate import Certificate
+from outward.certificate.document import Certificate
+from outward.kernel.arithmetic.interval import Interval
 from small_claims import RECIPROCALS, chain, checked, dataset_claim, proved
 
 

@@ -12,9 +12,9 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from torch.nn import functional
 
 from onnx_models import Net, as_model, enclosure, flat, lowered, mlp, run_onnxruntime, single
-from outward.claims.float32 import ACTIVATION_ERROR, LARGEST, TINY
+from outward.claims.networks.float32 import ACTIVATION_ERROR, LARGEST, TINY
 from outward.errors import InputError
-from outward.graph.nodes import Noise, ancestors
+from outward.kernel.graph.nodes import Noise, ancestors
 from random_networks import RandomNetwork
 
 F = np.float32

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from onnx_models import Net, as_model, lowered, single
-from outward.arithmetic.linear_maps import Matrix
-from outward.claims import float32
+from outward.claims.networks import float32
 from outward.errors import InputError
-from outward.graph.builder import Graph
-from outward.graph.nodes import Noise, ancestors
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.nodes import Noise, ancestors
 from outward_trainer.testing.oracle import fractions, mp, real
 
 SLIP, LARGEST, TINY = Fraction(1, 2**125), Fraction(float(np.finfo("f4").max)), 2.0**-126

@@ -5,12 +5,12 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outward.arithmetic.interval import Interval
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import Aim, System
-from outward.enclosures.affine import propagate
-from outward.graph.nodes import ancestors
-from outward.proof.points import bounds_on
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import Aim, System
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures.affine import propagate
+from outward.kernel.graph.nodes import ancestors
+from outward.kernel.proof.points import bounds_on
 from outward_trainer.testing.generator import exact_generator
 from outward_trainer.testing.oracle import assert_encloses
 from outward_trainer.testing.strategies import rngs

@@ -4,14 +4,14 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from outward.claims.model import Layer
-from outward.claims.network import NetworkClaim
-from outward.claims.property import Box, Case, Comparison, Property
-from outward.enclosures.exact import float32_value
-from outward.formats.certificate import Certificate
-from outward.graph.builder import Graph
-from outward.proof.rules import AffineRule, IntervalRule, LinearRule
-from outward.proof.tree import FIRST_RULE
+from outward.certificate.document import Certificate
+from outward.claims.networks.model import Layer
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.property import Box, Case, Comparison, Property
+from outward.kernel.enclosures.exact import float32_value
+from outward.kernel.graph.builder import Graph
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.tree import FIRST_RULE
 from small_claims import ABSOLUTE, bisected, chain, checked, never_above, proof, proved, refuted
 
 SAME = chain(1, ("Identity",))

@@ -6,13 +6,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from outward.claims import dynamics
-from outward.enclosures import polynomial
+from outward.certificate.codec import encode
+from outward.claims.systems import dynamics
 from outward.errors import InputError
-from outward.formats.codec import encode
-from outward.proof import quadratic
-from outward.proof.cells import Space
-from outward.proof.quadratic import QuadraticRule
+from outward.kernel.enclosures import polynomial
+from outward.kernel.proof import quadratic
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.quadratic import QuadraticRule
 from small_claims import NOISY_DECAY, chain, checked, given_function, proved, refuted, system_claim
 
 SAFETY = {"kind": "safety", "initial": "-0.1 <= x <= 0.1", "horizon": "1"}

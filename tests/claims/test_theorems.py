@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from outward.enclosures.exact import exact_value
-from outward.formats.codec import encode
-from outward.proof.points import breaks
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.tree import FIRST_RULE, Tree
+from outward.certificate.codec import encode
+from outward.kernel.enclosures.exact import exact_value
+from outward.kernel.proof.points import breaks
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.tree import FIRST_RULE, Tree
 from small_claims import NOISY_DECAY, chain, checked, given_function, proof, proved, refuted, system_claim
 
 AIMS = {

@@ -10,17 +10,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outward.arithmetic.interval import Interval
-from outward.claims.dynamics import Dynamics
-from outward.claims.model import Layer
-from outward.claims.operators import tensors
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Aim, Coupling, Learned, System, Witness
-from outward.claims.transport import Transport, _inverse
+from outward.claims.networks.model import Layer
+from outward.claims.networks.operators import tensors
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Aim, Coupling, Learned, System, Witness
+from outward.claims.systems.transport import Transport, _inverse
 from outward.errors import InputError
-from outward.proof.cells import Space
-from outward.proof.points import bounds_on
-from outward.proof.quadratic import QuadraticRule
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.points import bounds_on
+from outward.kernel.proof.quadratic import QuadraticRule
 from outward_trainer.lyapunov.functions import tanh_network
 from small_claims import checked, proved
 
@@ -233,10 +233,10 @@ def test_a_learned_model_may_report_no_error():
 
 
 def test_the_limits_on_states_and_couplings(monkeypatch):
-    monkeypatch.setattr("outward.claims.transport.MAX_COUPLINGS", 2)
-    monkeypatch.setattr("outward.claims.transport.MAX_STATES", 3)
+    monkeypatch.setattr("outward.claims.systems.transport.MAX_COUPLINGS", 2)
+    monkeypatch.setattr("outward.claims.systems.transport.MAX_STATES", 3)
     assert len(Dynamics(learned_system()).noise) == 2
-    monkeypatch.setattr("outward.claims.transport.MAX_STATES", 2)
+    monkeypatch.setattr("outward.claims.systems.transport.MAX_STATES", 2)
     with pytest.raises(InputError, match="more than 2 states"):
         Dynamics(learned_system())
 

@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.arithmetic.rounding import FLOOR, gamma
-from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import ALL, Linearisation, Pass
-from outward.enclosures.pruning import Share
-from outward.enclosures.steps import Sums
-from outward.graph.builder import Graph
-from outward.graph.nodes import ancestors
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.arithmetic.rounding import FLOOR, gamma
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.linear import ALL, Linearisation, Pass
+from outward.kernel.enclosures.pruning import Share
+from outward.kernel.enclosures.steps import Sums
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.nodes import ancestors
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 

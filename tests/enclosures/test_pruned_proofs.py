@@ -8,17 +8,17 @@ import pytest
 
 from onnx_models import Net, as_model
 from outward.affine import matmul_bounds, matrices
-from outward.arithmetic import convolution
-from outward.arithmetic.convolution import Convolution
-from outward.claims.network import NetworkClaim
-from outward.claims.operators import tensors
-from outward.claims.property import Box, Case, Comparison, Property
+from outward.certificate.document import Certificate
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.operators import tensors
+from outward.claims.networks.property import Box, Case, Comparison, Property
 from outward.errors import InputError
-from outward.formats.certificate import Certificate
-from outward.proof import tighten
-from outward.proof.rules import LinearRule
-from outward.proof.tighten import Targets, Tighten
-from outward.proof.tree import FIRST_RULE
+from outward.kernel.arithmetic import convolution
+from outward.kernel.arithmetic.convolution import Convolution
+from outward.kernel.proof import tighten
+from outward.kernel.proof.rules import LinearRule
+from outward.kernel.proof.tighten import Targets, Tighten
+from outward.kernel.proof.tree import FIRST_RULE
 from outward_trainer.testing.graphs import dense_convolution
 from small_claims import chain, checked, never_above, proof
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from outward.arithmetic.convolution import Convolution
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.enclosures import pruning
-from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import ALL, Hint, Linearisation, Pass
-from outward.enclosures.pruning import Pruning, Share, rescaled_input
-from outward.graph.builder import Graph
-from outward.graph.nodes import Apply, ancestors
-from outward.proof.points import tight_bounds_on
+from outward.kernel.arithmetic.convolution import Convolution
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.enclosures import pruning
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.linear import ALL, Hint, Linearisation, Pass
+from outward.kernel.enclosures.pruning import Pruning, Share, rescaled_input
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.nodes import Apply, ancestors
+from outward.kernel.proof.points import tight_bounds_on
 from outward_trainer.testing.graphs import dense_convolution
 from outward_trainer.testing.strategies import rngs
 
@@ -134,6 +134,6 @@ def test_a_cell_may_want_more_bounds_than_one_pass_holds(monkeypatch):
     output, centre = residual_network(rng), rng.normal(size=(2, 128))
     boxes = Interval(centre - 0.05, centre + 0.05)
     whole = tight_bounds_on(output, boxes)
-    monkeypatch.setattr("outward.proof.tighten._rows_per_pass", lambda model: 5)
+    monkeypatch.setattr("outward.kernel.proof.tighten._rows_per_pass", lambda model: 5)
     pieces = tight_bounds_on(output, boxes)
     assert np.allclose([pieces.lo, pieces.hi], [whole.lo, whole.hi], rtol=0, atol=1e-9)

@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outward.arithmetic.interval import Interval
-from outward.enclosures.affine import propagate
-from outward.enclosures.exact import exact_value
-from outward.enclosures.intervals import enclose
-from outward.enclosures.linear import Hint, Linearisation
-from outward.enclosures.polynomial import Expansion
 from outward.errors import InputError
-from outward.graph.builder import Graph
-from outward.graph.formulas import parse_formula
-from outward.graph.nodes import Apply, ancestors
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures.affine import propagate
+from outward.kernel.enclosures.exact import exact_value
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.linear import Hint, Linearisation
+from outward.kernel.enclosures.polynomial import Expansion
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.formulas import parse_formula
+from outward.kernel.graph.nodes import Apply, ancestors
 from outward_trainer.testing.graphs import RandomGraph, evaluate
 from outward_trainer.testing.oracle import assert_encloses, mp, real, reals
 from outward_trainer.testing.strategies import rngs

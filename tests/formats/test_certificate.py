@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 
 import outward
+from outward.certificate.codec import encode
+from outward.certificate.document import MAX_VALUES, parse_certificate
 from outward.errors import InputError
-from outward.formats.certificate import MAX_VALUES, parse_certificate
-from outward.formats.codec import encode
-from outward.formats.files import MAX_BYTES, read_bytes
+from outward.files import MAX_BYTES, read_bytes
 from outward_trainer.testing.strategies import rngs
 from sample_certificates import VERDICTS, damaged, sample
 from small_claims import checked

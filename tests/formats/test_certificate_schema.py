@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from jsonschema import Draft202012Validator
 
+from outward.certificate.document import parse_certificate
 from outward.errors import InputError
-from outward.formats.certificate import parse_certificate
 from outward_trainer.schema import certificate_schema
 from outward_trainer.testing.strategies import rngs
 from sample_certificates import VERDICTS, damaged, sample

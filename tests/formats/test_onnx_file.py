@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from onnx_models import Net, as_model, lowered, mlp, single
-from outward.claims.model import Layer, Port
+from outward.claims.networks.model import Layer, Port
 from outward.errors import InputError
 from outward.formats.onnx_file import read_model
 

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from onnx_models import Net, as_model, enclosure, flat, lowered, run_onnxruntime, single
-from outward.claims.lowering import input_size
-from outward.enclosures.exact import exact_value
+from outward.claims.networks.lowering import input_size
 from outward.formats.onnx_file import read_model
-from outward.graph.nodes import ancestors
+from outward.kernel.enclosures.exact import exact_value
+from outward.kernel.graph.nodes import ancestors
 from random_networks import RandomNetwork
 
 

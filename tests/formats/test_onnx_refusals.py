@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from onnx_models import Net, as_model, lowered, single
-from outward.claims.model import Layer, Model, Port
-from outward.claims.operators import tensors
-from outward.claims.operators.table import OPERATORS
+from outward.claims.networks.model import Layer, Model, Port
+from outward.claims.networks.operators import tensors
+from outward.claims.networks.operators.table import OPERATORS
 from outward.errors import InputError
 from random_networks import RandomNetwork
 

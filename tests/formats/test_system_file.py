@@ -4,9 +4,9 @@ from fractions import Fraction
 import pytest
 
 from onnx_models import mlp
-from outward.claims.dynamics import Dynamics
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Witness
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.formats.system_file import read_system
 

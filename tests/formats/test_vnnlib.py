@@ -9,11 +9,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from outward.claims.property import Box, Case, Comparison, Property
+from outward.claims.networks.property import Box, Case, Comparison, Property
 from outward.errors import InputError
 from outward.formats import normal_form
 from outward.formats.vnnlib import read_property
-from outward.graph.numbers import MAX_DIGITS
+from outward.kernel.graph.numbers import MAX_DIGITS
 
 NAMES = ["X_0", "X_1", "Y_0"]
 DECLARED = "".join(f"(declare-const {name} Real)" for name in NAMES) + "\n"

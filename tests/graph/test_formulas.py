@@ -6,13 +6,13 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from outward.enclosures.exact import exact_value
 from outward.errors import InputError
-from outward.graph.builder import Graph
-from outward.graph.formulas import parse_formula, parse_set
-from outward.graph.nodes import rational
-from outward.graph.numbers import parse_number
-from outward.proof.points import bounds_at, lies_in
+from outward.kernel.enclosures.exact import exact_value
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.formulas import parse_formula, parse_set
+from outward.kernel.graph.nodes import rational
+from outward.kernel.graph.numbers import parse_number
+from outward.kernel.proof.points import bounds_at, lies_in
 from outward_trainer.testing.oracle import assert_encloses, mp
 
 

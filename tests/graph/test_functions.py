@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outward.arithmetic.interval import Interval
-from outward.graph.functions import FUNCTIONS, Power
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.functions import FUNCTIONS, Power
 from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, fractions, mp, real
 from outward_trainer.testing.strategies import floats, interval, spans
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from outward.arithmetic.interval import Interval
 from outward.errors import InputError
-from outward.graph.builder import Graph
-from outward.graph.formulas import parse_formula
-from outward.graph.nodes import ancestors
-from outward.proof.cells import Space
-from outward.proof.obligation import Obligation
-from outward.proof.rules import AffineRule, LinearRule
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.formulas import parse_formula
+from outward.kernel.graph.nodes import ancestors
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.rules import AffineRule, LinearRule
 from outward_trainer.testing.graphs import RandomGraph, evaluate
 from outward_trainer.testing.oracle import assert_between, real, reals
 from outward_trainer.testing.strategies import point_in, rngs

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 
-from outward.arithmetic.interval import Interval
 from outward.errors import InputError
-from outward.proof.cells import Space
-from outward.proof.obligation import Obligation
-from outward.proof.rules import IntervalRule
-from outward.proof.tighten import Tighten
-from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tally, Tree
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.tighten import Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tally, Tree
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses
 from outward_trainer.testing.strategies import rngs

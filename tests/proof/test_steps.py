@@ -6,20 +6,20 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 import pytest
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.enclosures.affine import Affine
-from outward.enclosures.linear import Linearisation
 from outward.errors import InputError
-from outward.graph.builder import Graph
-from outward.graph.formulas import parse_formula
-from outward.proof.cells import EVERY, Cells, Space
-from outward.proof.obligation import Obligation
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import AffineRule, IntervalRule, LinearRule
-from outward.proof.tighten import Targets, Tighten
-from outward.proof.tree import CASES, MAX_DEPTH, OPEN, SPLIT, Tree
-from outward.proof.tree import FIRST_RULE as RULE
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.enclosures.affine import Affine
+from outward.kernel.enclosures.linear import Linearisation
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.formulas import parse_formula
+from outward.kernel.proof.cells import EVERY, Cells, Space
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.tighten import Targets, Tighten
+from outward.kernel.proof.tree import CASES, MAX_DEPTH, OPEN, SPLIT, Tree
+from outward.kernel.proof.tree import FIRST_RULE as RULE
 from small_claims import proof
 
 INTERVAL, AFFINE, LINEAR = IntervalRule(), AffineRule(), LinearRule()
@@ -145,7 +145,7 @@ def test_a_quadratic_form_reports_no_bound_that_it_has_not_shown():
 
 
 def test_a_quadratic_form_is_enclosed_on_every_cell_of_a_long_batch(monkeypatch):
-    monkeypatch.setattr("outward.proof.quadratic.BATCH_ELEMENTS", 1)
+    monkeypatch.setattr("outward.kernel.proof.quadratic.BATCH_ELEMENTS", 1)
     found = outcome("x*x*y < 0", quadratic("x"), *[[-1, y, 1, 1] for y in (0.5, -1, 0.25, -1)])
     assert found.closed.ravel().tolist() == [True, False, True, False]
 

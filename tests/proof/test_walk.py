@@ -5,13 +5,13 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from outward.arithmetic.interval import Interval
-from outward.graph.builder import Graph
-from outward.proof import tree as trees
-from outward.proof.obligation import Obligation
-from outward.proof.rules import IntervalRule
-from outward.proof.tighten import Tighten
-from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.builder import Graph
+from outward.kernel.proof import tree as trees
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.tighten import Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
 from small_claims import ABSOLUTE, bisected, never_above, proof
 
 

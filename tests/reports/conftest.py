@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 import pytest
 
-from outward.claims.model import Port
-from outward.claims.network import NetworkClaim
-from outward.claims.property import Box, Case, Comparison, Property
-from outward.formats.codec import encode
+from outward.certificate.codec import encode
+from outward.claims.networks.model import Port
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.property import Box, Case, Comparison, Property
 from outward_trainer import write_report
 from sample_certificates import sample
 from small_claims import (

@@ -5,20 +5,20 @@ import pytest
 from hypothesis import given, settings
 
 from onnx_models import mlp, run_onnxruntime
-from outward.arithmetic.interval import Interval
-from outward.claims.network import build
+from outward.claims.networks.network import build
 from outward.formats.onnx_file import read_model
-from outward.graph.builder import Graph
-from outward.proof.obligation import Obligation
-from outward.proof.points import bounds_on
-from outward.proof.rules import IntervalRule
-from outward.proof.tree import FIRST_RULE, OPEN, SPLIT, Tree
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.builder import Graph
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.points import bounds_on
+from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.tree import FIRST_RULE, OPEN, SPLIT, Tree
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports import boxes, proofs
 from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.paths import simulate_claim
 from outward_trainer.reports.planes import Plane
-from outward_trainer.search.budget import Budget
 from outward_trainer.testing import RandomGraph
 from outward_trainer.testing.strategies import rngs
 from small_claims import NOISY_DECAY, proof, system_claim

@@ -12,7 +12,7 @@ import pytest
 import outward
 from outward.errors import InputError
 from outward_trainer import figures, write_report
-from outward_trainer.cli import main
+from outward_trainer.cli.main import main
 from outward_trainer.lyapunov import arm, certify_system
 from outward_trainer.reports import datasets
 from outward_trainer.reports.style import name_axes, panels, png

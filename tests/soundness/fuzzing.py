@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import outward
-from outward.claims.network import NetworkClaim
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Witness
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property

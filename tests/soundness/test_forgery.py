@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 
-from outward.arithmetic.interval import Interval
-from outward.checking import _judge
-from outward.enclosures.intervals import enclose
+from outward.certificate.document import Certificate, canonical
 from outward.errors import InputError
-from outward.formats.certificate import Certificate, canonical
-from outward.proof.rules import AffineRule, IntervalRule, LinearRule
-from outward.proof.tree import OPEN, SPLIT, Tree
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.tree import OPEN, SPLIT, Tree
+from outward.verdict import _judge
 from outward_trainer.testing.strategies import rngs
 from planted_claims import dataset_claims, network_claims, system_claims
 from random_proofs import Step, grafted, pick, random_step, tampered

@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 import outward
-from outward.claims.model import Layer, Model, Port
-from outward.formats.certificate import Certificate
-from outward.proof.cells import Space
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import AffineRule, LinearRule
-from outward.proof.tighten import Tighten
-from outward.proof.tree import FIRST_RULE
+from outward.certificate.document import Certificate
+from outward.claims.networks.model import Layer, Model, Port
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import AffineRule, LinearRule
+from outward.kernel.proof.tighten import Tighten
+from outward.kernel.proof.tree import FIRST_RULE
 from sample_certificates import VERDICTS, sample
 from small_claims import chain, never_above, proof, proved, system_claim, written
 

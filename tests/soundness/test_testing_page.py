@@ -10,10 +10,10 @@ import pytest
 from hypothesis import Phase, given, settings
 
 from onnx_models import Net
-from outward.claims.system import Aim, System
+from outward.claims.systems.system import Aim, System
 from outward.errors import InputError
 from outward_trainer import testing
-from outward_trainer.networks.prove import prove
+from outward_trainer.properties.prove import prove
 
 ROOT = Path(__file__).resolve().parents[2]
 GUARD, BOUNDS, GENERATOR = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)

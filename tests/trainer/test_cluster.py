@@ -12,11 +12,12 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import outward
-from outward import checking, cli
-from outward.workers import dask_cluster
+from outward import verdict as checking
+from outward.tools import cli
+from outward.tools.workers import dask_cluster
 from outward_trainer import certify_system, on_cluster
-from outward_trainer import cli as certify
-from outward_trainer.search import branching
+from outward_trainer.cli import main as certify
+from outward_trainer.prover import branching
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "proofs" / "examples"

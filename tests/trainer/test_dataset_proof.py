@@ -7,8 +7,8 @@ import torch
 import outward
 from onnx_models import Net, mlp, run_onnxruntime
 from outward.errors import InputError
-from outward_trainer.cli import main
-from outward_trainer.dataset_proof import certify_dataset
+from outward_trainer.accuracy.certify import certify_dataset
+from outward_trainer.cli.main import main
 from outward_trainer.robust import export_onnx
 
 

@@ -9,20 +9,20 @@ import pytest
 import torch
 
 import outward
-from outward.arithmetic.interval import Interval
-from outward.claims.stochastic import SystemClaim
+from outward.certificate.document import parse_certificate
+from outward.claims.systems.stochastic import SystemClaim
 from outward.errors import InputError
-from outward.formats.certificate import parse_certificate
-from outward.proof.points import bounds_on
-from outward.proof.tree import SPLIT
-from outward_trainer.certificates import write_certificate
-from outward_trainer.cli import main
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.points import bounds_on
+from outward.kernel.proof.tree import SPLIT
+from outward_trainer.cli.main import main
+from outward_trainer.files.certificates import write_certificate
 from outward_trainer.latent import Comparison, Settings, Shadow, certify_latent, from_paths, observe, read_observations
 from outward_trainer.latent.scoring import evaluate
 from outward_trainer.latent.trace_bounds import cauchy_schwarz, exact_trace
 from outward_trainer.lyapunov import arm, from_sympy
 from outward_trainer.lyapunov.simulation import simulate
-from outward_trainer.torch_graph import TorchGraph
+from outward_trainer.prover.torch_graph import TorchGraph
 
 ARM = arm(2, rate=0.7)
 

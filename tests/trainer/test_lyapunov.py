@@ -12,13 +12,13 @@ from sympy.physics import mechanics
 
 import outward
 from onnx_models import Net
-from outward.claims.dynamics import Dynamics
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Witness
+from outward.certificate.document import parse_certificate
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Witness
 from outward.errors import InputError
-from outward.formats.certificate import parse_certificate
 from outward.formats.system_file import read_system
-from outward_trainer.cli import main
+from outward_trainer.cli.main import main
 from outward_trainer.lyapunov import arm, certify_system, from_mechanics, from_sympy, write_system
 from outward_trainer.lyapunov.candidate import values_at
 from outward_trainer.lyapunov.certify import _local_obstacle
@@ -109,7 +109,7 @@ def test_simulation_follows_the_stated_calculus():
 
 
 def test_the_exported_network_has_the_generator_that_was_trained():
-    from outward.claims.stochastic import SystemClaim
+    from outward.claims.systems.stochastic import SystemClaim
 
     torch.manual_seed(0)
     system = arm(2, "state", rate=2)

@@ -15,14 +15,14 @@ import pytest
 
 import outward
 from onnx_models import Net, mlp, run_onnxruntime
-from outward.formats.certificate import parse_certificate
-from outward.proof import tighten
-from outward.proof.cells import Space
-from outward.proof.rules import LinearRule
-from outward.proof.tree import SPLIT
-from outward_trainer.cli import main
-from outward_trainer.networks.prove import prove
-from outward_trainer.search import sketch
+from outward.certificate.document import parse_certificate
+from outward.kernel.proof import tighten
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.rules import LinearRule
+from outward.kernel.proof.tree import SPLIT
+from outward_trainer.cli.main import main
+from outward_trainer.properties.prove import prove
+from outward_trainer.prover import sketch
 
 CERTIFY = Path(sys.executable).with_name("certify")
 
@@ -40,7 +40,7 @@ def highest(net, inputs, radius, score=lambda y: y[:, 0]):
     import torch
 
     from onnx_models import as_model, lowered
-    from outward_trainer.torch_graph import TorchGraph
+    from outward_trainer.prover.torch_graph import TorchGraph
 
     graph = TorchGraph([lowered(as_model(net.proto()))])
     x = radius * (2 * torch.rand(128, inputs, generator=torch.Generator().manual_seed(0)) - 1)
@@ -163,7 +163,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_work(tmp_path, endless):
 def test_few_inputs_need_no_torch(tmp_path):
     files = [str(path) for path in (*instance(tmp_path, mlp([3, 8, 2]), 3, 2, 1.0, 0.1), tmp_path / "c.json")]
     arguments = ["prove", *files[:2], "-o", files[2]]
-    code = f"import sys, outward_trainer.cli as c; c.main({arguments}); print(*sys.modules)"
+    code = f"import sys, outward_trainer.cli.main as c; c.main({arguments}); print(*sys.modules)"
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert words[0] == "holds:" and "torch" not in words
 

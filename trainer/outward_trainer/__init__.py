@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from outward_trainer.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from outward_trainer.cluster import on_cluster
-    from outward_trainer.dataset_proof import certify_dataset
+    from outward_trainer.accuracy.certify import certify_dataset
     from outward_trainer.latent import certify_latent
     from outward_trainer.lyapunov import certify_system
-    from outward_trainer.networks.prove import prove
+    from outward_trainer.properties.prove import prove
+    from outward_trainer.prover.cluster import on_cluster
     from outward_trainer.reports import figures, write_report
     from outward_trainer.robust.exporting import export
 
@@ -27,13 +27,13 @@ __all__ = [
     "write_report",
 ]
 _HOMES = {
-    "certify_dataset": "dataset_proof",
+    "certify_dataset": "accuracy.certify",
     "certify_latent": "latent",
     "certify_system": "lyapunov",
     "export": "robust.exporting",
     "figures": "reports",
-    "on_cluster": "cluster",
-    "prove": "networks.prove",
+    "on_cluster": "prover.cluster",
+    "prove": "properties.prove",
     "write_report": "reports",
 }
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -9,11 +9,11 @@ from fractions import Fraction
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from outward.arithmetic.rounding import Array
-from outward.formats.certificate import Certificate
-from outward.formats.codec import DTYPES, MAX_AXES, annotations, is_required
-from outward.graph.builder import MAX_ELEMENTS
-from outward.graph.numbers import MAX_DIGITS, NUMBER
+from outward.certificate.codec import DTYPES, MAX_AXES, annotations, is_required
+from outward.certificate.document import Certificate
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.builder import MAX_ELEMENTS
+from outward.kernel.graph.numbers import MAX_DIGITS, NUMBER
 
 Schema = dict[str, Any]
 

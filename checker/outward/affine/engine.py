@@ -9,12 +9,12 @@ import numpy as np
 
 from outward.affine.expression import AffineExpression
 from outward.affine.symbols import UNUSED, Symbols, finite
-from outward.arithmetic.convolution import Convolution, Pair
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import LinearMap, Matrix
-from outward.arithmetic.rounding import FLOOR, Array
-from outward.enclosures.affine import Affine, total
-from outward.graph.functions import FUNCTIONS
+from outward.kernel.arithmetic.convolution import Convolution, Pair
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
+from outward.kernel.arithmetic.rounding import FLOOR, Array
+from outward.kernel.enclosures.affine import Affine, total
+from outward.kernel.graph.functions import FUNCTIONS
 
 Expressions = AffineExpression | Sequence[AffineExpression]
 CHUNK = 2**22

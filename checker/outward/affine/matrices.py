@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from outward.affine.symbols import finite
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import Matrix
-from outward.arithmetic.rounding import Array, require_ieee_defaults
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
 
 
 def matmul_bounds(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Array, Array]:

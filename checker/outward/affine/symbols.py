@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import FLOOR, Array
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import FLOOR, Array
 
 UNUSED = -1  # the symbol of a slope that is zero
 

@@ -5,9 +5,9 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Inexact
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
-from outward.arithmetic.rounding import Array
-from outward.proof.obligation import Obligation
-from outward.proof.points import Point
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.points import Point
 
 
 class Conclusion(NamedTuple):

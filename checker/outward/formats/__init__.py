@@ -1,1 +1,1 @@
-"""Readers of certificates and of the files that they speak about."""
+"""Readers of the files that users bring: ONNX, VNN-LIB and TOML."""

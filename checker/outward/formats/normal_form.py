@@ -9,7 +9,7 @@ from fractions import Fraction
 from itertools import chain, product
 from typing import Any
 
-from outward.claims.property import Box, Case, Comparison
+from outward.claims.networks.property import Box, Case, Comparison
 from outward.errors import InputError
 
 MAX_WORK = 2**24

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
-from outward.claims.lowering import MAX_LAYERS, describe
-from outward.claims.model import Attribute, Layer, Model, Port
-from outward.claims.operators.tensors import count
+from outward.claims.networks.lowering import MAX_LAYERS, describe
+from outward.claims.networks.model import Attribute, Layer, Model, Port
+from outward.claims.networks.operators.tensors import count
 from outward.errors import InputError, at, require
-from outward.formats.files import PathLike, read_bytes
-from outward.graph.builder import MAX_ELEMENTS
+from outward.files import PathLike, read_bytes
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.builder import MAX_ELEMENTS
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 # TensorProto.DataType: the type, and the field that lists values which are not raw bytes

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from outward.certificate.codec import decode
 from outward.claims.claim import exactly
-from outward.claims.system import System
+from outward.claims.systems.system import System
 from outward.errors import InputError, at, require
-from outward.formats.codec import decode
-from outward.formats.files import PathLike, read_text
+from outward.files import PathLike, read_text
 from outward.formats.onnx_file import read_model
-from outward.graph.numbers import parse_number
+from outward.kernel.graph.numbers import parse_number
 
 MAX_BYTES = 2**24
 

@@ -4,13 +4,13 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
-from outward.claims.property import Comparison, Property
+from outward.claims.networks.property import Comparison, Property
 from outward.errors import InputError, at
-from outward.formats.files import PathLike, read_text
+from outward.files import PathLike, read_text
 from outward.formats.normal_form import Formula, NormalForm
 from outward.formats.s_expressions import Form, parse
 from outward.formats.vnnlib_variables import Variables
-from outward.graph.numbers import MAX_DIGITS, parse_number
+from outward.kernel.graph.numbers import MAX_DIGITS, parse_number
 
 MAX_BYTES = 2**26
 MAX_BITS = 3 * MAX_DIGITS  # of a numerator and denominator together; a digit holds over 3.3

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 
 from outward import Report
-from outward.claims.dynamics import Dynamics
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import System
-from outward.claims.theorems import DEFAULT_MARGIN
-from outward.cli import cores
+from outward.certificate.document import Certificate
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import System
+from outward.claims.systems.theorems import DEFAULT_MARGIN
 from outward.errors import require
-from outward.formats.certificate import Certificate
-from outward.formats.files import PathLike
-from outward.proof.points import bounds_at
-from outward_trainer.certificates import publish, require_usable_output
+from outward.files import PathLike
+from outward.kernel.proof.points import bounds_at
+from outward.tools.cli import cores
+from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.function import LatentFunction, Motion, draw_from_region
 from outward_trainer.latent.observations import Observations, observe
@@ -30,8 +30,8 @@ from outward_trainer.latent.statement import state_model
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.functions import to_array
 from outward_trainer.lyapunov.proving import Attempt, attempt
-from outward_trainer.search.budget import Budget
-from outward_trainer.torch_graph import torch_settings
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.torch_graph import torch_settings
 
 ROUNDS, PLANT_ROUNDS = 3, 5
 V_STEPS = 150

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from outward import Report
-from outward.cli import positive
 from outward.errors import require
+from outward.tools.cli import positive
 from outward_trainer.latent.settings import Settings
 
 ARM_RATE = 0.7
@@ -39,7 +39,7 @@ def run(options: argparse.Namespace, timeout: float) -> Report:
     require(
         not simulated or not (options.sigma or options.equilibrium), "a system states its own noise and equilibrium"
     )
-    from outward_trainer.certificates import require_usable_output
+    from outward_trainer.files.certificates import require_usable_output
     from outward_trainer.latent.certify import certify_latent
     from outward_trainer.latent.data_files import read_observations
     from outward_trainer.lyapunov import arm

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from outward.errors import InputError, at, require
-from outward.formats.files import MAX_BYTES, PathLike, read_bytes
-from outward.graph.formulas import RESERVED
+from outward.files import MAX_BYTES, PathLike, read_bytes
+from outward.kernel.graph.formulas import RESERVED
+from outward_trainer.files.tables import NUMBER, Row, heading, read_table
 from outward_trainer.latent.observations import Observations, from_paths, from_transitions
-from outward_trainer.tables import NUMBER, Row, heading, read_table
 
 TIME, PATH = ("t", "time"), ("path", "trajectory", "episode", "run")
 ROW_NUMBERS = ("", "index", "unnamed: 0")  # as pandas heads them

@@ -5,16 +5,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Dynamics
+from outward.claims.systems.dynamics import Dynamics
 from outward.errors import require
+from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.latent.lyapunov_equation import DifferentiableSolution, lyapunov_matrix
 from outward_trainer.latent.model import Coupling, LatentModel
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
 from outward_trainer.lyapunov.functions import to_array
-from outward_trainer.search.budget import Budget
-from outward_trainer.torch_graph import default_device
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.torch_graph import default_device
 
 BATCH = 256
 # Weights in the loss, beside 1 for the relative error in x.

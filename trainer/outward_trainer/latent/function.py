@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import Witness
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import Witness
+from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.latent.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.functions import Neural, squared, tanh_network, to_array
 from outward_trainer.lyapunov.plant import Plant, ito
-from outward_trainer.search.budget import Budget
+from outward_trainer.prover.budget import Budget
 
 SAMPLES = 4096
 BATCH = 512

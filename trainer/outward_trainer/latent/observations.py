@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import Aim, System
-from outward.claims.transport import MAX_STATES
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import Aim, System
+from outward.claims.systems.transport import MAX_STATES
 from outward.errors import require
-from outward.formats.files import PathLike
+from outward.files import PathLike
 from outward.formats.system_file import read_system
-from outward.proof.points import Point
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.points import Point
 from outward_trainer.lyapunov.candidate import jacobian, rest_point
 from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.lyapunov.systems import as_text

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from outward.arithmetic.interval import Interval
 from outward.claims.claim import exactly
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Witness
-from outward.proof.cells import Cells, Space
-from outward.proof.quadratic import QuadraticRule, enclose_form
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Witness
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
 from outward_trainer.latent.function import LatentFunction
 from outward_trainer.latent.statement import squared_norm
 from outward_trainer.lyapunov.candidate import Candidate, rounded_down
-from outward_trainer.search.branching import Unresolved
-from outward_trainer.search.sketch import Sketch
+from outward_trainer.prover.branching import Unresolved
+from outward_trainer.prover.sketch import Sketch
 
 FIRST_TERM = ((0, Fraction(1)),)
 

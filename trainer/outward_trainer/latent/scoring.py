@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import System, Witness
-from outward.claims.transport import Transport
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import System, Witness
+from outward.claims.systems.transport import Transport
 from outward.errors import require
-from outward.graph.nodes import Node
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import Node
 from outward_trainer.latent.observations import Observations
-from outward_trainer.torch_graph import TorchGraph
+from outward_trainer.prover.torch_graph import TorchGraph
 
 CHUNK = 1024
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from outward.errors import at, require
-from outward.graph.numbers import parse_number
+from outward.kernel.graph.numbers import parse_number
 
 Number = str | int | float | Fraction
 

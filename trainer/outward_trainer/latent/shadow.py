@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from outward import Report
-from outward.claims.stochastic import SystemClaim
-from outward.cli import cores
+from outward.claims.systems.stochastic import SystemClaim
 from outward.errors import require
-from outward.formats.files import PathLike
-from outward_trainer.certificates import publish, require_usable_output
-from outward_trainer.files import write_atomically
+from outward.files import PathLike
+from outward.tools.cli import cores
+from outward_trainer.files.atomic import write_atomically
+from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.latent.certify import Learner, seeded
 from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
-from outward_trainer.search.budget import Budget
+from outward_trainer.prover.budget import Budget
 
 
 class Active(NamedTuple):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from outward.arithmetic import elementary
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import Array
-from outward.claims.theorems import Theorem
-from outward.graph.derivatives import Jets
-from outward.proof.points import bounds_on
+from outward.claims.systems.theorems import Theorem
+from outward.kernel.arithmetic import elementary
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.derivatives import Jets
+from outward.kernel.proof.points import bounds_on
 
 
 def exact_trace(theorem: Theorem, boxes: Interval) -> Array:

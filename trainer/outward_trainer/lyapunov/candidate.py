@@ -6,17 +6,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import Array
 from outward.claims.claim import at_least, at_most, exactly
-from outward.claims.dynamics import Variables
-from outward.claims.system import Witness
-from outward.claims.theorems import Theorem
-from outward.graph.nodes import Node, rational
-from outward.proof.cells import Space
-from outward.proof.points import Point, bounds_on
-from outward.proof.quadratic import QuadraticRule
-from outward_trainer.search.branching import Bounder
+from outward.claims.systems.dynamics import Variables
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import Theorem
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import Node, rational
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.points import Point, bounds_on
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward_trainer.prover.branching import Bounder
 
 
 @dataclass

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from outward import Report
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import System, Witness
-from outward.claims.theorems import Stability, Theorem
-from outward.cli import cores
+from outward.certificate.document import Certificate
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import System, Witness
+from outward.claims.systems.theorems import Stability, Theorem
 from outward.errors import at, require
-from outward.formats.certificate import Certificate
-from outward.formats.files import PathLike
+from outward.files import PathLike
 from outward.formats.system_file import read_system
-from outward_trainer.certificates import publish, require_usable_output
+from outward.tools.cli import cores
+from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.candidate import Candidate, jacobian, rest_point, values_at
 from outward_trainer.lyapunov.energy import energy_candidates
 from outward_trainer.lyapunov.proving import Attempt, Setback, attempt
-from outward_trainer.search.budget import Budget
+from outward_trainer.prover.budget import Budget
 
 if TYPE_CHECKING:
     from outward_trainer.lyapunov.swarm import Swarms
@@ -107,7 +107,7 @@ class Loop:
         import torch
 
         from outward_trainer.lyapunov.swarm import Swarms
-        from outward_trainer.torch_graph import torch_settings
+        from outward_trainer.prover.torch_graph import torch_settings
 
         self.stack.enter_context(torch_settings(threads=1))  # the tensors are too small to share out
         self.stack.enter_context(torch.random.fork_rng())

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.claims.system import Witness
-from outward.claims.theorems import Barrier, Stability, Theorem
-from outward.proof.points import Point, bounds_on, lies_in
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import Barrier, Stability, Theorem
+from outward.kernel.proof.points import Point, bounds_on, lies_in
 from outward_trainer.lyapunov.candidate import exact_point, rounded_down, rounded_up
 from outward_trainer.lyapunov.swarm import Swarm, Swarms
-from outward_trainer.torch_graph import TorchGraph
+from outward_trainer.prover.torch_graph import TorchGraph
 
 
 class Estimate(NamedTuple):

@@ -10,14 +10,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.arithmetic.definite import dominance
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Variables
-from outward.claims.system import System, Witness
-from outward.claims.theorems import DEFAULT_MARGIN, Stability
-from outward.graph.nodes import rational
-from outward.proof.cells import Space
-from outward.proof.quadratic import QuadraticRule, enclose_form
+from outward.claims.systems.dynamics import Variables
+from outward.claims.systems.system import System, Witness
+from outward.claims.systems.theorems import DEFAULT_MARGIN, Stability
+from outward.kernel.arithmetic.definite import dominance
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import rational
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
 from outward_trainer.lyapunov.candidate import (
     Candidate,
     combination,

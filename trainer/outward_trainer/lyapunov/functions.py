@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Dynamics
-from outward.claims.model import Layer, Model, Port
-from outward.claims.system import Witness
+from outward.claims.networks.model import Layer, Model, Port
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import Witness
+from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import jacobian, rest_point, shifted, squares
 
 RIDGE = 1e-3  # a neural V is at least this much of the squared distance, in units of the region

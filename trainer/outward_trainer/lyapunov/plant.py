@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from outward.claims.dynamics import Dynamics
-from outward_trainer.torch_graph import TorchGraph
+from outward.claims.systems.dynamics import Dynamics
+from outward_trainer.prover.torch_graph import TorchGraph
 
 
 class Action(NamedTuple):

@@ -7,22 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import Array
 from outward.claims.claim import exactly
-from outward.claims.system import Witness
-from outward.claims.theorems import Barrier, Theorem, below
-from outward.enclosures.polynomial import Expansion, Polynomial
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import Barrier, Theorem, below
 from outward.errors import InputError
-from outward.graph.nodes import Node
-from outward.proof.cells import Cells, join
-from outward.proof.points import Point
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import IntervalRule
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.polynomial import Expansion, Polynomial
+from outward.kernel.graph.nodes import Node
+from outward.kernel.proof.cells import Cells, join
+from outward.kernel.proof.points import Point
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import IntervalRule
 from outward_trainer.lyapunov.candidate import exact_point, rest_point, shifted, squares
 from outward_trainer.lyapunov.swarm import Swarm
-from outward_trainer.search.cheap_rules import try_rule
-from outward_trainer.search.sketch import Sketch
+from outward_trainer.prover.cheap_rules import try_rule
+from outward_trainer.prover.sketch import Sketch
 
 
 class Bowl(NamedTuple):

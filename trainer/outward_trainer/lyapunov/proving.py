@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
-from outward.claims.stochastic import SystemClaim
-from outward.claims.theorems import Barrier
-from outward.proof.cells import Cells, Space
-from outward.proof.obligation import Obligation
-from outward.proof.points import Point, breaks
-from outward.proof.quadratic import QuadraticRule
-from outward.proof.rules import IntervalRule
-from outward.proof.tree import Proof, Tree
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.theorems import Barrier
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.points import Point, breaks
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.tree import Proof, Tree
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
-from outward_trainer.search.affine_bounder import AffineBounder
-from outward_trainer.search.attack import clearance, terms_at
-from outward_trainer.search.branching import start_search
-from outward_trainer.search.budget import Budget
-from outward_trainer.search.cheap_rules import closes, try_rule
-from outward_trainer.search.sketch import Sketch
+from outward_trainer.prover.affine_bounder import AffineBounder
+from outward_trainer.prover.attack import clearance, terms_at
+from outward_trainer.prover.branching import start_search
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.cheap_rules import closes, try_rule
+from outward_trainer.prover.sketch import Sketch
 
 MEASURING_BOXES = 20_000
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from outward.arithmetic.rounding import Array
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import System
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import System
 from outward.errors import require
-from outward.formats.files import PathLike
+from outward.files import PathLike
 from outward.formats.system_file import read_system
+from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.plant import Plant
 
 

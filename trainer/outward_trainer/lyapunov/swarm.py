@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.arithmetic.interval import Interval
-from outward.claims.theorems import EVERYWHERE, Barrier, Set, Theorem, outside
-from outward.proof.obligation import Obligation
-from outward.proof.points import Point
-from outward_trainer.torch_graph import TorchGraph
+from outward.claims.systems.theorems import EVERYWHERE, Barrier, Set, Theorem, outside
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.points import Point
+from outward_trainer.prover.torch_graph import TorchGraph
 
 RESERVOIR = 8192
 CLIMBERS = 256

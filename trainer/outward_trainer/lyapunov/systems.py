@@ -6,13 +6,13 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from outward.certificate.codec import decode, encode
 from outward.claims.claim import exactly
-from outward.claims.dynamics import MAX_STATES, Dynamics
-from outward.claims.system import System
+from outward.claims.systems.dynamics import MAX_STATES, Dynamics
+from outward.claims.systems.system import System
 from outward.errors import require
-from outward.formats.codec import decode, encode
-from outward.formats.files import PathLike
-from outward_trainer.files import write_atomically
+from outward.files import PathLike
+from outward_trainer.files.atomic import write_atomically
 
 ARM_ALPHAS = ((4, "2"), (6, "1"), (10, "0.2"), (14, "0.1"), (25, "0.05"), (40, "0.015"), (MAX_STATES // 2, "0.005"))
 

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.claims.theorems import Barrier, Stability, Theorem
+from outward.claims.systems.theorems import Barrier, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root
 from outward_trainer.lyapunov.plant import Plant
 from outward_trainer.lyapunov.swarm import Swarm, Swarms
-from outward_trainer.search.budget import Budget
+from outward_trainer.prover.budget import Budget
 
 FRESH = 512
 GREED = 0.06  # the weight of log volume against violations, for a sublevel claim

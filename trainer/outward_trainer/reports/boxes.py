@@ -6,12 +6,12 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from outward.arithmetic.rounding import Array
-from outward.proof.cells import Cells
-from outward.proof.tree import Tree
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.cells import Cells
+from outward.kernel.proof.tree import Tree
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.planes import Plane
 from outward_trainer.reports.style import AMBER, FAINT, GREEN, PALE_GREEN
-from outward_trainer.search.budget import Budget
 
 WALK_WORK = 2**26
 MOST_PIXELS = 512

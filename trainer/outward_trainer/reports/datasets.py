@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from outward.arithmetic.rounding import Array
 from outward.claims.claim import exactly
-from outward.claims.dataset import DatasetClaim
+from outward.claims.networks.dataset import DatasetClaim
+from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.reports.content import Pair, Picture, Section, Table
 from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.images import pair_png, pairs_figure

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
-from outward.graph.functions import Power
-from outward.graph.nodes import (
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.functions import Power
+from outward.kernel.graph.nodes import (
     Apply,
     Concat,
     Constant,
@@ -26,7 +26,7 @@ from outward.graph.nodes import (
     Sum,
     ancestors,
 )
-from outward.proof.obligation import Obligation
+from outward.kernel.proof.obligation import Obligation
 
 TABLE_ELEMENTS = 2**21
 PRODUCTS_PER_ELEMENT = 64  # that BLAS does while numpy moves one number

@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array, float_below
-from outward.claims.stochastic import SystemClaim
-from outward.claims.theorems import Barrier, Set, Stability
-from outward.proof.obligation import Obligation
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.theorems import Barrier, Set, Stability
+from outward.kernel.arithmetic.rounding import Array, float_below
+from outward.kernel.proof.obligation import Obligation
 from outward_trainer.reports.evaluation import Clearance, Evaluator, Scalar
 
 

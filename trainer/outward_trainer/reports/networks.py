@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
 from outward.claims.claim import exactly
-from outward.claims.model import Model
-from outward.claims.network import NetworkClaim
-from outward.explanation import model_in_words
-from outward.proof.tree import SPLIT
+from outward.claims.networks.model import Model
+from outward.claims.networks.network import NetworkClaim
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.tree import SPLIT
+from outward.tools.explanation import model_in_words
 from outward_trainer.reports.boxes import draw_boxes
 from outward_trainer.reports.content import Picture, Section, Table
 from outward_trainer.reports.evaluation import Clearance, Evaluator

@@ -12,19 +12,19 @@ from matplotlib.figure import Figure
 
 import outward
 from outward import Report
+from outward.certificate.document import digest, parse_certificate
 from outward.claims.claim import at_least, at_most, shortened
 from outward.errors import InputError, at, require
-from outward.formats.certificate import digest, parse_certificate
-from outward.formats.files import PathLike, read_text
+from outward.files import PathLike, read_text
 from outward.report import plain, printable
-from outward_trainer.certificates import require_usable_output
-from outward_trainer.files import write_atomically
+from outward_trainer.files.atomic import write_atomically
+from outward_trainer.files.certificates import require_usable_output
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.datasets import DatasetView
 from outward_trainer.reports.networks import NetworkView
 from outward_trainer.reports.style import drawing, png
 from outward_trainer.reports.systems import SystemView
 from outward_trainer.reports.view import View
-from outward_trainer.search.budget import Budget
 
 VIEWS: dict[str, type[DatasetView | NetworkView | SystemView]] = {
     "dataset": DatasetView,

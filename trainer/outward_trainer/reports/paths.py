@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.arithmetic.rounding import Array
+from outward.kernel.arithmetic.rounding import Array
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.landscape import Landscape
-from outward_trainer.search.budget import Budget
 
 DRAWN = 10
 LEAST_PATHS, MOST_PATHS, STEP_WORK = 16, 400, 2**19

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from outward.arithmetic.rounding import Array
-from outward.proof.cells import Cells
-from outward.proof.tighten import Tighten
-from outward.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.cells import Cells
+from outward.kernel.proof.tighten import Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.content import Picture, Section, Table, listed
 from outward_trainer.reports.style import BLUE, GREEN, MUTED, PURPLE, legend_below, name_axes, panels
-from outward_trainer.search.budget import Budget
 
 SURVEY_WORK = 2**25  # leaves times graph elements
 MOST_LEAVES, LEAST_LEAVES = 2**17, 8  # that are looked at: in all, and for each obligation

@@ -10,15 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from outward.arithmetic.rounding import Array
-from outward.proof.tree import Tree
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.tree import Tree
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.boxes import draw_boxes
 from outward_trainer.reports.content import Picture
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.paths import Paths
 from outward_trainer.reports.planes import Plane, draw_slack, shade, spread_levels
 from outward_trainer.reports.style import BLUE, GREEN, INK, MUTED, PURPLE, RED, legend_below, name_axes, panels
-from outward_trainer.search.budget import Budget
 
 SET_COLOURS = {"initial": PURPLE, "goal": GREEN, "unsafe": RED}
 LEVEL_LINES: dict[str, Literal["-", "--"]] = {"m": "-", "b": "-", "a": "--"}

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.rounding import Array
 from outward.claims.claim import at_most, exactly
-from outward.claims.stochastic import SystemClaim
-from outward.claims.system import Rows
-from outward.claims.theorems import Stability
-from outward.explanation import model_in_words
-from outward.proof.points import bounds_on
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Rows
+from outward.claims.systems.theorems import Stability
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.points import bounds_on
+from outward.tools.explanation import model_in_words
 from outward_trainer.reports import system_pictures
 from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.landscape import Landscape

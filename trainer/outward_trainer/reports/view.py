@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import cached_property
 
 from outward import Report
-from outward.explanation import AnyClaim, assumptions
-from outward.formats.certificate import Certificate
-from outward.proof.tree import Tree
+from outward.certificate.document import Certificate
+from outward.kernel.proof.tree import Tree
+from outward.tools.explanation import AnyClaim, assumptions
+from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.proofs import Survey, proof_section
-from outward_trainer.search.budget import Budget
 
 Part = Callable[[], Section]
 

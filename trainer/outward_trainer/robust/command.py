@@ -7,11 +7,11 @@ from dataclasses import fields
 from typing import Any
 
 from outward import Report
-from outward.cli import positive
-from outward.console import show
 from outward.errors import InputError
+from outward.tools.cli import positive
+from outward.tools.console import show
+from outward_trainer.prover.budget import stopping_on_interrupt
 from outward_trainer.robust.options import NONNEGATIVE, Options, Settings, StapsOptions, ZonotopeOptions, require_in
-from outward_trainer.search.budget import stopping_on_interrupt
 
 _LOSS_OPTIONS = (StapsOptions, ZonotopeOptions)  # between them, those of every loss
 

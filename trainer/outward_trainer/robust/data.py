@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from outward.errors import InputError, at, require
-from outward.formats.files import PathLike, read_bytes
+from outward.files import PathLike, read_bytes
 
 MAX_CLASSES = 10_000  # a stray label must not ask for a last layer that fills the memory
 

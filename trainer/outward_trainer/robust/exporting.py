@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from outward import Report
 from outward.errors import InputError
-from outward.formats.files import PathLike
-from outward_trainer.dataset_proof import certify_dataset, labelled_arrays
-from outward_trainer.files import write_atomically
+from outward.files import PathLike
+from outward_trainer.accuracy.certify import certify_dataset, labelled_arrays
+from outward_trainer.files.atomic import write_atomically
 from outward_trainer.robust.onnx_graph import to_onnx
 from outward_trainer.robust.options import exact_radius
 from outward_trainer.robust.run_folder import CERTIFICATE, MODEL, require_unused

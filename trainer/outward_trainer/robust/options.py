@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from outward.errors import require
-from outward.graph.numbers import parse_number
+from outward.kernel.graph.numbers import parse_number
 
 METHODS = ("ibp", "sabr", "taps", "staps", "zonotope", "crown-ibp")
 MODELS = ("mlp", "cnn-small", "cnn-wide", "cnn7")

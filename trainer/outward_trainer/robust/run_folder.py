@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from outward.errors import InputError, at, require
-from outward.formats.files import PathLike
-from outward_trainer.files import write_atomically
+from outward.files import PathLike
+from outward_trainer.files.atomic import write_atomically
 
 CHECKPOINT, METRICS, MODEL, CERTIFICATE = "checkpoint.pt", "metrics.jsonl", "model.onnx", "certificate.json"
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from outward.errors import InputError, require
-from outward.formats.files import PathLike
+from outward.files import PathLike
 from outward_trainer.robust.augmentation import augment
 from outward_trainer.robust.data import Dataset
 from outward_trainer.robust.devices import Team, autocast

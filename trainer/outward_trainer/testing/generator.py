@@ -9,12 +9,12 @@ import mpmath
 import sympy
 from hypothesis import strategies as st
 
-from outward.claims.dynamics import Dynamics
-from outward.claims.system import System
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.system import System
 from outward.errors import require
-from outward.graph.formulas import NAME
-from outward.graph.numbers import DECIMAL
-from outward.proof.points import lies_in
+from outward.kernel.graph.formulas import NAME
+from outward.kernel.graph.numbers import DECIMAL
+from outward.kernel.proof.points import lies_in
 from outward_trainer.testing.oracle import Real, fractions, real
 
 DIGITS = 60

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from outward.arithmetic.convolution import Convolution, Pair
-from outward.arithmetic.interval import Interval
-from outward.arithmetic.linear_maps import LinearMap, Matrix
-from outward.arithmetic.rounding import Array
-from outward.graph import nodes as kinds
-from outward.graph.builder import Graph
-from outward.graph.functions import FUNCTIONS, Power
-from outward.graph.nodes import Node
+from outward.kernel.arithmetic.convolution import Convolution, Pair
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph import nodes as kinds
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.functions import FUNCTIONS, Power
+from outward.kernel.graph.nodes import Node
 from outward_trainer.testing.oracle import DOMAINS, EXACT, mp, reals
 from outward_trainer.testing.strategies import hostile, point_in, rngs
 

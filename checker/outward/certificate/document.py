@@ -1,0 +1,72 @@
+"""The certificate file. `docs/format.md` describes it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from outward.certificate.codec import decode, encode
+from outward.claims.networks.dataset import DatasetClaim
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.systems.stochastic import SystemClaim
+from outward.errors import InputError, require
+from outward.files import PathLike, read_text
+from outward.kernel.proof.points import Point
+from outward.kernel.proof.tree import Proof
+
+VERSION = 1
+MAX_VALUES = 2**23
+MAKERS = {".onnx": "prove", ".vnnlib": "prove", ".toml": "lyapunov"}  # the files that users take for certificates
+
+
+@dataclass(frozen=True)
+class Certificate:
+    version: Literal[1]
+    claim: NetworkClaim | DatasetClaim | SystemClaim
+    proofs: tuple[Proof, ...] = ()  # one for each obligation
+    counterexample: dict[str, Point] | None = None  # in place of the proofs
+    provenance: dict[str, str] = field(default_factory=dict)  # the checker ignores it
+
+
+def read_certificate_text(path: PathLike) -> str:
+    maker = MAKERS.get(Path(str(path).lower().removesuffix(".gz")).suffix)
+    require(not maker, f"this is not a certificate; `certify {maker}` makes one from it")
+    return read_text(path)
+
+
+def parse_certificate(text: str) -> Certificate:
+    require(sum(map(text.count, ",[{")) <= MAX_VALUES, f"the file has more than {MAX_VALUES:,} JSON values")
+    try:
+        document = json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "the file ends too early; it may be truncated" if cut else f"not JSON ({error.msg})"
+        raise InputError(f"line {error.lineno}, column {error.colno}: {cause}") from None
+    except (RecursionError, ValueError):
+        raise InputError("the JSON is nested too deeply, or holds a huge number") from None
+    version = document.get("version") if isinstance(document, dict) else None
+    require(version is not None, "this is not a certificate: it has no version")
+    newer = type(version) is int and version > VERSION
+    require(not newer, f"its format version is newer than {VERSION}, which this checker reads; upgrade Outward")
+    return decode(Certificate, document)
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        require(key not in table, f"the key {key[:40]!r} appears twice in one object")
+        table[key] = value
+    return table
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise InputError(f"{name} is not a JSON number")
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(encode(value), sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()

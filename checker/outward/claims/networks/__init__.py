@@ -1,0 +1,1 @@
+"""Claims about neural networks: properties, and accuracy on a data set."""

@@ -1,0 +1,139 @@
+"""The claim that a classifier is robust, or is not, around each of many labelled images."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from outward.claims.claim import Conclusion, exactly
+from outward.claims.networks.model import Model
+from outward.claims.networks.network import ARITHMETIC_IN_WORDS, Arithmetic, build, widened
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.builder import MAX_ELEMENTS
+from outward.kernel.graph.nodes import Node
+from outward.kernel.proof.obligation import Obligation, definedness
+from outward.kernel.proof.points import Point, bounds_on, tight_bounds_on
+from outward.kernel.proof.rules import Floats, Integers
+from outward.kernel.proof.tree import BATCH_ELEMENTS
+
+
+@dataclass(frozen=True)
+class DatasetClaim:
+    """An image is robust if, throughout its box, its label's output is above every other. A tie is an error."""
+
+    kind: ClassVar = "dataset"
+    model: Model
+    arithmetic: Arithmetic
+    images: Annotated[Array, "uint8", "float32"]  # (images, inputs)
+    divisor: Fraction  # a pixel is exactly its stored value over this
+    labels: Integers
+    radius: Fraction
+    valid_range: tuple[Fraction, Fraction] | None
+    certified: Integers  # the images that are robust, in increasing order
+    refuted: Integers  # the images that have a counterexample below
+    counterexamples: Floats  # (refuted, inputs)
+
+    @cached_property
+    def output(self) -> Node:
+        output, count = build(self.model, self.arithmetic), len(self.labels) if self.labels.ndim == 1 else 0
+        inputs = output.graph.input.size
+        require(count and self.images.shape == (count, inputs), f"each label needs an image of {inputs} numbers")
+        require(1 < output.size <= MAX_ELEMENTS**0.5, "a classifier needs from 2 to 8,192 outputs")
+        require(self.labels.min() >= 0 and self.labels.max() < output.size, "a label is not one of the outputs")
+        require(self.radius >= 0 and self.divisor > 0, "the radius must be at least 0, and the divisor above 0")
+        for chosen in (self.certified, self.refuted):
+            ordered = chosen.ndim == 1 and (np.diff(chosen.astype(np.int64), prepend=-1, append=count) > 0).all()
+            require(ordered, "images must be listed by number, in increasing order")
+        require(self.counterexamples.shape == (len(self.refuted), inputs), "each refuted image needs a counterexample")
+        if self.valid_range:
+            least, most = (Fraction(float(end)) / self.divisor for end in (self.images.min(), self.images.max()))
+            require(self.valid_range[0] <= least and most <= self.valid_range[1], "a pixel is outside the valid range")
+        return output
+
+    def ends(self, images: Array, shift: Fraction) -> Interval:
+        """Tight enclosures of each pixel plus `shift`, clipped to the valid range."""
+        pixels = self.images[images]
+        levels = np.arange(256) if pixels.dtype == np.uint8 else np.unique(pixels)
+        exact = [Fraction(level) / self.divisor + shift for level in levels.tolist()]
+        if self.valid_range:
+            exact = [min(max(value, self.valid_range[0]), self.valid_range[1]) for value in exact]
+        table = widened(Interval.around(exact), self.arithmetic)
+        return table[pixels if pixels.dtype == np.uint8 else np.searchsorted(levels, pixels)]
+
+    def boxes(self, images: Array) -> Interval:
+        return Interval(self.ends(images, -self.radius).lo, self.ends(images, self.radius).hi)
+
+    def margins(self, label: int) -> Node:
+        """The label's output less each other one."""
+        graph, others = self.output.graph, np.delete(np.arange(self.output.size), label)
+        return graph.sum([graph.gather(self.output, part) for part in (np.full_like(others, label), others)], [1, -1])
+
+    def robustness(self, label: int, images: Array) -> Obligation:
+        others = self.output.size - 1
+        name = f"the certified images of class {label} are robust"
+        return Obligation(
+            name, self.boxes(images), self.margins(label), np.zeros(others, bool), np.arange(others)[:, None]
+        )
+
+    @cached_property
+    def obligations(self) -> list[Obligation]:
+        nodes, labels = self.output.graph.nodes[: self.output.index + 1], self.labels[self.certified]
+        classes = [self.robustness(label, self.certified[labels == label]) for label in np.unique(labels)]
+        return classes + [each for robust in classes for each in definedness(nodes, robust.boxes)]
+
+    def decided(self, images: Array, points: Interval | None = None) -> tuple[Array, Array]:
+        """Whether each point (by default, the image) is sure to get the image's label, and sure not to."""
+        batch = max(1, BATCH_ELEMENTS // sum(node.size for node in self.output.graph.nodes[: self.output.index + 1]))
+        points = self.ends(images, Fraction(0)) if points is None else points
+        right, wrong = np.zeros((2, len(images)), bool)
+        for start in range(0, len(images), batch):
+            rows = np.arange(start, min(start + batch, len(images)))
+            for bound in (bounds_on, tight_bounds_on):
+                if len(rows := rows[~right[rows] & ~wrong[rows]]):
+                    own = self.labels[images[rows], None] == np.arange(self.output.size)
+                    scores = bound(self.output, points[rows])
+                    lo, hi = np.broadcast_to(scores.lo, own.shape), np.broadcast_to(scores.hi, own.shape)
+                    right[rows] = (own | (lo[own][:, None] > hi)).all(1)
+                    wrong[rows] = (~own & (hi[own][:, None] <= lo)).any(1)
+        return right, wrong
+
+    def are_counterexamples(self, images: Array, candidates: Array) -> Array:
+        points = widened(Interval.of(candidates), self.arithmetic)
+        below, above = self.ends(images, -self.radius), self.ends(images, self.radius)
+        lo, hi = (below.lo, above.hi) if self.arithmetic == "float32" else (below.hi, above.lo)
+        inside = ((lo <= points.lo) & (points.lo == points.hi) & (points.hi <= hi)).all(1)
+        return inside & self.decided(images, points)[1]
+
+    def words(self) -> str:
+        clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
+        return (
+            f"For a classifier of {len(self.model.layers)} nodes, {ARITHMETIC_IN_WORDS[self.arithmetic]}: "
+            f"{len(self.certified):,} of the {len(self.labels):,} images given keep their label under every change of "
+            f"at most {exactly(self.radius)} to each input{clipped}; {len(self.refuted):,} have a counterexample."
+        )
+
+    def conclude(self, shares: list[Array]) -> Conclusion:
+        count, classes = len(self.labels), len(np.unique(self.labels[self.certified]))
+        defined = all((share == 1).all() for share in shares[classes:])
+        proved = defined * sum(int((share == 1).sum()) for share in shares[:classes])
+        others = np.setdiff1d(np.arange(count), self.certified)
+        right, wrong = self.decided(others)
+        checked = self.are_counterexamples(self.refuted, self.counterexamples)
+        refuted = len(np.union1d(others[wrong], self.refuted[checked]))
+        details = {
+            "images": count,
+            "clean_accuracy": (proved + int(right.sum())) / count,
+            "certified_accuracy": proved / count,
+            "refuted_accuracy": refuted / count,
+            "undecided_images": count - proved - refuted,
+        }
+        flaw = "" if checked.all() else f"the point given for image {self.refuted[~checked][0]} is no counterexample"
+        return Conclusion(proved / count, details, flaw)
+
+    def refuted_by(self, points: Mapping[str, Point]) -> str:
+        return ""

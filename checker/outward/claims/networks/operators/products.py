@@ -1,0 +1,77 @@
+"""Matrix products."""
+
+from fractions import Fraction
+from math import prod
+
+import numpy as np
+
+from outward.claims.networks import float32
+from outward.claims.networks.operators.elementwise import add
+from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast, row_major
+from outward.errors import require
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.graph.nodes import Node
+
+
+def _transposed(x: Tensor) -> Tensor:
+    return x.moved(x.array.swapaxes(-1, -2))
+
+
+def _dense(b: Builder, x: Tensor, w: Tensor, factor: float | None) -> Tensor:
+    """x @ w for one constant matrix w."""
+    weights, rows = b.weights(w, "a weight matrix").reshape(w.shape[-2:]), prod(x.shape[:-1])
+    shape = (*x.shape[:-1], w.shape[-1])
+    if rows == 1 and x.is_permutation():
+        weights, x = weights[np.argsort(x.array.ravel())], x.moved(row_major(x.shape))
+    return Tensor(row_major(shape), b.linear(b.flat(x), Matrix(weights, rows), factor=factor))
+
+
+def matmul(b: Builder, x: Tensor, y: Tensor, factor: float | None = None) -> Tensor:
+    require(x.shape and y.shape, "an operand is a scalar")
+    left = x.moved(x.array[None]) if len(x.shape) == 1 else x
+    right = y.moved(y.array[:, None]) if len(y.shape) == 1 else y
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    require(inner == right.shape[-2], f"the shapes {list(x.shape)} and {list(y.shape)} cannot be multiplied")
+    batch = broadcast(left.shape[:-2], right.shape[:-2])
+    b.reserve((*batch, rows, columns))
+    if right.node is None and prod(right.shape[:-2]) == 1 and left.node is not None:
+        result = _dense(b, left, right, factor)
+    elif left.node is None and prod(left.shape[:-2]) == 1 and right.node is not None:
+        result = _transposed(_dense(b, _transposed(right), _transposed(left), factor))
+    else:  # no single matrix of weights, so every product is formed
+        shape = (*batch, rows, columns, inner)
+        b.reserve(shape)
+        left, right = b.operand(left), _transposed(b.operand(right))
+        p = b.flat(left.moved(np.broadcast_to(left.array[..., :, None, :], shape)))
+        q = b.flat(right.moved(np.broadcast_to(right.array[..., None, :, :], shape)))
+        total = b.linear(b.graph.multiply(p, q), Matrix(np.ones((inner, 1)), p.size // inner), factor=factor)
+        result = Tensor(row_major(shape[:-1]), total)
+    return result.moved(result.array.reshape(batch + x.shape[-2:-1] + (y.shape[-1:] if len(y.shape) > 1 else ())))
+
+
+def gemm(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    c: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    require(len(x.shape) == len(y.shape) == 2, f"A and B must be matrices, not {list(x.shape)} and {list(y.shape)}")
+    x, y = _transposed(x) if transA else x, _transposed(y) if transB else y
+    shape = (x.shape[0], y.shape[1])
+    require(c is None or broadcast(c.shape, shape) == shape, f"C does not broadcast to {list(shape)}")
+    if alpha == 1 and (c is None or (beta == 1 and c.node is None)):
+        return matmul(b, x, y) if c is None else add(b, matmul(b, x, y), c)  # which makes c the layer's bias
+
+    def total(product: Node, addend: Node | None = None) -> Node:
+        if addend is None:
+            return b.scaled(product, alpha)
+        addend = b.scaled(addend, beta)
+        addend = float32.addend(addend, x.shape[1], abs(Fraction(beta))) if b.rounds else addend
+        return b.graph.sum([b.scaled(product, alpha), addend], [1, 1])
+
+    product = matmul(b, b.operand(x, alpha), b.operand(y, alpha), alpha)
+    return b.each(total, product) if c is None else b.each(total, product, c)

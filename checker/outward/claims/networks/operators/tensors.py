@@ -1,0 +1,146 @@
+"""Tensors as views of flat nodes, so that moving elements costs no node until arithmetic needs them in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from math import prod
+
+import numpy as np
+
+from outward.claims.networks import float32
+from outward.errors import InputError, require
+from outward.kernel.arithmetic.linear_maps import LinearMap
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
+from outward.kernel.graph.nodes import Node
+
+MAX_RANK = 16
+MAX_WORK = 2**27  # elements that all the layers in one graph read and build, together
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """node[array]; or, without a node, the constant `array` itself."""
+
+    array: Array
+    node: Node | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape
+
+    def moved(self, array: Array) -> "Tensor":
+        return Tensor(np.asarray(array), self.node)
+
+    def is_permutation(self) -> bool:
+        if self.node is None or self.array.size != self.node.size:
+            return False
+        return bool(np.bincount(self.array.ravel(), minlength=self.node.size).all())
+
+    def is_integer(self) -> bool:
+        return self.node is None and self.array.dtype.kind == "i"
+
+    def integers(self, what: str) -> list[int]:
+        require(self.is_integer() and self.array.ndim == 1, f"{what} must be a constant list of integers")
+        require(self.array.size <= 2 * MAX_RANK, f"{what} is too long")
+        return self.array.tolist()
+
+
+def count(shape: Sequence[int]) -> int:
+    """The elements of a shape that is within the limits. An empty axis counts as 1, so it hides no huge one."""
+    require(len(shape) <= MAX_RANK, f"a tensor has more than {MAX_RANK} axes")
+    require(min(shape, default=0) >= 0, f"the shape {list(shape)} has a negative size")
+    size = prod(max(n, 1) for n in shape)
+    require(size <= MAX_ELEMENTS, f"a tensor of shape {list(shape)} passes the limit of {MAX_ELEMENTS:,} elements")
+    return size
+
+
+def row_major(shape: Sequence[int]) -> Array:
+    return np.arange(prod(shape)).reshape(shape)
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    sizes = [set(axis) - {1} or {1} for axis in zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)]
+    require(all(len(size) == 1 for size in sizes), f"the shapes {[list(s) for s in shapes]} do not broadcast")
+    return tuple(size.pop() for size in reversed(sizes))
+
+
+def arranged(x: Tensor, layout: Array) -> Tensor:
+    """x, broadcast and flat, with each element at the position that `layout` gives it."""
+    flat = np.empty(layout.size, x.array.dtype)
+    flat[layout] = x.array
+    return x.moved(flat)
+
+
+class Builder:
+    """What the operators of one model share."""
+
+    def __init__(self, graph: Graph, dtype: str, rounds: bool) -> None:
+        self.graph, self.dtype = graph, np.dtype(dtype)
+        self.rounds = rounds  # whether the arithmetic is float32
+        self.unbiased: dict[Node, tuple[Node, LinearMap]] = {}  # the layers that a constant can join as their bias
+
+    def reserve(self, shape: Sequence[int]) -> None:
+        """Comes before an array of this shape is read or built."""
+        self.graph.work += count(shape)
+        require(self.graph.work <= MAX_WORK, f"the layers read and build more than {MAX_WORK:,} elements")
+
+    def weights(self, x: Tensor, what: str = "an operand") -> Array:
+        require(x.node is None, f"{what} must be a stored constant")
+        require(x.array.dtype == self.dtype, f"{what} is {x.array.dtype}, but the model is {self.dtype}")
+        require(x.array.size, f"{what} is empty")
+        require(np.isfinite(x.array).all(), f"{what} holds a value that is not finite")
+        return x.array.astype(np.float64)
+
+    def flat(self, x: Tensor) -> Node:
+        """The elements in row-major order."""
+        if x.node is None:
+            return self.graph.constant(self.weights(x))
+        require(x.array.size, "an operand is empty")
+        return self.graph.gather(x.node, x.array)
+
+    def layout(self, *operands: Tensor) -> Array:
+        """Where an elementwise result keeps its elements: as the first operand that has them all, else row-major."""
+        shape = broadcast(*(x.shape for x in operands))
+        self.reserve(shape)
+        whole = (x.array.reshape(shape) for x in operands if x.array.size == prod(shape) and x.is_permutation())
+        return next(whole, row_major(shape))
+
+    def each(self, function: Callable[..., Node], *operands: Tensor) -> Tensor:
+        """An elementwise function of nodes. It sees no element that the tensors leave out."""
+        layout = self.layout(*operands)
+        return Tensor(layout, function(*(self.flat(arranged(x, layout)) for x in operands)))
+
+    def scaled(self, x: Node, factor: float) -> Node:
+        return x if factor == 1 else self.graph.multiply(x, self.graph.constant(np.full(x.size, factor)))
+
+    def joined(self, parts: Sequence[Tensor]) -> list[Tensor]:
+        """The same tensors, as views of one node or as constants of one type."""
+        if len({x.node or x.array.dtype for x in parts}) == 1:
+            return list(parts)
+        if all(x.node is None for x in parts):
+            raise InputError("the operands differ in type")
+        views, nodes, offset = [], [], 0
+        for x in parts:
+            view = self.each(lambda node: node, x) if x.array.size else Tensor(row_major(x.shape))
+            views.append(view.array + offset)
+            nodes += [view.node] if view.node else []
+            offset += x.array.size
+        require(nodes, "every operand is empty")
+        node = self.graph.concat(nodes)
+        return [Tensor(np.asarray(view), node) for view in views]
+
+    def operand(self, x: Tensor, factor: float = 1.0) -> Tensor:
+        """x as a product reads it, perhaps after scaling it by `factor`."""
+        if not self.rounds or (x.node is None and float32.is_tame(self.weights(x), factor)):
+            return x
+        return self.each(lambda node: float32.operand(node, factor), x)
+
+    def linear(self, x: Node, map: LinearMap, bias: Array | None = None, factor: float | None = None) -> Node:
+        """map(x) + bias. `factor` is one that the caller applies next, and an execution may apply anywhere."""
+        y = self.graph.linear(x, map, bias)
+        y = float32.dot(y, x, map, bias, factor) if self.rounds else y
+        if bias is None and factor is None:
+            self.unbiased[y] = (x, map)
+        return y

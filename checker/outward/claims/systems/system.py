@@ -1,0 +1,84 @@
+"""A stochastic system and what is claimed of it, as its file states them. Every formula is text."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Literal
+
+from outward.claims.networks.model import Model
+from outward.kernel.proof.points import Point
+from outward.kernel.proof.rules import Integers
+
+Rows = tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Aim:
+    kind: Literal["stability", "safety", "reach-avoid"]
+    function: str | None = None
+    alpha: Fraction | None = None
+    tolerance: Fraction | None = None
+    margin: Fraction | None = None
+    scope: Literal["region", "sublevel"] | None = None
+    initial: str | None = None
+    unsafe: str | None = None
+    goal: str | None = None
+    horizon: Fraction | None = None
+    probability: Fraction | None = None
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """u[moved] ↦ u[moved]·exp(bound·tanh(log_scale(v))) + shift(v), where v is the rest of u."""
+
+    moved: tuple[int, ...]
+    bound: Fraction
+    log_scale: Model
+    shift: Model
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What makes a system a learned model: its states are y = T(x), and its noise is the plant's, pushed forward."""
+
+    states: tuple[str, ...]  # x
+    rest: Point
+    scales: Point
+    couplings: tuple[Coupling, ...]
+    matrix: Integers
+    divisor: Fraction
+    error: Fraction  # of the drift, relative, as its author measured it; no verdict rests on it
+    measured_on: Literal["plant", "data"]
+    diffusion: Rows | None = None  # Σ(x)
+    mass: Rows | None = None  # E(x): then `diffusion` is E·Σ
+
+
+@dataclass(frozen=True)
+class System:
+    states: tuple[str, ...]
+    drift: tuple[str, ...]
+    region: dict[str, tuple[str, str]]
+    claim: Aim
+    diffusion: Rows | None = None
+    forcing: Rows | None = None
+    mass: Rows | None = None
+    calculus: Literal["ito", "stratonovich"] = "ito"
+    equilibrium: tuple[str, ...] | None = None
+    constraints: tuple[str, ...] = ()
+    parameters: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a value, or the two ends of a range
+    networks: dict[str, Model] = field(default_factory=dict)
+    learned: Learned | None = None
+
+
+@dataclass(frozen=True)
+class Witness:
+    """The function W and the constants of the theorem. Each kind of claim reads its own constants."""
+
+    function: str
+    networks: dict[str, Model] = field(default_factory=dict)
+    c: Fraction = Fraction(0)
+    m: Fraction = Fraction(0)
+    a: Fraction = Fraction(0)
+    b: Fraction = Fraction(0)
+    zeta: Fraction = Fraction(0)
+    start: Point = ()  # a point of `initial`
+    definite_mass: bool = False  # show the mass matrix nonsingular by vᵀEv > 0, and not by its pivots

@@ -1,0 +1,76 @@
+"""Linear maps with exact float weights: one BLAS product, plus a bound on its error that is known in advance."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import FLOOR, Array, capped, floored, gamma, sum_down, sum_up
+
+
+class Strips(NamedTuple):
+    """A map's outputs in strips: strip r is x[start + r·step :][: len(matrix)] @ matrix, with x = 0 outside."""
+
+    matrix: Array
+    start: int
+    step: int
+
+
+class LinearMap(ABC):
+    """A map on the last axis. `apply` takes the weights, so it also serves their magnitudes and exact rationals."""
+
+    weights: Array
+    inputs: int
+    outputs: int
+    fan_in: int  # the most products in one output
+    fan_out: int  # the most products in one output of the transpose
+    strip_inputs: float  # at least len(strips.matrix); inf where `strips` must not be used
+
+    @abstractmethod
+    def apply(self, x: Array, weights: Array) -> Array: ...
+
+    @abstractmethod
+    def transposed(self, y: Array) -> Array: ...
+
+    @property
+    @abstractmethod
+    def strips(self) -> Strips: ...
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        return floored(self.weights)
+
+    def spread(self, radius: Array, magnitude: Array) -> Array:
+        """How far the image of a point within `radius` of x is from the computed image of x, if |x| ≤ magnitude."""
+        relative = gamma(self.fan_in)
+        reach = self.apply(radius + relative * (magnitude + FLOOR), self.magnitudes)
+        return capped(reach * (1 + relative))
+
+    def enclose(self, x: Interval) -> Interval:
+        centre, radius = x.ball()
+        image, reach = self.apply(centre, self.weights), self.spread(np.abs(radius), np.abs(centre))
+        return Interval(sum_down(image - reach), sum_up(image + reach))
+
+
+class Matrix(LinearMap):
+    """x ↦ x @ weights, for each of `blocks` consecutive pieces of x."""
+
+    def __init__(self, weights: Array, blocks: int = 1) -> None:
+        self.weights = np.ascontiguousarray(weights, dtype=np.float64)
+        self.fan_in, self.fan_out = weights.shape
+        self.inputs, self.outputs = blocks * self.fan_in, blocks * self.fan_out
+        self.strip_inputs = self.fan_in if blocks == 1 else np.inf
+
+    @property
+    def strips(self) -> Strips:
+        return Strips(self.weights, 0, self.fan_in)
+
+    def apply(self, x: Array, weights: Array) -> Array:
+        return (x.reshape(-1, self.fan_in) @ weights).reshape(*x.shape[:-1], self.outputs)
+
+    def transposed(self, y: Array) -> Array:
+        return (y.reshape(-1, self.fan_out) @ self.weights.T).reshape(*y.shape[:-1], self.inputs)

@@ -1,0 +1,178 @@
+"""Builds a graph. Asking twice for the same operation on the same operands gives the same node."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from outward.errors import require
+from outward.kernel.arithmetic.linear_maps import LinearMap
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph import functions
+from outward.kernel.graph.nodes import (
+    Apply,
+    Concat,
+    Constant,
+    Gather,
+    Input,
+    Linear,
+    Maximum,
+    Node,
+    Noise,
+    Pi,
+    Product,
+    Sum,
+    Term,
+    rational,
+)
+
+MAX_NODES = 1_000_000
+MAX_ELEMENTS = 2**26  # in one tensor, and in all the nodes of a graph together
+MAX_FOLDED_BITS = 4096  # larger constants stay as operations, so that no formula can ask for a huge integer
+
+
+class Graph:
+    """A node is never removed, so one that a simplification drops must still be shown to be defined."""
+
+    def __init__(self, inputs: int) -> None:
+        self.nodes: list[Node] = []
+        self._known: dict[Hashable, Node] = {}
+        self._elements = 0
+        self.work = 0  # elements that the layers of all its networks have read and built
+        self.input = self._add(Input, inputs, (), ())
+        self.zero = self.node(0)
+
+    def _add(self, kind: type[Node], size: int, args: Sequence[Node], key: Any, *fields: Any) -> Node:
+        key = (kind, tuple(arg.index for arg in args), key)
+        if key not in self._known:
+            self._elements += size
+            require(len(self.nodes) < MAX_NODES, f"the graph has more than {MAX_NODES:,} nodes")
+            require(self._elements <= MAX_ELEMENTS, f"the graph has more than {MAX_ELEMENTS:,} elements")
+            varies = kind in (Input, Noise) or any(arg.varies for arg in args)
+            self._known[key] = kind(self, len(self.nodes), size, tuple(args), varies, *fields)
+            self.nodes.append(self._known[key])
+        return self._known[key]
+
+    def _broadcast(self, args: Sequence[Node]) -> list[Node]:
+        size = max(arg.size for arg in args)
+        require(all(arg.size in (1, size) for arg in args), "the operands differ in size")
+        return [arg if arg.size == size else self.gather(arg, np.zeros(size, np.intp)) for arg in args]
+
+    # One method for each primitive. None of them does arithmetic on its operands.
+
+    def constant(self, values: Array) -> Node:
+        """Floats, each the exact value of its bits, or an object array of Fractions."""
+        values = values.ravel()
+        if values.dtype != object:
+            values = values.astype(np.float64)
+            require(np.isfinite(values).all(), "a constant is not finite")
+        if values.size == 1:
+            return self.node(Fraction(values[0]))
+        return self._add(Constant, values.size, (), len(self.nodes), values)
+
+    def node(self, term: Term) -> Node:
+        if isinstance(term, Node):
+            return term
+        return self._add(Constant, 1, (), (term.numerator, term.denominator), np.array([Fraction(term)]))
+
+    def pi(self) -> Node:
+        return self._add(Pi, 1, (), ())
+
+    def linear(self, x: Node, map: LinearMap, bias: Array | None = None) -> Node:
+        require(x.size == map.inputs and (bias is None or bias.shape == (map.outputs,)), "a layer has the wrong size")
+        return self._add(Linear, map.outputs, (x,), (map, None if bias is None else bias.tobytes()), map, bias)
+
+    def gather(self, x: Node, indices: Array | Sequence[int]) -> Node:
+        chosen = np.asarray(indices, np.intp).ravel()
+        require(chosen.size and chosen.min() >= 0 and chosen.max() < x.size, "an index is out of range")
+        if chosen.size == x.size and (chosen == np.arange(x.size)).all():
+            return x
+        if isinstance(x, Constant):
+            return self.constant(x.values[chosen])
+        if isinstance(x, Concat) and chosen.size == 1 and len(x.args) == x.size:
+            return x.args[chosen[0]]
+        return self._add(Gather, chosen.size, (x,), chosen.tobytes(), chosen)
+
+    def concat(self, parts: Sequence[Node]) -> Node:
+        return parts[0] if len(parts) == 1 else self._add(Concat, sum(part.size for part in parts), parts, ())
+
+    def sum(self, args: Sequence[Node], signs: Sequence[int]) -> Node:
+        args = self._broadcast(args)
+        return self._add(Sum, args[0].size, args, tuple(signs), tuple(signs))
+
+    def multiply(self, a: Node, b: Node) -> Node:
+        if a is b:
+            return self.apply(functions.Power(2), a)
+        args = sorted(self._broadcast([a, b]), key=lambda node: node.index)
+        return self._add(Product, args[0].size, args, ())
+
+    def apply(self, function: functions.Function | str, x: Node) -> Node:
+        function = functions.FUNCTIONS[function] if isinstance(function, str) else function
+        return self._add(Apply, x.size, (x,), function.name, function)
+
+    def maximum(self, a: Node, b: Node) -> Node:
+        a, b = self._broadcast([a, b])
+        same = self.sum([b, self.apply("relu", self.sum([a, b], [1, -1]))], [1, 1])
+        return self._add(Maximum, a.size, (a, b, same), ())
+
+    def minimum(self, a: Node, b: Node) -> Node:
+        return -self.maximum(-a, -b)
+
+    def noise(
+        self,
+        x: Node,
+        relative: float,
+        absolute: Array | float,
+        limit: float,
+        map: LinearMap | None = None,
+        offset: Array | float = 0.0,
+    ) -> Node:
+        """Never shared: two roundings of one value may differ."""
+        size = map.outputs if map else x.size
+        return self._add(Noise, size, (x,), len(self.nodes), relative, absolute, limit, map, offset)
+
+    # Arithmetic over the reals, which folds single constants exactly.
+
+    def total(self, terms: Sequence[Term], signs: Sequence[int] | None = None) -> Node:
+        constant, args, kept = Fraction(0), [], []
+        for term, sign in zip(map(self.node, terms), signs or [1] * len(terms), strict=True):
+            if (value := _foldable(term)) is not None and _bits(constant) <= MAX_FOLDED_BITS:
+                constant += sign * value
+            else:
+                args.append(term)
+                kept.append(sign)
+        if constant or not args:
+            args, kept = [*args, self.node(constant)], [*kept, 1]
+        return args[0] if kept == [1] else self.sum(args, kept)
+
+    def product(self, left: Term, right: Term) -> Node:
+        a, b = self.node(left), self.node(right)
+        p, q = _foldable(a), _foldable(b)
+        if p is not None and q is not None:
+            return self.node(p * q)
+        if a is self.zero or b is self.zero:
+            return self.zero
+        return b if p == 1 else a if q == 1 else self.multiply(a, b)
+
+    def power(self, x: Node, exponent: int) -> Node:
+        value = _foldable(x)
+        if value is not None and (value or exponent >= 0) and _bits(value) * abs(exponent) <= MAX_FOLDED_BITS:
+            return self.node(value**exponent)
+        if exponent < 0:
+            return self.power(self.apply("reciprocal", x), -exponent)
+        return self.node(1) if exponent == 0 else x if exponent == 1 else self.apply(functions.Power(exponent), x)
+
+    def elements(self, x: Node) -> list[Node]:
+        return [self.gather(x, [i]) for i in range(x.size)]
+
+
+def _bits(value: Fraction) -> int:
+    return value.numerator.bit_length() + value.denominator.bit_length()
+
+
+def _foldable(node: Node) -> Fraction | None:
+    value = rational(node)
+    return value if value is not None and _bits(value) <= MAX_FOLDED_BITS else None

@@ -1,0 +1,127 @@
+"""Batches of cells. A cell is the set of points at which each variable lies within its bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from outward.errors import at
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.formulas import parse_formula
+from outward.kernel.graph.functions import Function
+from outward.kernel.graph.nodes import Apply, Linear, Node, ancestors
+from outward.kernel.proof.obligation import Obligation
+
+EVERY = -1
+
+
+class Cells(NamedTuple):
+    lo: Array  # (cells, variables); variables left out at the end are unbounded
+    hi: Array
+    goal: Array  # the one alternative that each cell must still refute, or EVERY
+    label: Array  # for the caller: which step of a proof each cell has reached
+
+    def take(self, rows: Array | slice) -> Cells:
+        return Cells(*(part[rows] for part in self))
+
+    def widened(self, width: int) -> Cells:
+        if width <= self.lo.shape[1]:
+            return self
+        extra = np.full((len(self.lo), width - self.lo.shape[1]), np.inf)
+        return self._replace(lo=np.hstack([self.lo, -extra]), hi=np.hstack([self.hi, extra]))
+
+    def hull(self) -> Cells:
+        """One cell that contains them all."""
+        return Cells(self.lo.min(0, keepdims=True), self.hi.max(0, keepdims=True), self.goal[:1], self.label[:1])
+
+    def empty(self) -> Array:
+        return np.any(self.lo > self.hi, 1)
+
+    def split(self, variables: Array, values: Array) -> tuple[Cells, Cells]:
+        """The parts with variable ≤ value and variable ≥ value, which cover each cell whatever the value is."""
+        rows, lo, hi = np.arange(len(self.lo)), self.lo.copy(), self.hi.copy()
+        hi[rows, variables] = np.minimum(hi[rows, variables], values)
+        lo[rows, variables] = np.maximum(lo[rows, variables], values)
+        return self._replace(hi=hi), self._replace(lo=lo)
+
+
+def join(batches: Sequence[Cells]) -> Cells:
+    width = max(batch.lo.shape[1] for batch in batches)
+    return Cells(*map(np.concatenate, zip(*(batch.widened(width) for batch in batches), strict=True)))
+
+
+def pop(stack: list[Cells], count: int) -> Cells:
+    """Up to `count` cells from the top of a stack of batches."""
+    taken = []
+    while stack and count:
+        top = stack.pop()
+        if len(top.lo) > count:
+            stack.append(top.take(slice(-count)))
+            top = top.take(slice(-count, None))
+        taken.append(top)
+        count -= len(top.lo)
+    return taken[0] if len(taken) == 1 else join(taken[::-1])
+
+
+class Space:
+    """The variables of an obligation: its inputs, then its neurons in graph order, then a proof's own cuts."""
+
+    def __init__(self, obligation: Obligation, cuts: Sequence[str] = ()) -> None:
+        self.obligation, self.graph = obligation, obligation.terms.graph
+        self.nodes = ancestors([obligation.terms])
+        self.activations = [n for n in self.nodes if isinstance(n, Apply) and n.function.activation and n.varies]
+        self.neurons: dict[Node, Function] = {node.args[0]: node.function for node in self.activations}
+        with at("cuts"):
+            extra = [parse_formula(cut, self.graph, obligation.scope) for cut in cuts]
+        self.inputs = self.graph.input.size
+        self.width = 0
+        self.places: dict[Node, slice] = {}
+        for node in dict.fromkeys([self.graph.input, *self.neurons, *extra]):
+            self.places[node] = slice(self.width, self.width + node.size)
+            self.width += node.size
+        self.size = sum(node.size for node in self.nodes) + self.width
+        self.threads = 1  # that one step may use
+        self.memory: dict[Hashable, Any] = {}  # work that a rule need not do again
+
+    def forget(self) -> None:
+        """Drop cached work, whose limits are for one obligation and would add up over many."""
+        self.memory.clear()
+        for node in self.nodes:
+            if isinstance(node, Linear):
+                vars(node.map).pop("strips", None)
+
+    def roots(self) -> Cells:
+        boxes = self.obligation.boxes
+        return Cells(boxes.lo, boxes.hi, np.full(len(boxes.lo), EVERY), np.arange(len(boxes.lo)))
+
+    def known(self, cells: Cells) -> dict[Node, Interval]:
+        bounds = Interval(cells.lo, cells.hi)
+        return {node: bounds[:, place] for node, place in self.places.items() if place.stop <= cells.lo.shape[1]}
+
+    def narrowed(self, cells: Cells, bounds: Mapping[Node, Interval]) -> Cells:
+        """The same cells, remembering `bounds`, which must hold throughout them."""
+        lo, hi = (part.copy() for part in cells.widened(self.width)[:2])
+        for node, place in self.places.items():
+            if node in bounds:
+                np.fmax(lo[:, place], bounds[node].lo, out=lo[:, place])
+                np.fmin(hi[:, place], bounds[node].hi, out=hi[:, place])
+        return cells._replace(lo=lo, hi=hi)
+
+    def split(self, cells: Cells, variables: Array, values: Array) -> tuple[Cells, Cells]:
+        return (cells if variables.max() < self.inputs else cells.widened(self.width)).split(variables, values)
+
+    def cases(self, cells: Cells) -> Cells:
+        """A copy of each cell for each alternative."""
+        count = len(self.obligation.alternatives)
+        copies = cells.take(np.arange(len(cells.lo)).repeat(count))
+        return copies._replace(goal=np.tile(np.arange(count), len(cells.lo)))
+
+    def goals(self, cells: Cells) -> Array:
+        """The terms, (cells, goals, width), of the alternatives to refute. Either all cells have EVERY, or none."""
+        alternatives = self.obligation.alternatives
+        if (cells.goal == EVERY).any():
+            return np.broadcast_to(alternatives, (len(cells.lo), *alternatives.shape))
+        return alternatives[cells.goal][:, None]

@@ -1,0 +1,57 @@
+"""What a claim must show. The checker derives obligations from the claim; a certificate never supplies one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.formulas import Scope
+from outward.kernel.graph.nodes import Apply, Node
+
+Condition = tuple[Node, bool]  # node ≤ 0, or node < 0 if the flag is set
+
+
+@dataclass
+class Obligation:
+    """No point of any box meets every term of any one alternative. A term is met if ≤ 0, or < 0 where strict."""
+
+    name: str
+    boxes: Interval  # (boxes, inputs)
+    terms: Node
+    strict: Array  # (terms,)
+    alternatives: Array  # (alternatives, width) of term numbers; a shorter one repeats its terms
+    scope: Scope = field(default_factory=dict)  # the names that hints may use
+    unknowns: Sequence[Node] = ()  # nodes that an expansion leaves as atoms, such as those that `equations` determine
+    equations: Sequence[Node] = ()  # each is zero at every point
+    optional: bool = False  # it only measures a volume, and may stay open
+
+    @staticmethod
+    def of(name: str, boxes: Interval, alternatives: Sequence[Sequence[Condition]]) -> Obligation:
+        """From conditions that each have one element. Terms are numbered as they first appear."""
+        numbers: dict[Condition, int] = {}
+        rows = [[numbers.setdefault(condition, len(numbers)) for condition in each] for each in alternatives]
+        nodes, strict = zip(*numbers, strict=True)
+        return Obligation(name, boxes, nodes[0].graph.concat(nodes), np.array(strict), rectangle(rows))
+
+
+def rectangle(rows: list[list[int]]) -> Array:
+    width = max(map(len, rows))
+    return np.array([row + row[:1] * (width - len(row)) for row in rows])
+
+
+def definedness(nodes: Sequence[Node], boxes: Interval) -> list[Obligation]:
+    """That no function among `nodes` is ever applied outside its domain."""
+    obligations = []
+    for node in nodes:
+        if isinstance(node, Apply) and (domain := node.function.domain):
+            x, graph = node.args[0], node.graph
+            terms = graph.concat([x, -x]) if domain == "nonzero" else x
+            alternatives = np.arange(terms.size).reshape(-1, x.size).T
+            what = "a divisor" if domain == "nonzero" else f"the argument of {node.function.name}"
+            strict = np.full(terms.size, domain == "nonnegative")
+            obligations.append(Obligation(f"{what} is {domain}", boxes, terms, strict, alternatives))
+    return obligations

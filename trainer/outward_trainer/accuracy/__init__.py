@@ -1,0 +1,1 @@
+"""Certifies a classifier on a data set."""

@@ -1,0 +1,1 @@
+"""Reads users' tables, and writes results without losing earlier ones."""

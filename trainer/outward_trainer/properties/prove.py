@@ -1,0 +1,124 @@
+"""Proves or refutes one property of one network."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from outward import Report
+from outward.certificate.document import Certificate
+from outward.claims.networks.network import Arithmetic, NetworkClaim
+from outward.errors import at, require
+from outward.files import PathLike
+from outward.formats.onnx_file import read_model
+from outward.formats.vnnlib import read_property
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.points import Point
+from outward.kernel.proof.rules import IntervalRule, LinearRule
+from outward.kernel.proof.tree import Proof
+from outward.tools.cli import cores
+from outward_trainer.files.certificates import publish, require_usable_output
+from outward_trainer.properties.witnesses import WitnessFinder
+from outward_trainer.prover.attack import attack
+from outward_trainer.prover.branching import Judge, start_search
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.cheap_rules import try_rule, try_signs
+from outward_trainer.prover.linear_bounder import LinearBounder, moving_inputs
+from outward_trainer.prover.sketch import Sketch
+
+FEW_INPUTS = 12  # up to here, splitting inputs beats splitting neurons
+SOME_INPUTS = 48  # and up to here it is still worth a try
+ATTACK_ELEMENTS = 2**19  # samples times graph elements, in the first attack
+MOST_SAMPLES = 2**16
+
+
+def read_claim(model: PathLike, spec: PathLike, arithmetic: Arithmetic | None = None) -> NetworkClaim:
+    """By default the arithmetic is the one that the property declares."""
+    network, unsafe = read_model(model), read_property(spec)
+    if arithmetic == "real":
+        unsafe = replace(unsafe, element_type="real")
+    require(unsafe.element_type != "float64", f"{spec}: float64 execution is not covered; pass --arithmetic real")
+    claim = NetworkClaim(network, unsafe, arithmetic or ("real" if unsafe.element_type == "real" else "float32"))
+    with at(f"{model} with {spec}"):
+        claim.obligations  # noqa: B018  (deriving them validates the claim)
+    return claim
+
+
+def prove(
+    model: PathLike,
+    spec: PathLike,
+    output: PathLike,
+    *,
+    timeout: float = 300.0,
+    arithmetic: Arithmetic | None = None,
+    jobs: int | None = None,
+    progress: bool = False,
+) -> Report:
+    """Write a certificate, a partial one if time runs out, and return the checker's report on it."""
+    return prove_by(search, model, spec, output, arithmetic, Budget(timeout, jobs=jobs or cores(), progress=progress))
+
+
+def prove_by(
+    searcher: Callable[[NetworkClaim, Budget], Certificate],
+    model: PathLike,
+    spec: PathLike,
+    output: PathLike,
+    arithmetic: Arithmetic | None,
+    budget: Budget,
+) -> Report:
+    require_usable_output(output, model, spec)
+    with np.errstate(all="ignore"):
+        certificate = searcher(read_claim(model, spec, arithmetic), budget)
+    return publish(
+        output, replace(certificate, provenance={"model": Path(model).name, "spec": Path(spec).name}), budget
+    )
+
+
+def search(claim: NetworkClaim, budget: Budget) -> Certificate:
+    spaces = [Space(obligation) for obligation in claim.obligations]
+    judges: list[Judge] = [WitnessFinder(claim, number, spaces[number]) for number in range(len(claim.safety))]
+    for space, judge in zip(spaces, judges, strict=False):
+        if budget.left() and _few_inputs(space) and (point := judge(attack(space, _samples(space)))):
+            return Certificate(1, claim, counterexample={"input": point})
+    proofs = []
+    for number, space in enumerate(spaces):
+        share = budget.part(1 if number >= len(judges) - 1 else 2 / (1 + len(judges) - number))
+        proof, point = _decide(space, judges[number] if number < len(judges) else lambda _: None, share)
+        if point:
+            return Certificate(1, claim, counterexample={"input": point})
+        proofs.append(proof)
+    return Certificate(1, claim, tuple(proofs))
+
+
+def _few_inputs(space: Space) -> bool:
+    return len(moving_inputs(space)) <= FEW_INPUTS
+
+
+def _samples(space: Space) -> int:
+    return int(np.clip(ATTACK_ELEMENTS // space.size, 8, 512))
+
+
+def _decide(space: Space, judge: Judge, budget: Budget) -> tuple[Proof, Point | None]:
+    sketch = Sketch(space)
+    cells = try_signs(sketch, try_rule(sketch, space.roots(), IntervalRule()))
+    if len(cells.lo) and not _few_inputs(space):
+        cells = try_rule(sketch, cells, LinearRule())
+        if len(cells.lo) and budget.left():
+            from outward_trainer.prover.neurons.prover import NeuronProver
+
+            trial, hopeless = sketch.branch_off(), len(moving_inputs(space)) > SOME_INPUTS
+            share = budget.part(1 if hopeless else 0.7)
+            proved, point = NeuronProver(space, budget.jobs).decide(cells, trial, judge, share)
+            if proved or point or hopeless:
+                sketch.steps += trial.steps
+                return sketch.proof(), point
+    if not len(cells.lo):
+        return sketch.proof(), None
+    branching, seconds, samples = start_search(LinearBounder(space), judge, sketch, cells), 1.0, 8 * _samples(space)
+    # Ever longer turns of branching and of attack: worst-first order is slow to find a small unsafe set.
+    while branching.run(budget.part(seconds=seconds)).going(budget):
+        branching.evidence = judge(attack(space, samples, starts=math.isqrt(samples), steps=12, seed=int(seconds)))
+        seconds, samples = 2 * seconds, min(2 * samples, MOST_SAMPLES, 128 * _samples(space))
+    return sketch.proof(), branching.evidence

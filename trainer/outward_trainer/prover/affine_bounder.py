@@ -1,0 +1,102 @@
+"""Bounds cells with the checker's affine rule, for smooth graphs in few dimensions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.affine import Affine, propagate
+from outward.kernel.graph.nodes import Gather
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.points import met
+from outward.kernel.proof.rules import AffineRule, IntervalRule
+from outward.kernel.proof.tree import batch_size
+from outward_trainer.prover.branching import Unresolved
+from outward_trainer.prover.cheap_rules import Leaf, try_rule
+from outward_trainer.prover.multipliers import best_mixture
+from outward_trainer.prover.sketch import Sketch
+
+MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
+LEAST_GAIN = 0.03
+
+
+class AffineBounder:
+    """`hints` are tried on each cell first. With `measuring`, large cells go first and false ones are left open."""
+
+    def __init__(self, space: Space, hints: Sequence[Leaf] = (), measuring: bool = False) -> None:
+        self.space, self.hints, self.measuring = space, hints, measuring
+        self.batch = int(np.clip(batch_size(space), 64, 2048))
+        readers = [node for node in space.nodes if space.graph.input in node.args]
+        read = np.zeros(space.inputs, bool)
+        for node in readers:
+            read[node.indices if isinstance(node, Gather) else slice(None)] = True
+        self.read = np.flatnonzero(read)
+        self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
+
+    def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
+        space = self.space
+        for rule in (IntervalRule(), *self.hints):
+            cells = try_rule(sketch, cells, rule)
+        if not len(cells.lo):
+            return Unresolved(cells, cells.lo[:, 0], cells.lo, cells.lo)
+        form, goals = self._form(cells), space.goals(cells)
+        weights = self._weights(form, goals)
+        outcome = AffineRule.combine(
+            space, form, goals, np.ones(goals.shape) if weights is None else weights.astype(float)
+        )
+        closed = np.all(outcome.closed, 1)
+        sketch.close(cells, AffineRule(weights), closed)
+        rest = np.flatnonzero(~closed & ~(self.measuring & met(space.obligation, form.range().hi).any(1)))
+        cells, worst = (
+            cells.take(rest),
+            np.where(outcome.closed, np.inf, np.nan_to_num(outcome.bound, nan=-1e300))[rest].argmin(1),
+        )
+        terms = goals[rest, worst]
+        box = Interval(cells.lo, cells.hi)[:, : space.inputs]
+        shares = (box.hi - box.lo) / self.sides
+        nearness = _nearness(form, rest, terms)
+        term = terms[np.arange(len(rest)), nearness.argmax(1)]
+        pull = np.zeros_like(shares)
+        pull[:, : len(form.slopes)] = form.slopes[:, rest, term].T
+        gains = np.full_like(shares, -1.0)
+        gains[:, self.read] = shares[:, self.read]
+        if len(self.read) > 1 and len(rest) and not self.measuring:
+            # Any term may be the one to close the cell, and no side may stay long for ever.
+            promise = np.exp(3 * nearness.clip(-1.5, 1))
+            raised = self._gains(cells, terms, Affine(form.centre[rest], form.slopes[:, rest], form.error[rest]))
+            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * shares[:, self.read] ** 0.25
+            known = np.isfinite(measured).all(1) & (measured.max(1) > 0)
+            gains[np.ix_(known, self.read)] = measured[known]
+        bounds = -shares[:, self.read].prod(1) if self.measuring else nearness.max(1)
+        likeliest = np.argsort(np.nan_to_num(bounds, nan=0.0))[:32]
+        suspects = np.concatenate([box.midpoint()[likeliest], np.where(pull > 0, box.lo, box.hi)[likeliest]])
+        return Unresolved(cells, bounds, gains, suspects)
+
+    def _form(self, cells: Cells) -> Affine:
+        """The terms, with a row for each cell and the margin added to their error."""
+        form = propagate(self.space.nodes, self.space.known(cells))
+        rows = np.arange(len(cells.lo)) % len(form.centre)
+        return Affine(form.centre[rows], form.slopes[:, rows], (form.error + MARGIN * form.magnitude)[rows])
+
+    def _weights(self, form: Affine, goals: Array) -> Array | None:
+        if goals.shape[-1] == 1 or not len(form.slopes):
+            return None
+        cell = np.arange(len(goals))[:, None, None]
+        return best_mixture((form.centre - form.error)[cell, goals], np.moveaxis(form.slopes, 0, -1)[cell, goals])
+
+    def _gains(self, cells: Cells, terms: Array, form: Affine) -> Array:
+        """How much halving each input about its middle raises each term's bound, in units of the term's radius."""
+        rows, gains = np.arange(len(terms))[:, None], []
+        for i in self.read:
+            lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, i] - cells.lo[:, i]) / 4
+            lo[:, i], hi[:, i] = lo[:, i] + quarter, hi[:, i] - quarter
+            gains.append(
+                ((self._form(cells._replace(lo=lo, hi=hi)).range().lo - form.range().lo) / form.radius)[rows, terms]
+            )
+        return np.stack(gains, 1)
+
+
+def _nearness(form: Affine, rows: Array, terms: Array) -> Array:
+    """Each term's middle in units of its radius: above 1 it closes the cell, and below -1 it holds throughout."""
+    return np.nan_to_num((form.centre / form.radius)[rows[:, None], terms], nan=0.0)

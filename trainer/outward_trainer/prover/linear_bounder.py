@@ -1,0 +1,137 @@
+"""Bounds cells with the checker's linear rule, for networks with few inputs."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.linear import ALL, Coefficients, Hint, Linearisation
+from outward.kernel.enclosures.steps import pick, scatter
+from outward.kernel.graph.nodes import Apply
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.rules import LinearRule, term_by_term
+from outward.kernel.proof.tighten import Tighten
+from outward.kernel.proof.tree import batch_size
+from outward_trainer.prover.branching import Unresolved
+from outward_trainer.prover.multipliers import best_mixture
+from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.tangents import push_forward
+
+# A bound must clear this share of the terms' size, so that another machine's rounding accepts it too.
+MARGIN = 2.0**-42
+SLOPE_STEPS = (128, 64, 32)  # in 255ths
+
+
+def moving_inputs(space: Space) -> Array:
+    """The inputs whose range is more than a rounded point."""
+    boxes = space.obligation.boxes
+    wide = (boxes.hi - boxes.lo > 2.0**-22 * boxes.magnitude()).any(0)
+    return np.flatnonzero(wide) if wide.any() else np.zeros(1, int)
+
+
+class Attempt(NamedTuple):
+    bounds: Array  # (cells, goals)
+    weights: Array | None
+    seeds: Array
+    trace: Coefficients
+
+
+class LinearBounder:
+    def __init__(self, space: Space) -> None:
+        self.space, self.input, self.terms = space, space.graph.input, space.obligation.terms
+        self.batch = max(1, min(batch_size(space) // len(space.obligation.alternatives), 384))
+        self.moving = moving_inputs(space)
+        readers = Counter(node.args[0] for node in space.activations)  # a neuron has one hint, whatever reads it
+        self.relus = [node for node in space.activations if node.function.name == "relu" and readers[node.args[0]] == 1]
+        self.relus.sort(key=lambda node: space.places[node.args[0]].start)
+        places = [space.places[node.args[0]] for node in self.relus]
+        self.neurons = np.array([v for place in places for v in range(place.start, place.stop)], np.int32)
+
+    def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
+        space = self.space
+        model = Linearisation(space.nodes, Tighten().linearise(space, cells).bounds)
+        cells = sketch.tighten(space.narrowed(cells, model.bounds), Tighten())
+        attempt = self._attempt(model, cells)
+        closed = np.all(attempt.bounds > 0, 1)
+        sketch.close(cells, LinearRule(attempt.weights), closed)
+        rest = np.flatnonzero(~closed)
+        if len(rest) and self.relus and self.input in model.bounds:
+            rest = rest[~self._close_with_slopes(model, cells, attempt, rest, sketch)]
+        worst = attempt.bounds[rest].argmin(1)
+        bounds, box = attempt.bounds[rest, worst], space.known(cells)[self.input][rest]
+        trace = {n: a[rest, worst] for n, a in attempt.trace.items() if isinstance(n, Apply) or n is self.input}
+        middle, half = box.ball()
+        pull = trace.get(self.input, np.zeros_like(half))
+        gains = self._gains(model, rest, trace, half) + np.abs(pull) * half
+        likeliest = np.argsort(bounds)[: max(len(rest) // 8, 8)]
+        suspects = np.concatenate([np.where(pull > 0, box.lo, box.hi)[likeliest], middle[likeliest]])
+        return Unresolved(cells.take(rest), bounds, gains, suspects)
+
+    def _attempt(self, model: Linearisation, cells: Cells) -> Attempt:
+        goals = self.space.goals(cells)
+        weights = self._multipliers(model, cells, goals) if goals.shape[-1] > 1 else None
+        seeds = scatter(np.ones(goals.shape) if weights is None else weights.astype(np.float64), goals, self.terms.size)
+        trace: Coefficients = {}
+        bounds = self._lower(model, seeds, ALL, None, trace)
+        bounds[term_by_term(self.space, model.bounds[self.terms], goals).closed | cells.empty()[:, None]] = np.inf
+        return Attempt(bounds, weights, seeds, trace)
+
+    def _lower(
+        self, model: Linearisation, seeds: Array, rows: Array | slice, hints: dict | None, trace: Coefficients
+    ) -> Array:
+        size = np.vecdot(seeds, pick(model.bounds[self.terms].magnitude(), rows)[:, None])
+        return model.lower({self.terms: seeds}, rows, hints, trace) - MARGIN * size
+
+    def _multipliers(self, model: Linearisation, cells: Cells, goals: Array) -> Array:
+        trace: Coefficients = {}
+        lows = model.lower({self.terms: np.tile(np.eye(self.terms.size), (len(goals), 1, 1))}, trace=trace)
+        half = self.space.known(cells)[self.input].ball()[1]
+        slopes = trace.get(self.input, np.zeros((*lows.shape, 1))) * half[:, None]
+        cell = np.arange(len(goals))[:, None, None]
+        return best_mixture((lows + np.abs(slopes).sum(-1))[cell, goals], slopes[cell, goals])
+
+    def _close_with_slopes(
+        self, model: Linearisation, cells: Cells, first: Attempt, rows: Array, sketch: Sketch
+    ) -> Array:
+        """A few signed gradient steps on the ReLUs' lower slopes. Each costs one row, where tightening costs many."""
+        trace = {node: a[rows] for node, a in first.trace.items()}
+        box, seeds, settled = model.bounds[self.input][rows, None], first.seeds[rows], np.isposinf(first.bounds[rows])
+        functions = [node for node in trace if isinstance(node, Apply) and node.varies]
+        arguments = {node: model.bounds[node.args[0]][rows, None] for node in functions}
+        lines = {node: node.function.relax(arguments[node]) for node in functions}
+        free = {node: node.function.bends(arguments[node]) for node in self.relus if node in lines}
+        codes = {node: np.broadcast_to(255 * lines[node].lower_slope, trace[node].shape) for node in free}
+        best, kept = first.bounds[rows], np.zeros((*seeds.shape[:2], len(self.neurons)), np.uint8)
+        if len(free) < len(self.relus):
+            return np.zeros(len(rows), bool)
+        kept[:] = np.concatenate([codes[node] for node in self.relus], -1)
+        for step in SLOPE_STEPS:
+            lower = {node: codes[node] / 255 if node in codes else line.lower_slope for node, line in lines.items()}
+            slopes = {node: np.where(trace[node] > 0, lower[node], line.upper_slope) for node, line in lines.items()}
+            offsets = {node: np.where(trace[node] > 0, line.offset.lo, line.offset.hi) for node, line in lines.items()}
+            values = push_forward(model, rows, np.where(trace[self.input] > 0, box.lo, box.hi), slopes, offsets)
+            for node, bent in free.items():
+                rise = np.sign(np.nan_to_num(values[node.args[0]])) * (bent & (trace[node] > 0))
+                codes[node] = np.clip(codes[node] + step * rise, 0, 255)
+            hints = {node: Hint(ALL, code / 255, arguments[node][:, 0]) for node, code in codes.items()}
+            bounds = self._lower(model, seeds, rows, hints, trace)
+            better = bounds > best
+            best = np.where(better, bounds, best)
+            kept[better] = np.concatenate([codes[node][better] for node in self.relus], -1)
+        closed = np.all((best > 0) | settled, 1)
+        weights = None if first.weights is None else first.weights[rows]
+        sketch.close(cells.take(rows), LinearRule(weights, self.neurons, kept), closed)
+        return closed
+
+    def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
+        """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
+        steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
+        slopes = {node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()}
+        changes = push_forward(model, rows, half[:, None] * (self.moving[:, None] == np.arange(half.shape[1])), slopes)
+        gains = np.zeros_like(half)
+        for node, step in steps.items():
+            moves = np.abs(changes[node.args[0]])
+            cost = np.abs(trace[node]) * pick(step.radius, rows)[:, 0]
+            gains[:, self.moving] += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
+        return gains

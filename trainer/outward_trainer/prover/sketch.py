@@ -1,0 +1,144 @@
+"""Collects the steps of a proof in any order, and lays them out as the checker reads them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from outward.files import MAX_BYTES
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.builder import MAX_ELEMENTS
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.tighten import Tighten
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rule
+
+ROW_HINTS = ("multipliers", "slopes", "held", "forces")  # the arrays of a rule that have a row for each leaf
+TABLE_BYTES = MAX_ELEMENTS // 2
+MOST_BYTES = MAX_BYTES // 3  # in base64, and beside the claim, this still fits in a file that the checker reads
+
+
+class Steps(NamedTuple):
+    labels: Array
+    action: int | Rule
+    children: Array  # (steps, arity) of labels
+    variables: Array | None = None
+    values: Array | None = None
+
+
+class Sketch:
+    """A cell's label names its step. A cell that never gets one is an open leaf, so a sketch is always a proof."""
+
+    def __init__(self, space: Space, series: int = 0) -> None:
+        self.space = space
+        self.steps: list[Steps] = []
+        self._bytes = self._weighed = 0
+        self._next = [(series + 1) << 32]  # each series of labels is its own
+
+    def is_full(self) -> bool:
+        """A search must stop here, or the checker would refuse its certificate for its size."""
+        for steps in self.steps[self._weighed :]:
+            self._bytes += _hint_bytes(steps) + 12 * len(steps.labels)
+        self._weighed = len(self.steps)
+        return self._bytes > MOST_BYTES
+
+    def branch_off(self) -> "Sketch":
+        """An empty sketch, whose steps may later be added to this one or dropped."""
+        trial = Sketch(self.space)
+        trial._next = self._next
+        return trial
+
+    def _labels(self, count: int, arity: int) -> Array:
+        self._next[0] += count * arity
+        return np.arange(self._next[0] - count * arity, self._next[0]).reshape(count, arity)
+
+    def close(self, cells: Cells, rule: Rule, chosen: Array) -> None:
+        """End the chosen cells with `rule`, whose hints have a row for every cell."""
+        if chosen.any():
+            self.close_labels(cells.label[chosen], with_rows(rule, chosen))
+
+    def close_labels(self, labels: Array, rule: Rule) -> None:
+        self.steps.append(Steps(labels, rule, self._labels(len(labels), 0)))
+
+    def tighten(self, cells: Cells, rule: Tighten) -> Cells:
+        self.steps.append(Steps(cells.label, rule, self._labels(len(cells.label), 1)))
+        return cells._replace(label=self.steps[-1].children[:, 0])
+
+    def split(self, cells: Cells, variables: Array, values: Array) -> tuple[Cells, Cells]:
+        children = self.split_labels(cells.label, variables, values)
+        below, above = self.space.split(cells, variables, values)
+        return below._replace(label=children[:, 0]), above._replace(label=children[:, 1])
+
+    def split_labels(self, labels: Array, variables: Array, values: Array) -> Array:
+        self.steps.append(Steps(labels, SPLIT, self._labels(len(labels), 2), variables, values))
+        return self.steps[-1].children
+
+    def cases(self, cells: Cells) -> Cells:
+        children = self._labels(len(cells.label), len(self.space.obligation.alternatives))
+        self.steps.append(Steps(cells.label, CASES, children))
+        return self.space.cases(cells)._replace(label=children.ravel())
+
+    def proof(self, cuts: Sequence[str] = (), roots: Array | None = None) -> Proof:
+        """`roots` gives the label of each box, if that is not its number."""
+        tables: dict[Hashable, list[Steps]] = defaultdict(list)
+        filled = Counter[Hashable]()
+        for steps in self.steps:
+            key = steps.action if isinstance(steps.action, int) else _table_key(steps.action)
+            filled[key] += _hint_bytes(steps)
+            tables[key, filled[key] // TABLE_BYTES].append(steps)
+        rules: list[Rule] = []
+        # Columns: label, action, argument, first child, arity, value. The first row stands for every open leaf.
+        rows = [(np.array([-1]), np.array([OPEN]), *np.zeros((3, 1), int), np.zeros(1))]
+        for group in tables.values():
+            labels, children = (np.concatenate([getattr(s, name) for s in group]) for name in ("labels", "children"))
+            action, arguments, values = group[0].action, np.zeros(len(labels), int), np.zeros(len(labels))
+            if not isinstance(action, int):
+                rules.append(_merged([steps.action for steps in group]))
+                action, arguments = FIRST_RULE + len(rules) - 1, np.arange(len(labels)) * bool(_row_hints(action))
+            elif action == SPLIT:
+                arguments, values = (np.concatenate([getattr(s, n) for s in group]) for n in ("variables", "values"))
+            ones, arity = np.ones(len(labels), int), children.shape[1]
+            rows.append((labels, action * ones, arguments, children[:, 0] if arity else ones, arity * ones, values))
+        label, actions, arguments, first, arities, values = map(np.concatenate, zip(*rows, strict=True))
+        order = _level_order(label, first, arities, self.space.roots().label if roots is None else roots)
+        actions, arguments = actions[order].astype(np.int32), arguments[order].astype(np.int32)
+        return Proof(actions, arguments, values[order][actions == SPLIT], tuple(rules), tuple(cuts))
+
+
+def _level_order(label: Array, first: Array, arity: Array, level: Array) -> Array:
+    by_label, order = np.argsort(label), []
+    ordered = label[by_label]
+    while len(level):
+        found = by_label[np.minimum(np.searchsorted(ordered, level), len(label) - 1)]
+        order.append(np.where(label[found] == level, found, 0))
+        counts = arity[order[-1]]
+        level = (first[order[-1]] - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
+    return np.concatenate(order)
+
+
+def _row_hints(rule: Any) -> dict[str, Array]:
+    return {name: hint for name in ROW_HINTS if isinstance(hint := getattr(rule, name, None), np.ndarray)}
+
+
+def _hint_bytes(steps: Steps) -> int:
+    return sum(hint.nbytes for hint in _row_hints(steps.action).values())
+
+
+def with_rows(rule: Any, rows: Array) -> Any:
+    return replace(rule, **{name: hint[rows] for name, hint in _row_hints(rule).items()})
+
+
+def _table_key(rule: Any) -> Hashable:
+    """Rules with the same key can share a table."""
+    if isinstance(rule, Tighten) and rule.targets is not None:
+        return id(rule)
+    values = {field.name: getattr(rule, field.name) for field in fields(rule)}
+    values |= {name: hint.shape[1:] for name, hint in _row_hints(rule).items()}
+    return (rule.kind, *(value.tobytes() if isinstance(value, np.ndarray) else value for value in values.values()))
+
+
+def _merged(rules: list[Any]) -> Rule:
+    return replace(
+        rules[0], **{name: np.concatenate([getattr(r, name) for r in rules]) for name in _row_hints(rules[0])}
+    )
