@@ -39,8 +39,6 @@ def test_a_smooth_band(monkeypatch, monotone):
     y = (1 - share) * at_lo + share * at_hi - curvature * (x - lo) * (hi - x) / 2
 
     class Smooth(Function):
-        activation = monotone
-
         def enclose(self, points):
             if points.lo is points.hi:
                 return Interval.of(array(at_lo if term(points.lo).eq(lo) else at_hi))
@@ -48,6 +46,8 @@ def test_a_smooth_band(monkeypatch, monotone):
 
         def second(self, x, y):
             return around(curvature)
+
+    Smooth.monotone = monotone
 
     def statement():
         assume(width >= 0, share >= 0, share <= 1, below >= 0, above >= 0)

@@ -76,7 +76,7 @@ def test_a_backward_pass_holds_for_any_seeds_and_slopes(counts, wild, rng):
     case = RandomGraph(rng, wild)
     boxes = case.boxes()
     seeds = {n: case.numbers(2, 3, n.size) for n in case.nodes if n is case.output or rng.random() < 0.3}
-    activations = [n for n in case.nodes if isinstance(n, Apply) and n.function.activation]
+    activations = [n for n in case.nodes if isinstance(n, Apply) and n.function.splittable]
     bounds, hints = enclose(case.nodes, {case.graph.input: boxes}), {}
     for node in activations:
         chosen = np.flatnonzero(rng.random(node.size) < 0.7)

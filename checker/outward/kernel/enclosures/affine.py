@@ -133,7 +133,7 @@ def propagate(nodes: list[Node], known: Mapping[Node, Interval], zonotope: bool 
                 x = range_of(node.args[0])
                 slope, offset, y = node.function.band(x)
                 forms[node], ranges[node] = args[0].scaled(slope, offset), y.meet(ranges.get(node, y))
-                if zonotope and node.function.activation:
+                if zonotope and node.function.splittable:
                     bent = np.flatnonzero(node.function.bends(x).any(0))
                     forms[node], symbols = forms[node].named(symbols, bent), symbols + len(bent)
             case _:

@@ -31,7 +31,8 @@ class Function:
     name: str
     smooth = True
     domain = ""  # or "nonzero", "positive", "nonnegative"
-    activation = False  # whether its arguments are neurons, which a proof may tighten and split
+    splittable = False  # whether its arguments are neurons, which a proof may tighten and split
+    monotone = False  # whether its values at the ends of an interval bound those inside
 
     def enclose(self, x: Interval) -> Interval:
         return getattr(elementary, self.name)(x)
@@ -57,7 +58,7 @@ class Function:
         """
         lo, hi = Interval.of(x.lo), Interval.of(x.hi)
         at_lo, at_hi = self.enclose(lo), self.enclose(hi)
-        y = at_lo.hull(at_hi) if self.activation else self.enclose(x)  # every activation is monotone
+        y = at_lo.hull(at_hi) if self.monotone else self.enclose(x)
         slope = _chord(x, at_lo.lo, at_hi.lo)
         bulge = (x.width() ** 2 * 0.125).hull(Interval.of(0.0))
         offset = (at_lo - lo * slope).hull(at_hi - hi * slope) - bulge * self.second(x, y)
@@ -102,7 +103,7 @@ class Abs(Kinked):
 
 
 class Relu(Kinked):
-    name, activation = "relu", True
+    name, splittable, monotone = "relu", True, True
 
     def enclose(self, x: Interval) -> Interval:
         return x.maximum(0.0)
@@ -126,7 +127,7 @@ class Relu(Kinked):
 class SShaped(Function):
     """Increasing, convex below zero and concave above, with f(x) + f(-x) = 2·f(0)."""
 
-    activation = True
+    splittable = monotone = True
     at_zero: float
 
     def value_at(self, x: Array) -> Array:

@@ -72,7 +72,7 @@ class Space:
     def __init__(self, obligation: Obligation, cuts: Sequence[str] = ()) -> None:
         self.obligation, self.graph = obligation, obligation.terms.graph
         self.nodes = ancestors([obligation.terms])
-        self.activations = [n for n in self.nodes if isinstance(n, Apply) and n.function.activation and n.varies]
+        self.activations = [n for n in self.nodes if isinstance(n, Apply) and n.function.splittable and n.varies]
         self.neurons: dict[Node, Function] = {node.args[0]: node.function for node in self.activations}
         with at("cuts"):
             extra = [parse_formula(cut, self.graph, obligation.scope) for cut in cuts]

@@ -109,7 +109,7 @@ def condense(
             forms[node] = Forms(graph.tensor(middle), torch.diag(graph.tensor(half[0]))[moving])
         elif not node.varies or isinstance(node, Noise | Constant | Pi):
             forms[node] = Forms(graph.tensor(bounds[node].midpoint()), empty.new_zeros(0, node.size))
-        elif isinstance(node, Apply) and node.function.activation:
+        elif isinstance(node, Apply) and node.function.splittable:
             forms[node] = _activation(
                 net, graph, node, args[0], bounds[node.args[0]][0], space.places[node.args[0]].start
             )
