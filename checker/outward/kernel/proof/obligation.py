@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 import numpy as np
 
@@ -15,11 +16,18 @@ from outward.kernel.graph.nodes import Apply, Node
 Condition = tuple[Node, bool]  # node ≤ 0, or node < 0 if the flag is set
 
 
+class Role(StrEnum):
+    """The part that an obligation plays in its theorem. Searches and reports go by this; `replay` never reads it."""
+
+    PROPERTY = "property"  # the claim itself: a case of a property, or the robustness of a class
+    DEFINEDNESS = "definedness"  # a function's argument stays in its domain
+
+
 @dataclass
 class Obligation:
     """No point of any box meets every term of any one alternative. A term is met if ≤ 0, or < 0 where strict."""
 
-    name: str
+    name: str  # for people; nothing may branch on it
     boxes: Interval  # (boxes, inputs)
     terms: Node
     strict: Array  # (terms,)
@@ -28,14 +36,17 @@ class Obligation:
     unknowns: Sequence[Node] = ()  # nodes that an expansion leaves as atoms, such as those that `equations` determine
     equations: Sequence[Node] = ()  # each is zero at every point
     optional: bool = False  # it only measures a volume, and may stay open
+    role: Role = Role.PROPERTY
 
     @staticmethod
-    def of(name: str, boxes: Interval, alternatives: Sequence[Sequence[Condition]]) -> Obligation:
+    def of(
+        name: str, boxes: Interval, alternatives: Sequence[Sequence[Condition]], role: Role = Role.PROPERTY
+    ) -> Obligation:
         """From conditions that each have one element. Terms are numbered as they first appear."""
         numbers: dict[Condition, int] = {}
         rows = [[numbers.setdefault(condition, len(numbers)) for condition in each] for each in alternatives]
         nodes, strict = zip(*numbers, strict=True)
-        return Obligation(name, boxes, nodes[0].graph.concat(nodes), np.array(strict), rectangle(rows))
+        return Obligation(name, boxes, nodes[0].graph.concat(nodes), np.array(strict), rectangle(rows), role=role)
 
 
 def rectangle(rows: list[list[int]]) -> Array:
@@ -53,5 +64,6 @@ def definedness(nodes: Sequence[Node], boxes: Interval) -> list[Obligation]:
             alternatives = np.arange(terms.size).reshape(-1, x.size).T
             what = "a divisor" if domain == "nonzero" else f"the argument of {node.function.name}"
             strict = np.full(terms.size, domain == "nonnegative")
-            obligations.append(Obligation(f"{what} is {domain}", boxes, terms, strict, alternatives))
+            name = f"{what} is {domain}"
+            obligations.append(Obligation(name, boxes, terms, strict, alternatives, role=Role.DEFINEDNESS))
     return obligations
