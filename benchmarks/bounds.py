@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import outward
 from outward.affine import matmul_bounds
 from outward.certificate.document import parse_certificate
-from outward.claims.networks.network import build
+from outward.claims.networks.arithmetic import build
 from outward.formats.onnx_file import read_model
 from outward.formats.vnnlib import read_property
 from outward.kernel.arithmetic.interval import Interval

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 
 from onnx_models import mlp, run_onnxruntime
-from outward.claims.networks.network import build
+from outward.claims.networks.arithmetic import build
 from outward.formats.onnx_file import read_model
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph

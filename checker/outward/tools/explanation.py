@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from outward.claims.claim import exactly
+from outward.claims.networks.arithmetic import arithmetic_in_words
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.model import Model
-from outward.claims.networks.network import ARITHMETIC_IN_WORDS, NetworkClaim
+from outward.claims.networks.network import NetworkClaim
 from outward.claims.systems.stochastic import SystemClaim
 
 AnyClaim = NetworkClaim | DatasetClaim | SystemClaim
@@ -33,7 +34,7 @@ def assumptions(claim: AnyClaim) -> list[str]:
             found.append("the learned model stands for the plant; nothing is proved of the plant itself")
         found.append("the equations, with any network in them read over the reals, describe the system in the region")
         return [*found, "a solution exists, its Brownian motions are independent, and its parameters are constant"]
-    found.append(f"the network is evaluated {ARITHMETIC_IN_WORDS[claim.arithmetic]}")
+    found.append(f"the network is evaluated {arithmetic_in_words(claim.arithmetic, claim.runtime)}")
     if isinstance(claim, DatasetClaim):
         found.append("the images and labels that the author chose are the ones that matter; no other image is covered")
     return found

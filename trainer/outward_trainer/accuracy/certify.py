@@ -13,10 +13,10 @@ import torch
 from outward import Report
 from outward.certificate.document import Certificate
 from outward.claims.claim import at_least, at_most
+from outward.claims.networks.arithmetic import Arithmetic, default_runtime
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.lowering import input_size
 from outward.claims.networks.model import Model
-from outward.claims.networks.network import Arithmetic
 from outward.errors import at, require
 from outward.files import PathLike
 from outward.formats.onnx_file import read_model
@@ -85,6 +85,7 @@ def certify_dataset(
         none,
         none,
         pixels[:0].astype(np.float32),
+        default_runtime(arithmetic),
     )
     with np.errstate(all="ignore"), at(model), torch_settings(budget.jobs), torch.no_grad():
         certificate = _search(blank, budget, timeout)

@@ -15,7 +15,8 @@ import numpy as np
 
 import outward
 from outward.certificate.document import Certificate, digest
-from outward.claims.networks.network import Arithmetic, NetworkClaim
+from outward.claims.networks.arithmetic import Arithmetic
+from outward.claims.networks.network import NetworkClaim
 from outward.errors import InputError, at, require
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.tree import Proof

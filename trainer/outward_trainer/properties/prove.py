@@ -9,7 +9,8 @@ import numpy as np
 
 from outward import Report
 from outward.certificate.document import Certificate
-from outward.claims.networks.network import Arithmetic, NetworkClaim
+from outward.claims.networks.arithmetic import Arithmetic, default_runtime
+from outward.claims.networks.network import NetworkClaim
 from outward.errors import at, require
 from outward.files import PathLike
 from outward.formats.onnx_file import read_model
@@ -40,7 +41,8 @@ def read_claim(model: PathLike, spec: PathLike, arithmetic: Arithmetic | None = 
     if arithmetic == "real":
         unsafe = replace(unsafe, element_type="real")
     require(unsafe.element_type != "float64", f"{spec}: float64 execution is not covered; pass --arithmetic real")
-    claim = NetworkClaim(network, unsafe, arithmetic or ("real" if unsafe.element_type == "real" else "float32"))
+    arithmetic = arithmetic or ("real" if unsafe.element_type == "real" else "float32")
+    claim = NetworkClaim(network, unsafe, arithmetic, default_runtime(arithmetic))
     with at(f"{model} with {spec}"):
         claim.obligations  # noqa: B018  (deriving them validates the claim)
     return claim

@@ -5,7 +5,8 @@ import numpy as np
 from outward import Report
 from outward.certificate.document import parse_certificate
 from outward.claims.claim import exactly
-from outward.claims.networks.network import NetworkClaim, build
+from outward.claims.networks.arithmetic import build
+from outward.claims.networks.network import NetworkClaim
 from outward.files import PathLike, read_text
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.proof.points import bounds_at

@@ -6,7 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from outward.claims.networks.network import NetworkClaim, widened
+from outward.claims.networks.arithmetic import widened
+from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Box
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array

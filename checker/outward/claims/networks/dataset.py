@@ -9,8 +9,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from outward.claims.claim import Conclusion, exactly
+from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, build, widened
 from outward.claims.networks.model import Model
-from outward.claims.networks.network import ARITHMETIC_IN_WORDS, Arithmetic, build, widened
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
@@ -37,10 +37,12 @@ class DatasetClaim:
     certified: Integers  # the images that are robust, in increasing order
     refuted: Integers  # the images that have a counterexample below
     counterexamples: Floats  # (refuted, inputs)
+    runtime: Runtime | None = None
 
     @cached_property
     def output(self) -> Node:
-        output, count = build(self.model, self.arithmetic), len(self.labels) if self.labels.ndim == 1 else 0
+        output = build(self.model, self.arithmetic, self.runtime)
+        count = len(self.labels) if self.labels.ndim == 1 else 0
         inputs = output.graph.input.size
         require(count and self.images.shape == (count, inputs), f"each label needs an image of {inputs} numbers")
         require(1 < output.size <= MAX_ELEMENTS**0.5, "a classifier needs from 2 to 8,192 outputs")
@@ -111,8 +113,9 @@ class DatasetClaim:
 
     def words(self) -> str:
         clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
+        evaluated = arithmetic_in_words(self.arithmetic, self.runtime)
         return (
-            f"For a classifier of {len(self.model.layers)} nodes, {ARITHMETIC_IN_WORDS[self.arithmetic]}: "
+            f"For a classifier of {len(self.model.layers)} nodes, {evaluated}: "
             f"{len(self.certified):,} of the {len(self.labels):,} images given keep their label under every change of "
             f"at most {exactly(self.radius)} to each input{clipped}; {len(self.refuted):,} have a counterexample."
         )

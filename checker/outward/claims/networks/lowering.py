@@ -34,9 +34,10 @@ def describe(number: int, name: str, op: str) -> str:
     return f"node {repr(name[:200]) if name else number} ({repr(op[:40])[1:-1]})"
 
 
-def lower(model: Model, x: Node, arithmetic: str = "real") -> Node:
+def lower(model: Model, x: Node, arithmetic: str = "real", runtime: str | None = None) -> Node:
     """All outputs, from all inputs in x; both flattened row-major and concatenated."""
     require(arithmetic in ("real", "float32"), f"the arithmetic {arithmetic!r} is unknown")
+    require(runtime is None or arithmetic == "float32", "only float32 arithmetic names a runtime")
     require(model.dtype in ("float32", "float64"), f"inputs of type {model.dtype!r} are not supported")
     require(arithmetic in ("real", model.dtype), "float32 arithmetic needs a float32 model")
     require(model.opset in OPSETS, f"opset {model.opset} is not supported; convert to {OPSETS[0]} to {OPSETS[-1]}")

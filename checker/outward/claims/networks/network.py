@@ -4,50 +4,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 
 from outward.claims.claim import Conclusion, at_most, exactly, shortened
-from outward.claims.networks.float32 import ACTIVATION_ERROR
-from outward.claims.networks.lowering import input_size, lower
+from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, build, replayed, widened
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Box, Case, Comparison, Property
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import Array, float_below
-from outward.kernel.enclosures.exact import float32_value
-from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
+from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.obligation import Obligation, definedness, rectangle
 from outward.kernel.proof.points import Point, bounds_at, breaks, met
 
-Arithmetic = Literal["real", "float32"]
-ARITHMETIC_IN_WORDS = {
-    "real": "over the real numbers",
-    "float32": "in every node-by-node IEEE float32 evaluation on the inputs widened to float32 (dot products in any "
-    f"order, with or without FMA and flush-to-zero; sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}; not "
-    "Winograd or FFT convolutions, TF32, or rewrites such as folding batch norm)",
-}
-# The real graph of each of these, with every operation rounded, is one of the model's float32 executions.
-REPLAYABLE = {"Gemm", "MatMul", "Conv", "Add", "Sub", "Mul", "Neg", "Relu", "MaxPool", "Identity", "Dropout", "Shape"}
-REPLAYABLE |= {"Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Concat", "Slice", "Gather", "Pad"}
 ALWAYS = Comparison((), Fraction(-1), False)
-
-
-def build(model: Model, arithmetic: Arithmetic) -> Node:
-    return lower(model, Graph(input_size(model)).input, arithmetic)
-
-
-def widened(boxes: Interval, arithmetic: Arithmetic) -> Interval:
-    """For float32, out to the nearest float32 ends."""
-    if arithmetic == "real":
-        return boxes
-    lo, hi = boxes.lo.astype(np.float32), boxes.hi.astype(np.float32)
-    np.nextafter(lo, -np.inf, out=lo, where=lo > boxes.lo)
-    np.nextafter(hi, np.inf, out=hi, where=hi < boxes.hi)
-    return Interval(lo.astype(np.float64), hi.astype(np.float64))
 
 
 @dataclass(frozen=True)
@@ -56,10 +30,11 @@ class NetworkClaim:
     model: Model
     property: Property
     arithmetic: Arithmetic
+    runtime: Runtime | None = None
 
     @cached_property
     def output(self) -> Node:
-        output, spec = build(self.model, self.arithmetic), self.property
+        output, spec = build(self.model, self.arithmetic, self.runtime), self.property
         sizes = (output.graph.input.size, output.size)
         require(
             sizes == (spec.inputs, spec.outputs),
@@ -129,7 +104,7 @@ class NetworkClaim:
             return f"The property's input set is empty, or its conditions conflict: it says nothing of {network}."
         cases = shortened("; and ".join(map(self._case_in_words, spec.cases[:8])), 1500)
         more = f"; and {len(spec.cases) - 8} more cases" if len(spec.cases) > 8 else ""
-        return f"For {network}, {ARITHMETIC_IN_WORDS[self.arithmetic]}: {cases}{more}."
+        return f"For {network}, {arithmetic_in_words(self.arithmetic, self.runtime)}: {cases}{more}."
 
     def _case_in_words(self, case: Case) -> str:
         unsafe = " or ".join(" and ".join(map(self.comparison_in_words, each)) or "true" for each in case.alternatives)
@@ -174,11 +149,7 @@ class NetworkClaim:
         )
 
     def _replays(self, number: int, point: Point) -> bool:
-        plain = all(
-            layer.op in REPLAYABLE and layer.attributes.get("alpha", 1) == layer.attributes.get("beta", 1) == 1
-            for layer in self.model.layers
-        )
-        outputs = float32_value(build(self.model, "real"), point) if self.arithmetic == "float32" and plain else None
+        outputs = replayed(self.model, point) if self.arithmetic == "float32" else None
         if outputs is None:
             return False
         values = [*point, *outputs]

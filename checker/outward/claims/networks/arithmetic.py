@@ -1,0 +1,63 @@
+"""The arithmetic that a claim about a network names: its graph, its inputs, and its meaning in words."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Literal
+
+import numpy as np
+
+from outward.claims.claim import at_most
+from outward.claims.networks.float32 import ACTIVATION_ERROR
+from outward.claims.networks.lowering import input_size, lower
+from outward.claims.networks.model import Model
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.exact import float32_value
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.nodes import Node
+
+Arithmetic = Literal["real", "float32"]
+Runtime = Literal["optimizing"]  # a float32 claim without one covers node-by-node evaluation alone, as in format 1
+
+# The real graph of each of these, with every operation rounded, is one of the model's float32 executions.
+REPLAYABLE = {"Gemm", "MatMul", "Conv", "Add", "Sub", "Mul", "Neg", "Relu", "MaxPool", "Identity", "Dropout", "Shape"}
+REPLAYABLE |= {"Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Concat", "Slice", "Gather", "Pad"}
+
+
+def default_runtime(arithmetic: Arithmetic) -> Runtime | None:
+    """What every new claim names, since users deploy with their runtime's defaults."""
+    return "optimizing" if arithmetic == "float32" else None
+
+
+def build(model: Model, arithmetic: Arithmetic, runtime: Runtime | None = None) -> Node:
+    """The model's outputs, in a graph of their own."""
+    return lower(model, Graph(input_size(model)).input, arithmetic, runtime)
+
+
+def widened(boxes: Interval, arithmetic: Arithmetic) -> Interval:
+    """For float32, out to the nearest float32 ends."""
+    if arithmetic == "real":
+        return boxes
+    lo, hi = boxes.lo.astype(np.float32), boxes.hi.astype(np.float32)
+    np.nextafter(lo, -np.inf, out=lo, where=lo > boxes.lo)
+    np.nextafter(hi, np.inf, out=hi, where=hi < boxes.hi)
+    return Interval(lo.astype(np.float64), hi.astype(np.float64))
+
+
+def replayed(model: Model, point: Sequence[Fraction]) -> Array | None:
+    """The outputs, as Fractions, of one execution that every float32 claim covers; None if none can be replayed."""
+    plain = all(
+        layer.op in REPLAYABLE and layer.attributes.get("alpha", 1) == layer.attributes.get("beta", 1) == 1
+        for layer in model.layers
+    )
+    return float32_value(build(model, "real"), point) if plain else None
+
+
+def arithmetic_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
+    if arithmetic == "real":
+        return "over the real numbers"
+    return (
+        "in every node-by-node IEEE float32 evaluation on the inputs widened to float32 (dot products in any "
+        f"order, with or without FMA and flush-to-zero; sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}; not "
+        "Winograd or FFT convolutions, TF32, or rewrites such as folding batch norm)"
+    )
