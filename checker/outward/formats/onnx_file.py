@@ -107,6 +107,8 @@ def _port(value: Any) -> Port:
 
 
 def _attribute(a: Any) -> Attribute:
+    if a.type == a.STRINGS and not a.ref_attr_name:
+        return [_text(item) for item in a.strings]
     values = {a.FLOAT: a.f, a.INT: a.i, a.STRING: a.s, a.FLOATS: list(a.floats), a.INTS: list(a.ints)}
     require(a.type in values and not a.ref_attr_name, f"the type of the attribute {a.name!r} is not supported")
     require(all(map(math.isfinite, [a.f, *a.floats])), f"the attribute {a.name!r} is not finite")

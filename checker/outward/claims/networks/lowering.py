@@ -4,13 +4,16 @@ No float is computed here: a weight is the exact value of its bits, and all arit
 Nodes are made layer by layer, in an order that depends on the model alone; `docs/operators.md` gives it.
 """
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from outward.claims.networks import float32
 from outward.claims.networks.model import Layer, Model
-from outward.claims.networks.operators.table import FLAG, FLOAT, INT, INTS, OPERATORS, OPSETS
+from outward.claims.networks.operators.signature import FLAG, FLOAT, FLOATS, INT, INTS, MANY, TEXT, TEXTS
+from outward.claims.networks.operators.table import OPERATORS, OPSETS
 from outward.claims.networks.operators.tensors import Builder, Tensor, count, row_major
 from outward.errors import InputError, at, require
 from outward.kernel.graph.nodes import Node
@@ -55,7 +58,7 @@ def lower(model: Model, x: Node, arithmetic: str = "real", runtime: str | None =
     def read(name: str) -> Tensor:
         require(name in values, f"{name!r} is not defined before it is read")
         if (value := values[name]) is None:
-            raise InputError(f"{name!r} is not its node's first output, the only one supported")
+            raise InputError(f"{name!r} is an output of its node that is not supported")
         builder.reserve(value.shape)
         return value
 
@@ -69,10 +72,10 @@ def lower(model: Model, x: Node, arithmetic: str = "real", runtime: str | None =
             define(name, Tensor(array))
     for number, layer in enumerate(model.layers):
         with at(describe(number, layer.name, layer.op)):
-            result = _apply(builder, model.opset, layer, [read(name) if name else None for name in layer.inputs])
-            define(layer.outputs[0], result)
-            for name in filter(None, layer.outputs[1:]):
-                define(name, None)
+            results = _apply(builder, model.opset, layer, [read(name) if name else None for name in layer.inputs])
+            for name, result in zip_longest(layer.outputs, results):
+                if name:
+                    define(name, result)
     outputs = []
     for name in model.outputs:
         with at(f"output {name!r}"):
@@ -81,7 +84,7 @@ def lower(model: Model, x: Node, arithmetic: str = "real", runtime: str | None =
     return float32.operand(y) if builder.rounds else y
 
 
-def _apply(builder: Builder, opset: int, layer: Layer, inputs: list[Tensor | None]) -> Tensor:
+def _apply(builder: Builder, opset: int, layer: Layer, inputs: list[Tensor | None]) -> Sequence[Tensor | None]:
     advice = "; certify the scores before it, whose order it keeps" * (layer.op in ("Softmax", "LogSoftmax"))
     require(layer.op in OPERATORS, f"the operator is not supported{advice}")
     operator, attributes = OPERATORS[layer.op], dict(layer.attributes)
@@ -97,16 +100,21 @@ def _apply(builder: Builder, opset: int, layer: Layer, inputs: list[Tensor | Non
         for name, kind in moved.items():
             dtype = builder.dtype if kind == FLOAT else np.int64
             inputs.append(Tensor(np.array(attributes.pop(name), dtype)) if name in attributes else None)
-    required = max(len(inputs), 1) if layer.op == "Concat" else operator.required
+    required = max(len(inputs), operator.required) if operator.optional == MANY else operator.required
     require(len(inputs) >= required and all(inputs[:required]), "a required input or attribute is missing")
     require(len(inputs) <= required + operator.optional, "it has too many inputs")
-    require(layer.outputs and not any(layer.outputs[operator.outputs :]), "it has the wrong number of outputs")
-    return operator.function(builder, *inputs, **attributes)
+    require(any(layer.outputs) and not any(layer.outputs[operator.outputs :]), "it has the wrong number of outputs")
+    if operator.outputs == MANY:
+        attributes["outputs"] = len(layer.outputs)
+    if operator.versioned:
+        attributes["opset"] = opset
+    results = operator.function(builder, *inputs, **attributes)
+    return [results] if isinstance(results, Tensor) else results
 
 
 def _is(kind: str, value: Any) -> bool:
-    if kind == INTS:
-        return type(value) is list and all(_is(INT, item) for item in value)
+    if item_kind := {INTS: INT, FLOATS: FLOAT, TEXTS: TEXT}.get(kind):
+        return type(value) is list and all(_is(item_kind, item) for item in value)
     if kind == FLOAT:
         return type(value) is float and abs(value) <= float32.LARGEST and float(np.float32(value)) == value
     if kind in (INT, FLAG):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from outward.kernel.arithmetic.rounding import Array
 
-Attribute = int | float | str | list[int] | list[float]
+Attribute = int | float | str | list[int] | list[float] | list[str]
 
 
 @dataclass(frozen=True)

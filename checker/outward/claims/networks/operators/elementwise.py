@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from outward.claims.networks import float32
+from outward.claims.networks.operators.signature import FLAG, FLOAT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, arranged, broadcast
 from outward.errors import require
 from outward.kernel.graph.nodes import Node
@@ -153,3 +154,21 @@ def batch_normalization(
     if b.rounds:
         y = float32.normalized(y, node, channel, weight, bias, mean, variance, epsilon)
     return Tensor(layout, y)
+
+
+_NORMALIZATION = {"epsilon": FLOAT, "momentum": FLOAT, "spatial": FLAG, "training_mode": FLAG}
+
+OPERATORS = {
+    "Add": Operator(add, 2),
+    "BatchNormalization": Operator(batch_normalization, 5, 0, _NORMALIZATION),
+    "Clip": Operator(clip, 1, 2, moved_at=11, moved={"min": FLOAT, "max": FLOAT}),
+    "Div": Operator(divide, 2),
+    "Exp": Operator(exp),
+    "LeakyRelu": Operator(leaky_relu, attributes={"alpha": FLOAT}),
+    "Mul": Operator(multiply, 2),
+    "Neg": Operator(negate),
+    "Relu": Operator(relu),
+    "Sigmoid": Operator(sigmoid),
+    "Sub": Operator(subtract, 2),
+    "Tanh": Operator(tanh),
+}

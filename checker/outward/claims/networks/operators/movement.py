@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from outward.claims.networks.operators.signature import FLAG, FLOAT, INT, INTS, MANY, TEXT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, count
 from outward.errors import InputError, require
 
 
-def _axes(axes: Sequence[int], rank: int) -> list[int]:
+def checked_axes(axes: Sequence[int], rank: int) -> list[int]:
     require(all(-rank <= axis < rank for axis in axes), f"the axes {list(axes)} do not fit a tensor of rank {rank}")
     found = [axis % rank for axis in axes]
     require(len(set(found)) == len(found), f"the axes {list(axes)} repeat one")
     return found
 
 
-def _reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     count(shape)
     require(prod(shape) == x.array.size, f"the shape {list(x.shape)} cannot become {list(shape)}")
     return x.moved(x.array.reshape(shape))
@@ -40,7 +41,7 @@ def shape(b: Builder, x: Tensor, start: int = 0, end: int | None = None) -> Tens
 
 def flatten(b: Builder, x: Tensor, axis: int = 1) -> Tensor:
     require(abs(axis) <= len(x.shape), f"the axis {axis} does not fit a tensor of rank {len(x.shape)}")
-    return _reshaped(x, [prod(x.shape[:axis]), prod(x.shape[axis:])])
+    return reshaped(x, [prod(x.shape[:axis]), prod(x.shape[axis:])])
 
 
 def reshape(b: Builder, x: Tensor, target: Tensor, allowzero: int = 0) -> Tensor:
@@ -50,13 +51,13 @@ def reshape(b: Builder, x: Tensor, target: Tensor, allowzero: int = 0) -> Tensor
         sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
     if sizes.count(-1) == 1 and prod(sizes) < 0:
         sizes[sizes.index(-1)] = x.array.size // -prod(sizes)
-    return _reshaped(x, sizes)
+    return reshaped(x, sizes)
 
 
 def squeeze(b: Builder, x: Tensor, axes: Tensor | None = None) -> Tensor:
     if axes is None:
         return x.moved(x.array.squeeze())
-    gone = _axes(axes.integers("axes"), len(x.shape))
+    gone = checked_axes(axes.integers("axes"), len(x.shape))
     require(gone, "axes is empty, on which runtimes disagree")
     require(all(x.shape[axis] == 1 for axis in gone), f"an axis of {list(x.shape)} to squeeze is not of size 1")
     return x.moved(x.array.squeeze(tuple(gone)))
@@ -64,8 +65,8 @@ def squeeze(b: Builder, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 def unsqueeze(b: Builder, x: Tensor, axes: Tensor) -> Tensor:
     rank, sizes = len(x.shape) + axes.array.size, iter(x.shape)
-    new = _axes(axes.integers("axes"), rank)
-    return _reshaped(x, [1 if axis in new else next(sizes) for axis in range(rank)])
+    new = checked_axes(axes.integers("axes"), rank)
+    return reshaped(x, [1 if axis in new else next(sizes) for axis in range(rank)])
 
 
 def transpose(b: Builder, x: Tensor, perm: list[int] | None = None) -> Tensor:
@@ -76,7 +77,7 @@ def transpose(b: Builder, x: Tensor, perm: list[int] | None = None) -> Tensor:
 def concat(b: Builder, *parts: Tensor, axis: int | None = None) -> Tensor:
     if axis is None:
         raise InputError("the attribute 'axis' is missing")
-    [axis] = _axes([axis], len(parts[0].shape))
+    [axis] = checked_axes([axis], len(parts[0].shape))
     others = {(len(x.shape), x.shape[:axis], x.shape[axis + 1 :]) for x in parts}
     require(len(others) == 1, f"the shapes differ outside axis {axis}")
     count([sum(x.array.size for x in parts)])
@@ -85,7 +86,7 @@ def concat(b: Builder, *parts: Tensor, axis: int | None = None) -> Tensor:
 
 
 def gather(b: Builder, x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    [axis] = _axes([axis], len(x.shape))
+    [axis] = checked_axes([axis], len(x.shape))
     require(indices.is_integer(), "the indices must be constant integers")
     require(((-x.shape[axis] <= indices.array) & (indices.array < x.shape[axis])).all(), "an index is out of range")
     b.reserve(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
@@ -96,7 +97,7 @@ def sliced(
     b: Builder, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
     firsts, lasts = starts.integers("starts"), ends.integers("ends")
-    chosen = _axes(axes.integers("axes") if axes else range(len(firsts)), len(x.shape))
+    chosen = checked_axes(axes.integers("axes") if axes else range(len(firsts)), len(x.shape))
     strides = steps.integers("steps") if steps else [1] * len(firsts)
     require(len(firsts) == len(lasts) == len(chosen) == len(strides), "starts, ends, axes and steps differ in length")
     slices = [slice(None)] * len(x.shape)
@@ -112,7 +113,7 @@ def pad(
 ) -> Tensor:
     require(mode in ("constant", "reflect", "edge", "wrap"), f"the mode {mode!r} is unknown")
     amounts, rank = pads.integers("pads"), len(x.shape)
-    chosen = _axes(axes.integers("axes") if axes else range(rank), rank)
+    chosen = checked_axes(axes.integers("axes") if axes else range(rank), rank)
     require(len(amounts) == 2 * len(chosen), "pads needs two values for each axis")
     require(x.array.size and (value is None or value.array.size == 1), "it needs a tensor to pad and a single value")
     kept, widths = [slice(None)] * rank, [(0, 0)] * rank
@@ -130,3 +131,19 @@ def pad(
         return x.moved(np.pad(x.array, widths, mode))
     x, value = b.joined([x, value or Tensor(np.zeros((), b.dtype if x.node else x.array.dtype))])
     return x.moved(np.pad(x.array, widths, constant_values=value.array.reshape(())))
+
+
+OPERATORS = {
+    "Concat": Operator(concat, 1, MANY, {"axis": INT}),
+    "Dropout": Operator(dropout, 1, 2, {"seed": INT}, outputs=2, moved_at=12, moved={"ratio": FLOAT}),
+    "Flatten": Operator(flatten, attributes={"axis": INT}),
+    "Gather": Operator(gather, 2, 0, {"axis": INT}),
+    "Identity": Operator(identity),
+    "Pad": Operator(pad, 2, 2, {"mode": TEXT}, moved_at=11, moved={"pads": INTS, "value": FLOAT}),
+    "Reshape": Operator(reshape, 2, 0, {"allowzero": FLAG}),
+    "Shape": Operator(shape, attributes={"start": INT, "end": INT}),
+    "Slice": Operator(sliced, 3, 2, moved_at=10, moved={"starts": INTS, "ends": INTS, "axes": INTS}),
+    "Squeeze": Operator(squeeze, 1, 1, moved_at=13, moved={"axes": INTS}),
+    "Transpose": Operator(transpose, attributes={"perm": INTS}),
+    "Unsqueeze": Operator(unsqueeze, 2, moved_at=13, moved={"axes": INTS}),
+}

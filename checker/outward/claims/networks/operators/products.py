@@ -7,6 +7,7 @@ import numpy as np
 
 from outward.claims.networks import float32
 from outward.claims.networks.operators.elementwise import add
+from outward.claims.networks.operators.signature import FLAG, FLOAT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast, row_major
 from outward.errors import require
 from outward.kernel.arithmetic.linear_maps import Matrix
@@ -75,3 +76,9 @@ def gemm(
 
     product = matmul(b, b.operand(x, alpha), b.operand(y, alpha), alpha)
     return b.each(total, product) if c is None else b.each(total, product, c)
+
+
+OPERATORS = {
+    "Gemm": Operator(gemm, 2, 1, {"alpha": FLOAT, "beta": FLOAT, "transA": FLAG, "transB": FLAG}),
+    "MatMul": Operator(matmul, 2),
+}

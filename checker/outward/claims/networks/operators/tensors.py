@@ -16,6 +16,9 @@ from outward.kernel.graph.nodes import Node
 
 MAX_RANK = 16
 MAX_WORK = 2**27  # elements that all the layers in one graph read and build, together
+# In a view of a node, this index stands for −∞, which masks a score before a softmax. Moving elements keeps it, and
+# `Builder.flat` refuses it, so only an operator that looks for it can take it.
+MINUS_INFINITY = -1
 Shape = tuple[int, ...]
 
 
@@ -34,9 +37,12 @@ class Tensor:
         return Tensor(np.asarray(array), self.node)
 
     def is_permutation(self) -> bool:
-        if self.node is None or self.array.size != self.node.size:
+        if self.node is None or self.array.size != self.node.size or self.is_masked():
             return False
         return bool(np.bincount(self.array.ravel(), minlength=self.node.size).all())
+
+    def is_masked(self) -> bool:
+        return self.node is not None and bool(self.array.min(initial=0) == MINUS_INFINITY)
 
     def is_integer(self) -> bool:
         return self.node is None and self.array.dtype.kind == "i"
@@ -98,6 +104,7 @@ class Builder:
         if x.node is None:
             return self.graph.constant(self.weights(x))
         require(x.array.size, "an operand is empty")
+        require(not x.is_masked(), "an operand holds −∞, which only a softmax can take")
         return self.graph.gather(x.node, x.array)
 
     def layout(self, *operands: Tensor) -> Array:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from outward.claims.networks.operators.signature import FLAG, INT, INTS, TEXT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, count, row_major
 from outward.errors import at, require
 from outward.kernel.arithmetic.convolution import Convolution
@@ -135,3 +136,13 @@ def average_pool(b: Builder, x: Tensor, count_include_pad: int = 0, **window: An
 
 def global_average_pool(b: Builder, x: Tensor) -> Tensor:
     return average_pool(b, x, kernel_shape=x.shape[2:])
+
+
+_WINDOW = {"auto_pad": TEXT, "dilations": INTS, "kernel_shape": INTS, "pads": INTS, "strides": INTS}
+
+OPERATORS = {
+    "AveragePool": Operator(average_pool, attributes=_WINDOW | {"ceil_mode": FLAG, "count_include_pad": FLAG}),
+    "Conv": Operator(convolution, 2, 1, _WINDOW | {"group": INT}),
+    "GlobalAveragePool": Operator(global_average_pool),
+    "MaxPool": Operator(max_pool, attributes=_WINDOW | {"ceil_mode": FLAG, "storage_order": FLAG}, outputs=2),
+}
