@@ -46,7 +46,7 @@ def test_the_digest_follows_the_meaning_of_the_claim_alone():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("version", 2, "newer than 1"),
+        ("version", 3, "newer than 2"),
         ("version", True, "version: expected 1"),
         ("version", None, "has no version"),
         ("proof", [], "unknown key 'proof'; write proofs"),

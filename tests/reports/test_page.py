@@ -123,7 +123,7 @@ def test_no_input_is_replaced_and_an_error_writes_nothing(certificate, tmp_path)
     for name, output, options, cause in [
         ("c.html", None, {}, "would replace an input"),
         ("c.json", "link.html", {}, "would replace an input"),
-        ("c.json", "controller.onnx", {}, "does not end in .html"),
+        ("c.json", "controller.onnx", {}, "is not a page that Outward wrote"),
         ("c.json", "page.html", {"model": tmp_path / "controller.onnx"}, "is not an ONNX model"),
         ("cut.json", None, {}, "may be truncated"),
         ("absent.json", None, {}, "cannot be read"),

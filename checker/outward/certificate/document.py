@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Final, Literal, NoReturn
 
 from outward.certificate.codec import decode, encode
 from outward.claims.networks.dataset import DatasetClaim
@@ -15,23 +15,29 @@ from outward.files import PathLike, read_text
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.tree import Proof
 
-VERSION = 1
+VERSION: Final = 2  # as written. It only tells an older checker to upgrade: no meaning depends on it
 MAX_VALUES = 2**23
 MAKERS = {".onnx": "prove", ".vnnlib": "prove", ".toml": "lyapunov"}  # the files that users take for certificates
 
 
 @dataclass(frozen=True)
 class Certificate:
-    version: Literal[1]
+    """The format grows only by keys that default to None, which the digest leaves out. So old digests never change."""
+
+    version: Literal[1, 2]
     claim: NetworkClaim | DatasetClaim | SystemClaim
     proofs: tuple[Proof, ...] = ()  # one for each obligation
     counterexample: dict[str, Point] | None = None  # in place of the proofs
     provenance: dict[str, str] = field(default_factory=dict)  # the checker ignores it
 
 
-def read_certificate_text(path: PathLike) -> str:
+def require_certificate_name(path: PathLike) -> None:
     maker = MAKERS.get(Path(str(path).lower().removesuffix(".gz")).suffix)
     require(not maker, f"this is not a certificate; `certify {maker}` makes one from it")
+
+
+def read_certificate_text(path: PathLike) -> str:
+    require_certificate_name(path)
     return read_text(path)
 
 

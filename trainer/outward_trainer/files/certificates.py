@@ -1,34 +1,41 @@
-"""Writes a certificate, and takes the verdict on it from the checker."""
+"""Writes a certificate, never over a better one, and takes the verdict on it from the checker."""
 
 import gzip
 import json
+import os
 import time
-from dataclasses import replace
+from dataclasses import fields, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import outward
 from outward.certificate.codec import encode
-from outward.certificate.document import Certificate
-from outward.errors import require
-from outward.files import PathLike
+from outward.certificate.document import VERSION, Certificate, canonical, parse_certificate, require_certificate_name
+from outward.errors import InputError, at, require
+from outward.files import PathLike, read_text
 from outward.tools.console import ticking
-from outward_trainer.files.atomic import write_atomically
+from outward_trainer.files.atomic import drafted, put_in_place, write_atomically
+from outward_trainer.files.outputs import CERTIFICATE, is_stream, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.cluster import CURRENT
 
-
-def write_certificate(path: PathLike, certificate: Certificate) -> None:
-    data = (json.dumps(encode(certificate), allow_nan=False) + "\n").encode()
-    write_atomically(path, gzip.compress(data, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else data)
+FOUND_BY_SEARCH = ("witness", "certified", "refuted", "counterexamples")  # the other keys of a claim are the user's
+# `violated` may be about one W of a system, so a proof with another W is worth more.
+VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
 
 
 def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
-    """Found out before the search, so that neither the work nor an input is lost."""
-    target = Path(output).resolve()
-    require(all(target != Path(path).resolve() for path in inputs), f"{output}: the output would replace an input")
-    require(not target.is_dir(), f"{output}: this is a folder; name a file")
-    require(next(p for p in target.parents if p.exists()).is_dir(), f"{output}: its folder is a file")
+    """Call it before the search. `limits.require_within_limits` does the same for the claim."""
+    require_writable(output, CERTIFICATE, *inputs)
+    with at(output):
+        require(not is_stream(output), "a certificate is checked after it is written, so it must be a plain file")
+        require_certificate_name(output)
+
+
+def write_certificate(path: PathLike, certificate: Certificate) -> None:
+    """With no check. A search ends with `publish`."""
+    write_output(path, CERTIFICATE, _file_content(path, certificate))
 
 
 def check_with_workers(path: PathLike, jobs: int) -> outward.Report:
@@ -37,8 +44,68 @@ def check_with_workers(path: PathLike, jobs: int) -> outward.Report:
 
 
 def publish(path: PathLike, certificate: Certificate, budget: Budget, **details: Any) -> outward.Report:
+    """Write what a search found, and return the checker's report on the file that is then at `path`.
+
+    An earlier certificate stays if `check` refuses the new one, or if it answers the same question better. In the
+    second case the report is about the earlier one, and says so in the detail `kept`.
+    """
     seconds = round(time.monotonic() - budget.start, 3)
-    write_certificate(path, replace(certificate, provenance=certificate.provenance | {"search_seconds": str(seconds)}))
+    certificate = replace(certificate, provenance=certificate.provenance | {"search_seconds": str(seconds)})
+    require_usable_output(path)  # once more: a file may have appeared there during the search
+    data = _file_content(path, certificate)
     with ticking("checking", budget.progress):
-        report = check_with_workers(path, budget.jobs)
-    return replace(report, details=report.details | details | {"search_seconds": seconds})
+        if os.path.exists(path):
+            report = _replace_unless_worse(path, data, certificate, budget.jobs)
+        else:
+            write_atomically(path, data)  # first, so that an interrupted check loses nothing
+            report = check_with_workers(path, budget.jobs)
+    notes = {} if "kept" in report.details else details  # they describe the new certificate
+    return replace(report, details=report.details | notes | {"search_seconds": seconds})
+
+
+def _file_content(path: PathLike, certificate: Certificate) -> bytes:
+    data = (json.dumps(encode(replace(certificate, version=VERSION)), allow_nan=False) + "\n").encode()
+    return gzip.compress(data, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else data
+
+
+def _replace_unless_worse(path: PathLike, data: bytes, certificate: Certificate, jobs: int) -> outward.Report:
+    with drafted(path, data) as draft:
+        report = check_with_workers(draft, jobs)
+        report = replace(report, path=str(path), reason=report.reason.replace(str(draft), f"the new {path}"))
+        if report.verdict == "error":
+            return replace(report, reason=f"{report.reason}; the earlier {path} is kept")
+        if _may_be_better(path, certificate, report):
+            earlier = check_with_workers(path, jobs)
+            if _merit(earlier, certificate) > _merit(report, certificate):
+                outcome = f"certified {report.percent}" if report else f"ended {report.verdict}"
+                kept = f"the earlier certificate, which is better: this search {outcome}"
+                return replace(earlier, details=earlier.details | {"kept": kept})
+        put_in_place(draft, path)
+    return report
+
+
+def _may_be_better(path: PathLike, new: Certificate, report: outward.Report) -> bool:
+    """Whether the certificate at `path` is worth the time of a check."""
+    if new.claim.kind == "network" and report.verdict != "unproven":
+        return False
+    try:
+        earlier = parse_certificate(read_text(path))
+    except InputError:
+        return False
+    return _question(earlier) == _question(new)
+
+
+def _question(certificate: Certificate) -> str:
+    """What the user asked. A search that also chooses its model, as `latent` does, notes that in the provenance."""
+    if "question" in certificate.provenance:
+        return certificate.provenance["question"]
+    claim = certificate.claim
+    return canonical({f.name: getattr(claim, f.name) for f in fields(claim) if f.name not in FOUND_BY_SEARCH})
+
+
+def _merit(report: outward.Report, certificate: Certificate) -> tuple[Any, ...]:
+    """Orders the answers to one question. Unfinished proofs about different functions W have no order."""
+    rank = VERDICT_RANKS[report.verdict]
+    if certificate.claim.kind == "system":
+        return rank, Fraction(report.details.get("volume_at_least", 0))
+    return rank, report.certified, report.details.get("refuted_accuracy", 0)

@@ -17,8 +17,7 @@ from outward.claims.claim import at_least, at_most, shortened
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
 from outward.report import plain, printable
-from outward_trainer.files.atomic import write_atomically
-from outward_trainer.files.certificates import require_usable_output
+from outward_trainer.files.outputs import PAGE, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.datasets import DatasetView
 from outward_trainer.reports.networks import NetworkView
@@ -59,9 +58,7 @@ def write_report(
     require(name, f"{certificate}: name a certificate, not a folder")
     stem = Path(name[:-3] if name.lower().endswith(".gz") else name).stem
     output = Path(certificate).with_name(f"{stem}.html") if output is None else output
-    require_usable_output(output, certificate, *filter(None, own.values()))
-    is_page = Path(output).suffix.lower() in (".html", ".htm")  # a system file may name further inputs
-    require(is_page or not Path(output).is_file(), f"{output}: this file exists, and its name does not end in .html")
+    require_writable(output, PAGE, certificate, *filter(None, own.values()))
     report = outward.check(certificate, model=model, spec=spec, system=system, jobs=jobs)
     with drawing():
         view = _view(report, timeout)
@@ -75,7 +72,7 @@ def write_report(
             sections=view.sections(),
             version=outward.__version__,
         )
-    write_atomically(output, page.encode())
+    write_output(output, PAGE, page.encode())
     return replace(report, details=report.details | {"page": os.fspath(output)})
 
 

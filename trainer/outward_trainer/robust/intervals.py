@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from outward.errors import require
-from outward_trainer.robust.options import NONNEGATIVE, require_in
+from outward_trainer.options import NONNEGATIVE, require_in
 from outward_trainer.robust.stages import Affine, Stage, Weighted
 
 ValidRange = tuple[float, float] | None

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from outward.errors import InputError
+from outward_trainer.options import one_of, require_in
 from outward_trainer.robust.intervals import Box
-from outward_trainer.robust.options import one_of, require_in
 
 
 @contextmanager

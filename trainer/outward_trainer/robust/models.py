@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from outward.errors import require
+from outward_trainer.options import one_of, require_in
 from outward_trainer.robust.layers import Normalize
-from outward_trainer.robust.options import MODELS, one_of, require_in
+from outward_trainer.robust.options import MODELS
 
 
 @dataclass(frozen=True)

@@ -1,51 +1,16 @@
 """Every option of the losses and the trainer, with its default, meaning and range. Imports no torch."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from outward.errors import require
 from outward.kernel.graph.numbers import parse_number
+from outward_trainer.options import COUNT, FRACTION, NONNEGATIVE, POSITIVE, STEPS, WHOLE, Options, one_of, option, whole
 
 METHODS = ("ibp", "sabr", "taps", "staps", "zonotope", "crown-ibp")
 MODELS = ("mlp", "cnn-small", "cnn-wide", "cnn7")
 ERROR_PROPAGATIONS = ("interval", "generators")
 PRECISIONS = ("auto", "float32", "bfloat16")
-
-
-@dataclass(frozen=True)
-class Range:
-    words: str
-    admits: Callable[[Any], bool]
-    parse: Callable[[str], Any]
-
-
-def _whole(least: int) -> Range:
-    return Range(f"a whole number of at least {least}", lambda n: isinstance(n, int) and least <= n < 2**63, int)
-
-
-def one_of(names: tuple[str, ...]) -> Range:
-    return Range(f"one of {', '.join(names)}", names.__contains__, str)
-
-
-def whole_numbers(text: str) -> tuple[int, ...]:
-    return tuple(int(piece) for piece in text.split(",") if piece)
-
-
-WHOLE, COUNT = _whole(0), _whole(1)
-POSITIVE = Range("a positive number", lambda x: 0 < x < math.inf, float)
-NONNEGATIVE = Range("a number of at least 0", lambda x: 0 <= x < math.inf, float)
-SHARE = Range("between 0 and 1", lambda x: 0 <= x <= 1, float)
-STEPS = Range("a list of positive steps", lambda steps: all(map(COUNT.admits, steps)), whole_numbers)
-
-
-def option(default: Any, allowed: Range, meaning: str) -> Any:
-    return field(default=default, metadata={"range": allowed, "meaning": meaning})
-
-
-def require_in(allowed: Range, name: str, value: object) -> None:
-    require(allowed.admits(value), f"{name} must be {allowed.words}, not {value!r}")
 
 
 def exact_radius(radius: object) -> str:
@@ -56,17 +21,10 @@ def exact_radius(radius: object) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    def __post_init__(self) -> None:
-        for entry in fields(self):
-            value = getattr(self, entry.name)
-            if "range" in entry.metadata and not (value is None and entry.default is None):
-                require_in(entry.metadata["range"], entry.name, value)
-
-
-@dataclass(frozen=True, kw_only=True)
 class IbpOptions(Options):
-    relu_upper_retention: float = option(1.0, SHARE, "share of an unstable ReLU's upper bound that the loss keeps")
+    relu_upper_retention: float = option(
+        1.0, FRACTION, "how much of an unstable ReLU's upper bound the loss keeps"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +32,7 @@ class SearchOptions(IbpOptions):
     pgd_steps: int = option(8, COUNT, "steps of the PGD search")
     pgd_restarts: int = option(1, COUNT, "random starts of the search")
     pgd_step_size: float | None = option(None, POSITIVE, "step over the box's width (default: max(0.2, 2/steps))")
-    pgd_decay_factor: float = option(0.2, SHARE, "what the step is multiplied by at each checkpoint")
+    pgd_decay_factor: float = option(0.2, FRACTION, "what the step is multiplied by at each checkpoint")
     pgd_decay_checkpoints: tuple[int, ...] = option((5, 7), STEPS, "steps after which the step shrinks")
     pgd_eps_factor: float = option(1.0, POSITIVE, "scales the boxes that are searched, never the one that is bounded")
 
@@ -86,13 +44,13 @@ class SearchOptions(IbpOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class SabrOptions(SearchOptions):
-    subselection_ratio: float = option(0.6, SHARE, "the small box's width over the whole box's")
+    subselection_ratio: float = option(0.6, FRACTION, "the small box's width over the whole box's")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TapsOptions(SearchOptions):
     split: int | None = option(None, COUNT, "layers in the feature extractor (default: up to the last two affine ones)")
-    gradient_link_thresh: float = option(0.5, SHARE, "how far into the latent box a bound receives gradient")
+    gradient_link_thresh: float = option(0.5, FRACTION, "how far into the latent box a bound receives gradient")
     gradient_link_tolerance: float = option(1e-5, POSITIVE, "below this reach, both bounds receive half")
     gradient_expansion_alpha: float = option(5.0, NONNEGATIVE, "factor on the latent-margin loss's gradient")
 
@@ -126,16 +84,16 @@ class Settings(Options):
     model: str | None = option(None, one_of(MODELS), "the network (default: by the method and the images' size)")
     epochs: int | None = option(None, COUNT, "passes over the training set (default: 30)")
     train_seconds: float | None = option(None, POSITIVE, "fit the schedule to this time, in place of epochs")
-    batch_size: int = option(128, _whole(2), "images in a step, over all processes")
+    batch_size: int = option(128, whole(2), "images in a step, over all processes")
     lr: float = option(0.015, POSITIVE, "the highest learning rate")
     weight_decay: float = option(0.0, NONNEGATIVE, "decoupled weight decay")
     clip: float = option(10.0, POSITIVE, "largest norm of a gradient")
-    warmup: float = option(0.2, SHARE, "share of the run in which the radius grows from 0")
+    warmup: float = option(0.2, FRACTION, "fraction of the run in which the radius grows from 0")
     train_eps_factor: float = option(1.0, POSITIVE, "the training radius over the certified one")
-    clean_weight: float = option(0.0, SHARE, "weight of the plain cross-entropy in the loss")
+    clean_weight: float = option(0.0, FRACTION, "weight of the plain cross-entropy in the loss")
     shift: int = option(1, COUNT, "the most pixels that a training image is moved by")
-    shift_share: float = option(0.0, SHARE, "share of the training images that are moved")
-    mirror_share: float = option(0.0, SHARE, "share of the training images that are mirrored")
+    shift_share: float = option(0.0, FRACTION, "fraction of the training images that are moved")
+    mirror_share: float = option(0.0, FRACTION, "fraction of the training images that are mirrored")
     precision: str = option("auto", one_of(PRECISIONS), "of training; auto is bfloat16 where the device has it")
     seed: int = option(0, WHOLE, "seed of the weights, the batches and the searches")
     loss_options: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,68 @@
+"""`certify latent`."""
+
+import argparse
+from typing import Any
+
+from outward.errors import require
+from outward.report import Report
+from outward.tools.console import show
+from outward_trainer.cli.flags import (
+    ARM_NOISE,
+    PATH,
+    add_flag,
+    add_options,
+    add_search_flags,
+    given_options,
+)
+from outward_trainer.latent.settings import Settings
+from outward_trainer.options import COUNT, TEXT
+from outward_trainer.prover.budget import stopping_on_interrupt
+
+ARM_RATE = 0.7
+SUMMARY = "learn a model from trajectories, and prove that model stable"
+EXAMPLES = (
+    "certify latent runs.csv --sigma 0,0.05 -o c.json",
+    "certify latent --arm 4 -o arm.json",
+)
+EXTRA = "train"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    add_flag(source, "source", PATH, "S.toml to simulate, or trajectories as .npz or .csv", nargs="?", metavar="SOURCE")
+    add_flag(source, "--arm", COUNT, "simulate the built-in arm with N links")
+    add_flag(parser, "--noise", ARM_NOISE, "of the arm (default: additive)")
+    sigma = "Σ of the data: one entry, one for each state, or rows split by ; as in 0;0.05"
+    add_flag(parser, "--sigma", TEXT, sigma, metavar="S")
+    equilibrium = "of the data (default: the origin); write --equilibrium=-1,0 for a minus"
+    add_flag(parser, "--equilibrium", TEXT, equilibrium, metavar="X,X")
+    add_options(parser, Settings)
+    add_search_flags(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    with stopping_on_interrupt():
+        report = _learn(options)
+    show(report, options.json, "see the search line; more --steps, a lower --alpha or a higher --tolerance may help")
+    return report.exit_code
+
+
+def _learn(options: argparse.Namespace) -> Report:
+    settings = Settings(**given_options(options, Settings))
+    simulated = options.arm or options.source.suffix.lower() == ".toml"
+    require(options.arm or not options.noise, "--noise is for --arm")
+    require(
+        not simulated or not (options.sigma or options.equilibrium), "a system states its own noise and equilibrium"
+    )
+    from outward_trainer.files.certificates import require_usable_output
+    from outward_trainer.latent.certify import certify_latent
+    from outward_trainer.latent.data_files import read_observations
+    from outward_trainer.lyapunov import arm
+
+    source: Any = arm(options.arm, options.noise or "additive", rate=ARM_RATE) if options.arm else options.source
+    if not simulated:
+        require_usable_output(options.output, source)
+        rows = options.sigma and [row.split(",") for row in options.sigma.split(";")]
+        sigma = rows[0] if rows and len(rows) == 1 else rows
+        source = read_observations(source, sigma, options.equilibrium and options.equilibrium.split(","))
+    return certify_latent(source, options.output, settings, timeout=options.timeout, jobs=options.jobs, progress=True)

@@ -1,0 +1,83 @@
+"""`certify prove`."""
+
+import argparse
+import math
+from collections import Counter
+
+from outward.errors import InputError, require
+from outward.report import Report, printable
+from outward.tools.console import show
+from outward_trainer.cli.flags import (
+    ARITHMETIC,
+    DEFAULT_SECONDS,
+    PATH,
+    add_flag,
+    add_search_flags,
+)
+from outward_trainer.prover.budget import interrupted, stopping_on_interrupt
+
+SUMMARY = "prove or refute a property of a network"
+EXAMPLES = (
+    "certify prove net.onnx prop.vnnlib -o a.json",
+    "certify prove instances.csv -o results/     (run it again to resume)",
+)
+EXTRA = "train"
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add_flag(parser, "model", PATH, "M.onnx, or a VNN-COMP instances.csv", metavar="MODEL")
+    add_flag(parser, "spec", PATH, "P.vnnlib", nargs="?", metavar="SPEC")
+    add_flag(parser, "--arithmetic", ARITHMETIC, "default: what the property declares")
+    add_flag(parser, "--result", PATH, "also write VNN-COMP's result file")
+    add_search_flags(parser, timeout=None)  # an instances.csv has limits of its own
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.spec is None:
+        return _prove_all(options)
+    from outward_trainer.files.outputs import RESULT, require_writable
+    from outward_trainer.properties.prove import prove
+    from outward_trainer.properties.result_file import write_result
+
+    timeout = DEFAULT_SECONDS if options.timeout is None else options.timeout
+    files = (options.model, options.spec, options.output)
+    if options.result:
+        require_writable(options.result, RESULT, *files)
+    try:
+        with stopping_on_interrupt():
+            report = prove(*files, timeout=timeout, arithmetic=options.arithmetic, jobs=options.jobs, progress=True)
+    except InputError as error:
+        report = Report("error", str(options.output), reason=str(error))
+    if options.result:
+        write_result(options.result, report, timeout)
+    show(report, options.json, "allow a longer --timeout, or ask for a smaller input set")
+    return report.exit_code
+
+
+def _prove_all(options: argparse.Namespace) -> int:
+    from outward_trainer.properties.instances import read_instances, run_instances
+
+    require(".csv" in options.model.name.lower(), "give a model and a property, or one instances.csv")
+    require(not options.result, "--result is for one property; each instance gets a .result file in the folder")
+    instances, status, verdicts = read_instances(options.model), 0, Counter[str]()
+    timeout = math.inf if options.timeout is None else options.timeout
+    if not options.json:
+        print(f"{'verdict':9}{'search s':>9}{'check s':>9}  instance")
+    with stopping_on_interrupt():
+        for instance, report in run_instances(instances, options.output, timeout, options.arithmetic, options.jobs):
+            searched = "-" if "search_seconds" not in report.details else f"{report.details['search_seconds']:.2f}"
+            row = f"{report.verdict:9}{searched:>9}{report.seconds:9.2f}  {instance.name}"
+            row += f": {report.reason}" * (report.verdict == "error")
+            if options.json:
+                show(report, True, "allow a longer time limit")
+            else:
+                print(printable(row), flush=True)
+            verdicts[report.verdict] += 1
+            status = max(status, report.exit_code)
+        if interrupted():
+            verdicts["not run"], status = len(instances) - verdicts.total(), max(status, 1)
+    if not options.json:
+        print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
+        if verdicts["unproven"] or verdicts["not run"]:
+            print("next step: run it again with longer time limits; what is decided is kept")
+    return status

@@ -1,0 +1,49 @@
+"""Tells before a search whether a certificate can hold its claim."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from outward.certificate.document import MAX_VALUES
+from outward.errors import require
+from outward.files import MAX_BYTES
+from outward.kernel.graph.builder import MAX_ELEMENTS
+
+
+@dataclass
+class Size:
+    """Lower bounds, so that nothing which would fit is refused. They cost far less than encoding does."""
+
+    values: int = 0
+    bytes: int = 0
+
+    def add(self, value: Any, place: str) -> None:
+        if isinstance(value, np.ndarray):
+            held = f"{value.size:,} numbers, and a certificate's tensor holds at most {MAX_ELEMENTS:,}"
+            require(value.size <= MAX_ELEMENTS, f"the claim's {place} are {held}; certify it in parts")
+            self.bytes += value.nbytes * 4 // 3  # base64
+        elif isinstance(value, list | tuple):
+            self.values += len(value)
+            if value and not isinstance(value[0], Fraction | int):
+                for item in value:
+                    self.add(item, place)
+        elif isinstance(value, dict):
+            for item in value.values():
+                self.add(item, place)
+        elif is_dataclass(value):
+            for field in fields(value):
+                self.add(getattr(value, field.name), field.name)
+
+
+def size_of(claim: Any) -> Size:
+    size = Size()
+    size.add(claim, "values")
+    return size
+
+
+def require_within_limits(claim: Any) -> None:
+    size, advice = size_of(claim), "certify it in parts"
+    require(size.values <= MAX_VALUES, f"the claim has more than a certificate's {MAX_VALUES:,} values; {advice}")
+    require(size.bytes <= MAX_BYTES, f"the claim takes more than a certificate's {MAX_BYTES:,} bytes; {advice}")
