@@ -1,16 +1,14 @@
-"""Lets a package name its public calls without importing them, so that a command loads only what it needs."""
+"""Lets a package name its public calls in `__init__.pyi` without importing them, so that a command loads little."""
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
+try:
+    from lazy_loader import attach_stub
+except ModuleNotFoundError:  # only the checker is installed; `certify` must still start, to name the extra it needs
 
-def lazy_names(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` gives the submodule of each name."""
+    def attach_stub(package: str, filename: str) -> Any:
+        def refuse(name: str) -> NoReturn:
+            error = AttributeError if name.startswith("_") else ModuleNotFoundError
+            raise error(f'{package}.{name} needs an extra: in a clone of Outward, pip install ".[train]"')
 
-    def load(name: str) -> Any:
-        if name not in homes:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
-
-    return load
+        return refuse, list, []

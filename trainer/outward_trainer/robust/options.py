@@ -22,9 +22,7 @@ def exact_radius(radius: object) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class IbpOptions(Options):
-    relu_upper_retention: float = option(
-        1.0, FRACTION, "how much of an unstable ReLU's upper bound the loss keeps"
-    )
+    relu_upper_retention: float = option(1.0, FRACTION, "how much of an unstable ReLU's upper bound the loss keeps")
 
 
 @dataclass(frozen=True, kw_only=True)
