@@ -16,8 +16,8 @@ from outward.kernel.enclosures.affine import propagate
 from outward.kernel.graph.nodes import Concat, Gather, Linear, Node
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.points import bounds_on
-from outward_trainer.prover.branching import Unresolved, start_search
 from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.driver import Unresolved, start_search
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.torch_graph import TorchGraph
 

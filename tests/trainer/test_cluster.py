@@ -17,7 +17,7 @@ from outward.tools import cli
 from outward.tools.workers import dask_cluster
 from outward_trainer import certify_system, on_cluster
 from outward_trainer.cli import main as certify
-from outward_trainer.prover import branching
+from outward_trainer.prover import driver
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "proofs" / "examples"
@@ -74,7 +74,7 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
     assert [each["verdict"] for each in reports(capsys)] == ["holds"] * 2
     assert tasks_done(client) == before + 4  # a search and a check for each
 
-    monkeypatch.setattr(branching, "SOLO_SECONDS", 0)
+    monkeypatch.setattr(driver, "SOLO_SECONDS", 0)
     before = tasks_done(client)
     assert (
         certify.main(["lyapunov", str(ROOT / "examples/pendulum.toml"), "-o", str(tmp_path / "c.json"), *address]) == 0
@@ -109,7 +109,7 @@ def test_a_killed_worker_costs_a_retry_or_an_error(client, monkeypatch, tmp_path
 
 
 def test_a_search_runs_on_any_executor(monkeypatch, tmp_path):
-    monkeypatch.setattr(branching, "SOLO_SECONDS", 0)
+    monkeypatch.setattr(driver, "SOLO_SECONDS", 0)
     with ThreadPoolExecutor(3) as pool, on_cluster(pool, 3):
         assert certify_system(ROOT / "examples/pendulum.toml", tmp_path / "c.json", jobs=1)
 

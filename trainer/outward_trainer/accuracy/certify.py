@@ -27,10 +27,10 @@ from outward.kernel.proof.rules import IntervalRule, LinearRule
 from outward.kernel.proof.tree import Proof
 from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
+from outward_trainer.prover.attacks.pgd import pgd
+from outward_trainer.prover.bounders.cheap_rules import try_rule
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.cheap_rules import try_rule
-from outward_trainer.prover.neurons.pgd import pgd
-from outward_trainer.prover.neurons.prover import NeuronProver
+from outward_trainer.prover.neuron_search import NeuronProver
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.torch_graph import TorchGraph, torch_settings
 

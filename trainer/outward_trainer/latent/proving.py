@@ -15,7 +15,7 @@ from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
 from outward_trainer.latent.function import LatentFunction
 from outward_trainer.latent.statement import squared_norm
 from outward_trainer.lyapunov.candidate import Candidate, rounded_down
-from outward_trainer.prover.branching import Unresolved
+from outward_trainer.prover.driver import Unresolved
 from outward_trainer.prover.sketch import Sketch
 
 FIRST_TERM = ((0, Fraction(1)),)

@@ -16,7 +16,7 @@ from outward.kernel.graph.nodes import Node, rational
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.points import Point, bounds_on
 from outward.kernel.proof.quadratic import QuadraticRule
-from outward_trainer.prover.branching import Bounder
+from outward_trainer.prover.driver import Bounder
 
 
 @dataclass

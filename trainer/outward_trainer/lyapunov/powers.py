@@ -21,7 +21,7 @@ from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import IntervalRule
 from outward_trainer.lyapunov.candidate import exact_point, rest_point, shifted, squares
 from outward_trainer.lyapunov.swarm import Swarm
-from outward_trainer.prover.cheap_rules import try_rule
+from outward_trainer.prover.bounders.cheap_rules import try_rule
 from outward_trainer.prover.sketch import Sketch
 
 

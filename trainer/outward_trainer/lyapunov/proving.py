@@ -16,11 +16,11 @@ from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.tree import Proof, Tree
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
-from outward_trainer.prover.affine_bounder import AffineBounder
-from outward_trainer.prover.attack import clearance, terms_at
-from outward_trainer.prover.branching import start_search
+from outward_trainer.prover.attacks.sampling import clearance, terms_at
+from outward_trainer.prover.bounders.affine import AffineBounder
+from outward_trainer.prover.bounders.cheap_rules import closes, try_rule
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.cheap_rules import closes, try_rule
+from outward_trainer.prover.driver import start_search
 from outward_trainer.prover.sketch import Sketch
 
 MEASURING_BOXES = 20_000

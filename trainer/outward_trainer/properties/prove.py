@@ -22,11 +22,11 @@ from outward.kernel.proof.tree import Proof
 from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.properties.witnesses import WitnessFinder
-from outward_trainer.prover.attack import attack
-from outward_trainer.prover.branching import Judge, start_search
+from outward_trainer.prover.attacks.sampling import attack
+from outward_trainer.prover.bounders.cheap_rules import try_rule, try_signs
+from outward_trainer.prover.bounders.linear import LinearBounder, moving_inputs
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.cheap_rules import try_rule, try_signs
-from outward_trainer.prover.linear_bounder import LinearBounder, moving_inputs
+from outward_trainer.prover.driver import Judge, start_search
 from outward_trainer.prover.sketch import Sketch
 
 FEW_INPUTS = 12  # up to here, splitting inputs beats splitting neurons
@@ -108,7 +108,7 @@ def _decide(space: Space, judge: Judge, budget: Budget) -> tuple[Proof, Point | 
     if len(cells.lo) and not _few_inputs(space):
         cells = try_rule(sketch, cells, LinearRule())
         if len(cells.lo) and budget.left():
-            from outward_trainer.prover.neurons.prover import NeuronProver
+            from outward_trainer.prover.neuron_search import NeuronProver
 
             trial, hopeless = sketch.branch_off(), len(moving_inputs(space)) > SOME_INPUTS
             share = budget.part(1 if hopeless else 0.7)

@@ -13,7 +13,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.points import Point
-from outward_trainer.prover.attack import clearance, descend, terms_at
+from outward_trainer.prover.attacks.sampling import clearance, descend, terms_at
 
 DOUBTFUL_TRIES = 24  # exact arithmetic is slow, so only so many points that intervals cannot decide get it
 SMALL_GRAPH = 2048

@@ -8,9 +8,9 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.tighten import Targets, Tighten
+from outward_trainer.prover.bounders.condensed import Condensed, Forms
+from outward_trainer.prover.bounders.dual import Ascent, Target, backward, default_rows, forward, slope_bytes
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.neurons.condensed import Condensed, Forms
-from outward_trainer.prover.neurons.dual import Ascent, Target, backward, default_rows, forward, slope_bytes
 
 ROWS = 512
 SLACK = 2e-5  # of a neuron's range: float32 must not call stable what the checker will not

@@ -18,7 +18,7 @@ from outward.kernel.enclosures.intervals import Bounds, enclose_node
 from outward.kernel.graph.functions import Function, SShaped
 from outward.kernel.graph.nodes import Apply, Constant, Gather, Input, Linear, Maximum, Node, Noise, Pi, Product
 from outward.kernel.proof.cells import Space
-from outward_trainer.prover.neurons.banded import Banded
+from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.torch_graph import TorchGraph
 
 

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from outward.kernel.proof.rules import LinearRule
-from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.neurons.condensed import Condensed, Forms
-from outward_trainer.prover.neurons.dual import (
+from outward_trainer.prover.bounders.condensed import Condensed, Forms
+from outward_trainer.prover.bounders.dual import (
     Adam,
     Ascent,
     Pass,
@@ -21,6 +20,7 @@ from outward_trainer.prover.neurons.dual import (
     forward,
     slope_bytes,
 )
+from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 
 BATCH = 256

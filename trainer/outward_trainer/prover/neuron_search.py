@@ -10,13 +10,13 @@ from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
-from outward_trainer.prover.branching import Judge
+from outward_trainer.prover.attacks.pgd import pgd
+from outward_trainer.prover.bounders.condensed import Condensed, Forms, condense
+from outward_trainer.prover.bounders.dual import Target, backward, default_rows, slope_bytes
+from outward_trainer.prover.bounders.root import RootPlanner
+from outward_trainer.prover.branchers.neurons import ROOT_STEPS, Splitter
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.neurons.condensed import Condensed, Forms, condense
-from outward_trainer.prover.neurons.dual import Target, backward, default_rows, slope_bytes
-from outward_trainer.prover.neurons.pgd import pgd
-from outward_trainer.prover.neurons.root import RootPlanner
-from outward_trainer.prover.neurons.splitting import ROOT_STEPS, Splitter
+from outward_trainer.prover.driver import Judge
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.torch_graph import TorchGraph, torch_settings
 

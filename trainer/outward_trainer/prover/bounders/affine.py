@@ -12,9 +12,9 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.points import met
 from outward.kernel.proof.rules import AffineRule, IntervalRule
 from outward.kernel.proof.tree import batch_size
-from outward_trainer.prover.branching import Unresolved
-from outward_trainer.prover.cheap_rules import Leaf, try_rule
-from outward_trainer.prover.multipliers import best_mixture
+from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
+from outward_trainer.prover.bounders.multipliers import best_mixture
+from outward_trainer.prover.driver import Unresolved
 from outward_trainer.prover.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too

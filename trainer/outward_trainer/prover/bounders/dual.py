@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from outward.kernel.arithmetic.rounding import Array
-from outward_trainer.prover.neurons.condensed import Condensed, Forms, Layer
+from outward_trainer.prover.bounders.condensed import Condensed, Forms, Layer
 
 SLOPE_RATE = 0.25
 LEAF_STEP = 17

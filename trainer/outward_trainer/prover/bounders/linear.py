@@ -13,8 +13,8 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import LinearRule, term_by_term
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import batch_size
-from outward_trainer.prover.branching import Unresolved
-from outward_trainer.prover.multipliers import best_mixture
+from outward_trainer.prover.bounders.multipliers import best_mixture
+from outward_trainer.prover.driver import Unresolved
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.tangents import push_forward
 

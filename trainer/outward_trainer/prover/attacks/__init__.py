@@ -1,0 +1,1 @@
+"""Attacks look for points that break an obligation. The checker judges what they find."""

@@ -1,0 +1,1 @@
+"""Branchers choose where to split the cells that a bounder left open."""
