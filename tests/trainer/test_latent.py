@@ -1,6 +1,7 @@
 """`certify latent`, its data files and its gate."""
 
 import json
+import re
 from dataclasses import replace
 from fractions import Fraction
 
@@ -115,6 +116,52 @@ def test_the_gate_keeps_the_active_model_when_the_plant_turns_unstable(tmp_path)
     assert refusal.verdict == "unproven" and "mode of rate" in refusal.details["search"]
     assert gate.active is active and path.read_bytes() == saved and (gate.updates, gate.swaps) == (3, 2)
     assert outward.check(path).digest == active.report.digest and list(tmp_path.iterdir()) == [path]
+
+
+def recorded(acceleration, sigma, reach=1.0, count=12, steps=400, dt=0.02):
+    """Paths of an oscillator, by the midpoint rule on steps finer than those that are recorded."""
+    random, h = np.random.default_rng(0), dt / 4
+    states = [random.uniform(-reach, reach, (2, count))]
+    for _ in range(4 * steps):
+        x = states[-1]
+        middle = x + h / 2 * np.array([x[1], acceleration(*x)])
+        kick = sigma * h**0.5 * random.normal(size=count)
+        states.append(x + [h * middle[1], h * acceleration(*middle) + kick])
+    return from_paths(np.array(states[::4]).transpose(2, 0, 1), dt, [0, sigma])
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (lambda: recorded(lambda x, v: (1 - x**2) * v - x, 0.05, 2), "does not attract|data contradict"),
+        (lambda: recorded(lambda x, v: (1 - x**2) * v / 5 - x, 0.05, 6, 6, 1500), "does not attract|data contradict"),
+        (lambda: recorded(lambda x, v: -4 * np.sin(x), 0.01, dt=0.05), "W does not fall along the data"),
+        (lambda: recorded(lambda x, v: -4 * x - v + 12 * np.sin(40 * x) * v, 0.01), "its drift is off by"),
+    ],
+    ids=["Van der Pol", "a limit cycle from outside", "no damping", "a rough drift"],
+)
+def test_a_model_that_the_data_contradict_gets_no_proof(tmp_path, data, cause):
+    report = certify_latent(data(), tmp_path / "c.json", Settings(steps=150), jobs=1)
+    assert report.verdict == outward.check(tmp_path / "c.json").verdict == "unproven"
+    assert re.search(cause, report.details["search"]) and "timeout" not in report.next_step
+
+
+def test_the_gate_does_not_swap_in_a_contradicted_model(tmp_path):
+    gate = Shadow(tmp_path / "active.json", Settings(steps=100), jobs=1)
+    assert not gate.update(recorded(lambda x, v: -4 * np.sin(x), 0.01, dt=0.05))
+    assert gate.active is None and not list(tmp_path.iterdir())
+
+
+def test_noise_that_swamps_each_step_contradicts_nothing(tmp_path):
+    data = recorded(lambda x, v: -4 * np.sin(x) - v, 1.0, count=20, dt=0.005)
+    report = certify_latent(data, tmp_path / "c.json", Settings(steps=150), jobs=1)
+    assert report.verdict == "holds" and report.details["drift_error"] > 0.9
+
+
+def test_the_time_limit_covers_the_simulation(tmp_path):
+    report = certify_latent(arm(24, rate=0.7), tmp_path / "c.json", timeout=0, jobs=1)
+    assert report.verdict == "unproven" and "no certificate was written" in report.reason
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,11 @@ def saved(folder, text):
     return folder / "f.csv"
 
 
+def with_column(name, value, period=1000):
+    rows = (f"{k % period / 4},{a},{w},{value(k)}\n" for k, (a, w) in enumerate(STATES))
+    return f"t,a,w,{name}\n{''.join(rows)}"
+
+
 def in_german(text):
     return text.replace(",", ";").replace(".", ",")
 
@@ -82,9 +87,33 @@ def test_a_trajectory(tmp_path, text):
         ("t;a;w\n0;1,076;2\n1;2,500;3\n", "line 2, column a: '1,076' is not a number"),
         *[("t,a,w,v\n" + PATH.replace("\n", f",{cell}\n"), "line 2, column v") for cell in ("", "NaN", "n/a", "3 V")],
         ("t,a,w,path\n" + PATH.replace("\n", ",\n"), "line 2: the path has no name"),
+        *[(f"{time},a,w\n" + PATH, "column t.* is in m") for time in ("t (ms)", "time [min]", "t_ms", "t/ms")],
+        ("t,a,w\nms,m,m/s\n" + PATH, "column t is in ms"),
+        (with_column("trial", lambda k: k // 51, 51), "column trial is constant along each path"),
+        (with_column("gain", lambda k: 0.5 + k // 51, 51), "column gain is constant along each path"),
+        (with_column("block", lambda k: k // 51), "column block holds whole numbers that only count up or seldom"),
+        (with_column("n", lambda k: k), "column n counts the rows"),
+        (with_column("clock", lambda k: 1.7e9 + k / 4), "column clock counts the rows or the time"),
+        (with_column("seed", lambda k: k * k % 97), "column seed holds whole numbers under the name"),
+        (with_column("RunID", lambda k: k * k % 97), "column RunID holds whole numbers under the name"),
+        (with_column("trial", lambda k: "AB"[k // 51]), "column trial may tell the paths apart"),
     ],
     ids=lambda text: text[:12],
 )
 def test_a_bad_trajectory(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_observations(saved(tmp_path, text), 0.1)
+
+
+def test_options_settle_what_is_in_doubt(tmp_path):
+    file = saved(tmp_path, with_column("trial", lambda k: k // 51, 51).replace("t,", "t (ms),", 1))
+    for options in ({"states": ["a", "w"]}, {"path_column": "trial"}):
+        data = read_observations(file, 0.1, time_scale=0.001, **options)
+        assert data.system.states == ("a", "w") and (data.dt == 0.00025).all()
+        assert (data.before == np.delete(STATES, [50, 101], 0)).all()
+    with pytest.raises(InputError, match="0 columns are called 'v'"):
+        read_observations(file, 0.1, states=["a", "v"])
+
+
+def test_a_current_called_id_is_a_state(tmp_path):
+    assert read_observations(saved(tmp_path, "t,id,iq\n" + PATH), 0.1).system.states == ("id", "iq")

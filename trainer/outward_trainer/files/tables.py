@@ -38,6 +38,12 @@ def heading(cell: str) -> str:
     return re.sub(r"^#\s*|\s*[(\[].*", "", cell).lower()
 
 
+def unit(cell: str) -> str:
+    """What a heading has in brackets."""
+    found = re.search(r"[(\[]([^)\]]*)", cell)
+    return found[1].strip() if found else ""
+
+
 def _rows(lines: list[str], delimiter: str, skipped: int) -> list[Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:

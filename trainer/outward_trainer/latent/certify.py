@@ -1,5 +1,6 @@
 """Learns a latent model, and looks for a certificate of it: fit, train V, prove, and learn from what fails."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from outward import Report
-from outward.certificate.document import Certificate
+from outward.certificate.document import VERSION, Certificate, canonical
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import System
@@ -27,7 +28,9 @@ from outward_trainer.latent.proving import candidate, highest_trace
 from outward_trainer.latent.scoring import Comparison, evaluate
 from outward_trainer.latent.settings import Settings
 from outward_trainer.latent.statement import state_model
+from outward_trainer.latent.validation import contradiction
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
+from outward_trainer.lyapunov.deadline import publish_unfinished, within, without_proofs
 from outward_trainer.lyapunov.functions import to_array
 from outward_trainer.lyapunov.proving import Attempt, attempt
 from outward_trainer.prover.budget import Budget
@@ -37,6 +40,10 @@ ROUNDS, PLANT_ROUNDS = 3, 5
 V_STEPS = 150
 PROBES = 8192
 BOXES_FOR_TIGHT_CONSTANTS = 60_000
+CHECK_THE_DATA = (
+    "the plant may not settle at this equilibrium; if it does, check --equilibrium and --sigma, "
+    "and give more data, shorter time steps or more --steps"
+)
 
 
 def certify_latent(
@@ -51,19 +58,30 @@ def certify_latent(
     """From observations, or from a system that is simulated for them. Returns the checker's report."""
     settings, budget = settings or Settings(), Budget(timeout, jobs=jobs or cores(), progress=progress)
     require_usable_output(output, *([] if isinstance(source, Observations | System) else [source]))
+    learner = None
     with seeded(settings.seed):
-        data = source if isinstance(source, Observations) else observe(source, seed=settings.seed)
-        learner = Learner(data, settings)
-        learner.learn(data, settings.steps, budget.part(0.6))
-        return publish(output, learner.certificate(budget), budget, **learner.notes)
+        with within(budget):
+            data = source if isinstance(source, Observations) else observe(source, seed=settings.seed)
+            learner = Learner(data, settings)
+            learner.learn(data, settings.steps, budget.part(0.6))
+            learner.attempt(budget)
+        return learner.publish(output, budget) if learner else publish_unfinished(output, None, budget)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """On one thread, as the tensors are too small to share out."""
+    """On one thread, as the tensors are too small to divide among threads."""
     with np.errstate(all="ignore"), torch_settings(threads=1), torch.random.fork_rng():
         torch.manual_seed(seed)
         yield
+
+
+def _question(data: Observations, settings: Settings) -> str:
+    """What was asked, so that a second run which times out does not replace the answer of the first."""
+    digest = hashlib.sha256(f"{settings}{canonical(data.system)}".encode())
+    for part in (data.before, data.after, data.dt):
+        digest.update(part.tobytes())
+    return digest.hexdigest()
 
 
 class Learner:
@@ -72,9 +90,15 @@ class Learner:
         self.settings, self.random = settings, np.random.default_rng(settings.seed)
         self.data, self.held_out = data.split()
         self.fit = Fit(self.data, settings)
+        self.forget_attempt()
+
+    def forget_attempt(self) -> None:
         self.notes: dict[str, str | float] = {}
+        self.certificate: Certificate | None = None
+        self.proved, self.advice = False, ""
 
     def learn(self, data: Observations, steps: int, budget: Budget, rate: float = 0.01) -> None:
+        self.question = _question(data, self.settings)
         self.data, self.held_out = data.split()
         self.fit.train(self.data, steps, budget, rate)
         for _ in range(PLANT_ROUNDS if self.settings.against == "plant" else 0):
@@ -124,22 +148,48 @@ class Learner:
             stated = replace(system, claim=replace(system.claim, margin=margin))
             yield SystemClaim(stated, replace(witness, c=c, m=m if margin else Fraction(0)))
 
-    def certificate(self, budget: Budget) -> Certificate:
+    def attempt(self, budget: Budget) -> None:
+        """Sets `certificate`, and `proved` if its proof is whole. A model that is in doubt gets no proof at all."""
         function = self._function(budget.part(0.2))
         start = time.monotonic()
+        claim = self._scored(next(self._claims(function)))
+        stated = claim.system.learned
         for turn in range(ROUNDS):
+            if doubt := self._doubt(function, claim):
+                self.notes["search"], self.advice = doubt, CHECK_THE_DATA
+                self.certificate = without_proofs(claim, self._provenance())
+                return
+            self.certificate = without_proofs(claim, self._provenance())
             tried = self._prove(function, budget, settle=turn == ROUNDS - 1)
             if not (tried.setback and tried.setback.real and budget.left()) or turn == ROUNDS - 1:
                 break
             function.counterexamples = np.vstack([function.counterexamples, np.array(tried.setback.point, float)])
             function.train(V_STEPS, budget.part(0.2))
-        self.notes = {"proof_seconds": round(time.monotonic() - start, 3)}
+            claim = self._scored(next(self._claims(function)))
+        self.notes["proof_seconds"] = round(time.monotonic() - start, 3)
         if tried.setback:
             self.notes["search"] = tried.setback.describe(tried.claim.system.states)
         if tried.setback and function.slowest > -float(self.settings.exact("alpha")) / 2:
             self.notes["search"] = f"the learned drift has a mode of rate {function.slowest:.3g}, not below −α/2"
-        claim = self._scored(tried.claim)
-        return Certificate(1, claim, tried.proofs, provenance={name: str(note) for name, note in self.notes.items()})
+        claim = replace(tried.claim, system=replace(tried.claim.system, learned=stated))
+        self.certificate = Certificate(VERSION, claim, tried.proofs, provenance=self._provenance())
+        self.proved = not tried.setback
+
+    def _doubt(self, function: LatentFunction, claim: SystemClaim) -> str:
+        """A large enough c gives the bare inequality to a model that repels, too."""
+        if not function.slowest < 0:
+            return f"the learned drift has a mode of rate {function.slowest:.3g}, so its equilibrium does not attract"
+        flaw = contradiction(claim, self.data, self.held_out)
+        return flaw and f"the data contradict the learned model: {flaw}"
+
+    def _provenance(self) -> dict[str, str]:
+        return {name: str(note) for name, note in self.notes.items()} | {"question": self.question}
+
+    def publish(self, output: PathLike, budget: Budget) -> Report:
+        if self.proved and self.certificate:
+            return publish(output, self.certificate, budget, **self.notes)
+        report = publish_unfinished(output, self.certificate, budget, **self.notes)
+        return replace(report, next_step=report.next_step or self.advice)
 
     def _prove(self, function: LatentFunction, budget: Budget, settle: bool) -> Attempt:
         """A real violation ends the attempt so that V can learn from it, unless it is time to `settle` for any c."""

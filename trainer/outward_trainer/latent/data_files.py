@@ -1,7 +1,6 @@
 """Reads trajectories from an .npz or CSV file."""
 
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -12,18 +11,28 @@ import numpy as np
 
 from outward.errors import InputError, at, require
 from outward.files import MAX_BYTES, PathLike, read_bytes
-from outward.kernel.graph.formulas import RESERVED
-from outward_trainer.files.tables import NUMBER, Row, heading, read_table
 from outward_trainer.latent.observations import Observations, from_paths, from_transitions
-
-TIME, PATH = ("t", "time"), ("path", "trajectory", "episode", "run")
-ROW_NUMBERS = ("", "index", "unnamed: 0")  # as pandas heads them
-MEASURED = re.compile(r"\d|^[+-]?(nan|inf)|^#?n/?a$", re.IGNORECASE)  # a number, however badly written, or a gap
+from outward_trainer.latent.trajectory_table import Layout, read_transitions
 
 
-def read_observations(path: PathLike, sigma: Any = None, equilibrium: Sequence[Any] | None = None) -> Observations:
+def read_observations(
+    path: PathLike,
+    sigma: Any = None,
+    equilibrium: Sequence[Any] | None = None,
+    *,
+    states: Sequence[str] | None = None,
+    path_column: str | None = None,
+    time_scale: float | None = None,
+) -> Observations:
+    """The keywords are for a CSV file: its columns of states, the one that names the paths, and its unit of time."""
+    layout = Layout(states or None, path_column, time_scale)
+    require(time_scale is None or 0 < time_scale < np.inf, "the time scale must be above 0")
     with at(path):
-        return (_read_npz if Path(path).suffix.lower() == ".npz" else _read_csv)(path, sigma, equilibrium)
+        if Path(path).suffix.lower() == ".npz":
+            require(layout == Layout(), "--states, --path and --time-scale are for a CSV file")
+            return _read_npz(path, sigma, equilibrium)
+        before, after, dt, names = read_transitions(path, layout)
+        return from_transitions(before, after, dt, sigma, names, equilibrium)
 
 
 def _read_npz(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> Observations:
@@ -45,56 +54,3 @@ def _read_npz(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> 
     return from_paths(
         arrays["states"], arrays["dt"], arrays.get("sigma") if sigma is None else sigma, None, equilibrium
     )
-
-
-def _read_csv(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> Observations:
-    rows = read_table(path, _starts_the_table)
-    require(len(rows) > 1, "it needs a header with a column called t or time, and rows of numbers")
-    (first, header), *body = rows
-    keys = list(map(heading, header))
-    times, paths = ([i for i, key in enumerate(keys) if key in names] for names in (TIME, PATH))
-    require(times, f"line {first}: a row above the numbers must name the columns, and one of them t or time")
-    require(len(times) == 1, f"line {first}: only one column may be called t or time")
-    require(len(paths) < 2, f"line {first}: only one column may name the path")
-    if len(body) > 1 and not any(re.match(r"[+-]?\.?\d[^/]*$", cell) for cell in body[0].cells):
-        del body[0]  # units, such as m/s2 or 1/s
-    others = (i for i, key in enumerate(keys) if key not in ROW_NUMBERS and i not in times + paths)
-    states = [i for i in others if not _holds_remarks(body, i)]
-    table = np.empty((len(body), 1 + len(states)))
-    for number, (line, row) in enumerate(body):
-        whole = len(row) > max(times + paths + states) and not any(row[len(header) :])
-        require(whole, f"line {line}: there are {len(row)} cells, and the header has {len(header)}")
-        require(not paths or row[paths[0]], f"line {line}: the path has no name")
-        for place, i in enumerate(times + states):
-            if not NUMBER.fullmatch(row[i]):
-                advice = "write it with a decimal point, and no unit or separator"
-                raise InputError(f"line {line}, column {header[i][:40]}: {row[i][:40]!r} is not a number; {advice}")
-            table[number, place] = float(row[i])
-    if paths:
-        labels = np.unique([row[paths[0]] for _, row in body], return_inverse=True)[1]
-        order = np.lexsort([table[:, 0], labels])
-        table, body, joined = table[order], [body[i] for i in order], np.diff(labels[order]) == 0
-    else:
-        joined = table[1:, 0] > table[0, 0]  # a path starts wherever time returns to its first value
-    dt = np.diff(table[:, 0])
-    if (stalled := np.flatnonzero(joined & (dt <= 0))).size:
-        advice = "sort the rows by time, and name each path in a column called path"
-        raise InputError(f"line {body[stalled[0] + 1][0]}: time does not increase; {advice}")
-    names = [_identifier(header[i]) for i in states]
-    return from_transitions(table[:-1, 1:][joined], table[1:, 1:][joined], dt[joined], sigma, names, equilibrium)
-
-
-def _starts_the_table(row: list[str]) -> bool:
-    """The header does. So do numbers, which must be refused and not passed over as a title."""
-    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
-    return numbers > 1 or (not numbers and sum(map(bool, row)) > 1 and any(heading(cell) in TIME for cell in row))
-
-
-def _holds_remarks(body: list[Row], column: int) -> bool:
-    cells = [cell for _, row in body for cell in row[column : column + 1]]
-    return any(cells) and not any(map(MEASURED.search, cells))
-
-
-def _identifier(title: str) -> str:
-    name = re.sub(r"\W+", "_", title).strip("_")
-    return name if name[:1].isalpha() and name not in RESERVED else f"x_{name}"

@@ -8,18 +8,19 @@ from torch import Tensor
 from outward.claims.systems.dynamics import Dynamics
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
-from outward_trainer.latent.lyapunov_equation import DifferentiableSolution, lyapunov_matrix
+from outward_trainer.latent.adjoint import DifferentiableSolution
 from outward_trainer.latent.model import Coupling, LatentModel
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
 from outward_trainer.lyapunov.functions import to_array
+from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.torch_graph import default_device
 
 BATCH = 256
 # Weights in the loss, beside 1 for the relative error in x.
 LATENT_FIT, EACH_STATE, WHITENESS, LOOSENESS, SLOWNESS, ASCENT = 0.5, 0.02, 0.3, 0.02, 0.1, 10.0
-SPARE = 0.5  # the share of the model's decay that the data should show too
+SPARE = 0.5  # the fraction of the model's decay that the data should show too
 
 
 class Fit:
@@ -82,15 +83,15 @@ class Fit:
         P, Q = (lyapunov_matrix(to_array(block).astype(float)) for block in (A[:d, :d], A[d:, d:]))
         if P is None or Q is None:
             return 0.0
-        share = min(2 * len(A) * np.linalg.eigvalsh(Q)[0] / np.linalg.eigvalsh(P)[0], 1.0) if len(Q) else 1.0
+        weight = min(2 * len(A) * np.linalg.eigvalsh(Q)[0] / np.linalg.eigvalsh(P)[0], 1.0) if len(Q) else 1.0
         solution = DifferentiableSolution.apply
-        form = torch.block_diag(share * solution(A[:d, :d], P), solution(A[d:, d:], Q))
-        decay = (share * y[:, :d].square().sum(1) + y[:, d:].square().sum(1)).detach()  # what the linear part promises
+        form = torch.block_diag(weight * solution(A[:d, :d], P), solution(A[d:, d:], Q))
+        decay = (weight * y[:, :d].square().sum(1) + y[:, d:].square().sum(1)).detach()  # what the linear part promises
         ascent = ((2 * ((y @ form) * rates).sum(1) + SPARE * decay) / (decay + 0.2 * decay.mean())).relu().mean()
         # Data is seldom at the ρ where η's pull raises W the most, so that worst case is taken from the model.
         pull = (self.model.drift(F.pad(y[:, :d], (0, len(Q)))) @ form)[:, d:].square().sum(1)
         return (
-            ascent + 0.03 * (pull / (0.5 * share * y[:, :d].square().sum(1).detach() + 1e-9)).clamp(min=1).log().mean()
+            ascent + 0.03 * (pull / (0.5 * weight * y[:, :d].square().sum(1).detach() + 1e-9)).clamp(min=1).log().mean()
         )
 
     def _loss(self, before: Tensor, after: Tensor, dt: Tensor, typical: Tensor) -> Tensor:

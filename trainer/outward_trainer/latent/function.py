@@ -9,14 +9,16 @@ from torch import Tensor
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.system import Witness
 from outward.kernel.arithmetic.rounding import Array
-from outward_trainer.latent.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.descent import descend
 from outward_trainer.lyapunov.functions import Neural, squared, tanh_network, to_array
+from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.plant import Plant, ito
 from outward_trainer.prover.budget import Budget
 
 SAMPLES = 4096
+ORIGIN = SAMPLES + SAMPLES // 4  # its row among the points of `_motion`
 BATCH = 512
-SPARE = 0.35  # the share of V's decay that is left unused, to keep the proof small
+SPARE = 0.35  # the fraction of V's decay that is left unused, to keep the proof small
 
 
 class Motion(NamedTuple):
@@ -86,25 +88,21 @@ class LatentFunction:
     def train(self, steps: int, budget: Budget, observed: Motion | None = None) -> None:
         """Then choose the level of V that gives the best margin. `observed` motion has a say in it too."""
         motion, rest = self._parts(self._motion())
-        origin = SAMPLES + SAMPLES // 4
         self._choose_level(motion, rest, observed)
-        optimiser = torch.optim.Adam(self.V.parameters(), 0.003)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-        for _ in range(steps):
-            rows = torch.randint(len(rest), (BATCH,), device=rest.device)
-            rows[0] = origin
-            value, own = self._own(Motion(*(part[rows] for part in motion)))
-            total = torch.maximum(own, (1 - SPARE) * own) + rest[rows] / self.level + 0.1 * self.rate * value
-            floor = total[0].detach()
-            excess = (total - 1.1 * floor) / (self.rate * (value.detach() + 1e-4) + floor)
-            if excess.max() <= 0 or not budget.left():
-                break
-            optimiser.zero_grad()
-            (excess.relu().mean() + 0.1 * excess.max() + (1 - self._on_faces().min()).relu()).backward()
-            if torch.nn.utils.clip_grad_norm_(self.V.parameters(), 1.0).isfinite():
-                optimiser.step()
-                schedule.step()
+        descend(self.V, lambda _: self._loss(motion, rest), steps, 0.003, budget, patience=1)
         self._choose_level(motion, rest, observed)
+
+    def _loss(self, motion: Motion, rest: Tensor) -> Tensor:
+        """How far LW + αW passes its value at the origin, on a batch of the points."""
+        rows = torch.randint(len(rest), (BATCH,), device=rest.device)
+        rows[0] = ORIGIN
+        value, own = self._own(Motion(*(part[rows] for part in motion)))
+        total = torch.maximum(own, (1 - SPARE) * own) + rest[rows] / self.level + 0.1 * self.rate * value
+        floor = total[0].detach()
+        excess = ((total - 1.1 * floor) / (self.rate * (value.detach() + 1e-4) + floor)).relu()
+        if not excess.any():
+            return excess.sum()
+        return excess.mean() + 0.1 * excess.max() + (1 - self._on_faces().min()).relu()
 
     def _on_faces(self, count: int = 256) -> Tensor:
         points = self.random.uniform(-1, 1, (count, self.d))

@@ -45,19 +45,31 @@ class Comparison:
         walls = [evaluate(h, y)[:, 0] <= 0 for h in self.model.constraints]
         return np.all([*walls, (np.abs(y) <= self.model.box.hi).all(1)], 0)
 
+    def drift(self, x: Array) -> Array:
+        """The model's, in the plant's coordinates."""
+        return evaluate(self.model.generator(self.x), evaluate(self.y, x))
+
+    def latent_drift(self, y: Array) -> Array:
+        return evaluate(self.model.graph.concat(self.model.drift), y)
+
+    def noise_variance(self, x: Array) -> Array:
+        """The diagonal of ΣΣᵀ, as the plant states it."""
+        entries = [entry for column in self.plant.noise for entry in column]
+        if not entries:
+            return np.zeros_like(x)
+        return np.square(evaluate(self.plant.graph.concat(entries), x)).reshape(len(x), -1, x.shape[1]).sum(1)
+
     def error(self, data: Observations) -> float:
         """Of the drift in the plant's coordinates, each over its scale: against the equations, or else the data."""
-        pulled_back = evaluate(self.model.generator(self.x), evaluate(self.y, data.before))
         if data.simulated:
             truth = evaluate(self.plant.graph.concat(self.plant.drift), data.before)
         else:
             truth = (data.after - data.before) / data.dt[:, None]
         scales = np.array(self.learned.scales, float)
-        return _relative(pulled_back / scales, truth / scales)
+        return _relative(self.drift(data.before) / scales, truth / scales)
 
     def latent_error(self, x: Array) -> float:
-        learned = evaluate(self.model.graph.concat(self.model.drift), evaluate(self.y, x))
-        return _relative(learned, evaluate(self.plant.generator(self.y), x))
+        return _relative(self.latent_drift(evaluate(self.y, x)), evaluate(self.plant.generator(self.y), x))
 
     def excess(self, witness: Witness, x: Array) -> Array:
         """LW + αW − c for W∘T under the plant's own generator. The plant breaks the inequality where it is above 0."""

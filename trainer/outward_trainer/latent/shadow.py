@@ -14,12 +14,13 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.errors import require
 from outward.files import PathLike
 from outward.tools.cli import cores
-from outward_trainer.files.atomic import write_atomically
-from outward_trainer.files.certificates import publish, require_usable_output
+from outward_trainer.files.certificates import require_usable_output
+from outward_trainer.files.outputs import CERTIFICATE, write_output
 from outward_trainer.latent.certify import Learner, seeded
 from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
+from outward_trainer.lyapunov.deadline import publish_unfinished, within
 from outward_trainer.prover.budget import Budget
 
 
@@ -49,17 +50,23 @@ class Shadow:
         """The first update takes the settings' number of steps, and later ones a fifth of it."""
         budget, first = Budget(timeout, jobs=self.jobs), self._learner is None
         data = reduce(add, [*self._batches, batch][-(self._batches.maxlen or 1) :])
+        if self._learner:
+            self._learner.forget_attempt()
         with seeded(self.settings.seed + self.updates), TemporaryDirectory() as folder:
-            learner = self._learner = self._learner or Learner(data, self.settings)
-            self._batches.append(batch)
-            steps = steps or self.settings.steps // (1 if first else 5)
-            learner.learn(data, steps, budget.part(0.6), 0.01 if first else 0.005)
-            certificate, draft = learner.certificate(budget), Path(folder) / self.path.name
-            assert isinstance(certificate.claim, SystemClaim)
-            self.proposal, self.updates = certificate.claim, self.updates + 1
-            report = publish(draft, certificate, budget, **learner.notes)
+            with within(budget):
+                self._learner = self._learner or Learner(data, self.settings)
+                self._batches.append(batch)
+                steps = steps or self.settings.steps // (1 if first else 5)
+                self._learner.learn(data, steps, budget.part(0.6), 0.01 if first else 0.005)
+                self._learner.attempt(budget)
+            learner, draft = self._learner, Path(folder) / self.path.name
+            report = learner.publish(draft, budget) if learner else publish_unfinished(draft, None, budget)
+            claim = learner.certificate.claim if learner and learner.certificate else None
+            assert claim is None or isinstance(claim, SystemClaim)
+            self.proposal, self.updates = claim, self.updates + 1
             report = replace(report, path=str(self.path) if report else "the shadow")
             if report:
-                write_atomically(self.path, draft.read_bytes())
-                self.active, self.swaps = Active(certificate.claim, copy.deepcopy(learner.fit), report), self.swaps + 1
+                assert learner and claim
+                write_output(self.path, CERTIFICATE, draft.read_bytes())
+                self.active, self.swaps = Active(claim, copy.deepcopy(learner.fit), report), self.swaps + 1
         return report

@@ -1,6 +1,7 @@
 """Trainable functions V that are positive definite by construction, and their form in a certificate."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
@@ -15,6 +16,7 @@ from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.system import Witness
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import jacobian, rest_point, shifted, squares
+from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 
 RIDGE = 1e-3  # a neural V is at least this much of the squared distance, in units of the region
 
@@ -25,20 +27,11 @@ def linearised_root(dynamics: Dynamics, alpha: float) -> Array:
     half = (dynamics.box.hi - dynamics.box.lo)[0, :n] / 2
     entries = [*dynamics.drift, *(entry for column in dynamics.noise for entry in column)]
     A, *noises = np.nan_to_num(jacobian(dynamics, entries)).reshape(-1, n, n) * half / half[:, None]
-    eye = np.eye(n)
     for rate in (alpha, 0.0):
-        operator = (
-            np.kron(A.T, eye)
-            + np.kron(eye, A.T)
-            + rate * np.eye(n * n)
-            + sum(np.kron(G.T, G.T) for G in noises if G.any())
-        )
-        try:
-            P = np.linalg.solve(operator, -eye.ravel()).reshape(n, n)
-            return np.linalg.cholesky((P + P.T) / 2 * np.linalg.inv(P).diagonal().max()).T  # V ≥ 1 on a centred box
-        except np.linalg.LinAlgError:
-            continue
-    return eye
+        if (P := lyapunov_matrix(A, noises, rate)) is not None:
+            with suppress(np.linalg.LinAlgError):
+                return np.linalg.cholesky(P * np.linalg.inv(P).diagonal().max()).T  # V ≥ 1 on a centred box
+    return np.eye(n)
 
 
 class Quadratic(nn.Module):

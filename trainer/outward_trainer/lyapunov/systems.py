@@ -1,10 +1,11 @@
 """Systems from elsewhere than a file: the built-in arm, sympy expressions and sympy.physics.mechanics models."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
+
+import tomli_w
 
 from outward.certificate.codec import decode, encode
 from outward.claims.claim import exactly
@@ -12,7 +13,7 @@ from outward.claims.systems.dynamics import MAX_STATES, Dynamics
 from outward.claims.systems.system import System
 from outward.errors import require
 from outward.files import PathLike
-from outward_trainer.files.atomic import write_atomically
+from outward_trainer.files.outputs import SYSTEM, signed, write_output
 
 ARM_ALPHAS = ((4, "2"), (6, "1"), (10, "0.2"), (14, "0.1"), (25, "0.05"), (40, "0.015"), (MAX_STATES // 2, "0.005"))
 
@@ -114,12 +115,4 @@ def write_system(system: System, path: PathLike) -> None:
     require(not system.networks, "a system with networks must name their files; write its TOML file yourself")
     table = {key: value for key, value in encode(system).items() if value}
     table["region"] |= {"constraints": table.pop("constraints")} if system.constraints else {}
-    lines = [f"{key} = {_toml(value)}" for key, value in table.items() if not isinstance(value, dict)]
-    for name, section in table.items():
-        if isinstance(section, dict):
-            lines += ["", f"[{name}]", *(f"{_toml(key)} = {_toml(value)}" for key, value in section.items())]
-    write_atomically(path, "\n".join([*lines, ""]).encode())
-
-
-def _toml(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    write_output(path, SYSTEM, signed(tomli_w.dumps(table).encode()))

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from outward.claims.systems.theorems import Barrier, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.descent import descend
 from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root
 from outward_trainer.lyapunov.plant import Plant
 from outward_trainer.lyapunov.swarm import Swarm, Swarms
@@ -45,28 +46,12 @@ class Trainer:
 
     def train(self, steps: int, rate: float = 0.01) -> Candidate:
         rate *= 0.5 if isinstance(self.function, Neural) else 2
-        optimiser = torch.optim.Adam(
-            [p for p in self.function.parameters() if p.requires_grad], rate, betas=(0.9, 0.99)
-        )
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, rate / 50)
-        budget, calm = self.budget.part(0.4), 0
-        with budget.bar("training W", steps) as bar:
-            for step in range(steps):
-                self.greed = GREED * 0.03 ** (2 * max(step / steps - 0.5, 0))  # volume first, and then validity
-                loss = (
-                    self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
-                )
-                calm = calm + 1 if loss <= 0 else 0
-                if calm >= CALM_STEPS or not budget.left():
-                    break
-                optimiser.zero_grad()
-                loss.backward()
-                if torch.nn.utils.clip_grad_norm_(self.function.parameters(), 1.0).isfinite():
-                    optimiser.step()
-                    schedule.step()
-                if bar is not None:
-                    bar.update()
+        descend(self.function, self._loss, steps, rate, self.budget.part(0.4), CALM_STEPS)
         return self.candidate()
+
+    def _loss(self, done: float) -> Tensor:
+        self.greed = GREED * 0.03 ** (2 * max(done - 0.5, 0))  # volume first, and then validity
+        return self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
 
     def candidate(self) -> Candidate:
         aim, level = self.theorem.aim, max(float(self._least_on_edges().detach()), 1e-12)
@@ -127,9 +112,10 @@ class Trainer:
         value, generator, variance = self.plant.act_on(self.function, self.swarms.inside.propose(FRESH))
         value = value.clamp(min=1e-30)
         rate = generator / value + (power - 1) / 2 * variance / value**2  # LW/(power·W)
-        share = 0.45 * (float(1 - theorem.wanted) if theorem.wanted else 0.02) + 1e-12  # of the risk, for a and for cT
-        growth, height = share / float(theorem.horizon or np.inf) / power, (value / edge).clamp(1e-3, 2) ** power
+        risk = float(1 - theorem.wanted) if theorem.wanted else 0.02
+        allowance = 0.45 * risk + 1e-12  # for a, and again for cT
+        growth, height = allowance / float(theorem.horizon or np.inf) / power, (value / edge).clamp(1e-3, 2) ** power
         excess = ((rate + 0.08 * self.pace) * height - growth) / (self.pace * height + growth)
         excess = torch.minimum(excess, 1.1 - value / edge)  # a violation may also be pushed out of {W ≤ b}
         self.swarms.inside.select(excess)
-        return (start - edge.log() - np.log(share) / power).relu() + 2 * excess.relu().mean() + excess.relu().max()
+        return (start - edge.log() - np.log(allowance) / power).relu() + 2 * excess.relu().mean() + excess.relu().max()

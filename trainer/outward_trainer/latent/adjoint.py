@@ -1,22 +1,13 @@
-"""The Q with AᵀQ + QA = −I."""
+"""The gradient of the Q with AᵀQ + QA = −I."""
 
 from typing import Any
 
-import numpy as np
 import torch
 from scipy.linalg import solve_continuous_lyapunov
 from torch import Tensor
 
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.functions import to_array
-
-
-def lyapunov_matrix(A: Array) -> Array | None:
-    """None if A is not stable."""
-    if not len(A) or np.linalg.eigvals(A).real.max() >= 0:
-        return None if len(A) else A
-    Q = solve_continuous_lyapunov(A.T, -np.eye(len(A)))
-    return (Q + Q.T) / 2
 
 
 class DifferentiableSolution(torch.autograd.Function):

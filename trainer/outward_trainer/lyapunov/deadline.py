@@ -1,0 +1,89 @@
+"""Holds a search to its time limit, also where it cannot look at a clock, as in deriving a large system's graph."""
+
+import ctypes
+import math
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from outward import Report
+from outward.certificate.document import VERSION, Certificate
+from outward.claims.systems.stochastic import SystemClaim
+from outward.files import PathLike
+from outward.kernel.proof.cells import Space
+from outward_trainer.files.certificates import publish
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.sketch import Sketch
+
+OVERRUN = 0.03  # of the limit: a search that watches the clock gets this long, and a moment more, to end by itself
+MOMENT = 0.5
+CHECKING_SECONDS = 1.0  # for a proof that is known to be unfinished
+MORE_TIME = "allow a longer --timeout"
+
+
+class OutOfTime(BaseException):
+    """Like KeyboardInterrupt, it may arrive anywhere, and so no library's `except Exception` may take it."""
+
+
+@contextmanager
+def stopping_after(seconds: float) -> Iterator[None]:
+    """Raises OutOfTime in this thread. Whatever the block was building must then be thrown away."""
+    if not seconds < threading.TIMEOUT_MAX:
+        yield
+        return
+    thread, ended, lock = threading.get_ident(), threading.Event(), threading.Lock()
+    imports = _import_depth(thread)
+
+    def send(exception: type[BaseException] | None) -> None:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception and ctypes.py_object(exception))
+
+    def watch() -> None:
+        pause = seconds
+        while not ended.wait(pause):
+            with lock:
+                if _import_depth(thread) > imports:  # half an import would leave the module broken for good
+                    pause = 0.02
+                elif not ended.is_set():
+                    send(OutOfTime)
+                    pause = 1.0  # Python drops an exception that lands in a finaliser
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        with lock:
+            ended.set()
+            send(None)  # withdraws one that is still on its way
+
+
+def _import_depth(thread: int) -> int:
+    frames = traceback.walk_stack(sys._current_frames()[thread])
+    return sum(frame.f_code.co_filename.startswith("<frozen importlib") for frame, _ in frames)
+
+
+@contextmanager
+def within(budget: Budget) -> Iterator[None]:
+    """Leaves the block, quietly, soon after the budget ends."""
+    seconds = budget.left() + OVERRUN * budget.seconds + MOMENT if budget.seconds < math.inf else math.inf
+    with suppress(OutOfTime), stopping_after(seconds):
+        yield
+
+
+def without_proofs(claim: SystemClaim, notes: dict[str, str]) -> Certificate:
+    """A file that states the claim, and that no check passes."""
+    proofs = tuple(Sketch(Space(obligation)).proof() for obligation in claim.obligations)
+    return Certificate(VERSION, claim, proofs, provenance=notes)
+
+
+def publish_unfinished(output: PathLike, certificate: Certificate | None, budget: Budget, **notes: Any) -> Report:
+    """The checker says where such a proof fails, if there is time for that. The verdict is `unproven` either way."""
+    if certificate is None:
+        reason = "the time ran out before there was a claim to prove, so no certificate was written"
+        return Report("unproven", str(output), reason=reason, details=notes, next_step=MORE_TIME)
+    with suppress(OutOfTime), stopping_after(budget.left() + OVERRUN * budget.seconds + CHECKING_SECONDS):
+        return publish(output, certificate, budget, **notes)
+    reason = "the time ran out before the proof was finished, or its part checked"
+    return Report("unproven", str(output), reason=reason, details=notes, next_step=MORE_TIME)
