@@ -108,7 +108,10 @@ def _require_seconds(title: str, unit_below: str) -> None:
     suffix = TIME.fullmatch(heading(title))
     for stated in (unit(title), (suffix and suffix[1]) or "", unit(unit_below) or unit_below):
         advice = "give the seconds in one unit with --time-scale (0.001 for ms), or 1 if α and Σ are in that unit too"
-        require(stated.lower() in SECONDS, f"column {title[:40]} is in {stated[:20]}, and not in seconds; {advice}")
+        require(
+            stated.lower().strip("-–") in SECONDS,
+            f"column {title[:40]} is in {stated[:20]}, and not in seconds; {advice}",
+        )
 
 
 def _numbers(header: list[str], body: list[Row], columns: list[int], paths: list[int]) -> Array:

@@ -104,7 +104,8 @@ class TorchGraph:
             case Gather():
                 return args[0].index_select(1, self._data[node])
             case Concat():
-                return torch.cat([arg.expand(max(map(len, args)), -1) for arg in args], 1)
+                rows = max(map(len, args))
+                return torch.cat([arg.expand(rows, -1) for arg in args], 1)
             case Sum():
                 result = args[0] if node.signs[0] > 0 else -args[0]
                 for sign, arg in zip(node.signs[1:], args[1:], strict=True):
