@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from outward.report import Report
 
 if TYPE_CHECKING:
-    from outward.verdict import check
+    from outward.tools.checking import check
 
 __version__ = "0.1.0"
 __all__ = ["Report", "check"]
@@ -14,7 +14,7 @@ __all__ = ["Report", "check"]
 def __getattr__(name: str) -> Any:
     # numpy loads on first use, after a command has chosen its BLAS threads.
     if name == "check":
-        from outward.verdict import check
+        from outward.tools.checking import check
 
         return check
     raise AttributeError(f"module 'outward' has no attribute {name!r}")

@@ -16,7 +16,7 @@ class Report:
     claim: str = ""  # in words
     digest: str = ""  # the SHA-256 of the canonical claim
     seconds: float = 0.0
-    certified: float = 0.0  # the share of the volume, or of the data set, that is proved
+    certified: float = 0.0  # the fraction of the volume, or of the data set, that is proved
     reason: str = ""  # why the verdict is not `holds`
     details: dict[str, Any] = field(default_factory=dict)
     next_step: str = ""  # a command's advice after `unproven`
@@ -41,7 +41,7 @@ class Report:
         if self.verdict == "error":
             return printable(f"error: {self.reason}")
         rows = {"claim": self.claim, "reason": self.reason, **self.details}
-        if self.verdict != "violated":
+        if self.verdict != "violated" and self.digest:  # a check that was stopped has neither
             rows["certified"] = self.percent
         rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s", "next step": self.next_step}
         lines = [f"  {name.replace('_', ' ')}: {plain(value)}" for name, value in rows.items() if value != ""]

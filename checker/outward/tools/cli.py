@@ -7,21 +7,23 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields
 from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 from outward import __version__
 from outward.errors import require
 from outward.report import Report, printable
-from outward.tools.console import exit_status, show, ticking
+from outward.tools.console import crash_in_words, exit_status, show, ticking
 
 EXAMPLES = """examples:
   check a.json --model net.onnx --spec prop.vnnlib
   check c.json --system pendulum.toml --json
-  check run/certificate.json --model run/model.onnx --at-least 0.8
+  check run/certificate.json --model run/model.onnx --data test.npz --eps 2/255 --at-least 0.8
   check a.json --explain
-  check certificates/
+  check certificates/ --timeout 60
   check certificates/ --scheduler tcp://127.0.0.1:8786
 
 exit status: 0 holds, 1 unproven, 2 error, 3 violated; the highest, for several files"""
@@ -37,20 +39,42 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def share(text: str) -> float:
-    if not 0 <= float(text) <= 1:
-        raise argparse.ArgumentTypeError("it must be from 0 to 1")
+def seconds(text: str) -> float:
+    if not float(text) >= 0:
+        raise argparse.ArgumentTypeError("it must be at least 0")
     return float(text)
 
 
-def add_own_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="M.onnx", help="demand that the claim is about this model")
-    parser.add_argument("--spec", metavar="P.vnnlib", help="demand that the claim is this property")
-    parser.add_argument("--system", metavar="S.toml", help="demand that the claim is about this system")
+def add_demands(parser: argparse.ArgumentParser) -> None:
+    """A flag for each field of `Demands`. One that is not given is left out of the namespace."""
+    about = parser.add_argument_group("demand that the claim is about", argument_default=argparse.SUPPRESS)
+    about.add_argument("--model", action="append", metavar="M.onnx", help="this model")
+    about.add_argument("--spec", metavar="P.vnnlib", help="this property")
+    about.add_argument("--system", metavar="S.toml", help="this system")
+    default = "default: the one that --spec declares, or float32 with --data"
+    about.add_argument("--arithmetic", choices=["real", "float32"], help=f"this arithmetic ({default})")
+    about.add_argument("--data", metavar="PATH", help="these test images and labels: an .npz, a folder, or `digits`")
+    about.add_argument("--eps", metavar="R", help="this radius, read exactly: 0.1, or 8/255")
+    about.add_argument("--divisor", metavar="D", help="the images of --data over D (default: 255 for uint8)")
+    clipping = about.add_mutually_exclusive_group()
+    ends = ("LOW", "HIGH")
+    clipping.add_argument("--range", dest="valid_range", nargs=2, metavar=ends, help="this range (default: 0 1)")
+    clipping.add_argument("--unclipped", dest="valid_range", action="store_const", const=None, help="no range")
+    about.add_argument("--holdout", type=positive, metavar="N", help="the last N training images of --data")
+    accuracy = "and certifies this fraction of them; it needs --model, --data and --eps"
+    about.add_argument("--at-least", metavar="FRACTION", help=accuracy)
+
+
+def given_demands(options: argparse.Namespace) -> dict[str, Any]:
+    from outward.demands import Demands
+
+    demands = {field.name: getattr(options, field.name) for field in fields(Demands) if field.name in options}
+    Demands(**demands).require_consistent()  # once, and not for each certificate
+    return demands
 
 
 def prepare_process() -> None:
-    """One BLAS thread for each process, since the work is shared among processes; and no crash on an ASCII terminal."""
+    """One BLAS thread for each process, since the work is split among processes; and no crash on an ASCII terminal."""
     for variable in ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ.setdefault(variable, "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -58,6 +82,7 @@ def prepare_process() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    prepare_process()
     parser = argparse.ArgumentParser(
         "check",
         description="Check certificates. Nothing in them is believed.",
@@ -65,8 +90,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("artifacts", nargs="+", type=Path, metavar="ARTIFACT", help="a .json or .json.gz, or a folder")
-    add_own_files(parser)
-    parser.add_argument("--at-least", type=share, default=0, metavar="SHARE", help="demand this certified accuracy")
+    add_demands(parser)
+    parser.add_argument("--timeout", type=seconds, metavar="S", help="for each certificate, which is then unproven")
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--explain", action="store_true", help="also print the whole claim and its assumptions")
     style.add_argument("--json", action="store_true", help="print one JSON object for each certificate")
@@ -74,29 +99,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers you then trust")
     parser.add_argument("--version", action="version", version=f"outward {__version__}")
     options = parser.parse_args(arguments)
-    prepare_process()
     return exit_status(partial(_check_all, options), options.json)
 
 
 def _check_all(options: argparse.Namespace) -> int:
     verdicts: Counter[str] = Counter()
-    status, reports = 0, _reports(options)
-    while True:
-        with ticking(f"checking certificate {verdicts.total() + 1}"):
-            if (report := next(reports, None)) is None:
-                break
-        if report and report.certified < options.at_least:
-            reason = f"the claim holds, but it certifies less than the {options.at_least} demanded"
-            advice = "train for robustness, or certify again with a longer --timeout if images are undecided"
-            report = replace(report, verdict="unproven", reason=reason, next_step=advice)
+    status = 0
+    for report in _with_progress(_reports(options)):
         show(report, options.json, "this refutes nothing: ask its author for a complete proof")
-        if options.explain and report.verdict != "error":
+        if options.explain and report.digest:
             _explain(report)
         verdicts[report.verdict] += 1
         status = max(status, report.exit_code)
     if verdicts.total() > 1 and not options.json:
-        print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
+        print(", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common()))
     return status
+
+
+def _with_progress(reports: Iterator[Report]) -> Iterator[Report]:
+    for number in count(1):
+        with ticking(f"checking certificate {number}"):
+            if (report := next(reports, None)) is None:
+                return
+        yield report
 
 
 def _explain(report: Report) -> None:
@@ -111,23 +136,39 @@ def _explain(report: Report) -> None:
 
 
 def _reports(options: argparse.Namespace) -> Iterator[Report]:
-    from outward.tools.workers import dask_cluster
-    from outward.verdict import check, check_each
+    from outward.tools.checking import check, check_each
+    from outward.tools.workers import dask_cluster, process_pool
 
-    paths: list[Path] = []
+    keywords, paths = given_demands(options) | {"timeout": options.timeout}, []
     for path in options.artifacts:
-        inside = sorted([*path.rglob("*.json"), *path.rglob("*.json.gz")]) if path.is_dir() else [path]
+        inside = _certificates_in(path) if path.is_dir() else [path]
         if not inside:
             yield Report("error", str(path), reason=f"{path}: the folder holds no .json or .json.gz file")
         paths += inside
-    own = {"model": options.model, "spec": options.spec, "system": options.system}
     with ExitStack() as stack:
         executor, jobs = None, options.jobs
         if options.scheduler:
             executor, jobs = stack.enter_context(dask_cluster(options.scheduler))
-        if len(paths) < 4 * jobs or (jobs == 1 and not executor):
-            yield from (check(path, **own, jobs=jobs, executor=executor) for path in paths)
+        # A time limit needs a process to kill, and a cluster's workers may not start one.
+        if len(paths) >= 4 * jobs and (options.timeout is None if executor else jobs > 1):
+            yield from check_each(paths, executor or stack.enter_context(process_pool(jobs)), jobs, **keywords)
             return
-        from concurrent.futures import ProcessPoolExecutor
+        for path in paths:
+            try:
+                report = check(path, **keywords, jobs=jobs, executor=executor)
+            except Exception as error:  # the other certificates still get their verdicts
+                report = Report("error", str(path), reason=f"{path}: {crash_in_words(error)}")
+            yield report
 
-        yield from check_each(paths, executor or stack.enter_context(ProcessPoolExecutor(jobs)), jobs, **own)
+
+def _certificates_in(top: Path) -> list[Path]:
+    """Nothing is passed over in silence: not upper case, a linked folder, nor one that cannot be listed."""
+    found, seen = list[Path](), set()
+    for folder, inner, names in os.walk(top, onerror=lambda error: found.append(Path(error.filename)), followlinks=True):
+        inner.sort()
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        found += [Path(folder, name) for name in names if name.lower().endswith((".json", ".json.gz"))]
+    return sorted(found)

@@ -42,8 +42,19 @@ def ticking(activity: str, wanted: bool = True) -> Iterator[None]:
         clock.join()
 
 
+def crash_in_words(error: Exception) -> str:
+    """For an exception that no input should cause."""
+    import traceback
+
+    if sys.flags.dev_mode:
+        traceback.print_exception(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{type(error).__name__}: {str(error)[:500]} ({os.path.basename(frame.filename)}, line {frame.lineno})"
+    return f"a fault in Outward or its libraries, and no verdict: {cause}; PYTHONDEVMODE=1 shows the traceback"
+
+
 def exit_status(command: Callable[[], int], as_json: bool) -> int:
-    """Runs a command, so that neither a user's mistake nor a closed pipe ends in a traceback."""
+    """Runs a command. No exception gets out, since Python would then exit with 1, which means `unproven`."""
     try:
         status = command()
         print(end="", flush=True)
@@ -52,8 +63,9 @@ def exit_status(command: Callable[[], int], as_json: bool) -> int:
         return 130
     except BrokenPipeError:
         status = 141
-    except (InputError, OSError) as error:
-        status, failure = 2, Report("error", "", reason=str(error))
+    except Exception as error:
+        reason = str(error) if isinstance(error, InputError | OSError) else crash_in_words(error)
+        status, failure = 2, Report("error", "", reason=reason)
         try:
             show(failure, as_json)
             print(end="", flush=True)

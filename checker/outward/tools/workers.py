@@ -12,6 +12,13 @@ T = TypeVar("T")
 CONNECT_SECONDS = 10
 
 
+def process_pool(jobs: int, initializer: Callable | None = None, initargs: tuple = (), fork: bool = False) -> Executor:
+    """The one way to start workers, so that none outlives its parent. With `fork` they inherit `initargs`."""
+    from outward.tools.processes import Pool  # multiprocessing is slow to import, and most checks need none
+
+    return Pool(jobs, initializer, initargs, fork)
+
+
 def submit(executor: Executor, work: Callable[..., T], *arguments: Any) -> Future[T]:
     try:
         return executor.submit(work, *arguments)

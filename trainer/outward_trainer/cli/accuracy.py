@@ -36,10 +36,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from outward_trainer.files.certificates import require_usable_output
-    from outward_trainer.robust.data import load_test_set
+    from outward.formats.labelled_images import read_labelled_images
 
     require_usable_output(options.output, options.data)
-    test, divisor = load_test_set(options.data)
+    test = read_labelled_images(options.data)
     from outward_trainer.accuracy.certify import certify_dataset
 
     with stopping_on_interrupt():
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
             options.eps,
             options.output,
             valid_range=options.range,
-            divisor=options.divisor or divisor,
+            divisor=options.divisor or test.divisor,
             arithmetic=options.arithmetic,
             timeout=options.timeout,
             jobs=options.jobs,

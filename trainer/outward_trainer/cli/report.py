@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import replace
 
-from outward.tools.cli import add_own_files
+from outward.tools.cli import add_demands, given_demands
 from outward.tools.console import show, ticking
 from outward_trainer.cli.flags import (
     PATH,
@@ -23,7 +23,7 @@ EXTRA = "report"
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "artifact", PATH, "a .json or .json.gz", metavar="ARTIFACT")
     add_flag(parser, "-o --output", PATH, "default: beside it, ending in .html", metavar="PAGE")
-    add_own_files(parser)
+    add_demands(parser)
     add_flag(parser, "--timeout", SECONDS, "of the illustrations", 60)
     add_common_flags(parser)
 
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
     with ticking("checking and drawing"):
         from outward_trainer.reports import write_report
 
-        own = {"model": options.model, "spec": options.spec, "system": options.system}
+        own = given_demands(options)
         report = write_report(options.artifact, options.output, **own, timeout=options.timeout, jobs=options.jobs)
     if report.verdict == "unproven":
         report = replace(report, next_step="open the page, which shows where this proof fails")

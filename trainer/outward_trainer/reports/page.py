@@ -43,23 +43,21 @@ def write_report(
     certificate: PathLike,
     output: PathLike | None = None,
     *,
-    model: PathLike | None = None,
-    spec: PathLike | None = None,
-    system: PathLike | None = None,
     timeout: float = 60.0,
     jobs: int = 1,
+    **demands: Any,
 ) -> Report:
-    """Check a certificate as `outward.check` does, write its page, and return the checker's report.
+    """Check a certificate with the `demands` of `outward.check`, write its page, and return the checker's report.
 
     The page goes beside the certificate unless `output` is given. `timeout` limits the illustrations, not the check.
     """
-    own = {"model": model, "spec": spec, "system": system}
+    own = _own_files(demands)
     name = Path(certificate).name
     require(name, f"{certificate}: name a certificate, not a folder")
     stem = Path(name[:-3] if name.lower().endswith(".gz") else name).stem
     output = Path(certificate).with_name(f"{stem}.html") if output is None else output
-    require_writable(output, PAGE, certificate, *filter(None, own.values()))
-    report = outward.check(certificate, model=model, spec=spec, system=system, jobs=jobs)
+    require_writable(output, PAGE, certificate, *own)
+    report = outward.check(certificate, jobs=jobs, **demands)
     with drawing():
         view = _view(report, timeout)
         page = _template().render(
@@ -68,12 +66,19 @@ def write_report(
             name=name,
             meaning=MEANINGS[report.verdict],
             tiles=_tiles(view),
-            matched=[Path(path).name for path in own.values() if path],
+            matched=[Path(path).name for path in own],
             sections=view.sections(),
             version=outward.__version__,
         )
     write_output(output, PAGE, page.encode())
     return replace(report, details=report.details | {"page": os.fspath(output)})
+
+
+def _own_files(demands: dict[str, Any]) -> list[PathLike]:
+    named = []
+    for given in map(demands.get, ("model", "spec", "system", "data")):
+        named += given.values() if isinstance(given, dict) else given if isinstance(given, list | tuple) else [given]
+    return [each for each in named if isinstance(each, str | os.PathLike)]
 
 
 def figures(certificate: PathLike, *, timeout: float = 60.0, jobs: int = 1) -> dict[str, Figure]:

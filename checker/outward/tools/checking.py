@@ -1,0 +1,122 @@
+"""`outward.check`: reads the files, and has `verdict.py` judge them, with the workers and the time allowed."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from outward.certificate.document import read_certificate_text
+from outward.demands import Demands, OwnFiles
+from outward.errors import InputError, at, require
+from outward.files import PathLike
+from outward.kernel.proof.tree import Tally, Tree
+from outward.report import Report
+from outward.tools.workers import process_pool, result_of, share, submit
+from outward.verdict import replay_here, replay_part, verdict_on
+
+PARALLEL_WORK = 2**21  # steps times graph elements; a smaller part costs more to start than it saves
+Remote = Callable[[str, int], list[Tally]]  # replays a certificate's text in so many parts, on the user's executor
+
+
+def check(
+    path: PathLike,
+    *,
+    timeout: float | None = None,
+    jobs: int = 1,
+    executor: Executor | None = None,
+    **demands: Any,
+) -> Report:
+    """Check a certificate. Bad input gives the verdict `error`, not an exception.
+
+    `model`, `spec`, `system` and `data` are your own files, and the certificate must be about exactly them. `eps`,
+    `divisor`, `valid_range`, `holdout` and `arithmetic` likewise. `at_least` demands a certified accuracy.
+    A large proof is checked in up to `jobs` parts, by `executor` or else by as many new processes.
+    After `timeout` seconds the check is stopped, and the verdict is `unproven`.
+    """
+    work = partial(_read_and_judge, path, Demands(**demands), jobs)
+    remote = None if executor is None else partial(_replay_on, executor)
+    return _reported(path, partial(_in_time, work, remote, timeout))
+
+
+def check_each(
+    paths: Iterable[PathLike], executor: Executor, jobs: int, *, timeout: float | None = None, **demands: Any
+) -> Iterator[Report]:
+    """Check many certificates, each whole on one of the `jobs` workers of `executor`. The files are read here."""
+    own = Demands(**demands).read()
+
+    def hand_over(path: PathLike) -> Report:
+        work = partial(_in_time, partial(_judge, path, _text(path), own, 1), None, timeout)
+        with at(path):
+            return result_of(submit(executor, _reported, path, work))
+
+    submit(executor, int)  # a pool of processes forks now, before there are threads
+    waiters = ThreadPoolExecutor(2 * jobs)
+    try:
+        yield from waiters.map(lambda path: _reported(path, partial(hand_over, path)), paths)
+    finally:
+        waiters.shutdown(wait=False, cancel_futures=True)
+
+
+def _reported(path: PathLike, work: Callable[[], Report]) -> Report:
+    start = time.perf_counter()
+    try:
+        report = work()
+    except InputError as error:
+        report = Report("error", "", reason=str(error))
+    except MemoryError:
+        report = Report("error", "", reason=f"{path}: memory ran out")
+    return replace(report, path=str(path), seconds=report.seconds or time.perf_counter() - start)
+
+
+def _in_time(work: Callable[[Remote | None], Report], remote: Remote | None, seconds: float | None) -> Report:
+    if seconds is None or seconds == math.inf:
+        return work(remote)
+    require(seconds >= 0, "the timeout must be a number of seconds, at least 0")
+    from outward.tools.processes import OutOfTime, run_within
+
+    try:
+        return run_within(seconds, work, remote)
+    except OutOfTime:
+        reason = f"the check was stopped at its time limit of {seconds:g} s, before it had a verdict"
+        return Report("unproven", "", reason=reason, next_step="allow the check a longer --timeout")
+
+
+def _text(path: PathLike) -> str:
+    with at(path):
+        return read_certificate_text(path)
+
+
+def _read_and_judge(path: PathLike, demands: Demands, jobs: int, remote: Remote | None) -> Report:
+    require(jobs >= 1, "jobs must be at least 1")
+    own = demands.read()
+    return _judge(path, _text(path), own, jobs, remote)
+
+
+def _judge(path: PathLike, text: str, own: OwnFiles, jobs: int, remote: Remote | None) -> Report:
+    with at(path):
+        return verdict_on(text, own, partial(_replay, text, jobs, remote))
+
+
+def _replay(text: str, jobs: int, remote: Remote | None, trees: list[Tree]) -> list[Tally]:
+    parts = min(jobs, 1 + sum(len(tree.proof.actions) * tree.space.size for tree in trees) // PARALLEL_WORK)
+    if remote:
+        return remote(text, parts)
+    if parts > 1:
+        with process_pool(parts) as pool:
+            return _replay_on(pool, text, parts)
+    for tree in trees:
+        tree.space.threads = jobs
+    return replay_here(trees)
+
+
+def _replay_on(executor: Executor, text: str, parts: int) -> list[Tally]:
+    sent = share(executor, text) if parts > 1 else text
+    futures = [submit(executor, replay_part, sent, part, parts) for part in range(parts)]
+    totals, *others = map(result_of, futures)
+    for tallies in others:
+        for total, tally in zip(totals, tallies, strict=True):
+            total.add(tally)
+    return totals
