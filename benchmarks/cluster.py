@@ -11,7 +11,7 @@ from peers import duration, fastest
 import outward
 from outward.certificate.document import parse_certificate
 from outward.kernel.proof.tree import Tree
-from outward.verdict import check_each
+from outward.tools.checking import check_each
 
 LARGE, FOLDER = ROOT / "build" / "provers" / "large.json", ROOT / "build" / "networks" / "acasxu"
 

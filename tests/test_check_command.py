@@ -8,13 +8,13 @@ import pytest
 
 import outward
 from onnx_models import mlp
-from outward import verdict as checking
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.formats.onnx_file import read_model
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
+from outward.tools import checking
 from outward.tools.cli import main
 from sample_certificates import sample
 from small_claims import ABSOLUTE, checked, never_above, proved, written
@@ -62,13 +62,6 @@ def test_a_next_step_follows_unproven_and_nothing_else(files, capsys):
         assert ("next step: " in capsys.readouterr().out) == (verdict == "unproven")
 
 
-def test_a_demanded_share_can_only_lower_a_verdict(files, capsys):
-    written(sample("dataset"), "dataset.json")  # two of its five images are certified
-    assert [main(["dataset.json", "--at-least", share]) for share in ("0.4", "0.41")] == [0, 1]
-    assert "less than the 0.41 demanded" in capsys.readouterr().out
-    assert [main([name, "--at-least", "0.1"]) for name in ("unproven.json", "violated.json")] == [1, 3]
-
-
 @pytest.mark.parametrize(
     ("name", "lines"),
     [
@@ -92,7 +85,7 @@ def test_several_files_and_folders(files, tmp_path, capsys):
     assert main(["empty"]) == main(["absent.json", "holds.json"]) == 2
 
 
-@pytest.mark.parametrize("arguments", [[], ["a.json", "--jobs", "0"], ["a.json", "--fast"], ["a", "--at-least", "80"]])
+@pytest.mark.parametrize("arguments", [[], ["a.json", "--jobs", "0"], ["a.json", "--fast"], ["a", "--timeout", "nan"]])
 def test_bad_usage(arguments):
     with pytest.raises(SystemExit) as stop:
         main(arguments)
@@ -148,3 +141,29 @@ def test_check_loads_only_the_checker(files):
     status, *modules = run.stdout.splitlines()[-1].split()
     assert status == "0"
     assert not {"torch", "sympy", "scipy", "onnx", "onnxruntime", "outward_trainer"} & set(modules)
+
+
+def test_a_folder_hides_no_certificate(files, tmp_path, capsys):
+    for name in ("top", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "holds.json").rename("top/a.json")
+    (tmp_path / "unproven.json").rename("top/B.JSON")
+    (tmp_path / "violated.json").rename("elsewhere/c.Json")
+    (tmp_path / "top/link").symlink_to("../elsewhere")
+    (tmp_path / "top/loop").symlink_to(".")
+    assert main(["top", "--jobs", "1"]) == 3
+    assert capsys.readouterr().out.endswith("1 unproven, 1 holds, 1 violated\n")
+
+
+def test_a_crash_is_an_error_and_the_other_files_are_still_checked(files, monkeypatch, capsys):
+    monkeypatch.setattr(NetworkClaim, "refuted_by", lambda *_: 1 / 0)
+    assert main(["violated.json", "holds.json", "--json"]) == 2
+    crashed, checked = map(json.loads, capsys.readouterr().out.splitlines())
+    assert "ZeroDivisionError" in crashed["reason"] and checked["verdict"] == "holds"
+
+
+def test_an_unproven_claim_is_never_wholly_certified(files):
+    document = sample("stability")
+    document["claim"]["system"]["claim"]["margin"] = "1e30"
+    report = outward.check(written(document, "c.json"))
+    assert report.verdict == "unproven" and report.certified < 1 and "100%" not in str(report)

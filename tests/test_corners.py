@@ -51,7 +51,7 @@ def test_an_output_is_printed_only_where_it_is_known():
 
 @pytest.mark.parametrize(("share", "text"), [(1 - 2.0**-40, "99.99%"), (0.29, "29%"), (1.0, "100%"), (1e-9, "0%")])
 def test_a_share_is_never_rounded_up(share, text):
-    assert f"certified: {text}\n" in str(Report("unproven", "", certified=share))
+    assert f"certified: {text}\n" in str(Report("holds", "", certified=share))
 
 
 def test_an_open_leaf_without_volume_still_counts():

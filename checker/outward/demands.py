@@ -24,6 +24,7 @@ from outward.formats.labelled_images import LabelledImages, as_model_inputs, lab
 from outward.formats.onnx_file import read_model
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
+from outward.kernel.arithmetic.rounding import require_ieee_defaults
 from outward.kernel.graph.numbers import parse_number
 from outward.report import Report
 
@@ -49,7 +50,7 @@ class Demands:
 
     def require_consistent(self) -> None:
         require(self.arithmetic in (None, "real", "float32"), "--arithmetic is real or float32")
-        described = self.divisor is not None or self.holdout is not None or self.valid_range is not UNIT_RANGE
+        described = self.divisor is not None or self.holdout is not None or self.valid_range != UNIT_RANGE
         require(self.data is not None or not described, "--divisor, --range, --unclipped and --holdout need --data")
         for name in ("eps", "divisor", "at_least"):
             self.exact(name)
@@ -66,8 +67,10 @@ class Demands:
         value = getattr(self, name)
         return None if value is None else _exact("--" + name.replace("_", "-"), value)
 
+    @np.errstate(all="ignore")
     def read(self) -> "OwnFiles":
         self.require_consistent()
+        require_ieee_defaults()  # reading rounds too
         return OwnFiles(
             self,
             None if self.model is None else read_model(self._one_model()),
@@ -157,10 +160,11 @@ class OwnFiles:
             require(claim.model.inputs, "its model has no input")
             images = as_model_inputs(self.data.images, claim.model)
             require(claim.images.shape == images.shape, "its images have another size")
-            for name, differs in (("pixels", (claim.images != images).any(1)), ("label", claim.labels != self.data.labels)):
-                require(not differs.any(), f"they differ in the {name} of image {differs.argmax()}")
-        divisor = demands.exact("divisor")
-        _require_number("divisor", "--divisor", claim.divisor, Fraction(self.data.divisor) if divisor is None else divisor)
+            pixels, labels = (claim.images != images).any(1), claim.labels != self.data.labels
+            require(not pixels.any(), f"they differ in the pixels of image {pixels.argmax()}")
+            require(not labels.any(), f"they differ in the label of image {labels.argmax()}")
+        divisor = _exact("--divisor", self.data.divisor if demands.divisor is None else demands.divisor)
+        _require_number("divisor", "--divisor", claim.divisor, divisor)
         ends = None if demands.valid_range is None else tuple(_exact("--range", end) for end in demands.valid_range)
         require(
             claim.valid_range == ends,
@@ -200,7 +204,9 @@ def _require_same(place: str, stated: Any, own: Any) -> None:
 
 
 def _require_number(name: str, flag: str, stated: Fraction, own: Fraction) -> None:
-    require(stated == own, f"it is not about the {name} demanded: it has {exactly(stated)}, not {exactly(own)} ({flag})")
+    require(
+        stated == own, f"it is not about the {name} demanded: it has {exactly(stated)}, not {exactly(own)} ({flag})"
+    )
 
 
 def _range_in_words(ends: Sequence[Fraction] | None) -> str:

@@ -41,7 +41,7 @@ class Report:
         if self.verdict == "error":
             return printable(f"error: {self.reason}")
         rows = {"claim": self.claim, "reason": self.reason, **self.details}
-        if self.verdict != "violated" and self.digest:  # a check that was stopped has neither
+        if self.verdict != "violated" and (self.digest or self.certified):  # a check that was stopped has neither
             rows["certified"] = self.percent
         rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s", "next step": self.next_step}
         lines = [f"  {name.replace('_', ' ')}: {plain(value)}" for name, value in rows.items() if value != ""]

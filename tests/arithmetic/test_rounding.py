@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from outward import check
 from outward.kernel.arithmetic.rounding import (
     CEILING,
     FLOOR,
@@ -22,7 +23,6 @@ from outward.kernel.arithmetic.rounding import (
     sum_up,
     up,
 )
-from outward.verdict import check
 from outward_trainer.testing.strategies import LARGEST, floats
 
 

@@ -14,7 +14,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.kernel.proof.tree import OPEN, SPLIT, Tree
-from outward.verdict import _judge
+from outward.verdict import judge
 from outward_trainer.testing.strategies import rngs
 from planted_claims import dataset_claims, network_claims, system_claims
 from random_proofs import Step, grafted, pick, random_step, tampered
@@ -51,7 +51,7 @@ def honest_certificate(rng, claim_at, gaps, depth):
 def verdict(certificate):
     """As `check` gives it once the file is read. The claim keeps its graph, which saves most of the time."""
     try:
-        return _judge(certificate, "", 1, None).verdict
+        return judge(certificate).verdict
     except InputError:
         return "error"
 

@@ -12,8 +12,7 @@ import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import outward
-from outward import verdict as checking
-from outward.tools import cli
+from outward.tools import checking, cli
 from outward.tools.workers import dask_cluster
 from outward_trainer import certify_system, on_cluster
 from outward_trainer.cli import main as certify

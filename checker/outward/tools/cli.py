@@ -139,7 +139,7 @@ def _reports(options: argparse.Namespace) -> Iterator[Report]:
     from outward.tools.checking import check, check_each
     from outward.tools.workers import dask_cluster, process_pool
 
-    keywords, paths = given_demands(options) | {"timeout": options.timeout}, []
+    keywords, paths = given_demands(options) | {"timeout": options.timeout}, list[Path]()
     for path in options.artifacts:
         inside = _certificates_in(path) if path.is_dir() else [path]
         if not inside:
@@ -163,12 +163,12 @@ def _reports(options: argparse.Namespace) -> Iterator[Report]:
 
 def _certificates_in(top: Path) -> list[Path]:
     """Nothing is passed over in silence: not upper case, a linked folder, nor one that cannot be listed."""
-    found, seen = list[Path](), set()
-    for folder, inner, names in os.walk(top, onerror=lambda error: found.append(Path(error.filename)), followlinks=True):
+    found, seen, unlisted = list[Path](), set(), list[OSError]()
+    for folder, inner, names in os.walk(top, onerror=unlisted.append, followlinks=True):
         inner.sort()
         if (real := os.path.realpath(folder)) in seen:
             inner.clear()
             continue
         seen.add(real)
         found += [Path(folder, name) for name in names if name.lower().endswith((".json", ".json.gz"))]
-    return sorted(found)
+    return sorted(found + [Path(error.filename) for error in unlisted])  # to check those is an error

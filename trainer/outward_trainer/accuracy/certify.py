@@ -15,10 +15,9 @@ from outward.certificate.document import Certificate
 from outward.claims.claim import at_least, at_most
 from outward.claims.networks.arithmetic import Arithmetic, default_runtime
 from outward.claims.networks.dataset import DatasetClaim
-from outward.claims.networks.lowering import input_size
-from outward.claims.networks.model import Model
 from outward.errors import at, require
 from outward.files import PathLike
+from outward.formats.labelled_images import as_model_inputs
 from outward.formats.onnx_file import read_model
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.numbers import parse_number
@@ -27,6 +26,7 @@ from outward.kernel.proof.rules import IntervalRule, LinearRule
 from outward.kernel.proof.tree import Proof
 from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
+from outward_trainer.files.limits import require_within_limits
 from outward_trainer.prover.attacks.pgd import pgd
 from outward_trainer.prover.bounders.cheap_rules import try_rule
 from outward_trainer.prover.budget import Budget
@@ -63,7 +63,7 @@ def certify_dataset(
     network, none = read_model(model), np.zeros(0, np.int32)
     pixels, classes = labelled_arrays(images, labels)
     with at(model):
-        pixels = _laid_out(pixels, network)
+        pixels = as_model_inputs(pixels, network)
     if divisor is None:
         divisor = 255 if pixels.dtype == np.uint8 else 1
     ends = valid_range and (_exact(valid_range[0]), _exact(valid_range[1]))
@@ -87,6 +87,7 @@ def certify_dataset(
         pixels[:0].astype(np.float32),
         default_runtime(arithmetic),
     )
+    require_within_limits(blank)
     with np.errstate(all="ignore"), at(model), torch_settings(budget.jobs), torch.no_grad():
         certificate = _search(blank, budget, timeout)
     return publish(output, replace(certificate, provenance={"model": Path(model).name}), budget)
@@ -102,20 +103,6 @@ def labelled_arrays(images: Any, labels: Any) -> tuple[Array, Array]:
         classes.dtype.kind in "iu" and (classes == classes.astype(np.int32)).all(), "the labels must be whole numbers"
     )
     return pixels, classes
-
-
-def _laid_out(pixels: Array, model: Model) -> Array:
-    """As flat rows, with the channels where the model wants them. Flattening alone would scramble the images."""
-    wanted = tuple(model.inputs[0].shape[1:])
-    if pixels.ndim == 4 and len(wanted) == 3 and len(model.inputs) == 1:
-        orders = (pixels, pixels.transpose(0, 3, 1, 2), pixels.transpose(0, 2, 3, 1))
-        fitting = [each for each in orders if each.shape[1:] == wanted]
-        require(fitting, f"it takes images of shape {wanted}, and these are {pixels.shape[1:]}")
-        pixels = fitting[0]
-    size, given = input_size(model), pixels[0].size
-    advice = "; export it with a batch size of 1, or a dynamic one" * (given == math.prod(wanted))
-    require(size == given, f"it takes {size} numbers, and an image has {given}{advice}")
-    return pixels.reshape(len(pixels), -1)
 
 
 def _exact(number: Number) -> Fraction:

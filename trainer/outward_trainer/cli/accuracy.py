@@ -35,8 +35,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from outward_trainer.files.certificates import require_usable_output
     from outward.formats.labelled_images import read_labelled_images
+    from outward_trainer.files.certificates import require_usable_output
 
     require_usable_output(options.output, options.data)
     test = read_labelled_images(options.data)

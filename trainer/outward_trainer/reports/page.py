@@ -75,7 +75,7 @@ def write_report(
 
 
 def _own_files(demands: dict[str, Any]) -> list[PathLike]:
-    named = []
+    named: list[Any] = []
     for given in map(demands.get, ("model", "spec", "system", "data")):
         named += given.values() if isinstance(given, dict) else given if isinstance(given, list | tuple) else [given]
     return [each for each in named if isinstance(each, str | os.PathLike)]
