@@ -25,9 +25,10 @@ from outward_trainer.prover.sketch import Sketch
 CHEAP_RULES = (IntervalRule(), AffineRule())
 
 
-def proof(actions, arguments=None, values=(), rules=(), cuts=()):
+def proof(actions, arguments=None, values=(), rules=(), cuts=(), **more):
     arguments = [0] * len(actions) if arguments is None else arguments
-    return Proof(np.array(actions, "i4"), np.array(arguments, "i4"), np.array(values, float), tuple(rules), cuts)
+    steps = np.array(actions, "i4"), np.array(arguments, "i4"), np.array(values, float)
+    return Proof(*steps, tuple(rules), cuts, **more)
 
 
 def bisected(obligation, depth=12, rules=CHEAP_RULES):

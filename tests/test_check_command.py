@@ -14,7 +14,6 @@ from outward.claims.systems.system import Witness
 from outward.formats.onnx_file import read_model
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
-from outward.tools import checking
 from outward.tools.cli import main
 from sample_certificates import sample
 from small_claims import ABSOLUTE, checked, never_above, proved, written
@@ -126,7 +125,7 @@ def test_text_from_a_file_cannot_steer_the_terminal(files, capsys, text):
 
 @pytest.mark.parametrize("level", ["0.5", "1.001"])
 def test_workers_reach_the_same_report(monkeypatch, level):
-    monkeypatch.setattr(checking, "PARALLEL_WORK", 1)
+    monkeypatch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
     certificate = proved(never_above(ABSOLUTE, -1, 1, level))
     with ThreadPoolExecutor(1) as pool:
         reports = [checked(certificate), checked(certificate, jobs=3, executor=pool)]

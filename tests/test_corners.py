@@ -10,9 +10,9 @@ import pytest
 from outward.certificate.document import Certificate
 from outward.claims.networks.model import Layer, Model, Port
 from outward.claims.networks.property import Comparison
-from outward.kernel.enclosures import affine
 from outward.kernel.proof import rules, tree
 from outward.kernel.proof.cells import Space, join
+from outward.kernel.proof.tally import Tally
 from outward.kernel.proof.tighten import Targets, Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT
 from outward.report import Report
@@ -73,8 +73,8 @@ def test_hints_on_a_neuron_that_only_rounding_moves():
 def test_a_limit_is_on_a_leaf_and_not_on_its_batch(monkeypatch, rule):
     certificate = Certificate(1, repeated(never_above(ABSOLUTE, -1, 1, 3), 50), (proof([3] * 50, rules=[rule]),))
     for limit, verdict in [(20, "holds"), (1, "error")]:
-        monkeypatch.setattr(rules, "MAX_ROW_ELEMENTS", limit)
-        monkeypatch.setattr(affine, "MAX_SLOPES", limit)
+        monkeypatch.setattr("outward.kernel.proof.rules.outcome.MAX_ROW_ELEMENTS", limit)
+        monkeypatch.setattr("outward.kernel.arithmetic.affine_forms.MAX_SLOPES", limit)
         assert checked(certificate).verdict == verdict
 
 
@@ -110,6 +110,6 @@ def test_a_part_may_be_left_a_batch_without_cells():
 
 
 def test_a_worker_that_skips_its_leaves_proves_nothing(monkeypatch):
-    monkeypatch.setattr(tree.Tree, "replay", lambda *_: tree.Tally())
+    monkeypatch.setattr("outward.verdict.replay", lambda *_: Tally())
     report = checked(Certificate(1, never_above(ABSOLUTE, -1, 1, 0), (proof([OPEN]),)))
     assert report.verdict == "error" and "some leaves were not checked" in report.reason

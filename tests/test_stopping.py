@@ -11,7 +11,6 @@ from dataclasses import replace
 import pytest
 
 import outward
-from outward.tools import checking
 from outward.tools.cli import main
 from outward.tools.processes import OutOfTime, run_within
 from sample_certificates import sample
@@ -44,7 +43,7 @@ def test_out_of_time_is_unproven_and_shows_no_figure(capsys):
 
 @pytest.mark.parametrize("path", ["c.json", "absent.json"])
 def test_a_limit_that_is_not_reached_changes_nothing(monkeypatch, path):
-    monkeypatch.setattr(checking, "PARALLEL_WORK", 1)
+    monkeypatch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
     with ThreadPoolExecutor(1) as pool:
         ways = [{}, {"timeout": 1e300}, {"timeout": 100, "jobs": 2}, {"timeout": 100, "jobs": 2, "executor": pool}]
         plain, *others = (replace(outward.check(path, **way), seconds=0) for way in ways)

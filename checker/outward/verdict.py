@@ -10,38 +10,44 @@ from outward.claims.claim import Claim, shortened
 from outward.demands import OwnFiles
 from outward.errors import at, require
 from outward.kernel.arithmetic.rounding import require_ieee_defaults
-from outward.kernel.proof.tree import Tally, Tree
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.replay import count_leaves, count_pieces, replay, work
+from outward.kernel.proof.shape import Proof
+from outward.kernel.proof.tally import Tally
 from outward.report import Report
 
-# It gives a tally for each tree. Any but `replay_here` is the user's choice of workers, which are then trusted.
-Replayer = Callable[[list[Tree]], list[Tally]]
+Pairs = list[tuple[Obligation, Proof]]
+# It gives a tally for each pair. Any but `replay_here` is the user's choice of workers, which are then trusted.
+Replayer = Callable[[Pairs], list[Tally]]
 
 
-def replay_here(trees: list[Tree], part: int = 0, parts: int = 1) -> list[Tally]:
-    tallies = []
-    for number, tree in enumerate(trees):
+def replay_here(pairs: Pairs, worker: int = 0, workers: int = 1, threads: int = 1) -> list[Tally]:
+    """The pieces of all the proofs are dealt out in turn, and this replays one worker's."""
+    tallies, dealt = [], 0
+    for number, (obligation, proof) in enumerate(pairs):
         with at(f"proofs[{number}]"):
-            tallies.append(tree.replay((part + number) % parts, parts))
+            tallies.append(replay(obligation, proof, (worker - dealt) % workers, workers, threads))
+        dealt += count_pieces(work(obligation, proof))
     return tallies
 
 
-def replay_part(text: str, part: int, parts: int) -> list[Tally]:
+def replay_part(text: str, worker: int, workers: int) -> list[Tally]:
     """For a worker, which derives everything again from the certificate's text."""
     with np.errstate(all="ignore"):
         require_ieee_defaults()
-        return replay_here(_trees(parse_certificate(text)), part, parts)
+        return replay_here(_paired(parse_certificate(text)), worker, workers)
 
 
-def verdict_on(text: str, own: OwnFiles, replay: Replayer = replay_here) -> Report:
+def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here) -> Report:
     """Raises InputError if the text is no certificate, or is one about something other than `own`."""
     with np.errstate(all="ignore"):
         require_ieee_defaults()
         certificate = parse_certificate(text)
         own.require_subject(certificate.claim)
-        return own.with_least_accuracy(judge(certificate, replay))
+        return own.with_least_accuracy(judge(certificate, replayer))
 
 
-def judge(certificate: Certificate, replay: Replayer = replay_here) -> Report:
+def judge(certificate: Certificate, replayer: Replayer = replay_here) -> Report:
     """`holds` needs every leaf of every required obligation closed, and every side condition of the claim met.
 
     proofs/README.md argues why that implies the claim's words.
@@ -56,11 +62,11 @@ def judge(certificate: Certificate, replay: Replayer = replay_here) -> Report:
             return replace(report, verdict="violated", reason=reason)
         return replace(report, reason="the counterexample given does not refute the claim")
 
-    trees = _trees(certificate)
-    tallies = replay(trees)
-    require([tally.leaves for tally in tallies] == [tree.leaves for tree in trees], "some leaves were not checked")
+    pairs = _paired(certificate)
+    leaves, tallies = _leaves(pairs), replayer(pairs)
+    require([tally.leaves for tally in tallies] == leaves, "some leaves were not checked")
     outcomes = list(zip(obligations, tallies, strict=True))
-    conclusion = claim.conclude([tally.shares(len(obligation.boxes.lo)) for obligation, tally in outcomes])
+    conclusion = claim.conclude([tally.proved_fractions(len(each.boxes.lo)) for each, tally in outcomes])
     failures = [_failure(obligation.name, tally) for obligation, tally in outcomes if not obligation.optional]
     if reasons := [reason for reason in (conclusion.flaw, *failures) if reason]:
         # A figure of 1 beside a failure measures some other obligation, and 0 is a lower bound that misleads nobody.
@@ -78,11 +84,15 @@ def _failure(name: str, tally: Tally) -> str:
     return f"not shown that {name}: {count}, and step {first.step}, near ({place}), {how}"
 
 
-def _trees(certificate: Certificate) -> list[Tree]:
+def _paired(certificate: Certificate) -> Pairs:
     obligations, proofs = certificate.claim.obligations, certificate.proofs
     require(len(proofs) == len(obligations), f"the claim needs {len(obligations)} proofs, not {len(proofs)}")
-    trees = []
-    for number, (obligation, proof) in enumerate(zip(obligations, proofs, strict=True)):
+    return list(zip(obligations, proofs, strict=True))
+
+
+def _leaves(pairs: Pairs) -> list[int]:
+    counts = []
+    for number, (obligation, proof) in enumerate(pairs):
         with at(f"proofs[{number}]"):
-            trees.append(Tree(obligation, proof))
-    return trees
+            counts.append(count_leaves(obligation, proof))
+    return counts

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import sympy
 
-from outward.kernel.enclosures import exact
 from outward.kernel.graph.functions import Function, Power
 from outward.kernel.graph.nodes import Apply, ancestors
 
@@ -60,7 +59,7 @@ def expression(target, given, tidy=lambda value: value):
             if isinstance(node, Apply):
                 values[node] = np.frompyfunc(definition(node.function), 1, 1)(*args)
             else:
-                values[node] = rationals(exact._operation(node, args, rationals))
+                values[node] = rationals(node.exact(args, rationals))
             values[node] = np.frompyfunc(tidy, 1, 1)(values[node])
     return sympy.Matrix(values[target])
 

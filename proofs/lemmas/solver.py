@@ -11,15 +11,15 @@ from functools import reduce
 import numpy as np
 import z3
 
-from outward.kernel.arithmetic import definite, elementary, interval, linear_maps
+from outward.kernel.arithmetic import affine_forms, definite, elementary, interval, linear_maps, steps
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.enclosures import affine, steps
 from outward.kernel.graph import functions
+from outward.kernel.graph.nodes import elementwise, linear, products
 
 from .controls import Refuted
 
 EFFORT = 200_000_000  # in z3's own steps, so that no result depends on the clock
-MODULES = (interval, elementary, linear_maps, definite, functions, affine, steps)
+MODULES = (interval, elementary, linear_maps, definite, functions, affine_forms, steps, elementwise, linear, products)
 
 
 def satisfiable(*facts, logic="QF_NRA"):

@@ -3,9 +3,9 @@
 import numpy as np
 import z3
 
+from outward.kernel.arithmetic import affine_forms as affine
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
-from outward.kernel.enclosures import affine
-from outward.kernel.enclosures.affine import Affine
 
 from .controls import controls
 from .solver import anything, around, assume, inside, prove, term, terms

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import z3
 
+from outward.kernel.arithmetic import steps
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.enclosures import linear, steps
 from outward.kernel.enclosures.linear import ALL, Linearisation, Pass
-from outward.kernel.enclosures.pruning import Share
+from outward.kernel.enclosures.pruning import SparseRows
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import Function, Relaxation
+from outward.kernel.graph.nodes import Apply, Product
 
 from .controls import controls
 from .solver import anything, array, assume, prove, term, terms
@@ -28,8 +29,8 @@ def step_holds(node, value, operands):
     a = anything(1, 1, 1)
     model = Linearisation(node.graph.nodes, {arg: bounds for arg, (_, bounds) in operands.items()})
     model.bounds[node], run = in_a_ball()[1], Pass(model, {}, ALL)
-    shares, sums = run._through(node, Share(a), model.step(node)), run.sums
-    passed = sum(c * x for arg, share in shares for c, x in zip(terms(share.a), operands[arg][0], strict=True))
+    replaced, sums = run._replace(node, SparseRows(a), None), run.sums
+    passed = sum(c * x for arg, rows in replaced for c, x in zip(terms(rows.a), operands[arg][0], strict=True))
     return [z3.simplify(term(a) * value - passed - term(sums.value) + term(sums.spread), som=True) >= 0]
 
 
@@ -86,8 +87,8 @@ def product(monkeypatch):
 
 
 test_controls = controls(
-    (test_a_function_between_two_lines, steps, "function_step", "(lower - upper)", "(upper - lower)"),
-    (test_a_function_between_two_lines, steps, "function_step", "(-half, 0.0)", "(-2 * half, 0.0)"),
-    (product, linear, "operation_step", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
+    (test_a_function_between_two_lines, Apply, "hinted_step", "(lower - upper)", "(upper - lower)"),
+    (test_a_function_between_two_lines, Apply, "hinted_step", "(-half, 0.0)", "(-2 * half, 0.0)"),
+    (product, Product, "step", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
     (test_a_source, steps.Sums, "lower", "self.value - capped", "self.value + capped"),
 )

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from sympy import QQ, ring
 
+from outward.kernel.arithmetic import affine_forms as affine
 from outward.kernel.arithmetic import linear_maps, rounding
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
-from outward.kernel.enclosures import affine
-from outward.kernel.enclosures.affine import Affine
 
 from .controls import controls, demand
 

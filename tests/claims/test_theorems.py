@@ -11,7 +11,8 @@ from outward.certificate.codec import encode
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.proof.points import breaks
 from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.tree import FIRST_RULE, Tree
+from outward.kernel.proof.replay import replay
+from outward.kernel.proof.tree import FIRST_RULE
 from small_claims import NOISY_DECAY, chain, checked, given_function, proof, proved, refuted, system_claim
 
 AIMS = {
@@ -43,7 +44,7 @@ def unmet(claim):
     """The names of the conditions that fail, after making sure that the verdict agrees."""
     certificate = proved(claim)
     pairs = zip(claim.obligations, certificate.proofs, strict=True)
-    names = [o.name for o, steps in pairs if not o.optional and Tree(o, steps).replay().failed]
+    names = [o.name for o, steps in pairs if not o.optional and replay(o, steps).failed]
     names += [name for name, met in claim.theorem.side_conditions(claim.witness).items() if not met]
     assert checked(certificate).verdict == ("unproven" if names else "holds")
     return names

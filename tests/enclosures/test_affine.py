@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import FLOOR, gamma
-from outward.kernel.enclosures.affine import Affine, total
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 

@@ -13,10 +13,10 @@ from hypothesis import given
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import FLOOR, gamma
+from outward.kernel.arithmetic.steps import Sums
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import ALL, Linearisation, Pass
-from outward.kernel.enclosures.pruning import Share
-from outward.kernel.enclosures.steps import Sums
+from outward.kernel.enclosures.pruning import SparseRows
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import ancestors
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
@@ -104,7 +104,7 @@ def test_a_seed_is_charged_as_a_rounded_sum_and_a_zero_as_an_underflow(seed):
 def test_a_seed_that_another_may_add_to_is_charged_for_that_sum(ends):
     x = Graph(1).input
     model, seed = linearised(x * 2, Interval(*np.reshape(ends, (2, 1, 1)))), np.ones((1, 1, 1))
-    found = Pass(model, {x: Share(seed), model.nodes[-1]: Share(0 * seed)}, ALL).sums.spread
+    found = Pass(model, {x: SparseRows(seed), model.nodes[-1]: SparseRows(0 * seed)}, ALL).sums.spread
     assert found.item() >= Fraction(model.gamma) / 2 * 3
 
 

@@ -10,7 +10,7 @@ from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.enclosures import pruning
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import ALL, Hint, Linearisation, Pass
-from outward.kernel.enclosures.pruning import Pruning, Share, rescaled_input
+from outward.kernel.enclosures.pruning import Pruning, SparseRows, rescaled_input
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Apply, ancestors
 from outward.kernel.proof.points import tight_bounds_on
@@ -34,15 +34,17 @@ def test_a_pruned_transpose_is_the_dense_matrix_on_the_live_inputs(rng):
         pruner = Pruning([], {graph.input: Interval(0.0 * highest, 1.0 * highest)})
         for columns in (some(rng, map.outputs), some(rng, map.outputs), None):  # so that no stale block is used
             count = map.outputs if columns is None else len(columns)
-            share = Share(rng.integers(-9, 9, (2, 3, count)) * (rng.random((2, 3, count)) < rng.random() ** 3), columns)
-            found = pruner.transposed(node, share).dense(map.inputs)
-            assert np.array_equal(found, share.dense(map.outputs) @ dense.T * highest.any(0))
+            rows = SparseRows(
+                rng.integers(-9, 9, (2, 3, count)) * (rng.random((2, 3, count)) < rng.random() ** 3), columns
+            )
+            found = pruner.transposed(node, rows).dense(map.inputs)
+            assert np.array_equal(found, rows.dense(map.outputs) @ dense.T * highest.any(0))
 
 
 @given(rngs)
-def test_shares_add_as_their_dense_forms_do(rng):
+def test_sparse_rows_add_as_their_dense_forms_do(rng):
     picks = [some(rng, 9) if rng.random() < 0.8 else np.arange(9) for _ in range(2)]
-    a, b = (Share(rng.normal(size=(1, 2, len(c))), None if len(c) == 9 else c) for c in picks)
+    a, b = (SparseRows(rng.normal(size=(1, 2, len(c))), None if len(c) == 9 else c) for c in picks)
     assert np.array_equal(a.plus(b, 9).dense(9), a.dense(9) + b.dense(9))
 
 
@@ -72,9 +74,9 @@ def test_pruning_changes_a_bound_only_by_rounding(monkeypatch, room, seed):
         hints[node] = Hint(chosen, rng.random((len(centre), 3, len(chosen))), bounds[node.args[0]][:, chosen])
         assert not pruned.pruning.live(node).all()
     for columns in (some(rng, 8), some(rng, output.size)):
-        share = Share(rng.normal(size=(len(centre), 3, len(columns))), columns)
-        expected = plain.lower({output: share.dense(output.size)}, hints=hints)
-        assert np.allclose(Pass(pruned, {output: share}, ALL).lower(hints), expected, rtol=0, atol=1e-9)
+        rows = SparseRows(rng.normal(size=(len(centre), 3, len(columns))), columns)
+        expected = plain.lower({output: rows.dense(output.size)}, hints=hints)
+        assert np.allclose(Pass(pruned, {output: rows}, ALL).lower(hints), expected, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_pruning_changes_a_bound_only_by_rounding(monkeypatch, room, seed):
 def test_only_an_element_that_is_zero_on_every_cell_is_dropped(lo, hi, live):
     x = Graph(1).input
     pruner = Pruning([], {x: Interval(np.array([[0.0], [lo]]), np.array([[0.0], [hi]]))})
-    assert pruner.pruned(x, Share(np.ones((2, 1, 1)))).a.shape[-1] == live
+    assert pruner.pruned(x, SparseRows(np.ones((2, 1, 1)))).a.shape[-1] == live
 
 
 def test_a_pass_stops_short_of_the_input_only_where_intervals_are_tight():
@@ -108,7 +110,7 @@ def test_a_layer_that_reads_only_dead_neurons_is_its_bias(bias):
 def test_a_dead_element_is_dropped_from_among_live_ones():
     x = Graph(3).input
     pruner = Pruning([], {x: Interval(np.zeros((1, 3)), np.array([[1.0, 0, 1]]))})
-    a, columns = pruner.pruned(x, Share(np.array([[[5.0, 6, 7]]])))
+    a, columns = pruner.pruned(x, SparseRows(np.array([[[5.0, 6, 7]]])))
     assert (a.ravel().tolist(), columns.tolist()) == ([5, 7], [0, 2])
 
 
@@ -122,11 +124,11 @@ def test_a_convolution_of_several_images_has_no_strips_and_any_boxes_may_be_chos
     assert np.allclose(found, points[[2, 0]] @ dense_convolution(*layout))
 
 
-def test_a_hint_reaches_the_elements_that_a_share_lists():
+def test_a_hint_reaches_the_elements_that_sparse_rows_list():
     graph, box = Graph(2), Interval(-np.ones((1, 2)), np.full((1, 2), 3.0))
     nodes = ancestors([y := graph.apply("relu", graph.input)])
     model, hint = Linearisation(nodes, enclose(nodes, {graph.input: box})), Hint(ALL, np.array([[[0.5, 0.25]]]), box)
-    assert np.isclose(Pass(model, {y: Share(np.ones((1, 1, 1)), np.array([1]))}, ALL).lower({y: hint}), -0.25)
+    assert np.isclose(Pass(model, {y: SparseRows(np.ones((1, 1, 1)), np.array([1]))}, ALL).lower({y: hint}), -0.25)
 
 
 def test_a_cell_may_want_more_bounds_than_one_pass_holds(monkeypatch):

@@ -1,4 +1,4 @@
-"""Random trees with random hints: none hides a counterexample, and none depends on how the work is shared."""
+"""Random trees with random hints: none hides a counterexample, and none depends on how the work is divided."""
 
 from fractions import Fraction
 
@@ -10,9 +10,11 @@ from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.tally import Tally
 from outward.kernel.proof.tighten import Tighten
-from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tally, Tree
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses
 from outward_trainer.testing.strategies import rngs
@@ -47,7 +49,7 @@ def test_no_tree_hides_a_counterexample(wild, rng):
     for _ in range(2):
         steps = flattened([random_step(rng, space, variables(space, values).astype(float), 2, not wild)])
         try:
-            assert Tree(obligation, steps).replay().failed
+            assert replay(obligation, steps).failed
         except InputError as error:
             assert "the expansion" in str(error) or "not a single product" in str(error)
 
@@ -69,7 +71,7 @@ def test_tightened_cells_keep_their_points(counts, wild, rng):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_result_is_the_same_in_any_number_of_parts(seed):
+def test_the_result_is_the_same_in_any_number_of_parts(monkeypatch, seed):
     rng = np.random.default_rng(seed)
     graph = RandomGraph(rng).graph
     boxes = Interval(-np.ones((3, graph.input.size)), np.ones((3, graph.input.size)))
@@ -81,12 +83,13 @@ def test_the_result_is_the_same_in_any_number_of_parts(seed):
         actions.append(rng.choice([*growing, OPEN, FIRST_RULE]))
         needed += arity[actions[-1]]
     arguments, values = rng.integers(graph.input.size, size=needed), rng.uniform(-1, 1, actions.count(SPLIT))
-    tree = Tree(obligation, proof(actions, arguments, values, [IntervalRule(), Tighten()]))
+    steps = proof(actions, arguments, values, [IntervalRule(), Tighten()])
     results = set()
     for parts in (1, 2, 3, 7):
+        monkeypatch.setattr("outward.kernel.proof.replay.count_pieces", lambda units, parts=parts: 2 * parts - 1)
         total = Tally()
         for part in range(parts):
-            total.add(tree.replay(part, parts))
+            total.add(replay(obligation, steps, part, parts))
         assert total.leaves == sum(arity[action] == 0 for action in actions)
-        results.add((total.failed, total.first and total.first.step, *total.shares(3)))
+        results.add((total.failed, total.first and total.first.step, *total.proved_fractions(3)))
     assert len(results) == 1

@@ -1,24 +1,27 @@
 """For each kind of step: some that are accepted, then near misses."""
 
+from dataclasses import replace
 from fractions import Fraction
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
 
 from outward.errors import InputError
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.enclosures.affine import Affine
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.shape import MAX_DEPTH
 from outward.kernel.proof.tighten import Targets, Tighten
-from outward.kernel.proof.tree import CASES, MAX_DEPTH, OPEN, SPLIT, Tree
+from outward.kernel.proof.tree import CASES, OPEN, SPLIT, Tree
 from outward.kernel.proof.tree import FIRST_RULE as RULE
 from small_claims import proof
 
@@ -39,7 +42,7 @@ def never(text, boxes=1):
 
 
 def closes(text, steps):
-    return Tree(never(text), steps).replay().failed == 0
+    return replay(never(text), steps).failed == 0
 
 
 def leaf(rule, row=0):
@@ -203,29 +206,53 @@ def test_a_hinted_target_relaxes_earlier_neurons_over_their_whole_range():
     assert 0.5 <= rule.apply(space, space.roots()).hi[0, 3] < 0.501
 
 
-def test_relaxations_are_shared_only_between_cells_with_the_same_inputs():
-    text, rule = "x*y <= 0", LinearRule(reuse=True)
+def below(text, anchor):
+    ends = np.array([anchor], float)
+    return Space(never(text)).below(Cells(*np.hsplit(ends, 2), np.full(1, EVERY), np.zeros(1, int)))
+
+
+def test_only_a_cell_with_the_inputs_of_its_anchor_reuses_its_relaxations():
+    text, rule = "x*y <= 0", LinearRule(neurons=np.zeros(0, "i4"), reuse=True)
     boxes = [[lo, lo, hi, hi] for lo, hi in combinations_with_replacement([-2, 1, 3], 2)]
     alone = [outcome(text, rule, box).bound.item() for box in boxes]
-    assert np.allclose(outcome(text, rule, *boxes).bound.ravel(), alone)
-    for earlier, (box, bound) in product(boxes, zip(boxes, alone, strict=True)):
-        outcome(text, rule, earlier, space=(space := Space(never(text))))
-        assert np.isclose(outcome(text, rule, box, space=space).bound, bound)
+    for anchor in boxes:
+        assert np.allclose(outcome(text, rule, *boxes, space=below(text, anchor)).bound.ravel(), alone)
 
 
-def test_shared_relaxations_cover_every_cell_of_a_batch():
-    below, above = [-1, -1, -2, 1, 1, -1], [-1, -1, 1, 1, 1, 2]
-    for text, closed in (("relu(x + y) - 0.5 <= 0", 0), ("0.5 - relu(x + y) <= 0", 1)):
-        assert not outcome(text, LinearRule(reuse=True), below, above).closed[closed]
+@pytest.mark.parametrize("listed", [[], [2]])
+def test_an_anchor_serves_no_cell_that_sticks_out_of_it(listed):
+    low, high = [-1, -1, -2, 1, 1, -1], [-1, -1, 1, 1, 1, 2]
+    rule = LinearRule(neurons=np.array(listed, "i4"), reuse=True)
+    for text, anchor, cell in (("relu(x + y) - 0.5 <= 0", high, low), ("0.5 - relu(x + y) <= 0", low, high)):
+        assert outcome(text, rule, anchor, cell, space=below(text, anchor)).closed.ravel().tolist() == [True, False]
+
+
+def test_cells_that_differ_in_listed_neurons_reuse_one_linearisation(monkeypatch):
+    text, made, linearised = "1.5 - relu(x + y) <= 0", [], LinearRule._linearised
+    monkeypatch.setattr(LinearRule, "_linearised", lambda *given: made.append(given) or linearised(*given))
+    rule, space = replace(slope(0), reuse=True), below(text, [-1, -1, -2, 1, 1, 2])
+    assert outcome(text, rule, [-1, -1, -2, 1, 1, 0], space=space).closed.all()
+    assert not outcome(text, rule, [-1, -1, 0, 1, 1, 2], space=space).closed.any()
+    assert len(made) == 1
+
+
+def test_with_every_operand_the_other_nonlinear_nodes_are_numbered_last_and_may_be_split():
+    text, cuts = "sin(x + y) - 1.5*relu(x) + (x - y)*(y + 3) + 20 <= 0", ("x*y",)
+    old, new = Space(never(text), cuts), Space(never(text), cuts, every_operand=True)
+    assert list(new.places.values())[:3] == list(old.places.values()) and (old.width, new.width) == (4, 7)
+    steps = proof([SPLIT, RULE, RULE], [2, 0, 0], [0], [INTERVAL], every_operand=True)
+    assert closes("sin(x + y) + 0.1 <= 0; 0.1 - (x + y) <= 0", steps)
+    assert not closes("sin(x + y) - 0.1 <= 0; 0.1 - (x + y) <= 0", steps)
 
 
 @pytest.mark.parametrize("parts", [1, 2])
-def test_reuse_does_not_depend_on_which_boxes_share_a_batch(parts):
+def test_reuse_does_not_depend_on_which_boxes_are_in_a_batch(monkeypatch, parts):
     obligation = never("x - y + 0.5 <= 0")
     obligation.boxes = Interval.of([[0.0, 0.0], [1.0, 1.0], [0.0, 1.0], [1.0, 1.0]])
-    tree = Tree(obligation, proof([RULE] * 4, rules=[LinearRule(reuse=True)]))
-    failures = [tally for part in range(parts) if (tally := tree.replay(part, parts)).failed]
-    assert [(tally.failed, tally.first.step) for tally in failures] == [(1, 2)]
+    steps = proof([RULE] * 4 + [RULE + 1] * 4, rules=[Tighten(), LinearRule(reuse=True)])
+    monkeypatch.setattr("outward.kernel.proof.replay.count_pieces", lambda units: parts)
+    failures = [tally for part in range(parts) if (tally := replay(obligation, steps, part, parts)).failed]
+    assert [(tally.failed, tally.first.step) for tally in failures] == [(1, 6)]
 
 
 def test_a_cut_is_split_like_a_neuron():
@@ -274,20 +301,20 @@ def test_an_empty_cell_is_closed_whatever_its_rule_finds():
 
 
 def test_a_failure_names_its_worst_goal():
-    assert Tree(never("x <= 0 | 2*y <= 0"), leaf(INTERVAL)).replay().first.bound < -1.5
+    assert replay(never("x <= 0 | 2*y <= 0"), leaf(INTERVAL)).first.bound < -1.5
 
 
 @pytest.mark.parametrize("inputs", [1, 4096])
-def test_a_failed_share_is_rounded_up(inputs):
+def test_a_failed_fraction_is_rounded_up(inputs):
     graph, ends = Graph(inputs), np.ones((1, inputs))
     obligation = Obligation.of("", Interval(-ends, ends), [[(graph.gather(graph.input, [0]), False)]])
-    [share] = Tree(obligation, proof([SPLIT, OPEN, RULE], values=[2.0**-60], rules=[INTERVAL])).replay().shares(1)
-    assert 0.49 < share < 0.5
+    [fraction] = replay(obligation, proof([SPLIT, OPEN, RULE], values=[2.0**-60], rules=[INTERVAL])).proved_fractions(1)
+    assert 0.49 < fraction < 0.5
 
 
-def test_every_part_has_some_of_the_leaves():
-    tree = Tree(never("x <= 0", boxes=6), proof([OPEN] * 6))
-    assert [tree.replay(part, 3).leaves for part in range(3)] == [2, 2, 2]
+def test_every_worker_has_some_of_the_leaves(monkeypatch):
+    monkeypatch.setattr("outward.kernel.proof.replay.count_pieces", lambda units: 6)
+    assert [replay(never("x <= 0", boxes=6), proof([OPEN] * 6), part, 3).leaves for part in range(3)] == [2, 2, 2]
 
 
 def test_a_cell_remembers_the_tighter_of_two_bounds():
@@ -299,24 +326,24 @@ def test_a_cell_remembers_the_tighter_of_two_bounds():
 
 def test_an_input_and_a_neuron_may_be_split_in_one_batch():
     space = Space(never("relu(x + y) <= 0", boxes=2))
-    below, _ = space.split(space.roots(), np.array([0, 2]), np.zeros(2))
-    assert below.hi.tolist() == [[0, 1, np.inf], [1, 1, 0]]
+    lower, _ = space.split(space.roots(), np.array([0, 2]), np.zeros(2))
+    assert lower.hi.tolist() == [[0, 1, np.inf], [1, 1, 0]]
 
 
 @pytest.mark.parametrize("value", [-5, -1, 1, 5])
 def test_a_split_at_or_past_an_end_hides_nothing(value):
-    tally = Tree(never("x <= 0"), proof([SPLIT, OPEN, OPEN], values=[value])).replay()
+    tally = replay(never("x <= 0"), proof([SPLIT, OPEN, OPEN], values=[value]))
     assert tally.failed == (2 if abs(value) == 1 else 1)
-    assert tally.shares(1) == [0]
+    assert tally.proved_fractions(1) == [0]
 
 
-def test_shares_and_the_first_failure():
+def test_fractions_and_the_first_failure():
     steps = proof([SPLIT, RULE, SPLIT, RULE, RULE, OPEN], [0, 0, 1, 0, 0, 0], [0.5, 0], [INTERVAL])
-    tally = Tree(never("x + 2 <= 0", boxes=2), steps).replay()
+    tally = replay(never("x + 2 <= 0", boxes=2), steps)
     assert (tally.leaves, tally.failed, tally.first.step, tally.first.point) == (4, 1, 5, [-0.25, 0.5])
-    shares = tally.shares(2)
-    assert 0.625 - 1e-11 < shares[0] <= 0.625
-    assert shares[1] == 1
+    fractions = tally.proved_fractions(2)
+    assert 0.625 - 1e-11 < fractions[0] <= 0.625
+    assert fractions[1] == 1
 
 
 def integers(*shape):
@@ -363,4 +390,4 @@ MALFORMED = [
 @pytest.mark.parametrize(("steps", "message"), MALFORMED)
 def test_malformed_proofs(steps, message):
     with pytest.raises(InputError, match=message):
-        Tree(never("relu(x) <= 0"), steps).replay()
+        replay(never("relu(x) <= 0"), steps)

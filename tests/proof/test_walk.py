@@ -9,6 +9,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof import tree as trees
 from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
@@ -37,7 +38,7 @@ def random_tree(seed):
 def test_the_walk_agrees_with_the_replay(monkeypatch, seed, elements):
     monkeypatch.setattr(trees, "BATCH_ELEMENTS", elements)
     tree = random_tree(seed)
-    batches, tally = list(tree.walk(every)), tree.replay()
+    batches, tally = list(tree.walk(every)), replay(tree.space.obligation, tree.proof)
     assert sorted(number for b in batches for number in tree.start[b.cells.label]) == list(range(tally.leaves))
     assert sum((~b.closed).sum() for b in batches) == tally.failed
     assert max(len(b.closed) for b in batches) <= trees.batch_size(tree.space)

@@ -12,6 +12,7 @@ from outward.certificate.document import Certificate, canonical
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.kernel.proof.tree import OPEN, SPLIT, Tree
 from outward.verdict import judge
@@ -59,7 +60,9 @@ def verdict(certificate):
 def forgeries(rng, honest, false, point):
     """Most of them rework the leaf that the counterexample breaks, and leave the rest of the proof valid."""
     trees = [Tree(obligation, proof) for obligation, proof in zip(false.obligations, honest.proofs, strict=True)]
-    number, leaf = next((i, first.step) for i, tree in enumerate(trees) if (first := tree.replay().first))
+    number, leaf = next(
+        (i, first.step) for i, tree in enumerate(trees) if (first := replay(tree.space.obligation, tree.proof).first)
+    )
     space, expand = trees[number].space, false.kind == "system"
     bounds = enclose(space.nodes, {space.graph.input: Interval.around(point)[None]})
     values = np.concatenate([bounds[node].midpoint()[0] for node in space.places])

@@ -53,7 +53,7 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
     assert [each | {"seconds": 0} for each in shared] == [each | {"seconds": 0} for each in reports(capsys)]
 
     with monkeypatch.context() as patch:
-        patch.setattr(checking, "PARALLEL_WORK", 1)
+        patch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
         before = tasks_done(client)
         assert cli.main([str(EXAMPLES / "stability.json"), "--json", *address]) == 0
     assert reports(capsys)[0]["verdict"] == "holds" and tasks_done(client) == before + 3  # the text, and two parts
@@ -61,7 +61,7 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
     with dask_cluster(client.scheduler.address) as (closed, _):
         pass
     with monkeypatch.context() as patch:
-        patch.setattr(checking, "PARALLEL_WORK", 1)
+        patch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
         assert outward.check(EXAMPLES / "stability.json", jobs=2, executor=closed).verdict == "error"
 
     shutil.copy(ROOT / "examples/controller.onnx", tmp_path)
@@ -95,7 +95,7 @@ def dying(mark, always):
 
 @pytest.mark.parametrize("always", [False, True])
 def test_a_killed_worker_costs_a_retry_or_an_error(client, monkeypatch, tmp_path, always):
-    monkeypatch.setattr(checking, "PARALLEL_WORK", 1)
+    monkeypatch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
     path, mark = EXAMPLES / "stability.json", tmp_path / "died"
     client.wait_for_workers(2, timeout=60)
     client.register_plugin(dying(mark, always), name="dying")
@@ -125,7 +125,7 @@ def test_a_part_that_loses_leaves_is_an_error(monkeypatch):
         def submit(self, work, text, part, parts):
             return super().submit(work, text, part, parts + 1)
 
-    monkeypatch.setattr(checking, "PARALLEL_WORK", 1)
+    monkeypatch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
     with Forgetful(1) as pool:
         report = outward.check(EXAMPLES / "stability.json", jobs=2, executor=pool)
     assert report.verdict == "error" and "some leaves were not checked" in report.reason

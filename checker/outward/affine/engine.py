@@ -9,11 +9,11 @@ import numpy as np
 
 from outward.affine.expression import AffineExpression
 from outward.affine.symbols import UNUSED, Symbols, finite
+from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.convolution import Convolution, Pair
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
 from outward.kernel.arithmetic.rounding import FLOOR, Array
-from outward.kernel.enclosures.affine import Affine, total
 from outward.kernel.graph.functions import FUNCTIONS
 
 Expressions = AffineExpression | Sequence[AffineExpression]

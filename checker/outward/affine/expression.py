@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from outward.affine.symbols import UNUSED, Symbols, finite
+from outward.kernel.arithmetic.affine_forms import Affine, joined, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
-from outward.kernel.enclosures.affine import Affine, joined, total
-from outward.kernel.enclosures.steps import scatter
+from outward.kernel.arithmetic.steps import scatter
 
 
 class AffineExpression:

@@ -12,12 +12,12 @@ from outward.certificate.document import read_certificate_text
 from outward.demands import Demands, OwnFiles
 from outward.errors import InputError, at, require
 from outward.files import PathLike
-from outward.kernel.proof.tree import Tally, Tree
+from outward.kernel.proof import replay
+from outward.kernel.proof.tally import Tally
 from outward.report import Report
 from outward.tools.workers import process_pool, result_of, share, submit
-from outward.verdict import replay_here, replay_part, verdict_on
+from outward.verdict import Pairs, replay_here, replay_part, verdict_on
 
-PARALLEL_WORK = 2**21  # steps times graph elements; a smaller part costs more to start than it saves
 Remote = Callable[[str, int], list[Tally]]  # replays a certificate's text in so many parts, on the user's executor
 
 
@@ -100,16 +100,15 @@ def _judge(path: PathLike, text: str, own: OwnFiles, jobs: int, remote: Remote |
         return verdict_on(text, own, partial(_replay, text, jobs, remote))
 
 
-def _replay(text: str, jobs: int, remote: Remote | None, trees: list[Tree]) -> list[Tally]:
-    parts = min(jobs, 1 + sum(len(tree.proof.actions) * tree.space.size for tree in trees) // PARALLEL_WORK)
+def _replay(text: str, jobs: int, remote: Remote | None, pairs: Pairs) -> list[Tally]:
+    units = [replay.work(obligation, proof) for obligation, proof in pairs]
+    parts = min(jobs, 1 + int(sum(units)), max(1, sum(map(replay.count_pieces, units))))
     if remote:
         return remote(text, parts)
     if parts > 1:
         with process_pool(parts) as pool:
             return _replay_on(pool, text, parts)
-    for tree in trees:
-        tree.space.threads = jobs
-    return replay_here(trees)
+    return replay_here(pairs, threads=jobs)
 
 
 def _replay_on(executor: Executor, text: str, parts: int) -> list[Tally]:

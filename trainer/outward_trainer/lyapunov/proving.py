@@ -13,8 +13,9 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.points import Point, breaks
 from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import IntervalRule
-from outward.kernel.proof.tree import Proof, Tree
+from outward.kernel.proof.tree import Proof
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
 from outward_trainer.prover.bounders.affine import AffineBounder
@@ -56,7 +57,7 @@ def attempt(claim: SystemClaim, candidate: Candidate, budget: Budget, measuring:
         proof, found = _prove(claim, obligation, candidate, budget, measuring or obligation.optional)
         proofs.append(proof)
         if obligation.optional:
-            volume = float(Tree(obligation, proof).replay().shares(1)[0])
+            volume = float(replay(obligation, proof).proved_fractions(1)[0])
         setback = setback or (None if obligation.optional else found)
     return Attempt(claim, tuple(proofs), setback, volume)
 

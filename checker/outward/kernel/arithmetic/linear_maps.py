@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,24 @@ from outward.kernel.arithmetic.rounding import FLOOR, Array, capped, floored, ga
 
 
 class Strips(NamedTuple):
-    """A map's outputs in strips: strip r is x[start + r·step :][: len(matrix)] @ matrix, with x = 0 outside."""
+    """A map whose outputs come in equal strips, each the same matrix applied to a window that slides along x.
+
+    y[outputs(r)] = x[inputs(r)] @ matrix, where x counts as 0 before its start and after its end.
+    """
 
     matrix: Array
-    start: int
-    step: int
+    start: int  # of the first window
+    step: int  # from each window to the next
+
+    @property
+    def width(self) -> int:
+        return self.matrix.shape[1]
+
+    def outputs(self, strip: int) -> range:
+        return range(strip * self.width, (strip + 1) * self.width)
+
+    def inputs(self, strip: int) -> range:
+        return range(self.start + strip * self.step, self.start + strip * self.step + len(self.matrix))
 
 
 class LinearMap(ABC):
@@ -28,7 +41,8 @@ class LinearMap(ABC):
     outputs: int
     fan_in: int  # the most products in one output
     fan_out: int  # the most products in one output of the transpose
-    strip_inputs: float  # at least len(strips.matrix); inf where `strips` must not be used
+    strip_inputs: float  # at least len(strips().matrix); inf where `strips` must not be used
+    is_dense = False  # whether `weights` is the whole matrix, (inputs, outputs)
 
     @abstractmethod
     def apply(self, x: Array, weights: Array) -> Array: ...
@@ -36,21 +50,28 @@ class LinearMap(ABC):
     @abstractmethod
     def transposed(self, y: Array) -> Array: ...
 
-    @property
     @abstractmethod
     def strips(self) -> Strips: ...
+
+    @abstractmethod
+    def arguments(self) -> tuple[Any, ...]:
+        """What its class needs to make the same map."""
 
     @cached_property
     def magnitudes(self) -> Array:
         return floored(self.weights)
 
     def spread(self, radius: Array, magnitude: Array) -> Array:
-        """How far the image of a point within `radius` of x is from the computed image of x, if |x| ≤ magnitude."""
+        """How far the image of a point within `radius` of x is from the computed image of x, if |x| ≤ magnitude.
+
+        The last factor outweighs the rounding of this product itself (lemma 6).
+        """
         relative = gamma(self.fan_in)
         reach = self.apply(radius + relative * (magnitude + FLOOR), self.magnitudes)
         return capped(reach * (1 + relative))
 
     def enclose(self, x: Interval) -> Interval:
+        """The image of the centre, widened by `spread` (lemma 6)."""
         centre, radius = x.ball()
         image, reach = self.apply(centre, self.weights), self.spread(np.abs(radius), np.abs(centre))
         return Interval(sum_down(image - reach), sum_up(image + reach))
@@ -63,9 +84,12 @@ class Matrix(LinearMap):
         self.weights = np.ascontiguousarray(weights, dtype=np.float64)
         self.fan_in, self.fan_out = weights.shape
         self.inputs, self.outputs = blocks * self.fan_in, blocks * self.fan_out
-        self.strip_inputs = self.fan_in if blocks == 1 else np.inf
+        self.is_dense = blocks == 1
+        self.strip_inputs = self.fan_in if self.is_dense else np.inf
 
-    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self.weights, self.inputs // self.fan_in
+
     def strips(self) -> Strips:
         return Strips(self.weights, 0, self.fan_in)
 

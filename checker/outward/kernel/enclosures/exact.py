@@ -8,19 +8,7 @@ import numpy as np
 
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.functions import Power
-from outward.kernel.graph.nodes import (
-    Apply,
-    Concat,
-    Constant,
-    Gather,
-    Input,
-    Linear,
-    Maximum,
-    Node,
-    Product,
-    Sum,
-    ancestors,
-)
+from outward.kernel.graph.nodes import Apply, Input, Node, ancestors
 
 MAX_BITS = 2**15
 MAX_OPERATIONS = 2**22
@@ -51,11 +39,14 @@ def _finite_float32(value: float) -> np.float32:
 def _evaluate(target: Node, point: Array, convert: Callable[[Array], Array]) -> Array | None:
     """Arrays of objects do their arithmetic one scalar operation at a time, in the scalars' own type."""
     nodes = ancestors([target])
-    if sum(n.size * (n.map.fan_in if isinstance(n, Linear) else len(n.args)) for n in nodes) > MAX_OPERATIONS:
+    if sum(node.operations for node in nodes) > MAX_OPERATIONS:
         return None
     values: dict[Node, Array] = {}
     for node in nodes:
-        value = point if isinstance(node, Input) else _operation(node, [values[arg] for arg in node.args], convert)
+        args = [values[arg] for arg in node.args]
+        if _outgrows(node, args):
+            return None
+        value = point if isinstance(node, Input) else node.exact(args, convert)
         if value is None or _bits(value) > MAX_BITS:
             return None
         values[node] = convert(value)
@@ -66,25 +57,8 @@ def _bits(values: Array) -> int:
     return max(v.numerator.bit_length() + v.denominator.bit_length() if isinstance(v, Fraction) else 0 for v in values)
 
 
-def _operation(node: Node, args: list[Array], convert: Callable[[Array], Array]) -> Array | None:
-    match node:
-        case Constant():
-            return node.values
-        case Linear():
-            image = node.map.apply(args[0], convert(node.map.weights))
-            return image if node.bias is None else image + convert(node.bias)
-        case Gather():
-            return args[0][node.indices]
-        case Concat():
-            return np.concatenate(args)
-        case Sum():
-            return np.sum([arg if sign > 0 else -arg for sign, arg in zip(node.signs, args, strict=True)], axis=0)
-        case Product():
-            return args[0] * args[1]
-        case Apply(function=Power(exponent=exponent)) if exponent * _bits(args[0]) > MAX_BITS:
-            return None
-        case Apply():
-            return node.function.exact(args[0])
-        case Maximum():
-            return np.maximum(args[0], args[1])
-    return None
+def _outgrows(node: Node, args: list[Array]) -> bool:
+    """A power is the one step that could pass the limit many times over before its result is measured."""
+    if not (isinstance(node, Apply) and isinstance(node.function, Power)):
+        return False
+    return node.function.exponent * _bits(args[0]) > MAX_BITS

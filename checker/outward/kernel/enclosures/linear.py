@@ -1,7 +1,18 @@
-"""Linear bounds by backward substitution (CROWN).
+"""Linear bounds by backward substitution, as in CROWN (lemma 9).
 
-The pass keeps: target ≥ Σ coefficients[node]·node + value - spread, for whatever floats the coefficients are.
-So their rounding never needs an interval: each step charges it to `spread`, against the bounds of its operands.
+To bound a target from below, a pass keeps this true at every point of the cell:
+
+    target ≥ Σ coefficients[node]·node + value − spread.
+
+It starts from the target's own coefficients, the *seeds*. It then takes the last node that has any, and replaces it by
+its operands through the node's `Step`. A source has no operands, and is replaced by its interval. When no node is
+left, value − spread is the bound.
+
+For example, take y = relu(x) with x in [−1, 3], and the target −y. The line above the ReLU is y ≤ ¾x + ¾, so
+−y ≥ −¾x − ¾: x gets the coefficient −¾, and value − spread is −¾. Then x ≤ 3 leaves −3.
+
+The inequality holds for whatever floats the coefficients are. So they need no intervals: when one is rounded, the step
+adds to `spread` the most that this can matter, which is the rounding error times the size of that operand.
 """
 
 from collections.abc import Mapping
@@ -9,19 +20,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from outward.deadline import raise_if_late
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, gamma
+from outward.kernel.arithmetic.steps import Step, Sums, interval_step
 from outward.kernel.enclosures.intervals import Bounds
-from outward.kernel.enclosures.pruning import Pruning, Share, rescaled_input
-from outward.kernel.enclosures.steps import Step, Sums, function_step, interval_step, operation_step, substitute
-from outward.kernel.graph.nodes import Apply, Concat, Gather, Input, Linear, Maximum, Node, Noise
+from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, rescaled_input
+from outward.kernel.graph.nodes import Apply, Linear, Maximum, Node
 
 Coefficients = dict[Node, Array]  # each (boxes, rows, size)
 ALL = slice(None)
 
 
 class Hint(NamedTuple):
-    """Slopes of one's own choice for some elements of an activation."""
+    """Slopes of one's own choice for some elements of a function."""
 
     elements: Array | slice  # none of them twice
     fractions: Array  # (boxes, rows, elements), from 0 to 1
@@ -29,31 +41,36 @@ class Hint(NamedTuple):
 
 
 class Linearisation:
-    """The relaxations of `nodes` over one batch of cells. Each is made when a pass first reaches its node.
+    """The steps of `nodes` over one batch of cells. Each is made when a pass first reaches its node.
 
     A `shallow` pass stops at the first functions that it meets, and takes their intervals.
-    To `prune` pays where many rows share the same dead neurons. Such a pass may stop short of the input.
+    To `prune` pays where many rows have the same dead neurons. Such a pass may stop short of the input.
     """
 
-    def __init__(self, nodes: list[Node], bounds: Bounds, shallow: bool = False, prune: bool = False) -> None:
+    def __init__(
+        self,
+        nodes: list[Node],
+        bounds: Bounds,
+        shallow: bool = False,
+        prune: bool = False,
+        strips: StripsMemo | None = None,
+    ) -> None:
         self.nodes, self.bounds = nodes, bounds
-        self.pruning = Pruning(nodes, bounds) if prune else None
-        kinds = (Input, Noise, Apply, Maximum) if shallow else (Input, Noise)
-        self.sources = {node for node in nodes if not node.varies or isinstance(node, kinds)}
+        self.pruning = Pruning(nodes, bounds, strips) if prune else None
+        # It is sound to treat any node as a source, since its bounds hold throughout the cell.
+        self.sources = {node for node in nodes if node.is_source or (shallow and isinstance(node, Apply | Maximum))}
         if prune:
             self.sources.add(rescaled_input(nodes))
-        # No sum in a pass is longer than a node's products plus one term for each edge of the graph.
-        longest = max(max(n.size, n.map.fan_out if isinstance(n, Linear) else 0) for n in nodes)
-        self.gamma = gamma(longest + 2 * sum(len(n.args) + 3 for n in nodes))
+        self.gamma = gamma(_longest_sum(nodes))
         self._steps: dict[Node, Step] = {}
 
     def step(self, node: Node) -> Step:
         if node not in self._steps:
-            own = self.bounds[node][:, None]
+            own = self.bounds[node][:, None]  # one row, for all the rows of a pass
             if node in self.sources:
                 self._steps[node] = interval_step(own, self.gamma)
             else:
-                self._steps[node] = operation_step(node, own, [self.bounds[x][:, None] for x in node.args], self.gamma)
+                self._steps[node] = node.step(own, [self.bounds[arg][:, None] for arg in node.args], self.gamma)
         return self._steps[node]
 
     def lower(
@@ -64,61 +81,77 @@ class Linearisation:
         trace: Coefficients | None = None,
     ) -> Array:
         """A lower bound, (boxes, rows), on Σ seeds[node]·node. `trace` receives each node's coefficients."""
-        return Pass(self, {node: Share(a) for node, a in seeds.items()}, boxes).lower(hints or {}, trace)
+        return Pass(self, {node: SparseRows(a) for node, a in seeds.items()}, boxes).lower(hints or {}, trace)
+
+
+def _longest_sum(nodes: list[Node]) -> int:
+    """The most terms in any sum of a pass: a dot product over one node, and then a few for each node and edge."""
+    dot_product = max(max(node.size, node.map.fan_out if isinstance(node, Linear) else 0) for node in nodes)
+    return dot_product + sum(2 * len(node.args) + 6 for node in nodes)
 
 
 class Pass:
     """One backward pass over some boxes of a linearisation."""
 
-    def __init__(self, model: Linearisation, seeds: dict[Node, Share], boxes: Array | slice) -> None:
-        self.model, self.pending, self.boxes = model, dict(seeds), boxes
+    def __init__(self, model: Linearisation, seeds: dict[Node, SparseRows], boxes: Array | slice) -> None:
+        self.model, self.boxes = model, boxes
+        self.pending = dict(seeds)  # the coefficients of the nodes that are still to be replaced
         self.sums = Sums(np.zeros((1, 1)), np.zeros((1, 1)))
-        for node, (a, columns) in seeds.items() if len(seeds) > 1 else ():  # adding to a seed rounds it
-            step = Step(model.gamma * model.bounds[node].magnitude()[:, None])
-            self.sums = self.sums.charged(a, np.abs(a), step.at(boxes, columns))
+        if len(seeds) > 1:  # what comes back from one seed may be added to another, which rounds that one too
+            for node, (a, elements) in seeds.items():
+                rounding = Step(model.gamma * model.bounds[node].magnitude()[:, None])
+                self.sums = self.sums.charged(a, np.abs(a), rounding.at(boxes).on(elements))
 
     def lower(self, hints: Mapping[Node, Hint], trace: Coefficients | None = None) -> Array:
+        """Readers come before their operands, so a node has all its coefficients when its turn comes."""
         for node in reversed(self.model.nodes):
-            if node in self.pending and self.pending[node].a.shape[-1]:
-                if trace is not None:
-                    trace[node] = self.pending[node].dense(node.size)
-                self._advance(node, hints.get(node))
+            rows = self.pending.pop(node, None)
+            if rows is None or rows.is_empty:
+                continue
+            raise_if_late()
+            if trace is not None:
+                trace[node] = rows.dense(node.size)
+            for arg, passed in self._replace(node, rows, hints.get(node)):
+                self.pending[arg] = self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed
         return self.sums.lower()
 
-    def _advance(self, node: Node, hint: Hint | None) -> None:
-        """Replace a node by its operands."""
-        share = self.pending.pop(node)
-        step = self.model.step(node).at(self.boxes, share.columns)
+    def _replace(self, node: Node, rows: SparseRows, hint: Hint | None) -> list[tuple[Node, SparseRows]]:
+        """Charges the node's step, and gives the coefficients that pass to its operands."""
+        step, pruning = self.model.step(node).at(self.boxes), self.model.pruning
         if node in self.model.sources:
-            self.sums = self.sums.charged(share.a, np.abs(share.a), step)
-            return
-        if hint and isinstance(node, Apply):
-            shares = self._hinted(node, share, step, hint)
-        else:
-            shares = self._through(node, share, step)
-        for arg, passed in shares:
-            self.pending[arg] = self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed
-
-    def _through(self, node: Node, share: Share, step: Step) -> list[tuple[Node, Share]]:
-        (a, columns), size, pruning = share, np.abs(share.a), self.model.pruning
-        self.sums = self.sums.charged(a, size, step)
+            self._charge(rows.a, step.on(rows.elements))
+            return []
+        if isinstance(node, Apply):
+            step = step.on(rows.elements)
+            passed = self._through(node, rows.a, step) if hint is None else self._hinted(node, rows, step, hint)
+            return [(node.args[0], SparseRows(passed, rows.elements))]
         if pruning and isinstance(node, Linear) and node in pruning.layers:
-            return [(node.args[0], pruning.transposed(node, share))]
-        if isinstance(node, Linear | Concat | Gather):
-            a, columns = share.dense(node.size), None
-        shares = [(arg, Share(passed, columns)) for arg, passed in substitute(node, a, size, step.factors)]
-        if not pruning or isinstance(node, Apply):
-            return shares
-        return [(arg, pruning.pruned(arg, passed)) for arg, passed in shares]
+            self._charge(rows.a, step.on(rows.elements))
+            return [(node.args[0], pruning.transposed(node, rows))]
+        a, elements = rows if node.elementwise else (rows.dense(node.size), None)
+        step = step.on(elements)
+        operands = [(arg, SparseRows(b, elements)) for arg, b in node.substitute(a, self._charge(a, step), step.slopes)]
+        return [(arg, pruning.pruned(arg, passed)) for arg, passed in operands] if pruning else operands
 
-    def _hinted(self, node: Apply, share: Share, step: Step, hint: Hint) -> list[tuple[Node, Share]]:
-        places = np.full(node.size, -1)
-        places[ALL if share.columns is None else share.columns] = np.arange(share.a.shape[-1])
-        places = places[hint.elements]
-        used = ALL if (places >= 0).all() else places >= 0
-        hinted, others = share.a[..., places[used]], share.a.copy()
-        others[..., places[used]] = 0.0
-        shares = self._through(node, Share(others, share.columns), step)
-        own = function_step(node, hint.bounds[:, None, used], self.model.gamma, hint.fractions[..., used])
-        shares[0][1].a[..., places[used]] = self._through(node, Share(hinted), own)[0][1].a
-        return shares
+    def _charge(self, a: Array, step: Step) -> Array:
+        """Adds a step to the sums. Returns |a|, which `substitute` needs too."""
+        magnitude = np.abs(a)
+        self.sums = self.sums.charged(a, magnitude, step)
+        return magnitude
+
+    def _through(self, node: Apply, a: Array, step: Step) -> Array:
+        """The coefficients of a function's argument."""
+        [(_, passed)] = node.substitute(a, self._charge(a, step), step.slopes)
+        return passed
+
+    def _hinted(self, node: Apply, rows: SparseRows, default: Step, hint: Hint) -> Array:
+        """As `_through`, in two parts: the hinted elements take their own lines, and the others the default ones."""
+        columns = rows.columns_of(hint.elements, node.size)
+        present = ALL if (columns >= 0).all() else columns >= 0  # an element with no coefficient needs no line
+        columns = columns[present]
+        others = rows.a.copy()
+        others[..., columns] = 0.0
+        passed = self._through(node, others, default)
+        own = node.hinted_step(hint.bounds[:, None, present], self.model.gamma, hint.fractions[..., present])
+        passed[..., columns] = self._through(node, rows.a[..., columns], own)
+        return passed

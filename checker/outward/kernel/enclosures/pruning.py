@@ -1,4 +1,10 @@
-"""Spares a backward pass the elements that its rows do not reach, and those that are zero on every cell."""
+"""Spares a backward pass the elements that its rows do not reach, and those that are zero on every cell.
+
+Pruning changes which terms are written down, and no inequality (lemma 9, pruning). `tests/enclosures/test_pruning.py`
+holds it to the plain pass.
+"""
+
+from __future__ import annotations
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import LinearMap, Strips
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.graph.nodes import Gather, Linear, Node, Noise, Product, Sum
@@ -13,33 +20,46 @@ from outward.kernel.graph.nodes import Gather, Linear, Node, Noise, Product, Sum
 MAX_BLOCK_ELEMENTS = 2**25  # over all the layers
 MOST_ZEROS = 16  # for each weight in a strip; with more, the map's own transpose is faster
 
+StripsMemo = dict[LinearMap, Strips]
 
-class Share(NamedTuple):
-    """Coefficients, (boxes, rows, columns), on some elements of a node. The others have none."""
+
+class SparseRows(NamedTuple):
+    """Coefficients, (boxes, rows, columns), on some elements of a node. Those of the others are exactly 0."""
 
     a: Array
-    columns: Array | None = None  # increasing; None for all the elements
+    elements: Array | None = None  # the element of each column, increasing; None for all of them
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.a.shape[-1]
+
+    def listed(self) -> Array:
+        return np.arange(self.a.shape[-1]) if self.elements is None else self.elements
+
+    def columns_of(self, elements: Array | slice, size: int) -> Array:
+        """The column of each given element of a node of `size`, or −1 if it has none."""
+        columns = np.full(size, -1)
+        columns[self.listed()] = np.arange(self.a.shape[-1])
+        return columns[elements]
 
     def dense(self, size: int) -> Array:
         if self.a.shape[-1] == size:
             return self.a
         result = np.zeros((*self.a.shape[:-1], size))
-        result[..., self.columns] = self.a
+        result[..., self.elements] = self.a
         return result
 
-    def plus(self, other: "Share", size: int) -> "Share":
-        if self.columns is None or other.columns is None:
-            return Share(self.dense(size) + other.dense(size))
-        both = np.flatnonzero(np.bincount(np.concatenate([self.columns, other.columns])))
-        first, second = Share(self.a, both.searchsorted(self.columns)), Share(other.a, both.searchsorted(other.columns))
-        return Share(first.dense(len(both)) + second.dense(len(both)), both)
+    def plus(self, other: SparseRows, size: int) -> SparseRows:
+        if self.elements is None or other.elements is None:
+            return SparseRows(self.dense(size) + other.dense(size))
+        union = distinct(np.concatenate([self.elements, other.elements]))
+        first, second = (SparseRows(x.a, union.searchsorted(x.listed())).dense(len(union)) for x in (self, other))
+        return SparseRows(first + second, union)
 
 
-class Plan(NamedTuple):
-    """A transpose as products: result[:, target] += a[:, source] @ block, for each (source, block, target)."""
-
-    products: list[tuple[slice, Array, slice]]
-    columns: Array
+def distinct(numbers: Array) -> Array:
+    """`np.unique`, but faster for small numbers that are not negative."""
+    return np.flatnonzero(np.bincount(numbers))
 
 
 def vanishes(x: Interval) -> Array:
@@ -51,8 +71,9 @@ def rescaled_input(nodes: list[Node]) -> Node:
     last = nodes[0].graph.input
     readers = defaultdict(list)
     for node in nodes:
-        for arg in () if isinstance(node, Noise) else node.args:
-            readers[arg].append(node)
+        if not isinstance(node, Noise):
+            for arg in node.args:
+                readers[arg].append(node)
     while len(readers[last]) == 1:
         [node] = readers[last]
         reorders = isinstance(node, Gather) and np.bincount(node.indices).max() == 1
@@ -62,59 +83,95 @@ def rescaled_input(nodes: list[Node]) -> Node:
     return last
 
 
+class Block(NamedTuple):
+    """One strip's part of a transpose: result[:, inputs] += a[:, outputs] @ weights."""
+
+    outputs: slice  # of the columns of a
+    weights: Array
+    inputs: slice  # of the columns of the result
+
+
+class Plan(NamedTuple):
+    """The transpose of a layer, for one choice of its outputs."""
+
+    blocks: list[Block]
+    inputs: Array  # the element of each column of the result
+
+
 class Pruning:
-    def __init__(self, nodes: list[Node], bounds: Bounds) -> None:
-        self.bounds, self.layers, room = bounds, set[Node](), MAX_BLOCK_ELEMENTS
+    """What it remembers is keyed by all that it was made from, so no result depends on earlier calls."""
+
+    def __init__(self, nodes: list[Node], bounds: Bounds, strips: StripsMemo | None = None) -> None:
+        self.bounds = bounds
+        self.layers: set[Node] = set()  # those that are transposed strip by strip
+        room = MAX_BLOCK_ELEMENTS
         for node in nodes:
-            if not isinstance(node, Linear):
-                continue
-            if node.map.strip_inputs <= min(MOST_ZEROS * node.map.fan_in, room / node.size):
+            if isinstance(node, Linear) and node.map.strip_inputs <= min(
+                MOST_ZEROS * node.map.fan_in, room / node.size
+            ):
                 room -= int(node.map.strip_inputs) * node.size
                 self.layers.add(node)
+        self._strips = {} if strips is None else strips
         self._live: dict[Node, Array] = {}
-        self._blocks: dict[tuple[Node, int], tuple[bytes, Array]] = {}  # the last of each strip, with its columns
-        self._plans: dict[Node, tuple[bytes, Plan]] = {}
+        self._plans: dict[Node, tuple[bytes, Plan]] = {}  # the last of each layer, with the outputs that it is for
+        self._weights: dict[tuple[Node, int], tuple[bytes, Array]] = {}  # likewise, of each strip
 
     def live(self, node: Node) -> Array:
+        """Marks the elements that may differ from 0 on some cell."""
         if node not in self._live:
             self._live[node] = np.any(~vanishes(self.bounds[node]), 0)
         return self._live[node]
 
-    def pruned(self, node: Node, share: Share) -> Share:
-        columns = np.arange(node.size) if share.columns is None else share.columns
-        kept = self.live(node)[columns]
-        return share if kept.all() else Share(share.a.compress(kept, -1), columns[kept])
+    def pruned(self, node: Node, rows: SparseRows) -> SparseRows:
+        """Without the terms a·v where v is 0 on every cell."""
+        kept = self.live(node)[rows.listed()]
+        return rows if kept.all() else SparseRows(rows.a.compress(kept, -1), rows.listed()[kept])
 
-    def transposed(self, node: Linear, share: Share) -> Share:
-        """The map's transpose, on the live inputs that the share's strips read."""
-        columns = np.arange(node.size) if share.columns is None else share.columns
+    def transposed(self, node: Linear, rows: SparseRows) -> SparseRows:
+        """The map's transpose, on the live inputs that the listed outputs read."""
+        outputs = rows.listed()
         known = self._plans.get(node)
-        if known is None or known[0] != columns.tobytes():
-            known = self._plans[node] = columns.tobytes(), self._plan(node, columns)
-        (products, inputs), rows = known[1], share.a.reshape(-1, len(columns))
-        if len(products) == 1:
-            result = rows @ products[0][1]
+        if known is None or known[0] != outputs.tobytes():
+            known = self._plans[node] = outputs.tobytes(), self._plan(node, outputs)
+        blocks, inputs = known[1]
+        a = rows.a.reshape(-1, len(outputs))
+        if len(blocks) == 1:
+            result = a @ blocks[0].weights
         else:
-            result = np.zeros((len(rows), len(inputs)))
-            # Most rows bound a neuron that reads only a few strips.
-            used = np.logical_or.reduceat(rows != 0, [source.start for source, _, _ in products], 1)
-            firsts, stops = used.argmax(0).tolist(), (len(rows) - used[::-1].argmax(0)).tolist()
-            for (source, block, target), first, stop in zip(products, firsts, stops, strict=True):
-                result[first:stop, target] += rows[first:stop, source] @ block
-        return Share(result.reshape(*share.a.shape[:-1], len(inputs)), inputs)
+            result = np.zeros((len(a), len(inputs)))
+            for block, used in zip(blocks, _rows_in_use(a, blocks), strict=True):
+                result[used, block.inputs] += a[used, block.outputs] @ block.weights
+        return SparseRows(result.reshape(*rows.a.shape[:-1], len(inputs)), inputs)
 
-    def _plan(self, node: Linear, columns: Array) -> Plan:
-        (matrix, start, step), live = node.map.strips, np.flatnonzero(self.live(node.args[0]))
-        (reach, width), products = matrix.shape, []
-        strips = np.flatnonzero(np.bincount(columns // width)).tolist()
-        live = live[slice(*live.searchsorted([start + step * strips[0], start + step * strips[-1] + reach]))]
-        for strip in strips:
-            first = start + step * strip
-            source = slice(*columns.searchsorted([strip * width, (strip + 1) * width]))
-            target = slice(*live.searchsorted([first, first + reach]))
-            known = self._blocks.get((node, strip))
-            if known is None or known[0] != columns[source].tobytes():
-                block = matrix.take(columns[source] - strip * width, 1).take(live[target] - first, 0).T
-                known = self._blocks[node, strip] = columns[source].tobytes(), block
-            products.append((source, known[1], target))
-        return Plan(products, live)
+    def _plan(self, node: Linear, outputs: Array) -> Plan:
+        """A block for each strip that has a listed output. Both lists increase, so its part of each is a slice."""
+        if node.map not in self._strips:
+            self._strips[node.map] = node.map.strips()
+        strips, live = self._strips[node.map], np.flatnonzero(self.live(node.args[0]))
+        numbers = distinct(outputs // strips.width).tolist()
+        inputs = live[_between(live, strips.inputs(numbers[0]).start, strips.inputs(numbers[-1]).stop)]
+        blocks = []
+        for number in numbers:
+            writes, reads = strips.outputs(number), strips.inputs(number)
+            columns, targets = _between(outputs, writes.start, writes.stop), _between(inputs, reads.start, reads.stop)
+            known = self._weights.get((node, number))
+            if known is None or known[0] != outputs[columns].tobytes():
+                weights = strips.matrix.take(outputs[columns] - writes.start, 1).take(inputs[targets] - reads.start, 0)
+                known = self._weights[node, number] = outputs[columns].tobytes(), weights.T
+            blocks.append(Block(columns, known[1], targets))
+        return Plan(blocks, inputs)
+
+
+def _between(increasing: Array, start: int, stop: int) -> slice:
+    """Where the values from `start` up to `stop` stand."""
+    return slice(*increasing.searchsorted([start, stop]))
+
+
+def _rows_in_use(a: Array, blocks: list[Block]) -> list[slice]:
+    """For each block, a range of rows outside which its columns of `a` are all 0.
+
+    Most rows bound a neuron that reads only a few strips, and neighbouring rows bound neighbouring neurons.
+    """
+    used = np.logical_or.reduceat(a != 0, [block.outputs.start for block in blocks], 1)
+    firsts, stops = used.argmax(0), len(a) - used[::-1].argmax(0)
+    return list(map(slice, firsts.tolist(), stops.tolist()))

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from outward.errors import require
-from outward.kernel.arithmetic.linear_maps import LinearMap
+from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
+from outward.kernel.arithmetic.matrix_stacks import ProductShape
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph import functions
 from outward.kernel.graph.nodes import (
     Apply,
+    Bilinear,
     Concat,
     Constant,
     Gather,
     Input,
     Linear,
+    LogSoftmax,
+    LogSumExp,
     Maximum,
     Node,
     Noise,
@@ -31,30 +36,48 @@ from outward.kernel.graph.nodes import (
 
 MAX_NODES = 1_000_000
 MAX_ELEMENTS = 2**26  # in one tensor, and in all the nodes of a graph together
+MAX_MULTIPLICATIONS = 2**32  # in one product of computed matrices
 MAX_FOLDED_BITS = 4096  # larger constants stay as operations, so that no formula can ask for a huge integer
 
 
 class Graph:
-    """A node is never removed, so one that a simplification drops must still be shown to be defined."""
+    """A claim's nodes are never removed, so one that a simplification drops must still be shown to be defined."""
 
     def __init__(self, inputs: int) -> None:
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
         self._elements = 0
         self.work = 0  # elements that the layers of all its networks have read and built
-        self.input = self._add(Input, inputs, (), ())
+        self.input = self.add(Input, inputs, ())
         self.zero = self.node(0)
 
-    def _add(self, kind: type[Node], size: int, args: Sequence[Node], key: Any, *fields: Any) -> Node:
-        key = (kind, tuple(arg.index for arg in args), key)
+    def add(self, kind: type[Node], size: int, args: Sequence[Node], *fields: Any) -> Node:
+        """The node of this kind with these operands and fields. The methods below see that the sizes agree."""
+        identity = kind.identity(*fields)
+        key: Any = len(self.nodes) if identity is None else (kind, tuple(arg.index for arg in args), identity)
         if key not in self._known:
-            self._elements += size
             require(len(self.nodes) < MAX_NODES, f"the graph has more than {MAX_NODES:,} nodes")
-            require(self._elements <= MAX_ELEMENTS, f"the graph has more than {MAX_ELEMENTS:,} elements")
+            require(self._elements + size <= MAX_ELEMENTS, f"the graph has more than {MAX_ELEMENTS:,} elements")
+            self._elements += size
             varies = kind in (Input, Noise) or any(arg.varies for arg in args)
             self._known[key] = kind(self, len(self.nodes), size, tuple(args), varies, *fields)
             self.nodes.append(self._known[key])
         return self._known[key]
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Nodes built inside are forgotten afterwards, so that one hint cannot change what a later one means.
+
+        They can still be evaluated, but nothing may be built on them.
+        """
+        count, elements, work = len(self.nodes), self._elements, self.work
+        try:
+            yield
+        finally:
+            while len(self.nodes) > count:  # each node has one key, and both are kept in order
+                self.nodes.pop()
+                self._known.popitem()
+            self._elements, self.work = elements, work
 
     def _broadcast(self, args: Sequence[Node]) -> list[Node]:
         size = max(arg.size for arg in args)
@@ -71,19 +94,19 @@ class Graph:
             require(np.isfinite(values).all(), "a constant is not finite")
         if values.size == 1:
             return self.node(Fraction(values[0]))
-        return self._add(Constant, values.size, (), len(self.nodes), values)
+        return self.add(Constant, values.size, (), values)
 
     def node(self, term: Term) -> Node:
         if isinstance(term, Node):
             return term
-        return self._add(Constant, 1, (), (term.numerator, term.denominator), np.array([Fraction(term)]))
+        return self.add(Constant, 1, (), np.array([Fraction(term)]))
 
     def pi(self) -> Node:
-        return self._add(Pi, 1, (), ())
+        return self.add(Pi, 1, ())
 
     def linear(self, x: Node, map: LinearMap, bias: Array | None = None) -> Node:
         require(x.size == map.inputs and (bias is None or bias.shape == (map.outputs,)), "a layer has the wrong size")
-        return self._add(Linear, map.outputs, (x,), (map, None if bias is None else bias.tobytes()), map, bias)
+        return self.add(Linear, map.outputs, (x,), map, bias)
 
     def gather(self, x: Node, indices: Array | Sequence[int]) -> Node:
         chosen = np.asarray(indices, np.intp).ravel()
@@ -94,32 +117,66 @@ class Graph:
             return self.constant(x.values[chosen])
         if isinstance(x, Concat) and chosen.size == 1 and len(x.args) == x.size:
             return x.args[chosen[0]]
-        return self._add(Gather, chosen.size, (x,), chosen.tobytes(), chosen)
+        return self.add(Gather, chosen.size, (x,), chosen)
 
     def concat(self, parts: Sequence[Node]) -> Node:
-        return parts[0] if len(parts) == 1 else self._add(Concat, sum(part.size for part in parts), parts, ())
+        return parts[0] if len(parts) == 1 else self.add(Concat, sum(part.size for part in parts), parts)
 
     def sum(self, args: Sequence[Node], signs: Sequence[int]) -> Node:
         args = self._broadcast(args)
-        return self._add(Sum, args[0].size, args, tuple(signs), tuple(signs))
+        return self.add(Sum, args[0].size, args, tuple(signs))
 
     def multiply(self, a: Node, b: Node) -> Node:
         if a is b:
             return self.apply(functions.Power(2), a)
         args = sorted(self._broadcast([a, b]), key=lambda node: node.index)
-        return self._add(Product, args[0].size, args, ())
+        return self.add(Product, args[0].size, args)
+
+    def bilinear(self, a: Node, b: Node, pairs: int, rows: int, inner: int, columns: int) -> Node:
+        """a is `pairs` matrices of (rows, inner), b as many of (inner, columns). All are row-major."""
+        fits = a.size == pairs * rows * inner and b.size == pairs * inner * columns
+        require(fits and min(pairs, rows, inner, columns) > 0, "the matrices of a product have the wrong sizes")
+        require(
+            a.size * columns <= MAX_MULTIPLICATIONS, f"a product needs over {MAX_MULTIPLICATIONS:,} multiplications"
+        )
+        return self.add(Bilinear, pairs * rows * columns, (a, b), ProductShape(pairs, rows, inner, columns))
 
     def apply(self, function: functions.Function | str, x: Node) -> Node:
         function = functions.FUNCTIONS[function] if isinstance(function, str) else function
-        return self._add(Apply, x.size, (x,), function.name, function)
+        return self.add(Apply, x.size, (x,), function)
 
     def maximum(self, a: Node, b: Node) -> Node:
         a, b = self._broadcast([a, b])
         same = self.sum([b, self.apply("relu", self.sum([a, b], [1, -1]))], [1, 1])
-        return self._add(Maximum, a.size, (a, b, same), ())
+        return self.add(Maximum, a.size, (a, b, same))
 
     def minimum(self, a: Node, b: Node) -> Node:
         return -self.maximum(-a, -b)
+
+    def log_sum_exp(self, x: Node, length: int) -> Node:
+        """Like the next four, over each run of `length` consecutive elements."""
+        return self.add(LogSumExp, _runs(x, length), (x,), length)
+
+    def log_softmax(self, x: Node, length: int) -> Node:
+        spread = self.gather(self.log_sum_exp(x, length), np.arange(x.size) // length)
+        return self.add(LogSoftmax, x.size, (x, self.sum([x, spread], [1, -1])), length)
+
+    def softmax(self, x: Node, length: int) -> Node:
+        return self.apply("exp", self.log_softmax(x, length))
+
+    def sums(self, x: Node, length: int) -> Node:
+        runs = _runs(x, length)
+        return x if length == 1 else self.linear(x, Matrix(np.ones((length, 1)), runs))
+
+    def maxima(self, x: Node, length: int) -> Node:
+        """A knock-out in rounds, each of which is one `maximum` over all the runs."""
+        places = np.arange(x.size).reshape(_runs(x, length), length)
+        while (half := places.shape[1] // 2) > 0:
+            winners = self.maximum(self.gather(x, places[:, :half]), self.gather(x, places[:, half : 2 * half]))
+            byes, places = places[:, 2 * half :], np.arange(winners.size).reshape(-1, half)
+            x = self.concat([winners, self.gather(x, byes)]) if byes.size else winners
+            places = np.hstack([places, winners.size + np.arange(byes.size).reshape(byes.shape)])
+        return x
 
     def noise(
         self,
@@ -130,9 +187,8 @@ class Graph:
         map: LinearMap | None = None,
         offset: Array | float = 0.0,
     ) -> Node:
-        """Never shared: two roundings of one value may differ."""
         size = map.outputs if map else x.size
-        return self._add(Noise, size, (x,), len(self.nodes), relative, absolute, limit, map, offset)
+        return self.add(Noise, size, (x,), relative, absolute, limit, map, offset)
 
     # Arithmetic over the reals, which folds single constants exactly.
 
@@ -167,6 +223,11 @@ class Graph:
 
     def elements(self, x: Node) -> list[Node]:
         return [self.gather(x, [i]) for i in range(x.size)]
+
+
+def _runs(x: Node, length: int) -> int:
+    require(length > 0 and x.size % length == 0, "the elements do not divide into runs of that length")
+    return x.size // length
 
 
 def _bits(value: Fraction) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from outward.errors import require
-from outward.kernel.graph.nodes import Apply, Concat, Gather, Input, Linear, Maximum, Node, Product, Sum, ancestors
+from outward.kernel.graph.nodes import Apply, Input, Node, ancestors
 
 
 class Jets:
@@ -19,8 +19,7 @@ class Jets:
         self.nodes = [node for node in found if node.varies and node not in given]
         self.cost = sum(len(node.args) for node in self.nodes)  # of one call of `along`
         for node in self.nodes:
-            rough = isinstance(node, Maximum) or (isinstance(node, Apply) and not node.function.smooth)
-            require(not rough, "Itô's formula needs two derivatives, so ReLU, abs, min and max cannot be used here")
+            require(node.smooth, "Itô's formula needs two derivatives, so ReLU, abs, min and max cannot be used here")
             if isinstance(node, Apply) and node.function.domain == "nonnegative":
                 self.graph.apply("reciprocal", node)  # a root is smooth only where this is defined
 
@@ -34,38 +33,9 @@ class Jets:
                 first[node] = graph.concat([*direction, *[zero] * (node.size - len(direction))])
                 continue
             d, dd = [first.get(arg, zero) for arg in node.args], [second.get(arg, zero) for arg in node.args]
-            if any(change is not zero for change in d):
-                first[node] = _tangent(node, d)
-            if second_order and any(change is not zero for change in d + dd):
-                second[node] = _tangent(node, dd) + _curvature(node, d)
+            moves, accelerates = (any(change is not zero for change in changes) for changes in (d, dd))
+            if moves:
+                first[node] = node.tangent(d)
+            if second_order and (moves or accelerates):  # the chain rule, twice
+                second[node] = (node.tangent(dd) if accelerates else zero) + (node.curvature(d) if moves else zero)
         return first.get(self.target, zero), second.get(self.target, zero)
-
-
-def _tangent(node: Node, d: list[Node]) -> Node:
-    """The change in a node, to first order in the changes d of its operands."""
-    graph = node.graph
-    if all(change is graph.zero for change in d):
-        return graph.zero
-    match node:
-        case Linear():
-            return graph.linear(d[0], node.map)
-        case Gather():
-            return graph.gather(d[0], node.indices)
-        case Concat():
-            sized = zip(d, node.args, strict=True)
-            return graph.concat([graph.gather(c, [0] * arg.size) if c is graph.zero else c for c, arg in sized])
-        case Sum():
-            return graph.total(d, node.signs)
-        case Product():
-            return d[0] * node.args[1] + node.args[0] * d[1]
-        case Apply():
-            return node.function.first(node.args[0], node) * d[0]
-    raise TypeError(node)
-
-
-def _curvature(node: Node, d: list[Node]) -> Node:
-    if isinstance(node, Product):
-        return 2 * (d[0] * d[1])
-    if isinstance(node, Apply) and d[0] is not node.graph.zero:
-        return node.function.second(node.args[0], node) * d[0] ** 2
-    return node.graph.zero

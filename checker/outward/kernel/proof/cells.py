@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.functions import Function
-from outward.kernel.graph.nodes import Apply, Linear, Node, ancestors
+from outward.kernel.graph.nodes import Apply, Node, ancestors
 from outward.kernel.proof.obligation import Obligation
 
 EVERY = -1
+T = TypeVar("T")
 
 
 class Cells(NamedTuple):
@@ -28,14 +30,11 @@ class Cells(NamedTuple):
         return Cells(*(part[rows] for part in self))
 
     def widened(self, width: int) -> Cells:
+        """The same cells, with at least `width` variables written out."""
         if width <= self.lo.shape[1]:
             return self
         extra = np.full((len(self.lo), width - self.lo.shape[1]), np.inf)
         return self._replace(lo=np.hstack([self.lo, -extra]), hi=np.hstack([self.hi, extra]))
-
-    def hull(self) -> Cells:
-        """One cell that contains them all."""
-        return Cells(self.lo.min(0, keepdims=True), self.hi.max(0, keepdims=True), self.goal[:1], self.label[:1])
 
     def empty(self) -> Array:
         return np.any(self.lo > self.hi, 1)
@@ -66,38 +65,73 @@ def pop(stack: list[Cells], count: int) -> Cells:
     return taken[0] if len(taken) == 1 else join(taken[::-1])
 
 
-class Space:
-    """The variables of an obligation: its inputs, then its neurons in graph order, then a proof's own cuts."""
+class Memo:
+    """Work that need not be done again. A value must be a function of its key, so that no result depends on it."""
 
-    def __init__(self, obligation: Obligation, cuts: Sequence[str] = ()) -> None:
-        self.obligation, self.graph = obligation, obligation.terms.graph
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+
+    def remembered(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._values:
+            self._values[key] = make()
+        return self._values[key]
+
+
+class Anchor(Memo):
+    """A tightened cell, and the work on it that the leaves below may reuse."""
+
+    def __init__(self, cell: Cells) -> None:
+        super().__init__()
+        self.cell = cell
+
+
+class Space:
+    """The variables of an obligation, which a proof may split and tighten. They are numbered in this order:
+
+    1. the inputs;
+    2. the neurons, which are the arguments of splittable functions, in graph order;
+    3. the proof's own `cuts`;
+    4. with `every_operand`, the other operands of nonlinear nodes, in graph order.
+
+    Each group comes after those that older proofs could name, so their numbers never change.
+    """
+
+    def __init__(self, obligation: Obligation, cuts: Sequence[str] = (), every_operand: bool = False) -> None:
+        self.obligation, self.graph, self.every_operand = obligation, obligation.terms.graph, every_operand
         self.nodes = ancestors([obligation.terms])
-        self.activations = [n for n in self.nodes if isinstance(n, Apply) and n.function.splittable and n.varies]
-        self.neurons: dict[Node, Function] = {node.args[0]: node.function for node in self.activations}
+        functions = [node for node in self.nodes if isinstance(node, Apply) and node.varies]
+        splittable = [node for node in functions if node.function.splittable]
+        self.activations = functions if every_operand else splittable  # those whose lines a hint may choose
+        self.neurons: dict[Node, Function] = {node.args[0]: node.function for node in splittable}
         with at("cuts"):
-            extra = [parse_formula(cut, self.graph, obligation.scope) for cut in cuts]
+            formulas = [parse_formula(cut, self.graph, obligation.scope) for cut in cuts]
+        self.readers: dict[Node, list[Node]] = {}  # of each variable that `tighten` bounds: the nodes relaxed over it
+        for node in self.nodes if every_operand else splittable:
+            for operand in node.relaxed_operands if node.varies else ():
+                self.readers.setdefault(operand, []).append(node)
         self.inputs = self.graph.input.size
         self.width = 0
         self.places: dict[Node, slice] = {}
-        for node in dict.fromkeys([self.graph.input, *self.neurons, *extra]):
+        for node in dict.fromkeys([self.graph.input, *self.neurons, *formulas, *self.readers]):
             self.places[node] = slice(self.width, self.width + node.size)
             self.width += node.size
         self.size = sum(node.size for node in self.nodes) + self.width
         self.threads = 1  # that one step may use
-        self.memory: dict[Hashable, Any] = {}  # work that a rule need not do again
+        self.memo = Memo()
+        self.anchor: Anchor | None = None
 
-    def forget(self) -> None:
-        """Drop cached work, whose limits are for one obligation and would add up over many."""
-        self.memory.clear()
-        for node in self.nodes:
-            if isinstance(node, Linear):
-                vars(node.map).pop("strips", None)
+    def below(self, cell: Cells) -> Space:
+        """The same space, for the steps below one tightened cell."""
+        space = copy(self)
+        space.anchor = Anchor(cell)
+        return space
 
     def roots(self) -> Cells:
         boxes = self.obligation.boxes
         return Cells(boxes.lo, boxes.hi, np.full(len(boxes.lo), EVERY), np.arange(len(boxes.lo)))
 
     def known(self, cells: Cells) -> dict[Node, Interval]:
+        """The cells' bounds, node by node."""
         bounds = Interval(cells.lo, cells.hi)
         return {node: bounds[:, place] for node, place in self.places.items() if place.stop <= cells.lo.shape[1]}
 

@@ -33,14 +33,14 @@ class Form(NamedTuple):
     entries: dict[tuple[int, int], Polynomial]  # of Q, on and above its diagonal
     remainder: Polynomial
     rest: Node
+    atoms: dict[int, Node]  # by the numbers that the polynomials use
     whole: Node | None = None  # r and the entries as one node, to enclose by affine forms
 
     @property
     def size(self) -> int:
         """About how many numbers it takes to enclose on one cell. A hint's nodes are no part of the space's size."""
         polynomials = [self.remainder, *self.entries.values()]
-        atoms = {self.rest.graph.nodes[atom] for p in polynomials for monomial in p for atom in monomial}
-        return sum(map(len, polynomials)) + sum(node.size for node in ancestors([self.rest, *atoms]))
+        return sum(map(len, polynomials)) + sum(node.size for node in ancestors([self.rest, *self.atoms.values()]))
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ class QuadraticRule:
     variables: tuple[int, ...] = ()  # if given, expand in these inputs alone, and enclose Q by affine forms
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
-        if self not in space.memory:
-            space.memory[self] = self.form(space)
-        form, goals = space.memory[self], space.goals(cells)
+        form, goals = space.memo.remembered(self, lambda: self._detached_form(space)), space.goals(cells)
         slack, least = np.zeros((2, len(goals)))
         batch = max(1, BATCH_ELEMENTS // (form.size + len(self.basis) ** 2)) if len(goals) > 1 else 1
         for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
@@ -72,6 +70,11 @@ class QuadraticRule:
         for term, _ in self.multipliers:
             uses_only_goal &= (goals == term).any(-1)
         return Outcome(closed[:, None] & uses_only_goal, np.where(uses_only_goal, bound[:, None], -np.inf))
+
+    def _detached_form(self, space: Space) -> Form:
+        """Its nodes leave the graph again, so that no form depends on which others a process has made before."""
+        with space.graph.scratch():
+            return self.form(space)
 
     def form(self, space: Space) -> Form:
         obligation, graph = space.obligation, space.graph
@@ -94,7 +97,8 @@ class QuadraticRule:
         require(all(len(member) == 1 for member in members), "a member of the basis is not a single product")
         entries, remainder = _arranged(polynomial, [next(iter(member.items())) for member in members])
         whole = graph.concat([expansion.node(p) for p in (remainder, *entries.values())]) if self.variables else None
-        return Form(entries, remainder, rest, whole)
+        used = {atom for p in (remainder, *entries.values()) for monomial in p for atom in monomial}
+        return Form(entries, remainder, rest, {atom: graph.nodes[atom] for atom in used}, whole)
 
 
 def _arranged(
@@ -124,7 +128,7 @@ def _arranged(
 def enclose_form(space: Space, form: Form, cells: Cells) -> tuple[Interval, Interval]:
     """Q as (cells, n, n), without the members of the basis that no term uses; and r + ρ as (cells,)."""
     polynomials = [] if form.whole else [form.remainder, *form.entries.values()]
-    atoms = {atom: space.graph.nodes[atom] for p in polynomials for monomial in p for atom in monomial}
+    atoms = {} if form.whole else form.atoms
     known, every = space.known(cells), np.arange(len(cells.lo))
     bounds = enclose(ancestors([form.rest, *atoms.values()]), known)
     if form.whole:

@@ -1,8 +1,15 @@
-"""The step that proves tighter bounds on a cell's neurons. Every step below it reuses them."""
+"""The step that proves tighter bounds on a cell's variables. Every step below it reuses them (lemma 15).
+
+It goes through the graph once. Each variable gets backward passes over the bounds proved so far, and the nodes after it
+are then enclosed from its new bounds. A *side* is one bound of one element: 2·i for the lower bound of element i, and
+2·i + 1 for its upper bound, which is found as a lower bound on its negative.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from itertools import product, starmap
 from typing import ClassVar
 
@@ -11,11 +18,11 @@ import numpy as np
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
+from outward.kernel.arithmetic.steps import pick
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
 from outward.kernel.enclosures.linear import Hint, Linearisation, Pass
-from outward.kernel.enclosures.pruning import Share, vanishes
-from outward.kernel.enclosures.steps import pick
-from outward.kernel.graph.nodes import Linear, Node, Noise, Sum
+from outward.kernel.enclosures.pruning import SparseRows, StripsMemo, distinct, vanishes
+from outward.kernel.graph.nodes import Apply, Linear, Node
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, Bytes, Integers, slope_hints
 
@@ -35,7 +42,7 @@ class Targets:
 
 @dataclass(frozen=True)
 class Tighten:
-    """Bounds the listed targets or, if there is no list, each neuron whose relaxation it may improve."""
+    """Bounds the listed targets or, if there is no list, each variable whose relaxation it may improve."""
 
     kind: ClassVar = "tighten"
     targets: tuple[Targets, ...] | None = None
@@ -44,38 +51,53 @@ class Tighten:
         return space.narrowed(cells, self.linearise(space, cells).bounds)
 
     def linearise(self, space: Space, cells: Cells) -> Linearisation:
+        """The model's bounds grow node by node. A pass from a node reads only those that are already there."""
         known, bounds = space.known(cells), Bounds()
-        model = Linearisation(space.nodes, bounds, prune=True)
-        mixings: dict[Node, int] = {}  # with fewer than two sums behind a neuron, its interval is already tight
+        model = Linearisation(space.nodes, bounds, prune=True, strips=space.memo.remembered("strips", StripsMemo))
+        mixings: dict[Node, int] = {}  # with fewer than two sums behind a variable, its interval is already tight
         for node in space.nodes:
             bounds[node] = enclose_node(node, bounds, known)
-            mixes = isinstance(node, Sum) and sum(arg.varies and not isinstance(arg, Noise) for arg in node.args) > 1
-            mixings[node] = max((mixings[arg] for arg in node.args), default=0) + (mixes or isinstance(node, Linear))
-            if node in space.neurons and self.targets is not None:
+            mixings[node] = max((mixings[arg] for arg in node.args), default=0) + node.mixes
+            if node in space.readers and self.targets is not None:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
-            elif node in space.neurons and node.varies and mixings[node] > 1:
-                function, bent = space.neurons[node], space.neurons[node].bends(bounds[node])
-                tighten_where(model, node, bent, UPPER)
-                tighten_where(model, node, bent & ~vanishes(function.enclose(bounds[node])), LOWER)
+            elif node in space.readers and mixings[node] > 1:
+                _tighten_bent(model, node, space.readers[node])
         return model
 
 
+def _tighten_bent(model: Linearisation, node: Node, readers: list[Node]) -> None:
+    """The upper bounds come first: where one shows that a ReLU is dead, the lower bound is of no use."""
+    x = model.bounds[node]
+    bent = [reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi for reader in readers]
+    tighten_where(model, node, np.logical_or.reduce(bent), UPPER)
+    for wanted, reader in zip(bent, readers, strict=True):
+        if isinstance(reader, Apply):
+            wanted &= ~vanishes(reader.enclose([model.bounds[node]]))
+    tighten_where(model, node, np.logical_or.reduce(bent), LOWER)
+
+
 def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) -> None:
-    """Cells that want a similar number of bounds share a pass; the rows that pad it are ignored."""
-    counts, sides = wanted.sum(1), 2 * np.argsort(~wanted, 1, kind="stable") + side
-    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    """Proves one side of the elements that `wanted`, (cells, size), marks.
+
+    A pass has the same number of rows for each of its cells. So cells go together that want about as many bounds, and
+    one that wants fewer fills its rows with other elements, whose results are not used.
+    """
+    counts = wanted.sum(1)
+    sides = 2 * np.argsort(~wanted, 1, kind="stable") + side  # for each cell, the wanted ones first
+    waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]  # the cells that want most first
     found, most = np.full((len(wanted), 2 * node.size), -np.inf), _rows_per_pass(model)
-    while len(order):
-        needed = counts[order[0]]
-        boxes, order = np.split(order, [max(1, most // needed)])
+    while len(waiting):
+        needed = counts[waiting[0]]
+        cells, waiting = np.split(waiting, [max(1, most // needed)])
         for start in range(0, needed, most):
-            chosen = sides[boxes, start : min(start + most, needed)]
-            found[boxes[:, None], chosen] = _lower(model, node, chosen, boxes, {})
+            chosen = sides[cells, start : min(start + most, needed)]
+            found[cells[:, None], chosen] = _lower(model, node, chosen, cells, {})
     _narrow(model, node, np.where(wanted.repeat(2, 1), found, -np.inf))
 
 
 def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Targets) -> None:
+    """Proves those of the targets that are sides of this node, one cell at a time."""
     require(targets.sides.ndim == 1, "sides must be a list")
     sides = targets.sides - 2 * space.places[node].start
     mine = np.flatnonzero((sides >= 0) & (sides < 2 * node.size))
@@ -84,15 +106,15 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
     found = np.full((len(model.bounds[node].lo), 2 * node.size), -np.inf)
     most = _rows_per_pass(model)
 
-    def run_pass(box: int, start: int) -> None:
-        rows, hints, cell = mine[start : start + most], {}, slice(box, box + 1)
+    def run_pass(number: int, start: int) -> None:
+        rows, hints, cell = mine[start : start + most], {}, slice(number, number + 1)
         if targets.neurons is not None and targets.slopes is not None:
             shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
             require(shaped, "slopes must have a row for each side and a column for each neuron")
-            earlier = ((neuron, model.bounds[neuron]) for neuron in space.neurons if neuron.index < node.index)
-            bounds = {neuron: Interval(pick(x.lo, cell), pick(x.hi, cell)) for neuron, x in earlier}
+            earlier = ((variable, model.bounds[variable]) for variable in space.readers if variable.index < node.index)
+            bounds = {variable: Interval(pick(x.lo, cell), pick(x.hi, cell)) for variable, x in earlier}
             hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
-        found[box, sides[rows]] = _lower(model, node, sides[None, rows], cell, hints)[0]
+        found[number, sides[rows]] = _lower(model, node, sides[None, rows], cell, hints)[0]
 
     _run_all(run_pass, list(product(range(len(found)), range(0, len(mine), most))), space.threads)
     _narrow(model, node, found)
@@ -104,12 +126,15 @@ def _run_all(work: Callable[[int, int], None], tasks: list[tuple[int, int]], thr
         list(starmap(work, tasks))
         return
 
-    def prepare() -> None:
-        np.seterr(all="ignore")
-        require_ieee_defaults()
+    def prepared(number: int, start: int) -> None:
+        with np.errstate(all="ignore"):
+            require_ieee_defaults()
+            work(number, start)
 
-    with ThreadPoolExecutor(threads, initializer=prepare) as pool:
-        list(pool.map(work, *zip(*tasks, strict=True)))
+    with ThreadPoolExecutor(threads) as pool:
+        # Each runs in a copy of this thread's context, which holds its time limit.
+        for future in [pool.submit(copy_context().run, partial(prepared, *task)) for task in tasks]:
+            future.result()
 
 
 def _rows_per_pass(model: Linearisation) -> int:
@@ -119,18 +144,21 @@ def _rows_per_pass(model: Linearisation) -> int:
     return max(min(rows, MAX_ROW_ELEMENTS // sum(sizes)), 1)  # every node may hold coefficients at once
 
 
-def _lower(model: Linearisation, node: Node, sides: Array, boxes: Array | slice, hints: dict[Node, Hint]) -> Array:
-    """For each of `sides`, (boxes, rows): a lower bound on element side // 2, or on its negative if the side is odd."""
+def _lower(model: Linearisation, node: Node, sides: Array, cells: Array | slice, hints: dict[Node, Hint]) -> Array:
+    """One pass (lemma 9), with a row for each of `sides`, (cells, rows)."""
     elements, signs = sides // 2, 1.0 - 2 * (sides % 2)
-    if isinstance(node, Linear) and node.map.weights.shape == (node.args[0].size, node.size) and model.pruning:
-        # An element of a dense layer is a column of its weights, which saves a step.
-        seed = model.pruning.pruned(node.args[0], Share(node.map.weights.T.take(elements, 0) * signs[..., None]))
-        bound = Pass(model, {node.args[0]: seed}, boxes).lower(hints)
+    if isinstance(node, Linear) and node.map.is_dense and model.pruning:
+        # An element of a dense layer is exactly a column of its weights, plus a bias. Starting there saves a step.
+        seed = model.pruning.pruned(node.args[0], SparseRows(node.map.weights.T.take(elements, 0) * signs[..., None]))
+        bound = Pass(model, {node.args[0]: seed}, cells).lower(hints)
         return bound if node.bias is None else (Interval.of(bound) + signs * node.bias[elements]).lo
-    columns = np.flatnonzero(np.bincount(elements.ravel()))
-    return Pass(model, {node: Share((elements[..., None] == columns) * signs[..., None], columns)}, boxes).lower(hints)
+    listed = distinct(elements.ravel())
+    return Pass(model, {node: SparseRows((elements[..., None] == listed) * signs[..., None], listed)}, cells).lower(
+        hints
+    )
 
 
 def _narrow(model: Linearisation, node: Node, found: Array) -> None:
+    """`found` is (cells, sides)."""
     found = np.fmax(found, -np.inf)  # a pass that failed proves nothing
-    model.bounds[node] = model.bounds[node].meet(Interval(found[:, 0::2], -found[:, 1::2]))
+    model.bounds[node] = model.bounds[node].meet(Interval(found[:, LOWER::2], -found[:, UPPER::2]))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.affine import Affine, propagate
+from outward.kernel.enclosures.affine import propagate
 from outward.kernel.graph.nodes import Gather
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.points import met

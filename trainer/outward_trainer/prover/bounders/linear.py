@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.steps import pick, scatter
 from outward.kernel.enclosures.linear import ALL, Coefficients, Hint, Linearisation
-from outward.kernel.enclosures.steps import pick, scatter
 from outward.kernel.graph.nodes import Apply
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import LinearRule, term_by_term
@@ -127,7 +127,7 @@ class LinearBounder:
     def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
         """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
         steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
-        slopes = {node: pick(s.factors[0], rows) - pick(s.factors[1], rows) for node, s in steps.items()}
+        slopes = {node: pick(s.slopes.mean - s.slopes.half_gap, rows) for node, s in steps.items()}
         changes = push_forward(model, rows, half[:, None] * (self.moving[:, None] == np.arange(half.shape[1])), slopes)
         gains = np.zeros_like(half)
         for node, step in steps.items():

@@ -1,0 +1,115 @@
+"""Products of two computed operands: element by element, and as matrices.
+
+With x in p ± r and y in q ± s, both rest on xy = q·x + p·y − pq + (x − p)(y − q), whose last term is at most rs.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from outward.kernel.arithmetic import rounding
+from outward.kernel.arithmetic.affine_forms import Affine
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.matrix_stacks import ProductShape
+from outward.kernel.arithmetic.rounding import Array, capped, sum_down, sum_up
+from outward.kernel.arithmetic.steps import Step
+from outward.kernel.graph.nodes.base import Convert, Enclosed, Node, Passed, RangeOf
+
+
+class Centres(NamedTuple):
+    """Where a product is linearised. Each operand's centre is the slope for the other."""
+
+    left: Array
+    right: Array
+
+
+class OfTwoFactors(Node):
+    @property
+    def relaxed_operands(self) -> tuple[Node, ...]:
+        return self.args if all(arg.varies for arg in self.args) else ()
+
+
+class Product(OfTwoFactors):
+    """The elementwise product."""
+
+    elementwise = True
+
+    def exact(self, args: list[Array], convert: Convert) -> Array:
+        return args[0] * args[1]
+
+    def enclose(self, args: list[Interval]) -> Interval:
+        return args[0] * args[1]
+
+    def affine(self, args: list[Affine], range_of: RangeOf) -> Enclosed:
+        return args[0] * args[1], None
+
+    def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
+        """Each of the identity's four terms is rounded, and is at most the product of the magnitudes (lemma 9)."""
+        (p, r), (q, s) = args[0].ball(), args[1].ball()
+        charge = 4 * gamma * (args[0].magnitude() * args[1].magnitude())
+        return Step(np.abs(r * s) + charge, -(p * q), None, Centres(p, q))
+
+    def substitute(self, a: Array, magnitude: Array, slopes: Centres) -> Passed:
+        return [(self.args[0], a * slopes.right), (self.args[1], a * slopes.left)]
+
+    def linear_part(self, changes: list[Array], slopes: Centres) -> Array:
+        return changes[0] * slopes.right + slopes.left * changes[1]
+
+    def tangent(self, changes: list[Node]) -> Node:
+        return changes[0] * self.args[1] + self.args[0] * changes[1]
+
+    def curvature(self, changes: list[Node]) -> Node:
+        return 2 * (changes[0] * changes[1])
+
+
+@dataclass(eq=False, repr=False)
+class Bilinear(OfTwoFactors):
+    """The matrix products of two stacks of matrices (lemma 12)."""
+
+    shape: ProductShape
+
+    @property
+    def mixes(self) -> bool:
+        return True
+
+    @property
+    def operations(self) -> int:
+        return self.size * self.shape.inner
+
+    def exact(self, args: list[Array], convert: Convert) -> Array:
+        return self.shape.times(args[0], args[1])
+
+    def enclose(self, args: list[Interval]) -> Interval:
+        """xy − pq = p·(y − q) + (x − p)·y, and |y| ≤ |q| + s."""
+        (p, r), (q, s), times = args[0].ball(), args[1].ball(), self.shape.times
+        exact_reach = times(np.abs(p), np.abs(s)) + times(np.abs(r), np.abs(q) + np.abs(s))
+        charge = 4 * rounding.gamma(self.shape.inner) * times(args[0].magnitude(), args[1].magnitude())
+        centre, reach = times(p, q), capped(exact_reach + charge)
+        return Interval(sum_down(centre - reach), sum_up(centre + reach))
+
+    def affine(self, args: list[Affine], range_of: RangeOf) -> Enclosed:
+        return args[0].matrix_product(args[1], self.shape), None
+
+    def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
+        """As for `Product`. No sum here is longer than the node or an operand, so the pass's gamma covers it."""
+        (p, r), (q, s), times = args[0].ball(), args[1].ball(), self.shape.times
+        charge = 4 * gamma * times(args[0].magnitude(), args[1].magnitude())
+        return Step(capped(times(np.abs(r), np.abs(s)) + charge), -times(p, q), None, Centres(p, q))
+
+    def substitute(self, a: Array, magnitude: Array, slopes: Centres) -> Passed:
+        left, right = self.shape.transposed(a, slopes.left, slopes.right)
+        return [(self.args[0], left), (self.args[1], right)]
+
+    def linear_part(self, changes: list[Array], slopes: Centres) -> Array:
+        return self.shape.times(changes[0], slopes.right) + self.shape.times(slopes.left, changes[1])
+
+    def tangent(self, changes: list[Node]) -> Node:
+        return self._built(changes[0], self.args[1]) + self._built(self.args[0], changes[1])
+
+    def curvature(self, changes: list[Node]) -> Node:
+        return 2 * self._built(changes[0], changes[1])
+
+    def _built(self, left: Node, right: Node) -> Node:
+        zero = self.graph.zero
+        return zero if left is zero or right is zero else self.graph.bilinear(left, right, *self.shape)

@@ -1,0 +1,50 @@
+"""The rules that evaluate the terms forward, in intervals or in affine forms."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from outward.kernel.arithmetic.affine_forms import Affine, total
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.affine import propagate
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.rules.hints import Floats, term_multipliers
+from outward.kernel.proof.rules.outcome import Outcome, require_room, term_by_term
+
+
+@dataclass(frozen=True)
+class IntervalRule:
+    kind: ClassVar = "interval"
+
+    def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
+        return term_by_term(space, enclose(space.nodes, space.known(cells))[space.obligation.terms], space.goals(cells))
+
+
+@dataclass(frozen=True)
+class AffineRule:
+    kind: ClassVar = "affine"
+    multipliers: Floats | None = None  # λ: (rows, goals, width)
+    zonotope: bool = False
+
+    def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
+        form = propagate(space.nodes, space.known(cells), self.zonotope)
+        goals = space.goals(cells)
+        return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals))
+
+    @staticmethod
+    def combine(space: Space, form: Affine, goals: Array, multipliers: Array) -> Outcome:
+        """From the terms' forms, in which what two terms have in common cancels (lemmas 10 and 14)."""
+        alone = term_by_term(space, form.range(), goals)
+        if goals.shape[-1] == 1:
+            return alone
+        require_room(goals.size * len(form.slopes))
+        cell = np.arange(len(goals))[:, None] % len(form.centre)  # constant terms have one form for all the cells
+        weighted = []
+        for position in range(goals.shape[-1]):
+            term = goals[..., position]
+            own = Affine(form.centre[cell, term], form.slopes[:, cell, term], form.error[cell, term])
+            weighted.append(own.scaled(multipliers[..., position], Interval.of(0.0)))
+        return alone.or_by_sum(total(weighted).range().lo)

@@ -1,0 +1,44 @@
+"""Reads a rule's hints. Each is a table, and a step of a proof names a row of it."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.linear import Hint
+from outward.kernel.graph.nodes import Node
+from outward.kernel.proof.cells import Space
+
+Floats = Annotated[Array, "float32", "float64"]
+Integers = Annotated[Array, "int32"]
+Bytes = Annotated[Array, "uint8"]
+
+
+def hint_rows(table: Array, rows: Array, shape: tuple[int, ...], name: str) -> Array:
+    require(table.shape[1:] == shape, f"each row of {name} has shape {table.shape[1:]}, and needs {shape}")
+    require(rows.min() >= 0 and rows.max() < len(table), f"a step names a row that {name} does not have")
+    return table[rows]
+
+
+def term_multipliers(table: Array | None, rows: Array, goals: Array) -> Array:
+    """λ for each term of each goal: 1 if there is no table, and never negative."""
+    if table is None:
+        return np.ones(goals.shape)
+    return np.maximum(hint_rows(table, rows, goals.shape[1:], "multipliers").astype(np.float64), 0.0)
+
+
+def slope_hints(space: Space, neurons: Array, slopes: Array, bounds: Mapping[Node, Interval]) -> dict[Node, Hint]:
+    """Sorts a byte for each listed variable out by the functions that read it. Those with no `bounds` are left out."""
+    require(neurons.ndim == 1 and (np.diff(neurons.astype(np.int64)) > 0).all(), "neurons must be an increasing list")
+    hints: dict[Node, Hint] = {}
+    for node in space.activations:
+        argument = node.args[0]
+        place = space.places[argument]
+        first, stop = np.searchsorted(neurons, [place.start, place.stop])
+        if first < stop and argument in bounds:
+            elements = neurons[first:stop] - place.start
+            hints[node] = Hint(elements, slopes[..., first:stop] / 255, bounds[argument][:, elements])
+    return hints

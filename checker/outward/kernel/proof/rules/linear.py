@@ -1,0 +1,113 @@
+"""The rule that bounds Σλe by one backward pass (lemmas 9 and 14)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.steps import scatter
+from outward.kernel.enclosures.intervals import Bounds, enclose
+from outward.kernel.enclosures.linear import Coefficients, Hint, Linearisation
+from outward.kernel.graph.nodes import Node
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.rules.hints import Bytes, Floats, Integers, hint_rows, slope_hints, term_multipliers
+from outward.kernel.proof.rules.outcome import Outcome, require_room, term_by_term
+
+
+@dataclass(frozen=True)
+class LinearRule:
+    """Its hints answer four questions, each on its own, and each may be left out."""
+
+    kind: ClassVar = "linear"
+    # How are the terms weighed?
+    multipliers: Floats | None = None  # λ: (rows, goals, width)
+    # Which lines relax the neurons? See `_slopes`.
+    neurons: Integers | None = None
+    slopes: Bytes | None = None  # (rows, goals, neurons)
+    # Which of the cell's splits does the bound use? See `_split_constraints`.
+    held: Integers | None = None  # variables v: (rows, count)
+    forces: Floats | None = None  # their multipliers ν: (rows, goals, count)
+    # What work may be saved?
+    shallow: bool = False  # go back only through the last linear layers
+    reuse: bool = False  # see `_may_reuse`
+
+    def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
+        reusing = self._may_reuse(space, cells)
+        if reusing.any() and not reusing.all():
+            parts = [self.apply(space, cells.take(part), rows[part]) for part in (reusing, ~reusing)]
+            order = np.argsort(np.concatenate([np.flatnonzero(reusing), np.flatnonzero(~reusing)]))
+            return Outcome(*(np.concatenate(field)[order] for field in zip(*parts, strict=True)))
+        terms, goals = space.obligation.terms, space.goals(cells)
+        require_room(goals[..., 0].size * space.size)
+        if space.anchor is not None and reusing.all():
+            anchor = space.anchor
+            model = anchor.remembered(self.shallow, lambda: self._linearised(space, anchor.cell))
+            bounds = model.bounds | space.known(cells)
+        else:
+            model = self._linearised(space, cells)
+            bounds = model.bounds
+        seeds = {terms: scatter(term_multipliers(self.multipliers, rows, goals), goals, terms.size)}
+        constraints, their_value = self._split_constraints(space, bounds, rows, goals)
+        lower = model.lower(seeds | constraints, hints=self._slopes(space, bounds, rows, goals))
+        return term_by_term(space, model.bounds[terms], goals).or_by_sum((Interval.of(lower) - their_value).lo)
+
+    def _linearised(self, space: Space, cells: Cells) -> Linearisation:
+        return Linearisation(space.nodes, enclose(space.nodes, space.known(cells)), self.shallow)
+
+    def _may_reuse(self, space: Space, cells: Cells) -> Array:
+        """Marks the cells that take the relaxations of the anchor, which is the cell of the last `tighten` above.
+
+        Those hold on any cell inside it. A cell takes them if it differs from the anchor only in the listed neurons,
+        since these get lines of their own from the cell's bounds, and nothing is lost.
+        """
+        if not self.reuse or space.anchor is None:
+            return np.zeros(len(cells.lo), bool)
+        anchor = space.anchor.cell
+        inside = (anchor.lo <= cells.lo) & (cells.hi <= anchor.hi)
+        same = (anchor.lo == cells.lo) & (cells.hi == anchor.hi)
+        listed = np.isin(np.arange(space.width), [] if self.neurons is None else self.neurons)
+        return np.all(np.where(listed, inside, same), 1)
+
+    def _slopes(self, space: Space, bounds: Bounds, rows: Array, goals: Array) -> dict[Node, Hint]:
+        if self.neurons is None or self.slopes is None:
+            return {}
+        slopes = hint_rows(self.slopes, rows, (goals.shape[1], self.neurons.size), "slopes")
+        return slope_hints(space, self.neurons, slopes, bounds)
+
+    def _split_constraints(
+        self, space: Space, bounds: Bounds, rows: Array, goals: Array
+    ) -> tuple[Coefficients, Interval]:
+        """The seeds of Σνv, and bounds on its value.
+
+        Σλe = (Σλe + Σνv) − Σνv for any ν. The pass bounds the first part, in which v can cancel against the terms.
+        The cell bounds the second, and that is where a split of v counts.
+        """
+        seeds: Coefficients = {}
+        value = Interval.of(0.0)
+        if self.held is None or self.forces is None:
+            return seeds, value
+        require(self.held.ndim == 2, "held must be a list of rows")
+        variables = hint_rows(self.held, rows, self.held.shape[-1:], "held")[:, None]
+        multipliers = hint_rows(self.forces, rows, (goals.shape[1], variables.shape[-1]), "forces").astype(np.float64)
+        for node, place in space.places.items():
+            here = (place.start <= variables) & (variables < place.stop)
+            if not here.any() or node not in bounds or node is space.obligation.terms:
+                continue
+            elements = (variables - place.start) * here  # the variables of other nodes add 0 to element 0
+            seeds[node] = scatter(multipliers * here, elements, node.size)
+            # A variable that is listed twice gets a rounded sum, so read back what was really seeded, once.
+            seeded = np.take_along_axis(seeds[node], elements, -1) * (here & _once(variables))
+            cell = np.arange(len(variables))[:, None, None] % len(bounds[node].lo)
+            value = value + (bounds[node][cell, elements] * seeded).sum()
+        return seeds, value
+
+
+def _once(values: Array) -> Array:
+    """Marks one occurrence of each value that is not negative, along the last axis."""
+    order = np.argsort(values, -1)
+    marks = np.empty(values.shape, bool)
+    np.put_along_axis(marks, order, np.diff(np.take_along_axis(values, order, -1), prepend=-1) != 0, -1)
+    return marks

@@ -1,0 +1,91 @@
+"""A proof of one obligation, and the shape of its tree (lemma 16).
+
+The steps are listed level by level, starting with one for each box. The children of a step are the next steps that
+have no parent yet. With one box, the actions [SPLIT, rule, SPLIT, rule, OPEN] are this tree:
+
+    step 0          SPLIT
+    steps 1, 2      rule    SPLIT
+    steps 3, 4              rule    OPEN
+
+So there can be no cycle and no step with two parents. From left to right, its leaves are the steps 1, 3 and 4.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from outward.errors import require
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.rules import AffineRule, Floats, Integers, IntervalRule, LinearRule
+from outward.kernel.proof.tighten import Tighten
+
+LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule
+Rule = LeafRule | Tighten
+
+OPEN, SPLIT, CASES, FIRST_RULE = range(4)
+MAX_STEPS = 2**25
+MAX_DEPTH = 4096
+
+
+@dataclass(frozen=True)
+class Proof:
+    actions: Integers  # OPEN, SPLIT, CASES, or FIRST_RULE plus the number of a rule
+    arguments: Integers  # a split's variable, or the row of a rule's hints
+    values: Floats  # one for each split, in order
+    rules: tuple[Rule, ...] = ()
+    cuts: tuple[str, ...] = ()  # formulas that may be split like neurons
+    every_operand: bool | None = None  # whether the operands of all nonlinear nodes are variables; see `Space`
+
+
+class Shape:
+    """Each step's children, and the leaves below it. It refuses steps that do not form one tree for each box."""
+
+    def __init__(self, proof: Proof, boxes: int, alternatives: int) -> None:
+        actions = proof.actions
+        require(actions.ndim == 1 and proof.arguments.shape == actions.shape, "each step needs one argument")
+        require(boxes <= len(actions) <= MAX_STEPS, f"a proof needs a step for each box, and at most {MAX_STEPS:,}")
+        require(actions.min() >= 0 and actions.max() < FIRST_RULE + len(proof.rules), "a step has an unknown action")
+        arity = np.array([0, 2, alternatives, *(isinstance(rule, Tighten) for rule in proof.rules)])[actions]
+        # The children of step i are the steps from children[i] up to children[i + 1].
+        self.children = boxes + np.concatenate([[0], arity.cumsum()])
+        require(self.children[-1] == len(actions), "the steps do not form a tree")
+        self._levels = self._find_levels(boxes)
+        # The leaves are numbered from left to right. Step i has count[i] of them below it, from start[i] on.
+        self.count = self.totals(arity == 0)
+        self.start = self._number_leaves(arity)
+        self.box_ends = self.count[:boxes].cumsum()
+        self.leaves = int(self.box_ends[-1])
+
+    def _find_levels(self, boxes: int) -> list[slice]:
+        """A level ends where the children of the next one's first step begin."""
+        ends = [0, boxes]
+        while ends[-1] < len(self.children) - 1:
+            ends.append(self.children[ends[-1]])
+            require(ends[-1] > ends[-2], "the steps do not form a tree")
+            require(len(ends) <= MAX_DEPTH + 1, f"the tree is more than {MAX_DEPTH} deep")
+        return [slice(first, stop) for first, stop in pairwise(ends)]
+
+    def totals(self, weights: Array, passing: Array | None = None) -> Array:
+        """For each step, its own weight plus the totals of its children; only of those that are `passing`, if given."""
+        totals = weights.astype(np.int64)
+        for level, below in reversed(list(pairwise(self._levels))):
+            before = _sums_before(totals[below] if passing is None else totals[below] * passing[below])
+            totals[level] += np.diff(before[self.children[level.start : level.stop + 1] - below.start])
+        return totals
+
+    def _number_leaves(self, arity: Array) -> Array:
+        """A child starts where its parent does, after the leaves of its elder siblings."""
+        start, roots = np.zeros(len(arity), np.int64), self._levels[0]
+        start[roots] = _sums_before(self.count[roots])[:-1]
+        for level, below in pairwise(self._levels):
+            before = _sums_before(self.count[below])
+            before_eldest = before[self.children[level] - below.start]
+            start[below] = before[:-1] + (start[level] - before_eldest).repeat(arity[level])
+        return start
+
+
+def _sums_before(values: Array) -> Array:
+    """Entry i is the sum of values[:i], so there is one more entry than there are values."""
+    return np.concatenate([[0], values.cumsum()])
