@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from outward.kernel.graph.functions import Function, Power
-from outward.kernel.graph.nodes import Apply, ancestors
+from outward.kernel.graph.nodes import Apply, Pi, ancestors
 
 from .controls import demand
 
@@ -15,7 +15,16 @@ DEFINITIONS = {
     "tanh": lambda x: (sympy.exp(2 * x) - 1) / (sympy.exp(2 * x) + 1),
     "sigmoid": lambda x: 1 / (1 + sympy.exp(-x)),
     "reciprocal": lambda x: 1 / x,
-    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos")},
+    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos", "atan", "asin", "acos", "erf")},
+    "sinh": lambda x: (sympy.exp(x) - sympy.exp(-x)) / 2,
+    "cosh": lambda x: (sympy.exp(x) + sympy.exp(-x)) / 2,
+    "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
+    "silu": lambda x: x / (1 + sympy.exp(-x)),
+    "mish": lambda x: x * DEFINITIONS["tanh"](DEFINITIONS["softplus"](x)),
+    "gelu": lambda x: x * (1 + sympy.erf(x / sympy.sqrt(2))) / 2,
+    "gelu_tanh": lambda x: (
+        x * (1 + DEFINITIONS["tanh"](sympy.sqrt(2 / sympy.pi) * (x + sympy.Rational("0.044715") * x**3))) / 2
+    ),
 }
 
 
@@ -58,6 +67,8 @@ def expression(target, given, tidy=lambda value: value):
             args = [values[arg] for arg in node.args]
             if isinstance(node, Apply):
                 values[node] = np.frompyfunc(definition(node.function), 1, 1)(*args)
+            elif isinstance(node, Pi):
+                values[node] = np.array([sympy.pi])
             else:
                 values[node] = rationals(node.exact(args, rationals))
             values[node] = np.frompyfunc(tidy, 1, 1)(values[node])

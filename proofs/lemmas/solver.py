@@ -13,13 +13,13 @@ import z3
 
 from outward.kernel.arithmetic import affine_forms, definite, elementary, interval, linear_maps, steps
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph import functions
+from outward.kernel.graph.functions import piecewise
 from outward.kernel.graph.nodes import elementwise, linear, products
 
 from .controls import Refuted
 
 EFFORT = 200_000_000  # in z3's own steps, so that no result depends on the clock
-MODULES = (interval, elementary, linear_maps, definite, functions, affine_forms, steps, elementwise, linear, products)
+MODULES = (interval, elementary, linear_maps, definite, piecewise, affine_forms, steps, elementwise, linear, products)
 
 
 def satisfiable(*facts, logic="QF_NRA"):
@@ -139,6 +139,7 @@ ELEMENTWISE = {
     np.maximum: _extreme(operator.ge),
     np.minimum: _extreme(operator.le),
     np.sqrt: _guessed_root,
+    np.isfinite: lambda _: Truth(Run.current.fresh() > 0),
     np.less: _comparison(operator.lt),
     np.less_equal: _comparison(operator.le),
     np.greater: _comparison(operator.gt),

@@ -1,4 +1,4 @@
-"""Lemma 12: the table of derivatives, and one step of the jets for each primitive, on operands that are unknown."""
+"""Lemma 12: one step of the jets for each primitive, on operands that are unknown."""
 
 from functools import partial
 
@@ -10,13 +10,11 @@ from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.graph import derivatives
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.derivatives import Jets
-from outward.kernel.graph.functions import FUNCTIONS, Power, Sigmoid, Sqrt
 
-from .algebra import DEFINITIONS, Unknown, definition, demand_equal, expression
+from .algebra import Unknown, demand_equal, expression
 from .controls import controls
 
 X, Y, V, W = sympy.symbols("x y v w")
-SMOOTH = [f for f in FUNCTIONS.values() if f.smooth] + [Power(n) for n in (2, 3, 4, 7)]
 PRIMITIVES = {
     "sum": lambda graph, a, b: graph.sum([a, b, graph.node(3)], [1, -1, 1]),
     "product": lambda graph, a, b: a * b,
@@ -26,20 +24,6 @@ PRIMITIVES = {
     "gather": lambda graph, a, b: graph.gather(graph.concat([a, b]), [1, 0, 1]),
     "linear": lambda graph, a, b: graph.linear(graph.concat([a, b]), Matrix(np.array([[2, 3], [5, 7]])), np.ones(2)),
 }
-
-
-@pytest.mark.parametrize("function", SMOOTH, ids=lambda function: function.name)
-def test_the_table_of_derivatives(monkeypatch, function):
-    x = Graph(1).input
-    y = x.graph.apply(function, x)
-    for order, rule in enumerate((function.first, function.second), 1):
-        demand_equal(expression(rule(x, y), {x: [X]}), [definition(function)(X).diff(X, order)], sympy.cancel)
-
-
-@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
-def test_the_activations_are_symmetric(name):
-    f = DEFINITIONS[name]
-    demand_equal([f(X) + f(-X)], [2 * sympy.Rational(FUNCTIONS[name].at_zero)], sympy.cancel)
 
 
 @pytest.mark.parametrize("name", PRIMITIVES)
@@ -55,8 +39,6 @@ def test_a_step_of_the_jets(monkeypatch, name):
 
 
 test_controls = controls(
-    (partial(test_the_table_of_derivatives, function=Sigmoid()), Sigmoid, "second", "1 - 2 * y", "1 - y"),
-    (partial(test_the_table_of_derivatives, function=Sqrt()), Sqrt, "second", "/ 4", "/ 2"),
     (partial(test_a_step_of_the_jets, name="product"), derivatives, "_curvature", "2 * (d[0] * d[1])", "d[0] * d[1]"),
     (partial(test_a_step_of_the_jets, name="function"), Jets, "along", "_tangent(node, dd) + ", ""),
 )

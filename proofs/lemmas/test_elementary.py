@@ -232,7 +232,7 @@ def test_sine_and_cosine(monkeypatch):
 
 
 test_controls = controls(
-    (test_exp_tanh_and_sigmoid, elementary, "_tanh", "scale * q + (scale - 1)", "scale * (q + 1) - 1"),
+    (test_exp_tanh_and_sigmoid, elementary, "_expm1", "scale * q + (scale - 1)", "scale * (q + 1) - 1"),
     (test_log, elementary, "_log", "0.70703125", "0.5"),
 )
 

@@ -1,21 +1,21 @@
 """Lemma 8: each relaxation holds, for any interval and any slope that the code may choose."""
 
 from functools import partial
-from itertools import permutations
 
 import pytest
 import z3
 
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph import functions
-from outward.kernel.graph.functions import FUNCTIONS, Function, Kinked, Power, Relu, SShaped
+from outward.kernel.graph.functions import FUNCTIONS, Function, Power, function, guesses, offsets
+from outward.kernel.graph.functions.function import Banded, Interpolated
+from outward.kernel.graph.functions.piecewise import Kinked, Relu
+from outward.kernel.graph.functions.shapes import CONCAVE, CONVEX, Arc, Corner
 
 from .controls import controls
 from .solver import anything, around, array, assume, inside, prove, term
 
 X, SLOPE = z3.Reals("x slope")
 KINKED = {"relu": z3.If(X >= 0, X, 0), "abs": z3.If(X >= 0, X, -X)}
-S_SHAPED = ("tanh", "sigmoid")
 
 
 def between(lines, x, y):
@@ -24,10 +24,10 @@ def between(lines, x, y):
 
 
 def test_every_relaxation_has_a_lemma():
-    for function in (*FUNCTIONS.values(), Power(2)):
-        band = Kinked if function.name in KINKED else Function
-        relax = Relu if function.name == "relu" else SShaped if function.name in S_SHAPED else Function
-        assert (type(function).band, type(function).relax) == (band.band, relax.relax), function.name
+    for f in (*FUNCTIONS.values(), Power(2)):
+        assert type(f).band in ((Kinked.band,) if f.name in KINKED else (Function.band, Interpolated.band)), f.name
+        assert type(f).relax in ((Relu.relax,) if f.name == "relu" else (Function.relax, Banded.relax)), f.name
+        assert f.smooth or not isinstance(f, Interpolated), f.name
 
 
 @pytest.mark.parametrize("monotone", [False, True])
@@ -38,7 +38,7 @@ def test_a_smooth_band(monkeypatch, monotone):
     at_lo, at_hi = first + SLOPE * lo, last + SLOPE * hi  # any two values, written so that the slope cancels
     y = (1 - share) * at_lo + share * at_hi - curvature * (x - lo) * (hi - x) / 2
 
-    class Smooth(Function):
+    class Smooth(Banded, Interpolated):
         def enclose(self, points):
             if points.lo is points.hi:
                 return Interval.of(array(at_lo if term(points.lo).eq(lo) else at_hi))
@@ -56,7 +56,7 @@ def test_a_smooth_band(monkeypatch, monotone):
         return [z3.simplify(goal, som=True) for goal in between(Smooth().relax(Interval(array(lo), array(hi))), x, y)]
 
     below, above = z3.Reals("below above")
-    monkeypatch.setattr(functions, "_chord", lambda *_: array(SLOPE))
+    monkeypatch.setattr(guesses, "chord", lambda *_: array(SLOPE))
     prove(monkeypatch, statement)
 
 
@@ -66,7 +66,7 @@ def test_a_kinked_band(monkeypatch, name):
         slope, offset, values = FUNCTIONS[name].band(around(X))
         return [*between((slope, slope, offset), X, KINKED[name]), inside(KINKED[name], values)]
 
-    monkeypatch.setattr(functions, "_chord", lambda *_: array(SLOPE))
+    monkeypatch.setattr(guesses, "chord", lambda *_: array(SLOPE))
     prove(monkeypatch, statement)
 
 
@@ -80,74 +80,132 @@ def test_the_lines_of_relu_with_their_rounding(monkeypatch, hinted):
     prove(monkeypatch, statement, rounding=True)
 
 
-def test_the_least_offset_of_an_s_shaped_function(monkeypatch):
-    """Given only that f is convex below 0 and concave above. Values are written as slope·x + g(x), for any g."""
+class Shaped(Function):
+    """Any function with the given arcs and corners. It is slope·x + g(x), and notes g and g′ at each point read."""
 
-    class Shaped(SShaped):
-        def __init__(self):
-            self.points = [(point, term(anything()), term(anything())) for point in (X, z3.RealVal(0))]
+    def __init__(self, arcs=(), corners=()):
+        self.given, self.points = (arcs, corners), {}
 
-        def touch(self, slope):
-            return anything()
+    def at(self, point):
+        """The point, with g and g′ there."""
+        return self.points.setdefault(term(point).get_id(), (term(point), term(anything()), term(anything())))
 
-        def enclose(self, x):
-            self.points.append((term(x.lo), term(anything()), term(anything())))
-            return Interval.of(array(SLOPE * term(x.lo) + self.points[-1][1]))
+    def arcs(self, x):
+        return self.given[0]
 
-        def first(self, x, y):
-            return Interval.of(array(SLOPE + self.points[-1][2]))
+    def corners(self, x):
+        return self.given[1]
+
+    def touch(self, slope, part, bend):
+        return anything()
+
+    def enclose(self, x):
+        return Interval.of(array(SLOPE * term(x.lo) + self.at(x.lo)[1]))
+
+    def arc_slope(self, x, y):
+        return Interval.of(array(SLOPE + self.at(x.lo)[2]))
+
+
+def is_a_bound(offset, bend, g):
+    return term(offset.lo) <= g if bend == CONVEX else term(offset.hi) >= g
+
+
+@pytest.mark.parametrize("bend", [CONVEX, CONCAVE])
+@pytest.mark.parametrize("place", ["before", "on", "after"])
+def test_the_offset_at_an_arc(monkeypatch, bend, place):
+    """x is on the arc; or on a stretch that bends the other way, between the arc and an end of the interval."""
+    start, end = z3.Reals("start end")
 
     def statement():
-        f = Shaped()
-        least = term(f._least(around(X), array(SLOPE)))
-        (_, value, _), *others = f.points
-        for (a, at_a, tangent), (b, at_b, _) in permutations(f.points, 2):
-            assume(
-                z3.Implies(z3.And(a <= 0, b <= 0), at_b >= at_a + tangent * (b - a)), z3.Implies(a == b, at_a == at_b)
-            )
-        for (a, at_a, _), (b, at_b, _) in permutations(others, 2):
-            assume(z3.Implies(z3.And(a >= 0, a <= X, b >= X), z3.Or(value >= at_a, value >= at_b)))
-        return [least <= value]
+        x, arc = around(X), Arc(around(start), around(end), bend)
+        f = Shaped([arc])
+        offset = offsets.offsets(f, x, array(SLOPE), array(SLOPE))
+        (lo, at_lo, _), (hi, at_hi, _) = f.at(x.lo), f.at(x.hi)
+        g, at_start, at_end = term(anything()), term(anything()), term(anything())
+        assume(term(arc.start.hi) <= term(arc.end.lo), start < end)
+        for t, at_t, slope in list(f.points.values())[2:]:
+            for point, value in ((X, g), (start, at_start), (end, at_end)):
+                on_arc = z3.And(start <= t, t <= end, start <= point, point <= end)
+                assume(z3.Implies(on_arc, bend * value >= bend * (at_t + slope * (point - t))))
+        assume(z3.Implies(lo == hi, g == at_lo))
+        if place == "on":
+            assume(start <= X, end >= X, z3.Implies(lo == X, g == at_lo), z3.Implies(hi == X, g == at_hi))
+        else:
+            before = place == "before"
+            ends = (at_lo, z3.If(start < hi, at_start, at_hi)) if before else (at_hi, z3.If(end > lo, at_end, at_lo))
+            assume(start > X if before else end < X, z3.Or([bend * g >= bend * value for value in ends]))
+        return [is_a_bound(offset, bend, g)]
 
     prove(monkeypatch, statement)
 
 
-@pytest.mark.parametrize("name", S_SHAPED)
-@pytest.mark.parametrize("hinted", [False, True])
-def test_the_upper_line_follows_by_symmetry(monkeypatch, name, hinted):
-    function, y = FUNCTIONS[name], z3.Real("y")
-
-    def least(self, x, slope):
-        bound = anything()
-        for point, value in ((X, y), (-X, 2 * function.at_zero - y)):
-            assume(z3.Implies(inside(point, x), term(bound) <= value - term(slope) * point))
-        return bound
-
-    monkeypatch.setattr(SShaped, "_least", least)
-    monkeypatch.setattr(SShaped, "slope_for", lambda *_: anything())
-    monkeypatch.setattr(type(function), "slope_at", lambda *_: anything())
-    prove(monkeypatch, lambda: between(function.relax(around(X), anything() if hinted else None), X, y))
-
-
-@pytest.mark.parametrize(("name", "least"), [("tanh", -1), ("sigmoid", 0)])
-def test_the_activations_are_s_shaped(monkeypatch, name, least):
-    """By their derivatives, which test_derivatives.py shows to be right."""
-    function, y = FUNCTIONS[name], z3.Real("y")
+@pytest.mark.parametrize("bend", [CONVEX, CONCAVE])
+def test_the_offset_at_a_corner(monkeypatch, bend):
+    """g is no worse at x than at an end of the interval, or than some value or limit at a corner inside it."""
+    corner, limit = z3.Reals("corner limit")
 
     def statement():
-        assume(least < y, y < 1)
-        return [function.first(X, y) > 0, function.second(X, y) * (y - function.at_zero) <= 0]
+        x = around(X)
+        f = Shaped(corners=[Corner(around(corner), around(limit))])
+        offset = offsets.offsets(f, x, array(SLOPE), array(SLOPE))
+        g, at_corner = term(anything()), inside(corner, x)
+        ends = [bend * g >= bend * f.at(end)[1] for end in (x.lo, x.hi)]
+        assume(z3.Or(*ends, z3.And(at_corner, bend * g >= bend * (limit - SLOPE * corner))))
+        return [is_a_bound(offset, bend, g)]
 
+    prove(monkeypatch, statement)
+
+
+@pytest.mark.parametrize("method", ["relax", "hinted", "band"])
+def test_the_lines_are_those_that_were_made_valid(monkeypatch, method):
+    """Whatever slopes are guessed, and whether or not the level lines take their place."""
+    y = z3.Real("y")
+
+    class Guessing(Function):
+        def value(self, xp, x):
+            return anything()
+
+        def enclose(self, x):
+            return around(y)
+
+        def central_slopes(self, x):
+            return anything(), anything()
+
+        def slope_ranges(self, x):
+            return Interval(anything(), anything()), Interval(anything(), anything())
+
+    def valid(f, x, lower, upper):
+        offset = Interval(anything(), anything())
+        assume(z3.Implies(inside(X, x), z3.And(between((lower, upper, offset), X, y))))
+        return offset
+
+    def statement():
+        if method == "band":
+            slope, offset, values = Guessing().band(around(X))
+            return [*between((slope, slope, offset), X, y), inside(y, values)]
+        return between(Guessing().relax(around(X), anything() if method == "hinted" else None), X, y)
+
+    monkeypatch.setattr(function, "offsets", valid)
+    monkeypatch.setattr(guesses, "chord", lambda *_: anything())
     prove(monkeypatch, statement)
 
 
 relu = partial(test_the_lines_of_relu_with_their_rounding, hinted=True)
-symmetry = partial(test_the_upper_line_follows_by_symmetry, name="sigmoid", hinted=False)
+on_an_arc = partial(test_the_offset_at_an_arc, bend=CONVEX, place="on")
+after_an_arc = partial(test_the_offset_at_an_arc, bend=CONCAVE, place="after")
+at_a_corner = partial(test_the_offset_at_a_corner, bend=CONVEX)
+lines = partial(test_the_lines_are_those_that_were_made_valid, method="relax")
 test_controls = controls(
-    (partial(test_a_smooth_band, monotone=False), Function, "band", "0.125", "0.12"),
+    (partial(test_a_smooth_band, monotone=False), Interpolated, "band", "0.125", "0.12"),
     (partial(test_a_kinked_band, name="abs"), Kinked, "band", ".hull(c)", ""),
     (relu, Relu, "relax", "up(1 - upper)", "(1 - upper)"),
     (relu, Relu, "relax", "lift = up(", "lift = ("),
-    (test_the_least_offset_of_an_s_shaped_function, SShaped, "_least", "(convex - t)", "0.0"),
-    (symmetry, SShaped, "relax", "2 * self.at_zero", "self.at_zero"),
+    (on_an_arc, offsets, "_tangent", "(part - point)", "0.0"),
+    (on_an_arc, offsets, "_tangent", "arc.start.hi, arc.end.lo", "arc.start.lo, arc.end.hi"),
+    (on_an_arc, offsets, "offsets", "arc.bend == CONVEX", "arc.bend != CONVEX"),
+    (after_an_arc, offsets, "offsets", "arc.start.lo, arc.end.hi", "arc.start.hi, arc.end.lo"),
+    (at_a_corner, offsets, "offsets", "(values - place * lower_slope).lo", "(values - place * lower_slope).hi"),
+    (at_a_corner, offsets, "offsets", "Interval.of(x.lo), Interval.of(x.hi)", "Interval.of(x.lo),"),
+    (lines, Function, "relax", "offsets(self, x, lower, upper)", "offsets(self, x, upper, lower)"),
+    (lines, Function, "relax", "np.where(failed, 0.0, upper)", "upper"),
 )

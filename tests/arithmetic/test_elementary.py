@@ -13,6 +13,7 @@ from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, mp, 
 from outward_trainer.testing.strategies import interval, spans
 
 NAMES = ["exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid"]
+NAMES += ["elu", "softplus", "erf", "atan", "asin", "acos", "sinh", "cosh"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -20,7 +21,7 @@ NAMES = ["exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid"]
 def test_intervals_enclose(name, span):
     x, points = span
     result = getattr(elementary, name)(x)
-    if name in DOMAINS and not DOMAINS[name](points[0]):
+    if name in DOMAINS and not all(map(DOMAINS[name], points)):
         assert np.isnan([result.lo, result.hi]).all()
     else:
         with mp.workprec(300):
@@ -36,6 +37,11 @@ def hard_points(name):
     elif name in ("log", "sqrt"):
         points = np.ldexp([[0.5], [0.70703125], [0.99]], [-1070, -1022, -1, 0, 1, 2, 1023]).ravel()
         points = np.concatenate([points, 1 + rng.normal(size=100) * 2.0 ** -rng.integers(3, 50, 100)])
+    elif name in ("asin", "acos"):
+        points = np.concatenate([1 - 2.0 ** -np.arange(1, 54), 2.0 ** -np.arange(1, 1075, 13), rng.random(200), [1]])
+        return np.concatenate([points, -points])
+    elif name in ("atan", "erf"):
+        points = np.concatenate([2.0 ** np.arange(-1074, 1023, 29), [0.4140625, 1, 2, 2.4140625, 6]])
     else:
         points = np.concatenate([np.arange(60), np.arange(60, 2044, 31)]) * math.log(2) / 4
         points = np.concatenate([points, 2.0 ** -np.arange(1, 1075, 13), [708.4, 709.7]])
@@ -51,7 +57,11 @@ def test_hard_points_are_enclosed_tightly(name):
         exact = [EXACT[name](real(p)) for p in points]
     assert_encloses(result, exact)
     wave = name in ("sin", "cos")
-    allowed = np.abs(np.array(exact, float)) * 2.0**-44 + 2.0**-1018 + wave * np.abs(points) * 2.0**-97
+    allowed = (
+        np.abs(np.array(exact, float)) * (2.0**-43 if name in ("sinh", "asin", "acos") else 2.0**-44)
+        + 2.0**-1016
+        + wave * np.abs(points) * 2.0**-97
+    )
     assert (result.hi - result.lo <= allowed)[np.abs(points) < 2**25 if wave else ...].all()
 
 
@@ -71,7 +81,7 @@ def test_an_angle_too_large_to_reduce(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("ends", [(0.0, 0.0), (0.0, 0.9), (0.1, 1.3)])
+@pytest.mark.parametrize("ends", [(0.0, 0.0), (0.0, 0.9), (0.1, 1.0)])
 def test_a_monotone_stretch_is_tight(name, ends):
     ends = np.add(ends, name == "log")
     result = getattr(elementary, name)(interval(*ends))

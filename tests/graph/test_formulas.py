@@ -13,7 +13,7 @@ from outward.kernel.graph.formulas import parse_formula, parse_set
 from outward.kernel.graph.nodes import rational
 from outward.kernel.graph.numbers import parse_number
 from outward.kernel.proof.points import bounds_at, lies_in
-from outward_trainer.testing.oracle import assert_encloses, mp
+from outward_trainer.testing.oracle import EXACT, assert_encloses, mp, real
 
 
 def parsed(text, parse=parse_formula):
@@ -146,3 +146,24 @@ def test_a_tower_of_powers_builds_no_huge_integer():
 def test_bad_numbers(text):
     with pytest.raises(InputError, match="not a finite number"):
         parse_number(text)
+
+
+@pytest.mark.parametrize("name", ["atan", "sinh", "cosh", "sigmoid", "erf"])
+def test_a_newer_function_is_called_unless_the_scope_has_its_name(name):
+    point = (Fraction(1, 4), Fraction(0))
+    assert assert_encloses(bounds_at(parsed(f"{name}(x)"), point), EXACT[name](mp.mpf(0.25)))
+    graph = Graph(1)
+    assert parse_formula(name, graph, {name: graph.input}) is graph.input
+    assert parse_formula(f"{name}(0)", graph, {name: lambda _: graph.input}) is graph.input
+    with pytest.raises(InputError, match="hides the function"):
+        parse_formula(f"{name}(1)", graph, {name: graph.input})
+
+
+@given(points)
+def test_atan2_is_right_in_each_quadrant_and_undefined_on_its_cut(point):
+    x, y = point
+    bounds = bounds_at(parsed("atan2(y, x)"), point)
+    if y == 0 and x <= 0:
+        assert np.isnan(bounds.lo)
+    else:
+        assert assert_encloses(bounds, mp.atan2(real(y), real(x))) and bounds.hi - bounds.lo < 1e-11

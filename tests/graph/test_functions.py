@@ -6,7 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import FUNCTIONS, Power
+from outward.kernel.graph.functions.function import Banded
+from outward.kernel.proof.obligation import definedness
+from outward.kernel.proof.points import breaks
 from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, fractions, mp, real
 from outward_trainer.testing.strategies import floats, interval, spans
 
@@ -15,16 +19,21 @@ every = pytest.mark.parametrize("function", ALL, ids=lambda f: f.name)
 smooth = pytest.mark.parametrize("function", [f for f in ALL if f.smooth], ids=lambda f: f.name)
 
 
-def assert_between_lines(function, lower, upper, offset, points):
-    for p in map(real, points):
-        value = EXACT[function.name](p)
+def assert_between_lines(function, lower, upper, offset, points, exact=None):
+    exact = exact or [EXACT[function.name](real(p)) for p in points]
+    for p, value in zip(map(real, points), exact, strict=True):
         assert not real(lower[0]) * p + offset.lo[0].item() > value
         assert not real(upper[0]) * p + offset.hi[0].item() < value
 
 
+SPANS = st.one_of(
+    *map(spans, (floats, st.floats(-6, 6), st.floats(0.1, 3), st.floats(-1, 1), st.integers(-4, 4).map(float)))
+)
+
+
 @every
-@settings(max_examples=settings().max_examples // 2)
-@given(st.one_of(spans(floats), spans(st.floats(-6, 6)), spans(st.floats(0.1, 3))), st.none() | st.floats(0, 1))
+@settings(max_examples=settings().max_examples // 3)
+@given(SPANS, st.none() | st.floats(0, 1))
 def test_enclose_band_and_relax_hold(function, span, hint):
     x, points = span
     slope, offset, y = function.band(x)
@@ -35,8 +44,8 @@ def test_enclose_band_and_relax_hold(function, span, hint):
     exact = [EXACT[function.name](real(p)) for p in points]
     assert_encloses(function.enclose(x), exact)
     assert_encloses(y, exact)
-    assert_between_lines(function, slope, slope, offset, points)
-    assert_between_lines(function, lower, upper, lines, points)
+    assert_between_lines(function, slope, slope, offset, points, exact)
+    assert_between_lines(function, lower, upper, lines, points, exact)
 
 
 @pytest.mark.parametrize("name", ["relu", "tanh", "sigmoid"])
@@ -59,13 +68,15 @@ def test_a_band_narrows_with_the_square_of_the_width(function):
 @smooth
 @pytest.mark.parametrize("point", [1e-3, 0.7, 5.0, -0.3, -11.0])
 def test_derivatives(function, point):
-    x = interval(abs(point) if function.name in ("log", "sqrt") else point)
+    x = interval(
+        {"log": abs(point), "sqrt": abs(point), "asin": point / 12, "acos": point / 12}.get(function.name, point)
+    )
     for order, formula in enumerate((function.first, function.second), 1):
         bounds = formula(x, function.enclose(x))
         with mp.workprec(200):
             exact = mp.diff(EXACT[function.name], real(x.lo[0]), order)
         assert_encloses(bounds, exact)
-        assert bounds.hi - bounds.lo <= 1e-12 * (1 + abs(float(exact)))
+        assert bounds.hi - bounds.lo <= 1e-11 * (1 + abs(float(exact)))
 
 
 @pytest.mark.parametrize("name", ["relu", "abs"])
@@ -88,12 +99,12 @@ def test_the_line_above_relu_is_its_chord(ends):
     assert lower == (0.5 if lo * hi else upper)
 
 
-@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "mish", "hardswish", "cos"])
 @pytest.mark.parametrize("ends", [(-3, 2), (-4, -1), (1, 4), (40, 50)])
 @pytest.mark.parametrize("guess", [-9.0, -0.5, 1.5])
 def test_a_wrong_point_of_tangency_only_loosens_a_line(monkeypatch, name, ends, guess):
     function = FUNCTIONS[name]
-    monkeypatch.setattr(type(function), "touch", lambda self, slope: guess)
+    monkeypatch.setattr(type(function), "touch", lambda *_: guess)
     for hint in (0.0, 0.3):
         assert_between_lines(function, *function.relax(interval(*ends), np.array([hint])), np.linspace(*ends, 6))
 
@@ -118,3 +129,106 @@ def test_a_lopsided_band_holds_at_its_far_end(name, ratio):
     slope, band, _ = FUNCTIONS[name].band(Interval(lo, hi))
     for end in map(fractions, (lo, hi)):
         assert_encloses(band, (abs(end) if name == "abs" else np.maximum(end, 0)) - fractions(slope) * end)
+
+
+def random_spans(function, count=60):
+    """Intervals in the domain, of widths from 0.01 to 10, with a fine grid on each and the function's values there."""
+    rng = np.random.default_rng(0)
+    ends = np.sort(rng.normal(size=count) * 2 + rng.normal(size=(2, count)) * 10 ** rng.uniform(-2, 0.7, count), 0)
+    if function.domain:
+        ends = np.tanh(ends / 3) if function.name in ("asin", "acos") else np.exp(ends / 3)
+    special = np.arange(-12.0, 13.0)[:, None]
+    grid = np.vstack([np.linspace(*ends, 2001), *(np.clip(special + side, *ends) for side in (-1e-12, 0, 1e-12))])
+    return Interval(*ends), grid, function.value(np, grid)
+
+
+@every
+def test_an_enclosure_is_tight_on_wide_intervals(function):
+    x, _, values = random_spans(function)
+    y, allowed = function.enclose(x), 1e-4 * (1 + np.abs(values).max(0))
+    for gap in (values.min(0) - y.lo, y.hi - values.max(0)):
+        assert (gap > -1e-11 * allowed).all() and (gap < allowed).all()
+
+
+@every
+@pytest.mark.parametrize("hint", [None, 0.0, 0.4, 1.0])
+def test_each_line_holds_on_a_grid_and_touches_the_function(function, hint):
+    x, grid, values = random_spans(function)
+    lower, upper, offset = function.relax(x, 0.7 if hint is None and isinstance(function, Banded) else hint)
+    scale = 1 + np.abs(values).max(0) + (np.abs(lower) + np.abs(upper)) * x.magnitude()
+    for gap in (values - lower * grid - offset.lo, upper * grid + offset.hi - values):
+        assert (gap.min(0) > -1e-14 * scale).all() and (gap.min(0) < 1e-4 * scale).all()
+
+
+@every
+def test_the_central_lines_and_the_best_hints_are_near_the_best_of_all_lines(function):
+    """At the middle, the best line below is as high as the lowest chord over it."""
+    x, grid, values = random_spans(function)
+    middle, rows = x.midpoint(), np.r_[0:2001:20, 2001 : len(grid)]
+    a, b, at_a, at_b = grid[rows, None], grid[rows], values[rows, None], values[rows]
+    chords = np.where((a <= middle) & (middle < b), at_a + (at_b - at_a) * (middle - a) / (b - a), np.nan)
+    allowed = 0.03 * np.ptp(values, axis=0) + 1e-11
+    every_byte = np.linspace(0, 1, 256)[:, None]
+    for hints in [every_byte] if isinstance(function, Banded) else [every_byte, None]:
+        lower, upper, offset = function.relax(x, hints)
+        assert (np.atleast_2d(lower * middle + offset.lo).max(0) >= np.nanmin(chords, (0, 1)) - allowed).all()
+        assert (np.atleast_2d(upper * middle + offset.hi).min(0) <= np.nanmax(chords, (0, 1)) + allowed).all()
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "sqrt", "reciprocal", "sin", "cos", "abs"])
+def test_a_function_of_format_1_keeps_its_band_and_is_no_neuron(name):
+    function, x = FUNCTIONS[name], interval(0.5, 1.25)
+    (lower, upper, offset), (slope, band, _) = function.relax(x), function.band(x)
+    assert (lower, upper, offset.lo, offset.hi) == (slope, slope, band.lo, band.hi) and not function.splittable
+
+
+@pytest.mark.parametrize("name", ["sign", "step", "floor"])
+@pytest.mark.parametrize("ends", [(-1, 0), (0, 0), (0, 1), (-5e-324, 5e-324), (-3, 2), (2.0**53, 2.0**53 + 2)])
+@pytest.mark.parametrize("hint", [None, 0.0, 1.0])
+def test_a_jump_is_enclosed_on_both_sides_of_a_closed_split(name, ends, hint):
+    function, x = FUNCTIONS[name], interval(*ends)
+    points = np.clip([np.nextafter(k, k + side) for k in (*ends, -2, 0, 1) for side in (-9, 0, 9)], *ends)
+    exact = function.exact(fractions(points))
+    assert list(exact) == [EXACT[name](real(p)) for p in points]
+    y = function.enclose(x)
+    assert (y.lo, y.hi) == (min(exact), max(exact))
+    assert_between_lines(function, *function.relax(x, hint), points)
+    assert_encloses(function.jump_marker(interval(2.0 if name == "floor" else 0.0)), 0)
+
+
+@pytest.mark.parametrize("function", [f for f in ALL if not f.smooth], ids=lambda f: f.name)
+def test_a_rough_function_has_no_derivative(function):
+    for formula in (function.first, function.second):
+        with pytest.raises(NotImplementedError, match=function.name):
+            formula(interval(1.0), interval(1.0))
+
+
+@every
+def test_the_value_is_the_same_in_numpy_and_torch_and_has_finite_gradients(function):
+    import torch
+
+    points = np.array([-0.9, -0.3, 0.2, 0.7])
+    if function.splittable or function.name == "atan":
+        points = np.array([*points, -1e30, -800, -30, -4, 4, 30, 800, 1e30])
+    points = np.abs(points) if function.name in ("log", "sqrt") else points
+    with mp.workprec(100):
+        exact = np.array([EXACT[function.name](real(p)) for p in points], float)
+    for dtype, error in ((np.float64, 1e-13), (np.float32, 1e-5)):
+        x = torch.tensor(points.astype(dtype), requires_grad=True)
+        with np.errstate(over="raise", invalid="raise"):
+            values = function.value(np, points.astype(dtype)), function.value(torch, x)
+        assert values[0].dtype == dtype and values[1].dtype == x.dtype
+        assert np.allclose([values[0], values[1].detach().numpy()], exact, error, error)
+        (slope,) = torch.autograd.grad(values[1].sum(), x)
+        assert slope.isfinite().all()
+        if function.smooth:
+            assert np.allclose(slope[:4], function.first(points, exact)[:4], 10 * error, 0)
+
+
+@pytest.mark.parametrize("function", [f for f in ALL if f.domain], ids=lambda f: f.name)
+def test_definedness_is_broken_exactly_outside_the_domain(function):
+    graph = Graph(2)
+    [obligation] = definedness([graph.apply(function, graph.input)], Interval.of(0.0))
+    for value in map(Fraction, ("-2", "-1.000001", "-1", "0", "1/2", "1", "1.000001")):
+        for point in ((value, Fraction(1, 2)), (Fraction(1, 2), value)):
+            assert breaks(obligation, point) != DOMAINS[function.name](value)

@@ -8,6 +8,7 @@ from hypothesis import assume, given, settings
 
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.functions import FUNCTIONS, Function
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.replay import replay
@@ -22,9 +23,9 @@ from random_proofs import flattened, random_step, random_tighten
 from small_claims import proof
 
 
-def planted(rng, wild):
+def planted(rng, wild, **options):
     """An obligation that one point only just breaks, and each node's value there."""
-    case = RandomGraph(rng, wild)
+    case = RandomGraph(rng, wild, **options)
     boxes = case.boxes(1)
     point = case.point_in(boxes[0])
     values = case.values(point)
@@ -43,7 +44,19 @@ def variables(space, values):
 @pytest.mark.parametrize("wild", [False, True])
 @given(rngs)
 def test_no_tree_hides_a_counterexample(wild, rng):
-    obligation, values = planted(rng, wild)
+    assert_no_tree_closes(rng, wild, *planted(rng, wild))
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(rngs)
+def test_any_function_may_be_made_splittable(rng):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Function, "splittable", True)
+        assert_encloses(FUNCTIONS["sin"].band(Interval(np.zeros(1), np.full(1, 3.0)))[2], [0, 1])
+        assert_no_tree_closes(rng, False, *planted(rng, False, functions=("sin", "sin", "cos", "abs", "cosh")))
+
+
+def assert_no_tree_closes(rng, wild, obligation, values):
     space = Space(obligation)
     assume(all(node in values for node in space.places))
     for _ in range(2):

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from outward.kernel.arithmetic.convolution import Convolution
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.functions import Power
 from outward.kernel.graph.nodes import (
     Apply,
     Concat,
@@ -113,10 +112,8 @@ class TorchGraph:
                 return result
             case Product():
                 return args[0] * args[1]
-            case Apply(function=Power(exponent=exponent)):
-                return args[0] ** exponent
             case Apply():
-                return getattr(torch, node.function.name)(args[0])
+                return node.function.value(torch, args[0])
             case Maximum():
                 return torch.maximum(args[0], args[1])
         raise TypeError(node)

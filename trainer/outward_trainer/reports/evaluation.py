@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.functions import Power
 from outward.kernel.graph.nodes import (
     Apply,
     Concat,
@@ -30,10 +29,6 @@ from outward.kernel.proof.obligation import Obligation
 
 TABLE_ELEMENTS = 2**21
 PRODUCTS_PER_ELEMENT = 64  # that BLAS does while numpy moves one number
-_NOT_IN_NUMPY: dict[str, Callable[[Array], Array]] = {
-    "relu": partial(np.maximum, 0.0),
-    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
-}
 
 
 class Evaluator:
@@ -129,8 +124,6 @@ def _operation(nodes: list[Node]) -> Callable[..., Array]:
             return np.multiply
         case Maximum():
             return lambda a, b, _: np.maximum(a, b)
-        case Apply(function=Power(exponent=exponent)):
-            return lambda x: x**exponent
         case Apply(function=function):
-            return _NOT_IN_NUMPY.get(function.name) or getattr(np, function.name)
+            return partial(function.value, np)
     raise TypeError(first)

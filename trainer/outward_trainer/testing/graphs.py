@@ -20,7 +20,7 @@ from outward_trainer.testing.oracle import DOMAINS, EXACT, mp, reals
 from outward_trainer.testing.strategies import hostile, point_in, rngs
 
 Values = dict[Node, Array]
-USUAL_FUNCTIONS = (*FUNCTIONS, "relu", "relu", "tanh")
+USUAL_FUNCTIONS = (*FUNCTIONS, *["relu"] * 5, "tanh", "tanh")
 
 
 def dense_convolution(
@@ -89,7 +89,7 @@ class RandomGraph:
     def apply(self, x: Node) -> Node:
         name = self.functions[int(self.rng.integers(len(self.functions)))]
         if name in DOMAINS and not (self.wild and self.rng.random() < 0.3):
-            x = x**2 + Fraction(1, 3)
+            x = self.graph.apply("tanh", x) * Fraction(9, 10) if name in ("asin", "acos") else x**2 + Fraction(1, 3)
         return self.graph.apply(name, x)
 
     def power(self, x: Node) -> Node:

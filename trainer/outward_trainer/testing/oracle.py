@@ -16,6 +16,25 @@ mp.prec = 2400  # any sum of two floats is exact
 
 Real = Any  # an mpmath number
 
+
+def _sigmoid(x: Real) -> Real:
+    return 1 / (1 + mp.exp(-x))
+
+
+def _softplus(x: Real) -> Real:
+    return max(x, 0) + mp.log1p(mp.exp(-abs(x)))
+
+
+def _gelu_tanh(x: Real) -> Real:
+    near = min(max(x, -1000), 1000)  # past this no float can tell, and mpmath is slow
+    return x * _sigmoid(2 * mp.sqrt(2 / mp.pi) * (near + mp.mpf("0.044715") * near**3))
+
+
+def _erfc(x: Real) -> Real:
+    """mpmath gives up on a huge argument. There the first term of the asymptotic series is far below any float."""
+    return mp.erfc(x) if x < 100 else mp.exp(-(x**2)) / (x * mp.sqrt(mp.pi))
+
+
 EXACT: dict[str, Callable[[Real], Real]] = {
     "exp": mp.exp,
     "log": mp.log,
@@ -23,16 +42,27 @@ EXACT: dict[str, Callable[[Real], Real]] = {
     "sin": mp.sin,
     "cos": mp.cos,
     "tanh": mp.tanh,
-    "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
+    "sigmoid": _sigmoid,
     "relu": lambda x: max(x, mp.zero),
     "abs": abs,
     "reciprocal": lambda x: 1 / x,
+    **{name: getattr(mp, name) for name in ("atan", "asin", "acos", "sinh", "cosh", "erf", "sign", "floor")},
+    "step": lambda x: mp.mpf(x > 0),
+    "softplus": _softplus,
+    "elu": lambda x: x if x > 0 else mp.expm1(x),
+    "gelu": lambda x: x * _erfc(-x / mp.sqrt(2)) / 2,
+    "gelu_tanh": _gelu_tanh,
+    "silu": lambda x: x * _sigmoid(x),
+    "mish": lambda x: x * mp.tanh(_softplus(x)),
+    "hardswish": lambda x: x * min(max(x + 3, 0), 6) / 6,
     **{f"power {n}": partial(pow, exp=n) for n in range(2, 20)},
 }
 DOMAINS: dict[str, Callable[[Real], bool]] = {
     "log": lambda x: x > 0,
     "sqrt": lambda x: x >= 0,
     "reciprocal": lambda x: x != 0,
+    "asin": lambda x: abs(x) <= 1,
+    "acos": lambda x: abs(x) <= 1,
 }
 
 

@@ -21,8 +21,10 @@ Scope = Mapping[str, Meaning]
 Alternatives = list[list[Node]]  # a closed set: the points where, for some alternative, every node is ≤ 0
 
 NAME = r"[^\W\d]\w*"
-UNARY = ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "abs")
-RESERVED = (*UNARY, "min", "max", "pi", "and", "or")
+RESERVED = ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "abs", "min", "max", "pi", "and", "or")
+# These are not reserved, because format 1 lets a system use them as its own names. A name in scope hides the function.
+UNRESERVED = ("atan", "atan2", "sinh", "cosh", "sigmoid", "erf")
+BUILT_IN = tuple(name for name in (*RESERVED, *UNRESERVED) if name not in ("and", "or"))
 _TOKEN = re.compile(rf"{DECIMAL}|{NAME}|\*\*|[<>=]=|\S")
 _ADVICE = {
     "^": "write ** for a power",
@@ -157,12 +159,14 @@ class _Parser:
             piece = self.union()
             self.expect(")", "expected ) or an operator")
             return piece
-        if self.token not in self.scope and self.token not in RESERVED[:-2]:
-            known = ", ".join([*list(self.scope)[:40], *RESERVED[:-2]])
+        if self.token not in self.scope and self.token not in BUILT_IN:
+            known = ", ".join([*list(self.scope)[:40], *BUILT_IN])
             self.fail(f"unknown name {self.token[:40]!r}; the names here are {known}")
         name = self.next()
         meaning = self.graph.pi() if name == "pi" else self.scope.get(name)
         if isinstance(meaning, Node):
+            if name in UNRESERVED and self.token == "(":
+                self.fail(f"{name} is one of your own names here, which hides the function; rename it")
             return meaning
         self.expect("(", f"write {name}(...)")
         args = [self.number(self.sum())]
@@ -183,10 +187,23 @@ class _Parser:
         return element
 
     def call(self, name: str, args: list[Node]) -> Node:
-        if (name in UNARY) != (len(args) == 1):
-            self.fail(f"{name} takes {'one argument' if name in UNARY else 'two or more arguments'}")
+        graph = self.graph
+        if name in ("min", "max"):
+            if len(args) < 2:
+                self.fail(f"{name} takes two or more arguments")
+            return reduce(graph.maximum if name == "max" else graph.minimum, args)
+        if name == "atan2":
+            if len(args) != 2:
+                self.fail("atan2 takes two arguments: write atan2(y, x)")
+            return _atan2(*args)
+        if len(args) != 1:
+            self.fail(f"{name} takes one argument")
         if name == "tan":
-            return self.graph.apply("sin", args[0]) / self.graph.apply("cos", args[0])
-        if name in UNARY:
-            return self.graph.apply(name, args[0])
-        return reduce(self.graph.maximum if name == "max" else self.graph.minimum, args)
+            return graph.apply("sin", args[0]) / graph.apply("cos", args[0])
+        return graph.apply(name, args[0])
+
+
+def _atan2(y: Node, x: Node) -> Node:
+    """By the half angle (lemma `identities`). The divisor is zero just on the cut: y = 0 and x ≤ 0."""
+    radius = y.graph.apply("sqrt", x**2 + y**2)
+    return 2 * y.graph.apply("atan", y / (radius + x))
