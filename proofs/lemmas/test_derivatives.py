@@ -7,9 +7,9 @@ import pytest
 import sympy
 
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.graph import derivatives
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.derivatives import Jets
+from outward.kernel.graph.nodes import Product
 
 from .algebra import Unknown, demand_equal, expression
 from .controls import controls
@@ -39,6 +39,12 @@ def test_a_step_of_the_jets(monkeypatch, name):
 
 
 test_controls = controls(
-    (partial(test_a_step_of_the_jets, name="product"), derivatives, "_curvature", "2 * (d[0] * d[1])", "d[0] * d[1]"),
-    (partial(test_a_step_of_the_jets, name="function"), Jets, "along", "_tangent(node, dd) + ", ""),
+    (partial(test_a_step_of_the_jets, name="product"), Product, "curvature", "2 * (", "("),
+    (
+        partial(test_a_step_of_the_jets, name="function"),
+        Jets,
+        "along",
+        "node.tangent(dd) if accelerates else zero",
+        "zero",
+    ),
 )

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from outward.errors import require
 from outward.kernel.graph.nodes import Apply, Input, Node, ancestors
 
+ROUGH = "Itô's formula needs two derivatives, so ReLU, abs, min and max cannot be used here, nor any other kink or jump"
+
 
 class Jets:
     """The derivatives of one twice continuously differentiable node: by the input, or by `variables`.
@@ -19,9 +21,9 @@ class Jets:
         self.nodes = [node for node in found if node.varies and node not in given]
         self.cost = sum(len(node.args) for node in self.nodes)  # of one call of `along`
         for node in self.nodes:
-            require(node.smooth, "Itô's formula needs two derivatives, so ReLU, abs, min and max cannot be used here")
-            if isinstance(node, Apply) and node.function.domain == "nonnegative":
-                self.graph.apply("reciprocal", node)  # a root is smooth only where this is defined
+            require(node.smooth, ROUGH)
+            if isinstance(node, Apply) and (zero := node.function.singularity(node.args[0], node)) is not None:
+                self.graph.apply("reciprocal", zero)  # the function is smooth only where this is defined
 
     def along(self, direction: Sequence[Node], second_order: bool = False) -> tuple[Node, Node]:
         """∇f·v and, if asked for, vᵀ(Hess f)v. The direction v covers the first inputs and is not differentiated."""
