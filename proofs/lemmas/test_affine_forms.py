@@ -1,4 +1,4 @@
-"""Lemma 10, before rounding: each operation on affine forms keeps |value − centre − Σ slopes·ε| ≤ error."""
+"""Lemma `affine-forms`, before rounding: each operation on affine forms keeps |value − centre − Σ slopes·ε| ≤ error."""
 
 import numpy as np
 import z3

@@ -1,4 +1,4 @@
-"""Lemma 9, before rounding: a·node is at least what a step hands to the operands, plus value − spread."""
+"""Lemma `backward-pass`, before rounding: a·node is at least what a step hands to the operands, plus value − spread."""
 
 import numpy as np
 import pytest

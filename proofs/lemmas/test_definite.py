@@ -1,4 +1,4 @@
-"""Lemma 11, before rounding and for 2 × 2 matrices: a dominant rest shows Q ⪰ 0, and so does a balanced Q."""
+"""Lemma `semidefinite`, before rounding, for 2 × 2 matrices: a dominant rest shows Q ⪰ 0, as does a balanced Q."""
 
 from types import SimpleNamespace
 

@@ -1,4 +1,4 @@
-"""Lemma 12: one step of the jets for each primitive, on operands that are unknown."""
+"""Lemma `jets`: one step of the jets for each primitive, on operands that are unknown."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Lemma 7: the constants, the remainders and the error budgets of the elementary functions.
+"""Lemma `point-values`: the constants, the remainders and the error budgets of the elementary functions.
 
 The checker's formulas run on `Computed` numbers, each of which stands for a whole range of arguments. The argument
 reductions are not run: the lemmas check the facts about their constants that proofs/arithmetic.md uses.

@@ -1,4 +1,4 @@
-"""Lemma 13: the generator, the Stratonovich correction and the division by a mass matrix.
+"""Lemma `generator`: the generator, the Stratonovich correction and the division by a mass matrix.
 
 Each coefficient is a ranged parameter, and so a symbol. LW reads only W's Taylor polynomial of degree 2, and that of
 g of degree 1, so such polynomials stand for every function of two states.

@@ -1,4 +1,4 @@
-"""Lemma 3: each interval operation encloses its exact result, for any finite ends and any monotone rounding."""
+"""Lemma `intervals`: each operation encloses its exact result, for any finite ends and any monotone rounding."""
 
 import operator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Lemma 8: each relaxation holds, for any interval and any slope that the code may choose."""
+"""Lemma `offsets`: each relaxation holds, for any interval and any slope that the code may choose."""
 
 from functools import partial
 

@@ -1,4 +1,7 @@
-"""Lemmas 1 and 2, for every float64 in z3's theory of IEEE 754; and the inequality of lemma 4, in rationals."""
+"""Lemmas `outward-step` and `sum-step`, for every float64 in z3's theory of IEEE 754.
+
+Also the constants of lemmas `dot-product` and `overflow`, in rationals.
+"""
 
 import operator
 import struct

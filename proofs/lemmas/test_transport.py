@@ -1,4 +1,4 @@
-"""Lemma 14: a learned model's T is invertible, T(x*) = 0, and its noise is J_T·Σ, whatever its networks compute."""
+"""Lemma `transport`: a learned model's T is invertible, T(x*) = 0, and its noise is J_T·Σ, for any networks."""
 
 from fractions import Fraction
 

@@ -56,7 +56,7 @@ def test_balancing_is_a_congruence(rng):
 
 @given(rngs, st.integers(1, 4), st.sampled_from([-1000, 0, 0, 400]))
 def test_dominance_charges_the_error_of_its_factor(rng, n, exponent):
-    """The factor is only a guess, so a wild one must be paid for: Lemma 4, in every row."""
+    """The factor is only a guess, so a wild one must be paid for: Lemma `dot-product`, in every row."""
     factor = np.ldexp(rng.integers(-9, 10, (n, n)), exponent // 2)
     sizes, rest = abs(fractions(factor)) + Fraction(FLOOR), np.eye(n) * rng.choice([0, 2.0**exponent])
     with mock.patch.object(np.linalg, "eigh", lambda _: (np.ones((1, n)), factor[None])):

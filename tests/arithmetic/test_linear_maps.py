@@ -91,7 +91,7 @@ def test_the_transpose_of_a_convolution_is_exact_on_any_band_of_rows(rng):
 
 @given(rngs)
 def test_a_spread_covers_the_worst_product(rng):
-    """Lemma 6: whatever order and rounding mode BLAS takes, and not only those that it takes here."""
+    """Lemma `linear-maps`: whatever order and rounding mode BLAS takes, and not only those that it takes here."""
     weights, radius, size = hostile(rng, 5, 6), *(np.abs(hostile(rng, 4, 5)) * rng.integers(2) for _ in range(2))
     floor = Fraction(FLOOR)
     need = (fractions(radius) + Fraction(gamma(5)) / 2 * (fractions(size) + floor)) @ (abs(fractions(weights)) + floor)

@@ -68,7 +68,7 @@ def sparse_form(rng):
 
 @given(rngs)
 def test_each_error_is_at_least_what_its_proof_needs(rng):
-    """The table of Lemma 9. An example seldom meets a worst case, so a missing term could otherwise go unseen."""
+    """The table of Lemma `affine-forms`. An example seldom meets a worst case, so a missing term could go unseen."""
     a, b, weights = sparse_form(rng), sparse_form(rng), hostile(rng, 6, 6)
     slope, offset = weights[:1] * rng.integers(2, size=6), Interval(*np.sort(weights[1:3, None] * rng.integers(2), 0))
     e, f, p, q = fractions(a.error), fractions(b.error), abs(fractions(a.centre)), abs(fractions(b.centre))

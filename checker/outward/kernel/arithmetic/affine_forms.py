@@ -1,6 +1,6 @@
 """Affine forms: centre + Σ slopes[k]·ε[k] ± error, with each symbol ε[k] in [-1, 1].
 
-Each operation adds to the error what it leaves out, and a charge for its own rounding (lemma 10).
+Each operation adds to the error what it leaves out, and a charge for its own rounding (lemma `affine-forms`).
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ class Affine:
         return Affine(self.centre, slopes, error)
 
     def mapped(self, map: LinearMap) -> Affine:
-        """The map takes the centre and each symbol's slopes; `spread` covers the error and the rounding (lemma 6)."""
+        """The map takes the centre and the slopes; `spread` covers the error and the rounding (lemma `linear-maps`)."""
         require_room(self.slopes.size // map.inputs * map.outputs)
         centre, slopes = map.apply(self.centre, map.weights), map.apply(self.slopes, map.weights)
         return Affine(centre, slopes, map.spread(self.error, self.magnitude))
@@ -80,7 +80,7 @@ class Affine:
         return Affine(p * q, _added([q * self.slopes, p * other.slopes], error.shape), error)
 
     def matrix_product(self, other: Affine, shape: ProductShape) -> Affine:
-        """As `__mul__`, with each product a sum of `shape.inner` products (lemma 12)."""
+        """As `__mul__`, with each product a sum of `shape.inner` products (lemma `matrix-products`)."""
         p, q, times = self.centre, other.centre, shape.times
         symbols, boxes = max(len(self.slopes), len(other.slopes)), max(len(p), len(q))
         require_room(symbols * boxes * shape.pairs * shape.rows * shape.columns)

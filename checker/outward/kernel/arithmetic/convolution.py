@@ -1,4 +1,4 @@
-"""Two-dimensional convolution as a linear map that never forms its dense matrix (lemma 6).
+"""Two-dimensional convolution as a linear map that never forms its dense matrix (lemma `linear-maps`).
 
 Nothing here bounds an error. Each function computes the same sums of products as the dense matrix would, in another
 order and with some zeros added. `dense_convolution` in `outward_trainer.testing.graphs` is that matrix, written as

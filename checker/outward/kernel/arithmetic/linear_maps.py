@@ -64,14 +64,14 @@ class LinearMap(ABC):
     def spread(self, radius: Array, magnitude: Array) -> Array:
         """How far the image of a point within `radius` of x is from the computed image of x, if |x| ≤ magnitude.
 
-        The last factor outweighs the rounding of this product itself (lemma 6).
+        The last factor outweighs the rounding of this product itself (lemma `linear-maps`).
         """
         relative = gamma(self.fan_in)
         reach = self.apply(radius + relative * (magnitude + FLOOR), self.magnitudes)
         return capped(reach * (1 + relative))
 
     def enclose(self, x: Interval) -> Interval:
-        """The image of the centre, widened by `spread` (lemma 6)."""
+        """The image of the centre, widened by `spread` (lemma `linear-maps`)."""
         centre, radius = x.ball()
         image, reach = self.apply(centre, self.weights), self.spread(np.abs(radius), np.abs(centre))
         return Interval(sum_down(image - reach), sum_up(image + reach))

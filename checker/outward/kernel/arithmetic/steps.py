@@ -1,4 +1,4 @@
-"""The accounts of a backward pass: what one step costs, and the running total (lemma 9).
+"""The accounts of a backward pass: what one step costs, and the running total (lemma `backward-pass`).
 
 Arrays of coefficients are (boxes, rows, elements): each row bounds one target on one box. A step's own arrays have
 one row, unless hints give each row its own relaxation, and they may have one box that stands for all.
@@ -44,7 +44,7 @@ class Step(NamedTuple):
 
 
 def interval_step(bounds: Interval, gamma: float) -> Step:
-    """Bounds a node by its own interval, and passes nothing on (lemma 9, a source)."""
+    """Bounds a node by its own interval, and passes nothing on (lemma `backward-pass`, a source)."""
     centre, radius = bounds.ball()
     return Step(np.abs(radius) + gamma * bounds.magnitude(), centre)
 
@@ -56,7 +56,7 @@ class Sums(NamedTuple):
     spread: Array
 
     def charged(self, a: Array, magnitude: Array, step: Step) -> Sums:
-        """After a step with the coefficients a, whose absolute values are `magnitude` (lemma 9).
+        """After a step with the coefficients a, whose absolute values are `magnitude` (lemma `backward-pass`).
 
         Each coefficient counts as FLOOR larger than it is, which pays for one that underflowed.
         """
@@ -65,7 +65,7 @@ class Sums(NamedTuple):
         return Sums(value, self.spread + (_dot(magnitude, step.radius) + FLOOR * step.radius.sum(-1)))
 
     def lower(self) -> Array:
-        """The bound, or NaN if a sum may have overflowed (lemmas 2 and 5)."""
+        """The bound, or NaN if a sum may have overflowed (lemmas `sum-step` and `overflow`)."""
         return sum_down(self.value - capped(self.spread))
 
 

@@ -1,4 +1,4 @@
-"""The affine form of a graph's last node, for a batch of boxes (lemma 10)."""
+"""The affine form of a graph's last node, for a batch of boxes (lemma `affine-forms`)."""
 
 from collections import Counter
 from collections.abc import Mapping

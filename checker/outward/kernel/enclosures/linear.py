@@ -1,4 +1,4 @@
-"""Linear bounds by backward substitution, as in CROWN (lemma 9).
+"""Linear bounds by backward substitution, as in CROWN (lemma `backward-pass`).
 
 To bound a target from below, a pass keeps this true at every point of the cell:
 

@@ -1,4 +1,4 @@
-"""A proof of one obligation, and the shape of its tree (lemma 16).
+"""A proof of one obligation, and the shape of its tree (lemma `trees`).
 
 The steps are listed level by level, starting with one for each box. The children of a step are the next steps that
 have no parent yet. With one box, the actions [SPLIT, rule, SPLIT, rule, OPEN] are this tree:

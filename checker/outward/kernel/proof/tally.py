@@ -32,7 +32,7 @@ class Tally:
         self.lost += other.lost
 
     def proved_fractions(self, boxes: int) -> Array:
-        """For each box, a lower bound on the fraction of its volume that lies in closed cells only (lemma 16).
+        """For each box, a lower bound on the fraction of its volume that lies in closed cells only (lemma `trees`).
 
         A failed leaf costs at least one grain, so the fraction is 1 only if no leaf of the box failed.
         """

@@ -1,4 +1,4 @@
-"""The step that proves tighter bounds on a cell's variables. Every step below it reuses them (lemma 15).
+"""The step that proves tighter bounds on a cell's variables. Every step below it reuses them (lemma `tightening`).
 
 It goes through the graph once. Each variable gets backward passes over the bounds proved so far, and the nodes after it
 are then enclosed from its new bounds. A *side* is one bound of one element: 2·i for the lower bound of element i, and
@@ -145,7 +145,7 @@ def _rows_per_pass(model: Linearisation) -> int:
 
 
 def _lower(model: Linearisation, node: Node, sides: Array, cells: Array | slice, hints: dict[Node, Hint]) -> Array:
-    """One pass (lemma 9), with a row for each of `sides`, (cells, rows)."""
+    """One pass (lemma `backward-pass`), with a row for each of `sides`, (cells, rows)."""
     elements, signs = sides // 2, 1.0 - 2 * (sides % 2)
     if isinstance(node, Linear) and node.map.is_dense and model.pruning:
         # An element of a dense layer is exactly a column of its weights, plus a bias. Starting there saves a step.

@@ -1,4 +1,4 @@
-"""Walks the proof of one obligation from its boxes down to its leaves, and judges each leaf (lemma 16).
+"""Walks the proof of one obligation from its boxes down to its leaves, and judges each leaf (lemma `trees`).
 
 The children of a step cover its cell by construction. So if every leaf is closed, no point of a box meets an
 alternative. Cells go down the tree in batches, and a cell's `label` is the step that it has reached.

@@ -75,11 +75,11 @@ class Node:
         raise self._lacks("enclosure")
 
     def affine(self, args: list[Affine], range_of: RangeOf) -> Enclosed:
-        """A form that stands for the value (lemma 10). `range_of` bounds an operand."""
+        """A form that stands for the value (lemma `affine-forms`). `range_of` bounds an operand."""
         raise self._lacks("affine form")
 
     def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
-        """The step of a backward pass (lemma 9), from the bounds of the node and its operands.
+        """The step of a backward pass (lemma `backward-pass`), from the bounds of the node and its operands.
 
         `gamma` bounds the relative error of any sum in the pass, twice over.
         """
@@ -151,7 +151,7 @@ class Restated(Node):
         return args[-1], None
 
     def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
-        """Only adding to the last operand's coefficients rounds (lemma 9)."""
+        """Only adding to the last operand's coefficients rounds (lemma `backward-pass`)."""
         return Step(gamma * args[-1].magnitude())
 
     def substitute(self, a: Array, magnitude: Array, slopes: None) -> Passed:

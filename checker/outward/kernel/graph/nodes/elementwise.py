@@ -55,7 +55,7 @@ class Apply(Node):
         return self.hinted_step(args[0], gamma, None)
 
     def hinted_step(self, x: Interval, gamma: float, hint: Array | None) -> Step:
-        """A positive coefficient takes the line below, and a negative one the line above (lemmas 8 and 9).
+        """A positive coefficient takes the line below, and a negative one the line above (lemma `backward-pass`).
 
         One formula serves both signs: a·f(x) ≥ (a·mean + |a|·half_gap)·x + a·(middle offset) − |a|·(half the
         distance between the offsets). That distance is taken at x = 0, so it is negative if the lines cross there.

@@ -1,4 +1,4 @@
-"""The linear primitives. A backward step through one is exact, so its radius pays for rounding alone (lemma 9).
+"""The linear primitives. A backward step through one is exact, and pays for rounding alone (lemma `backward-pass`).
 
 A new coefficient of an operand x is a sum, which is off by at most gamma/2 times the same sum in magnitudes. That
 moves the bound by at most as much times |x|. So each radius is gamma times the node's own formula, in magnitudes.

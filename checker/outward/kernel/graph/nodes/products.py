@@ -45,7 +45,7 @@ class Product(OfTwoFactors):
         return args[0] * args[1], None
 
     def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
-        """Each of the identity's four terms is rounded, and is at most the product of the magnitudes (lemma 9)."""
+        """The identity rounds four terms, each at most the product of the magnitudes (lemma `backward-pass`)."""
         (p, r), (q, s) = args[0].ball(), args[1].ball()
         charge = 4 * gamma * (args[0].magnitude() * args[1].magnitude())
         return Step(np.abs(r * s) + charge, -(p * q), None, Centres(p, q))
@@ -65,7 +65,7 @@ class Product(OfTwoFactors):
 
 @dataclass(eq=False, repr=False)
 class Bilinear(OfTwoFactors):
-    """The matrix products of two stacks of matrices (lemma 12)."""
+    """The matrix products of two stacks of matrices (lemma `matrix-products`)."""
 
     shape: ProductShape
 

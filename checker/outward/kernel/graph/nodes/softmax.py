@@ -1,4 +1,4 @@
-"""The logarithm of a sum of exponentials, and the softmax that follows from it (lemma 13).
+"""The logarithm of a sum of exponentials, and the softmax that follows from it (lemma `log-sum-exp`).
 
 Both read their operand in runs of `length` elements. No exponential here has a large positive argument unless the
 bounds are that wide, so scores of any size and masks such as −10³⁸ do no harm.

@@ -79,7 +79,7 @@ class Noise(Source):
         return None
 
     def enclose(self, args: list[Interval]) -> Interval:
-        """The scale and the error are each rounded up (lemmas 1, 2 and 6)."""
+        """The scale and the error are each rounded up (lemmas `outward-step`, `sum-step` and `linear-maps`)."""
         scale = args[0].magnitude()
         if self.map:
             scale = sum_up(self.map.spread(scale, scale) + self.offset)

@@ -36,7 +36,7 @@ class AffineRule:
 
     @staticmethod
     def combine(space: Space, form: Affine, goals: Array, multipliers: Array) -> Outcome:
-        """From the terms' forms, in which what two terms have in common cancels (lemmas 10 and 14)."""
+        """From the terms' forms, in which what two terms have in common cancels (lemmas `affine-forms` and `rules`)."""
         alone = term_by_term(space, form.range(), goals)
         if goals.shape[-1] == 1:
             return alone

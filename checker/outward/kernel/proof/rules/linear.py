@@ -1,4 +1,4 @@
-"""The rule that bounds Σλe by one backward pass (lemmas 9 and 14)."""
+"""The rule that bounds Σλe by one backward pass (lemmas `backward-pass` and `rules`)."""
 
 from dataclasses import dataclass
 from typing import ClassVar

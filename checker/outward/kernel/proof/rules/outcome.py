@@ -1,4 +1,4 @@
-"""What a rule finds (lemma 14).
+"""What a rule finds (lemma `rules`).
 
 A goal is an alternative e₁ ≤ 0, …, eₖ ≤ 0. No point of a cell meets it if Σλᵢeᵢ > 0 there for some multipliers λ ≥ 0,
 or if one term alone cannot be met. A rule gives a lower bound on that sum, and a bad hint can only lower it.
