@@ -81,7 +81,7 @@ def test_bad_external_data_is_refused(tmp_path, entries, cause):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda m: setattr(m.graph.node[0], "domain", "com.example"), r"node 'n0' \(Gemm\): the domain"),
+        (lambda m: setattr(m.graph.node[0], "domain", "com.example"), "not supported: com.example.Gemm"),
         (lambda m: m.ClearField("opset_import"), "one version"),
         (lambda m: m.opset_import.add(domain="ai.onnx", version=9), "one version"),
         (lambda m: m.functions.add(name="Gemm"), "redefines"),
@@ -94,13 +94,13 @@ def test_bad_external_data_is_refused(tmp_path, entries, cause):
         (lambda m: m.graph.node.append(helper.make_node("Constant", [], ["c"], value_string="a")), "value_string"),
         (lambda m: setattr(m.graph.input[0].type.tensor_type.shape.dim[1], "dim_param", "n"), "'x'.*dynamic"),
         (lambda m: m.graph.input[0].type.tensor_type.ClearField("shape"), "'x'.*shape"),
-        (lambda m: setattr(m.graph.input[0].type.tensor_type, "elem_type", TensorProto.FLOAT16), "all float32"),
+        (lambda m: setattr(m.graph.input[0].type.tensor_type, "elem_type", TensorProto.INT64), "all float32"),
         (lambda m: m.graph.ClearField("input"), "needs inputs"),
         (lambda m: m.graph.initializer[0].dims.append(2), "do not fill"),
         (lambda m: m.graph.initializer[0].dims.append(2**40), "limit"),
         (lambda m: m.graph.initializer[0].dims.append(-1), "negative"),
         (lambda m: m.graph.initializer[0].float_data.extend([0] * 6), "stored twice"),
-        (lambda m: m.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.float16([1]), "w0")), "its type"),
+        (lambda m: m.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.complex64([1]), "w0")), "its type"),
     ],
 )
 def test_refusals_name_the_cause(damage, cause):

@@ -19,6 +19,7 @@ from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.graph.numbers import parse_number
 
 DTYPES = {"float32": "<f4", "float64": "<f8", "int32": "<i4", "int64": "<i8", "uint8": "u1", "bool": "u1"}
+DTYPES |= {"float16": "<f2", "int8": "i1", "int16": "<i2", "uint16": "<u2"}  # for weights
 MAX_AXES = 16
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", NoneType: "null"}
 

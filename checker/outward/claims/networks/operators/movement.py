@@ -129,7 +129,7 @@ def pad(
         return x
     if mode != "constant":
         return x.moved(np.pad(x.array, widths, mode))
-    x, value = b.joined([x, value or Tensor(np.zeros((), b.dtype if x.node else x.array.dtype))])
+    x, value = b.joined([x, value or b.filler(x, 0)])
     return x.moved(np.pad(x.array, widths, constant_values=value.array.reshape(())))
 
 

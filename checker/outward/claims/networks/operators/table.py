@@ -1,12 +1,56 @@
 """Every supported ONNX operator. Each module declares its own, and all that none declares is refused."""
 
-from outward.claims.networks.operators import elementwise, movement, products, windows
+from collections import Counter
+from collections.abc import Sequence
+
+from outward.claims.networks.operators import (
+    constants,
+    conversions,
+    convolutions,
+    einsum,
+    elementwise,
+    folding,
+    indexing,
+    labels,
+    movement,
+    products,
+    quantization,
+    reductions,
+    resizing,
+    tabular,
+    windows,
+)
+from outward.errors import require
 
 OPSETS = range(7, 30)
 MODULES = (
+    constants,
+    conversions,
+    convolutions,
+    einsum,
     elementwise,
+    indexing,
+    labels,
     movement,
     products,
+    quantization,
+    reductions,
+    resizing,
+    tabular,
     windows,
 )
 OPERATORS = {name: operator for module in MODULES for name, operator in module.OPERATORS.items()}
+SUPPORTED = frozenset({*OPERATORS, *folding.RULES, "If", "Where"})
+# Certificates of format 1 number the neurons of models that have only these, with no float arithmetic folded.
+FIRST_OPERATORS = frozenset(
+    """Add AveragePool BatchNormalization Clip Concat Conv Div Dropout Exp Flatten Gather Gemm GlobalAveragePool
+    Identity LeakyRelu MatMul MaxPool Mul Neg Pad Relu Reshape Shape Sigmoid Slice Squeeze Sub Tanh Transpose
+    Unsqueeze""".split()  # noqa: SIM905
+)
+
+
+def require_supported(unsupported: Sequence[str]) -> None:
+    """Takes the operator of each node that is not supported, and names them all at once."""
+    counts = sorted(Counter(unsupported).items())
+    listed = ", ".join(f"{repr(op[:60])[1:-1]} ({nodes} node{'s' * (nodes > 1)})" for op, nodes in counts)
+    require(not counts, f"{'these operators are' if len(counts) > 1 else 'this operator is'} not supported: {listed}")

@@ -1,21 +1,23 @@
 """Tensors as views of flat nodes, so that moving elements costs no node until arithmetic needs them in order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from math import prod
+from typing import Any, Self
 
 import numpy as np
 
 from outward.claims.networks import float32
-from outward.errors import InputError, require
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
 from outward.kernel.graph.nodes import Node
 
 MAX_RANK = 16
-MAX_WORK = 2**27  # elements that all the layers in one graph read and build, together
+MAX_WORK = 2**28  # elements that all the layers in one graph read and build, together
 # In a view of a node, this index stands for −∞, which masks a score before a softmax. Moving elements keeps it, and
 # `Builder.flat` refuses it, so only an operator that looks for it can take it.
 MINUS_INFINITY = -1
@@ -28,13 +30,17 @@ class Tensor:
 
     array: Array
     node: Node | None = None
+    dtype: np.dtype | None = None  # of its elements in the model, where that is known and is not the array's
 
     @property
     def shape(self) -> Shape:
         return self.array.shape
 
-    def moved(self, array: Array) -> "Tensor":
-        return Tensor(np.asarray(array), self.node)
+    def moved(self, array: Array) -> Self:
+        return replace(self, array=np.asarray(array))
+
+    def typed(self, dtype: np.dtype) -> Self:
+        return replace(self, dtype=dtype)
 
     def is_permutation(self) -> bool:
         if self.node is None or self.array.size != self.node.size or self.is_masked():
@@ -43,6 +49,13 @@ class Tensor:
 
     def is_masked(self) -> bool:
         return self.node is not None and bool(self.array.min(initial=0) == MINUS_INFINITY)
+
+    def minus_infinities(self) -> Array:
+        return self.array == (MINUS_INFINITY if self.node else -np.inf)
+
+    def scalar(self, what: str) -> Any:
+        require(self.node is None and self.array.size == 1, f"{what} must be one constant")
+        return self.array.flat[0]
 
     def is_integer(self) -> bool:
         return self.node is None and self.array.dtype.kind == "i"
@@ -79,13 +92,41 @@ def arranged(x: Tensor, layout: Array) -> Tensor:
     return x.moved(flat)
 
 
+def _is_float32(values: Array) -> bool:
+    """Whether float32's error bounds cover arithmetic on them: they are float32, perhaps held in a wider type."""
+    with np.errstate(over="ignore"):
+        return values.dtype == np.float32 or (values.itemsize > 4 and bool((values.astype(np.float32) == values).all()))
+
+
 class Builder:
     """What the operators of one model share."""
 
-    def __init__(self, graph: Graph, dtype: str, rounds: bool) -> None:
+    def __init__(self, graph: Graph, dtype: str, rounds: bool, call: Callable[..., Tensor]) -> None:
         self.graph, self.dtype = graph, np.dtype(dtype)
         self.rounds = rounds  # whether the arithmetic is float32
         self.unbiased: dict[Node, tuple[Node, LinearMap]] = {}  # the layers that a constant can join as their bias
+        self.folds_floats = False  # whether exact arithmetic on constant floats is computed, not made into nodes
+        self.enclosures: dict[Node, Interval] = {}  # of inexact arithmetic on a few constants
+        self.ranges: dict[Node, tuple[int, int]] = {}  # of the nodes whose elements are labels, and so whole
+        self._call = call
+
+    def call(self, op: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
+        """The first result of another operator, as the newest opset defines it."""
+        return self._call(self, op, *inputs, **attributes)
+
+    def type_of(self, x: Tensor) -> np.dtype:
+        return x.dtype if x.dtype is not None else self.dtype if x.node else x.array.dtype
+
+    def filler(self, x: Tensor, value: int) -> Tensor:
+        """A scalar that can stand among the elements of x."""
+        return Tensor(np.array(value, self.dtype if x.node else x.array.dtype))
+
+    def as_floats(self, x: Tensor) -> Tensor:
+        """Constant integers and truth values, as the same numbers in a type that nodes take."""
+        if x.node or x.array.dtype.kind == "f":
+            return x
+        require((abs(x.array.astype(np.float64)) < 2**24).all(), "an integer is too large to join computed values")
+        return Tensor(x.array.astype(np.float32))
 
     def reserve(self, shape: Sequence[int]) -> None:
         """Comes before an array of this shape is read or built."""
@@ -94,7 +135,8 @@ class Builder:
 
     def weights(self, x: Tensor, what: str = "an operand") -> Array:
         require(x.node is None, f"{what} must be a stored constant")
-        require(x.array.dtype == self.dtype, f"{what} is {x.array.dtype}, but the model is {self.dtype}")
+        usable = x.array.dtype.kind == "f" and (not self.rounds or _is_float32(x.array))
+        require(usable, f"{what} is {x.array.dtype}, but the model is {self.dtype}")
         require(x.array.size, f"{what} is empty")
         require(np.isfinite(x.array).all(), f"{what} holds a value that is not finite")
         return x.array.astype(np.float64)
@@ -127,11 +169,15 @@ class Builder:
         if len({x.node or x.array.dtype for x in parts}) == 1:
             return list(parts)
         if all(x.node is None for x in parts):
-            raise InputError("the operands differ in type")
+            require(len({self.type_of(x) for x in parts}) == 1, "the operands differ in type")
+            return [x.moved(x.array.astype(np.float64)).typed(self.type_of(x)) for x in parts]  # exact weights
+        kinds = {self.type_of(x).kind for x in parts if x.node}
         views, nodes, offset = [], [], 0
         for x in parts:
+            hidden = x.minus_infinities()
+            x = x.moved(np.where(hidden, 0, x.array)) if hidden.any() else x if kinds == {"f"} else self.as_floats(x)
             view = self.each(lambda node: node, x) if x.array.size else Tensor(row_major(x.shape))
-            views.append(view.array + offset)
+            views.append(np.where(hidden, MINUS_INFINITY, view.array + offset))
             nodes += [view.node] if view.node else []
             offset += x.array.size
         require(nodes, "every operand is empty")

@@ -27,7 +27,7 @@ class Axis(NamedTuple):
     outputs: int = 1
 
 
-def _axes(
+def window_axes(
     x: Tensor,
     kernel_shape: Sequence[int] = (),
     strides: Sequence[int] | None = None,
@@ -75,7 +75,7 @@ def convolution(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None, gr
     require(window.setdefault("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights")
     require(0 < taken * group == x.shape[1] and given % group == 0, "the channels do not fit the weights and group")
     require(bias is None or bias.shape == (given,), "the bias needs one value for each channel")
-    axes = _axes(x, **window)
+    axes = window_axes(x, **window)
     size, kernel_2d, strides, dilations, before, after, outputs = zip(*[Axis(), *axes][-2:], strict=True)
     count((*x.shape[:2], *map(sum, zip(before, size, after, strict=True))))  # the padded images
     count((x.shape[1], *kernel_2d, *outputs))  # the patches of one image
@@ -111,7 +111,7 @@ def _windows(b: Builder, x: Tensor, axes: Sequence[Axis]) -> tuple[Array, Array,
 
 def max_pool(b: Builder, x: Tensor, storage_order: int = 0, **window: Any) -> Tensor:
     """A balanced tree: each level compares the first half of every window's places with the second."""
-    axes = _axes(x, **window)
+    axes = window_axes(x, **window)
     level = x.moved(_windows(b, x, axes)[0].T)
     while half := len(level.array) // 2:
         first, second, odd = (level.moved(part) for part in np.split(level.array, [half, 2 * half]))
@@ -122,7 +122,7 @@ def max_pool(b: Builder, x: Tensor, storage_order: int = 0, **window: Any) -> Te
 
 
 def average_pool(b: Builder, x: Tensor, count_include_pad: int = 0, **window: Any) -> Tensor:
-    axes = _axes(x, **window)
+    axes = window_axes(x, **window)
     entries, inside, padded = _windows(b, x, axes)
     terms = x.moved(entries)
     if not inside.all():

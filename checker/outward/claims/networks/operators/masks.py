@@ -1,0 +1,39 @@
+"""Where on a constant condition, and the −∞ that hides a score from a softmax."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from outward.claims.networks.operators.tensors import MINUS_INFINITY, Builder, Tensor, broadcast
+
+
+def select(b: Builder, condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+    """Where on a constant condition only moves elements."""
+    shape = broadcast(condition.shape, chosen.shape, other.shape)
+    b.reserve(shape)
+    if condition.array.size and condition.array.all() == condition.array.any():
+        only = chosen if condition.array.all() else other
+        return only.moved(np.broadcast_to(only.array, shape))
+    chosen, other = b.joined([chosen, other])
+    return chosen.moved(np.where(condition.array, chosen.array, other.array))
+
+
+def masked(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Tensor | None:
+    """Where on a constant condition; and a sum with −∞, or its product with a positive constant, which is −∞."""
+    if attributes or not all(inputs):
+        return None
+    if op == "Where" and len(inputs) == 3 and inputs[0].node is None and inputs[0].array.dtype == bool:
+        return select(b, *inputs)
+    if op not in ("Add", "Mul", "Div") or len(inputs) != 2 or not any(x.node for x in inputs):
+        return None
+    hidden = [x.minus_infinities() for x in inputs]
+    if not any(map(np.any, hidden)):
+        return None
+    if op != "Add":
+        factor = inputs[1] if inputs[0].node or op == "Div" else inputs[0]
+        if factor.node or not (factor.array >= 2.0**-126).all():
+            return None
+    finite = [x.moved(np.where(places, 0, x.array)) for x, places in zip(inputs, hidden, strict=True)]
+    result = b.call(op, *finite)
+    return result.moved(np.where(hidden[0] | hidden[1], MINUS_INFINITY, result.array))

@@ -1,0 +1,128 @@
+"""Weights that are stored as small integers with a scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from outward.claims.networks import float32
+from outward.claims.networks.operators.conversions import numpy_type
+from outward.claims.networks.operators.movement import checked_axes
+from outward.claims.networks.operators.signature import FLAG, INT, Operator
+from outward.claims.networks.operators.tensors import Builder, Tensor
+from outward.errors import require
+from outward.kernel.arithmetic.rounding import Array
+
+# onnxruntime's MatMulNBits rounds each block of its input to a multiple of max|block|/127. That is off by half a
+# step, 1/254 of the row's largest size; the rest leaves room for the float32 roundings in finding the multiple.
+INPUT_ERROR = 1 / 250
+
+
+@dataclass(frozen=True, eq=False)
+class Dequantized(Tensor):
+    """Weights that a runtime may multiply as integers."""
+
+    reach: float = 0.0  # at least (|integer| + |zero point|)·|scale|, even if it shifts both to be unsigned
+
+
+def _per_element(b: Builder, parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Array:
+    """A scale or a zero point, so that it broadcasts over x."""
+    values = parameter.array
+    if values.size == 1 and values.ndim <= 1:
+        return values.reshape(())
+    [axis] = checked_axes([axis], len(x.shape))
+    if not block_size:
+        require(values.shape == (x.shape[axis],), "the scale and the zero point do not fit the axis")
+        return values.reshape(-1, *[1] * (len(x.shape) - axis - 1))
+    blocks = (*x.shape[:axis], -(-x.shape[axis] // block_size), *x.shape[axis + 1 :])
+    require(block_size > 0 and values.shape == blocks, "the scale and the zero point do not fit the blocks")
+    return values.take(np.arange(x.shape[axis]) // block_size, axis)
+
+
+def _require_stored(*operands: Tensor | None) -> None:
+    stored = all(x is None or x.node is None for x in operands)
+    require(stored, "only weights may be quantized, not values that depend on the input")
+
+
+def dequantize(
+    b: Builder,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    """(x − zero)·scale: exact over the reals, and in float32 the one rounded product that a runtime stores."""
+    _require_stored(x, scale, zero)
+    require(x.array.dtype.kind in "iu" and (zero is None or zero.array.dtype == x.array.dtype), "it needs integers")
+    require(scale.array.dtype in (np.float16, np.float32), "the scale must be float32 or float16")
+    target = numpy_type(output_dtype) if output_dtype else scale.array.dtype
+    require(target.kind == "f" and x.array.dtype != np.int64, "it turns short integers into floats")
+    offset = _per_element(b, zero, x, axis, block_size).astype(np.float64) if zero else np.zeros(())
+    steps, step = x.array - offset, _per_element(b, scale, x, axis, block_size).astype(np.float64)
+    require((abs(steps) <= 2**24).all(), "an integer is too long to be exact in float32")
+    exact = np.asarray(steps * step)  # 25 bits by 24
+    if not b.rounds:
+        return Tensor(exact).typed(target)
+    require(target == scale.array.dtype, "in float32 arithmetic, the result must have the type of the scale")
+    require(float32.is_tame(step, 1.0), "a scale is subnormal or huge; use real arithmetic")
+    with np.errstate(over="ignore"):
+        return Dequantized(exact.astype(target), reach=512 * float(abs(step).max(initial=0)))
+
+
+def quantize(
+    b: Builder,
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    """Of stored weights, as training with fake quantization leaves them. The quotient is float32's, as in the spec."""
+    _require_stored(x, scale, zero)
+    target = zero.array.dtype if zero else numpy_type(output_dtype or 2)
+    require(target.kind in "iu" and target.itemsize <= 2, "the result must be an integer of 8 or 16 bits")
+    require(x.array.dtype == scale.array.dtype == np.float32, "the weights and the scale must be float32")
+    with np.errstate(all="ignore"):
+        steps = np.rint(x.array / _per_element(b, scale, x, axis, block_size)).astype(np.float64)
+    require(np.isfinite(steps).all(), "a quotient is not finite")
+    steps = steps + (_per_element(b, zero, x, axis, block_size) if zero else 0)
+    return Tensor(np.asarray(steps.clip(np.iinfo(target).min, np.iinfo(target).max)).astype(target))
+
+
+def integer_product(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Tensor | None:
+    """A product with dequantized weights, which onnxruntime by default computes with its input quantized too.
+
+    Beside that error, it takes the zero point's part off after the sum, so each term's roundings are relative to
+    `reach` and not to the weight. An input is at most doubled by its rounding to a step.
+    """
+    if op not in ("MatMul", "Gemm") or len(inputs) < 2 or not isinstance(weights := inputs[1], Dequantized):
+        return None
+    x = inputs[0]
+    if not (x and x.node and x.shape) or attributes.get("transA") or attributes.get("transB"):
+        return None
+    sizes, last = b.call("Abs", x), Tensor(np.array([-1]))
+
+    def with_error(value: Tensor, scale: Tensor, relative: float, absolute: float) -> Tensor:
+        def plus_noise(p: Any, q: Any) -> Any:
+            return b.graph.sum([p, b.graph.noise(q, relative, absolute, float32.LARGEST / 2**16)], [1, 1])
+
+        return b.each(plus_noise, value, scale)
+
+    rounded = with_error(x, b.call("ReduceMax", sizes, last), INPUT_ERROR, 2.0**-100)
+    y = b.call(op, rounded, Tensor(weights.array), *inputs[2:], **attributes)
+    total = b.call("ReduceSum", sizes, last, keepdims=int(len(weights.shape) > 1))
+    reach = weights.reach * max(abs(attributes.get("alpha", 1.0)), 1.0)
+    return with_error(y, total, 4 * float32.gamma(x.shape[-1] + 8) * reach, 2.0**-100 * max(reach, 1.0))
+
+
+_LAYOUT = {"axis": INT, "block_size": INT, "output_dtype": INT}
+
+OPERATORS = {
+    "DequantizeLinear": Operator(dequantize, 2, 1, _LAYOUT),
+    "QuantizeLinear": Operator(quantize, 2, 1, _LAYOUT | {"saturate": FLAG}),
+}
