@@ -7,6 +7,16 @@ from typing import Any, Literal
 
 Verdict = Literal["holds", "unproven", "error", "violated"]
 EXIT_CODES: dict[Verdict, int] = {"holds": 0, "unproven": 1, "error": 2, "violated": 3}
+# The details that are in the user's own units. They are printed before the claim, which speaks of W.
+ANSWERS = (
+    "caution",
+    "starts",
+    "range_kept",
+    "probability_at_least",
+    "risk_at_most",
+    "settles_to_rms",
+    "volume_at_least",
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,8 @@ class Report:
     def __str__(self) -> str:
         if self.verdict == "error":
             return printable(f"error: {self.reason}")
-        rows = {"claim": self.claim, "reason": self.reason, **self.details}
+        answers = {name: self.details[name] for name in ANSWERS if name in self.details}
+        rows = {**answers, "claim": self.claim, "reason": self.reason, **self.details}
         if self.verdict != "violated" and (self.digest or self.certified):  # a check that was stopped has neither
             rows["certified"] = self.percent
         rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s", "next step": self.next_step}
@@ -50,6 +61,8 @@ class Report:
 
 def plain(detail: object) -> str:
     """A list is the two ends of a range."""
+    if isinstance(detail, dict):
+        return ", ".join(f"{name} {plain(value)}" for name, value in detail.items())
     return " to ".join(map(str, detail)) if isinstance(detail, list) else str(detail)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from outward.certificate.codec import encode
-from outward.claims.systems import dynamics
+from outward.claims.systems import variables
 from outward.errors import InputError
 from outward.kernel.enclosures import polynomial
 from outward.kernel.proof import quadratic
@@ -74,7 +74,7 @@ def test_a_set_is_limited_at_its_padded_size(initial):
 
 
 def test_each_call_of_a_network_counts_its_weights(monkeypatch):
-    monkeypatch.setattr(dynamics, "MAX_ELEMENTS", 300)
+    monkeypatch.setattr(variables, "MAX_ELEMENTS", 300)
     networks = encode({"V": chain(1, ("MatMul", np.ones((1, 100))), ("MatMul", np.ones((100, 1))))})
     assert checked(refuted(decay("V(x) + V(x)", networks=networks))).verdict == "unproven"
     assert "more than 300 weights" in checked(refuted(decay("V(x) + V(2*x)", networks=networks))).reason

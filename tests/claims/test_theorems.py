@@ -206,8 +206,8 @@ def test_the_report_states_the_conclusion():
         ("stability", {"margin": "0.5"}, "0, or at least 1"),
         ("stability", {"margin": "0", "scope": "sublevel"}, "needs a margin"),
         ("stability", {"tolerance": "-1"}, "at least 0"),
-        ("stability", {"equilibrium": ["1"]}, "strictly inside"),
-        ("stability", {"equilibrium": ["-1"]}, "strictly inside"),
+        ("stability", {"equilibrium": ["1.000000000000000000001"]}, "strictly inside"),
+        ("stability", {"equilibrium": ["-0.99999999999999999999"]}, "strictly inside"),
         ("stability", {**PLANE, "equilibrium": ["0", "2"]}, "strictly inside"),
         *[("stability", {"equilibrium": [f"{end} + {FOG}/9"]}, "strictly inside") for end in (-1, 1)],
         *[("stability", {"equilibrium": [end], "region": FOGGY_ENDS}, "strictly inside") for end in ("-1", "1")],
@@ -216,7 +216,6 @@ def test_the_report_states_the_conclusion():
         ("stability", {"W": "abs(x)"}, "two derivatives"),
         ("stability", {"W": "max(x, 0)**2"}, "two derivatives"),
         ("stability", {"diffusion": [["abs(x)"]], "calculus": "stratonovich"}, "two derivatives"),
-        ("stability", {"W": "k*x**2", **RANGED}, "unknown name 'k'"),
         ("stability", {"equilibrium": ["k/9"], **RANGED}, "unknown name 'k'"),
         ("stability", {"constraints": ["x <= k"], **RANGED}, "unknown name 'k'"),
         ("stability", {"constraints": ["x <= 0.5 or x >= 0.6"]}, "cannot use or"),
@@ -387,11 +386,14 @@ def test_a_may_be_zero_and_b_may_not():
 
 def test_each_figure_is_rounded_to_its_safe_side():
     ranged = {"diffusion": [["s"]], "parameters": {"s": ["1/30", "1/3"]}, "region": FOGGY_ENDS}
-    stable, safe = claim("stability", scope="sublevel", **ranged), claim("safety", b="0.7")
-    found = stable.theorem.details(stable.witness, np.array([0.875]))
+    stable, safe = (
+        claim("stability", "x**2 + x**4/10**9", scope="sublevel", **ranged),
+        claim("safety", b="0.7", probability="0.9"),
+    )
+    found = stable.conclude([*[np.ones(1)] * (len(stable.obligations) - 1), np.array([0.875])]).details
     assert (found["alpha"], found["c"], found["noise_floor"]) == ("1", "0.011", ["0.00111111", "0.111112"])
     assert found["volume_at_least"] == "0.624999"  # a length of at least 1, less an eighth of at most 3
-    found = safe.theorem.details(safe.witness, np.ones(1))
+    found = safe.theorem.details(safe.witness)
     assert found == {"a": "0.011", "b": "0.7", "c": "0.011", "probability_at_least": "0.968571"}
 
 

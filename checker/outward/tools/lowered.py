@@ -33,6 +33,7 @@ def write_obligation(obligation: Obligation) -> dict[str, Any]:
         "name": obligation.name,
         "role": obligation.role.value,
         "optional": obligation.optional,
+        "measured_inputs": obligation.measured_inputs,
         "nodes": [
             {"primitive": type(node).__name__, "size": node.size, "args": [number[arg] for arg in node.args]}
             | {field.name: _written(getattr(node, field.name)) for field in fields(node)[COMMON_FIELDS:]}
@@ -68,6 +69,7 @@ def read_obligation(written: dict[str, Any]) -> Obligation:
         unknowns=[nodes[number] for number in written["unknowns"]],
         equations=[nodes[number] for number in written["equations"]],
         optional=written["optional"],
+        measured_inputs=written["measured_inputs"],
         role=Role(written["role"]),
     )
 

@@ -11,6 +11,7 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
 from outward_trainer.latent.function import LatentFunction
 from outward_trainer.latent.statement import squared_norm
@@ -33,7 +34,7 @@ def _in_rho_and_one(function: LatentFunction) -> QuadraticRule:
 
 def highest_trace(claim: SystemClaim, function: LatentFunction) -> float:
     """The checker's bound on the noise term at η = 0, over all of ρ. The claim's c must be 0."""
-    space = Space(next(each for each in claim.obligations if each.name.startswith("LW")))
+    space = Space(next(each for each in claim.obligations if each.role is Role.GENERATOR))
     cell = space.roots()
     at_rest = np.arange(space.inputs) >= function.d
     cell = cell._replace(lo=cell.lo * at_rest, hi=cell.hi * at_rest)
@@ -47,12 +48,12 @@ def candidate(function: LatentFunction, witness: Witness, V: str, factorised: bo
     least = rounded_down(function.flattest * (1 - 1e-4), 6)
     rim = f"({V}) + {exactly(least)}*({squared_norm(rho)}) - {exactly(witness.m)}"
     hints = {
-        "W ≥ 0": [_in_rho(function, rest=f"({V})")],
-        "W ≥ m on the faces": [_in_rho(function, rest=rim), _in_rho(function)],
-        "W ≥ m where": [_in_rho(function, (*FIRST_TERM, (1, least)), f"({V})")],
+        Role.NONNEGATIVE: [_in_rho(function, rest=f"({V})")],
+        Role.BOUNDARY: [_in_rho(function, rest=rim), _in_rho(function)],
+        Role.CONSTRAINT: [_in_rho(function, (*FIRST_TERM, (1, least)), f"({V})")],
     }
     if factorised:
-        hints["LW"] = [_in_rho_and_one(function)]
+        hints[Role.GENERATOR] = [_in_rho_and_one(function)]
     return Candidate("latent", witness, hints=hints, bounder=partial(EtaBounder, function))
 
 

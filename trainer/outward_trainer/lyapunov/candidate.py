@@ -14,6 +14,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import Node, rational
 from outward.kernel.proof.cells import Space
+from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.points import Point, bounds_on
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward_trainer.prover.driver import Bounder
@@ -24,7 +25,7 @@ class Candidate:
     family: str
     witness: Witness
     settled: bool = False  # whether the witness has its constants already
-    hints: dict[str, list[QuadraticRule]] = field(default_factory=dict)  # by the start of an obligation's name
+    hints: dict[Role, list[QuadraticRule]] = field(default_factory=dict)
     power: tuple[str, int] | None = None  # V and p, if W = V**p with V quadratic
     retrain: Callable[[], "Candidate"] | None = None  # once the swarms have adopted the point at which this W fails
     bounder: Callable[[Space, list[QuadraticRule], bool], Bounder] | None = None  # for the obligations with hints

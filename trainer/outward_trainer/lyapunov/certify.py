@@ -17,11 +17,12 @@ from outward.claims.systems.theorems import Stability, Theorem
 from outward.errors import at, require
 from outward.files import PathLike
 from outward.formats.system_file import read_system
+from outward.kernel.proof.replay import replay
 from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.candidate import Candidate, jacobian, rest_point, values_at
 from outward_trainer.lyapunov.energy import energy_candidates
-from outward_trainer.lyapunov.proving import Attempt, Setback, attempt
+from outward_trainer.lyapunov.proving import Attempt, Setback, attempt, prove_obligation
 from outward_trainer.prover.budget import Budget
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class Loop:
         self.notes: dict[str, str] = {}
         self.best: tuple[Attempt, Candidate] | None = None
         self.failure: tuple[Attempt, Candidate] | None = None
+        self.volume = 0.0
         self.refutation: Certificate | None = None
 
     @cached_property
@@ -157,7 +159,14 @@ class Loop:
                 share = budget if last else budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
                 tried = attempt(SystemClaim(self.system, witness), candidate, share)
                 if _succeeded(tried):
-                    self.best = (tried, candidate) if not self.best or tried.volume > self.best[0].volume else self.best
+                    if claim_volume := [o for o in tried.claim.obligations if o.optional]:
+                        proof, _ = prove_obligation(tried.claim, claim_volume[0], candidate, budget, True)
+                        tried = tried._replace(proofs=(*tried.proofs[:-1], proof))
+                        volume = float(replay(claim_volume[0], proof).proved_fractions(1)[0])
+                        if self.best and volume <= self.volume:
+                            return
+                        self.volume = volume
+                    self.best = tried, candidate
                     return
                 if not self.failure or (_promise(tried) >= _promise(self.failure[0]) and self.budget.left()):
                     self.failure = tried, candidate

@@ -17,6 +17,7 @@ from outward.kernel.arithmetic.definite import dominance
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import rational
 from outward.kernel.proof.cells import Space
+from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
 from outward_trainer.lyapunov.candidate import (
     Candidate,
@@ -29,6 +30,7 @@ from outward_trainer.lyapunov.candidate import (
     squares,
     values_at,
 )
+from outward_trainer.lyapunov.proving import BOUNDS_W_BELOW
 
 ABOVE_LEAST_COUPLING = (1.15, 1.06, 2.5)
 KINK = 0.05  # |v| ≤ (KINK + v²/KINK)/2
@@ -101,7 +103,7 @@ class Mechanism:
         u = [f"({v[i]} + {epsilon}*{q[i]})" for i in range(n)]
         plain = QuadraticRule(((0, 1 / Fraction(str(scale))),), (*v, *q), centre=self.centre[: 2 * n])
         decay, c = self._decay(witness, replace(plain, equations=("0",) * n + tuple(u)))
-        hints = {"LW": [decay], "W ≥": [plain]}
+        hints = {Role.GENERATOR: [decay]} | {role: [plain] for role in BOUNDS_W_BELOW}
         if not self._is_chain():
             return Candidate("energy", witness, hints=hints)
         # M ⪰ floor·I, and W = ½uᵀMu + ½qᵀ(spring - ε²M)q ≥ ½(soft·|v|² + stiff·|q|²).
@@ -110,10 +112,10 @@ class Mechanism:
         stiff = 0.995 * np.linalg.eigvalsh(spring)[0] - epsilon**2 * (2 * np.abs(self.M).sum(1).max() + 2.5 * floor)
         weights = np.array([stiff] * n + [soft] * n) / 2
         rest = f"({self._chain_squares(u, floor)})/2 + {combination(weights, [f'{x}**2' for x in q + v], 9)}"
-        hints["W ≥"] = [replace(plain, rest=rest, angles=True), plain]
+        hints |= {role: [replace(plain, rest=rest, angles=True), plain] for role in BOUNDS_W_BELOW}
         probes = [f"_v{i}" for i in range(2 * n)]
         rest = f"{self._chain_squares(probes[n:], floor)} + {squares(min(floor, 1) ** 0.5 / 2 * np.eye(2 * n), probes)}"
-        hints["the mass"] = [QuadraticRule(((0, Fraction(1)),), tuple(probes), rest, angles=True)]
+        hints[Role.MASS] = [QuadraticRule(((0, Fraction(1)),), tuple(probes), rest, angles=True)]
         box, centre = self.names.box[0, : 2 * n], np.array(self.centre[: 2 * n], float)
         m = 0.999 * scale * (weights * np.minimum(box.hi - centre, centre - box.lo) ** 2).min()
         witness = replace(witness, definite_mass=True)

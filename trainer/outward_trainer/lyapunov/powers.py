@@ -16,6 +16,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.polynomial import Expansion, Polynomial
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.cells import Cells, join
+from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import IntervalRule
@@ -95,7 +96,7 @@ def peel(sketch: Sketch, cells: Cells, core: Interval) -> Cells:
 
 def extent(theorem: Barrier, name: str, growth: float) -> Interval:
     """The box around one of the claim's sets, a little larger or smaller."""
-    swarm, box = Swarm(theorem.never("", getattr(theorem, name))), theorem.dynamics.box[0]
+    swarm, box = Swarm(theorem.never("", Role.PROPERTY, getattr(theorem, name))), theorem.dynamics.box[0]
     around, step = box if swarm.empty else swarm.extent(), growth * (box.hi - box.lo)
     lo, hi = (
         np.where(around.lo > box.lo, around.lo - step, box.lo),
@@ -113,14 +114,14 @@ class PowerProof:
         self.bowl = Bowl.of(self.node, theorem.states)
 
     def simplify(self, sketch: Sketch, cells: Cells) -> Cells:
-        name, theorem = sketch.space.obligation.name, self.theorem
+        role, theorem = sketch.space.obligation.role, self.theorem
         if self.bowl is None or not len(cells.lo):
             return cells
-        if name.startswith("W ≥ b"):
-            cells = peel(sketch, cells, extent(theorem, "unsafe", 1e-4)) if "unsafe" in name else cells
+        if role in (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE):
+            cells = peel(sketch, cells, extent(theorem, "unsafe", 1e-4)) if role is Role.UNSAFE else cells
             level = float(self.witness.b) ** (1 / self.power) * (1 + 1e-9)
             return self._cut(sketch, cells, level, IntervalRule()) if len(cells.lo) else cells
-        if name.startswith("LW") and theorem.goal:
+        if role is Role.GENERATOR and theorem.goal:
             slabs = peel(sketch, cells, extent(theorem, "goal", -1e-4))
             n = theorem.states
             level = 0.95 * min(

@@ -10,10 +10,9 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.theorems import Barrier
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point, breaks
 from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.tree import Proof
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
@@ -25,12 +24,16 @@ from outward_trainer.prover.driver import start_search
 from outward_trainer.prover.sketch import Sketch
 
 MEASURING_BOXES = 20_000
+HIGH = (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE)  # each asks that W be at least its level
+BOUNDS_W_BELOW = (Role.NONNEGATIVE, *HIGH)
+BOUNDS_LW = (Role.GENERATOR, Role.RARE_EXIT)
 
 
 class Setback(NamedTuple):
     obligation: str
     point: Point
     real: bool  # the point is checked to break the obligation; otherwise the bounds near it were too loose
+    role: Role = Role.PROPERTY
 
     def describe(self, names: Sequence[str]) -> str:
         place = ", ".join(f"{name} = {float(x):.6g}" for name, x in zip(names, self.point, strict=False))
@@ -44,33 +47,30 @@ class Attempt(NamedTuple):
     claim: SystemClaim
     proofs: tuple[Proof, ...]
     setback: Setback | None
-    volume: float = 0.0  # the proved share of {W < m}, for a sublevel claim
 
 
 def attempt(claim: SystemClaim, candidate: Candidate, budget: Budget, measuring: bool = False) -> Attempt:
-    """Stops at the first setback or, when `measuring`, proves what it can of every obligation."""
-    proofs, setback, volume = [], None, 0.0
+    """Stops at the first setback or, when `measuring`, proves what it can of each obligation. A volume stays open."""
+    proofs, setback = [], None
     for obligation in claim.obligations:
-        if setback and not measuring:
+        if obligation.optional or (setback and not measuring):
             proofs.append(Sketch(Space(obligation)).proof())
             continue
-        proof, found = _prove(claim, obligation, candidate, budget, measuring or obligation.optional)
+        proof, found = prove_obligation(claim, obligation, candidate, budget, measuring)
         proofs.append(proof)
-        if obligation.optional:
-            volume = float(replay(obligation, proof).proved_fractions(1)[0])
-        setback = setback or (None if obligation.optional else found)
-    return Attempt(claim, tuple(proofs), setback, volume)
+        setback = setback or found
+    return Attempt(claim, tuple(proofs), setback)
 
 
-def _prove(
-    claim: SystemClaim, obligation: Obligation, candidate: Candidate, budget: Budget, measuring: bool
+def prove_obligation(
+    claim: SystemClaim, obligation: Obligation, candidate: Candidate, budget: Budget, measuring: bool = False
 ) -> tuple[Proof, Setback | None]:
     theorem = claim.theorem
-    many = theorem.states > 2 and obligation.name.startswith(("LW", "W "))
+    many = theorem.states > 2 and obligation.role in (*BOUNDS_LW, *BOUNDS_W_BELOW, Role.INITIAL)
     cuts = (candidate.power[0],) if candidate.power and many else ()
     space = Space(obligation, cuts)
     sketch = Sketch(space)
-    hints = [rule for start, rules in candidate.hints.items() if obligation.name.startswith(start) for rule in rules]
+    hints = candidate.hints.get(obligation.role, [])
     cells = space.roots()
     for rule in hints:
         cells = try_rule(sketch, cells, rule)
@@ -93,19 +93,19 @@ def _prove(
     place = search.evidence or exact_point(
         theorem, obligation.boxes.midpoint()[0] if search.worst is None else search.worst
     )
-    return sketch.proof(cuts), Setback(obligation.name, place, search.evidence is not None)
+    return sketch.proof(cuts), Setback(obligation.name, place, search.evidence is not None, obligation.role)
 
 
 def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells) -> Cells:
     """What structure can close, where splitting would be hopeless."""
     from outward_trainer.lyapunov.powers import Bowl, PowerProof, close_by_convexity, extent, peel
 
-    theorem, name = claim.theorem, sketch.space.obligation.name
-    if isinstance(theorem, Barrier) and "initial" in name:
+    theorem, role = claim.theorem, sketch.space.obligation.role
+    if isinstance(theorem, Barrier) and role is Role.INITIAL:
         return peel(sketch, cells, extent(theorem, "initial", 1e-4))
     if isinstance(theorem, Barrier) and candidate.power:
         return PowerProof(theorem, claim.witness, *candidate.power).simplify(sketch, cells)
-    if name.startswith("W ≥") and (bowl := Bowl.of(theorem.W, theorem.states)):
+    if role in BOUNDS_W_BELOW and (bowl := Bowl.of(theorem.W, theorem.states)):
         return close_by_convexity(sketch, cells, bowl, claim.system.states)
     return cells
 
@@ -113,7 +113,7 @@ def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: C
 def _local_hints(claim: SystemClaim, space: Space) -> list[QuadraticRule]:
     """The quadratic form about the equilibrium, if it closes a small box there. Only it can show equality."""
     theorem = claim.theorem
-    if claim.witness.networks or not space.obligation.name.startswith(("LW", "W ≥ 0")):
+    if claim.witness.networks or space.obligation.role not in (*BOUNDS_LW, Role.NONNEGATIVE, Role.BOWL):
         return []
     centre = rest_point(theorem.dynamics)
     offsets = shifted(claim.system.states, centre)

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from outward.claims.systems.system import Face
 from outward.claims.systems.theorems import EVERYWHERE, Barrier, Set, Theorem, outside
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point
 from outward_trainer.prover.torch_graph import TorchGraph
 
@@ -104,17 +105,18 @@ class Swarm:
 class Swarms:
     """A swarm for each set that a claim speaks of. They do not depend on W."""
 
-    def __init__(self, theorem: Theorem, focus: Point) -> None:
+    def __init__(self, theorem: Theorem, focus: Point, sealed: tuple[Face, ...] = ()) -> None:
         always: Set = [[(theorem.dynamics.graph.node(-1), False)]]
         running = ends = EVERYWHERE
         self.initial: Swarm | None = None
         self.unsafe: Swarm | None = None
         if isinstance(theorem, Barrier):
             running, ends = outside(theorem.goal + theorem.unsafe), outside(theorem.goal)
-            self.initial = Swarm(theorem.never("", theorem.initial))
-            self.unsafe = Swarm(theorem.never("", theorem.unsafe)) if theorem.unsafe else None
-        self.inside = Swarm(theorem.never("", always, running), focus)
-        edges = [*map(Swarm, theorem.never_on_boundary("", always, ends)), self.unsafe]
+            self.initial = Swarm(theorem.never("", Role.PROPERTY, theorem.initial))
+            self.unsafe = Swarm(theorem.never("", Role.PROPERTY, theorem.unsafe)) if theorem.unsafe else None
+        self.inside = Swarm(theorem.never("", Role.PROPERTY, always, running), focus)
+        walls = [] if theorem.aim.leaving == "allowed" else theorem.never_on_boundary("", always, ends, sealed=sealed)
+        edges = [*map(Swarm, walls), self.unsafe]
         self.edges = [swarm for swarm in edges if swarm and not swarm.empty]  # where W must be high
 
     def adopt(self, point: Point) -> None:

@@ -11,6 +11,7 @@ from outward.claims.systems.system import Rows
 from outward.claims.systems.theorems import Stability
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.points import bounds_on
 from outward.tools.explanation import model_in_words
 from outward_trainer.reports import system_pictures
@@ -20,6 +21,7 @@ from outward_trainer.reports.paths import Paths, simulate_claim
 from outward_trainer.reports.planes import GRID_WORK, Plane
 from outward_trainer.reports.view import Part, View
 
+DRAWN_ROLES = (Role.GENERATOR, Role.RARE_EXIT)
 MOST_SAMPLES = 20_000
 HORIZONS = (1, 10, 100, 1000)
 CONCLUSIONS = {
@@ -104,7 +106,7 @@ class SystemView(View):
 
     def condition(self) -> Section:
         land, text = self.land, ""
-        tree = next((tree for tree in self.trees if tree.space.obligation.name.startswith("LW")), None)
+        tree = next((tree for tree in self.trees if tree.space.obligation.role in DRAWN_ROLES), None)
         if (worst := self.marks.get("worst point sampled")) is not None:
             place = ", ".join(f"{name} = {value:.4g}" for name, value in zip(land.names, worst, strict=True))
             text = (

@@ -1,20 +1,28 @@
 """The claim that a function W meets the conditions of a stochastic theorem."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from typing import ClassVar
 
 from outward.claims.claim import Conclusion, at_most, shortened
+from outward.claims.systems.answers import Answers
 from outward.claims.systems.dynamics import definite_mass
+from outward.claims.systems.names import quoted
+from outward.claims.systems.regularity import continuity
 from outward.claims.systems.system import System, Witness
 from outward.claims.systems.theorems import THEOREMS, Theorem
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.obligation import Obligation, definedness
-from outward.kernel.proof.points import Point, bounds_at
+from outward.kernel.graph.formulas import NAME
+from outward.kernel.graph.numbers import DECIMAL
+from outward.kernel.proof.obligation import Obligation, Role, definedness
+from outward.kernel.proof.points import Point
 
 POINT_NAMES = {"inside", "edge", "initial", "low"}
+WELL_POSED = (Role.MASS, Role.DEFINEDNESS, Role.CONTINUITY)  # without all of these, no other obligation means anything
 
 
 @dataclass(frozen=True)
@@ -28,44 +36,71 @@ class SystemClaim:
         return THEOREMS[self.system.claim.kind](self.system, self.witness)
 
     @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.theorem, self.witness)
+
+    @cached_property
     def obligations(self) -> list[Obligation]:
+        """That the equations make sense, then the theorem's own, then those of the answers in states."""
         dynamics, nodes, mass = self.theorem.dynamics, self.theorem.nodes, []
         if self.witness.definite_mass:
             require(self.system.mass is not None, "definite_mass: the system has no mass matrix of its own")
             nodes, mass = [node for node in nodes if node not in dynamics.pivots], [definite_mass(self.system)]
-        defined = definedness(nodes, dynamics.box)
-        for obligation in defined:
+        regular = [*definedness(nodes, dynamics.box), *continuity(nodes, dynamics.box)]
+        for obligation in regular:
             obligation.scope = dynamics.scope
-        return [*mass, *defined, *self.theorem.obligations(self.witness)]
+        return [*mass, *regular, *self.theorem.obligations(self.witness), *self.answers.obligations()]
+
+    def side_conditions(self) -> dict[str, bool]:
+        return self.theorem.side_conditions(self.witness)
 
     def words(self) -> str:
-        system = self.system
-        sides = [f"{name} in [{', '.join(system.region[name])}]" for name in system.states]
-        ranges = [f"{name} in [{', '.join(system.parameters[name])}]" for name in self.theorem.dynamics.ranged]
-        region = ", ".join(shortened(", ".join(part)) for part in (sides, system.constraints) if part)
-        return (
-            f"{_subject(system)}, on the region {region}, "
-            + (f"for every {shortened(', '.join(ranges))}, " if ranges else "")
-            + f"with W = {shortened(self.witness.function, 160)}. {self.theorem.words(self.witness)}"
-        )
+        system, witness, dynamics = self.system, self.witness, self.theorem.dynamics
+        region = [_ranges(system.states, system.region), quoted(", ".join(system.constraints))]
+        parts = [_subject(system), f"on the region {', '.join(filter(None, region))}"]
+        if dynamics.uncertain:
+            parts.append(f"for every {_ranges(dynamics.uncertain, system.parameters)}")
+        if system.disturbances:
+            parts.append(f"for every signal {_ranges(dynamics.disturbances, system.disturbances)}")
+        if constants := self._constants_in_words():
+            parts.append(f"where {constants}")
+        parts.append(f"with W = {quoted(witness.function, witness.networks, 160)}")
+        return f"{', '.join(parts)}. {self.theorem.words(witness)}"
 
-    def conclude(self, shares: list[Array]) -> Conclusion:
-        """The share is of the region's box: where the condition on LW is proved, if the equations are defined."""
-        first = next(i for i, obligation in enumerate(self.obligations) if obligation.name.startswith("LW"))
-        defined = all((share == 1).all() for share in shares[:first])
-        failed = [name for name, met in self.theorem.side_conditions(self.witness).items() if not met]
-        flaw = f"the side condition fails that {failed[0]}" if failed else ""
-        return Conclusion(float(shares[first][0]) * defined, self.theorem.details(self.witness, shares[-1]), flaw)
+    def _constants_in_words(self) -> str:
+        """Those that the words name, so that none passes for a state."""
+        system, aim = self.system, self.system.claim
+        ends = [end for side in system.region.values() for end in side]
+        texts = [*ends, *system.constraints, aim.initial, aim.unsafe, aim.goal, self.witness.function]
+        named = set(re.findall(f"{DECIMAL}|{NAME}", " ".join(filter(None, texts))))
+        fixed = sorted(named & self.theorem.dynamics.constants.keys())
+        return quoted(", ".join(f"{name} = {system.parameters[name][0]}" for name in fixed))
+
+    def conclude(self, proved: list[Array]) -> Conclusion:
+        """What is certified is the least part of any box that must be proved, and nothing if a side condition fails."""
+        if failed := [name for name, met in self.side_conditions().items() if not met]:
+            return Conclusion(0.0, {}, f"the side condition fails that {failed[0]}")
+        pairs = list(zip(self.obligations, proved, strict=True))
+        required = [(obligation, float(parts.min())) for obligation, parts in pairs if not obligation.optional]
+        if any(part < 1 and obligation.role in WELL_POSED for obligation, part in required):
+            return Conclusion(0.0, {})
+        if (least := min(part for _, part in required)) < 1:
+            return Conclusion(least, {})
+        measured = next((Fraction(parts[0]) for obligation, parts in pairs if obligation.role is Role.VOLUME), None)
+        return Conclusion(1.0, self.answers.in_states(measured) | self.theorem.details(self.witness))
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
         theorem = self.theorem
         require(points.keys() <= POINT_NAMES, "counterexample: the points are named inside, edge, initial and low")
         if self.system.claim.function is None or not all(map(theorem.contains, points.values())):
             return ""  # a W that the trainer chose says nothing against the claim
-        negative = [name for name, point in points.items() if bounds_at(theorem.W, point).hi[0] < 0]
-        reason = f"W is negative at the point {negative[0]}" if negative else theorem.refuted_by(points)
+        reason = theorem.refuted_by(points, self.witness)
         places = "; ".join(f"{name} near ({', '.join(map(at_most, point))})" for name, point in points.items())
         return reason and f"no constants make this W a certificate: {reason} ({shortened(places)})"
+
+
+def _ranges(names: Sequence[str], ends: Mapping[str, Sequence[str]]) -> str:
+    return quoted(", ".join(f"{name} in [{', '.join(ends[name])}]" for name in names))
 
 
 def _subject(system: System) -> str:
@@ -75,7 +110,7 @@ def _subject(system: System) -> str:
         return (
             f"This is about a learned model, and not about the plant. Its author puts the error of its drift at "
             f"{at_most(100 * learned.error, 3)}% against {against}, and {noise}; neither is checked. For that model, "
-            f"whose states are a change of the coordinates {shortened(', '.join(learned.states), 160)}"
+            f"whose states are a change of the coordinates {quoted(', '.join(learned.states), length=160)}"
         )
     calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus]
     return f"For the stated {calculus if system.diffusion or system.forcing else 'deterministic'} equations"

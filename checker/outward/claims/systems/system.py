@@ -9,11 +9,12 @@ from outward.kernel.proof.points import Point
 from outward.kernel.proof.rules import Integers
 
 Rows = tuple[tuple[str, ...], ...]
+Sides = tuple[tuple[Fraction, Fraction], ...]  # a box: the two ends for each state
 
 
 @dataclass(frozen=True)
 class Aim:
-    kind: Literal["stability", "safety", "reach-avoid"]
+    kind: Literal["stability", "safety", "reach-avoid", "attraction"]
     function: str | None = None
     alpha: Fraction | None = None
     tolerance: Fraction | None = None
@@ -24,6 +25,7 @@ class Aim:
     goal: str | None = None
     horizon: Fraction | None = None
     probability: Fraction | None = None
+    leaving: Literal["failure", "allowed"] | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,41 @@ class System:
     parameters: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a value, or the two ends of a range
     networks: dict[str, Model] = field(default_factory=dict)
     learned: Learned | None = None
+    disturbances: dict[str, tuple[str, str]] | None = None  # the range of each signal
+
+
+@dataclass(frozen=True)
+class RareExit:
+    """The constants of LW + (θ/2)·|gᵀ∇W|² + a·W ≤ b."""
+
+    theta: Fraction
+    a: Fraction
+    b: Fraction
+
+
+@dataclass(frozen=True)
+class Face:
+    """A face of the region's box that no path crosses, so that W need not be high on it."""
+
+    state: str
+    side: Literal["lower", "upper"]
+    strict: bool  # the drift points strictly inward; otherwise it may vanish, and must be Lipschitz
+
+
+@dataclass(frozen=True)
+class Starts:
+    """W ≤ level on the box. A quadratic W needs no box, as the checker finds one."""
+
+    level: Fraction
+    box: Sides | None = None
+
+
+@dataclass(frozen=True)
+class LowerBowl:
+    """W ≥ (x − x*)ᵀ·matrix·(x − x*) − offset."""
+
+    matrix: tuple[Point, ...]
+    offset: Fraction
 
 
 @dataclass(frozen=True)
@@ -80,5 +117,13 @@ class Witness:
     a: Fraction = Fraction(0)
     b: Fraction = Fraction(0)
     zeta: Fraction = Fraction(0)
-    start: Point = ()  # a point of `initial`
+    start: Point = ()  # a point of `initial`; for attraction, a covered start outside `goal`
     definite_mass: bool = False  # show the mass matrix nonsingular by vᵀEv > 0, and not by its pivots
+    equilibrium: Point | None = None  # x*, where the system names none and the origin will not do
+    rare: RareExit | None = None
+    pathwise: Literal[True] | None = None  # with no noise, bound W along each path, and not in the mean
+    sealed: tuple[Face, ...] | None = None
+    hazard: Point | None = None  # a point of `unsafe` in the region, where leaving is allowed
+    starts: Starts | None = None
+    kept: Sides | None = None  # a box outside which W is at least its level
+    bowl: LowerBowl | None = None

@@ -21,6 +21,22 @@ class Role(StrEnum):
 
     PROPERTY = "property"  # the claim itself: a case of a property, or the robustness of a class
     DEFINEDNESS = "definedness"  # a function's argument stays in its domain
+    CONTINUITY = "continuity"  # a function's argument stays off its jumps
+    MASS = "mass"  # the mass matrix is positive definite
+    GENERATOR = "generator"  # the theorem's inequality on LW
+    RARE_EXIT = "rare exit"  # the inequality on LW and the variance of W, which bounds e^(θW)
+    NONNEGATIVE = "nonnegative"  # W ≥ 0
+    CENTRE = "centre"  # a condition at one point: the equilibrium, or a start
+    BOUNDARY = "boundary"  # W is at least its level on the faces of the region
+    CONSTRAINT = "constraint"  # and where a constraint is tight
+    UNSAFE = "unsafe"  # and on the unsafe set
+    INITIAL = "initial"  # W is low on the initial set
+    GOAL = "goal"  # where W is low, the state is in the goal
+    INWARD = "inward"  # no path crosses a face
+    STARTS = "starts"  # W is low on the box of starts that the report gives
+    RANGE = "range"  # W is at least its level outside the box that the report says is kept
+    BOWL = "bowl"  # W is at least a quadratic form
+    VOLUME = "volume"  # W is below its level, on as much of the region as the proof can show
 
 
 @dataclass
@@ -37,6 +53,7 @@ class Obligation:
     equations: Sequence[Node] = ()  # each is zero at every point
     optional: bool = False  # it only measures a volume, and may stay open
     role: Role = Role.PROPERTY
+    measured_inputs: int | None = None  # if given, a cell that fails counts as spanning all inputs after so many
 
     @staticmethod
     def of(

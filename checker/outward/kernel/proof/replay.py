@@ -95,7 +95,8 @@ def _counted(tree: Tree, leaves: Leaves) -> Tally:
     cells, bounds = leaves.cells.take(~leaves.closed), leaves.bound[~leaves.closed]
     box = np.searchsorted(tree.box_ends, tree.start[cells.label], side="right")
     inputs, whole = Interval(cells.lo, cells.hi)[:, : tree.space.inputs], tree.space.obligation.boxes[box]
-    fraction = Interval.of(np.fmin((inputs.width() / whole.width()).hi, 1.0)).product()
+    spans = np.fmin((inputs.width() / whole.width()).hi, 1.0)
+    fraction = Interval.of(spans[:, : tree.space.obligation.measured_inputs]).product()
     i = cells.label.argmin()
     first = Failure(int(cells.label[i]), leaves.rule, float(bounds[i]), inputs[i].midpoint().tolist())
     return Tally(len(leaves.closed), len(box), first, [np.column_stack([box, fraction.hi])])

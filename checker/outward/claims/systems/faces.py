@@ -1,0 +1,87 @@
+"""The faces of the region's box, and what shows that no path crosses one. See "Sealed faces" in proofs/theorems.md."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.names import quoted
+from outward.claims.systems.regularity import not_lipschitz
+from outward.claims.systems.sets import Set, below, outside
+from outward.claims.systems.system import Face
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.functions import Power
+from outward.kernel.graph.nodes import Apply, Node, Product, Sum, ancestors
+
+
+def face_number(dynamics: Dynamics, face: Face) -> int:
+    """State i has the lower face 2i and the upper face 2i + 1."""
+    require(face.state in dynamics.system.states, "sealed: a face names no state")
+    return 2 * dynamics.system.states.index(face.state) + (face.side == "upper")
+
+
+def end_of(dynamics: Dynamics, face: Face) -> Node:
+    """The exact value of the state on its face."""
+    return (dynamics.upper if face.side == "upper" else dynamics.lower)[face_number(dynamics, face) // 2]
+
+
+def face_in_words(face: Face) -> str:
+    return f"the {face.side} face of {quoted(face.state)}"
+
+
+def _all_boxes(dynamics: Dynamics) -> Interval:
+    """A face is as thick as the enclosure of its end."""
+    state = np.arange(len(dynamics.drift))
+    boxes = dynamics.box[np.zeros(2 * len(state), int)]
+    boxes[2 * state, state], boxes[2 * state + 1, state] = dynamics.low[state], dynamics.high[state]
+    return boxes
+
+
+def face_box(dynamics: Dynamics, face: Face) -> Interval:
+    return _all_boxes(dynamics)[[face_number(dynamics, face)]]
+
+
+def faces_other_than(dynamics: Dynamics, sealed: Sequence[Face]) -> Interval:
+    boxes, numbers = _all_boxes(dynamics), {face_number(dynamics, face) for face in sealed}
+    require(len(numbers) == len(sealed), "sealed: a face is listed twice")
+    return boxes[np.array([number not in numbers for number in range(len(boxes.lo))])]
+
+
+def crossing(dynamics: Dynamics, face: Face) -> Set:
+    """The points of a face at which a path might cross it."""
+    state = face_number(dynamics, face) // 2
+    normal = [dynamics.drift[state], *(column[state] for column in dynamics.noise)]
+    drift, *kicks = _with_value(normal, dynamics.inputs[state], end_of(dynamics, face))
+    inward = drift if face.side == "lower" else -drift
+    if face.strict:
+        require(not dynamics.noisy, "sealed: a strict face is for a system with no noise")
+        return outside(below(0, inward))
+    points = below(inward, 0)
+    for kick in kicks:
+        if kick is not dynamics.graph.zero:
+            points += below(kick, 0) + below(0, kick)
+    return points + not_lipschitz(normal)
+
+
+def _with_value(targets: list[Node], variable: Node, value: Node) -> list[Node]:
+    """Nodes that equal the targets wherever `variable` equals `value`.
+
+    The exact end makes x·(1 − x) exactly zero on a face, which an enclosure of the end might not. Any node that is
+    not rebuilt here goes on reading the variable, which is just as true.
+    """
+    graph, rebuilt = variable.graph, {variable: value}
+    for node in ancestors(targets):
+        if node.size > 1 or node in rebuilt or not any(arg in rebuilt for arg in node.args):
+            continue
+        args = [rebuilt.get(arg, arg) for arg in node.args]
+        match node:
+            case Sum():
+                rebuilt[node] = graph.total(args, node.signs)
+            case Product():
+                rebuilt[node] = args[0] * args[1]
+            case Apply(function=Power(exponent=exponent)):
+                rebuilt[node] = args[0] ** exponent
+            case Apply():
+                rebuilt[node] = graph.apply(node.function, args[0])
+    return [rebuilt.get(target, target) for target in targets]

@@ -1,0 +1,169 @@
+"""What the theorems have in common. Each keeps a path below a level of W, and W at least that high on the boundary.
+
+An obligation lists the conditions of a point that would break it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from outward.claims.claim import exactly
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.faces import crossing, face_box, face_in_words, faces_other_than
+from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
+from outward.claims.systems.system import Face, System, Witness
+from outward.errors import at, require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.formulas import intersect
+from outward.kernel.graph.nodes import Node
+from outward.kernel.proof.obligation import Obligation, Role
+from outward.kernel.proof.points import Point, bounds_at, lies_in
+
+
+class Theorem(ABC):
+    """It holds the equations and W. The constants come with each call, so that a search can try several."""
+
+    needs: tuple[str, ...]  # the keys of [claim] that it must have
+    takes: tuple[str, ...]  # and those that it may
+    reads: tuple[str, ...]  # the optional keys of the witness that it has a use for
+    level_name: str  # the constant of the witness below which W stays
+
+    def __init__(self, system: System, witness: Witness) -> None:
+        self.aim, self.states = system.claim, len(system.states)
+        self._require_known_keys(witness)
+        require(self.aim.function in (None, witness.function), "the witness is not the function that the claim gives")
+        require(
+            self.aim.function is None or not witness.networks, "the claim gives W, so the witness can add no network"
+        )
+        if witness.equilibrium is not None:
+            require(system.equilibrium is None, "the system gives the equilibrium, so the witness cannot")
+            system = replace(system, equilibrium=tuple(map(exactly, witness.equilibrium)))
+        self.system = system
+        self.dynamics = dynamics = Dynamics(system)
+        self.read_aim()
+        dynamics.declare_networks(witness.networks)
+        self.W = dynamics.formula("claim.function", witness.function, dynamics.steady_scope())
+        with at("claim.function"):
+            self.LW = dynamics.generator(self.W)
+        self.nodes = list(dynamics.graph.nodes)  # before any hint adds its own
+
+    def _require_known_keys(self, witness: Witness) -> None:
+        kind = self.aim.kind
+        for key in (field.name for field in fields(self.aim) if field.name not in ("kind", "function")):
+            given = getattr(self.aim, key) is not None
+            require(given or key not in self.needs, f"claim: a {kind} claim needs {key}")
+            require(not given or key in self.needs + self.takes, f"claim: a {kind} claim takes no {key}")
+        for key in (field.name for field in fields(witness) if field.default is None):
+            require(getattr(witness, key) is None or key in self.reads, f"witness: a {kind} claim takes no {key}")
+
+    @abstractmethod
+    def read_aim(self) -> None:
+        """Check the claim's own keys, and build its sets."""
+
+    @abstractmethod
+    def obligations(self, witness: Witness) -> Iterator[Obligation]: ...
+
+    @abstractmethod
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        """Those that exact arithmetic on the constants decides."""
+
+    @abstractmethod
+    def words(self, witness: Witness) -> str: ...
+
+    @abstractmethod
+    def details(self, witness: Witness) -> dict[str, Any]:
+        """The constants, and what follows from them alone."""
+
+    def risks(self, witness: Witness) -> dict[str, str]:
+        """Bounds on the probability that W reaches its level, by the length of time."""
+        return {}
+
+    def start_level(self, witness: Witness) -> Fraction | None:
+        """How high W may be at the starts that the report gives; None if the claim names its own."""
+        return None
+
+    def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
+        """Why no constants make this W a certificate, or "". The points lie in the region."""
+        return ""
+
+    def level(self, witness: Witness) -> Fraction:
+        return getattr(witness, self.level_name)
+
+    def never(self, name: str, role: Role, *sets: Set, boxes: Interval | None = None, cut: bool = True) -> Obligation:
+        """No point of the region (or, without `cut`, of its box) lies in all of the sets."""
+        dynamics, bad = self.dynamics, EVERYWHERE
+        for each in (*sets, [[(h, False) for h in dynamics.constraints if cut]]):
+            bad = intersect(bad, each)
+        obligation = Obligation.of(name, dynamics.box if boxes is None else boxes, bad, role)
+        obligation.scope = dynamics.scope
+        obligation.unknowns, obligation.equations = dynamics.unknowns, dynamics.equations
+        return obligation
+
+    def never_on_boundary(self, name: str, *sets: Set, sealed: tuple[Face, ...] = ()) -> Iterator[Obligation]:
+        dynamics = self.dynamics
+        boxes = faces_other_than(dynamics, sealed)
+        if len(boxes.lo):
+            which = "the other faces" if sealed else "the faces"
+            yield self.never(f"{name} on {which} of the region", Role.BOUNDARY, *sets, boxes=boxes)
+        if dynamics.constraints:
+            yield self.never(f"{name} where a constraint is tight", Role.CONSTRAINT, *sets, self.constraint_reached())
+
+    def no_exit_below_level(self, witness: Witness, *sets: Set) -> Iterator[Obligation]:
+        """Within `sets`, a path cannot leave the region while W is below its level. See "Sealed faces"."""
+        low, sealed = below(self.W, self.level(witness)), witness.sealed or ()
+        yield from self.never_on_boundary(f"W ≥ {self.level_name}", low, *sets, sealed=sealed)
+        for face in sealed:
+            name = f"no path crosses {face_in_words(face)} where W < {self.level_name}"
+            yield self.never(name, Role.INWARD, crossing(self.dynamics, face), low, boxes=face_box(self.dynamics, face))
+
+    def volume_obligation(self, witness: Witness) -> Obligation:
+        """It may stay open: the cells that its proof does close lie in {W < level} and in the region."""
+        beyond = outside(below(self.W, self.level(witness))) + self.constraint_broken()
+        obligation = self.never(f"W < {self.level_name}, which measures the volume", Role.VOLUME, beyond, cut=False)
+        obligation.optional = True
+        if self.dynamics.reads_parameters(self.W):  # a state counts only if it is covered for all their values
+            obligation.measured_inputs = self.states
+        return obligation
+
+    def constraint_reached(self) -> Set:
+        return [[(-h, False)] for h in self.dynamics.constraints]
+
+    def constraint_broken(self) -> Set:
+        return [[(-h, True)] for h in self.dynamics.constraints]
+
+    def claimed_set(self, key: str) -> Set:
+        """A set of [claim]; empty if it is not given."""
+        text = getattr(self.aim, key)
+        return [] if text is None else [[(h, False) for h in each] for each in self.dynamics.set(f"claim.{key}", text)]
+
+    def over_all_parameters(self, states: Interval) -> Interval:
+        """Boxes of states, each extended by the whole range of the other inputs."""
+        boxes = self.dynamics.box[np.zeros(len(states.lo), int)]
+        boxes[:, : self.states] = states
+        return boxes
+
+    def _walls(self) -> list[Node]:
+        """Each is ≤ 0 in the region; those before the ranged parameters' ends are zero on its boundary."""
+        dynamics = self.dynamics
+        sides = zip(dynamics.inputs, dynamics.lower, dynamics.upper, strict=True)
+        return dynamics.constraints + [wall for x, lo, hi in sides for wall in (lo - x, x - hi)]
+
+    def contains(self, point: Point) -> bool:
+        return len(point) == len(self.dynamics.inputs) and lies_in([[(wall, False) for wall in self._walls()]], point)
+
+    def on_boundary(self, point: Point) -> bool:
+        walls = self._walls()[: len(self.dynamics.constraints) + 2 * self.states]
+        return lies_in(([(-wall, False)] for wall in walls), point)
+
+    def sized(self, node: Node, points: Mapping[str, Point], name: str) -> Interval:
+        """Bounds on a node at a named point; unknown if there is no such point."""
+        return bounds_at(node, points[name])[0] if name in points else Interval.of(np.nan)
+
+    def negative_at(self, points: Mapping[str, Point]) -> str:
+        """A refutation for each theorem that needs W ≥ 0."""
+        negative = [name for name, point in points.items() if bounds_at(self.W, point).hi[0] < 0]
+        return f"W is negative at the point {negative[0]}" if negative else ""

@@ -1,0 +1,37 @@
+"""The goal comes before anything unsafe. See "Reach-avoid" in proofs/theorems.md."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from outward.claims.claim import exactly
+from outward.claims.systems.names import quoted
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems.barrier import Barrier
+from outward.kernel.proof.obligation import Obligation
+
+
+class ReachAvoid(Barrier):
+    needs, takes = ("initial", "goal"), ("unsafe", "probability")
+    reads = ("sealed", "kept")
+
+    def rate(self, witness: Witness) -> Fraction:
+        return -witness.zeta
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        yield self.growth_obligation(witness, "LW ≤ −ζ where W ≤ b")
+        yield self.nonnegative()
+        yield from self.separation(witness)
+
+    def risk(self, witness: Witness) -> Fraction:
+        return witness.a / witness.b if witness.b > 0 else Fraction(1)
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        return {"ζ > 0": witness.zeta > 0, **super().side_conditions(witness)}
+
+    def event(self) -> str:
+        return f"reaches {{{quoted(self.aim.goal or '')}}} before it {self.failure()}"
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        constants = {key: exactly(getattr(witness, key)) for key in ("a", "b", "zeta")}
+        return {"probability_at_least": self.probability(witness), **constants}

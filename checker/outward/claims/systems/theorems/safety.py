@@ -1,0 +1,66 @@
+"""Nothing unsafe happens up to a horizon. See "Safety" in proofs/theorems.md.
+
+The witness chooses one of three ways to bound the growth of W: in the mean, by rare exits, or along each path.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from outward.claims.claim import exactly
+from outward.claims.systems.sets import below, outside
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import rare_exits
+from outward.claims.systems.theorems.barrier import Barrier
+from outward.errors import require
+from outward.kernel.proof.obligation import Obligation
+
+
+class Safety(Barrier):
+    needs, takes = ("initial", "horizon"), ("unsafe", "probability", "leaving")
+    reads = ("rare", "pathwise", "sealed", "hazard", "kept")
+
+    def rate(self, witness: Witness) -> Fraction:
+        """Since W ≥ 0, the inequality for rare exits implies LW ≤ b′."""
+        return witness.rare.b if witness.rare else witness.c
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        if witness.pathwise:
+            require(not self.dynamics.noisy and not witness.rare, "pathwise: it is for a system with no noise")
+            yield self.growth_obligation(witness, "LW ≤ c where a ≤ W ≤ b", outside(below(self.W, witness.a)))
+        elif witness.rare:
+            yield rare_exits.obligation(self, witness.rare, witness.b, outside(self.unsafe))
+            yield self.nonnegative()
+        else:
+            yield self.growth_obligation(witness, "LW ≤ c where W ≤ b")
+            yield self.nonnegative()
+        yield from self.separation(witness)
+
+    def risk_by(self, witness: Witness, time: Fraction) -> Fraction:
+        if witness.b <= 0:
+            return Fraction(1)
+        markov = (witness.a + self.rate(witness) * time) / witness.b
+        if witness.pathwise:
+            return Fraction(markov >= 1)
+        return min(markov, rare_exits.risk(witness.rare, witness.a, witness.b, time))
+
+    def risk(self, witness: Witness) -> Fraction:
+        return self.risk_by(witness, self.horizon)
+
+    def risks(self, witness: Witness) -> dict[str, str]:
+        spans = {"horizon": self.horizon, **rare_exits.SPANS}
+        return {name: rare_exits.in_words(self.risk_by(witness, time)) for name, time in spans.items()}
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        conditions = super().side_conditions(witness) | rare_exits.side_conditions(witness.rare)
+        if self.may_leave:  # or nothing at all could fail
+            conditions["the hazard given is in the unsafe set"] = self.has_point(self.unsafe, witness.hazard or ())
+        return conditions
+
+    def event(self) -> str:
+        until = " or until it first leaves the region, which is allowed" if self.may_leave else ""
+        return f"never {self.failure()} up to time {exactly(self.horizon)}{until}"
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        constants = {"a": exactly(witness.a), "b": exactly(witness.b), "c": exactly(self.rate(witness))}
+        return {"probability_at_least": self.probability(witness), **constants, **rare_exits.details(witness.rare)}

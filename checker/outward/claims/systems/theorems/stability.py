@@ -1,0 +1,185 @@
+"""The mean of W decays to a floor, and exits are unlikely. See "Stability" in proofs/theorems.md."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from outward.claims.claim import at_least, at_most, exactly, shortened
+from outward.claims.systems.faces import end_of, face_in_words, face_number
+from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
+from outward.claims.systems.system import Face, Witness
+from outward.claims.systems.theorems import rare_exits
+from outward.claims.systems.theorems.base import Theorem
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.obligation import Obligation, Role
+from outward.kernel.proof.points import Point, bounds_on, lies_in
+
+DEFAULT_MARGIN = Fraction(10)
+STABLE_MARGIN = Fraction(10)  # Brownian motion meets a margin of nearly 2, so a small one does not earn the word
+
+
+class Stability(Theorem):
+    needs, takes = ("alpha",), ("tolerance", "margin", "scope")
+    reads = ("equilibrium", "rare", "sealed", "starts", "kept", "bowl")
+    level_name = "m"
+
+    def read_aim(self) -> None:
+        aim, dynamics = self.aim, self.dynamics
+        self.alpha, self.margin = aim.alpha or Fraction(0), DEFAULT_MARGIN if aim.margin is None else aim.margin
+        self.sublevel = aim.scope == "sublevel"
+        require(self.alpha > 0, "claim.alpha: it must be above 0")
+        require(self.margin == 0 or self.margin >= 1, "claim.margin: it must be 0, or at least 1")
+        require(self.margin or not self.sublevel, "claim.margin: a sublevel claim needs a margin of at least 1")
+        require((aim.tolerance or 0) >= 0, "claim.tolerance: it must be at least 0")
+
+        texts = ("0",) * self.states if self.system.equilibrium is None else self.system.equilibrium
+        require(len(texts) == self.states, f"equilibrium: write {self.states} numbers, one for each state")
+        self.equilibrium = [dynamics.formula(f"equilibrium[{i}]", t, dynamics.constants) for i, t in enumerate(texts)]
+        centre = dynamics.enclosures(self.equilibrium)
+        inside = (dynamics.low.hi[: self.states] < centre.lo) & (centre.hi < dynamics.high.lo[: self.states])
+        on_face = [x is dynamics.lower[i] or x is dynamics.upper[i] for i, x in enumerate(self.equilibrium)]
+        require(
+            (inside | np.array(on_face)).all(),
+            "equilibrium: it must lie strictly inside the region or exactly on a face (the default is the origin)",
+        )
+        self.centre = self.over_all_parameters(centre[None])
+
+    def holds_equilibrium(self, face: Face) -> bool:
+        return end_of(self.dynamics, face) is self.equilibrium[face_number(self.dynamics, face) // 2]
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        W, c, m = self.W, witness.c, witness.m
+        about_exits = (witness.rare, witness.sealed, witness.starts, witness.kept, witness.bowl)
+        require(self.margin or all(key is None for key in about_exits), "with a margin of 0, W has no level to keep")
+        # With no face left to bound m, W = 0 would meet any margin.
+        require(all(map(self.holds_equilibrium, witness.sealed or ())), "sealed: a face does not hold the equilibrium")
+
+        def never_at_equilibrium(name: str, bad: Set) -> Obligation:
+            return self.never(name, Role.CENTRE, bad, boxes=self.centre, cut=False)
+
+        low = outside(below(m, W)) if self.sublevel else EVERYWHERE
+        yield self.never("LW + αW ≤ c", Role.GENERATOR, below(c, self.LW + self.alpha * W), low)
+        yield self.never("W ≥ 0", Role.NONNEGATIVE, below(W, 0))
+        if self.dynamics.constraints:
+            yield never_at_equilibrium("the equilibrium is interior", self.constraint_reached())
+        if self.aim.tolerance is not None:
+            yield never_at_equilibrium("c ≤ β + tolerance", below(self.LW + self.aim.tolerance, c))
+        if self.margin:
+            yield from self.no_exit_below_level(witness)
+            high = outside(below(W, m)) + below(m, self.margin * W)
+            yield never_at_equilibrium("m > W(x*) and m ≥ margin·W(x*)", high)
+        if self.sublevel:
+            yield self.volume_obligation(witness)
+        if witness.rare:
+            yield rare_exits.obligation(self, witness.rare, m)
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        return {
+            "c ≥ 0": witness.c >= 0,
+            "m ≥ margin·c/α": witness.m * self.alpha >= self.margin * witness.c or not self.margin,
+            **rare_exits.side_conditions(witness.rare),
+        }
+
+    def start_level(self, witness: Witness) -> Fraction | None:
+        if not self.margin:
+            return None
+        fraction = Fraction(1, 2) if self.dynamics.noisy else Fraction(99, 100)
+        return witness.starts.level if witness.starts else fraction * witness.m
+
+    def risk(self, witness: Witness, start: Fraction, time: Fraction) -> Fraction:
+        """Of an exit by `time`, from where W ≤ `start`."""
+        if not 0 <= start < witness.m:
+            return Fraction(1)
+        if not self.dynamics.noisy:  # W moves towards c/α ≤ m along each path
+            return Fraction(0)
+        return min((start + witness.c * time) / witness.m, rare_exits.risk(witness.rare, start, witness.m, time))
+
+    def risks(self, witness: Witness) -> dict[str, str]:
+        if (start := self.start_level(witness)) is None:
+            return {}
+        return {name: rare_exits.in_words(self.risk(witness, start, time)) for name, time in rare_exits.SPANS.items()}
+
+    def words(self, witness: Witness) -> str:
+        alpha, c, m = map(_factor, (self.alpha, witness.c, witness.m))
+        floor = at_most(witness.c / self.alpha)
+        if blank := self.margin and witness.m <= 0:  # as beside a counterexample, which needs no constants
+            c, m, floor = "c", "m", f"(c/{alpha})"
+        where = f"in the region where W ≤ {m}" if self.sublevel else "throughout the region"
+        inner = f"the part of the region where W < {m}" if self.sublevel else "the region"
+        if self.aim.tolerance is not None:
+            where += f", and {c} is at most {exactly(self.aim.tolerance)} above the noise floor"
+        inequality = (
+            f"W ≥ 0, and LW + {alpha}·W ≤ {c} {where}. So from any start in {inner}, with τ the first exit from it, "
+            f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
+        )
+        if not self.margin:
+            return f"{inequality}. The margin is 0, so this is the bare inequality, and no exit bound follows."
+        boundary = "the boundary"
+        if witness.sealed:
+            boundary += f" (but for {shortened(', '.join(map(face_in_words, witness.sealed)))}, which no path crosses)"
+        text = (
+            f"{self._title(witness, bool(blank))}: W ≥ {m} on {boundary}, with a margin of at least "
+            f"{exactly(self.margin)}, {inequality} and P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}."
+        )
+        if witness.c and not blank:
+            text += (
+                f" As c > 0, this shows settling to a neighbourhood, in which the mean of W is at most {floor}, and "
+                "not that paths approach the equilibrium."
+            )
+        if witness.equilibrium is not None:
+            place = shortened(", ".join(map(exactly, witness.equilibrium)))
+            text += f" The system names no equilibrium, and the search took x* = ({place})."
+        return text
+
+    def _title(self, witness: Witness, blank: bool) -> str:
+        if self.margin < STABLE_MARGIN:
+            return "A bound on W and on exits, with too small a margin to show a pull towards the equilibrium"
+        if blank:
+            return "Stability, for some c and m"
+        return "Stability of a neighbourhood" if witness.c else "Stability, with attraction towards W = 0"
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        floor = bounds_on(self.LW, self.centre)[0, 0]
+        found: dict[str, Any] = {"alpha": exactly(self.alpha), "c": exactly(witness.c)}
+        found["noise_floor"] = [at_least(float(floor.lo)), at_most(float(floor.hi))]
+        if self.margin:
+            found["m"] = exactly(witness.m)
+            found["ratio_at_least"] = at_least(witness.m * self.alpha / witness.c) if witness.c else "inf"
+        return found | rare_exits.details(witness.rare)
+
+    def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
+        """See "Refutations". Whoever chose x* could make it a bad one, so their choice refutes nothing."""
+        if reason := self.negative_at(points):
+            return reason
+        alpha, margin, tolerance = (
+            Interval.around([v])[0] for v in (self.alpha, self.margin, self.aim.tolerance or Fraction(0))
+        )
+        stated = witness.equilibrium is None
+        least_c = self.sized(self.LW + self.alpha * self.W, points, "inside").only(np.array(not self.sublevel))
+        most_c = (bounds_on(self.LW, self.centre)[0, 0] + tolerance).hi
+        if stated and self.aim.tolerance is not None and least_c.lo > most_c:
+            return "LW + αW is above β + tolerance at the point inside"
+        if self.margin and "edge" in points and self._bounds_m(points["edge"]):
+            most_m, rest = self.sized(self.W, points, "edge").hi, bounds_on(self.W, self.centre)[0, 0]
+            if stated and (most_m <= rest.lo or most_m < (margin * rest).lo):
+                return "W at the point on the edge is not above W(x*) by the margin"
+            if most_m < (margin * least_c / alpha).lo:
+                return "the point inside needs a c so large that W at the point on the edge is below margin·c/α"
+        return ""
+
+    def _bounds_m(self, point: Point) -> bool:
+        """Whether every certificate has W ≥ m at a point of the region: it is on a part that cannot be sealed."""
+        dynamics = self.dynamics
+        walls = [[(-h, False)] for h in dynamics.constraints]
+        for x, rest, lo, hi in zip(dynamics.inputs, self.equilibrium, dynamics.lower, dynamics.upper, strict=False):
+            walls += [[(x - lo, False)]] * (rest is not lo) + [[(hi - x, False)]] * (rest is not hi)
+        return lies_in(walls, point)
+
+
+def _factor(value: Fraction) -> str:
+    """A ratio needs brackets inside a formula: x/1/3 is not x over a third."""
+    text = exactly(value)
+    return f"({text})" if "/" in text else text

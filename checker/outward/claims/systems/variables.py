@@ -1,0 +1,133 @@
+"""The names of a system, the box of its inputs, and how its formulas become nodes."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+
+from outward.claims.networks.lowering import input_size, lower
+from outward.claims.networks.model import Model
+from outward.claims.systems.names import appearance, require_usable
+from outward.claims.systems.system import Rows, System
+from outward.errors import at, require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
+from outward.kernel.graph.formulas import Alternatives, Meaning, Scope, parse_formula, parse_set
+from outward.kernel.graph.nodes import Gather, Node, ancestors
+from outward.kernel.proof.points import bounds_on
+
+MAX_STATES = 128
+MAX_PARAMETERS = 8 * MAX_STATES
+
+
+class Variables:
+    """The graph's inputs are the states, the ranged parameters by name, the disturbances by name, then `extra` more."""
+
+    def __init__(self, system: System, extra: int = 0) -> None:
+        self.system, states = system, system.states
+        disturbances = system.disturbances or {}
+        require(0 < len(states) <= MAX_STATES, f"states: there must be from 1 to {MAX_STATES}")
+        require(len(system.parameters) <= MAX_PARAMETERS, f"parameters: there are more than {MAX_PARAMETERS}")
+        require(len(disturbances) <= MAX_STATES, f"disturbances: there are more than {MAX_STATES}")
+        require(
+            set(system.region) == set(states), f"region: give a range for each of {', '.join(states)}, and no other"
+        )
+        self.uncertain = sorted(name for name, value in system.parameters.items() if len(value) == 2)
+        self.disturbances = sorted(disturbances)
+        self.ranged = self.uncertain + self.disturbances  # all the inputs after the states
+        self.graph = Graph(len(states) + len(self.ranged) + extra)
+        self.inputs = self.graph.elements(self.graph.input)
+        self.scope: dict[str, Meaning] = {}
+        self.constants: dict[str, Node] = {}
+        self._appearances: dict[str, str] = {}
+        self._weights = 0
+
+        for name, node in zip([*states, *self.ranged], self.inputs, strict=False):
+            self.declare(name, node)
+        for name, value in sorted(system.parameters.items()):
+            require(len(value) in (1, 2), f"parameters.{name}: write a number, or a range [low, high]")
+            if len(value) == 1:
+                self.constants[name] = self.formula(f"parameters.{name}", value[0], {})
+                self.declare(name, self.constants[name])
+        self.declare_networks(system.networks)
+
+        ranges: list[tuple[str, tuple[str, ...]]] = [(f"region.{name}", system.region[name]) for name in states]
+        ranges += [(f"parameters.{name}", system.parameters[name]) for name in self.uncertain]
+        ranges += [(f"disturbances.{name}", disturbances[name]) for name in self.disturbances]
+        # The ends of each input: exactly, as nodes; enclosed; and the box of floats that holds them all.
+        self.lower = [self.formula(place, ends[0], self.constants) for place, ends in ranges]
+        self.upper = [self.formula(place, ends[1], self.constants) for place, ends in ranges]
+        self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)
+        ordered = (self.low.hi < self.high.lo) & np.isfinite(self.low.lo + self.high.hi)
+        require(ordered.all(), f"{ranges[ordered.argmin()][0]}: write finite ends, the lower one first")
+        self.box = Interval(self.low.lo, self.high.hi)[None]
+
+    def declare(self, name: str, meaning: Meaning, scope: dict[str, Meaning] | None = None) -> None:
+        scope = self.scope if scope is None else scope
+        require_usable(name)
+        require(name not in scope, f"{name} is defined twice")
+        twin = self._appearances.setdefault(appearance(name), name)
+        require(twin == name, f"the names {twin[:40]!a} and {name[:40]!a} look alike; rename one")
+        scope[name] = meaning
+
+    def declare_networks(self, networks: Mapping[str, Model]) -> None:
+        for name, model in sorted(networks.items()):
+            self.declare(name, self._caller(name, model))
+
+    def _caller(self, name: str, model: Model) -> Callable[[list[Node]], Node]:
+        calls: dict[Node, Node] = {}
+
+        def call(args: list[Node]) -> Node:
+            require(len(args) == input_size(model), f"{name} takes {input_size(model)} arguments, not {len(args)}")
+            x = self.graph.input if args == self.inputs else self.graph.concat(args)
+            if x not in calls:  # each call holds its own copy of the weights
+                self._weights += len(model.layers) + sum(tensor.size for tensor in model.tensors.values())
+                require(self._weights <= MAX_ELEMENTS, f"the network calls hold more than {MAX_ELEMENTS:,} weights")
+                with at(f"network {name}"):
+                    calls[x] = lower(model, x)
+            return calls[x]
+
+        return call
+
+    def formula(self, place: str, text: str, scope: Scope | None = None) -> Node:
+        with at(place):
+            return parse_formula(text, self.graph, self.scope if scope is None else scope)
+
+    def matrix(
+        self, place: str, rows: Rows, columns: int | None = None, scope: Scope | None = None
+    ) -> list[list[Node]]:
+        count = len(self.system.states)
+        width = columns or (len(rows[0]) if rows else 0)
+        shaped = len(rows) == count and 0 < width <= MAX_STATES and all(len(row) == width for row in rows)
+        require(
+            shaped,
+            f"{place}: write {count} rows, one for each state, each of {columns or 'the same number of'} entries",
+        )
+        return [
+            [self.formula(f"{place}[{i}][{j}]", text, scope) for j, text in enumerate(row)]
+            for i, row in enumerate(rows)
+        ]
+
+    def enclosures(self, constants: Sequence[Node]) -> Interval:
+        return bounds_on(self.graph.concat(constants), Interval.of(0.0))[0]
+
+    def scope_without(self, names: Collection[str]) -> Scope:
+        hidden = set(names)
+        return {name: meaning for name, meaning in self.scope.items() if name not in hidden}
+
+    def state_scope(self) -> Scope:
+        """What a set may read: no ranged parameter, and no disturbance."""
+        return self.scope_without(self.ranged)
+
+    def steady_scope(self) -> Scope:
+        """What a formula that is differentiated along a path may read. A disturbance has no derivative in time."""
+        return self.scope_without(self.disturbances)
+
+    def set(self, place: str, text: str) -> Alternatives:
+        with at(place):
+            return parse_set(text, self.graph, self.state_scope())
+
+    def reads_parameters(self, node: Node) -> bool:
+        """Whether a node may depend on an input that is not a state."""
+        readers = [each for each in ancestors([node]) if self.graph.input in each.args]
+        count = len(self.system.states)
+        return bool(self.ranged) and not all(isinstance(r, Gather) and r.indices.max() < count for r in readers)
