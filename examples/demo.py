@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+
+from outward_trainer.files.onnx_writer import Operation, chain_model
 
 EXAMPLES = Path(__file__).resolve().parent
 FOLDER = EXAMPLES.parent / "build" / "demo"
@@ -30,16 +31,8 @@ def write_braking_network(path: Path) -> None:
     hidden, bias = random.normal(size=(2, 48)) / [[50], [15]], random.normal(size=48) * 1.5
     urgency = np.tanh((8 + 2 * x[:, 1] - x[:, 0]) / 15)
     scores = np.linalg.lstsq(np.maximum(x @ hidden + bias, 0), np.stack([urgency, -urgency], 1), rcond=1e-3)[0]
-    tensors = {"hidden": hidden, "bias": bias, "scores": scores}
-    nodes = [
-        helper.make_node("Gemm", ["x", "hidden", "bias"], ["z"]),
-        helper.make_node("Relu", ["z"], ["h"]),
-        helper.make_node("MatMul", ["h", "scores"], ["y"]),
-    ]
-    ports = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 2])] for name in "xy"]
-    weights = [numpy_helper.from_array(value.astype(np.float32), name) for name, value in tensors.items()]
-    graph = helper.make_graph(nodes, "brake", *ports, weights)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    layers = [Operation("Gemm", [hidden, bias]), Operation("Relu"), Operation("MatMul", [scores])]
+    onnx.save(chain_model(layers, [2], [2]), path)
 
 
 def tamper(original: Path, copy: Path) -> None:

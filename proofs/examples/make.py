@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from outward_trainer.accuracy.certify import certify_dataset
+from outward_trainer.files.onnx_writer import Operation, chain_model
 from outward_trainer.latent import Settings, certify_latent
 from outward_trainer.lyapunov import arm, certify_system
 from outward_trainer.properties.prove import prove
@@ -52,32 +52,19 @@ probability = 0.9
 """
 
 
-def chain(shape, *layers):
-    """A model from layers (operator, weights...), each of which reads the one before."""
-    nodes, tensors = [], []
-    for i, (operator, *weights) in enumerate(layers):
-        own = [numpy_helper.from_array(w.astype("f4"), f"w{i}_{j}") for j, w in enumerate(weights)]
-        nodes.append(helper.make_node(operator, [f"x{i}", *(w.name for w in own)], [f"x{i + 1}"]))
-        tensors += own
-    first, last = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, size)
-        for name, size in (("x0", shape), (f"x{len(layers)}", None))
-    )
-    graph = helper.make_graph(nodes, "example", [first], [last], tensors)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
-
-
 def perceptron(sizes, activation="Relu"):
     random, layers = np.random.default_rng(1), []
     for n, m in pairwise(sizes):
-        layers += [(activation,), ("Gemm", random.normal(size=(n, m)) / n**0.5, random.normal(size=m) / 4)]
-    return chain([1, sizes[0]], *layers[1:])
+        weights = [random.normal(size=(n, m)) / n**0.5, random.normal(size=m) / 4]
+        layers += [Operation(activation), Operation("Gemm", weights)]
+    return chain_model(layers[1:], sizes[:1], sizes[-1:])
 
 
 def convolutional():
     normal = np.random.default_rng(2).normal
-    convolution = ("Conv", normal(size=(3, 1, 3, 3)) / 3, normal(size=3) / 4)
-    return chain([1, 1, 6, 6], convolution, ("Relu",), ("Flatten",), ("Gemm", normal(size=(48, 3)) / 7, np.zeros(3)))
+    convolution = Operation("Conv", [normal(size=(3, 1, 3, 3)) / 3, normal(size=3) / 4])
+    dense = Operation("Gemm", [normal(size=(48, 3)) / 7, np.zeros(3)])
+    return chain_model([convolution, Operation("Relu"), Operation("Flatten"), dense], [1, 6, 6], [3])
 
 
 def ceiling(model, inputs, level, arithmetic, scratch, output):
@@ -92,7 +79,7 @@ def ceiling(model, inputs, level, arithmetic, scratch, output):
 def dataset(scratch, output):
     model, images = perceptron([16, 12, 12, 3]), np.random.default_rng(0).integers(256, size=(20, 16)).astype("u1")
     onnx.save(model, scratch / "model.onnx")
-    labels = ReferenceEvaluator(model).run(None, {"x0": images / np.float32(255)})[0].argmax(1)
+    labels = ReferenceEvaluator(model).run(None, {"input": images / np.float32(255)})[0].argmax(1)
     return certify_dataset(scratch / "model.onnx", images, labels, "0.06", output, jobs=1)
 
 

@@ -9,8 +9,10 @@ import onnxruntime
 import pytest
 import torch
 from torch import nn
+from torch.nn.utils import prune
 
 import outward
+from onnx_models import mlp
 from outward.errors import InputError
 from outward_trainer.robust import export, export_onnx
 from outward_trainer.robust.command import main
@@ -110,3 +112,85 @@ def test_the_help_needs_no_torch():
     script = "import sys; sys.modules['torch'] = None; from outward_trainer.robust.command import main; main(['-h'])"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "--gradient-link-thresh" in done.stdout
+
+
+class Custom(nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.layer, self.apply_to = nn.Linear(2, 2), forward
+        self.layer.weight.data, self.layer.bias.data = torch.eye(2), torch.zeros(2)
+
+    def forward(self, x):
+        return self.apply_to(self.layer, x)
+
+
+POINTS = torch.tensor([[0.1, 0.4], [0.4, 0.1], [0.8, 0.1], [0.1, 0.3]]), torch.tensor([1, 0, 0, 1])
+QUICK = {"timeout": 0, "jobs": 1}
+
+
+@pytest.mark.parametrize(
+    ("forward", "cause"),
+    [
+        (lambda f, x: f(1 - x if x.max() > 0.5 else x), "differs from the module: on image 0"),
+        (lambda f, x: f(1 - x if x.max() > 0.5 and x.min() > 0 and x.mean() > 0.4 else x), "on image 2"),
+        (lambda f, x: f(1 - x if x.max() > 0.81 else x), "on a corner of the box of image 2"),
+        (lambda f, x: f(x * (1 + x.mean().item())), "differs from the module"),
+        (lambda f, x: f(torch.from_numpy(x.numpy() * 2)), "differs from|fails on"),
+        (lambda f, x: f(x + torch.randn_like(x)), "differs from the module"),
+        (lambda f, x: f(x.reshape(2, -1)), "fails on a batch of 4"),
+        (lambda f, x: (f(x), x.sum(1)), "several results.*output=0 or output=1"),
+        (lambda f, x: {"logits": f(x), "value": x}, "output='logits' or output='value'"),
+    ],
+)
+def test_a_file_that_is_not_the_module_is_refused(tmp_path, forward, cause):
+    with pytest.raises(InputError, match=cause):
+        export(Custom(forward), *POINTS, 0.02, tmp_path, **QUICK)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_model_alone_is_compared_too(tmp_path):
+    with pytest.raises(InputError, match="differs from the module: on random input"):
+        export_onnx(Custom(lambda f, x: f(1 - x if x.max() > 0.5 else x)), (2,), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize(
+    ("forward", "output"),
+    [
+        (lambda f, x: (x.sum(1) + 9, f(x)), 1),
+        (lambda f, x: {"value": x + 9, "logits": f(x)}, "logits"),
+        (lambda f, x: [f(x)], None),
+        (lambda f, x: f(x.mul_(2)), None),
+        (lambda f, x: f(x) if x.shape[1] == 2 and not x.isnan().any() else x, None),
+    ],
+)
+def test_the_scores_are_those_that_the_user_names(tmp_path, forward, output):
+    report = export(Custom(forward), *POINTS, 0.02, tmp_path, output=output, **QUICK)
+    assert report.certified == 1 and len(onnx.load(tmp_path / "model.onnx").graph.output) == 1
+
+
+def test_a_pruned_module_exports(tmp_path):
+    model = Custom(lambda f, x: f(x))
+    prune.l1_unstructured(model.layer, "weight", 2)
+    assert export(model, *POINTS, 0.02, tmp_path, **QUICK).certified == 1
+
+
+def test_a_failed_export_leaves_the_earlier_pair(tmp_path):
+    export(nn.Linear(2, 2), *POINTS, 0.02, tmp_path, **QUICK)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(InputError, match="outside the valid range"):
+        export(nn.Linear(2, 2), *POINTS, 0.02, tmp_path, overwrite=True, valid_range=(0, 0.5), **QUICK)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert export(nn.Linear(2, 2), *POINTS, 0.02, tmp_path, overwrite=True, **QUICK)
+    assert outward.check(tmp_path / "certificate.json", model=tmp_path / "model.onnx")
+    assert all(path.read_bytes() != before[path] for path in tmp_path.iterdir())
+
+
+def test_only_our_own_model_is_replaced(tmp_path):
+    path = tmp_path / "model.onnx"
+    for model in (nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2)):
+        export_onnx(model, (2,), path)
+    mlp([2, 2]).save(path)
+    with pytest.raises(InputError, match="not a model that Outward wrote"):
+        export_onnx(model, (2,), path)
+    with pytest.raises(InputError, match="not a model that Outward wrote"):
+        export(model, *POINTS, 0.02, tmp_path, overwrite=True, **QUICK)

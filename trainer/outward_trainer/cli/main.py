@@ -20,7 +20,7 @@ from outward_trainer.prover.cluster import on_cluster
 COMMANDS = (prove, accuracy, lyapunov, latent, train, report)
 EXTRAS = {
     "report": ("matplotlib", "jinja2"),
-    "train": ("torch", "scipy", "sympy", "tqdm"),
+    "train": ("torch", "scipy", "sympy", "tqdm", "onnxruntime"),
 }
 STATUS = "exit status: 0 holds, 1 unproven, 2 error, 3 violated"
 EXAMPLES = f"""examples:

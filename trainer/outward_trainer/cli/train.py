@@ -61,17 +61,21 @@ def _train(options: argparse.Namespace) -> Report | None:
     """None in all but the first of torchrun's processes."""
     loss_options = given_options(options, *LOSS_OPTIONS)
     settings = Settings(eps=options.eps, loss_options=loss_options, **given_options(options, Settings))
+    from outward_trainer.files.limits import require_within_limits
     from outward_trainer.robust.data import load_dataset
 
     data = load_dataset(options.data)
     data = data.held_out(options.holdout) if options.holdout else data
+    require_within_limits(data.test)  # now, and not after the training
     from outward_trainer.robust.devices import choose_device, join, keep_freed_memory
-    from outward_trainer.robust.exporting import export
+    from outward_trainer.robust.exporting import export, require_exportable_to
     from outward_trainer.robust.training import Trainer
 
     keep_freed_memory()
     with join(choose_device(options.device)) as team:
-        model = Trainer(settings, data, options.output, team, options.resume).fit()
+        trainer = Trainer(settings, data, options.output, team, options.resume)
+        require_exportable_to(options.output)
+        model = trainer.fit()
     if not team.leads:
         return None
     proof = {"divisor": data.divisor, "timeout": options.timeout, "jobs": options.jobs, "progress": True}

@@ -14,13 +14,14 @@ from outward.certificate.codec import encode
 from outward.certificate.document import VERSION, Certificate, canonical, parse_certificate, require_certificate_name
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
+from outward.kernel.arithmetic.rounding import require_ieee_defaults
 from outward.tools.console import ticking
 from outward_trainer.files.atomic import drafted, put_in_place, write_atomically
 from outward_trainer.files.outputs import CERTIFICATE, is_stream, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.cluster import CURRENT
 
-FOUND_BY_SEARCH = ("witness", "certified", "refuted", "counterexamples")  # the other keys of a claim are the user's
+NOT_ASKED = ("witness", "certified", "refuted", "counterexamples", "runtime")  # a claim's other keys are the user's
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
 
@@ -31,6 +32,7 @@ def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
     with at(output):
         require(not is_stream(output), "a certificate is checked after it is written, so it must be a plain file")
         require_certificate_name(output)
+    require_ieee_defaults()  # or the checker would refuse whatever is found, as after torch.set_flush_denormal(True)
 
 
 def write_certificate(path: PathLike, certificate: Certificate) -> None:
@@ -74,25 +76,32 @@ def _replace_unless_worse(path: PathLike, data: bytes, certificate: Certificate,
         report = replace(report, path=str(path), reason=report.reason.replace(str(draft), f"the new {path}"))
         if report.verdict == "error":
             return replace(report, reason=f"{report.reason}; the earlier {path} is kept")
-        if _may_be_better(path, certificate, report):
-            earlier = check_with_workers(path, jobs)
-            if _merit(earlier, certificate) > _merit(report, certificate):
-                outcome = f"certified {report.percent}" if report else f"ended {report.verdict}"
-                kept = f"the earlier certificate, which is better: this search {outcome}"
-                return replace(earlier, details=earlier.details | {"kept": kept})
+        if earlier := _rival(path, certificate, report):
+            checked = check_with_workers(path, jobs)
+            if getattr(earlier.claim, "runtime", None) == getattr(certificate.claim, "runtime", None):
+                if _merit(checked, earlier) > _merit(report, certificate):
+                    outcome = f"certified {report.percent}" if report else f"ended {report.verdict}"
+                    return _with_note(checked, f"the earlier certificate, which is better: this search {outcome}")
+            elif report.verdict == "unproven" and checked.verdict in ("holds", "violated"):
+                # Its verdict is about other float32 executions, so it cannot stand in for this one.
+                return _with_note(report, f"the earlier file, which decides a narrower claim: {checked.verdict}")
         put_in_place(draft, path)
     return report
 
 
-def _may_be_better(path: PathLike, new: Certificate, report: outward.Report) -> bool:
-    """Whether the certificate at `path` is worth the time of a check."""
+def _with_note(report: outward.Report, kept: str) -> outward.Report:
+    return replace(report, details=report.details | {"kept": kept})
+
+
+def _rival(path: PathLike, new: Certificate, report: outward.Report) -> Certificate | None:
+    """The certificate at `path`, if it is about the same question and may answer it better."""
     if new.claim.kind == "network" and report.verdict != "unproven":
-        return False
+        return None
     try:
         earlier = parse_certificate(read_text(path))
     except InputError:
-        return False
-    return _question(earlier) == _question(new)
+        return None
+    return earlier if _question(earlier) == _question(new) else None
 
 
 def _question(certificate: Certificate) -> str:
@@ -100,7 +109,7 @@ def _question(certificate: Certificate) -> str:
     if "question" in certificate.provenance:
         return certificate.provenance["question"]
     claim = certificate.claim
-    return canonical({f.name: getattr(claim, f.name) for f in fields(claim) if f.name not in FOUND_BY_SEARCH})
+    return canonical({f.name: getattr(claim, f.name) for f in fields(claim) if f.name not in NOT_ASKED})
 
 
 def _merit(report: outward.Report, certificate: Certificate) -> tuple[Any, ...]:

@@ -1,62 +1,92 @@
-"""Writes a model in evaluation mode as a float32 ONNX graph."""
+"""Turns a torch module in evaluation mode into a float32 ONNX file."""
 
 import copy
 import io
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import onnx
 import torch
-from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from outward.errors import InputError, require
+from outward_trainer.files.onnx_writer import INPUT, OPSET, OUTPUT, Operation, chain_model
+from outward_trainer.files.outputs import PRODUCER
 from outward_trainer.robust.layers import UnsupportedModel, per_channel
 from outward_trainer.robust.stages import Averaging, Scaling, Stage, Weighted, folded_stages
 
-OPSET, IR_VERSION = 17, 8
-Operation = tuple[str, list[Tensor], dict[str, Any]]  # its name, its constant inputs, its attributes
+Output = int | str | None  # which of a module's results holds the scores: an index, a key or an attribute
+
+
+class Exported(NamedTuple):
+    file: bytes
+    module: nn.Module  # what the file should compute: a float32 copy on the CPU, which returns the scores alone
+    may_branch: bool  # `forward` read a tensor into Python
 
 
 @torch.no_grad()
-def to_onnx(model: nn.Module, input_shape: Sequence[int]) -> bytes:
-    """Works on a copy on the CPU, and folds batch norm in float64: neither TF32 nor autocast touches a weight."""
-    model, example = copy.deepcopy(model).cpu().float().eval(), torch.zeros(2, *input_shape)
-    require(all(value.isfinite().all() for value in model.state_dict().values()), "the model's weights are not finite")
-    with torch.autocast("cpu", enabled=False):
-        try:
-            model(example)
-        except (RuntimeError, ValueError) as error:
-            raise InputError(f"the model does not take inputs of shape {tuple(input_shape)}: {error}") from None
-        try:
-            return _write(folded_stages(model.double()), example.double()).SerializeToString()
-        except UnsupportedModel:
-            return _through_torch(model.float(), example)
+def to_onnx(model: nn.Module, input_shape: Sequence[int], output: Output = None) -> Exported:
+    """Call it under `torch_settings`. Batch norm is folded in float64, and the user's module is left as it is."""
+    model, example = _copy_on_cpu(model), torch.zeros(2, *input_shape)
+    weights = [*model.parameters(), *model.buffers()]
+    require(all(values.isfinite().all() for values in weights), "the model's weights are not finite")
+    try:
+        result = model(example.clone())
+    except (RuntimeError, ValueError, IndexError, TypeError) as error:
+        raise InputError(f"the model does not take inputs of shape {tuple(input_shape)}: {error}") from None
+    _scores(result, output)
+    if not isinstance(result, Tensor):
+        model = _Scores(model, output).eval()
+    try:
+        stages = folded_stages(copy.deepcopy(model).double())
+        return Exported(_chain(stages, example.double()).SerializeToString(), model, False)
+    except UnsupportedModel:
+        return _through_torch(model, example)
 
 
-def _write(stages: list[Stage], x: Tensor) -> onnx.ModelProto:
-    def port(name: str) -> onnx.ValueInfoProto:
-        return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *x.shape[1:]])
+def _copy_on_cpu(model: nn.Module) -> nn.Module:
+    """Pruning and weight norm leave computed tensors on a module, which `deepcopy` refuses."""
+    computed = (v for part in model.modules() for v in vars(part).values() if isinstance(v, Tensor) and not v.is_leaf)
+    return copy.deepcopy(model, {id(values): values.detach().clone() for values in computed}).cpu().float().eval()
 
-    nodes: list[onnx.NodeProto] = []
-    tensors, entry, current = [], port("input"), "input"
+
+def _scores(result: Any, output: Output) -> Tensor:
+    """A second result, such as a value head, must never be counted as more classes."""
+    if isinstance(result, Tensor):
+        require(output is None, f"output={output!r} is for a model with several results, and this one returns a tensor")
+        return result
+    parts: dict[Any, Any] = dict(enumerate(result)) if isinstance(result, list | tuple) else {}
+    named = result._asdict() if hasattr(result, "_asdict") else getattr(result, "__dict__", {})
+    parts = dict(result) if isinstance(result, Mapping) else parts | named
+    tensors = {name: part for name, part in parts.items() if isinstance(part, Tensor)}
+    require(tensors, f"the model must return a tensor of scores, not a {type(result).__name__}")
+    if output is None and len(parts) == 1:
+        return next(iter(tensors.values()))
+    choices = " or ".join(f"output={name!r}" for name in tensors)
+    require(output in tensors, f"the model returns several results; name the one that holds the scores: {choices}")
+    return tensors[output]
+
+
+class _Scores(nn.Module):
+    def __init__(self, model: nn.Module, output: Output) -> None:
+        super().__init__()
+        self.model, self.output = model, output
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _scores(self.model(x), self.output)
+
+
+def _chain(stages: list[Stage], example: Tensor) -> onnx.ModelProto:
+    operations, x = list[Operation](), example
     for stage in stages:
-        for kind, constants, attributes in _operations(stage, x.dim()):
-            name = f"{kind.lower()}{len(nodes)}"
-            own = [numpy_helper.from_array(c.detach().float().numpy(), f"{name}.{i}") for i, c in enumerate(constants)]
-            nodes.append(helper.make_node(kind, [current, *(t.name for t in own)], [name], name, **attributes))
-            tensors += own
-            current = name
+        for operator, constants, attributes in _operations(stage, x.dim()):
+            operations.append(Operation(operator, [values.detach().numpy() for values in constants], attributes))
         x = stage(x)
-    require(nodes, "the model has no layer")
-    nodes[-1].output[0] = "logits"
-    graph = helper.make_graph(nodes, "classifier", [entry], [port("logits")], tensors)
-    versions = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(graph, opset_imports=versions, ir_version=IR_VERSION, producer_name="outward")
+    return chain_model(operations, example.shape[1:], x.shape[1:])
 
 
-def _operations(stage: Stage, dimensions: int) -> Iterator[Operation]:
+def _operations(stage: Stage, dimensions: int) -> Iterator[tuple[str, list[Tensor], dict[str, Any]]]:
     if isinstance(stage, Weighted):
         constants = [stage.weight] if stage.bias is None else [stage.weight, stage.bias]
         if (c := stage.convolution) is not None and not isinstance(c.padding, str):
@@ -88,22 +118,25 @@ def _pair(value: Any) -> list[int]:
     return [value, value] if isinstance(value, int) else list(value)
 
 
-def _through_torch(model: nn.Module, example: Tensor) -> bytes:
-    """The tracing exporter, since it needs no package beyond torch."""
+def _through_torch(model: nn.Module, example: Tensor) -> Exported:
+    """For a module that is no chain of known layers. The tracing exporter needs no package beyond torch."""
     buffer: Any = io.BytesIO()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with warnings.catch_warnings(record=True) as raised:
+            warnings.simplefilter("always")
             torch.onnx.export(
                 model,
                 (example,),
                 buffer,
-                input_names=["input"],
-                output_names=["logits"],
-                dynamic_axes={"input": {0: "batch"}, "logits": {0: "batch"}},
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
                 opset_version=OPSET,
                 dynamo=False,
             )
     except RuntimeError as error:
         raise InputError(f"torch cannot export the model: {str(error).splitlines()[0]}") from None
-    return buffer.getvalue()
+    proto = onnx.load_from_string(buffer.getvalue())
+    proto.producer_name = PRODUCER
+    may_branch = any(issubclass(each.category, torch.jit.TracerWarning) for each in raised)
+    return Exported(proto.SerializeToString(), model, may_branch)

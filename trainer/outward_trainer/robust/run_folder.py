@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward_trainer.files.atomic import write_atomically
+from outward_trainer.files.outputs import require_writable_folder
 
 CHECKPOINT, METRICS, MODEL, CERTIFICATE = "checkpoint.pt", "metrics.jsonl", "model.onnx", "certificate.json"
 
@@ -27,11 +27,7 @@ class RunFolder:
 
     def open(self, resume: bool) -> dict[str, Any] | None:
         """The saved state, if there is one to resume."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot be made a folder: {error.strerror}") from None
-        require(os.access(self.path, os.W_OK), f"{self.path}: cannot be written")
+        require_writable_folder(self.path)
         resumable = (self.path / CHECKPOINT).exists()
         if resume and resumable:
             with at(self.path / CHECKPOINT):

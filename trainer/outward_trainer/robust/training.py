@@ -155,7 +155,7 @@ class Trainer:
         gradients = [parameter.grad for parameter in self.model.parameters() if parameter.grad is not None]
         self.team.average([figures, *gradients])
         nn.utils.clip_grad_norm_(self.model.parameters(), settings.clip, foreach=True)
-        self.optimizer.lr = rate
+        self.optimizer.param_groups[0]["lr"] = rate
         self.optimizer.step()
         return figures.tolist()
 

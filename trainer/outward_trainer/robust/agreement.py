@@ -1,0 +1,60 @@
+"""Runs an exported file beside its module. A certificate is about the file, so the two must compute the same."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import nn
+
+from outward.errors import InputError
+from outward_trainer.files.onnx_writer import INPUT
+
+# Rounding differs, as batch norm is folded and sums take another order. These allow for far more than that.
+OF_SPREAD, OF_SIZE = 1e-3, 1e-5
+
+
+@torch.no_grad()
+def require_agreement(module: nn.Module, file: bytes, batches: Iterable[tuple[str, int, np.ndarray]]) -> None:
+    """Each batch comes with what its rows are called, and the number of the first."""
+    session = _session(file)
+    for name, first, inputs in batches:
+        try:
+            wanted = module(torch.tensor(inputs)).numpy()  # on a copy, since a module may change its input
+            (found,) = session.run(None, {INPUT: inputs})
+        except Exception as error:  # the user's code may raise anything, and onnxruntime's errors have no base
+            cause = f"{type(error).__name__}: {str(error)[:300]}"
+            raise InputError(f"the module or its exported file fails on a batch of {len(inputs)} ({cause})") from None
+        if found.shape != wanted.shape or wanted.shape[:1] != inputs.shape[:1]:
+            shapes = f"the module gives shape {wanted.shape}, and its exported file {found.shape}"
+            raise InputError(f"each input needs one row of scores, but for a batch of {len(inputs)} {shapes}")
+        wanted, found = (each.reshape(len(inputs), -1).astype(np.float64) for each in (wanted, found))
+        if (differing := np.flatnonzero(~_close(wanted, found))).size:
+            row = differing[0]
+            score = np.nan_to_num(np.abs(wanted[row] - found[row]), nan=np.inf).argmax()
+            raise InputError(
+                f"the exported file differs from the module: on {name} {first + row}, score {score} is "
+                f"{found[row, score]:.6g} in the file and {wanted[row, score]:.6g} in the module. Export follows one "
+                "path through `forward`, so it must not branch on a tensor's values, read them into Python, or draw "
+                "random numbers"
+            )
+
+
+def _session(file: bytes) -> onnxruntime.InferenceSession:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
+    try:
+        return onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise InputError(f"onnxruntime cannot load the exported file: {str(error)[:300]}") from None
+
+
+@np.errstate(all="ignore")
+def _close(wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """For each row. Its scores may nearly cancel, so the batch's typical scale counts as well as its own."""
+    finite = np.where(np.isfinite(wanted), wanted, 0)
+    spread = np.ptp(finite, axis=1) if finite.shape[1] > 1 else np.maximum(np.abs(finite[:, 0]), 0.01)
+    allowed = OF_SPREAD * spread + OF_SIZE * np.abs(finite).max(1)
+    allowed = np.maximum(allowed, np.median(allowed))
+    return np.isclose(found, wanted, rtol=0, atol=allowed[:, None], equal_nan=True).all(1)
