@@ -89,7 +89,8 @@ def test_a_tight_property_holds_and_a_slightly_false_one_is_violated(tmp_path, n
         files = instance(tmp_path, build(), inputs, 2, radius, share)
         report = prove(*files, tmp_path / "c.json", timeout=60, arithmetic=arithmetic, jobs=1)
         assert report.verdict == verdict, report
-        assert outward.check(tmp_path / "c.json", model=files[0], spec=files[1]).verdict == verdict
+        checked = outward.check(tmp_path / "c.json", model=files[0], spec=files[1], arithmetic=arithmetic)
+        assert checked.verdict == verdict
 
 
 def test_many_inputs_are_proved_by_splitting_neurons(tmp_path):

@@ -15,9 +15,10 @@ OF_SPREAD, OF_SIZE = 1e-3, 1e-5
 
 
 @torch.no_grad()
+@np.errstate(all="ignore")
 def require_agreement(module: nn.Module, file: bytes, batches: Iterable[tuple[str, int, np.ndarray]]) -> None:
     """Each batch comes with what its rows are called, and the number of the first."""
-    session = _session(file)
+    session, typical = _session(file), 0.0
     for name, first, inputs in batches:
         try:
             wanted = module(torch.tensor(inputs)).numpy()  # on a copy, since a module may change its input
@@ -29,7 +30,10 @@ def require_agreement(module: nn.Module, file: bytes, batches: Iterable[tuple[st
             shapes = f"the module gives shape {wanted.shape}, and its exported file {found.shape}"
             raise InputError(f"each input needs one row of scores, but for a batch of {len(inputs)} {shapes}")
         wanted, found = (each.reshape(len(inputs), -1).astype(np.float64) for each in (wanted, found))
-        if (differing := np.flatnonzero(~_close(wanted, found))).size:
+        allowed = _allowance(wanted)
+        typical = max(typical, float(np.median(allowed)))  # one row's scores may all cancel to nearly 0
+        close = np.isclose(found, wanted, rtol=0, atol=np.maximum(allowed, typical)[:, None], equal_nan=True)
+        if (differing := np.flatnonzero(~close.all(1))).size:
             row = differing[0]
             score = np.nan_to_num(np.abs(wanted[row] - found[row]), nan=np.inf).argmax()
             raise InputError(
@@ -50,11 +54,8 @@ def _session(file: bytes) -> onnxruntime.InferenceSession:
         raise InputError(f"onnxruntime cannot load the exported file: {str(error)[:300]}") from None
 
 
-@np.errstate(all="ignore")
-def _close(wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """For each row. Its scores may nearly cancel, so the batch's typical scale counts as well as its own."""
-    finite = np.where(np.isfinite(wanted), wanted, 0)
-    spread = np.ptp(finite, axis=1) if finite.shape[1] > 1 else np.maximum(np.abs(finite[:, 0]), 0.01)
-    allowed = OF_SPREAD * spread + OF_SIZE * np.abs(finite).max(1)
-    allowed = np.maximum(allowed, np.median(allowed))
-    return np.isclose(found, wanted, rtol=0, atol=allowed[:, None], equal_nan=True).all(1)
+def _allowance(scores: np.ndarray) -> np.ndarray:
+    """For each row. A lone score is a margin, so its size is its spread."""
+    finite = np.where(np.isfinite(scores), scores, 0)
+    size = np.abs(finite).max(1)
+    return OF_SPREAD * (np.ptp(finite, axis=1) if finite.shape[1] > 1 else size) + OF_SIZE * size
