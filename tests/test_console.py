@@ -10,6 +10,7 @@ import pytest
 
 import outward
 import outward_trainer
+from outward_trainer.cli.main import COMMANDS, main
 from sample_certificates import sample
 from small_claims import written
 
@@ -34,11 +35,12 @@ def test_version(program):
 
 
 @pytest.mark.parametrize(
-    "line", ["check", "certify", *(f"certify {c}" for c in ("prove", "accuracy", "train", "report"))]
+    "line", ["check", "certify", *(f"certify {each.__name__.rpartition('.')[2]}" for each in COMMANDS)]
 )
 def test_help_has_examples_and_loads_no_library(line, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    done = run(f"{line} --help")
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # it has no Greek letters
+    done = run(f"{line} --help", errors="replace")
     assert done.returncode == 0 and f"examples:\n  {line} " in done.stdout
     loaded = {row.split()[-1] for row in done.stderr.splitlines()}
     assert "argparse" in loaded and not loaded & {"numpy", "torch", "matplotlib", "jinja2"}
@@ -71,6 +73,19 @@ def test_progress_shows_only_on_a_terminal():
     os.close(screen)
     assert "checking: " in shown and shown.endswith("\r\x1b[K") and "\x1b" not in done.stdout
     assert run("check c.json").stderr == ""
+
+
+@pytest.mark.parametrize("command", ["lyapunov --arm 1", "latent --arm 1", "train --data digits --eps 0"])
+@pytest.mark.parametrize("flag", [f"--seed {10**30}", "--seed -1", "--timeout nan", "--jobs 0", f"--jobs {10**12}"])
+def test_a_value_out_of_range_is_one_line(command, flag, capsys):
+    assert main(f"{command} {flag} -o out".split()) == 2
+    assert capsys.readouterr().err.startswith(f"error: {flag.split()[0]} must be ")
+
+
+def test_a_crash_does_not_read_as_unproven(monkeypatch, capsys):
+    monkeypatch.setattr("outward_trainer.cli.lyapunov.run", lambda _: [][0])
+    assert main(["lyapunov", "--arm", "1", "-o", "a.json", "--json"]) == 2
+    assert '"verdict": "error"' in (printed := capsys.readouterr().out) and "IndexError" in printed
 
 
 def test_every_public_name_loads():

@@ -84,6 +84,14 @@ def test_the_limits_are_found_before_the_search(monkeypatch):
     assert not Path("c.json").exists()
 
 
+def test_a_file_that_is_too_large_gives_up_counterexamples(monkeypatch):
+    certificate = parse_certificate(json.dumps(sample("dataset")))
+    whole = publish("whole.json", certificate, Budget())
+    monkeypatch.setattr(limits, "MAX_BYTES", limit := Path("whole.json").stat().st_size - 5)
+    cut = publish("cut.json", certificate, Budget())
+    assert cut and cut.certified == whole.certified and Path("cut.json").stat().st_size <= limit
+
+
 def unfinished(claim):
     return Certificate(2, claim, tuple(bisected(each, 0) for each in claim.obligations))
 

@@ -31,7 +31,8 @@ def _whole_numbers(text: str) -> tuple[int, ...]:
     return tuple(int(piece) for piece in text.split(",") if piece)
 
 
-WHOLE, COUNT, SEED = whole(0), whole(1), whole(0, 2**32 - 1)
+WHOLE, COUNT = whole(0), whole(1)
+SEED = WHOLE  # torch takes seeds below 2**64, and some searches add to theirs
 STEPS = Range("a list of positive steps", lambda steps: all(map(COUNT.admits, steps)), _whole_numbers, "N,N")
 POSITIVE = Range("a positive number", lambda x: 0 < x < math.inf, float, "X")
 NONNEGATIVE = Range("a number of at least 0", lambda x: 0 <= x < math.inf, float, "X")

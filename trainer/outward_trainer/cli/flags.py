@@ -7,9 +7,10 @@ from typing import Any
 
 from outward.errors import InputError
 from outward.tools.cli import cores
-from outward_trainer.options import COUNT, SECONDS, TEXT, Options, Range, one_of, require_in
+from outward_trainer.options import SECONDS, TEXT, Options, Range, one_of, require_in, whole
 
 Parser = argparse._ActionsContainer  # a parser, or a group of its flags
+MAX_JOBS = 4096
 DEFAULT_SECONDS = 300.0
 PATH = Range("a path", lambda _: True, Path, "PATH")
 ARITHMETIC = one_of(("real", "float32"))
@@ -56,7 +57,7 @@ def given_options(arguments: argparse.Namespace, *kinds: type[Options]) -> dict[
 
 def add_common_flags(parser: Parser) -> None:
     add_switch(parser, "--json", "print one JSON object for each result")
-    add_flag(parser, "--jobs", COUNT, "processes; here every core", cores())
+    add_flag(parser, "--jobs", whole(1, MAX_JOBS), "processes; here every core", cores())
 
 
 def add_search_flags(parser: Parser, timeout: float | None = DEFAULT_SECONDS) -> None:

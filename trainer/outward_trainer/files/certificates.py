@@ -17,6 +17,7 @@ from outward.files import PathLike, read_text
 from outward.kernel.arithmetic.rounding import require_ieee_defaults
 from outward.tools.console import ticking
 from outward_trainer.files.atomic import drafted, put_in_place, write_atomically
+from outward_trainer.files.limits import with_fewer_counterexamples
 from outward_trainer.files.outputs import CERTIFICATE, is_stream, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.cluster import CURRENT
@@ -67,6 +68,8 @@ def publish(path: PathLike, certificate: Certificate, budget: Budget, **details:
 
 def _file_content(path: PathLike, certificate: Certificate) -> bytes:
     data = (json.dumps(encode(replace(certificate, version=VERSION)), allow_nan=False) + "\n").encode()
+    if smaller := with_fewer_counterexamples(certificate, len(data)):
+        return _file_content(path, smaller)
     return gzip.compress(data, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else data
 
 

@@ -1,12 +1,13 @@
 """Tells before a search whether a certificate can hold its claim."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from outward.certificate.document import MAX_VALUES
+from outward.certificate.document import MAX_VALUES, Certificate
+from outward.claims.networks.dataset import DatasetClaim
 from outward.errors import require
 from outward.files import MAX_BYTES
 from outward.kernel.graph.builder import MAX_ELEMENTS
@@ -37,13 +38,18 @@ class Size:
                 self.add(getattr(value, field.name), field.name)
 
 
-def size_of(claim: Any) -> Size:
-    size = Size()
-    size.add(claim, "values")
-    return size
-
-
 def require_within_limits(claim: Any) -> None:
-    size, advice = size_of(claim), "certify it in parts"
+    size, advice = Size(), "certify it in parts"
+    size.add(claim, "values")
     require(size.values <= MAX_VALUES, f"the claim has more than a certificate's {MAX_VALUES:,} values; {advice}")
     require(size.bytes <= MAX_BYTES, f"the claim takes more than a certificate's {MAX_BYTES:,} bytes; {advice}")
+
+
+def with_fewer_counterexamples(certificate: Certificate, written_bytes: int) -> Certificate | None:
+    """If a data set's file is too large: it loses counterexamples, and none of its certified accuracy."""
+    claim, excess = certificate.claim, written_bytes - MAX_BYTES
+    if excess <= 0 or not isinstance(claim, DatasetClaim) or not len(claim.refuted):
+        return None
+    kept = slice(max(len(claim.refuted) - excess // claim.counterexamples[0].nbytes - 1, 0))
+    fewer = replace(claim, refuted=claim.refuted[kept], counterexamples=claim.counterexamples[kept])
+    return replace(certificate, claim=fewer)

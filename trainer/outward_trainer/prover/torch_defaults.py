@@ -41,7 +41,7 @@ def _full_precision(stack: ExitStack) -> None:
         stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
         backends.cudnn.allow_tf32 = False
     for switch in new:
-        if switch.fp32_precision != "none":
+        if switch.fp32_precision not in ("none", "ieee"):
             switch.fp32_precision = "ieee"
 
 

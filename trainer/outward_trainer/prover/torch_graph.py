@@ -27,6 +27,7 @@ from outward.kernel.graph.nodes import (
     Sum,
     ancestors,
 )
+from outward_trainer.prover.torch_defaults import torch_defaults
 
 
 @cache
@@ -36,17 +37,14 @@ def default_device() -> torch.device:
 
 @contextmanager
 def torch_settings(threads: int) -> Iterator[None]:
-    """No TF32, since the margins that proofs leave assume full float32 products."""
-    previous = torch.get_num_threads(), torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32
+    """Around all of a search's use of torch."""
+    previous = torch.get_num_threads()
     torch.set_num_threads(threads)
-    torch.set_float32_matmul_precision("highest")
-    torch.backends.cudnn.allow_tf32 = False
     try:
-        yield
+        with torch_defaults():
+            yield
     finally:
-        torch.set_num_threads(previous[0])
-        torch.set_float32_matmul_precision(previous[1])
-        torch.backends.cudnn.allow_tf32 = previous[2]
+        torch.set_num_threads(previous)
 
 
 class TorchGraph:
