@@ -21,7 +21,7 @@ from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.tighten import Tighten
-from outward_trainer.properties.instances import read_instances
+from outward_trainer.properties.instance_list import read_instances
 
 FASHION = "/usr/share/datasets/fashion-mnist"  # where Debian's dataset-fashion-mnist puts it
 NETWORKS = {

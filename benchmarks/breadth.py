@@ -25,7 +25,7 @@ from outward.kernel.proof.tree import FIRST_RULE, SPLIT, Proof
 from outward_trainer.files.certificates import write_certificate
 from outward_trainer.latent import Settings, read_observations
 from outward_trainer.lyapunov import arm
-from outward_trainer.properties.prove import read_claim
+from outward_trainer.properties.claims import read_claim
 from outward_trainer.robust import export_onnx
 
 Timings = Iterator[tuple[str, str]]

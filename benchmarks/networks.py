@@ -9,7 +9,7 @@ from pathlib import Path
 
 from commands import ROOT, SHARED, row, run, table
 
-from outward_trainer.properties.instances import read_instances
+from outward_trainer.properties.instance_list import read_instances
 
 SUITES = ("acasxu", "verivital", "eran", "cifar10_resnet", "oval21")
 

@@ -12,7 +12,7 @@ from commands import ROOT, SHARED, run
 from peers import absent, compare, heading
 
 from outward_trainer.lyapunov import arm, write_system
-from outward_trainer.properties.instances import Instance, read_instances
+from outward_trainer.properties.instance_list import Instance, read_instances
 
 ACAS, FOLDER = SHARED / "vnncomp2021" / "acasxu", ROOT / "build" / "provers"
 MARABOU = "import sys; from maraboupy import MarabouCore; MarabouCore.maraboupyMain(sys.argv)"

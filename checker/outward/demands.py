@@ -13,7 +13,6 @@ import numpy as np
 from outward.certificate.document import canonical
 from outward.claims.claim import Claim, exactly
 from outward.claims.networks.dataset import DatasetClaim
-from outward.claims.networks.model import Model
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Property
 from outward.claims.systems.stochastic import SystemClaim
@@ -21,7 +20,7 @@ from outward.claims.systems.system import System
 from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward.formats.labelled_images import LabelledImages, as_model_inputs, labelled, read_labelled_images
-from outward.formats.onnx_file import read_model
+from outward.formats.model_files import ModelFiles, Models
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
 from outward.kernel.arithmetic.rounding import require_ieee_defaults
@@ -36,7 +35,7 @@ UNIT_RANGE = (0, 1)
 class Demands:
     """The keywords of `outward.check`, which are the flags of `check`. None demands nothing."""
 
-    model: PathLike | Sequence[PathLike] | None = None
+    model: Models | None = None
     spec: PathLike | None = None
     system: PathLike | None = None
     arithmetic: str | None = None  # by default that of `spec`, or float32 with `data`
@@ -73,16 +72,11 @@ class Demands:
         require_ieee_defaults()  # reading rounds too
         return OwnFiles(
             self,
-            None if self.model is None else read_model(self._one_model()),
-            None if self.spec is None else read_property(self.spec),
+            None if self.model is None else ModelFiles.read(self.model),
+            None if self.spec is None else read_property(self.spec, self.arithmetic),
             None if self.system is None else read_system(self.system),
             None if self.data is None else self._images(self.data),
         )
-
-    def _one_model(self) -> PathLike:
-        models: Any = self.model if isinstance(self.model, list | tuple) else [self.model]
-        require(len(models) == 1, "give one --model")
-        return models[0]
 
     def _images(self, data: PathLike | tuple[Any, Any]) -> LabelledImages:
         if isinstance(data, tuple | list):
@@ -100,7 +94,7 @@ class OwnFiles:
     """The demands with what their files hold, so that a worker on another machine needs no file."""
 
     demands: Demands
-    model: Model | None = None
+    model: ModelFiles | None = None
     spec: Property | None = None
     system: System | None = None
     data: LabelledImages | None = None
@@ -120,6 +114,21 @@ class OwnFiles:
             if not isinstance(claim, DatasetClaim):
                 raise InputError("it is not about a data set, which --data, --eps and --at-least are for")
             self._require_data(claim)
+        self._require_arithmetic(claim)
+
+    def restated(self, claim: Claim) -> NetworkClaim | None:
+        """The claim with the property that `spec` means, if it states that file as format 1 misread it.
+
+        Format 1 took a float32 query's literals and terms as exact. Its proofs often show what the query means as well.
+        """
+        if not (isinstance(claim, NetworkClaim) and self.demands.spec and self.spec):
+            return None
+        if not claim.property.element_type == self.spec.element_type == "float32" or claim.property == self.spec:
+            return None
+        misread = replace(read_property(self.demands.spec, "real"), element_type="float32")
+        return replace(claim, property=self.spec) if claim.property == misread else None
+
+    def _require_arithmetic(self, claim: Claim) -> None:
         if wanted := self._arithmetic():
             stated = getattr(claim, "arithmetic", "real")
             advice = f"pass --arithmetic {stated} if that is the claim you want"
@@ -135,17 +144,29 @@ class OwnFiles:
     def _require_network(self, claim: Claim) -> None:
         """All that --model and --spec demand."""
         if self.model is not None:
-            place = f"the model in {self.demands._one_model()}"
             if not isinstance(claim, NetworkClaim | DatasetClaim):
-                _other_kind(place)
-            _require_same(place, claim.model, self.model)
+                _other_kind(f"the model in {self.model.files[0].path}")
+            self._require_models(claim, self.model)
         if self.spec is not None:
             place = f"the property in {self.demands.spec}"
             if not isinstance(claim, NetworkClaim):
                 _other_kind(place)
-            # A claim over the reals drops the type that its query declares. `_arithmetic` decides if it may.
-            spec = replace(self.spec, element_type="real") if claim.arithmetic == "real" else self.spec
-            _require_same(place, claim.property, spec)
+            self._require_arithmetic(claim)  # first, since it changes how the file is read
+            _require_same(place, claim.property, self.spec)
+
+    def _require_models(self, claim: NetworkClaim | DatasetClaim, given: ModelFiles) -> None:
+        """Every network is bound. The query fixes dynamic axes; with no query, the claim's own shapes do."""
+        stated = claim.models if isinstance(claim, NetworkClaim) else [claim.model]
+        spec = self.spec or (claim.property if isinstance(claim, NetworkClaim) else None)
+        with at("--model"):
+            files = given.for_networks(spec.declared_networks() if spec else ())
+        require(len(files) == len(stated), f"it is about {len(stated)} models, not the {len(files)} given")
+        if self.spec is None:
+            own = [f.model([port.shape for port in model.inputs]) for f, model in zip(files, stated, strict=True)]
+        else:
+            own = given.models(self.spec.declared_networks(), self.spec.inputs)
+        for file, theirs, ours in zip(files, stated, own, strict=True):
+            _require_same(f"the model in {file.path}", theirs, ours)
 
     def _require_data(self, claim: DatasetClaim) -> None:
         """The claim's boxes follow from its images, divisor, radius and range, so each of those is compared."""

@@ -1,6 +1,7 @@
 """From a certificate's text to a verdict: the claim, its obligations, the replay of their proofs, and a report."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from outward.certificate.document import Certificate, digest, parse_certificate
 from outward.claims.claim import Claim, shortened
 from outward.demands import OwnFiles
-from outward.errors import at, require
+from outward.errors import InputError, at, require
 from outward.kernel.arithmetic.rounding import require_ieee_defaults
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.replay import count_leaves, count_pieces, replay, work
@@ -43,8 +44,23 @@ def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here) -> Re
     with np.errstate(all="ignore"):
         require_ieee_defaults()
         certificate = parse_certificate(text)
-        own.require_subject(certificate.claim)
-        return own.with_least_accuracy(judge(certificate, replayer))
+        restated = own.restated(certificate.claim)
+        own.require_subject(restated or certificate.claim)
+        report = judge(certificate, replayer)
+        if restated and report.verdict != "unproven":
+            _require_verdict_again(replace(certificate, claim=restated), report)
+        return own.with_least_accuracy(report)
+
+
+def _require_verdict_again(restated: Certificate, report: Report) -> None:
+    """A certificate that misread the user's query stands only if its evidence decides what the query means, too."""
+    with suppress(InputError):  # its hints may not fit the other obligations
+        if judge(restated).verdict == report.verdict:
+            return
+    raise InputError(
+        "it is not about the property given: it takes the query's float32 numbers and terms as exact, and its "
+        "evidence does not decide what they mean in float32; run `certify prove` again"
+    )
 
 
 def judge(certificate: Certificate, replayer: Replayer = replay_here) -> Report:

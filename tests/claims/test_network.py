@@ -39,7 +39,14 @@ TENTH, HAIR = Fraction(1, 10), Fraction(1, 10**30)
         (never_above(ABSORBING, 0.25, 0.75, -TENTH, arithmetic="float32"), 0.3, False),  # no float32 value
         (never_above(ABSORBING, 0.25, 0.75, -TENTH, arithmetic="float32"), 0.125, False),
         (never_above(ABSORBING, 0.25, 0.75, TENTH, arithmetic="float32"), 0.5, False),
-        (never_above(SAME, 0, TENTH, TENTH, True, "float32"), float(np.float32(0.1)), True),  # the box is widened
+        (never_above(SAME, 0, TENTH, TENTH, True, "float32"), float(np.float32(0.1)), False),  # past the box
+        (never_above(SAME, 0, 1, 1, arithmetic="float32", strict_upper=(0,)), 1, False),
+        # A side that holds no float32 must be unsafe on both of its neighbours.
+        (never_above(SAME, TENTH, TENTH, TENTH, arithmetic="float32"), TENTH, False),
+        (never_above(SAME, TENTH, TENTH, TENTH, arithmetic="float32"), float(np.float32(0.1)), False),
+        (never_above(SAME, TENTH, TENTH, "0.09", arithmetic="float32"), TENTH, True),
+        (never_above(SAME, TENTH, TENTH, "0.09", arithmetic="float32"), float(np.float32(0.1)), True),
+        (never_above(SAME, TENTH, TENTH, "0.09", arithmetic="float32"), 0.125, False),
         (never_above(chain(1, ("Mul", [3e38])), 0, 4, "1e39", arithmetic="float32"), 4, False),  # it overflows
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from outward.errors import InputError
 from outward_trainer.latent.data_files import read_observations
-from outward_trainer.properties.instances import Instance, read_instances
+from outward_trainer.properties.instance_list import Instance, read_instances
 
 LIST = "a.onnx,p.vnnlib,1200\nb.onnx,q.vnnlib,30.5\n"
 STATES = np.random.default_rng(0).integers(-999, 999, (102, 2)) / 8

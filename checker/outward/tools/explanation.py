@@ -49,7 +49,7 @@ def model_in_words(model: Model) -> str:
 def _stated(value: Any, place: str, claim: AnyClaim) -> Iterator[str]:
     if isinstance(claim, NetworkClaim) and place.endswith(".alternatives"):
         for each in value:
-            yield f"{place}: unsafe if {' and '.join(map(claim.comparison_in_words, each)) or 'true'}"
+            yield f"{place}: unsafe if {claim.property_words.alternative(each)}"
     elif isinstance(value, dict) or (is_dataclass(value) and not isinstance(value, Model)):
         items = (
             value if isinstance(value, dict) else {field.name: getattr(value, field.name) for field in fields(value)}
@@ -67,7 +67,7 @@ def _text(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.dtype} of shape {list(value.shape)}"
     if isinstance(value, tuple):
-        return ", ".join(map(_text, value))
+        return ", ".join("no end" if item is None else _text(item) for item in value)
     return (
         model_in_words(value) if isinstance(value, Model) else exactly(value) if type(value) is Fraction else str(value)
     )

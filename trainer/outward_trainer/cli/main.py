@@ -14,10 +14,10 @@ from outward.errors import InputError, require
 from outward.tools.cli import prepare_process
 from outward.tools.console import exit_status
 from outward.tools.workers import dask_cluster
-from outward_trainer.cli import accuracy, latent, lyapunov, prove, report, train
+from outward_trainer.cli import accuracy, latent, lyapunov, prove, report, supports, train, verify
 from outward_trainer.prover.cluster import on_cluster
 
-COMMANDS = (prove, accuracy, lyapunov, latent, train, report)
+COMMANDS = (prove, accuracy, lyapunov, latent, train, report, verify, supports)
 EXTRAS = {
     "report": ("matplotlib", "jinja2"),
     "train": ("torch", "scipy", "sympy", "tqdm", "onnxruntime"),
@@ -37,11 +37,12 @@ def _parser() -> argparse.ArgumentParser:
     layout, purpose = argparse.RawDescriptionHelpFormatter, "Search for proofs and write certificates."
     parser = argparse.ArgumentParser("certify", description=purpose, epilog=EXAMPLES, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"outward {__version__}")
+    parser.add_argument("--name", action="version", version="Outward", help="show the program's name and exit")
     parser.set_defaults(scheduler=None)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in COMMANDS:
         name, summary = command.__name__.rpartition(".")[2], command.SUMMARY
-        epilog = "\n  ".join(["examples:", *command.EXAMPLES]) + f"\n\n{STATUS}"
+        epilog = "\n  ".join(["examples:", *command.EXAMPLES]) + "\n\n" + getattr(command, "STATUS", STATUS)
         own = commands.add_parser(name, help=summary, description=summary, epilog=epilog, formatter_class=layout)
         own.set_defaults(run=command.run, extra=command.EXTRA)
         command.add_flags(own)

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections import Counter
+from pathlib import Path
 
 from outward.errors import InputError, require
 from outward.report import Report, printable
@@ -14,52 +15,59 @@ from outward_trainer.cli.flags import (
     add_flag,
     add_search_flags,
 )
+from outward_trainer.options import TEXT
 from outward_trainer.prover.budget import interrupted, stopping_on_interrupt
 
 SUMMARY = "prove or refute a property of a network"
 EXAMPLES = (
     "certify prove net.onnx prop.vnnlib -o a.json",
+    "certify prove f=old.onnx g=new.onnx query.vnnlib -o a.json",
     "certify prove instances.csv -o results/     (run it again to resume)",
 )
 EXTRA = "train"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    add_flag(parser, "model", PATH, "M.onnx, or a VNN-COMP instances.csv", metavar="MODEL")
-    add_flag(parser, "spec", PATH, "P.vnnlib", nargs="?", metavar="SPEC")
+    meaning = "M.onnx and P.vnnlib, with a model for each network, in order or as NAME=M.onnx; or one instances.csv"
+    add_flag(parser, "files", TEXT, meaning, nargs="+", metavar="FILE")
     add_flag(parser, "--arithmetic", ARITHMETIC, "default: what the property declares")
     add_flag(parser, "--result", PATH, "also write VNN-COMP's result file")
     add_search_flags(parser, timeout=None)  # an instances.csv has limits of its own
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.spec is None:
-        return _prove_all(options)
+    *given, spec = options.files
+    if not given:
+        return _prove_all(Path(spec), options)
+    from outward.formats.model_files import named_paths
     from outward_trainer.files.outputs import RESULT, require_writable
+    from outward_trainer.properties.instance_list import named_models
     from outward_trainer.properties.prove import prove
     from outward_trainer.properties.result_file import write_result
 
     timeout = DEFAULT_SECONDS if options.timeout is None else options.timeout
-    files = (options.model, options.spec, options.output)
+    models = (None if given[1:] else named_models(given[0])) or given
+    files = (models, spec, options.output)
     if options.result:
-        require_writable(options.result, RESULT, *files)
+        require_writable(options.result, RESULT, *(each.path for each in named_paths(models)), spec, options.output)
     try:
         with stopping_on_interrupt():
             report = prove(*files, timeout=timeout, arithmetic=options.arithmetic, jobs=options.jobs, progress=True)
     except InputError as error:
         report = Report("error", str(options.output), reason=str(error))
     if options.result:
-        write_result(options.result, report, timeout)
+        write_result(options.result, report, timeout, spec)
     show(report, options.json, "allow a longer --timeout, or ask for a smaller input set")
     return report.exit_code
 
 
-def _prove_all(options: argparse.Namespace) -> int:
-    from outward_trainer.properties.instances import read_instances, run_instances
+def _prove_all(path: Path, options: argparse.Namespace) -> int:
+    from outward_trainer.properties.instance_list import read_instances
+    from outward_trainer.properties.instances import run_instances
 
-    require(".csv" in options.model.name.lower(), "give a model and a property, or one instances.csv")
+    require(".csv" in path.name.lower(), "give a model and a property, or one instances.csv")
     require(not options.result, "--result is for one property; each instance gets a .result file in the folder")
-    instances, status, verdicts = read_instances(options.model), 0, Counter[str]()
+    instances, status, verdicts = read_instances(path), 0, Counter[str]()
     timeout = math.inf if options.timeout is None else options.timeout
     if not options.json:
         print(f"{'verdict':9}{'search s':>9}{'check s':>9}  instance")

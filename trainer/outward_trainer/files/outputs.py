@@ -62,7 +62,7 @@ def _is_signed(data: bytes) -> bool:
 CERTIFICATE = Kind("a certificate", _is_certificate)
 PAGE = Kind("a page", _is_page)
 MODEL = Kind("a model", _is_model)
-RESULT = Kind("a result file", re.compile(rb"(unsat|timeout|unknown|error)\s*\Z|sat\s*(\(|\Z)").match)
+RESULT = Kind("a result file", re.compile(rb"(unsat|timeout|unknown|error)\s*\Z|sat\s*(\(|\w+ \w+ \[|\Z)").match)
 SYSTEM = Kind("an unedited system file", _is_signed)  # write `signed(text)`
 
 

@@ -9,18 +9,20 @@ import numpy as np
 
 from outward import Report
 from outward.certificate.document import Certificate
-from outward.claims.networks.arithmetic import Arithmetic, default_runtime
+from outward.claims.networks.arithmetic import Arithmetic
 from outward.claims.networks.network import NetworkClaim
-from outward.errors import at, require
+from outward.errors import at
 from outward.files import PathLike
-from outward.formats.onnx_file import read_model
-from outward.formats.vnnlib import read_property
+from outward.formats.model_files import Models, named_paths
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.rules import IntervalRule, LinearRule
 from outward.kernel.proof.tree import Proof
 from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
+from outward_trainer.files.limits import require_within_limits
+from outward_trainer.properties.claims import read_claim
+from outward_trainer.properties.unbounded import decide_unbounded, is_bounded
 from outward_trainer.properties.witnesses import WitnessFinder
 from outward_trainer.prover.attacks.sampling import attack
 from outward_trainer.prover.bounders.cheap_rules import try_rule, try_signs
@@ -35,21 +37,8 @@ ATTACK_ELEMENTS = 2**19  # samples times graph elements, in the first attack
 MOST_SAMPLES = 2**16
 
 
-def read_claim(model: PathLike, spec: PathLike, arithmetic: Arithmetic | None = None) -> NetworkClaim:
-    """By default the arithmetic is the one that the property declares."""
-    network, unsafe = read_model(model), read_property(spec)
-    if arithmetic == "real":
-        unsafe = replace(unsafe, element_type="real")
-    require(unsafe.element_type != "float64", f"{spec}: float64 execution is not covered; pass --arithmetic real")
-    arithmetic = arithmetic or ("real" if unsafe.element_type == "real" else "float32")
-    claim = NetworkClaim(network, unsafe, arithmetic, default_runtime(arithmetic))
-    with at(f"{model} with {spec}"):
-        claim.obligations  # noqa: B018  (deriving them validates the claim)
-    return claim
-
-
 def prove(
-    model: PathLike,
+    model: Models,
     spec: PathLike,
     output: PathLike,
     *,
@@ -58,24 +47,30 @@ def prove(
     jobs: int | None = None,
     progress: bool = False,
 ) -> Report:
-    """Write a certificate, a partial one if time runs out, and return the checker's report on it."""
+    """Write a certificate, a partial one if time runs out, and return the checker's report on it.
+
+    For a query about several networks, `model` is a list of files in their order, or a dict from their names to files.
+    """
     return prove_by(search, model, spec, output, arithmetic, Budget(timeout, jobs=jobs or cores(), progress=progress))
 
 
 def prove_by(
     searcher: Callable[[NetworkClaim, Budget], Certificate],
-    model: PathLike,
+    model: Models,
     spec: PathLike,
     output: PathLike,
     arithmetic: Arithmetic | None,
     budget: Budget,
 ) -> Report:
-    require_usable_output(output, model, spec)
+    paths = [each.path for each in named_paths(model)]
+    require_usable_output(output, *paths, spec)
     with np.errstate(all="ignore"):
-        certificate = searcher(read_claim(model, spec, arithmetic), budget)
-    return publish(
-        output, replace(certificate, provenance={"model": Path(model).name, "spec": Path(spec).name}), budget
-    )
+        claim = read_claim(model, spec, arithmetic)
+        with at(spec):
+            require_within_limits(claim)
+        certificate = searcher(claim, budget) if is_bounded(claim) else decide_unbounded(searcher, claim, spec, budget)
+    provenance = {"model": ", ".join(Path(path).name for path in paths), "spec": Path(spec).name}
+    return publish(output, replace(certificate, provenance=provenance), budget)
 
 
 def search(claim: NetworkClaim, budget: Budget) -> Certificate:

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.claims.claim import exactly
 from outward.claims.networks.model import Model
 from outward.claims.networks.network import NetworkClaim
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.tree import SPLIT
 from outward.tools.explanation import model_in_words
@@ -37,53 +37,65 @@ class NetworkView(View):
         return [self.statement, *[self.input_set] * bool(self.trees)]
 
     def statement(self) -> Section:
-        claim, cases = self.claim, list(enumerate(self.claim.property.cases, 1))
-        unsafe = (
-            (number, " and ".join(map(claim.comparison_in_words, each)) or "true")
-            for number, case in cases
-            for each in case.alternatives
-        )
+        words, cases = self.claim.property_words, list(enumerate(self.claim.property.cases, 1))
+        unsafe = ((number, words.alternative(each)) for number, case in cases for each in case.alternatives)
         sides = (
-            (
-                number,
-                place,
-                f"{exactly(lo)} {_sign(i in box.strict_lower)} X_{i} {_sign(i in box.strict_upper)} {exactly(hi)}",
-            )
+            (number, place, f"X_{i} in {words.side(box, i)}")
             for number, case in cases
-            for place, box in enumerate(case.boxes, 1)
-            for i, (lo, hi) in enumerate(zip(box.lower, box.upper, strict=True))
+            for place, box in enumerate(case.input_sets, 1)
+            for i in range(len(box.lower))
         )
         tables = [
             Table("Unsafe conditions", ["case#", "condition="], unsafe),
             Table("Input boxes", ["case#", "box#", "side="], sides),
-            layers_table(claim.model),
+            *map(layers_table, self.claim.models),
         ]
         formula = "for each case, and every X in one of its boxes, with Y = N(X): none of its unsafe conditions is met"
         return Section("The claim in formulas", formulas=[formula], tables=tables)
 
+    def _case_of(self, number: int, box: int) -> tuple[int, int]:
+        """For a box of an obligation: the place of its case in the pool, and its own place in that case."""
+        counts = [len(self.claim.boxes[case].lo) for case in self.claim.pools[number].cases]
+        place = int(np.searchsorted(np.cumsum(counts), box, side="right"))
+        return place, box - sum(counts[:place])
+
+    def _whole(self, number: int, box: int, point: Array) -> Interval:
+        """That box, cut to a finite one around the point where the query gives it no end."""
+        whole, reach = self.claim.safety[number].boxes[box], 2 * np.abs(point).max() + 1
+        return Interval(np.where(np.isinf(whole.lo), -reach, whole.lo), np.where(np.isinf(whole.hi), reach, whole.hi))
+
+    def _counterexample_focus(self) -> tuple[int, int, Array]:
+        """Of the boxes nearest to the counterexample, one in which it is unsafe."""
+        given, inputs = np.array((self.certificate.counterexample or {})["input"], float), self.claim.property.inputs
+        read = self.claim.sources == np.arange(inputs)
+        found = []
+        for number, obligation in enumerate(self.claim.safety):
+            lo, hi = obligation.boxes.lo, obligation.boxes.hi
+            points = np.hstack([np.tile(given * read, (len(lo), 1)), lo[:, inputs:]])
+            outside = np.maximum(lo - points, points - hi).max(1).clip(0)
+            found += [(outside[box], number, int(box), points[box]) for box in np.flatnonzero(outside == outside.min())]
+        least = min(each[0] for each in found)
+        nearest = [each[1:] for each in found if each[0] == least]
+        return next((each for each in nearest if Clearance(self.claim.safety[each[0]])(each[2]) <= 0), nearest[0])
+
     @cached_property
     def focus(self) -> tuple[int, int, Array]:
-        """The case, the box and the point to show: the counterexample, or else the leaf nearest to failing."""
+        """The obligation, the box and the point to show: the counterexample, or else the leaf nearest to failing."""
         cases = self.claim.safety
         if self.report.verdict == "violated":
-            point = np.array((self.certificate.counterexample or {})["input"], float)
-            outside = [np.maximum(case.boxes.lo - point, point - case.boxes.hi).max(1).clip(0) for case in cases]
-            distances = np.array([each.min() for each in outside])
-            nearest = np.flatnonzero(distances == distances.min()).tolist()
-            number = next((n for n in nearest if Clearance(cases[n])(point) <= 0), nearest[0])
-            return number, int(outside[number].argmin()), point
+            return self._counterexample_focus()
         for leaf in (*self.survey.failing, *self.survey.tightest):
             if leaf.obligation < len(cases):
                 tree = self.trees[leaf.obligation]
                 box = np.searchsorted(tree.box_ends, tree.start[leaf.step], side="right")
                 whole = cases[leaf.obligation].boxes[box]
                 return leaf.obligation, int(box), np.clip(leaf.middle, whole.lo, whole.hi)
-        return 0, 0, cases[0].boxes.midpoint()[0]
+        return 0, 0, np.nan_to_num(cases[0].boxes.midpoint()[0], posinf=0, neginf=0)
 
     def _plane(self) -> Plane | None:
         """Through the focus, along the inputs that are split most, and then the widest."""
         number, box, point = self.focus
-        whole, splits = self.claim.safety[number].boxes[box], np.zeros(len(point))
+        whole, splits = self._whole(number, box, point), np.zeros(len(point))
         if self.trees:
             variables = self.trees[number].proof.arguments[self.trees[number].proof.actions == SPLIT]
             splits = np.bincount(variables[variables < len(point)], minlength=len(point)).astype(float)
@@ -102,7 +114,9 @@ class NetworkView(View):
         grid = plane.grid(clearance)
         draw_slack(row[0], plane, grid, clearance(grid))
         row[0].set_title("Margin to the unsafe set")
-        entries, caption = [], f"Box {box + 1} of case {number + 1}. Blue inputs are safe, and red ones unsafe."
+        place, own = self._case_of(number, box)
+        case = self.claim.pools[number].cases[place]
+        entries, caption = [], f"Box {own + 1} of case {case + 1}. Blue inputs are safe, and red ones unsafe."
         if self.trees:
             entries = draw_boxes(row[1], self.trees[number], box, plane, self.budget.part(0.5))
             row[1].set_title("Boxes of the proof")
@@ -116,12 +130,12 @@ class NetworkView(View):
 
     def counterexample(self) -> Section:
         number, box, point = self.focus
-        whole, model = self.claim.safety[number].boxes[box], self.claim.model
-        middle = whole.midpoint()
-        if as_image(model, point) is None:
+        model, both = self.claim.model, np.stack([self._whole(number, box, point).midpoint(), point])
+        inputs = both[:, self.claim.sources]
+        if len(self.claim.declared_models) > 1 or as_image(model, inputs[1]) is None:
             pictures = self._slice("counterexample")
         else:
-            figure = pairs_figure(model, middle[None], point[None], [("middle of the box", "counterexample")])
+            figure = pairs_figure(model, inputs[:1], inputs[1:], [("middle of the box", "counterexample")])
             pictures = [Picture("counterexamples", figure, "The change is magnified.")]
         tables = [
             Table(
@@ -131,12 +145,8 @@ class NetworkView(View):
                 note,
             )
             for title, letter, pair, note in (
-                ("Inputs", "X", np.stack([middle, point]), "The certificate holds the exact point."),
-                ("Outputs", "Y", Evaluator(self.claim.output)(np.stack([middle, point])), "Computed in float64."),
+                ("Inputs", "X", inputs, "The certificate holds the exact point."),
+                ("Outputs", "Y", Evaluator(self.claim.output)(both), "Computed in float64."),
             )
         ]
         return Section("The counterexample", pictures=pictures, tables=tables)
-
-
-def _sign(strict: bool) -> str:
-    return "<" if strict else "≤"

@@ -105,11 +105,18 @@ class DatasetClaim:
         return right, wrong
 
     def are_counterexamples(self, images: Array, candidates: Array) -> Array:
+        """Whether each candidate shows a point of the image's own box to lose its label.
+
+        A float32 candidate may lie in the widened box, and is then judged at the nearest float32 of the exact one. A
+        side that holds no float32 is judged on both of the neighbours that its points can round to.
+        """
         points = widened(Interval.of(candidates), self.arithmetic)
         below, above = self.ends(images, -self.radius), self.ends(images, self.radius)
-        lo, hi = (below.lo, above.hi) if self.arithmetic == "float32" else (below.hi, above.lo)
-        inside = ((lo <= points.lo) & (points.lo == points.hi) & (points.hi <= hi)).all(1)
-        return inside & self.decided(images, points)[1]
+        first, last = below.hi, above.lo  # of the floats that the exact side holds
+        lo, hi = (below.lo, above.hi) if self.arithmetic == "float32" else (first, last)
+        near = ((lo <= points.lo) & (points.lo == points.hi) & (points.hi <= hi)).all(1)
+        own = Interval(np.minimum(np.maximum(points.lo, first), last), np.maximum(np.minimum(points.hi, last), first))
+        return near & self.decided(images, own)[1]
 
     def words(self) -> str:
         clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
