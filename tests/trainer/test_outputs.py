@@ -136,6 +136,17 @@ def test_fewer_certified_images_are_worse():
     assert [(each.certified, "kept" in each.details) for each in reports] == [(0, False), (0.4, False), (0.4, True)]
 
 
+def test_more_images_under_a_narrower_claim_are_set_aside():
+    narrow = parse_certificate(json.dumps(sample("dataset")))
+    unrefuted = {name: getattr(narrow.claim, name)[:0] for name in ("refuted", "counterexamples")}
+    narrow = replace(narrow, claim=replace(narrow.claim, arithmetic="float32", runtime=None, **unrefuted))
+    first = publish("c.json", narrow, Budget())
+    wider = replace(narrow.claim, certified=narrow.claim.certified[:0], runtime="optimizing")
+    again = publish("c.json", Certificate(2, wider), Budget())
+    assert first.certified > again.certified == 0 and "earlier-1-c.json" in again.details["kept"]
+    assert [outward.check(name).digest for name in ("earlier-1-c.json", "c.json")] == [first.digest, again.digest]
+
+
 def test_a_system_keeps_its_proof_when_a_rerun_has_no_time(capsys):
     command = ["lyapunov", str(EXAMPLES / "pendulum.toml"), "-o", "c.json", "--jobs", "1"]
     assert main(command) == 0

@@ -15,7 +15,7 @@ from outward.files import PathLike
 from outward.kernel.proof import replay
 from outward.kernel.proof.tally import Tally
 from outward.report import Report
-from outward.tools.workers import process_pool, result_of, share, submit
+from outward.tools.workers import process_pool, result_of, sent_once, submit
 from outward.verdict import Pairs, replay_here, replay_part, verdict_on
 
 Remote = Callable[[str, int], list[Tally]]  # replays a certificate's text in so many parts, on the user's executor
@@ -112,7 +112,7 @@ def _replay(text: str, jobs: int, remote: Remote | None, pairs: Pairs) -> list[T
 
 
 def _replay_on(executor: Executor, text: str, parts: int) -> list[Tally]:
-    sent = share(executor, text) if parts > 1 else text
+    sent = sent_once(executor, text) if parts > 1 else text
     futures = [submit(executor, replay_part, sent, part, parts) for part in range(parts)]
     totals, *others = map(result_of, futures)
     for tallies in others:

@@ -28,10 +28,10 @@ def submit(executor: Executor, work: Callable[..., T], *arguments: Any) -> Futur
         return failed
 
 
-def share(executor: Any, text: str) -> Any:
+def sent_once(executor: Any, text: str) -> Any:
     """What to pass to many tasks in place of `text`."""
     try:
-        return executor.share(text)
+        return executor.send_once(text)
     except Exception:  # most executors have no such call, and `submit` reports one that is broken
         return text
 
@@ -60,5 +60,5 @@ def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
         jobs = sum(client.nthreads().values())
         require(jobs, f"{address}: the cluster has no workers")
         executor = client.get_executor(pure=False)
-        executor.share = partial(client.submit, str, pure=False)  # sent once; the workers then copy it from each other
+        executor.send_once = partial(client.submit, str, pure=False)  # the workers then copy it from each other
         yield executor, jobs

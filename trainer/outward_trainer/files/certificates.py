@@ -3,9 +3,11 @@
 import gzip
 import json
 import os
+import shutil
 import time
 from dataclasses import fields, replace
 from fractions import Fraction
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,7 @@ from outward_trainer.prover.cluster import CURRENT
 NOT_ASKED = ("witness", "certified", "refuted", "counterexamples", "runtime")  # a claim's other keys are the user's
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
+BETTER = "the earlier certificate, which is better"
 
 
 def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
@@ -62,7 +65,8 @@ def publish(path: PathLike, certificate: Certificate, budget: Budget, **details:
         else:
             write_atomically(path, data)  # first, so that an interrupted check loses nothing
             report = check_with_workers(path, budget.jobs)
-    notes = {} if "kept" in report.details else details  # they describe the new certificate
+    about_earlier = report.details.get("kept", "").startswith(BETTER)
+    notes = {} if about_earlier else details  # they describe the new certificate
     return replace(report, details=report.details | notes | {"search_seconds": seconds})
 
 
@@ -81,15 +85,25 @@ def _replace_unless_worse(path: PathLike, data: bytes, certificate: Certificate,
             return replace(report, reason=f"{report.reason}; the earlier {path} is kept")
         if earlier := _rival(path, certificate, report):
             checked = check_with_workers(path, jobs)
-            if getattr(earlier.claim, "runtime", None) == getattr(certificate.claim, "runtime", None):
-                if _merit(checked, earlier) > _merit(report, certificate):
-                    outcome = f"certified {report.percent}" if report else f"ended {report.verdict}"
-                    return _with_note(checked, f"the earlier certificate, which is better: this search {outcome}")
-            elif report.verdict == "unproven" and checked.verdict in ("holds", "violated"):
-                # Its verdict is about other float32 executions, so it cannot stand in for this one.
-                return _with_note(report, f"the earlier file, which decides a narrower claim: {checked.verdict}")
+            better = _merit(checked, earlier) > _merit(report, certificate)
+            # The first release's float32 claims cover fewer executions, so their verdicts cannot stand in for ours.
+            narrower = getattr(earlier.claim, "runtime", None) != getattr(certificate.claim, "runtime", None)
+            if better and not narrower:
+                outcome = f"certified {report.percent}" if report else f"ended {report.verdict}"
+                return _with_note(checked, f"{BETTER}: this search {outcome}")
+            if better and report.verdict == "unproven":
+                return _with_note(report, f"the earlier file, whose claim is narrower: {checked.verdict}")
+            if better or checked.verdict == "error":  # neither file makes the other useless
+                report = _with_note(report, f"the earlier certificate, as {_set_aside(path)}")
         put_in_place(draft, path)
     return report
+
+
+def _set_aside(path: PathLike) -> Path:
+    names = (Path(path).with_name(f"earlier-{number}-{Path(path).name}") for number in count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    shutil.copy(path, copy)
+    return copy
 
 
 def _with_note(report: outward.Report, kept: str) -> outward.Report:

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def augment(images: Tensor, shift: int, shift_share: float, mirror_share: float) -> Tensor:
-    """Moves a share of the images by up to `shift` pixels each way, filling with 0, and mirrors a share."""
+    """Moves some of the images by up to `shift` pixels each way, filling with 0, and mirrors some."""
     count, _, height, width = images.shape
     draws = torch.rand(2, count, device=images.device)
     if shift and shift_share:

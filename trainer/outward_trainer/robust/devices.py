@@ -42,7 +42,7 @@ def keep_freed_memory() -> None:
 
 @dataclass(frozen=True)
 class Team:
-    """The processes that share each batch."""
+    """The processes that split each batch among them."""
 
     device: torch.device
     rank: int = 0

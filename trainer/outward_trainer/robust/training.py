@@ -37,11 +37,11 @@ LOSSES: dict[str, Callable[..., Loss]] = {
 }
 # While the radius grows these methods train as plain IBP, which costs a fraction as much.
 WARMED_BY_IBP = ("sabr", "taps", "staps")
-RATE_RISE, RATE_FALL = 0.02, 0.6  # shares of the run, at its start and at its end
+RATE_RISE, RATE_FALL = 0.02, 0.6  # fractions of the run, at its start and at its end
 
 
 def schedule(settings: Settings, progress: float) -> tuple[float, float]:
-    """The radius and the learning rate when the share `progress` of the run is done."""
+    """The radius and the learning rate when the fraction `progress` of the run is done."""
     grown = min(1, progress / settings.warmup) if settings.warmup else 1
     rate = min(1, 0.01 + progress / RATE_RISE, (1 - progress) / RATE_FALL)
     return float(Fraction(settings.eps)) * settings.train_eps_factor * grown, settings.lr * rate
