@@ -19,7 +19,7 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import System
 from outward.errors import InputError, at, require
 from outward.files import PathLike
-from outward.formats.labelled_images import LabelledImages, as_model_inputs, labelled, read_labelled_images
+from outward.formats.labelled_images import LabelledImages, as_model_inputs, labelled, model_for, read_labelled_images
 from outward.formats.model_files import ModelFiles, Models
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
@@ -155,13 +155,15 @@ class OwnFiles:
             _require_same(place, claim.property, self.spec)
 
     def _require_models(self, claim: NetworkClaim | DatasetClaim, given: ModelFiles) -> None:
-        """Every network is bound. The query fixes dynamic axes; with no query, the claim's own shapes do."""
+        """Every network is bound. The query or the data fix dynamic axes; with neither, the claim's own shapes do."""
         stated = claim.models if isinstance(claim, NetworkClaim) else [claim.model]
         spec = self.spec or (claim.property if isinstance(claim, NetworkClaim) else None)
         with at("--model"):
             files = given.for_networks(spec.declared_networks() if spec else ())
         require(len(files) == len(stated), f"it is about {len(stated)} models, not the {len(files)} given")
-        if self.spec is None:
+        if isinstance(claim, DatasetClaim) and self.data is not None:
+            own = [model_for(files[0], self.data.images)]
+        elif self.spec is None:
             own = [f.model([port.shape for port in model.inputs]) for f, model in zip(files, stated, strict=True)]
         else:
             own = given.models(self.spec.declared_networks(), self.spec.inputs)
@@ -181,7 +183,7 @@ class OwnFiles:
             require(claim.model.inputs, "its model has no input")
             images = as_model_inputs(self.data.images, claim.model)
             require(claim.images.shape == images.shape, "its images have another size")
-            pixels, labels = (claim.images != images).any(1), claim.labels != self.data.labels
+            pixels, labels = (claim.images != images).any(1), claim.labels != claim.classifier.places(self.data.labels)
             require(not pixels.any(), f"they differ in the pixels of image {pixels.argmax()}")
             require(not labels.any(), f"they differ in the label of image {labels.argmax()}")
         divisor = _exact("--divisor", self.data.divisor if demands.divisor is None else demands.divisor)

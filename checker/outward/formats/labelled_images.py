@@ -16,6 +16,8 @@ from outward.claims.networks.model import Model
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_bytes, read_text
 from outward.formats.npz import read_arrays
+from outward.formats.onnx_axes import shape_for_one
+from outward.formats.onnx_file import OnnxFile
 
 Part = Literal["train", "test"]
 MAX_NPZ_BYTES = 2**33  # a training set may be far larger than any certificate
@@ -64,6 +66,12 @@ def labelled(images: np.ndarray, labels: np.ndarray) -> LabelledImages:
         return LabelledImages(images, labels.reshape(-1), 255)
     require(images.dtype.kind == "f", f"images must be uint8 or floats, not {images.dtype}")
     return LabelledImages(images.astype(np.float32, copy=False), labels.reshape(-1), 1)
+
+
+def model_for(file: OnnxFile, images: np.ndarray) -> Model:
+    """With its dynamic axes fixed for one of the images."""
+    shape = shape_for_one(file.inputs[0], images.shape[1:]) if len(file.inputs) == 1 else None
+    return file.model(None if shape is None else [shape], images[0].size)
 
 
 def as_model_inputs(images: np.ndarray, model: Model) -> np.ndarray:

@@ -39,6 +39,20 @@ def fixed(inputs: Sequence[Input], shapes: Shapes | None, size: int | None) -> l
     return [_shape(each, sizes) for each in inputs]
 
 
+def shape_for_one(declared: Input, example: Sequence[int]) -> list[int] | None:
+    """The shape of an input that holds one example, if that fits. An image's channels may come first or last."""
+    batches = _batch_axes([declared])
+    batch = next((number for number, axis in enumerate(declared.axes) if axis in batches), 0)
+    orders = [list(example)]
+    if len(example) == 3:
+        orders += [[example[2], *example[:2]], [*example[1:], example[0]]]
+    for shape in [*([*order[:batch], 1, *order[batch:]] for order in orders), list(example)]:
+        pairs = zip(declared.axes, shape, strict=False)
+        if len(shape) == len(declared.axes) and all(isinstance(axis, str) or axis == size for axis, size in pairs):
+            return shape
+    return None
+
+
 def _shape(declared: Input, sizes: dict[str, int]) -> list[int]:
     return [sizes[axis] if isinstance(axis, str) else axis for axis in declared.axes]
 

@@ -14,11 +14,12 @@ from outward import Report
 from outward.certificate.document import Certificate
 from outward.claims.claim import at_least, at_most
 from outward.claims.networks.arithmetic import Arithmetic, default_runtime
+from outward.claims.networks.classifiers import classifier
 from outward.claims.networks.dataset import DatasetClaim
 from outward.errors import at, require
 from outward.files import PathLike
-from outward.formats.labelled_images import as_model_inputs
-from outward.formats.onnx_file import read_model
+from outward.formats.labelled_images import as_model_inputs, model_for
+from outward.formats.onnx_file import read_onnx
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.numbers import parse_number
 from outward.kernel.proof.cells import Space
@@ -60,9 +61,13 @@ def certify_dataset(
     """
     budget = Budget(math.inf, jobs=jobs or cores(), progress=progress)
     require_usable_output(output, model)
-    network, none = read_model(model), np.zeros(0, np.int32)
     pixels, classes = labelled_arrays(images, labels)
+    network, none = model_for(read_onnx(model), pixels), np.zeros(0, np.int32)
     with at(model):
+        reading = classifier(network)
+        advice = "export it with its class scores, probabilities or label alone"
+        require(len(reading.body.outputs) == 1, f"it has {len(network.outputs)} outputs; {advice}")
+        classes = reading.places(classes)
         pixels = as_model_inputs(pixels, network)
     if divisor is None:
         divisor = 255 if pixels.dtype == np.uint8 else 1
@@ -79,7 +84,7 @@ def certify_dataset(
         arithmetic,
         pixels,
         _exact(divisor),
-        classes.astype(np.int32),
+        classes,
         _exact(radius),
         ends,
         none,
@@ -99,9 +104,6 @@ def labelled_arrays(images: Any, labels: Any) -> tuple[Array, Array]:
     require(pixels.dtype in (np.uint8, np.float32), f"the images are {pixels.dtype}; give uint8 or float32")
     require(pixels.ndim >= 2 and classes.shape == pixels.shape[:1], "give a batch of images, and one label for each")
     require(len(pixels) and np.isfinite(pixels).all(), "there must be images, and their pixels must be finite")
-    require(
-        classes.dtype.kind in "iu" and (classes == classes.astype(np.int32)).all(), "the labels must be whole numbers"
-    )
     return pixels, classes
 
 

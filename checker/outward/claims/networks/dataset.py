@@ -9,7 +9,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 
 from outward.claims.claim import Conclusion, exactly
-from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, build, widened
+from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, widened
+from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.model import Model
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
@@ -31,7 +32,7 @@ class DatasetClaim:
     arithmetic: Arithmetic
     images: Annotated[Array, "uint8", "float32"]  # (images, inputs)
     divisor: Fraction  # a pixel is exactly its stored value over this
-    labels: Integers
+    labels: Integers  # each is its class's place among the scores, which is the label unless the model names them
     radius: Fraction
     valid_range: tuple[Fraction, Fraction] | None
     certified: Integers  # the images that are robust, in increasing order
@@ -40,8 +41,13 @@ class DatasetClaim:
     runtime: Runtime | None = None
 
     @cached_property
+    def classifier(self) -> Classifier:
+        return classifier(self.model)
+
+    @cached_property
     def output(self) -> Node:
-        output = build(self.model, self.arithmetic, self.runtime)
+        """A score for each class."""
+        output = self.classifier.scores(self.arithmetic, self.runtime)
         count = len(self.labels) if self.labels.ndim == 1 else 0
         inputs = output.graph.input.size
         require(count and self.images.shape == (count, inputs), f"each label needs an image of {inputs} numbers")
@@ -120,9 +126,10 @@ class DatasetClaim:
 
     def words(self) -> str:
         clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
+        rule = f" ({self.classifier.rule})" if self.classifier.rule else ""
         evaluated = arithmetic_in_words(self.arithmetic, self.runtime)
         return (
-            f"For a classifier of {len(self.model.layers)} nodes, {evaluated}: "
+            f"For a classifier of {len(self.model.layers)} nodes{rule}, {evaluated}: "
             f"{len(self.certified):,} of the {len(self.labels):,} images given keep their label under every change of "
             f"at most {exactly(self.radius)} to each input{clipped}; {len(self.refuted):,} have a counterexample."
         )

@@ -42,15 +42,6 @@ def lower(model: Model, x: Node, arithmetic: str = "real", runtime: str | None =
     return Lowering(model, x, arithmetic, runtime).output()
 
 
-def lower_ports(
-    model: Model, x: Node, arithmetic: str = "real", runtime: str | None = None
-) -> tuple[Node, list[Output]]:
-    """The same node, with the shape and the element type of each output."""
-    lowering = Lowering(model, x, arithmetic, runtime)
-    node, outputs = lowering.output(), map(lowering.read, model.outputs)
-    return node, [Output(y.shape, lowering.builder.type_of(y).name) for y in outputs]
-
-
 class Lowering:
     """Every named value of a model, as a tensor."""
 
@@ -117,6 +108,9 @@ class Lowering:
             if name:
                 self._define(name, result)
         self.executed.append(layer)
+
+    def ports(self) -> list[Output]:
+        return [Output(y.shape, self.builder.type_of(y).name) for y in map(self.read, self.model.outputs)]
 
     def output(self) -> Node:
         """In float32, a float may be read as another if both are subnormal."""

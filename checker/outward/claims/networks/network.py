@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from outward.claims.claim import Conclusion, at_most, shortened
-from outward.claims.networks import layout, terms
+from outward.claims.networks import layout, rankings, terms
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, widened
 from outward.claims.networks.counterexamples import unsafe_point
 from outward.claims.networks.model import Model
@@ -81,6 +81,10 @@ class NetworkClaim:
     @cached_property
     def output(self) -> Node:
         """The hidden nodes and outputs of all the networks."""
+        return self._lowered[0]
+
+    @cached_property
+    def _lowered(self) -> tuple[Node, list[rankings.Softmax]]:
         declared = self.property.element_type
         require(declared in ("real", self.arithmetic), f"the property is about {declared}, not {self.arithmetic}")
         return lower_networks(self.declared_models, self.property, self._inputs, self.arithmetic, self.runtime)
@@ -130,6 +134,12 @@ class NetworkClaim:
             for i, variable in zip(pool.varying, variables, strict=True):
                 with_variable = (*comparisons[i].terms, (variable, Fraction(1)))
                 comparisons[i] = replace(comparisons[i], terms=with_variable, constant=Fraction(0))
+        free = spec.first_operation + len(self._depths) + len(pool.varying)
+        for softmax in self._lowered[1]:
+            comparisons, scores = rankings.by_scores(softmax, comparisons, pool.rows, free, self.arithmetic != "real")
+            if scores is not None:
+                builder.define(range(free, free + scores.size), scores)
+                free += scores.size
         left_sides, strict = builder.terms(comparisons, self._depths), np.array([each.strict for each in comparisons])
         return Obligation(pool.name(), self._pool_boxes(pool), left_sides, strict, rectangle(pool.rows))
 

@@ -7,9 +7,10 @@ from math import prod
 import numpy as np
 
 from outward.claims.networks.arithmetic import Arithmetic, Runtime
-from outward.claims.networks.lowering import input_size, lower_ports
+from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Network, Property, Shape
+from outward.claims.networks.rankings import Softmax, softmaxes
 from outward.errors import at, require
 from outward.kernel.graph.nodes import Node
 
@@ -34,19 +35,22 @@ def models_as_declared(models: Sequence[Model], spec: Property) -> list[Model]:
 
 def lower_networks(
     models: list[Model], spec: Property, x: Node, arithmetic: Arithmetic, runtime: Runtime | None
-) -> Node:
-    """The results of all of `models_as_declared`, each of which reads its own stretch of x."""
-    networks, results, start = spec.declared_networks(), [], 0
+) -> tuple[Node, list[Softmax]]:
+    """The results of all of `models_as_declared`, each of which reads its own stretch of x; and their softmaxes."""
+    networks, results, start = spec.declared_networks(), list[Node](), 0
+    distributions = []
     for number, model in enumerate(models):
         stop = start + input_size(model)
-        result, ports = lower_ports(model, x.graph.gather(x, np.arange(start, stop)), arithmetic, runtime)
+        lowering = Lowering(model, x.graph.gather(x, np.arange(start, stop)), arithmetic, runtime)
+        result = lowering.output()
+        distributions += softmaxes(lowering, spec.inputs + sum(earlier.size for earlier in results))
         if networks:
-            _require_results(networks[number], model.outputs, ports)
+            _require_results(networks[number], model.outputs, lowering.ports())
         results.append(result)
         start = stop
     output = x.graph.concat(results)
     require(output.size == spec.outputs, f"the model has {output.size} outputs, the property {spec.outputs}")
-    return output
+    return output, distributions
 
 
 def fits(declared: Shape, actual: Sequence[int]) -> bool:
