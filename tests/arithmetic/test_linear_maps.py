@@ -9,6 +9,7 @@ from outward.kernel.arithmetic.convolution import Convolution
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import FLOOR, gamma
+from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward_trainer.testing.graphs import dense_convolution, random_convolution
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
@@ -19,7 +20,14 @@ def random_matrix(rng, numbers):
     return Matrix(weights, blocks), np.kron(np.eye(blocks), weights)
 
 
-maps = pytest.mark.parametrize("make", [random_matrix, random_convolution])
+def random_sparse_matrix(rng, numbers):
+    dense = numbers(*rng.integers(1, 8, 2))
+    kept = rng.random(dense.shape) < 0.3
+    kept.flat[rng.integers(kept.size)] = True
+    return SparseMatrix(dense[kept], *np.nonzero(kept), *dense.shape), np.where(kept, dense, 0)
+
+
+maps = pytest.mark.parametrize("make", [random_matrix, random_convolution, random_sparse_matrix])
 
 
 @maps

@@ -97,7 +97,10 @@ def _layer(op, inputs, outputs, **attributes):
         ({"layers": [_layer("Relu", "z", "y"), _layer("Relu", "y", "z")]}, "not defined before"),
         ({"layers": [_layer("Relu", "x", "")]}, "number of outputs"),
         ({"layers": [_layer("Relu", "x", "y z")]}, "number of outputs"),
-        ({"layers": [_layer("Dropout", "x", "z y")]}, "an output of its node"),
+        (
+            {"layers": [_layer("MaxPool", "w", "z y", kernel_shape=[1])], "tensors": {"w": np.float32([[[1]]])}},
+            "an output of its node",
+        ),
         ({"layers": [_layer("LeakyRelu", "x", "y", alpha=0.1)]}, "finite float32"),
         ({"layers": [_layer("Re\nlu", "x", "y")]}, r"Re\\nlu \(1 node\)"),
     ],

@@ -57,9 +57,10 @@ def eye_like(b: Builder, x: Tensor, dtype: int | None = None, k: int = 0) -> Ten
 
 
 def one_hot(b: Builder, indices: Tensor, depth: Tensor, values: Tensor, axis: int = -1) -> Tensor:
+    require(indices.node is None and depth.node is None, "it needs constant indices and a constant depth")
     chosen, classes = (b.call("Cast", x, to=7) for x in (indices, depth))
     length = int(classes.scalar("the depth"))
-    require(chosen.is_integer() and length > 0 and values.shape == (2,), "it needs constant indices and two values")
+    require(length > 0 and values.shape == (2,), "it needs a positive depth and two values")
     [axis] = checked_axes([axis], len(indices.shape) + 1)
     b.reserve((*indices.shape, length))
     hot = np.where(chosen.array < 0, chosen.array + length, chosen.array)[..., None] == np.arange(length)

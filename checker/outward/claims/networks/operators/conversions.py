@@ -62,7 +62,9 @@ def _constant(values: Array, target: np.dtype) -> Array:
     with np.errstate(over="ignore"):
         result = values.astype(target)
         twice = values.astype(np.float32).astype(target) if target == np.float16 else result
-    require(np.array_equal(result, twice), "runtimes that convert through float32 round a value differently")
+    require(
+        np.array_equal(result, twice, equal_nan=True), "runtimes that convert through float32 round a value differently"
+    )
     return result
 
 

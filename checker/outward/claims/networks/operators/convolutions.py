@@ -27,7 +27,7 @@ def unusual_convolution(b: Builder, op: str, inputs: Sequence[Any], attributes: 
     """A Conv that is not of images with stored weights and bias."""
     if op != "Conv" or (len(inputs[0].shape) <= 4 and not any(x and x.node for x in inputs[1:])):
         return None
-    x, w, bias = [*inputs, None][:3]
+    x, w, bias = inputs[0], inputs[1], inputs[2] if len(inputs) > 2 else None
     window = dict(attributes)
     group = window.pop("group", 1)
     require(len(w.shape) == len(x.shape) >= 3 and w.array.size, "the weights and the input differ in rank")
@@ -65,7 +65,7 @@ def _by_patches(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None, group: in
     outputs, taps = [axis.outputs for axis in axes], [axis.kernel for axis in axes]
     b.reserve((*x.shape[:2], *taps, *outputs))
     grid = np.indices((*taps, *outputs), sparse=True)
-    places = [_places(axis)[grid[len(axes) + number], grid[number]] for number, axis in enumerate(axes)]
+    places: list[Any] = [_places(axis)[grid[len(axes) + number], grid[number]] for number, axis in enumerate(axes)]
     patches = x.moved(x.array[:, :, *places].reshape(len(x.array), group, -1, prod(outputs)))
     weights = w.moved(w.array.reshape(group, len(w.array) // group, -1))
     if bias:

@@ -76,7 +76,7 @@ def _conform(
     if moved:
         require(len(inputs) == 1, f"it takes one input in opset {opset}")
         for name, kind in moved.items():
-            dtype = {FLOAT: b.dtype, FLOATS: np.float32}.get(kind, np.int64)
+            dtype: Any = {FLOAT: b.dtype, FLOATS: np.float32}.get(kind, np.int64)
             inputs.append(Tensor(np.array(attributes.pop(name), dtype)) if name in attributes else None)
     required = max(len(inputs), operator.required) if operator.optional == MANY else operator.required
     require(len(inputs) >= required and all(inputs[:required]), "a required input or attribute is missing")

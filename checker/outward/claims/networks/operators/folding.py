@@ -183,10 +183,10 @@ def remember(b: Builder, op: str, inputs: Sequence[Tensor | None], result: Tenso
         return
     if any(x and x.node and x.node not in b.enclosures for x in inputs) or not result.is_permutation():
         return
-    operands = [_enclosure(b, x) for x in inputs]
-    if None not in operands:
+    operands = [enclosure for x in inputs if (enclosure := _enclosure(b, x)) is not None]
+    if len(operands) == len(inputs):
         with np.errstate(all="ignore"):
-            real = (elementary.sqrt if op == "Sqrt" else ARITHMETIC[op][1])(*operands)  # type: ignore[operator]
+            real = (elementary.sqrt if op == "Sqrt" else ARITHMETIC[op][1])(*operands)
             wide = real * Interval(np.array(1 - 2.0**-22), np.array(1 + 2.0**-22))
             wide = wide + Interval(np.array(-(2.0**-125)), np.array(2.0**-125))
         order = np.argsort(result.array, axis=None)

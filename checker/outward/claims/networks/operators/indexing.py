@@ -13,6 +13,7 @@ from outward.kernel.arithmetic.rounding import Array
 
 # For each reduction of a scatter: its operator, and the value that changes nothing, if one is needed.
 _REDUCTIONS = {
+    "mean": ("ReduceSum", 0),
     "add": ("ReduceSum", 0),
     "mul": ("ReduceProd", 1),
     "max": ("ReduceMax", None),
@@ -142,13 +143,16 @@ def scatter_slices(b: Builder, x: Tensor, indices: Tensor, updates: Tensor, redu
 def _scattered(b: Builder, x: Tensor, places: Array, updates: Tensor, reduction: str) -> Tensor:
     require(updates.shape == places.shape, "the updates do not fit the indices")
     require(reduction == "none" or reduction in _REDUCTIONS, f"the reduction {reduction!r} is not supported")
+    require(reduction != "mean" or b.type_of(x).kind == "f", "a mean of integers is not supported")
     if not places.size:
         return x
     places, updates = places.ravel(), updates.moved(updates.array.ravel())
     if reduction == "none":
         require(len(np.unique(places)) == len(places), "an index is repeated, so the result is not defined")
     else:
+        terms = np.unique(places, return_counts=True)[1] + 1
         places, updates = _combined(b, x, places, updates, *_REDUCTIONS[reduction])
+        updates = b.call("Div", updates, Tensor(terms.astype(b.type_of(x)))) if reduction == "mean" else updates
     x, updates = b.joined([x, updates])
     result = x.array.flatten()
     result[places] = updates.array

@@ -30,9 +30,9 @@ def identity(b: Builder, x: Tensor) -> Tensor:
 
 def dropout(
     b: Builder, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None, seed: int = 0
-) -> Tensor:
+) -> list[Tensor]:
     require(training is None or (training.node is None and not training.array.any()), "only inference is supported")
-    return x
+    return [x, Tensor(np.broadcast_to(True, x.shape))]
 
 
 def shape(b: Builder, x: Tensor, start: int = 0, end: int | None = None) -> Tensor:

@@ -59,7 +59,17 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    opset: int = 0,
 ) -> Tensor:
+    if opset >= 29 and x.shape and len(x.shape) != 2 and len(y.shape) == 2:  # any number of axes may hold A's rows
+        x = _transposed(x) if transA and len(x.shape) > 1 else x
+        whole = (*x.shape[:-1], y.shape[0 if transB else 1])
+        require(c is None or broadcast(c.shape, whole) == whole, f"C does not broadcast to {list(whole)}")
+        b.reserve(whole)
+        rows = prod(whole[:-1])
+        c = c and c.moved(np.broadcast_to(c.array, whole).reshape(rows, whole[-1]))
+        result = gemm(b, x.moved(x.array.reshape(rows, x.shape[-1])), y, c, alpha, beta, 0, transB)
+        return result.moved(result.array.reshape(whole))
     require(len(x.shape) == len(y.shape) == 2, f"A and B must be matrices, not {list(x.shape)} and {list(y.shape)}")
     x, y = _transposed(x) if transA else x, _transposed(y) if transB else y
     shape = (x.shape[0], y.shape[1])
@@ -79,6 +89,6 @@ def gemm(
 
 
 OPERATORS = {
-    "Gemm": Operator(gemm, 2, 1, {"alpha": FLOAT, "beta": FLOAT, "transA": FLAG, "transB": FLAG}),
+    "Gemm": Operator(gemm, 2, 1, {"alpha": FLOAT, "beta": FLOAT, "transA": FLAG, "transB": FLAG}, versioned=True),
     "MatMul": Operator(matmul, 2),
 }

@@ -26,10 +26,11 @@ def reduced(
     gone = sorted(checked_axes(axes.integers("axes"), rank)) if axes else []
     gone = gone or ([] if noop_with_empty_axes else list(range(rank)))
     kept = [axis for axis in range(rank) if axis not in gone]
-    require(x.array.size, "the input is empty")
-    rows = x.moved(x.array.transpose(kept + gone).reshape(-1, prod(x.shape[axis] for axis in gone)))
-    result = rule(b, rows)
     shape = [1 if axis in gone else x.shape[axis] for axis in (range(rank) if keepdims else kept)]
+    if not x.array.size:
+        require(rule in _OF_NOTHING, "the input is empty")
+        return Tensor(np.full(shape, _OF_NOTHING[rule], b.type_of(x)))
+    result = rule(b, x.moved(x.array.transpose(kept + gone).reshape(-1, prod(x.shape[axis] for axis in gone))))
     return result.moved(result.array.reshape(shape))
 
 
@@ -42,17 +43,18 @@ def _sums_exactly(rows: Tensor) -> bool:
     return bool((values == np.trunc(values)).all() and abs(values.astype(np.float64)).sum(axis=1).max() <= limit)
 
 
-def total(b: Builder, rows: Tensor, factor: float | None = None) -> Tensor:
+def total(b: Builder, rows: Tensor) -> Tensor:
     if _sums_exactly(rows):
         return Tensor(rows.array.sum(axis=1, dtype=rows.array.dtype))
     outputs, terms = rows.shape
-    return Tensor(np.arange(outputs), b.linear(b.flat(rows), Matrix(np.ones((terms, 1)), outputs), factor=factor))
+    return Tensor(np.arange(outputs), b.linear(b.flat(rows), Matrix(np.ones((terms, 1)), outputs)))
 
 
 def mean(b: Builder, rows: Tensor) -> Tensor:
     """As an average pool: a runtime may divide the terms, or the sum."""
     terms = rows.shape[1]
     if rows.is_integer():
+        require(rows.array.min() >= 0, "runtimes round a mean of negative integers differently")
         return b.call("Div", total(b, rows), Tensor(fitted(np.array(terms), rows.array.dtype)))
     sums = b.linear(b.flat(rows), Matrix(np.ones((terms, 1)), len(rows.array)), factor=0.5 ** terms.bit_length())
     return Tensor(np.arange(sums.size), b.graph.multiply(sums, b.graph.node(Fraction(1, terms))))
@@ -147,6 +149,9 @@ def running_sum(b: Builder, x: Tensor, axis: Tensor, exclusive: int = 0, reverse
 def global_max_pool(b: Builder, x: Tensor) -> Tensor:
     require(len(x.shape) > 2, "the input needs a batch axis, a channel axis and an image")
     return reduced(largest, b, x, Tensor(np.arange(2, len(x.shape))))
+
+
+_OF_NOTHING: dict[Rule, int] = {total: 0, sum_of_sizes: 0, sum_of_squares: 0, length: 0, product: 1}
 
 
 def _reduction(rule: Rule, moved_at: int = 18) -> Operator:

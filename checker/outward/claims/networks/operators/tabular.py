@@ -53,6 +53,14 @@ def binarizer(b: Builder, x: Tensor, threshold: float = 0.0) -> Tensor:
     return converted(b, b.call("Greater", x, _floats(threshold)).typed(np.dtype(bool)), b.type_of(x))
 
 
+def imputer(
+    b: Builder, x: Tensor, imputed_value_floats: Sequence[float] = (), replaced_value_float: float = 0.0
+) -> Tensor:
+    """The reader has made an Identity of one that replaces NaN."""
+    require(len(imputed_value_floats) in (1, _rows(x).shape[1]), "the imputed values do not fit the features")
+    return b.call("Where", b.call("Equal", x, _floats(replaced_value_float)), _floats(imputed_value_floats), x)
+
+
 def linear_regressor(
     b: Builder,
     x: Tensor,
@@ -129,6 +137,7 @@ _CLASSES = {"classlabels_ints": INTS, "classlabels_strings": TEXTS, "multi_class
 OPERATORS = {
     f"{ML}ArrayFeatureExtractor": Operator(feature_extractor, 2),
     f"{ML}Binarizer": Operator(binarizer, attributes={"threshold": FLOAT}),
+    f"{ML}Imputer": Operator(imputer, attributes={"imputed_value_floats": FLOATS, "replaced_value_float": FLOAT}),
     f"{ML}LabelEncoder": Operator(label_encoder, attributes={"keys_int64s": INTS, "values_strings": TEXTS}),
     f"{ML}LinearClassifier": Operator(linear_classifier, attributes=_LINEAR | _CLASSES, outputs=2),
     f"{ML}LinearRegressor": Operator(linear_regressor, attributes=_LINEAR | {"targets": INT}),

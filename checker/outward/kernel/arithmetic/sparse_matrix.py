@@ -1,0 +1,64 @@
+"""A matrix that is nearly all zeros, as a linear map that stores and multiplies only the rest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from outward.kernel.arithmetic.linear_maps import LinearMap, Strips
+from outward.kernel.arithmetic.rounding import Array
+
+LEAST_SIZE = 2**18  # below this, or above the density, a dense product is faster
+MOST_DENSITY = 1 / 256
+MOST_PER_ELEMENT = 8  # weights for each element of the longer side, so that the products take little more memory
+
+
+class SparseMatrix(LinearMap):
+    """y[targets[k]] += x[sources[k]]·weights[k]. Each output is a dot product, as lemma `linear-maps` needs."""
+
+    strip_inputs = np.inf
+
+    def __init__(self, weights: Array, sources: Array, targets: Array, inputs: int, outputs: int) -> None:
+        self.weights, self.sources, self.targets = np.asarray(weights, np.float64), sources, targets
+        self.inputs, self.outputs = inputs, outputs
+        self.fan_in, self.fan_out = (int(np.bincount(ends).max()) for ends in (targets, sources))
+        self._forward, self._backward = _Sums(sources, targets, outputs), _Sums(targets, sources, inputs)
+
+    @staticmethod
+    def of(dense: Array) -> SparseMatrix | None:
+        """x ↦ x @ dense, if it is sparse enough to gain."""
+        most = min(dense.size * MOST_DENSITY, MOST_PER_ELEMENT * max(dense.shape))
+        if dense.size < LEAST_SIZE or not 0 < np.count_nonzero(dense) <= most:
+            return None
+        sources, targets = np.nonzero(dense)
+        return SparseMatrix(dense[sources, targets], sources, targets, *dense.shape)
+
+    def arguments(self) -> tuple[Any, ...]:
+        return self.weights, self.sources, self.targets, self.inputs, self.outputs
+
+    def strips(self) -> Strips:
+        raise NotImplementedError("a sparse matrix has no strips")
+
+    def apply(self, x: Array, weights: Array) -> Array:
+        return self._forward(x, weights)
+
+    def transposed(self, y: Array) -> Array:
+        return self._backward(y, self.weights)
+
+
+class _Sums:
+    """The products in the order of their targets, so that each target's are one run."""
+
+    def __init__(self, sources: Array, targets: Array, size: int) -> None:
+        self.order, self.size = np.argsort(targets, kind="stable"), size
+        self.sources = sources[self.order]
+        self.reached, self.starts = np.unique(targets[self.order], return_index=True)
+
+    def __call__(self, x: Array, weights: Array) -> Array:
+        sums = np.add.reduceat(x.take(self.sources, -1) * weights[self.order], self.starts, -1)
+        if len(self.reached) == self.size:
+            return sums
+        result = np.zeros((*x.shape[:-1], self.size), sums.dtype)
+        result[..., self.reached] = sums
+        return result
