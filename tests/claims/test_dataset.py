@@ -113,3 +113,15 @@ def test_a_counterexample_may_reach_the_ends_of_its_box_and_no_further(arithmeti
         inner = np.nextafter(steps, kind(-outwards)) if arithmetic == "float32" else steps
         expected = [(Fraction(float(x)) - end) * outwards <= 0 for x in inner]
         assert claim.are_counterexamples(np.zeros(3, int), np.c_[steps, [0.25] * 3]).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("radius", "refuted"), [(Fraction(1, 10) - Fraction(1, 10**12), False), (Fraction(1, 9), True)]
+)
+def test_a_float32_counterexample_is_judged_in_the_exact_box(radius, refuted):
+    """The scores of the image (0.8, 0.6) meet at 0.7, which the widened box reaches at either radius."""
+    images, labels = np.array([[8, 6]] * 5, "u1"), np.zeros(5, "i4")
+    claim = dataset_claim(model=chain(2, ("Relu",)), arithmetic="float32", images=images, labels=labels, radius=radius)
+    box = claim.boxes(np.array([0]))
+    assert box.lo[0, 0] < box.hi[0, 1]
+    assert claim.are_counterexamples(np.array([0]), np.array([[box.lo[0, 0], box.hi[0, 1]]])) == [refuted]

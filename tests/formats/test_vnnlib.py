@@ -228,3 +228,11 @@ def test_competition_properties(shared):
     image = read_property(min(shared.glob("vnncomp2021/oval21/**/*.vnnlib.gz")))
     assert (image.inputs, image.outputs, len(image.cases[0].alternatives)) == (3072, 10, 9)
     assert read_property(shared / "traps/crossed_bounds.vnnlib").cases == ()
+
+
+def test_the_largest_property_of_each_2024_suite_is_read(shared):
+    suites = sorted((shared / "vnncomp2024").iterdir())
+    largest = [max(suite.rglob("*.vnnlib*"), key=lambda path: path.stat().st_size) for suite in suites]
+    boxes = {suite.name: read_property(path).cases for suite, path in zip(suites, largest, strict=True)}
+    assert all(cases and not any(case.region for case in cases) for cases in boxes.values())
+    assert sum(len(case.boxes) for case in boxes["nn4sys"]) == 2887

@@ -35,7 +35,8 @@ def above(value: Fraction, strict: bool = False) -> Fraction:
 def before_rounding(limit: Fraction, strict: bool) -> tuple[Fraction, bool]:
     """`nearest(v) ≤ limit`, or < if strict, as the same condition on v itself: its limit, and whether it is strict.
 
-    Rounding is monotone, so the condition changes at the midpoint after the last float32 that meets it.
+    Rounding is monotone, so the condition changes at the midpoint after the last float32 that meets it
+    (lemma `float32-limits`).
     """
     last = below(limit, strict)
     midpoint = (last + above(last, strict=True)) / 2

@@ -36,7 +36,7 @@ class Pool:
 
 
 def pools(spec: Property, together: bool, implicit: set[Comparison]) -> list[Pool]:
-    """One for each case, unless `together`. The comparisons in `implicit` are left out."""
+    """One for each case, unless `together` (lemma `pooled-cases`). The comparisons in `implicit` are left out."""
     found: dict[object, Pool] = {}
     for number, case in enumerate(spec.cases):
         numbers: dict[Comparison, int] = {}
@@ -53,7 +53,7 @@ def equated_inputs(spec: Property, boxes: list[Interval]) -> tuple[Array, set[Co
     """For each input, the first that every alternative makes it equal to; and the comparisons that say so.
 
     The networks read only that first input. `boxes` has those of each case. If the sides of equal inputs do not meet in
-    one of them, nothing is merged: the comparisons are then what refutes that box.
+    one of them, nothing is merged: the comparisons are then what refutes that box (lemma `equated-inputs`).
     """
     unmerged, sources = (np.arange(spec.inputs), set[Comparison]()), np.arange(spec.inputs)
     if len(spec.declared_networks()) < 2 or not spec.cases:

@@ -47,7 +47,10 @@ def stated_ends(region: Region) -> dict[Side, Fraction]:
 
 
 class Constraints:
-    """Linear forms in the inputs, each at most 0 at every unsafe input of a case with a region."""
+    """Linear forms in the inputs, each at most 0 at every unsafe input of a case with a region.
+
+    See lemma `region-constraints`.
+    """
 
     def __init__(self, spec: Property, case: Case) -> None:
         assert case.region is not None
@@ -60,7 +63,7 @@ class Constraints:
         self.forms = [estimate.linear for each in comparisons if (estimate := self._estimate(each, Fraction(1)))]
 
     def enclosure(self, hints: tuple[ImpliedEnd, ...]) -> Interval:
-        """The stated ends, and those that the hints imply.
+        """The stated ends, and those that the hints imply (lemma `region-box`).
 
         With M the largest |input| of a point, each end is kept as sign·input ≤ offset + slope·M. Where nothing is known
         the slope is 1. So multipliers need not cancel exactly: if every slope is below 1, that bounds M itself.

@@ -1,6 +1,6 @@
 """Builds the terms of a case's obligation, from the inputs, the networks' results and the property's operations.
 
-`proofs/queries.md` derives the rounding errors.
+`proofs/queries.md` derives the rounding errors (lemma `float32-terms`).
 """
 
 from collections.abc import Sequence
