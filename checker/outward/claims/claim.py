@@ -22,8 +22,8 @@ class Claim(Protocol):
 
     def words(self) -> str: ...
 
-    def conclude(self, shares: list[Array]) -> Conclusion:
-        """`shares` gives, for each box of each obligation, a lower bound on the fraction that is proved."""
+    def conclude(self, proved: list[Array]) -> Conclusion:
+        """`proved` gives, for each box of each obligation, a lower bound on the fraction that is proved."""
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
         """Why the points show the claim to be false, or "" if they do not."""

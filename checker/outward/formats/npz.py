@@ -26,5 +26,7 @@ def read_arrays(path: PathLike, names: Sequence[str] | None = None, limit: int =
             return arrays
     except zipfile.BadZipFile as error:
         raise InputError(f"is no .npz file, or is damaged: {error}") from None
-    except (OSError, EOFError, ValueError, RuntimeError, MemoryError, zlib.error) as error:
+    except ValueError as error:
+        raise InputError(f"cannot be read, as it is not an .npz of numbers or text: {error}") from None
+    except (OSError, EOFError, RuntimeError, MemoryError, zlib.error) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None

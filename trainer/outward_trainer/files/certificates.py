@@ -24,7 +24,8 @@ from outward_trainer.files.outputs import CERTIFICATE, is_stream, require_writab
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.cluster import CURRENT
 
-NOT_ASKED = ("witness", "certified", "refuted", "counterexamples", "runtime")  # a claim's other keys are the user's
+# The trainer chooses these keys of a claim, and the user all the others.
+NOT_ASKED = ("witness", "certified", "refuted", "counterexamples", "runtime", "implied_ends", "pooled")
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
 BETTER = "the earlier certificate, which is better"

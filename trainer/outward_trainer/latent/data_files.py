@@ -1,16 +1,14 @@
 """Reads trajectories from an .npz or CSV file."""
 
-import io
-import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from outward.errors import InputError, at, require
-from outward.files import MAX_BYTES, PathLike, read_bytes
+from outward.errors import at, require
+from outward.files import PathLike
+from outward.formats.npz import read_arrays
 from outward_trainer.latent.observations import Observations, from_paths, from_transitions
 from outward_trainer.latent.trajectory_table import Layout, read_transitions
 
@@ -36,14 +34,7 @@ def read_observations(
 
 
 def _read_npz(path: PathLike, sigma: Any, equilibrium: Sequence[Any] | None) -> Observations:
-    try:
-        data = io.BytesIO(read_bytes(path))
-        size = sum(member.file_size for member in zipfile.ZipFile(data).infolist())
-        require(size <= MAX_BYTES, f"its arrays hold more than the limit of {MAX_BYTES:,} bytes")
-        data.seek(0)
-        arrays = dict(np.load(data, allow_pickle=False))
-    except (zipfile.BadZipFile, ValueError, EOFError, MemoryError, zlib.error) as error:
-        raise InputError(f"not an .npz of numbers: {error}") from None
+    arrays = read_arrays(path)
     found = ", ".join(arrays)
     require("states" in arrays and ("dt" in arrays) != ("t" in arrays), f"it needs states, and dt or t; it has {found}")
     if "t" in arrays:

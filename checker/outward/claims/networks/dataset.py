@@ -12,6 +12,7 @@ from outward.claims.claim import Conclusion, exactly
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, widened
 from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.model import Model
+from outward.claims.networks.pixels import PixelMap
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
@@ -46,7 +47,7 @@ class DatasetClaim:
 
     @cached_property
     def output(self) -> Node:
-        """A score for each class."""
+        """A score for each class. Everything else reads it first, so it also validates the claim."""
         output = self.classifier.scores(self.arithmetic, self.runtime)
         count = len(self.labels) if self.labels.ndim == 1 else 0
         inputs = output.graph.input.size
@@ -65,13 +66,7 @@ class DatasetClaim:
 
     def ends(self, images: Array, shift: Fraction) -> Interval:
         """Tight enclosures of each pixel plus `shift`, clipped to the valid range."""
-        pixels = self.images[images]
-        levels = np.arange(256) if pixels.dtype == np.uint8 else np.unique(pixels)
-        exact = [Fraction(level) / self.divisor + shift for level in levels.tolist()]
-        if self.valid_range:
-            exact = [min(max(value, self.valid_range[0]), self.valid_range[1]) for value in exact]
-        table = widened(Interval.around(exact), self.arithmetic)
-        return table[pixels if pixels.dtype == np.uint8 else np.searchsorted(levels, pixels)]
+        return PixelMap(self.divisor, shift, self.valid_range).enclose(self.images[images], self.arithmetic)
 
     def boxes(self, images: Array) -> Interval:
         return Interval(self.ends(images, -self.radius).lo, self.ends(images, self.radius).hi)
@@ -82,6 +77,7 @@ class DatasetClaim:
         return graph.sum([graph.gather(self.output, part) for part in (np.full_like(others, label), others)], [1, -1])
 
     def robustness(self, label: int, images: Array) -> Obligation:
+        """No point of these images' boxes has a margin ≤ 0. Each rival class is an alternative with that one term."""
         others = self.output.size - 1
         name = f"the certified images of class {label} are robust"
         return Obligation(
@@ -90,12 +86,16 @@ class DatasetClaim:
 
     @cached_property
     def obligations(self) -> list[Obligation]:
+        """One for each class that has a certified image, in increasing order; then that the model is defined there."""
         nodes, labels = self.output.graph.nodes[: self.output.index + 1], self.labels[self.certified]
         classes = [self.robustness(label, self.certified[labels == label]) for label in np.unique(labels)]
         return classes + [each for robust in classes for each in definedness(nodes, robust.boxes)]
 
     def decided(self, images: Array, points: Interval | None = None) -> tuple[Array, Array]:
-        """Whether each point (by default, the image) is sure to get the image's label, and sure not to."""
+        """Whether each point (by default, the image) is sure to get the image's label, and sure not to.
+
+        Plain intervals settle most points. The slower, tighter bounds get only the points that are left.
+        """
         batch = max(1, BATCH_ELEMENTS // sum(node.size for node in self.output.graph.nodes[: self.output.index + 1]))
         points = self.ends(images, Fraction(0)) if points is None else points
         right, wrong = np.zeros((2, len(images)), bool)
@@ -134,23 +134,28 @@ class DatasetClaim:
             f"at most {exactly(self.radius)} to each input{clipped}; {len(self.refuted):,} have a counterexample."
         )
 
-    def conclude(self, shares: list[Array]) -> Conclusion:
+    def conclude(self, proved: list[Array]) -> Conclusion:
+        """Every figure is counted anew. The claim's lists only say which images to look at."""
         count, classes = len(self.labels), len(np.unique(self.labels[self.certified]))
-        defined = all((share == 1).all() for share in shares[classes:])
-        proved = defined * sum(int((share == 1).sum()) for share in shares[:classes])
+        robustness, defined = proved[:classes], proved[classes:]
+        robust = 0
+        if all((boxes == 1).all() for boxes in defined):
+            robust = sum(int((boxes == 1).sum()) for boxes in robustness)
+        # A certified image is rightly classified, since its box holds it. Only the others need to be evaluated.
         others = np.setdiff1d(np.arange(count), self.certified)
         right, wrong = self.decided(others)
         checked = self.are_counterexamples(self.refuted, self.counterexamples)
         refuted = len(np.union1d(others[wrong], self.refuted[checked]))
         details = {
             "images": count,
-            "clean_accuracy": (proved + int(right.sum())) / count,
-            "certified_accuracy": proved / count,
+            "clean_accuracy": (robust + int(right.sum())) / count,
+            "certified_accuracy": robust / count,
             "refuted_accuracy": refuted / count,
-            "undecided_images": count - proved - refuted,
+            "undecided_images": count - robust - refuted,
         }
         flaw = "" if checked.all() else f"the point given for image {self.refuted[~checked][0]} is no counterexample"
-        return Conclusion(proved / count, details, flaw)
+        return Conclusion(robust / count, details, flaw)
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
+        """No named point refutes this claim: its counterexamples are part of it."""
         return ""
