@@ -10,6 +10,7 @@ import pytest
 
 import outward
 import outward_trainer
+from outward.errors import InputError
 from outward_trainer.cli.main import COMMANDS, main
 from sample_certificates import sample
 from small_claims import written
@@ -80,6 +81,11 @@ def test_progress_shows_only_on_a_terminal():
 def test_a_value_out_of_range_is_one_line(command, flag, capsys):
     assert main(f"{command} {flag} -o out".split()) == 2
     assert capsys.readouterr().err.startswith(f"error: {flag.split()[0]} must be ")
+
+
+def test_python_refuses_a_huge_seed_too():
+    with pytest.raises(InputError, match="seed must be"):
+        outward_trainer.certify_system("s.toml", "a.json", seed=2**64)
 
 
 def test_a_crash_does_not_read_as_unproven(monkeypatch, capsys):

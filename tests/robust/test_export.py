@@ -72,8 +72,8 @@ def test_export_certifies_what_is_robust_and_keeps_earlier_files(tmp_path):
 
 def test_a_refused_model_does_not_block_the_next_try(tmp_path):
     model, images, labels = nn.Linear(2, 2), torch.zeros(1, 2), [0]
-    with pytest.raises(InputError, match="certify the scores before it"):
-        export(nn.Sequential(model, nn.LogSoftmax(1)), images, labels, 0.1, tmp_path, jobs=1)
+    with pytest.raises(InputError, match="label"):
+        export(model, images, [5], 0.1, tmp_path, jobs=1)
     assert export(model, images, labels, 0.1, tmp_path, timeout=0, jobs=1)
 
 

@@ -23,6 +23,7 @@ from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.candidate import Candidate, jacobian, rest_point, values_at
 from outward_trainer.lyapunov.energy import energy_candidates
 from outward_trainer.lyapunov.proving import Attempt, Setback, attempt, prove_obligation
+from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def certify_system(
     """Write a certificate, a partial one if the search fails, and return the checker's report on it."""
     budget = Budget(timeout, max_boxes, jobs or cores(), progress)
     require(family in ("auto", *FAMILIES), f"the family is auto, {', '.join(FAMILIES)}")
+    require_in(SEED, "seed", seed)
     require_usable_output(output, *([] if isinstance(system, System) else [system]))
     stated = system if isinstance(system, System) else read_system(system)
     with np.errstate(all="ignore"), at("system" if system is stated else system), ExitStack() as stack:

@@ -13,6 +13,7 @@ from outward.files import PathLike
 from outward.formats.system_file import read_system
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.plant import Plant
+from outward_trainer.options import require_in, whole
 
 
 def simulate(system: System | PathLike, starts: Any, duration: float, steps: int, seed: int = 0) -> Array:
@@ -20,6 +21,7 @@ def simulate(system: System | PathLike, starts: Any, duration: float, steps: int
 
     A start may end with a value for each ranged parameter, in order of name; otherwise each path draws its own.
     """
+    require_in(whole(0, 2**64 - 1), "seed", seed)  # all that torch takes
     dynamics = Dynamics(system if isinstance(system, System) else read_system(system))
     plant, points, box = Plant(dynamics), np.atleast_2d(np.asarray(starts, float)), dynamics.box[0]
     require(points.shape[1] in (plant.states, len(box.lo)), f"each start needs {plant.states} numbers")
