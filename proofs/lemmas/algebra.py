@@ -28,6 +28,17 @@ DEFINITIONS = {
 }
 
 
+PIECEWISE = {
+    "relu": lambda x: sympy.Max(x, 0),
+    "abs": sympy.Abs,
+    "elu": lambda x: sympy.Piecewise((x, x > 0), (sympy.exp(x) - 1, True)),
+    "hardswish": lambda x: sympy.Piecewise((0, x <= -3), (x, x >= 3), (x * (x + 3) / 6, True)),
+    "sign": sympy.sign,
+    "step": lambda x: sympy.Piecewise((1, x > 0), (0, True)),
+    "floor": sympy.floor,
+}
+
+
 class Unknown(Function):
     """Any smooth function, or one of its derivatives."""
 
@@ -55,7 +66,7 @@ def _symbolic(letter, order):
 def definition(function):
     if isinstance(function, Power):
         return lambda x: x**function.exponent
-    return function if isinstance(function, Unknown) else DEFINITIONS[function.name]
+    return function if isinstance(function, Unknown) else (DEFINITIONS | PIECEWISE)[function.name]
 
 
 def expression(target, given, tidy=lambda value: value):

@@ -2,6 +2,7 @@
 
 Values are finite: overflow and NaN are outside the model. Without `rounding`, each operation is exact. With it, a
 result is any number that a monotone rounding could give, and `down` and `up` do only what `test_rounding.py` proves.
+With `rounding=NEAREST`, it is also within half a unit in the last place.
 """
 
 import operator
@@ -14,12 +15,14 @@ import z3
 from outward.kernel.arithmetic import affine_forms, definite, elementary, interval, linear_maps, steps
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.functions import piecewise
-from outward.kernel.graph.nodes import elementwise, linear, products
+from outward.kernel.graph.nodes import elementwise, linear, products, softmax
 
 from .controls import Refuted
 
+NEAREST = "nearest"
 EFFORT = 200_000_000  # in z3's own steps, so that no result depends on the clock
-MODULES = (interval, elementary, linear_maps, definite, piecewise, affine_forms, steps, elementwise, linear, products)
+MODULES = (interval, elementary, linear_maps, definite, affine_forms, steps)
+MODULES += (piecewise, elementwise, linear, products, softmax)
 
 
 def satisfiable(*facts, logic="QF_NRA"):
@@ -40,6 +43,7 @@ class Run:
 
     def __init__(self, rounding, choices):
         self.rounding, self.choices, self.taken, self.facts, self.names = rounding, choices, [], [], 0
+        self.whole = []
         Run.current = self
 
     def fresh(self):
@@ -87,6 +91,9 @@ def _arithmetic(operation):
         if not run.rounding:
             return Number(exact)
         result = run.fresh()
+        if run.rounding == NEAREST:
+            reach = size(exact) * z3.Q(1, 2**53) + z3.Q(1, 2**1075)
+            run.facts.append(size(result - exact) <= reach)
         for fixed in (0, 1, *terms):  # rounding is monotone, and leaves a float alone
             run.facts += [z3.Implies(exact >= fixed, result >= fixed), z3.Implies(exact <= fixed, result <= fixed)]
         return Number(result, exact, operation in (operator.add, operator.sub))
@@ -94,11 +101,13 @@ def _arithmetic(operation):
     return apply
 
 
-def _extreme(wins):
+def _extreme(wins, neutral):
     def choose(a, b):
         return a if a.eq(b) else z3.If(wins(a, b), a, b)
 
     def apply(a, b):
+        if isinstance(b, float) and b == neutral:
+            return _number(a)
         a, b = _number(a), _number(b)
         return Number(choose(a.term, b.term), choose(a.exact, b.exact), a.summed and b.summed)
 
@@ -110,6 +119,7 @@ def _comparison(holds):
 
 
 def _negative(x):
+    x = _number(x)
     return Number(-x.term, -x.exact, x.summed)
 
 
@@ -129,15 +139,27 @@ def _guessed_root(x):
     return Number(root)
 
 
+def _whole(ceiling):
+    def apply(x):
+        x, result = _number(x).term, whole_number()
+        assume(z3.And(result - 1 < x, x <= result) if ceiling else z3.And(result <= x, x < result + 1))
+        return Number(result)
+
+    return apply
+
+
 ELEMENTWISE = {
+    np.floor: _whole(ceiling=False),
+    np.ceil: _whole(ceiling=True),
+    np.sign: lambda x: Number(sign(_number(x).term)),
     np.add: _arithmetic(operator.add),
     np.subtract: _arithmetic(operator.sub),
     np.multiply: _arithmetic(operator.mul),
     np.divide: _arithmetic(operator.truediv),
     np.negative: _negative,
     np.absolute: lambda x: ELEMENTWISE[np.maximum](x, _negative(x)),
-    np.maximum: _extreme(operator.ge),
-    np.minimum: _extreme(operator.le),
+    np.maximum: _extreme(operator.ge, -np.inf),
+    np.minimum: _extreme(operator.le, np.inf),
     np.sqrt: _guessed_root,
     np.isfinite: lambda _: Truth(Run.current.fresh() > 0),
     np.less: _comparison(operator.lt),
@@ -175,6 +197,8 @@ class Symbols(np.ndarray):
             return reduce(ufunc, map(_symbols, rows)) if len(rows) else _symbols(np.zeros(rows.shape[1:]))
         if ufunc is np.matmul:
             return (inputs[0][..., None] * inputs[1][..., None, :, :]).sum(-2)
+        if ufunc is np.matvec:
+            return (inputs[0] * inputs[1][..., None, :]).sum(-1)
         if ufunc is np.vecdot:
             return (inputs[0] * inputs[1]).sum(-1)
         result = _each(ELEMENTWISE[ufunc], *inputs)
@@ -188,6 +212,9 @@ class Symbols(np.ndarray):
             return _each(_where, *args)
         if function is np.clip:
             return np.minimum(np.maximum(args[0], args[1]), args[2])
+        if function is np.bincount:
+            places, values, length = args
+            return np.stack([values[places == place].sum(0) for place in range(length)])
         result = super().__array_function__(function, types, args, kwargs)
         return _symbols(result) if isinstance(result, np.ndarray) else result
 
@@ -222,6 +249,40 @@ def assume(*facts):
     Run.current.facts += facts
 
 
+def size(x):
+    return z3.If(x >= 0, x, -x)
+
+
+def sign(x):
+    return z3.If(x > 0, z3.RealVal(1), z3.If(x < 0, z3.RealVal(-1), z3.RealVal(0)))
+
+
+def whole_number():
+    """All that a lemma knows of whole numbers is that two of them are equal, or at least 1 apart."""
+    run = Run.current
+    run.whole.append(number := run.fresh())
+    assume(*(z3.Or(number == other, size(number - other) >= 1) for other in run.whole[:-1]))
+    return number
+
+
+class Unknown:
+    """Any function: a fresh value for each tuple of arguments, and the same value for equal ones."""
+
+    def __init__(self):
+        self.known = []
+
+    def __call__(self, *args):
+        args = [z3.simplify(arg, som=True) for arg in args]
+        for others, value in self.known:
+            if all(a.eq(b) for a, b in zip(args, others, strict=True)):
+                return value
+        value = Run.current.fresh()
+        for others, other in self.known:
+            assume(z3.Implies(z3.And([a == b for a, b in zip(args, others, strict=True)]), value == other))
+        self.known.append((args, value))
+        return value
+
+
 def inside(x, bounds):
     return z3.And(term(bounds.lo) <= x, x <= term(bounds.hi))
 
@@ -233,6 +294,16 @@ def around(x, shape=(1,)):
     return bounds
 
 
+class _SymbolicNumpy:
+    """numpy, but with zeros into which symbols can be written."""
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    def zeros(self, shape):
+        return _symbols(np.zeros(shape))
+
+
 def _corners(self, operation, other):
     corners = [operation(a, b) for a in (self.lo, self.hi) for b in (other.lo, other.hi)]
     return Interval(reduce(np.minimum, corners), reduce(np.maximum, corners))
@@ -242,6 +313,7 @@ def _install(patch, rounding):
     patch.setattr(
         Interval, "of", staticmethod(lambda x: x if isinstance(x, Interval) else Interval(*[_symbols(x)] * 2))
     )
+    patch.setattr(affine_forms, "np", _SymbolicNumpy())
     if rounding:
         names = {"down": _outward(operator.le, False), "sum_down": _outward(operator.le, True)}
         names |= {"up": _outward(operator.ge, False), "sum_up": _outward(operator.ge, True)}
@@ -254,7 +326,7 @@ def _install(patch, rounding):
             patch.setattr(module, name, names[name])
 
 
-def prove(monkeypatch, statement, rounding=False):
+def prove(monkeypatch, statement, rounding=False, logic="QF_NRA"):
     """`statement()` runs the code and returns the goals. Assumptions that cannot be met prove nothing."""
     _install(monkeypatch, rounding)
     waiting, reached = [[]], False
@@ -263,7 +335,7 @@ def prove(monkeypatch, statement, rounding=False):
         goals = statement()
         waiting += [[*run.taken[:i], True] for i in range(len(run.choices), len(run.taken))]
         for goal in goals:
-            if (model := satisfiable(*run.facts, z3.Not(goal))) is not None:
+            if (model := satisfiable(*run.facts, z3.Not(goal), logic=logic)) is not None:
                 raise Refuted(str(model))
-        reached = reached or satisfiable(*run.facts) is not None
+        reached = reached or satisfiable(*run.facts, logic=logic) is not None
     assert reached, "the assumptions contradict each other"

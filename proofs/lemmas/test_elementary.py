@@ -1,11 +1,13 @@
 """Lemma `point-values`: the constants, the remainders and the error budgets of the elementary functions.
 
-The checker's formulas run on `Computed` numbers, each of which stands for a whole range of arguments. The argument
-reductions are not run: the lemmas check the facts about their constants that proofs/arithmetic.md uses.
+The checker's formulas run on `Computed` numbers, each of which stands for a whole range of arguments. That bounds how
+far a formula is from its ideal value; `test_identities.py` shows that this is the function's. The roundings of the
+reductions of exp and sin are not run: the lemmas check the facts about their constants that proofs/arithmetic.md uses.
 """
 
 from fractions import Fraction
-from math import factorial, inf
+from itertools import pairwise
+from math import factorial, inf, prod
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,6 +24,7 @@ U = iv.mpf(2) ** -53
 ERROR = iv.mpf([-1, 1])
 # The reduced arguments lie within these.
 EXP_RANGE, LOG_RANGE, ANGLE_RANGE = 0.35, 0.18, 0.79
+LOG1P_RANGE, ATAN_RANGE, ERF_RANGE = 0.34, 0.42, 2.0
 MOST_HALVINGS = 1074  # k in exp and log
 
 
@@ -50,6 +53,8 @@ class Computed:
         return (1 + self.relative) * (1 + relative) - 1
 
     def __add__(self, other):
+        if other is UNUSABLE:
+            return other
         other = Computed.of(other)
         for zero, rest in ((self, other), (other, self)):
             if zero.range == 0 == zero.absolute:
@@ -57,12 +62,15 @@ class Computed:
         return Computed(self.range + other.range, self.absolute + other.absolute).rounded()
 
     def __mul__(self, other):
+        if other is UNUSABLE:
+            return other
         other = Computed.of(other)
         absolute = most(self.range) * other.absolute + self.absolute * (most(other.range) + other.absolute)
         return Computed(self.range * other.range, absolute, self._times(other.relative)).rounded()
 
     def __truediv__(self, other):
-        demand(other.relative < 1, "a divisor may be zero")
+        if other is UNUSABLE or 0 in other.range or other.relative >= 1:
+            return UNUSABLE
         return self * Computed(1 / other.range, inf, other.relative / (1 - other.relative))
 
     def __rtruediv__(self, other):
@@ -79,6 +87,32 @@ class Computed:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def __lt__(self, threshold):
+        demand(self.range.b < threshold or threshold <= self.range.a, "the threshold has moved")
+        return bool(self.range.b < threshold)
+
+    def __gt__(self, threshold):
+        return -self < -threshold
+
+    def __abs__(self):
+        return Computed(abs(self.range), self.absolute, self.relative)
+
+
+class Unusable:
+    """A value about which nothing is known. A branch that is not taken may give one."""
+
+    relative = inf
+
+    def _absorb(self, *_, **__):
+        return self
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __neg__ = rounded = (
+        _absorb
+    )
+
+
+UNUSABLE = Unusable()
+
 
 # For each table, the Taylor coefficients and the largest argument.
 SERIES = {
@@ -86,6 +120,9 @@ SERIES = {
     "ATANH_SERIES": (lambda n: iv.mpf(1) / (2 * n + 1), LOG_RANGE**2),
     "SIN_SERIES": (lambda n: iv.mpf((-1) ** n) / factorial(2 * n + 1), ANGLE_RANGE**2),
     "COS_SERIES": (lambda n: iv.mpf((-1) ** n) / factorial(2 * n), ANGLE_RANGE**2),
+    "LOG1P_SERIES": (lambda n: iv.mpf(1) / (2 * n + 1), LOG1P_RANGE**2),
+    "ATAN_SERIES": (lambda n: iv.mpf((-1) ** n) / (2 * n + 1), ATAN_RANGE**2),
+    "ERF_SERIES": (lambda n: iv.mpf(2**n) / prod(range(1, 2 * n + 2, 2)), ERF_RANGE**2),
 }
 
 
@@ -98,12 +135,13 @@ def remainder(name):
 
 def with_series(monkeypatch, **numpy):
     """From now on the ideal value of `_horner` is the whole series. `numpy` replaces the steps that are exact."""
-    horner = elementary._horner
+    horner, remainders = elementary._horner, {name: remainder(name) for name in SERIES}
 
     def series(coefficients, x):
         (name,) = (name for name in SERIES if getattr(elementary, name) is coefficients)
-        demand(most(x.range) <= SERIES[name][1], f"the argument of {name} is out of its range")
-        value, left_out = horner(coefficients, x), remainder(name)
+        if x is UNUSABLE or most(x.range) > SERIES[name][1]:
+            return UNUSABLE
+        value, left_out = horner(coefficients, x), remainders[name]
         return Computed(value.range + ERROR * left_out, value.absolute + left_out)
 
     monkeypatch.setattr(elementary, "_horner", series)
@@ -164,6 +202,9 @@ class Unreduced:
         return Unreduced(self.reach, self.steps - 1) if self.steps > 1 else Computed(ERROR * self.reach)
 
 
+EXP_ERROR = 5 * U  # the other functions that call exp rely on this
+
+
 def test_exp_tanh_and_sigmoid(monkeypatch):
     """In place of k, the code is handed a range for 2ᵏ. A larger k scales exp exactly, and the others have k ≤ 0."""
 
@@ -177,17 +218,15 @@ def test_exp_tanh_and_sigmoid(monkeypatch):
     far = Computed(near.range, near.absolute + iv.exp(EXP_RANGE) * exp_reduction_error())
     for scale, q in ((iv.mpf(1), near), (iv.mpf(0.5), far), (iv.mpf([2.0**-MOST_HALVINGS, 0.25]), far)):
         monkeypatch.setattr(elementary, "_reduce_exp", lambda _, scale=scale, q=q: (scale, q))
+        demand(elementary._exp(1.0).relative <= EXP_ERROR, "exp is worse than its callers assume")
         for function in (elementary._exp, elementary._tanh, elementary._sigmoid):
             within_budget(function(1.0))  # only the argument's sign is read
             within_budget(function(-1.0))
+        within_budget(elementary._elu(-1.0))
 
 
 class Significand(Computed):
     """frexp's fraction, which doubles exactly."""
-
-    def __lt__(self, threshold):
-        demand(self.range.b < threshold or threshold <= self.range.a, "the threshold has moved")
-        return bool(self.range.b < threshold)
 
     def __rmul__(self, factor):
         assert factor == 2
@@ -231,7 +270,80 @@ def test_sine_and_cosine(monkeypatch):
         within_budget(elementary._shifted_sine(Unreduced(ANGLE_RANGE, 3), quadrants).rounded(by=moved))
 
 
+def with_exp(monkeypatch):
+    """exp is as good as the lemma above shows, and is moved by the error of its argument too."""
+    monkeypatch.setattr(
+        elementary, "_exp", lambda x: Computed(iv.exp(x.range), inf, iv.exp(x.absolute) * (1 + EXP_ERROR) - 1)
+    )
+
+
+def with_constant(monkeypatch, name, true):
+    monkeypatch.setattr(elementary, name, Computed(true, most(true - getattr(elementary, name))))
+
+
+def pieces(lo, hi, count):
+    return [Computed([a, b]) for a, b in pairwise(np.linspace(lo, hi, count + 1))]
+
+
+def test_softplus(monkeypatch):
+    """Above zero, x is exact and the other term is positive, so their sum costs one more rounding."""
+    with_series(monkeypatch)
+    with_exp(monkeypatch)
+    for x in (*pieces(-0.4, 0, 8), *pieces(-2, -0.4, 8), Computed([-720, -2])):
+        within_budget(elementary._softplus(x).rounded())
+    for x in (Computed([2.0**-1074, 0.05]), Computed([1, 1.5])):
+        within_budget(elementary._softplus(x))
+
+
+def test_atan(monkeypatch):
+    with_series(monkeypatch, copysign=lambda x, _: x)
+    with_constant(monkeypatch, "QUARTER_PI", iv.pi / 4)
+    low, high = 0.4140625, 2.4140625
+    small, large = Computed([0, np.nextafter(low, 0)]), Computed([np.nextafter(high, 3), np.finfo(float).max])
+    for x in (small, *pieces(low, 0.5, 8), *pieces(0.5, 2, 8), *pieces(2, high, 12), large):
+        within_budget(elementary._atan(x))
+
+
+class Tail:
+    """A tail of the continued fraction: a `range` that holds it whether cut off or not, and the `gap` between those."""
+
+    def __init__(self, range, gap, argument=None):
+        self.range, self.gap, self.argument = range, gap, argument
+
+    def __rtruediv__(self, numerator):
+        return Tail(numerator / self.range, most(numerator * self.gap / self.range**2))
+
+    def __add__(self, quotient):
+        return Tail(self.argument + quotient.range, quotient.gap)
+
+
+def test_erf(monkeypatch):
+    """Past the clip, erf rises by less than exp(−a²)/(a·√π)."""
+    clips, fraction = set(), elementary._laplace_fraction
+    with_series(monkeypatch, copysign=lambda x, _: x, minimum=lambda x, clip: clips.add(clip) or x)
+    with_exp(monkeypatch)
+    with_constant(monkeypatch, "TWO_OVER_ROOT_PI", 2 / iv.sqrt(iv.pi))
+
+    def whole_fraction(b):
+        """The code cuts the fraction off with b, where the true tail is up to 2(depth + 1)/b more."""
+        if b.range.a < 4:
+            return UNUSABLE
+        left_out = most(2 * (elementary.ERF_FRACTION_DEPTH + 1) / b.range)
+        cut = fraction(Tail(b.range + iv.mpf([0, left_out]), left_out, b.range))
+        return Computed(cut.range, fraction(b).absolute + cut.gap)
+
+    monkeypatch.setattr(elementary, "_laplace_fraction", whole_fraction)
+    for x in (*pieces(0, 1.9, 8), Computed([1.9, np.nextafter(2, 0)])):
+        within_budget(elementary._erf(x))
+    [clip] = clips
+    for x in (*pieces(2, 2.1, 5), *pieces(2.1, 2.5, 4), *pieces(2.5, clip, 4)):
+        within_budget(elementary._erf(x).rounded(by=most(iv.exp(-(clip**2)) / clip)))
+
+
 test_controls = controls(
+    (test_erf, elementary, "_erf", "6.0", "5.0"),
+    (test_erf, elementary, "_erf", "a < 2", "a < 3"),
+    (test_atan, elementary, "_atan", "a > 2.4140625", "a > 2"),
     (test_exp_tanh_and_sigmoid, elementary, "_expm1", "scale * q + (scale - 1)", "scale * (q + 1) - 1"),
     (test_log, elementary, "_log", "0.70703125", "0.5"),
 )
@@ -244,6 +356,11 @@ test_controls = controls(
         (test_exp_tanh_and_sigmoid, "LN2_PARTS", (elementary.LN2_PARTS[0], elementary.LN2_PARTS[1] + 2.0**-54)),
         (test_log, "ATANH_SERIES", elementary.ATANH_SERIES[:-3]),
         (test_sine_and_cosine, "SIN_SERIES", elementary.SIN_SERIES[:-2]),
+        (test_softplus, "LOG1P_SERIES", elementary.LOG1P_SERIES[:-4]),
+        (test_atan, "ATAN_SERIES", elementary.ATAN_SERIES[:-4]),
+        (test_atan, "QUARTER_PI", 0.785398163397),
+        (test_erf, "ERF_SERIES", elementary.ERF_SERIES[:-4]),
+        (test_erf, "ERF_FRACTION_DEPTH", 30),
         (test_sine_and_cosine, "RELATIVE", 2.0**-50),
         (test_the_reduction_of_an_angle, "LARGEST_ANGLE", 2.0**30),
         (test_the_reduction_of_an_angle, "ERROR_PER_QUADRANT", 2.0**-106),

@@ -148,7 +148,7 @@ def test_bad_numbers(text):
         parse_number(text)
 
 
-@pytest.mark.parametrize("name", ["atan", "sinh", "cosh", "sigmoid", "erf"])
+@pytest.mark.parametrize("name", ["atan", "asin", "acos", "sinh", "cosh", "sigmoid", "erf"])
 def test_a_newer_function_is_called_unless_the_scope_has_its_name(name):
     point = (Fraction(1, 4), Fraction(0))
     assert assert_encloses(bounds_at(parsed(f"{name}(x)"), point), EXACT[name](mp.mpf(0.25)))

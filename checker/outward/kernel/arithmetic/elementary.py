@@ -1,7 +1,7 @@
 """Elementary functions from + − × ÷ and exact scaling, since libm promises no error bound.
 
-A private function takes floats, and is within RELATIVE·|value| + TINY of the truth. A public one takes intervals, and
-encloses it. `proofs/arithmetic.md` gives each error budget.
+A private function takes floats, and is within (RELATIVE·|t| + TINY)/2 of the truth t (lemmas `point-values` and
+`identities`). A public one takes intervals, and encloses the truth.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ LARGEST_ANGLE = 2.0**26
 ERROR_PER_QUADRANT = 2.0**-100
 QUARTER_PI = float.fromhex("0x1.921fb54442d18p-1")
 TWO_OVER_ROOT_PI = float.fromhex("0x1.20dd750429b6dp+0")
-ERF_FRACTION_DEPTH = 44
+ERF_FRACTION_DEPTH = 48
 
 EXPM1_SERIES = [1 / factorial(n + 1) for n in range(13)]
 ATANH_SERIES = [1 / (2 * n + 1) for n in range(11)]
@@ -46,7 +46,7 @@ def _horner(coefficients: list[float], x: Array) -> Array:
 
 
 def _widened(value: Array, absolute: Array | float = TINY) -> Interval:
-    """Holds every real within RELATIVE/2·|value| + absolute/2 of `value` (lemma `widening`)."""
+    """Holds every real t that is within (RELATIVE·|t| + absolute)/2 of `value` (lemma `widening`)."""
     error = np.abs(value) * RELATIVE + absolute
     return Interval(down(value - error), up(value + error))
 
@@ -200,7 +200,7 @@ def cos(x: Interval) -> Interval:
 
 
 def sqrt(x: Interval) -> Interval:
-    """The root of v lies between g and v/g for any g > 0, so numpy's root is only a guess (lemma `square-root`)."""
+    """The root of v lies between g and v/g for any g > 0, so numpy's root is only a guess (lemma `intervals`)."""
     low, high = np.sqrt(x.lo), np.sqrt(x.hi)
     lo = np.where(x.lo == 0, 0.0, np.minimum(low, down(x.lo / low)))
     hi = np.where(x.hi == 0, 0.0, np.maximum(high, up(x.hi / high)))

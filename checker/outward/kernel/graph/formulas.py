@@ -23,7 +23,7 @@ Alternatives = list[list[Node]]  # a closed set: the points where, for some alte
 NAME = r"[^\W\d]\w*"
 RESERVED = ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "abs", "min", "max", "pi", "and", "or")
 # These are not reserved, because format 1 lets a system use them as its own names. A name in scope hides the function.
-UNRESERVED = ("atan", "atan2", "sinh", "cosh", "sigmoid", "erf")
+UNRESERVED = ("atan", "atan2", "asin", "acos", "sinh", "cosh", "sigmoid", "erf")
 BUILT_IN = tuple(name for name in (*RESERVED, *UNRESERVED) if name not in ("and", "or"))
 _TOKEN = re.compile(rf"{DECIMAL}|{NAME}|\*\*|[<>=]=|\S")
 _ADVICE = {

@@ -11,6 +11,7 @@ import numpy as np
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import Scope
+from outward.kernel.graph.functions.function import Domain
 from outward.kernel.graph.nodes import Apply, Node
 
 Condition = tuple[Node, bool]  # node ≤ 0, or node < 0 if the flag is set
@@ -76,11 +77,24 @@ def definedness(nodes: Sequence[Node], boxes: Interval) -> list[Obligation]:
     obligations = []
     for node in nodes:
         if isinstance(node, Apply) and (domain := node.function.domain):
-            x, graph = node.args[0], node.graph
-            terms = graph.concat([x, -x]) if domain == "nonzero" else x
-            alternatives = np.arange(terms.size).reshape(-1, x.size).T
+            terms, strict, alternatives = _outside(domain, node.args[0])
             what = "a divisor" if domain == "nonzero" else f"the argument of {node.function.name}"
-            strict = np.full(terms.size, domain == "nonnegative")
             name = f"{what} is {domain}"
             obligations.append(Obligation(name, boxes, terms, strict, alternatives, role=Role.DEFINEDNESS))
     return obligations
+
+
+def _outside(domain: Domain, x: Node) -> tuple[Node, Array, Array]:
+    """Terms, their strictness, and alternatives that are met just where an element of x is outside the domain."""
+    match domain:
+        case "positive":
+            terms, strict, width = x, False, 1
+        case "nonnegative":
+            terms, strict, width = x, True, 1
+        case "nonzero":
+            terms, strict, width = x.graph.concat([x, -x]), False, 2
+        case "between -1 and 1":
+            terms, strict, width = x.graph.concat([1 + x, 1 - x]), True, 1
+        case _:
+            raise NotImplementedError(f"no obligation shows that an argument is {domain}")
+    return terms, np.full(terms.size, strict), np.arange(terms.size).reshape(width, -1).T

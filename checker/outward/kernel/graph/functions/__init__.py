@@ -13,6 +13,8 @@ from outward.kernel.graph.functions.activations import (
     Tanh,
 )
 from outward.kernel.graph.functions.analytic import (
+    Acos,
+    Asin,
     Atan,
     Cos,
     Cosh,
@@ -33,7 +35,7 @@ FUNCTIONS: dict[str, Function] = {
     function.name: function
     for function in (
         *(Relu(), Abs(), Tanh(), Sigmoid(), Exp(), Log(), Sqrt(), Sin(), Cos(), Reciprocal()),
-        *(Atan(), Sinh(), Cosh()),
+        *(Atan(), Asin(), Acos(), Sinh(), Cosh()),
         *(Erf(), Softplus(), Elu(), Gelu(), GeluTanh(), Silu(), Mish(), HardSwish()),
         *(Sign(), UnitStep(), Floor()),
     )
