@@ -15,14 +15,14 @@ import z3
 from outward.kernel.arithmetic import affine_forms, definite, elementary, interval, linear_maps, steps
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.functions import piecewise
-from outward.kernel.graph.nodes import elementwise, linear, products, softmax
+from outward.kernel.graph.nodes import elementwise, linear, products, softmax, sources
 
 from .controls import Refuted
 
 NEAREST = "nearest"
 EFFORT = 200_000_000  # in z3's own steps, so that no result depends on the clock
 MODULES = (interval, elementary, linear_maps, definite, affine_forms, steps)
-MODULES += (piecewise, elementwise, linear, products, softmax)
+MODULES += (piecewise, elementwise, linear, products, softmax, sources)
 
 
 def satisfiable(*facts, logic="QF_NRA"):
@@ -70,6 +70,9 @@ class Number:
 
     def __init__(self, term, exact=None, summed=False):
         self.term, self.exact, self.summed = term, term if exact is None else exact, summed
+
+    def __add__(self, other):
+        return ELEMENTWISE[np.add](self, other)
 
 
 def _number(x):

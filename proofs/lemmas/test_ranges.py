@@ -87,7 +87,7 @@ def test_a_monotone_formula(monkeypatch):
 
 @pytest.mark.parametrize(("name", "quadrants"), [("sin", 0), ("cos", 1)])
 def test_a_wave(monkeypatch, name, quadrants):
-    """It passes the values at the ends only if x holds a crest or a trough. Those values are known for small x alone."""
+    """It passes its values at the ends, which are known for small x alone, only if x holds a crest or a trough."""
 
     def statement():
         f, x, pi = Unknown(), around(X), term(anything())

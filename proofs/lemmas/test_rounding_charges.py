@@ -15,6 +15,8 @@ from outward.kernel.arithmetic import affine_forms as affine
 from outward.kernel.arithmetic import linear_maps, rounding
 from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
+from outward.kernel.arithmetic.matrix_stacks import ProductShape
+from outward.kernel.graph.nodes import Bilinear, products
 
 from .controls import controls, demand
 
@@ -44,7 +46,7 @@ class Rounded:
     def __mul__(self, other):
         return self._combine(other, lambda a, b: a * b)
 
-    __radd__, __rmul__ = __add__, __mul__
+    __radd__, __rmul__, __sub__ = __add__, __mul__, __add__
 
     def __abs__(self):
         assert not self.error, "only an operand's size is known exactly"
@@ -67,16 +69,18 @@ class Operands:
         map.weights = self.floats(fan_in, 1)
         return map
 
-    def offset(self):
+    def bounds(self, size=1):
         """An interval's magnitude is at least half of its ball's centre and radius together."""
-        centre, radius = self.floats(1, 1), self.floats(1, 1, signed=False)
-        magnitude = Rounded((centre.item().size + radius.item().size + Rounded.of(rounding.FLOOR).size) / 2)
-        return SimpleNamespace(ball=lambda: (centre, radius), magnitude=lambda: np.array([[magnitude]]))
+        centre, radius = self.floats(1, size), self.floats(1, size, signed=False)
+        floor = Rounded.of(rounding.FLOOR).size
+        magnitude = [Rounded((c.size + r.size + floor) / 2) for c, r in zip(centre.flat, radius.flat, strict=True)]
+        return SimpleNamespace(ball=lambda: (centre, radius), magnitude=lambda: np.array([magnitude]))
 
 
 def assert_covered(monkeypatch, operation):
     """Without its charges the code gives the error that test_affine_forms.py shows to be enough."""
-    monkeypatch.setattr(linear_maps, "capped", lambda error: error)
+    for module in (affine, linear_maps):
+        monkeypatch.setattr(module, "capped", lambda error: error)
     form = operation(Operands())
     for module in (affine, linear_maps):
         monkeypatch.setattr(module, "gamma", lambda _: 0.0)
@@ -93,7 +97,7 @@ def test_the_product(monkeypatch, symbols):
 
 @pytest.mark.parametrize("symbols", [0, 1, 8])
 def test_scaling(monkeypatch, symbols):
-    assert_covered(monkeypatch, lambda new: new.form(symbols).scaled(new.floats(1, 1), new.offset()))
+    assert_covered(monkeypatch, lambda new: new.form(symbols).scaled(new.floats(1, 1), new.bounds()))
 
 
 @pytest.mark.parametrize("count", [2, 6])
@@ -115,8 +119,32 @@ def test_the_spread_of_a_linear_map(monkeypatch, fan_in):
     assert_covered(monkeypatch, image)
 
 
+@pytest.mark.parametrize("inner", [1, 3])
+def test_a_matrix_product_of_forms(monkeypatch, inner):
+    shape = ProductShape(1, 1, inner, 1)
+    assert_covered(monkeypatch, lambda new: new.form(1, inner).matrix_product(new.form(1, inner), shape))
+
+
+@pytest.mark.parametrize("inner", [1, 4])
+def test_the_interval_of_a_matrix_product(monkeypatch, inner):
+    node, reaches = Bilinear(None, 0, 1, (), True, ProductShape(1, 1, inner, 1)), []
+
+    def product(new):
+        left, right = new.bounds(inner), new.bounds(inner)
+        node.enclose([left, right])
+        return Affine(node.shape.times(left.ball()[0], right.ball()[0]), np.zeros(0), reaches.pop())
+
+    monkeypatch.setattr(products, "capped", lambda reach: reaches.append(reach) or reach)
+    monkeypatch.setattr(products, "rounding", SimpleNamespace(gamma=lambda terms: linear_maps.gamma(terms)))
+    for outward in ("sum_down", "sum_up"):
+        monkeypatch.setattr(products, outward, lambda end: end)
+    assert_covered(monkeypatch, product)
+
+
 spread, product = partial(test_the_spread_of_a_linear_map, fan_in=2), partial(test_the_product, symbols=1)
 test_controls = controls(
+    (partial(test_a_matrix_product_of_forms, inner=1), Affine, "matrix_product", "left_out + rounding", "left_out"),
+    (partial(test_the_interval_of_a_matrix_product, inner=1), Bilinear, "enclose", "4 * rounding", "0.5 * rounding"),
     (spread, LinearMap, "spread", "reach * (1 + relative)", "reach"),
     (spread, LinearMap, "spread", "(magnitude + FLOOR)", "magnitude"),
     (product, Affine, "__mul__", " + rounding", ""),

@@ -89,7 +89,7 @@ class Trunk:
 
 
 def _counted(tree: Tree, leaves: Leaves) -> Tally:
-    """A failed leaf loses its box the fraction of the volume that its inputs span, rounded up (lemma 16)."""
+    """A failed leaf loses its box the fraction of the volume that its inputs span, rounded up (lemma `trees`)."""
     if leaves.closed.all():
         return Tally(len(leaves.closed))
     cells, bounds = leaves.cells.take(~leaves.closed), leaves.bound[~leaves.closed]
