@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from outward.kernel.graph.functions import Function, Power
-from outward.kernel.graph.nodes import Apply, Pi, ancestors
+from outward.kernel.graph.nodes import Apply, LogSoftmax, LogSumExp, Pi, ancestors
 
 from .controls import demand
 
@@ -78,6 +78,9 @@ def expression(target, given, tidy=lambda value: value):
             args = [values[arg] for arg in node.args]
             if isinstance(node, Apply):
                 values[node] = np.frompyfunc(definition(node.function), 1, 1)(*args)
+            elif isinstance(node, LogSumExp | LogSoftmax):
+                totals = np.array([sympy.log(sum(map(sympy.exp, run))) for run in args[0].reshape(-1, node.length)])
+                values[node] = totals if isinstance(node, LogSumExp) else args[0] - totals.repeat(node.length)
             elif isinstance(node, Pi):
                 values[node] = np.array([sympy.pi])
             else:

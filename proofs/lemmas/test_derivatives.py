@@ -9,7 +9,7 @@ import sympy
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.derivatives import Jets
-from outward.kernel.graph.nodes import Product
+from outward.kernel.graph.nodes import LogSumExp, Product
 
 from .algebra import Unknown, demand_equal, expression
 from .controls import controls
@@ -18,6 +18,9 @@ X, Y, V, W = sympy.symbols("x y v w")
 PRIMITIVES = {
     "sum": lambda graph, a, b: graph.sum([a, b, graph.node(3)], [1, -1, 1]),
     "product": lambda graph, a, b: a * b,
+    "bilinear": lambda graph, a, b: graph.bilinear(graph.concat([a, b]), graph.concat([b, a * b]), 1, 1, 2, 1),
+    "log-sum-exp": lambda graph, a, b: graph.log_sum_exp(graph.concat([a, b]), 2),
+    "log-softmax": lambda graph, a, b: graph.log_softmax(graph.concat([a, b]), 2),
     "square": lambda graph, a, b: a * a,
     "function": lambda graph, a, b: graph.apply(Unknown("f"), a),
     "concat": lambda graph, a, b: graph.concat([a, graph.constant(np.array([1.0, 2.0])), b]),
@@ -35,10 +38,11 @@ def test_a_step_of_the_jets(monkeypatch, name):
     expected = expression(target, {graph.input: symbols})
     for jet in Jets(target).along(direction, second_order=True):
         expected = expected.jacobian([X, Y]) * sympy.Matrix([V, W])
-        demand_equal(expression(jet, {graph.input: symbols}), expected)
+        demand_equal(expression(jet, {graph.input: symbols}), expected, lambda value: sympy.cancel(sympy.expand(value)))
 
 
 test_controls = controls(
+    (partial(test_a_step_of_the_jets, name="log-sum-exp"), LogSumExp, "curvature", ") - self", ") + self"),
     (partial(test_a_step_of_the_jets, name="product"), Product, "curvature", "2 * (", "("),
     (
         partial(test_a_step_of_the_jets, name="function"),

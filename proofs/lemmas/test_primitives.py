@@ -1,5 +1,7 @@
 """Lemmas `backward-pass`, `affine-forms`, `matrix-products` and `log-sum-exp`: each primitive against its definition.
 
+Also the last part of lemma `linear-maps`.
+
 The operands have any values, within any bounds. Rounding is left out, but for the charge that a backward step makes.
 """
 

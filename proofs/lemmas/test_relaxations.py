@@ -1,4 +1,4 @@
-"""Lemma `offsets`: each relaxation holds, for any interval and any slope that the code may choose."""
+"""Lemmas `offsets`, `interpolation`, `kinked-band` and `relu-lines`: each holds for any interval and any slope."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Lemmas `linear-maps` and `affine-forms`: the charge for rounding covers every rounding, its own included.
+"""Lemmas `linear-maps`, `affine-forms` and `matrix-products`: a charge covers every rounding, its own included.
 
 The checker's code runs on polynomials in the sizes of its operands. Each operation may be off by a relative 2⁻⁵², may
 underflow, and may read a subnormal operand as zero. What is left of the charge has no negative coefficient.

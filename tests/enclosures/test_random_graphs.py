@@ -51,7 +51,7 @@ def samples(case, boxes):
 @pytest.mark.parametrize("wild", [False, True])
 @given(rngs)
 def test_every_enclosure_holds_the_value(counts, wild, rng):
-    case = RandomGraph(rng, wild)
+    case = RandomGraph(rng, wild, axes=True)
     boxes = case.boxes(BOXES)
     found = [method(case, {case.graph.input: boxes}) for method in METHODS.values()]
     for box, values in samples(case, boxes):
@@ -73,7 +73,7 @@ def test_every_enclosure_is_tight_on_a_small_box(method):
 @pytest.mark.parametrize("wild", [False, True])
 @given(rngs)
 def test_a_backward_pass_holds_for_any_seeds_and_slopes(counts, wild, rng):
-    case = RandomGraph(rng, wild)
+    case = RandomGraph(rng, wild, axes=True)
     boxes = case.boxes()
     seeds = {n: case.numbers(2, 3, n.size) for n in case.nodes if n is case.output or rng.random() < 0.3}
     activations = [n for n in case.nodes if isinstance(n, Apply) and n.function.splittable]

@@ -44,7 +44,7 @@ def variables(space, values):
 @pytest.mark.parametrize("wild", [False, True])
 @given(rngs)
 def test_no_tree_hides_a_counterexample(wild, rng):
-    assert_no_tree_closes(rng, wild, *planted(rng, wild))
+    assert_no_tree_closes(rng, wild, *planted(rng, wild, axes=True))
 
 
 @settings(max_examples=settings().max_examples // 3)

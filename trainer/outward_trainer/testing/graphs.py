@@ -46,7 +46,10 @@ def random_convolution(rng: np.random.Generator, numbers: Callable[..., Array]) 
 
 
 class RandomGraph:
-    """`wild` graphs have hostile scales; the others are defined and of moderate size on their boxes."""
+    """`wild` graphs have hostile scales; the others are defined and of moderate size on their boxes.
+
+    With `axes` it also has the primitives that work along an axis: matrix products and softmaxes.
+    """
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class RandomGraph:
         wild: bool = True,
         noise: bool = True,
         functions: Sequence[str] = USUAL_FUNCTIONS,
+        axes: bool = False,
     ) -> None:
         self.rng, self.wild, self.functions = rng, wild, functions
         self.dense: dict[LinearMap | None, Array] = {}
@@ -61,6 +65,7 @@ class RandomGraph:
         self.made = [self.graph.input]
         makers = [self.linear, self.linear, self.apply, self.apply, self.apply, self.power, self.sum, self.multiply]
         makers += [self.maximum, self.convolve, self.concat, self.constant, *[self.noise] * noise]
+        makers += [self.bilinear, self.log_sum_exp, self.log_softmax] * axes
         for _ in range(rng.integers(2, 9)):
             self.made.append(makers[rng.integers(len(makers))](self.made[-1]))
         self.output = self.made[-1]
@@ -104,6 +109,24 @@ class RandomGraph:
     def maximum(self, x: Node) -> Node:
         return self.graph.maximum(x, self.other(x.size)) if "relu" in self.functions else -x
 
+    def some_of(self, x: Node, size: int) -> Node:
+        return self.graph.gather(x, self.rng.integers(x.size, size=size))
+
+    def bilinear(self, x: Node) -> Node:
+        pairs, rows, inner, columns = self.rng.integers(1, 3, 4).tolist()
+        left, right = self.some_of(x, pairs * rows * inner), self.other(pairs * inner * columns)
+        return self.graph.bilinear(left, right, pairs, rows, inner, columns)
+
+    def log_sum_exp(self, x: Node) -> Node:
+        return self.graph.log_sum_exp(
+            self.graph.concat([self.some_of(x, 3), self.other(3)]), int(self.rng.integers(1, 4))
+        )
+
+    def log_softmax(self, x: Node) -> Node:
+        return self.graph.log_softmax(
+            self.graph.concat([self.some_of(x, 3), self.other(3)]), int(self.rng.integers(1, 4))
+        )
+
     def concat(self, x: Node) -> Node:
         return self.graph.concat([self.other(2), x, self.graph.pi()])
 
@@ -130,6 +153,11 @@ class RandomGraph:
 
 def graphs(wild: bool = True, noise: bool = False) -> st.SearchStrategy[RandomGraph]:
     return st.builds(RandomGraph, rngs, st.just(wild), st.just(noise))
+
+
+def _log_total(run: Array) -> Any:
+    """log Σ exp(x − max x)."""
+    return mp.log(mp.fsum(map(mp.exp, run - max(run))))
 
 
 def evaluate(
@@ -162,6 +190,13 @@ def evaluate(
                 value = args[0] * args[1]
             case kinds.Maximum():
                 value = list(map(max, args[0], args[1]))
+            case kinds.Bilinear():
+                pairs, rows, inner, columns = node.shape
+                value = (args[0].reshape(pairs, rows, inner) @ args[1].reshape(pairs, inner, columns)).ravel()
+            case kinds.LogSumExp():
+                value = [max(run) + _log_total(run) for run in args[0].reshape(-1, node.length)]
+            case kinds.LogSoftmax():
+                value = np.concatenate([run - max(run) - _log_total(run) for run in args[0].reshape(-1, node.length)])
             case kinds.Apply():
                 if not all(map(DOMAINS.get(node.function.name, lambda x: True), args[0])):
                     return None
@@ -169,6 +204,8 @@ def evaluate(
             case kinds.Noise():
                 scale = abs(args[0]) @ reals(abs(dense[node.map])) + node.offset if node.map else abs(args[0])
                 value = (scale * node.relative + node.absolute) * int(rng.choice([-1, 1]))
+            case _:
+                raise TypeError(f"the oracle does not know {type(node).__name__}")
         values[node] = np.array(value, object)
         if any(v and abs(mp.mag(v)) > 10**4 for v in values[node]):
             return None
