@@ -16,7 +16,7 @@ from outward.claims.networks.model import Model
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_bytes, read_text
 from outward.formats.npz import read_arrays
-from outward.formats.onnx_axes import shape_for_one
+from outward.formats.onnx_axes import has_open_sizes, shape_for_one
 from outward.formats.onnx_file import OnnxFile
 
 Part = Literal["train", "test"]
@@ -69,7 +69,9 @@ def labelled(images: np.ndarray, labels: np.ndarray) -> LabelledImages:
 
 
 def model_for(file: OnnxFile, images: np.ndarray) -> Model:
-    """With its dynamic axes fixed for one of the images."""
+    """With its dynamic axes fixed for one of the images. That is never spread over a batch."""
+    if not has_open_sizes(file.inputs):
+        return file.model()
     shape = shape_for_one(file.inputs[0], images.shape[1:]) if len(file.inputs) == 1 else None
     return file.model(None if shape is None else [shape], images[0].size)
 

@@ -39,6 +39,12 @@ def fixed(inputs: Sequence[Input], shapes: Shapes | None, size: int | None) -> l
     return [_shape(each, sizes) for each in inputs]
 
 
+def has_open_sizes(inputs: Sequence[Input]) -> bool:
+    """Whether an axis other than the batch is dynamic."""
+    batches = _batch_axes(inputs)
+    return any(isinstance(axis, str) and axis not in batches for each in inputs for axis in each.axes)
+
+
 def shape_for_one(declared: Input, example: Sequence[int]) -> list[int] | None:
     """The shape of an input that holds one example, if that fits. An image's channels may come first or last."""
     batches = _batch_axes([declared])
@@ -46,7 +52,7 @@ def shape_for_one(declared: Input, example: Sequence[int]) -> list[int] | None:
     orders = [list(example)]
     if len(example) == 3:
         orders += [[example[2], *example[:2]], [*example[1:], example[0]]]
-    for shape in [*([*order[:batch], 1, *order[batch:]] for order in orders), list(example)]:
+    for shape in ([*order[:batch], 1, *order[batch:]] for order in orders):
         pairs = zip(declared.axes, shape, strict=False)
         if len(shape) == len(declared.axes) and all(isinstance(axis, str) or axis == size for axis, size in pairs):
             return shape
