@@ -183,7 +183,6 @@ def test_refusals():
     for proto, arithmetic, cause in [
         (double.proto(), "float32", "needs a float32 model"),
         (double.proto(), "float64", "unknown"),
-        (single("Exp", [1]), "float32", "use real arithmetic"),
         (single("LeakyRelu", [1], alpha=TINY / 2), "float32", "subnormal"),
         (single("BatchNormalization", [1, 1], [1.0], [0.0], [0.0], [TINY], epsilon=0.0), "float32", "too small"),
     ]:

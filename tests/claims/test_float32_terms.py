@@ -87,7 +87,7 @@ def normalized(weight=1.0, bias=0.0, mean=0.0, variance=1.0, epsilon=0.0):
     """Each parameter is that of the middle channel of three."""
     x = Graph(3).input
     parameters = (np.array([usual, own, usual]) for usual, own in ((1, weight), (0, bias), (0, mean), (1.0, variance)))
-    return float32.normalized(x, x, np.arange(3), *parameters, epsilon).args[1]
+    return float32.normalized(x, x, np.arange(3), float32.batch_normalization_sizes(*parameters, epsilon)).args[1]
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.5, -3.0])
@@ -120,7 +120,7 @@ def test_a_limit_is_rounded_down(x):
 
 
 def test_batch_normalization_keeps_strictly_within_its_room(monkeypatch):
-    monkeypatch.setattr(float32, "_limit", lambda gain, share: 7.0)
+    monkeypatch.setattr(float32, "_limit", lambda gain, parts: 7.0)
     for weight in np.linspace(0.1, 0.9, 20):
         noise = normalized(weight)
         assert noise.limit <= 7 * min(fractions(noise.args[0].args[1].values))

@@ -30,7 +30,7 @@ def change_a_call(node):
     for table in (OPPOSITE, WEAKER):
         if name in table:
             yield node.with_changes(func=cst.parse_expression(table[name]))
-    if name.endswith("gamma") or name == "_slips":
+    if name.endswith("gamma") or name == "slips":
         yield cst.Float("0.0")
     if name == "require":
         yield cst.Name("None")

@@ -56,8 +56,15 @@ def replayed(model: Model, point: Sequence[Fraction]) -> Array | None:
 def arithmetic_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
     if arithmetic == "real":
         return "over the real numbers"
+    if runtime is None:
+        return (
+            "in every node-by-node IEEE float32 evaluation on the inputs widened to float32 (dot products in any "
+            f"order, with or without FMA and flush-to-zero; sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}; "
+            "not Winograd or FFT convolutions, TF32, or rewrites such as folding batch norm; so not a default "
+            "onnxruntime session, which a new certificate would cover)"
+        )
     return (
-        "in every node-by-node IEEE float32 evaluation on the inputs widened to float32 (dot products in any "
-        f"order, with or without FMA and flush-to-zero; sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}; not "
-        "Winograd or FFT convolutions, TF32, or rewrites such as folding batch norm)"
+        "in IEEE float32 as a default onnxruntime CPU session computes it, or node by node (sums in any order, folded "
+        "weights and fused layers, with or without FMA and flush-to-zero; library functions as accurate as the manual "
+        "assumes; on a GPU, switch off TF32, half precision, and Winograd and FFT convolutions)"
     )

@@ -1,15 +1,16 @@
-"""Noise terms that make a graph enclose every node-by-node float32 evaluation. `docs/operators.md` derives them.
+"""Noise terms that make a graph enclose every node-by-node float32 evaluation. `docs/float32.md` derives them.
 
 Invariant: for some values of the noise, each executed element equals the graph's, or both are subnormal. Operators
 that only move or compare elements keep it, so they need no noise.
 
-Lemma: let each term of a sum pass at most k roundings, and let there be at most n slips, which are absolute errors
-below SLIP (an underflow, or a subnormal read as another), each magnified by at most G. Then the sum is off by at
-most γ(k)·Σ|term| + 2·n·G·SLIP, if γ(k) ≤ 1 and nothing overflows.
+Let each term of a sum pass at most k roundings, and let there be at most n slips, which are absolute errors below SLIP
+(an underflow, or a subnormal read as another), each magnified by at most G. Then the sum is off by at most
+γ(k)·Σ|term| + 2·n·G·SLIP, if γ(k) ≤ 1 and nothing overflows (lemma `float32-sums`).
 """
 
 from copy import copy
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
 from outward.kernel.arithmetic.rounding import Array, float_above, float_below
-from outward.kernel.graph.nodes import Node
+from outward.kernel.graph.nodes import Bilinear, Node
 
 ACTIVATION_ERROR = 2.0**-20  # of sigmoid and tanh, absolute; an assumption that every claim states
 LARGEST = float(np.finfo(np.float32).max)
@@ -33,7 +34,8 @@ def gamma(roundings: int) -> float:
     return float_above(Fraction(roundings, 2**24 - roundings))
 
 
-def _slips(count: int, gain: Fraction) -> float:
+def slips(count: int, gain: Fraction = ONE) -> float:
+    """What `count` slips can add up to, if each is then multiplied by at most `gain`."""
     return float_above(2 * count * max(gain, ONE) * SLIP)
 
 
@@ -42,12 +44,17 @@ def _shrinking(factor: float) -> Fraction:
     return max(1 / abs(Fraction(factor or 1)), ONE)
 
 
-def _limit(factor: float, share: int = 1) -> float:
-    return float_below(Fraction(LARGEST) / share / max(abs(Fraction(factor)), ONE))
+def _limit(factor: float, parts: int = 1) -> float:
+    return float_below(Fraction(LARGEST) / parts / max(abs(Fraction(factor)), ONE))
 
 
-def _plus(y: Node, noise: Node) -> Node:
+def plus(y: Node, noise: Node) -> Node:
     return y.graph.sum([y, noise], [1, 1])
+
+
+def size_of(x: Node, limit: float) -> Node:
+    """An unknown that may be as large as |x|, to scale another noise term. It is undefined if |x| may pass `limit`."""
+    return x.graph.noise(x, 1.0, 0.0, 2.0 * limit)
 
 
 def is_tame(values: Array, factor: float) -> bool:
@@ -59,17 +66,27 @@ def is_tame(values: Array, factor: float) -> bool:
 
 def operand(x: Node, factor: float = 1.0) -> Node:
     """x as an execution holds it. It slips once when read, and once more if it is scaled by `factor` first."""
-    return _plus(x, x.graph.noise(x, 0.0, _slips(2, _shrinking(factor)), _limit(factor)))
+    return plus(x, x.graph.noise(x, 0.0, slips(2, _shrinking(factor)), _limit(factor)))
 
 
 def rounded(y: Node, roundings: int, gain: Fraction = ONE) -> Node:
     """One term. Two operands and the result may slip."""
-    return _plus(y, y.graph.noise(y, gamma(roundings), _slips(3, gain), LARGEST))
+    return plus(y, y.graph.noise(y, gamma(roundings), slips(3, gain), LARGEST))
 
 
 def activation(y: Node) -> Node:
     """Sigmoid and tanh have slopes of at most 1, so they do not magnify the slip of their argument."""
-    return _plus(y, y.graph.noise(y, 0.0, float_above(Fraction(ACTIVATION_ERROR) + SLIP), LARGEST))
+    return plus(y, y.graph.noise(y, 0.0, float_above(Fraction(ACTIVATION_ERROR) + SLIP), LARGEST))
+
+
+def with_normal_weights(map: LinearMap) -> LinearMap:
+    """A subnormal weight may be read as zero. Counted as TINY/u, one rounding covers the loss of its whole term."""
+    sizes = np.abs(map.weights)
+    if (subnormal := (sizes > 0) & (sizes < TINY)).any():
+        map = copy(map)
+        map.weights = np.where(subnormal, TINY * 2**24, sizes)
+        vars(map).pop("magnitudes", None)
+    return map
 
 
 def dot(y: Node, x: Node, map: LinearMap, bias: Array | None, factor: float | None) -> Node:
@@ -79,39 +96,62 @@ def dot(y: Node, x: Node, map: LinearMap, bias: Array | None, factor: float | No
     half of the range to that addend.
     """
     roundings = map.fan_in + (bias is not None) + 2 * (factor is not None)
-    sizes = np.abs(map.weights)
-    if (subnormal := (sizes > 0) & (sizes < TINY)).any():
-        # Such a weight may be read as zero. Counted as TINY/u, its relative error covers the loss of its whole term.
-        map = copy(map)
-        map.weights = np.where(subnormal, TINY * 2**24, sizes)
-        vars(map).pop("magnitudes", None)
-    absolute = _slips(4 * (map.fan_in + 2), max(Fraction(sizes.max()), ONE) * _shrinking(factor or 1))
+    absolute = slips(4 * (map.fan_in + 2), max(Fraction(np.abs(map.weights).max()), ONE) * _shrinking(factor or 1))
+    map = with_normal_weights(map)
     limit = LARGEST if factor is None else _limit(factor, 2)
-    return _plus(y, y.graph.noise(x, gamma(roundings), absolute, limit, map, 0.0 if bias is None else np.abs(bias)))
+    return plus(y, y.graph.noise(x, gamma(roundings), absolute, limit, map, 0.0 if bias is None else np.abs(bias)))
+
+
+def bilinear(y: Node, factor: float | None) -> Node:
+    """y is the product of two computed matrices, which have been through `operand`. Otherwise as `dot`."""
+    assert isinstance(y, Bilinear)
+    sizes = y.graph.bilinear(size_of(y.args[0], LARGEST), size_of(y.args[1], LARGEST), *y.shape)
+    absolute = slips(4 * (y.shape.inner + 2), _shrinking(factor or 1))
+    return plus(y, y.graph.noise(sizes, gamma(y.shape.inner + 2), absolute, _limit(factor or 1, 2)))
 
 
 def addend(y: Node, terms: int, beta: Fraction) -> Node:
     """y = β·C in a Gemm that `dot` does not cover whole. It passes one product, then may pass every sum."""
-    return _plus(y, y.graph.noise(y, gamma(terms + 1), _slips(terms + 2, beta), LARGEST / 2))
+    return plus(y, y.graph.noise(y, gamma(terms + 1), slips(terms + 2, beta), LARGEST / 2))
 
 
-def normalized(
-    y: Node, x: Node, channel: Array, weight: Array, bias: Array, mean: Array, variance: Array, epsilon: float
-) -> Node:
-    """y = x·s − mean·s + bias with s = weight/√(variance + ε), in any order: ten roundings for each term.
+def summed(addends: list[Node], roundings: int) -> Node:
+    """Several values, added in any order."""
+    graph, limit = addends[0].graph, LARGEST / (2 * len(addends))
+    noises = [graph.noise(x, gamma(roundings), slips(3), limit) for x in addends]
+    return graph.sum([*addends, *noises], [1] * (2 * len(addends)))
 
-    No factor or partial product of s passes `gain`, so a slip in s is a few gain·SLIP. With gain·2⁻⁶⁰ added to |s|,
-    an eleventh rounding covers it. Each term stays below an eighth of the range.
-    """
+
+class BatchNormalizationSizes(NamedTuple):
+    """Upper bounds on the parts of x·s − mean·s + bias, where s = weight/√(variance + ε)."""
+
+    scale: Array  # |s| + gain·2⁻⁶⁰, for each channel
+    shift: Interval  # scale·|mean| + |bias|, for each channel
+    gain: float  # every factor and partial product of s
+    largest_shift: float  # |mean| and |bias|
+
+
+def batch_normalization_sizes(
+    weight: Array, bias: Array, mean: Array, variance: Array, epsilon: float
+) -> BatchNormalizationSizes:
     total = Interval.of(variance) + epsilon
     require(total.lo.min() >= 2.0**-100, "variance + epsilon is too small for a float32 error bound")
     inverse = 1.0 / elementary.sqrt(total)
     gain = float((Interval.of(np.abs(weight)).maximum(1.0) * inverse.maximum(1.0)).hi.max())
-    room = _limit(gain, 8)
-    largest = max(1.0, np.abs(mean).max(), np.abs(bias).max(), total.hi.max())
-    require(largest <= room, "a parameter is too large for a float32 error bound")
+    largest_shift = max(1.0, np.abs(mean).max(), np.abs(bias).max())
+    fitting = max(largest_shift, total.hi.max()) <= _limit(gain, 8)
+    require(fitting, "a parameter is too large for a float32 error bound")
     scale = (inverse * np.abs(weight) + gain * 2.0**-60).hi
-    absolute = ((Interval.of(scale) * np.abs(mean) + np.abs(bias)) * gamma(11) + _slips(8, Fraction(gain))).hi
-    term = x.graph.multiply(x, x.graph.constant(scale[channel]))
-    limit = float_below(Fraction(scale.min()) * Fraction(room))  # so |x| ≤ room
-    return _plus(y, y.graph.noise(term, gamma(11), absolute[channel], limit))
+    return BatchNormalizationSizes(scale, Interval.of(scale) * np.abs(mean) + np.abs(bias), gain, largest_shift)
+
+
+def normalized(y: Node, x: Node, channel: Array, sizes: BatchNormalizationSizes) -> Node:
+    """y = x·s − mean·s + bias, in any order: ten roundings for each term.
+
+    A slip in s is a few gain·SLIP. With gain·2⁻⁶⁰ added to |s|, an eleventh rounding covers it. Each term stays below
+    an eighth of the range.
+    """
+    absolute = (sizes.shift * gamma(11) + slips(8, Fraction(sizes.gain))).hi
+    term = x.graph.multiply(x, x.graph.constant(sizes.scale[channel]))
+    limit = float_below(Fraction(sizes.scale.min()) * Fraction(_limit(sizes.gain, 8)))
+    return plus(y, y.graph.noise(term, gamma(11), absolute[channel], limit))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outward.claims.networks import float32
+from outward.claims.networks.float32_chains import Chains
 from outward.claims.networks.model import MAX_LAYERS, Layer, Model, describe
 from outward.claims.networks.operators import dispatch
 from outward.claims.networks.operators.table import FIRST_OPERATORS, OPSETS, SUPPORTED, require_supported
@@ -51,6 +52,7 @@ class Lowering:
         self.model = model
         self.builder = Builder(x.graph, model.dtype, arithmetic == "float32", dispatch.call)
         self.builder.folds_floats = any(layer.op not in FIRST_OPERATORS for layer in model.layers)
+        self.builder.chains = Chains(model) if runtime else None
         self.executed: list[Layer] = []  # without the branches that are not taken
         self._values: dict[str, Tensor | None] = {}
         start = 0
@@ -103,6 +105,8 @@ class Lowering:
 
     def _run(self, layer: Layer) -> None:
         inputs = [self.read(name) if name else None for name in layer.inputs]
+        if self.builder.chains:
+            self.builder.chains.enter(layer)
         results = dispatch.apply(self.builder, self.model.opset, layer.op, inputs, layer.attributes, layer.outputs)
         for name, result in zip_longest(layer.outputs, results):
             if name:

@@ -37,6 +37,7 @@ from outward.kernel.graph.nodes import (
 MAX_NODES = 1_000_000
 MAX_ELEMENTS = 2**26  # in one tensor, and in all the nodes of a graph together
 MAX_MULTIPLICATIONS = 2**32  # in one product of computed matrices
+MAX_COPIED_FRACTIONS = 64  # a longer repetition of a constant stays a Gather, so that it is enclosed once
 MAX_FOLDED_BITS = 4096  # larger constants stay as operations, so that no formula can ask for a huge integer
 
 
@@ -113,7 +114,7 @@ class Graph:
         require(chosen.size and chosen.min() >= 0 and chosen.max() < x.size, "an index is out of range")
         if chosen.size == x.size and (chosen == np.arange(x.size)).all():
             return x
-        if isinstance(x, Constant):
+        if isinstance(x, Constant) and (x.values.dtype != object or chosen.size <= MAX_COPIED_FRACTIONS):
             return self.constant(x.values[chosen])
         if isinstance(x, Concat) and chosen.size == 1 and len(x.args) == x.size:
             return x.args[chosen[0]]
@@ -137,7 +138,8 @@ class Graph:
         fits = a.size == pairs * rows * inner and b.size == pairs * inner * columns
         require(fits and min(pairs, rows, inner, columns) > 0, "the matrices of a product have the wrong sizes")
         require(
-            a.size * columns <= MAX_MULTIPLICATIONS, f"a product needs over {MAX_MULTIPLICATIONS:,} multiplications"
+            a.size * columns <= MAX_MULTIPLICATIONS,
+            f"a product passes the limit of {MAX_MULTIPLICATIONS:,} multiplications",
         )
         return self.add(Bilinear, pairs * rows * columns, (a, b), ProductShape(pairs, rows, inner, columns))
 
@@ -152,6 +154,14 @@ class Graph:
 
     def minimum(self, a: Node, b: Node) -> Node:
         return -self.maximum(-a, -b)
+
+    def known_at_least(self, x: Node, bound: Node) -> Node:
+        """x, which the caller has shown never to be below `bound`. Intervals gain the bound, at no cost in neurons."""
+        x, bound = self._broadcast([x, bound])
+        return self.add(Maximum, x.size, (x, bound, x))
+
+    def known_between(self, x: Node, least: Node, most: Node) -> Node:
+        return -self.known_at_least(-self.known_at_least(x, least), -most)
 
     def log_sum_exp(self, x: Node, length: int) -> Node:
         """Like the next four, over each run of `length` consecutive elements."""

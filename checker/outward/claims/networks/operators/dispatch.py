@@ -7,10 +7,10 @@ import numpy as np
 
 from outward.claims.networks import float32
 from outward.claims.networks.model import ML
-from outward.claims.networks.operators import convolutions, folding, labels, masks, quantization
+from outward.claims.networks.operators import convolutions, folding, labels, masks, patterns, quantization
 from outward.claims.networks.operators.signature import FLAG, FLOAT, FLOATS, INT, INTS, MANY, TEXT, TEXTS, Operator
 from outward.claims.networks.operators.table import OPERATORS, OPSETS
-from outward.claims.networks.operators.tensors import Builder, Tensor
+from outward.claims.networks.operators.tensors import Builder, Origin, Tensor
 from outward.errors import require
 
 Inputs = Sequence[Tensor | None]  # None for one that is left out
@@ -20,7 +20,7 @@ _TRUTHS = {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "
 _TAKE_INTEGERS = {"Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Shape", "Slice"}
 _TAKE_INTEGERS |= {"Split", "Squeeze", "Transpose", "Unsqueeze", f"{ML}ArrayFeatureExtractor", f"{ML}LabelEncoder"}
 # Each of these stands in for an operator's own function where it applies, and otherwise returns None.
-_SPECIAL_CASES = (convolutions.unusual_convolution, quantization.integer_product, labels.named)
+_SPECIAL_CASES = (convolutions.unusual_convolution, quantization.integer_product, labels.named, patterns.recognized)
 
 
 def call(b: Builder, op: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
@@ -44,7 +44,10 @@ def apply(
         if not isinstance(computed, Tensor):
             return [result and _typed(b, op, inputs, result) for result in computed]
         folding.remember(b, op, inputs, results := computed)
-    return [_typed(b, op, inputs, results)]
+    typed = _typed(b, op, inputs, results)
+    if typed.node and not b.as_format_1 and not any(x and x.node is typed.node for x in inputs):
+        b.origins.setdefault(typed.node, Origin(op, inputs, attributes, typed))
+    return [typed]
 
 
 def _computed(

@@ -1,43 +1,37 @@
-"""Operators that work element by element."""
+"""Arithmetic, element by element. Integers, and floats whose result is exact, are folded before they come here."""
 
-from collections.abc import Callable
 from fractions import Fraction
+from functools import partial, reduce
 
 import numpy as np
 
 from outward.claims.networks import float32
-from outward.claims.networks.operators.signature import FLAG, FLOAT, Operator
+from outward.claims.networks.float32_chains import SUM_ROUNDINGS, VALUE_LIMIT, Chains
+from outward.claims.networks.operators.signature import FLAG, FLOAT, MANY, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, arranged, broadcast
 from outward.errors import require
 from outward.kernel.graph.nodes import Node
 
-MAX_INTEGERS = 4096  # integers only compute shapes and indices
-
-
-def _fold(b: Builder, operation: Callable[[int, int], int], x: Tensor, y: Tensor) -> Tensor:
-    require(y.is_integer() and x.array.dtype == y.array.dtype, "the operands differ in type")
-    b.reserve(broadcast(x.shape, y.shape))
-    left, right = np.broadcast_arrays(x.array, y.array)
-    require(left.size <= MAX_INTEGERS, f"integer arithmetic is limited to {MAX_INTEGERS:,} elements")
-    values = list(map(operation, left.ravel().tolist(), right.ravel().tolist()))
-    limits = np.iinfo(left.dtype)
-    require(all(limits.min <= value <= limits.max for value in values), "an integer overflows")
-    return Tensor(np.array(values, left.dtype).reshape(left.shape))
-
 
 def add(b: Builder, x: Tensor, y: Tensor, sign: int = 1) -> Tensor:
-    if x.is_integer():
-        return _fold(b, lambda p, q: p + sign * q, x, y)
+    """x + sign·y. A stored addend becomes the bias of a layer that has none."""
     if x.node is None and sign == 1:
         x, y = y, x
     if x.node is not None and y.node is None:
         layout, shift = b.layout(x, y), sign * b.weights(y)
         if not shift.any():
             return x.moved(np.broadcast_to(x.array, layout.shape))
-        if x.node in b.unbiased and x.array.size == layout.size and x.is_permutation():
+        joins = x.node in b.unbiased and x.array.size == layout.size and x.is_permutation()
+        if joins and not (b.chains and np.abs(shift).max() > VALUE_LIMIT):  # a huge mask has its own bound
             return Tensor(layout, b.linear(*b.unbiased[x.node], arranged(Tensor(shift), layout).array))
 
     def total(p: Node, q: Node) -> Node:
+        if b.chains and b.chains.is_constant(q):
+            return b.chains.shifted(p, q, [1, sign])
+        if b.chains and b.chains.is_constant(p):
+            return b.chains.shifted(q, p, [sign, 1])
+        if b.chains:
+            return b.chains.total([p, q], [1, sign], SUM_ROUNDINGS)
         exact = b.graph.sum([p, q], [1, sign])
         return float32.rounded(exact, 1) if b.rounds else exact
 
@@ -48,21 +42,53 @@ def subtract(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return add(b, x, y, -1)
 
 
+def sum_of(b: Builder, *addends: Tensor, divisor: int = 1) -> Tensor:
+    """Sum and Mean, in any order. Two of the roundings are for the division."""
+    if len(addends) <= 2 and divisor == 1:
+        return reduce(partial(add, b), addends)
+
+    def total(*nodes: Node) -> Node:
+        signs, roundings = [1] * len(nodes), len(nodes) + 2
+        if b.chains:
+            result = b.chains.total(nodes, signs, roundings)
+        else:
+            result = float32.summed(list(nodes), roundings) if b.rounds else b.graph.sum(nodes, signs)
+        if b.rounds and divisor > 1:  # the sum's slips are about to shrink, and the quotient's do not
+            return float32.rounded(result * Fraction(1, divisor), 0, Fraction(divisor))
+        return result * Fraction(1, divisor)
+
+    return b.each(total, *addends)
+
+
+def mean_of(b: Builder, *addends: Tensor) -> Tensor:
+    return sum_of(b, *addends, divisor=len(addends))
+
+
+def _is_constant(chains: Chains, x: Tensor) -> bool:
+    return x.node is None or chains.is_constant(x.node)
+
+
 def multiply(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    if x.is_integer():
-        return _fold(b, lambda p, q: p * q, x, y)
     x, y = (y, x) if x.node is None else (x, y)
+    if chains := b.chains:
+        x, y = (x, y) if _is_constant(chains, y) else (y, x)
+        if _is_constant(chains, y):
+            return b.each(lambda p, scale: chains.scaled(p, scale, 1, scale), x, y)
+    is_square = x.node is not None and x.node is y.node and np.array_equal(x.array, y.array)
     y = b.operand(y)
     if y.node is None:
         return _product(b, x, y, 1, Fraction(np.abs(b.weights(y)).max()))
+    if is_square and b.chains:  # format 1 gave each factor its own noise
+        return _product(b, y, y, 1, Fraction(1))
     return _product(b, b.operand(x), y, 1, Fraction(1))
 
 
 def divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    """A runtime may multiply by the reciprocal, which is two roundings."""
     require(y.node is not None or y.array.all(), "the divisor holds a zero")
-    if x.is_integer():
-        return _fold(b, lambda p, q: int(Fraction(p, q)), x, y)
     y = b.operand(y)
+    if (chains := b.chains) and _is_constant(chains, y):
+        return b.each(lambda p, q: chains.scaled(p, b.graph.apply("reciprocal", q), 2, q), x, y)
     inverse = b.each(lambda node: b.graph.apply("reciprocal", node), y)
     if y.node is None:
         return _product(b, x, inverse, 2, 1 / Fraction(np.abs(b.weights(y)).min()))
@@ -76,55 +102,27 @@ def _product(b: Builder, x: Tensor, y: Tensor, roundings: int, gain: Fraction) -
 
 
 def negate(b: Builder, x: Tensor) -> Tensor:
-    if x.is_integer():
-        return subtract(b, Tensor(np.zeros((), x.array.dtype)), x)
-    return b.each(lambda node: -node, x) if x.node else Tensor(np.asarray(-b.weights(x), b.dtype))
+    return b.each(lambda node: -node, x)
 
 
-def relu(b: Builder, x: Tensor) -> Tensor:
-    return b.each(lambda node: b.graph.apply("relu", node), x)
+def absolute(b: Builder, x: Tensor) -> Tensor:
+    return b.each(partial(b.graph.apply, "abs"), x)
 
 
-def leaky_relu(b: Builder, x: Tensor, alpha: float = float(np.float32(0.01))) -> Tensor:
-    def leaky(node: Node) -> Node:
-        """α·x + (1 − α)·relu(x). For α in [0, 1] both terms increase, so intervals lose nothing."""
-        rest = b.graph.sum([b.graph.node(1), b.graph.node(Fraction(alpha))], [1, -1])
-        exact = b.graph.sum([b.scaled(node, alpha), b.graph.multiply(b.graph.apply("relu", node), rest)], [1, 1])
-        return float32.rounded(exact, 1, abs(Fraction(alpha))) if b.rounds else exact
-
-    return b.each(leaky, x)
-
-
-def clip(b: Builder, x: Tensor, least: Tensor | None = None, most: Tensor | None = None) -> Tensor:
-    """min(most, max(least, x)). With the bound first, linear bounds follow x and stay accurate if it is huge."""
-    for bound, absent, limited in ((least, -np.inf, b.graph.maximum), (most, np.inf, b.graph.minimum)):
-        if bound is None:
-            continue
-        require(bound.array.size == 1, "a bound must be a scalar")
-        bound = bound.moved(bound.array.reshape(()))
-        if bound.node is None and absent < 0 and bound.array == 0:
-            x = relu(b, x)
-        elif bound.node is not None or bound.array != absent:
-            x = b.each(limited, bound, x)
-    return x
+def largest_of(b: Builder, *operands: Tensor) -> Tensor:
+    """Max. Like Min, Abs and Neg it is exact in float32. A stored −∞ is no bound, and a stored 0 makes it a ReLU."""
+    shape = broadcast(*(x.shape for x in operands))
+    b.reserve(shape)
+    kept = [x for x in operands if x.node or (x.array != -np.inf).any()] or list(operands)
+    result, *others = sorted(kept, key=lambda x: x.node is None)
+    for other in others:
+        is_zero = other.node is None and not other.array.any()
+        result = b.call("Relu", result) if is_zero else b.each(b.graph.maximum, other, result)
+    return result.moved(np.broadcast_to(result.array, shape))
 
 
-def _saturating(b: Builder, name: str, x: Tensor) -> Tensor:
-    exact = b.each(lambda node: b.graph.apply(name, node), x)
-    return b.each(float32.activation, exact) if b.rounds else exact
-
-
-def sigmoid(b: Builder, x: Tensor) -> Tensor:
-    return _saturating(b, "sigmoid", x)
-
-
-def tanh(b: Builder, x: Tensor) -> Tensor:
-    return _saturating(b, "tanh", x)
-
-
-def exp(b: Builder, x: Tensor) -> Tensor:
-    require(not b.rounds, "no float32 error bound is stated for it; use real arithmetic")
-    return b.each(lambda node: b.graph.apply("exp", node), x)
+def smallest_of(b: Builder, *operands: Tensor) -> Tensor:
+    return b.call("Neg", largest_of(b, *(b.call("Neg", x) for x in operands)))
 
 
 def batch_normalization(
@@ -152,23 +150,23 @@ def batch_normalization(
     channel = arranged(Tensor(np.arange(len(mean)).reshape(-1, *[1] * (len(x.shape) - 2))), layout).array
     y = graph.sum([graph.multiply(node, graph.gather(scale, channel)), graph.gather(shift, channel)], [1, 1])
     if b.rounds:
-        y = float32.normalized(y, node, channel, weight, bias, mean, variance, epsilon)
+        sizes = float32.batch_normalization_sizes(weight, bias, mean, variance, epsilon)
+        y = (b.chains.normalized if b.chains else float32.normalized)(y, node, channel, sizes)
     return Tensor(layout, y)
 
 
 _NORMALIZATION = {"epsilon": FLOAT, "momentum": FLOAT, "spatial": FLAG, "training_mode": FLAG}
 
 OPERATORS = {
+    "Abs": Operator(absolute),
     "Add": Operator(add, 2),
     "BatchNormalization": Operator(batch_normalization, 5, 0, _NORMALIZATION),
-    "Clip": Operator(clip, 1, 2, moved_at=11, moved={"min": FLOAT, "max": FLOAT}),
     "Div": Operator(divide, 2),
-    "Exp": Operator(exp),
-    "LeakyRelu": Operator(leaky_relu, attributes={"alpha": FLOAT}),
+    "Max": Operator(largest_of, 1, MANY),
+    "Mean": Operator(mean_of, 1, MANY),
+    "Min": Operator(smallest_of, 1, MANY),
     "Mul": Operator(multiply, 2),
     "Neg": Operator(negate),
-    "Relu": Operator(relu),
-    "Sigmoid": Operator(sigmoid),
     "Sub": Operator(subtract, 2),
-    "Tanh": Operator(tanh),
+    "Sum": Operator(sum_of, 1, MANY),
 }

@@ -6,12 +6,16 @@ from math import prod
 import numpy as np
 
 from outward.claims.networks import float32
-from outward.claims.networks.operators.elementwise import add
+from outward.claims.networks.float32_chains import SUM_ROUNDINGS, Chains
+from outward.claims.networks.operators.elementwise import add, multiply
 from outward.claims.networks.operators.signature import FLAG, FLOAT, Operator
-from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast, row_major
+from outward.claims.networks.operators.tensors import Builder, Shape, Tensor, broadcast, row_major
 from outward.errors import require
 from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.graph.nodes import Node
+
+MOST_SCALAR_PRODUCTS = MAX_ELEMENTS // 2  # format 1 held no more: each has its factors or its sum beside it
 
 
 def _transposed(x: Tensor) -> Tensor:
@@ -27,6 +31,33 @@ def _dense(b: Builder, x: Tensor, w: Tensor, factor: float | None) -> Tensor:
     return Tensor(row_major(shape), b.linear(b.flat(x), Matrix(weights, rows), factor=factor))
 
 
+def _scalar_products(b: Builder, left: Tensor, right: Tensor, batch: Shape, factor: float | None) -> Tensor:
+    """A node with every product in it. Proofs of format 1 were found for this graph."""
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    shape = (*batch, rows, columns, inner)
+    b.reserve(shape)
+    left, right = b.operand(left), _transposed(b.operand(right))
+    p = b.flat(left.moved(np.broadcast_to(left.array[..., :, None, :], shape)))
+    q = b.flat(right.moved(np.broadcast_to(right.array[..., None, :, :], shape)))
+    total = b.linear(b.graph.multiply(p, q), Matrix(np.ones((inner, 1)), p.size // inner), factor=factor)
+    return Tensor(row_major(shape[:-1]), total)
+
+
+def _bilinear(b: Builder, left: Tensor, right: Tensor, batch: Shape, factor: float | None) -> Tensor:
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    factors = []
+    for x in (left, right):
+        b.reserve((*batch, *x.shape[-2:]))
+        x = x if b.chains else b.operand(x)
+        factors.append(b.flat(x.moved(np.broadcast_to(x.array, (*batch, *x.shape[-2:])))))
+    y = b.graph.bilinear(factors[0], factors[1], prod(batch), rows, inner, columns)
+    if b.chains:
+        y = b.chains.bilinear(y)
+    elif b.rounds:
+        y = float32.bilinear(y, factor)
+    return Tensor(row_major((*batch, rows, columns)), y)
+
+
 def matmul(b: Builder, x: Tensor, y: Tensor, factor: float | None = None) -> Tensor:
     require(x.shape and y.shape, "an operand is a scalar")
     left = x.moved(x.array[None]) if len(x.shape) == 1 else x
@@ -39,15 +70,26 @@ def matmul(b: Builder, x: Tensor, y: Tensor, factor: float | None = None) -> Ten
         result = _dense(b, left, right, factor)
     elif left.node is None and prod(left.shape[:-2]) == 1 and right.node is not None:
         result = _transposed(_dense(b, _transposed(right), _transposed(left), factor))
-    else:  # no single matrix of weights, so every product is formed
-        shape = (*batch, rows, columns, inner)
-        b.reserve(shape)
-        left, right = b.operand(left), _transposed(b.operand(right))
-        p = b.flat(left.moved(np.broadcast_to(left.array[..., :, None, :], shape)))
-        q = b.flat(right.moved(np.broadcast_to(right.array[..., None, :, :], shape)))
-        total = b.linear(b.graph.multiply(p, q), Matrix(np.ones((inner, 1)), p.size // inner), factor=factor)
-        result = Tensor(row_major(shape[:-1]), total)
+    elif b.as_format_1 and prod((*batch, rows, columns, inner)) <= MOST_SCALAR_PRODUCTS:
+        result = _scalar_products(b, left, right, batch, factor)
+    else:
+        result = _bilinear(b, left, right, batch, factor)
     return result.moved(result.array.reshape(batch + x.shape[-2:-1] + (y.shape[-1:] if len(y.shape) > 1 else ())))
+
+
+def _gemm_as_chain(
+    b: Builder, chains: Chains, x: Tensor, y: Tensor, c: Tensor | None, alpha: float, beta: float
+) -> Tensor:
+    """A runtime that may fold MatMul, Mul and Add may do all that a Gemm can."""
+
+    def times(value: Tensor, factor: float) -> Tensor:
+        return value if factor == 1 else multiply(b, value, Tensor(np.array(factor, np.float32)))
+
+    with chains.followed_by(0 if c is None else SUM_ROUNDINGS):
+        with chains.followed_by(int(alpha != 1)):
+            product = matmul(b, x, y)
+        product, addend = times(product, alpha), c and times(c, beta)
+    return add(b, product, addend) if addend else product
 
 
 def gemm(
@@ -74,6 +116,8 @@ def gemm(
     x, y = _transposed(x) if transA else x, _transposed(y) if transB else y
     shape = (x.shape[0], y.shape[1])
     require(c is None or broadcast(c.shape, shape) == shape, f"C does not broadcast to {list(shape)}")
+    if b.chains:
+        return _gemm_as_chain(b, b.chains, x, y, c, alpha, beta)
     if alpha == 1 and (c is None or (beta == 1 and c.node is None)):
         return matmul(b, x, y) if c is None else add(b, matmul(b, x, y), c)  # which makes c the layer's bias
 

@@ -4,19 +4,25 @@ from collections import Counter
 from collections.abc import Sequence
 
 from outward.claims.networks.operators import (
+    activations,
+    conditions,
     constants,
     conversions,
     convolutions,
     einsum,
     elementwise,
     folding,
+    functions,
     indexing,
     labels,
     movement,
+    normalizations,
     products,
     quantization,
+    recurrences,
     reductions,
     resizing,
+    softmax,
     tabular,
     windows,
 )
@@ -24,23 +30,29 @@ from outward.errors import require
 
 OPSETS = range(7, 30)
 MODULES = (
+    activations,
+    conditions,
     constants,
     conversions,
     convolutions,
     einsum,
     elementwise,
+    functions,
     indexing,
     labels,
     movement,
+    normalizations,
     products,
     quantization,
+    recurrences,
     reductions,
     resizing,
+    softmax,
     tabular,
     windows,
 )
 OPERATORS = {name: operator for module in MODULES for name, operator in module.OPERATORS.items()}
-SUPPORTED = frozenset({*OPERATORS, *folding.RULES, "If", "Where"})
+SUPPORTED = frozenset({*OPERATORS, *folding.RULES, "If"})
 # Certificates of format 1 number the neurons of models that have only these, with no float arithmetic folded.
 FIRST_OPERATORS = frozenset(
     """Add AveragePool BatchNormalization Clip Concat Conv Div Dropout Exp Flatten Gather Gemm GlobalAveragePool

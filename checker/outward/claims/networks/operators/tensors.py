@@ -1,14 +1,16 @@
 """Tensors as views of flat nodes, so that moving elements costs no node until arithmetic needs them in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from outward.claims.networks import float32
+from outward.claims.networks.float32_chains import Chains
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
@@ -66,6 +68,15 @@ class Tensor:
         return self.array.tolist()
 
 
+class Origin(NamedTuple):
+    """The operation that made a node."""
+
+    op: str
+    inputs: Sequence[Any]  # tensors, or None for one left out
+    attributes: Mapping[str, Any]
+    result: Tensor
+
+
 def count(shape: Sequence[int]) -> int:
     """The elements of a shape that is within the limits. An empty axis counts as 1, so it hides no huge one."""
     require(len(shape) <= MAX_RANK, f"a tensor has more than {MAX_RANK} axes")
@@ -108,7 +119,18 @@ class Builder:
         self.folds_floats = False  # whether exact arithmetic on constant floats is computed, not made into nodes
         self.enclosures: dict[Node, Interval] = {}  # of inexact arithmetic on a few constants
         self.ranges: dict[Node, tuple[int, int]] = {}  # of the nodes whose elements are labels, and so whole
+        self.chains: Chains | None = None  # builds sums and products in float32, if the runtime may fold them
+        self.origins: dict[Node, Origin] = {}  # in which patterns of several operators are found
         self._call = call
+
+    @property
+    def as_format_1(self) -> bool:
+        """Whether a certificate of format 1 could state this model and arithmetic, whose graph must then be kept."""
+        return not self.folds_floats and self.chains is None
+
+    def followed_by(self, roundings: int) -> AbstractContextManager[None]:
+        """For a part of an operator, whose terms meet that many more roundings in its other parts."""
+        return self.chains.followed_by(roundings) if self.chains else nullcontext()
 
     def call(self, op: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
         """The first result of another operator, as the newest opset defines it."""
@@ -193,7 +215,10 @@ class Builder:
     def linear(self, x: Node, map: LinearMap, bias: Array | None = None, factor: float | None = None) -> Node:
         """map(x) + bias. `factor` is one that the caller applies next, and an execution may apply anywhere."""
         y = self.graph.linear(x, map, bias)
-        y = float32.dot(y, x, map, bias, factor) if self.rounds else y
+        if self.chains and factor is None:
+            y = self.chains.dot(y, x, map, bias)
+        elif self.rounds:
+            y = float32.dot(y, x, map, bias, factor)
         if bias is None and factor is None:
             self.unbiased[y] = (x, map)
         return y
