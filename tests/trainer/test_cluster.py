@@ -67,7 +67,8 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
     shutil.copy(ROOT / "examples/controller.onnx", tmp_path)
     names = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0"))
     (tmp_path / "p.vnnlib").write_text(f"{names} (assert (and (<= 0 X_0 1) (<= 0 X_1 1) (>= Y_0 1000)))")
-    (tmp_path / "instances.csv").write_text("controller.onnx,p.vnnlib,60\n" * 2)
+    shutil.copy(tmp_path / "p.vnnlib", tmp_path / "q.vnnlib")
+    (tmp_path / "instances.csv").write_text("controller.onnx,p.vnnlib,60\ncontroller.onnx,q.vnnlib,60\n")
     before = tasks_done(client)
     assert certify.main(["prove", str(tmp_path / "instances.csv"), "-o", str(tmp_path), "--json", *address]) == 0
     assert [each["verdict"] for each in reports(capsys)] == ["holds"] * 2

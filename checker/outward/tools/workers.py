@@ -61,4 +61,5 @@ def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
         require(jobs, f"{address}: the cluster has no workers")
         executor = client.get_executor(pure=False)
         executor.send_once = partial(client.submit, str, pure=False)  # the workers then copy it from each other
+        executor.broadcast = client.run  # it reaches busy workers too, so that Ctrl-C can end their searches
         yield executor, jobs

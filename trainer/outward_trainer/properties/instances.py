@@ -18,7 +18,7 @@ from outward.claims.networks.network import NetworkClaim
 from outward.errors import InputError
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.shape import Proof
-from outward.tools.workers import process_pool, result_of, submit
+from outward.tools.workers import process_pool
 from outward_trainer.files.certificates import check_with_workers
 from outward_trainer.files.outputs import CERTIFICATE, RESULT, require_writable, require_writable_folder
 from outward_trainer.properties.claims import read_claim
@@ -27,6 +27,7 @@ from outward_trainer.properties.prove import prove_by, search
 from outward_trainer.properties.result_file import write_result
 from outward_trainer.prover.budget import Budget, interrupted
 from outward_trainer.prover.cluster import CURRENT
+from outward_trainer.prover.crew import run_on_cluster
 
 
 def run_instances(
@@ -58,7 +59,7 @@ def _reports(run: Callable[..., Report | None], instances: list[Instance], jobs:
     pool: Executor
     if (cluster := CURRENT.get()) and len(instances) >= cluster.jobs:
         pool = ThreadPoolExecutor(cluster.jobs, initializer=CURRENT.set, initargs=(cluster,))
-        run = partial(run, searcher=partial(_search_on, cluster.executor))
+        run = partial(run, searcher=_search_on_cluster)
     elif not cluster and jobs > 1 and len(instances) >= 4 * jobs and "fork" in multiprocessing.get_all_start_methods():
         pool = process_pool(jobs, fork=True)
     else:
@@ -68,9 +69,9 @@ def _reports(run: Callable[..., Report | None], instances: list[Instance], jobs:
         yield from pool.map(run, instances)
 
 
-def _search_on(executor: Executor, claim: NetworkClaim, budget: Budget) -> Certificate:
+def _search_on_cluster(claim: NetworkClaim, budget: Budget) -> Certificate:
     """A fresh copy of the claim travels, without the graph that it has cached."""
-    return Certificate(VERSION, claim, *result_of(submit(executor, _evidence, replace(claim), budget.left())))
+    return Certificate(VERSION, claim, *run_on_cluster(_evidence, budget, replace(claim), budget.left()))
 
 
 def _evidence(claim: NetworkClaim, seconds: float) -> tuple[tuple[Proof, ...], dict[str, Point] | None]:

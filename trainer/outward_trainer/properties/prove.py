@@ -1,6 +1,5 @@
 """Proves or refutes one property of one network."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -8,33 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from outward import Report
-from outward.certificate.document import Certificate
+from outward.certificate.document import VERSION, Certificate
 from outward.claims.networks.arithmetic import Arithmetic
 from outward.claims.networks.network import NetworkClaim
 from outward.errors import at
 from outward.files import PathLike
 from outward.formats.model_files import Models, named_paths
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.points import Point
-from outward.kernel.proof.rules import IntervalRule, LinearRule
-from outward.kernel.proof.tree import Proof
 from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.files.limits import require_within_limits
 from outward_trainer.properties.claims import read_claim
 from outward_trainer.properties.unbounded import decide_unbounded, is_bounded
 from outward_trainer.properties.witnesses import WitnessFinder
-from outward_trainer.prover.attacks.sampling import attack
-from outward_trainer.prover.bounders.cheap_rules import try_rule, try_signs
-from outward_trainer.prover.bounders.linear import LinearBounder, moving_inputs
+from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.driver import Judge, start_search
-from outward_trainer.prover.sketch import Sketch
-
-FEW_INPUTS = 12  # up to here, splitting inputs beats splitting neurons
-SOME_INPUTS = 48  # and up to here it is still worth a try
-ATTACK_ELEMENTS = 2**19  # samples times graph elements, in the first attack
-MOST_SAMPLES = 2**16
+from outward_trainer.prover.portfolio import Decision
+from outward_trainer.prover.schedule import decisions
+from outward_trainer.prover.sketch import MOST_BYTES, Sketch, size_of
+from outward_trainer.prover.strategies import Problem, cheap_attack, space_of
+from outward_trainer.prover.trimming import worth_checking
 
 
 def prove(
@@ -74,48 +65,35 @@ def prove_by(
 
 
 def search(claim: NetworkClaim, budget: Budget) -> Certificate:
-    spaces = [Space(obligation) for obligation in claim.obligations]
-    judges: list[Judge] = [WitnessFinder(claim, number, spaces[number]) for number in range(len(claim.safety))]
-    for space, judge in zip(spaces, judges, strict=False):
-        if budget.left() and _few_inputs(space) and (point := judge(attack(space, _samples(space)))):
-            return Certificate(1, claim, counterexample={"input": point})
-    proofs = []
-    for number, space in enumerate(spaces):
-        share = budget.part(1 if number >= len(judges) - 1 else 2 / (1 + len(judges) - number))
-        proof, point = _decide(space, judges[number] if number < len(judges) else lambda _: None, share)
-        if point:
-            return Certificate(1, claim, counterexample={"input": point})
-        proofs.append(proof)
-    return Certificate(1, claim, tuple(proofs))
-
-
-def _few_inputs(space: Space) -> bool:
-    return len(moving_inputs(space)) <= FEW_INPUTS
-
-
-def _samples(space: Space) -> int:
-    return int(np.clip(ATTACK_ELEMENTS // space.size, 8, 512))
-
-
-def _decide(space: Space, judge: Judge, budget: Budget) -> tuple[Proof, Point | None]:
-    sketch = Sketch(space)
-    cells = try_signs(sketch, try_rule(sketch, space.roots(), IntervalRule()))
-    if len(cells.lo) and not _few_inputs(space):
-        cells = try_rule(sketch, cells, LinearRule())
-        if len(cells.lo) and budget.left():
-            from outward_trainer.prover.neuron_search import NeuronProver
-
-            trial, hopeless = sketch.branch_off(), len(moving_inputs(space)) > SOME_INPUTS
-            share = budget.part(1 if hopeless else 0.7)
-            proved, point = NeuronProver(space, budget.jobs).decide(cells, trial, judge, share)
-            if proved or point or hopeless:
-                sketch.steps += trial.steps
-                return sketch.proof(), point
-    if not len(cells.lo):
-        return sketch.proof(), None
-    branching, seconds, samples = start_search(LinearBounder(space), judge, sketch, cells), 1.0, 8 * _samples(space)
-    # Ever longer turns of branching and of attack: worst-first order is slow to find a small unsafe set.
-    while branching.run(budget.part(seconds=seconds)).going(budget):
-        branching.evidence = judge(attack(space, samples, starts=math.isqrt(samples), steps=12, seed=int(seconds)))
-        seconds, samples = 2 * seconds, min(2 * samples, MOST_SAMPLES, 128 * _samples(space))
-    return sketch.proof(), branching.evidence
+    """Every obligation gets the cheap rules and a cheap attack before any gets a search."""
+    sketches = [Sketch(space_of(obligation)) for obligation in claim.obligations]
+    problems: dict[int, Problem] = {}
+    seconds = [0.0] * len(sketches)  # that each one's steps took to find
+    examined = 0
+    with budget.enforced():
+        for number, sketch in enumerate(sketches):
+            clock, space, safety = Budget(), sketch.space, number < len(claim.safety)
+            cells = try_cheap_rules(sketch)
+            seconds[number] = clock.spent()
+            if len(cells.lo):
+                judge = WitnessFinder(claim, number, space) if safety else lambda _: None
+                problems[number] = Problem(space, cells, judge)
+                if safety and (point := cheap_attack(problems[number])):
+                    return Certificate(VERSION, claim, counterexample={"input": point})
+            examined += 1
+    latest: dict[int, Decision] = {}
+    room = MOST_BYTES
+    for number, decision in decisions(problems.__getitem__, list(problems), budget, "cases"):
+        if decision.evidence:
+            return Certificate(VERSION, claim, counterexample={"input": decision.evidence})
+        latest[number] = decision
+        room -= size_of(decision.steps) * decision.proved
+        if room < 0 and len(latest) > 1:  # each search keeps within the limit, but several together may not
+            del latest[number]
+            break
+    for number, decision in latest.items():
+        sketches[number].adopt(decision.steps)
+        seconds[number] += decision.seconds
+    if examined < len(sketches) or sum(decision.proved for decision in latest.values()) < len(problems):
+        sketches = worth_checking(sketches, seconds, budget.spent())
+    return Certificate(VERSION, claim, tuple(sketch.proof() for sketch in sketches))

@@ -5,16 +5,31 @@ import mmap
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from outward.deadline import OutOfTime, time_limit
+
 _interrupted = mmap.mmap(-1, 1)  # forked workers share this byte
+_recalled = ContextVar[Callable[[], bool]]("whether this worker's task is no longer wanted", default=lambda: False)
 
 
 def interrupted() -> bool:
-    return bool(_interrupted[0])
+    return bool(_interrupted[0]) or _recalled.get()()
+
+
+@contextmanager
+def stopping_when(recalled: Callable[[], bool]) -> Iterator[None]:
+    """Every budget in this block and this thread ends once `recalled()` is true."""
+    outer = _recalled.get()
+    token = _recalled.set(lambda: recalled() or outer())
+    try:
+        yield
+    finally:
+        _recalled.reset(token)
 
 
 @dataclass
@@ -25,11 +40,24 @@ class Budget:
     progress: bool = False
     start: float = field(default_factory=time.monotonic)
 
-    def left(self) -> float:
-        return 0.0 if interrupted() else max(self.seconds - (time.monotonic() - self.start), 0.0)
+    def spent(self) -> float:
+        return time.monotonic() - self.start
 
-    def part(self, share: float = 1.0, seconds: float = math.inf, cells: float = math.inf) -> "Budget":
-        return Budget(min(self.left() * share, seconds), min(self.cells, cells), self.jobs, self.progress)
+    def left(self) -> float:
+        return 0.0 if interrupted() else max(self.seconds - self.spent(), 0.0)
+
+    def part(self, fraction: float = 1.0, seconds: float = math.inf, cells: float = math.inf) -> "Budget":
+        return Budget(min(self.left() * fraction, seconds), min(self.cells, cells), self.jobs, self.progress)
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Leave the block when the time is up, even from the middle of one of the checker's passes."""
+        try:
+            with time_limit(lambda: not self.left()):
+                yield
+        except OutOfTime:
+            if self.left():  # the limit that passed belongs to a block further out
+                raise
 
     @contextmanager
     def bar(self, name: str, total: float = 1.0) -> Iterator[Any]:

@@ -1,127 +1,194 @@
-"""Tries the cheapest way to close a box first: default slopes, optimised slopes, then splitting neurons."""
+"""The strategy that keeps a box whole: default slopes, then optimised slopes, then splits of neurons."""
 
+import math
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
-from outward_trainer.prover.attacks.pgd import pgd
-from outward_trainer.prover.bounders.condensed import Condensed, Forms, condense
+from outward_trainer.prover.attacks.pgd import towards_goals
+from outward_trainer.prover.bounders.condensed import Condensed, Forms, TooLarge, condense
+from outward_trainer.prover.bounders.domains import ROOT_STEPS, DomainBounder
 from outward_trainer.prover.bounders.dual import Target, backward, default_rows, slope_bytes
 from outward_trainer.prover.bounders.root import RootPlanner
-from outward_trainer.prover.branchers.neurons import ROOT_STEPS, Splitter
+from outward_trainer.prover.branchers.neurons import NeuronBrancher
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.driver import Judge
-from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.driver import Judge, Search
+from outward_trainer.prover.sketch import Sketch, Steps
 from outward_trainer.prover.torch_graph import TorchGraph, torch_settings
 
 FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
-# Ascent steps for each neuron bound, and the most domains to try with them. The last is for when nothing can be split.
-ROOT_EFFORTS = ((0, 64), (10, np.inf), (50, np.inf))
+# Ascent steps for each neuron's bound, and the most domains to try with them. The last is for a tree that is stuck.
+ROOT_EFFORTS = ((0, 64), (10, math.inf), (50, math.inf))
+ATTACK_ROWS = 64
+
+Work = Generator[None, None, bool]  # it yields at the end of each turn, and returns whether its box is closed
 
 
-class NeuronProver:
-    def __init__(self, space: Space, threads: int) -> None:
-        self.space, self.threads = space, threads
-        self.graph = TorchGraph([space.obligation.terms])
+class NeuronSearch:
+    def __init__(self, space: Space, cells: Cells, judge: Judge) -> None:
+        self.space, self.cells, self.judge = space, cells, judge
+        self.graph, self.sketch = TorchGraph([space.obligation.terms]), Sketch(space)
         self.alternatives = torch.from_numpy(space.obligation.alternatives).to(self.graph.device)
         self.random = torch.Generator(self.graph.device).manual_seed(0)
+        self.ended = False
+        self.evidence: Any = None
+        self._closed = 0  # boxes
+        self._search: Search | None = None
+        self._budget = self._turn = Budget()
+        self._seconds = 0.0
+        self._work = self._all_boxes()
 
-    def decide(self, cells: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> tuple[bool, Any]:
-        """`prove` for each of the cells, after a quick attack."""
-        proved = True
-        with torch_settings(self.threads), torch.no_grad():
-            for row in range(len(cells.lo)):
-                cell = cells.take(slice(row, row + 1))
-                goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
-                if not (evidence := self._attack(cell, goals, judge, 2, 20)):
-                    closed, evidence = self.prove(cell, sketch, judge, budget.part(2 / (1 + len(cells.lo) - row)))
-                    proved &= closed
-                if evidence:
-                    return False, evidence
-        return proved, None
+    @property
+    def proved(self) -> bool:
+        return self._closed == len(self.cells.lo)
 
-    def _attack(
-        self, cell: Cells, goals: np.ndarray, judge: Judge, restarts: int, steps: int, hints: Tensor | None = None
-    ) -> Any:
-        lo, hi = (self.graph.tensor(end[:, : self.space.inputs]) for end in cell[:2])
-        for start in range(0, len(goals), 64):
-            chosen = self.alternatives[goals[start : start + 64]].repeat(restarts, 1)
-            starts = lo + (hi - lo) * torch.rand(len(chosen), lo.shape[1], generator=self.random, device=lo.device)
-            if hints is not None:
-                starts[: len(chosen) // restarts] = hints[start : start + 64]
-            points, values = pgd(self.graph, starts, lo, hi, chosen, steps)
-            if values.min() <= 0 and (evidence := judge(self._inside(cell, points[values.argsort()[:2]]))):
-                return evidence
-        return None
+    @property
+    def examined(self) -> int:
+        return self._search.examined if self._search else 0
 
-    def _inside(self, cell: Cells, points: Tensor) -> np.ndarray:
-        return np.clip(points.double().cpu().numpy(), cell.lo[:, : self.space.inputs], cell.hi[:, : self.space.inputs])
+    @property
+    def steps(self) -> list[Steps]:
+        return self.sketch.steps
 
-    def prove(self, cell: Cells, sketch: Sketch, judge: Judge, budget: Budget) -> tuple[bool, Any]:
-        """Whether the cell is closed, and a counterexample if one turned up."""
-        for steps, domains in ROOT_EFFORTS if budget.cells == np.inf else ROOT_EFFORTS[:2]:
-            trial = sketch.branch_off()
-            closed, evidence = self._attempt(cell, trial, judge, steps, budget.part(cells=domains))
-            if closed or evidence or not budget.left() or trial.is_full():
+    def volume(self) -> float:
+        return self._closed / len(self.cells.lo)
+
+    def forecast(self) -> float:
+        later = (len(self.cells.lo) - self._closed - 1) * self._seconds / (self._closed + 1)
+        return later + (self._search.forecast() if self._search else self._seconds)
+
+    def advance(self, budget: Budget, turn: float) -> None:
+        self._budget, self._turn = budget, budget.part(seconds=turn)
+        with torch_settings(budget.jobs), torch.no_grad():
+            next(self._work, None)
+        self._seconds += self._turn.spent()
+
+    def _all_boxes(self) -> Iterator[None]:
+        for row in range(len(self.cells.lo)):
+            for steps, domains in ROOT_EFFORTS:
+                cell, trial = self.cells.take(slice(row, row + 1)), self.sketch.branch_off()
+                try:
+                    closed = yield from self._attempt(cell, trial, steps, domains)
+                except TooLarge:
+                    closed = False
+                    break
+                if closed or self.evidence or trial.is_full():
+                    break
+            if not closed:
                 break
-        sketch.steps += trial.steps
-        return closed, evidence
+            self.sketch.steps += trial.steps
+            self._closed, self._search = self._closed + 1, None
+            if not self.proved and not self._turn.left():
+                yield
+        self.ended = True
 
-    def _attempt(self, cell: Cells, sketch: Sketch, judge: Judge, steps: int, budget: Budget) -> tuple[bool, Any]:
-        space, planner = self.space, RootPlanner(self.space, steps, budget)
-        net, terms, bounds = condense(space, self.graph, space.known(cell), planner)
-        if not budget.left() or not (steps or self._promising(net, terms, cell, budget)):
-            return False, None
+    def _attempt(self, cell: Cells, sketch: Sketch, steps: int, domains: float) -> Work:
+        """Have the checker tighten the box by a plan made here, and then search below it."""
+        space, planner = self.space, RootPlanner(self.space, steps)
+        if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):
+            return False
+        net, terms, _ = condense(space, self.graph, space.known(cell), planner)
+        if not (steps or self._promising(net, terms, cell, domains / 2)):
+            return False
+        del net, terms
+        space.threads = self._budget.jobs
         cell = sketch.tighten(planner.rule().apply(space, cell), planner.rule())
+        space.threads = 1
         net, terms, bounds = condense(space, self.graph, space.known(cell))
         cells = sketch.cases(cell) if cell.goal[0] == EVERY and len(self.alternatives) > 1 else cell
         easy = term_by_term(space, bounds[space.obligation.terms], space.goals(cells)).closed[:, 0]
         sketch.close(cells, IntervalRule(), easy)
         if easy.all():
-            return True, None
-        splitter = Splitter(net, terms, sketch, self._margins(net, terms, cell))
-        root = splitter.bound(splitter.roots(cells.label[~easy], cells.goal[~easy].clip(0)), ROOT_STEPS, 0.3)
-        if root is None:
-            splitter.run(None, budget, lambda _: None)
-            return splitter.proved, None
-        middle, half = (self.graph.tensor(part) for part in space.known(cell)[space.graph.input].ball())
+            return True
+        corners = Corners(space, net, cell)
+        terms = Forms(
+            terms.centre - self._margins(net, terms, cell, np.unique(space.goals(cells)[~easy])), terms.slopes
+        )
+        bounder = DomainBounder(space, net, terms, corners.suspects)
+        search = Search(bounder, NeuronBrancher(bounder), self.judge, sketch)
+        root = bounder.examine(bounder.roots(cells.label[~easy], cells.goal[~easy].clip(0)), sketch)
+        if not len(goals := root.cells.goal.cpu().numpy()):
+            return True
+        if steps and self._attack(cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)):
+            return False
+        children = search.brancher.split(root, sketch)
+        search.push(children.cells, children.priorities)
+        search.stuck = children.stuck
+        if domains == math.inf:
+            self._search = search
+        while not search.stuck and not search.ended and search.examined < domains:
+            search.run(self._budget.part(cells=domains), self._turn.left() if domains == math.inf else math.inf)
+            self.evidence = search.evidence
+            if not search.ended and (domains == math.inf or not self._budget.left()):
+                yield
+            elif search.examined >= self._budget.cells:
+                break
+        return search.proved
 
-        def points(corners: Tensor) -> Tensor:
-            x = middle.repeat(len(corners), 1)
-            x[:, net.moving] += corners * half[:, net.moving]
-            return x
+    def _goals(self, cell: Cells) -> Array:
+        return np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
 
-        def suspects(corners: Tensor) -> Any:
-            x = points(corners)
-            unsafe = self.graph(x)[0][:, self.alternatives].amax(2).amin(1) <= 0
-            return unsafe.any() and judge(self._inside(cell, x[unsafe]))
+    def _attack(self, cell: Cells, goals: Array, restarts: int, steps: int, hints: Tensor | None = None) -> bool:
+        """Descents towards each goal from random points, and from its row of `hints`."""
+        box = self.space.known(cell)[self.space.graph.input]
+        lo, hi = self.graph.tensor(box.lo), self.graph.tensor(box.hi)
+        nearest = self.graph((lo + hi) / 2)[0][0, self.alternatives[goals]].amax(1).argsort()[:ATTACK_ROWS]
+        chosen = self.alternatives[goals][nearest].repeat(restarts, 1)
+        starts = lo + (hi - lo) * torch.rand(len(chosen), lo.shape[1], generator=self.random, device=lo.device)
+        if hints is not None:
+            starts[: len(nearest)] = hints[nearest]
+        points, values = towards_goals(self.graph, starts, lo, hi, chosen, steps)
+        if values.min() <= 0:
+            self.evidence = self.judge(np.clip(points[values.argsort()[:2]].double().cpu().numpy(), box.lo, box.hi))
+        return self.evidence is not None
 
-        goals = root.domains.goals.cpu().numpy()
-        evidence = steps and self._attack(cell, goals, judge, max(2, 24 // len(goals)), 100, points(root.corner))
-        evidence = evidence or splitter.run(root, budget, suspects)
-        return not evidence and splitter.proved, evidence or None
-
-    def _promising(self, net: Condensed, terms: Forms, cell: Cells, budget: Budget) -> bool:
+    def _promising(self, net: Condensed, terms: Forms, cell: Cells, domains: float) -> bool:
         """A rehearsal on the planner's own bounds, which spares the checker's time on a plan that would fail."""
-        goals = np.arange(len(self.alternatives)) if cell.goal[0] == EVERY else cell.goal
-        splitter = Splitter(net, terms, Sketch(self.space), torch.zeros_like(terms.centre))
-        if root := splitter.bound(splitter.roots(goals, goals), ROOT_STEPS // 2, 0.3):
-            splitter.run(root, budget.part(cells=budget.cells / 2), lambda _: None)
-        return splitter.proved
+        bounder = DomainBounder(self.space, net, terms, lambda _: np.zeros(0), ROOT_STEPS // 2)
+        search, goals = Search(bounder, NeuronBrancher(bounder), self.judge, Sketch(self.space)), self._goals(cell)
+        search.push(bounder.roots(goals, goals))
+        return search.run(Budget(cells=len(goals) + domains)).proved
 
-    def _margins(self, net: Condensed, terms: Forms, cell: Cells) -> Tensor:
+    def _margins(self, net: Condensed, terms: Forms, cell: Cells, used: Array) -> Tensor:
         """Room for float32 error here, and for what the condensed network leaves out, measured against the checker."""
-        space, count = self.space, terms.centre.shape[1]
-        rows = default_rows(net, count)
-        ours = backward(net, Target.of(net, terms), rows)
+        space, margins = self.space, torch.zeros_like(terms.centre)
         model = Linearisation(space.nodes, enclose(space.nodes, space.known(cell)))
-        hints = slope_hints(space, net.listed, slope_bytes(net, rows, ours.weights)[None], model.bounds)
-        theirs = self.graph.tensor(model.lower({space.obligation.terms: np.eye(count)[None]}, hints=hints)[0])
-        size = terms.centre[0].abs() + ours.pull.abs().sum(1) + ours.weights.abs() @ torch.maximum(net.hi, -net.lo)
-        return 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size
+        for chosen in np.array_split(used, -(-len(used) // 64)):
+            forms, rows = terms.take(torch.from_numpy(chosen)), default_rows(net, len(chosen))
+            ours = backward(net, Target.of(net, forms), rows)
+            hints = slope_hints(space, net.listed, slope_bytes(net, rows, ours)[None], model.bounds)
+            seeds = (chosen[None, :, None] == np.arange(margins.shape[1])) * 1.0
+            theirs = self.graph.tensor(model.lower({space.obligation.terms: seeds}, hints=hints)[0])
+            heights = ours.slopes.abs() * torch.maximum(net.hi, -net.lo) + ours.offsets.abs()
+            for at, curve, _ in net.layers:  # a ReLU's slope may grow to 1
+                heights[:, at] = heights[:, at] if curve else torch.maximum(net.hi[at], -net.lo[at])
+            size = forms.centre[0].abs() + ours.pull.abs().sum(1) + (ours.weights.abs() * heights).sum(1)
+            margins[0, chosen] = 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size
+        return margins
+
+
+class Corners:
+    """Turns the ε at which a relaxation is least into inputs."""
+
+    def __init__(self, space: Space, net: Condensed, cell: Cells) -> None:
+        self.graph, self.moving = TorchGraph([space.obligation.terms]), net.moving
+        self.box, self.alternatives = space.known(cell)[space.graph.input], space.obligation.alternatives
+
+    def points(self, corners: Tensor) -> Tensor:
+        middle, half = map(self.graph.tensor, self.box.ball())
+        x = middle.repeat(len(corners), 1)
+        x[:, self.moving] += corners * half[:, self.moving]
+        return x
+
+    def suspects(self, corners: Tensor) -> Array:
+        x = self.points(corners)
+        unsafe = self.graph(x)[0][:, self.alternatives].amax(2).amin(1) <= 0
+        return np.clip(x[unsafe].double().cpu().numpy(), self.box.lo, self.box.hi)

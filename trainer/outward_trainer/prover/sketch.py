@@ -16,6 +16,7 @@ from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rul
 
 ROW_HINTS = ("multipliers", "slopes", "held", "forces")  # the arrays of a rule that have a row for each leaf
 TABLE_BYTES = MAX_ELEMENTS // 2
+FIRST_LABEL = 2**32  # smaller labels are those of roots
 MOST_BYTES = MAX_BYTES // 3  # in base64, and beside the claim, this still fits in a file that the checker reads
 
 
@@ -26,6 +27,11 @@ class Steps(NamedTuple):
     variables: Array | None = None
     values: Array | None = None
 
+    def take(self, rows: Array) -> "Steps":
+        action = self.action if isinstance(self.action, int) else with_rows(self.action, rows)
+        variables, values = (None if part is None else part[rows] for part in (self.variables, self.values))
+        return Steps(self.labels[rows], action, self.children[rows], variables, values)
+
 
 class Sketch:
     """A cell's label names its step. A cell that never gets one is an open leaf, so a sketch is always a proof."""
@@ -34,19 +40,36 @@ class Sketch:
         self.space = space
         self.steps: list[Steps] = []
         self._bytes = self._weighed = 0
-        self._next = [(series + 1) << 32]  # each series of labels is its own
+        self._next = [(series + 1) * FIRST_LABEL]  # each series of labels is its own
+        self._series = [series]
+
+    def size(self) -> int:
+        self._bytes += size_of(self.steps[self._weighed :])
+        self._weighed = len(self.steps)
+        return self._bytes
 
     def is_full(self) -> bool:
         """A search must stop here, or the checker would refuse its certificate for its size."""
-        for steps in self.steps[self._weighed :]:
-            self._bytes += _hint_bytes(steps) + 12 * len(steps.labels)
-        self._weighed = len(self.steps)
-        return self._bytes > MOST_BYTES
+        return self.size() > MOST_BYTES
+
+    def new_series(self) -> int:
+        """For a worker's own sketch, whose labels then differ from all others in this one."""
+        self._series[0] += 1
+        return self._series[0]
+
+    def adopt(self, steps: Sequence[Steps]) -> None:
+        """Add the steps of an unrelated sketch. Roots keep their labels, and all other cells get new ones."""
+        old = np.sort(np.concatenate([np.zeros(0, int), *(each.children.ravel() for each in steps)]))
+        first = self._next[0]
+        self._next[0] += len(old)
+        for each in steps:
+            labels = np.where(each.labels < FIRST_LABEL, each.labels, first + old.searchsorted(each.labels))
+            self.steps.append(each._replace(labels=labels, children=first + old.searchsorted(each.children)))
 
     def branch_off(self) -> "Sketch":
         """An empty sketch, whose steps may later be added to this one or dropped."""
         trial = Sketch(self.space)
-        trial._next = self._next
+        trial._next, trial._series = self._next, self._series
         return trial
 
     def _labels(self, count: int, arity: int) -> Array:
@@ -101,12 +124,14 @@ class Sketch:
             ones, arity = np.ones(len(labels), int), children.shape[1]
             rows.append((labels, action * ones, arguments, children[:, 0] if arity else ones, arity * ones, values))
         label, actions, arguments, first, arities, values = map(np.concatenate, zip(*rows, strict=True))
-        order = _level_order(label, first, arities, self.space.roots().label if roots is None else roots)
+        order = np.concatenate(levels(label, first, arities, self.space.roots().label if roots is None else roots))
         actions, arguments = actions[order].astype(np.int32), arguments[order].astype(np.int32)
-        return Proof(actions, arguments, values[order][actions == SPLIT], tuple(rules), tuple(cuts))
+        splits = values[order][actions == SPLIT]
+        return Proof(actions, arguments, splits, tuple(rules), tuple(cuts), self.space.every_operand or None)
 
 
-def _level_order(label: Array, first: Array, arity: Array, level: Array) -> Array:
+def levels(label: Array, first: Array, arity: Array, level: Array) -> list[Array]:
+    """The rows of a table of steps that lie at each depth below the labels `level`. Row 0 stands for an open leaf."""
     by_label, order = np.argsort(label), []
     ordered = label[by_label]
     while len(level):
@@ -114,11 +139,16 @@ def _level_order(label: Array, first: Array, arity: Array, level: Array) -> Arra
         order.append(np.where(label[found] == level, found, 0))
         counts = arity[order[-1]]
         level = (first[order[-1]] - (counts.cumsum() - counts)).repeat(counts) + np.arange(counts.sum())
-    return np.concatenate(order)
+    return order
 
 
 def _row_hints(rule: Any) -> dict[str, Array]:
     return {name: hint for name in ROW_HINTS if isinstance(hint := getattr(rule, name, None), np.ndarray)}
+
+
+def size_of(steps: Sequence[Steps]) -> int:
+    """About how many bytes they take in a certificate, before base64."""
+    return sum(_hint_bytes(each) + 12 * len(each.labels) for each in steps)
 
 
 def _hint_bytes(steps: Steps) -> int:

@@ -1,13 +1,16 @@
-"""Looks for points that break an obligation, by sampling and projected gradient steps on the checker's graph."""
+"""How near points are to breaking an obligation, and a short descent towards that."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import enclose
-from outward.kernel.enclosures.linear import Coefficients, Linearisation
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.tree import batch_size
+from outward_trainer.prover.attacks import pgd
+from outward_trainer.prover.evaluation import PointGraph, gradient
 
 
 def clearance(space: Space, terms: Array) -> Array:
@@ -24,34 +27,24 @@ def terms_at(space: Space, points: Array) -> Interval:
     return found
 
 
+def greatest_term(graph: PointGraph, goals: Callable[[Array], Array], blur: Array) -> pgd.Slopes:
+    """What a descent lowers. From the terms' values, `goals` gives each point's own terms: (points, width)."""
+    [target] = graph.targets
+
+    def slopes(x: Array, wanted: bool) -> tuple[Array, Array | None]:
+        values, rows = graph.values(x), np.arange(len(x))
+        terms = np.broadcast_to(values[target], (len(x), target.size))
+        own = goals(terms)
+        greatest = own[rows, terms[rows[:, None], own].argmax(1)]
+        seeds = np.zeros(terms.shape)
+        seeds[rows, greatest] = 1.0
+        return terms[rows, greatest], gradient(values, target, seeds, blur) if wanted else None
+
+    return slopes
+
+
 def descend(space: Space, points: Array, boxes: Interval, steps: int, stride: float = 0.1) -> Array:
-    """The best point that each start reaches, inside its own box."""
-    terms, alternatives = space.obligation.terms, space.obligation.alternatives
-    best, least, rows = points.copy(), np.full(len(points), np.inf), np.arange(len(points))
-    for step in range(steps + 1):
-        bounds = enclose(space.nodes, {space.graph.input: Interval.of(points)})
-        values = np.broadcast_to(bounds[terms].midpoint(), (len(points), terms.size))
-        better = (gap := clearance(space, values)) < least
-        best[better], least[better] = points[better], gap[better]
-        if step == steps:
-            break
-        nearest = alternatives[values[:, alternatives].max(-1).argmin(-1)]
-        seeds = np.zeros((len(points), 1, terms.size))
-        seeds[rows, 0, nearest[rows, values[rows[:, None], nearest].argmax(-1)]] = 1
-        trace: Coefficients = {}
-        Linearisation(space.nodes, bounds).lower({terms: seeds}, trace=trace)
-        if space.graph.input in trace:
-            move = np.nan_to_num(np.sign(trace[space.graph.input][:, 0])) * (boxes.hi - boxes.lo)
-            points = np.clip(points - stride * 0.02 ** (step / steps) * move, boxes.lo, boxes.hi)
-    return best
-
-
-def attack(space: Space, samples: int = 512, starts: int = 16, steps: int = 6, seed: int = 0) -> Array:
-    """Likely counterexamples. A fifth of all sampled coordinates lie on a face, where violations often do."""
-    random, whole = np.random.default_rng(seed), space.obligation.boxes
-    boxes = whole[random.integers(len(whole.lo), size=samples)]
-    shares = np.clip(random.uniform(-0.125, 1.125, boxes.lo.shape), 0, 1)
-    shares[:3] = [[0.5], [0.0], [1.0]]
-    points = np.clip(boxes.lo * (1 - shares) + boxes.hi * shares, boxes.lo, boxes.hi)
-    chosen = np.argsort(clearance(space, terms_at(space, points).midpoint()), kind="stable")[:starts]
-    return np.concatenate([descend(space, points[chosen], boxes[chosen], steps), points[:3]])
+    """The best point that each start reaches inside its own box, heading for the nearest alternative."""
+    alternatives, graph = space.obligation.alternatives, PointGraph([space.obligation.terms])
+    slopes = greatest_term(graph, lambda t: alternatives[t[:, alternatives].max(-1).argmin(-1)], np.zeros((1, 1)))
+    return pgd.descend(np, slopes, points, boxes.lo, boxes.hi, pgd.shrinking(stride, steps)).points

@@ -15,7 +15,7 @@ from outward.kernel.proof.rules import AffineRule, IntervalRule
 from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
 from outward_trainer.prover.bounders.multipliers import best_mixture
-from outward_trainer.prover.driver import Unresolved
+from outward_trainer.prover.branchers.inputs import Unresolved
 from outward_trainer.prover.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too

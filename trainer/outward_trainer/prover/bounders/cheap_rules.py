@@ -34,6 +34,12 @@ def try_rule(sketch: Sketch, cells: Cells, rule: Leaf) -> Cells:
     return cells.take(~closed)
 
 
+def try_cheap_rules(sketch: Sketch) -> Cells:
+    """The obligation's boxes that stay open after one pass of each kind."""
+    cells = try_signs(sketch, try_rule(sketch, sketch.space.roots(), IntervalRule()))
+    return try_rule(sketch, cells, LinearRule())
+
+
 def try_signs(sketch: Sketch, cells: Cells) -> Cells:
     """A strict term may be exactly zero, as a ReLU's output is; only exact expansion shows that it is never less."""
     obligation = sketch.space.obligation

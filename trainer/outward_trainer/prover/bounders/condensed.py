@@ -1,6 +1,8 @@
-"""A network over one box with its stable neurons multiplied out, so that a bound costs a few dense products.
+"""A graph over one box with all that is linear there multiplied out, so that a bound costs a few dense products.
 
 What is left is z = X·ε + H·h + b with h = f(z), where ε in [-1, 1] spans the box and H is strictly lower triangular.
+A nonlinear node that is no elementwise function is taken at the checker's own step: a plane, and for each element an
+error, which counts as a neuron between two level lines.
 """
 
 from collections import Counter
@@ -15,11 +17,21 @@ from torch import Tensor
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
-from outward.kernel.graph.functions import Function, SShaped
-from outward.kernel.graph.nodes import Apply, Constant, Gather, Input, Linear, Maximum, Node, Noise, Pi, Product
+from outward.kernel.graph.nodes import Apply, Gather, Input, Linear, Node
+from outward.kernel.graph.nodes.base import Restated
+from outward.kernel.graph.nodes.linear import Straight
 from outward.kernel.proof.cells import Space
 from outward_trainer.prover.bounders.banded import Banded
+from outward_trainer.prover.bounders.curves import Curve
 from outward_trainer.prover.torch_graph import TorchGraph
+
+MOST_ELEMENTS = 2**29  # in the network and the forms that are held at one time
+NEGLIGIBLE = 1e-7  # a relaxation this narrow, beside its values, is left to the margin of a proof
+UNLISTED = -1
+
+
+class TooLarge(Exception):
+    """The forms would not fit in memory."""
 
 
 class Forms(NamedTuple):
@@ -34,7 +46,7 @@ class Forms(NamedTuple):
 
 class Layer(NamedTuple):
     place: slice  # among the neurons that are left
-    function: Function
+    curve: Curve | None  # None for ReLUs
     earlier: Banded  # its rows of H: (place.start, count)
 
 
@@ -45,9 +57,8 @@ class Condensed:
     b: Tensor  # (neurons,), like the bounds on z that follow
     lo: Tensor
     hi: Tensor
-    variables: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # each neuron's number in a proof
+    variables: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # each one's number in a proof, or UNLISTED
     layers: list[Layer] = field(default_factory=list)
-    curves: dict[int, Tensor] = field(default_factory=dict)  # by layer start; see `curve_table`
 
     @property
     def inputs(self) -> int:
@@ -58,29 +69,27 @@ class Condensed:
         return len(self.variables)
 
     @property
-    def listed(self) -> Array:
-        """The neurons as a hint lists them: increasing, and once each."""
-        return np.unique(self.variables)
+    def curves(self) -> list[tuple[slice, Curve]]:
+        return [(layer.place, layer.curve) for layer in self.layers if layer.curve]
 
-    def add(self, function: Function, z: Forms, bounds: Interval, variables: Array, graph: TorchGraph) -> None:
+    @property
+    def listing(self) -> Array:
+        """The neurons that take hints, in the order of their variables."""
+        return np.argsort(self.variables)[np.count_nonzero(self.variables == UNLISTED) :]
+
+    @property
+    def listed(self) -> Array:
+        return self.variables[self.listing]
+
+    def add(self, curve: Curve | None, z: Forms, bounds: Interval, variables: Array, graph: TorchGraph) -> None:
         slopes = padded(z.slopes, self.inputs + self.size)
-        if isinstance(function, SShaped):
-            self.curves[self.size] = graph.tensor(curve_table(function, bounds))
-        self.layers.append(Layer(slice(self.size, self.size + len(variables)), function, Banded()))
+        self.layers.append(Layer(slice(self.size, self.size + len(variables)), curve, Banded()))
         if self.size:
             self.layers[-1].earlier.append(slopes[self.inputs :])
         self.X.append(slopes[: self.inputs])
         self.b = torch.cat([self.b, z.centre[0]])
         self.lo, self.hi = torch.cat([self.lo, graph.tensor(bounds.lo)]), torch.cat([self.hi, graph.tensor(bounds.hi)])
         self.variables = np.concatenate([self.variables, variables]).astype(np.int32)
-
-
-def curve_table(function: SShaped, x: Interval) -> Array:
-    """The least slope on x and the span of its slopes; then, as hints, the first, default and last useful slope
-    of the line below, and of the line above."""
-    least, most = function.slope_at(abs(x).hi), function.slope_at(abs(x).lo)
-    slopes = [function.slope_for(side, point) for side in (x, -x) for point in (side.lo, side.midpoint(), side.hi)]
-    return np.stack([least, most - least, *(np.nan_to_num((s - least) / (most - least)).clip(0, 1) for s in slopes)])
 
 
 def padded(slopes: Tensor, rows: int) -> Tensor:
@@ -93,7 +102,7 @@ Improver = Callable[[Condensed, Node, Forms, Interval], Interval]
 def condense(
     space: Space, graph: TorchGraph, known: Bounds, improve: Improver | None = None
 ) -> tuple[Condensed, Forms, Bounds]:
-    """The condensed network and its terms. `improve` may tighten each layer's bounds before it is relaxed."""
+    """The condensed network and its terms. `improve` may tighten each variable's bounds before it is relaxed."""
     middle, half = known[space.graph.input].ball()
     order = _input_order(space)
     moving = order[half[0, order] > 0]
@@ -102,20 +111,27 @@ def condense(
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)
+    widest = max(node.size for node in space.nodes)
     for node in space.nodes:
+        held = sum(form.slopes.numel() for form in forms.values()) + (net.inputs + net.size) * net.size
+        if max(held + 2 * (net.inputs + net.size) * node.size, 3 * net.inputs * widest) > MOST_ELEMENTS:
+            raise TooLarge
         bounds[node] = enclose_node(node, bounds, known)
         args = [forms[arg] for arg in node.args]
         if isinstance(node, Input):
-            forms[node] = Forms(graph.tensor(middle), torch.diag(graph.tensor(half[0]))[moving])
-        elif not node.varies or isinstance(node, Noise | Constant | Pi):
+            forms[node] = Forms(graph.tensor(middle), empty.new_zeros(len(moving), node.size))
+            forms[node].slopes[np.arange(len(moving)), moving] = graph.tensor(half[0, moving])
+        elif node.is_source:
             forms[node] = Forms(graph.tensor(bounds[node].midpoint()), empty.new_zeros(0, node.size))
-        elif isinstance(node, Apply) and node.function.splittable:
-            forms[node] = _activation(
-                net, graph, node, args[0], bounds[node.args[0]][0], space.places[node.args[0]].start
-            )
+        elif isinstance(node, Apply):
+            forms[node] = _function(net, graph, space, node, args[0], bounds[node.args[0]][0])
+        elif isinstance(node, Restated):
+            forms[node] = args[-1]
+        elif isinstance(node, Straight):
+            forms[node] = _straight(graph, node, args)
         else:
-            forms[node] = _linearised(graph, node, args, [bounds[arg] for arg in node.args])
-        if improve and node in space.neurons:
+            forms[node] = _by_the_checkers_step(net, graph, node, args, bounds)
+        if improve and node in space.readers and node.varies:
             bounds[node] = improve(net, node, forms[node], bounds[node][0])[None]
         for arg in node.args:
             readers[arg] -= 1
@@ -133,32 +149,59 @@ def _input_order(space: Space) -> Array:
     return np.arange(space.inputs)
 
 
-def _activation(net: Condensed, graph: TorchGraph, node: Apply, z: Forms, bounds: Interval, first: int) -> Forms:
-    bent = node.function.bends(bounds)
-    kept, rows = np.flatnonzero(bent), net.inputs + net.size
-    lines = node.function.relax(bounds)
-    slope, offset = (graph.tensor(np.where(bent, 0.0, v)) for v in (lines.upper_slope, lines.offset.midpoint()))
-    slopes = z.slopes.new_zeros(rows + len(kept), node.size)
-    torch.mul(z.slopes, slope, out=slopes[: len(z.slopes)])
-    slopes[rows + np.arange(len(kept)), kept] = 1.0
-    if len(kept):
-        net.add(node.function, z.take(torch.from_numpy(kept)), bounds[kept], first + kept, graph)
-    return Forms(z.centre * slope + offset, slopes)
-
-
-def _linearised(graph: TorchGraph, node: Node, args: list[Forms], bounds: list[Interval]) -> Forms:
-    """Products and other functions are taken at their middle lines; the margin of a proof must cover the rest."""
-    if isinstance(node, Maximum):
-        return args[2]
-    if isinstance(node, Apply):
-        slope, offset, _ = node.function.band(bounds[0])
-        return Forms(
-            args[0].centre * graph.tensor(slope) + graph.tensor(offset.midpoint()), args[0].slopes * graph.tensor(slope)
-        )
+def _straight(graph: TorchGraph, node: Node, args: list[Forms]) -> Forms:
     centre, rows = graph.operation(node, [arg.centre for arg in args]), max(len(arg.slopes) for arg in args)
     if isinstance(node, Linear):
         return Forms(centre, graph.linear_part(node, args[0].slopes) if rows else centre[:0])
-    if isinstance(node, Product):
-        parts = [padded(a.slopes * b.centre, rows) for a, b in (args, args[::-1]) if len(a.slopes)]
-        return Forms(centre, sum(parts[1:], parts[0]) if parts else centre[:0])
     return Forms(centre, graph.operation(node, [padded(arg.slopes, rows) for arg in args]))
+
+
+def _function(net: Condensed, graph: TorchGraph, space: Space, node: Apply, z: Forms, x: Interval) -> Forms:
+    """The elements that bend become neurons. A hint serves every function of its variable, so it needs just one."""
+    function, argument = node.function, node.args[0]
+    lines = function.relax(x)
+    hinted = node in space.activations and sum(other.args[0] is argument for other in space.activations) == 1
+    bent = function.bends(x)
+    if function.name != "relu":
+        gap = lines.offset.hi - lines.offset.lo + np.abs(lines.upper_slope - lines.lower_slope) * x.magnitude()
+        bent = bent & ~(gap <= NEGLIGIBLE * function.enclose(x).magnitude())
+    kept = np.flatnonzero(bent)
+    slope, offset = (graph.tensor(np.where(bent, 0.0, v)) for v in (lines.upper_slope, lines.offset.midpoint()))
+    slopes = _with_new_neurons(net, node, kept)
+    torch.mul(z.slopes, slope, out=slopes[: len(z.slopes)])
+    if len(kept):
+        if hinted:
+            curve = None if function.name == "relu" else Curve(graph, x[kept], function)
+            variables = space.places[argument].start + kept
+        else:
+            fixed = np.array([[lines.lower_slope, lines.offset.lo], [lines.upper_slope, lines.offset.hi]])
+            curve, variables = Curve(graph, x[kept], None, fixed.transpose(2, 0, 1)[kept]), np.full_like(kept, UNLISTED)
+        net.add(curve, z.take(torch.from_numpy(kept)), x[kept], variables, graph)
+    return Forms(z.centre * slope + offset, slopes)
+
+
+def _with_new_neurons(net: Condensed, node: Node, kept: Array) -> Tensor:
+    """Slopes that are zero, but for a new row for each kept element."""
+    rows = net.inputs + net.size
+    if (rows + len(kept)) * node.size > MOST_ELEMENTS // 2:
+        raise TooLarge
+    slopes = net.b.new_zeros(rows + len(kept), node.size)
+    slopes[rows + np.arange(len(kept)), kept] = 1.0
+    return slopes
+
+
+def _by_the_checkers_step(net: Condensed, graph: TorchGraph, node: Node, args: list[Forms], bounds: Bounds) -> Forms:
+    step, rows = node.step(bounds[node], [bounds[arg] for arg in node.args], 0.0), max(len(a.slopes) for a in args)
+    plane = step.slopes and step.slopes._make(part.astype(np.float32) for part in step.slopes)
+    radius = (step.radius - (0.0 if step.credit is None else step.credit))[0]
+    kept = np.flatnonzero(~(radius <= NEGLIGIBLE * bounds[node].magnitude()[0]))
+    changes = node.linear_part([padded(arg.slopes, rows).cpu().numpy() for arg in args], plane)
+    slopes = _with_new_neurons(net, node, kept) if len(kept) else net.b.new_empty(rows, node.size)
+    slopes[:rows] = torch.from_numpy(changes)
+    centre = node.linear_part([arg.centre.double().cpu().numpy() for arg in args], step.slopes)
+    if len(kept):
+        level = np.zeros((len(kept), 2, 2))
+        level[:, :, 1] = radius[kept, None] * [-1, 1]
+        nothing, unit = net.b.new_zeros(1, len(kept)), Interval(-np.ones(len(kept)), np.ones(len(kept)))
+        net.add(Curve(graph, unit, None, level), Forms(nothing, nothing[:0]), unit, np.full_like(kept, UNLISTED), graph)
+    return Forms(graph.tensor(centre if step.centre is None else centre + step.centre), slopes)

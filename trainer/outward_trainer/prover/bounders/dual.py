@@ -1,16 +1,18 @@
 """Raises linear bounds on a condensed network by gradient ascent on slopes and multipliers (α,β-CROWN).
 
 Each row is one bound. The gradient needs no autograd: it is the relaxed network run forward at the worst corner.
+The ReLU's lines are written out here, for speed. All other lines come from the checker, through `curves.py`.
 """
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from outward.deadline import raise_if_late
 from outward.kernel.arithmetic.rounding import Array
-from outward_trainer.prover.bounders.condensed import Condensed, Forms, Layer
+from outward_trainer.prover.bounders.condensed import Condensed, Forms
+from outward_trainer.prover.bounders.curves import Lines
 
 SLOPE_RATE = 0.25
 LEAF_STEP = 17
@@ -18,11 +20,17 @@ DECAY = 0.93
 
 
 class Rows(NamedTuple):
-    """The free choices for a batch of bounds, each (rows, neurons)."""
+    """The free choices for a batch of bounds. Each is (rows, neurons), or has no columns where it is not needed."""
 
-    hints: Tensor  # a free neuron's slope hint, or the size of a split neuron's multiplier in units of |split|
-    upper_hints: Tensor | None = None  # for the lines above sigmoids
-    split: Tensor | None = None  # 0 if free; otherwise positive where z ≥ 0, and negative where z ≤ 0
+    hints: Tensor  # places the line below. For a split ReLU it is the split's multiplier, in units of |split|
+    split: Tensor  # 0 if free. For a ReLU, positive where z ≥ 0 and negative where z ≤ 0
+    upper_hints: Tensor  # this and the rest are for curves
+    pieces: Tensor
+    forces: Tensor  # a split's multiplier, in units of split: positive for the piece's lower end, and else its upper
+
+    @property
+    def splits(self) -> bool:
+        return self.split.shape[1] > 0
 
 
 class Target(NamedTuple):
@@ -50,71 +58,73 @@ class Pass(NamedTuple):
     weights: Tensor  # the coefficients of h
     slopes: Tensor  # the line that each neuron took
     offsets: Tensor
-    touches: dict[int, Tensor]  # by layer start: where a sigmoid's line touches it
+    curved: dict[int, Lines]  # by the start of a curve's layer
 
     def take(self, rows: Tensor) -> "Pass":
-        touches = {start: places[rows] for start, places in self.touches.items()}
+        curved = {start: Lines(*(part[rows] for part in lines)) for start, lines in self.curved.items()}
         return Pass(
-            self.bound[rows], self.pull[rows], self.weights[rows], self.slopes[rows], self.offsets[rows], touches
+            self.bound[rows], self.pull[rows], self.weights[rows], self.slopes[rows], self.offsets[rows], curved
         )
 
 
-def default_rows(net: Condensed, count: int) -> Rows:
+def default_rows(net: Condensed, count: int, splits: bool = False) -> Rows:
     lower, upper = (net.hi > -net.lo).to(net.lo.dtype), torch.zeros_like(net.lo)
-    for layer in net.layers:
-        if layer.place.start in net.curves:
-            lower[layer.place], upper[layer.place] = net.curves[layer.place.start][[3, 6]]
-    return Rows(lower.repeat(count, 1), upper.repeat(count, 1) if net.curves else None)
+    for place, curve in net.curves:
+        lower[place], upper[place] = curve.central_positions()
+    hints, curved = lower.repeat(count, 1), net.size * bool(net.curves)
+    pieces = torch.ones(count, curved, dtype=torch.uint8, device=hints.device)
+    split, forces = hints.new_zeros(count, net.size * splits), hints.new_zeros(count, curved * splits)
+    return Rows(hints, split, upper[:curved].repeat(count, 1), pieces, forces)
 
 
-def as_bytes(hints: Tensor, rows: Rows) -> Tensor:
-    """The leaves of a ReLU tree take few distinct values, which compress well and cost a bound next to nothing."""
-    step = LEAF_STEP if rows.split is not None and rows.upper_hints is None else 1
+def _relu_bytes(hints: Tensor, rows: Rows) -> Tensor:
+    """The leaves of a tree take few distinct values, which compress well and cost a bound next to nothing."""
+    step = LEAF_STEP if rows.splits else 1
     return (hints * (255 // step)).round_().mul_(step)
 
 
+def split_multipliers(net: Condensed, rows: Rows) -> Tensor:
+    """ν for each neuron, where the bound gains −ν·z, and ν times the end of z's range that ν's sign picks."""
+    multipliers = rows.hints * rows.split
+    for place, _ in net.curves:
+        multipliers[:, place] = rows.forces[:, place] * rows.split[:, place]
+    return multipliers
+
+
 def backward(net: Condensed, target: Target, rows: Rows, exact: bool = True) -> Pass:
-    upper = net.hi / (net.hi - net.lo)
-    lift = (-net.lo * upper).expand_as(rows.hints)
-    below, above = as_bytes(rows.hints, rows).div_(255), upper.expand_as(rows.hints)
-    forces = None
-    if rows.split is not None:
-        free, active = rows.split == 0, (rows.split > 0).to(upper.dtype)
-        below, above, lift = torch.where(free, below, active), torch.where(free, above, active), lift * free
-        forces = rows.hints * rows.split
-    weights = target.h.clone()
+    raise_if_late()
+    if not all(layer.curve for layer in net.layers):
+        upper = net.hi / (net.hi - net.lo)
+        lift = (-net.lo * upper).expand_as(rows.hints)
+        below, above = _relu_bytes(rows.hints, rows).div_(255), upper.expand_as(rows.hints)
+        if rows.splits:
+            free, active = rows.split == 0, (rows.split > 0).to(upper.dtype)
+            below, above, lift = torch.where(free, below, active), torch.where(free, above, active), lift * free
+    multipliers = split_multipliers(net, rows) if rows.splits else None
+    weights, bound = target.h.clone(), target.centre
     slopes, offsets, passed = (torch.empty_like(weights) for _ in range(3))
-    touches = {}
-    for layer in reversed(net.layers):
-        at, a = layer.place, weights[:, layer.place]
-        if at.start in net.curves:
-            slopes[:, at], offsets[:, at], touches[at.start] = _curved_lines(net, layer, a > 0, rows)
+    curved = {}
+    for at, curve, earlier in reversed(net.layers):
+        a = weights[:, at]
+        if curve:
+            positions = torch.where(a < 0, rows.upper_hints[:, at], rows.hints[:, at])
+            lines = curved[at.start] = curve.lines(rows.pieces[:, at], a < 0, positions)
+            slopes[:, at], offsets[:, at] = lines.slope, lines.offset
+            if multipliers is not None and curve.function:
+                lo, hi = curve.range_of(rows.pieces[:, at])
+                bound = bound + torch.minimum(multipliers[:, at] * lo, multipliers[:, at] * hi).sum(1)
         else:
             negative = (a < 0).to(a.dtype)
             torch.lerp(below[:, at], above[:, at], negative, out=slopes[:, at])
             torch.mul(lift[:, at], negative, out=offsets[:, at])
         torch.mul(a, slopes[:, at], out=passed[:, at])
-        if forces is not None:
-            passed[:, at] -= forces[:, at]
-        layer.earlier.add_left(weights, passed[:, at], exact)
+        if multipliers is not None:
+            passed[:, at] -= multipliers[:, at]
+        earlier.add_left(weights, passed[:, at], exact)
     pull = target.x.clone()
     net.X.add_left(pull, passed, exact)
-    bound = target.centre + passed @ net.b + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
-    return Pass(bound, pull, weights, slopes, offsets, touches)
-
-
-def _curved_lines(net: Condensed, layer: Layer, below: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
-    """The checker's lines for a sigmoid or tanh. The line above is the mirror image of one below."""
-    assert rows.upper_hints is not None
-    at, table, sigmoid = layer.place, net.curves[layer.place.start], layer.function.name == "sigmoid"
-    f, stretch = (torch.sigmoid, 2.0) if sigmoid else (torch.tanh, 1.0)
-    slope = table[0] + table[1] / 255 * as_bytes(torch.where(below, rows.hints[:, at], rows.upper_hints[:, at]), rows)
-    lo, hi = torch.where(below, net.lo[at], -net.hi[at]), torch.where(below, net.hi[at], -net.lo[at])
-    root = (1 - slope * stretch**2).clamp_(0, 1).sqrt_()  # f' = slope where tanh(x / stretch) = -root
-    t = torch.maximum(torch.minimum(-stretch * torch.atanh(root), hi), lo)
-    tangent, end = f(t) - slope * t, f(hi) - slope * hi
-    offset, t = torch.minimum(tangent, end), torch.where(tangent <= end, t, hi)
-    return slope, torch.where(below, offset, float(sigmoid) - offset), torch.where(below, t, -t)
+    bound = bound + passed @ net.b + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
+    return Pass(bound, pull, weights, slopes, offsets, curved)
 
 
 def forward(net: Condensed, result: Pass) -> tuple[Tensor, Tensor, Tensor]:
@@ -147,39 +157,58 @@ class Adam:
 
 
 class Ascent:
+    """Changes the hints of `rows` in place."""
+
     def __init__(self, net: Condensed, rows: Rows, rate: float = SLOPE_RATE) -> None:
         self.net, self.rows, self.rate = net, rows, rate
-        self.optimisers = [Adam(hints) for hints in (rows.hints, rows.upper_hints) if hints is not None]
+        self.lower, self.upper, self.forcing = Adam(rows.hints), Adam(rows.upper_hints), Adam(rows.forces)
 
     def step(self, result: Pass, z: Tensor) -> None:
-        net, rows = self.net, self.rows
-        for layer in net.layers:
-            if layer.place.start in result.touches:
-                z[:, layer.place] -= result.touches[layer.place.start]
+        """`z` is overwritten."""
+        rows, curves = self.rows, self.net.curves
+        held = rows.split != 0 if rows.splits else None  # the ReLUs whose hints are multipliers
+        if curves and held is not None:
+            self._step_forces(z)
+        for at, _ in curves:  # how each line rises at z as its hint grows, which for a ReLU is z itself
+            lines = result.curved[at.start]
+            z[:, at].mul_(lines.slope_rate).add_(lines.offset_rate)
+            if held is not None:
+                held[:, at] = False
         gradient = result.weights.clamp(min=0).mul_(z)
-        if rows.split is not None:
-            gradient = torch.where(rows.split == 0, gradient, -rows.split * z)
-        self.optimisers[0].step(rows.hints, gradient, self.rate)
+        if held is not None:
+            gradient = torch.where(held, -rows.split * z, gradient)
+        self.lower.step(rows.hints, gradient, self.rate)
         rows.hints.clamp_(min=0)
-        rows.hints.clamp_(max=1) if rows.split is None else rows.hints.clamp_(
-            max=torch.where(rows.split == 0, 1.0, 1e9)
-        )
-        if rows.upper_hints is not None:
-            self.optimisers[1].step(rows.upper_hints, result.weights.clamp(max=0).mul_(z), self.rate)
-            for at, _, _ in net.layers:
-                if (table := net.curves.get(at.start)) is not None:
-                    for hints, ends in ((rows.hints, table[2:5]), (rows.upper_hints, table[5:])):
-                        hints[:, at].clamp_(ends.amin(0), ends.amax(0))
+        if held is None:
+            rows.hints.clamp_(max=1)
+        else:
+            rows.hints.clamp_(max=torch.where(held, 1e9, 1.0))
+        if curves:
+            self.upper.step(rows.upper_hints, result.weights.clamp(max=0).mul_(z), self.rate)
+            rows.upper_hints.clamp_(0, 1)
         self.rate *= DECAY
+
+    def _step_forces(self, z: Tensor) -> None:
+        """A multiplier grows while z lies beyond its piece, and comes to rest at zero when z is inside."""
+        rows, gradient = self.rows, torch.zeros_like(z)
+        for at, curve in self.net.curves:
+            (lo, hi), force = curve.range_of(rows.pieces[:, at]), rows.forces[:, at]
+            end = torch.where(force > 0, lo, torch.where(force < 0, hi, z[:, at].clamp(lo, hi)))
+            gradient[:, at] = (end - z[:, at]) * rows.split[:, at]
+        before = rows.forces.clone()
+        self.forcing.step(rows.forces, gradient, self.rate)
+        rows.forces.mul_(before * rows.forces >= 0)
 
     def keep(self, chosen: Tensor, rows: Rows) -> None:
         self.rows = rows
-        for optimiser in self.optimisers:
+        for optimiser in (self.lower, self.upper, self.forcing):
             optimiser.keep(chosen)
 
 
-def slope_bytes(net: Condensed, rows: Rows, weights: Tensor) -> Array:
+def slope_bytes(net: Condensed, rows: Rows, result: Pass) -> Array:
     """The hints as a certificate holds them. One that was not used is zero, which compresses well."""
-    hints = torch.where(weights > 0, rows.hints.clamp(max=1), 0.0 if rows.upper_hints is None else rows.upper_hints)
-    codes = as_bytes(hints if rows.split is None else hints * (rows.split == 0), rows).to(torch.uint8)
-    return codes.cpu().numpy()[:, np.unique(net.variables, return_index=True)[1]]
+    used = (result.weights > 0) & (rows.split == 0) if rows.splits else result.weights > 0
+    codes = _relu_bytes(rows.hints.clamp(max=1) * used, rows)
+    for at, _ in net.curves:
+        codes[:, at] = result.curved[at.start].byte
+    return codes.to(torch.uint8).cpu().numpy()[:, net.listing]

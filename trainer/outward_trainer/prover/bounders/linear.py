@@ -14,20 +14,13 @@ from outward.kernel.proof.rules import LinearRule, term_by_term
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.bounders.multipliers import best_mixture
-from outward_trainer.prover.driver import Unresolved
+from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.tangents import push_forward
 
 # A bound must clear this share of the terms' size, so that another machine's rounding accepts it too.
 MARGIN = 2.0**-42
 SLOPE_STEPS = (128, 64, 32)  # in 255ths
-
-
-def moving_inputs(space: Space) -> Array:
-    """The inputs whose range is more than a rounded point."""
-    boxes = space.obligation.boxes
-    wide = (boxes.hi - boxes.lo > 2.0**-22 * boxes.magnitude()).any(0)
-    return np.flatnonzero(wide) if wide.any() else np.zeros(1, int)
 
 
 class Attempt(NamedTuple):

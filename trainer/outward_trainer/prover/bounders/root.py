@@ -5,12 +5,11 @@ import torch
 from torch import Tensor
 
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.nodes import Node
+from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.tighten import Targets, Tighten
 from outward_trainer.prover.bounders.condensed import Condensed, Forms
 from outward_trainer.prover.bounders.dual import Ascent, Target, backward, default_rows, forward, slope_bytes
-from outward_trainer.prover.budget import Budget
 
 ROWS = 512
 SLACK = 2e-5  # of a neuron's range: float32 must not call stable what the checker will not
@@ -19,27 +18,27 @@ SLACK = 2e-5  # of a neuron's range: float32 must not call stable what the check
 class RootPlanner:
     """An `Improver` for `condense`. With no steps it uses the checker's default slopes, which cost no bytes."""
 
-    def __init__(self, space: Space, steps: int, budget: Budget) -> None:
-        self.space, self.steps, self.budget = space, steps, budget
+    def __init__(self, space: Space, steps: int) -> None:
+        self.space, self.steps = space, steps
         self.targets: list[Targets] = []
 
     def rule(self) -> Tighten:
         return Tighten(tuple(self.targets))
 
     def __call__(self, net: Condensed, node: Node, forms: Forms, bounds: Interval) -> Interval:
-        function, first = self.space.neurons[node], 2 * self.space.places[node].start
+        first = 2 * self.space.places[node].start
         before = np.stack([bounds.lo, -bounds.hi], 1).ravel()  # a lower bound for each side
         found, slack = before.copy(), SLACK * (bounds.hi - bounds.lo).repeat(2)
-        bent = np.flatnonzero(function.bends(bounds))
-        if not len(bent) or not self.budget.left():
+        bent = np.flatnonzero(self._bends(node, bounds))
+        if not len(bent):
             return bounds
         # The side that could make a ReLU stable comes first; if it does, the other one is not needed.
         likely = 2 * bent + (forms.centre[0, bent] < 0).cpu().numpy()
         found[likely] = np.fmax(before[likely], self._bound(net, forms, likely, 0)[0] - slack[likely])
-        other = likely[function.bends(_interval(found))[bent]] ^ 1
+        other = likely[self._bends(node, _interval(found))[bent]] ^ 1
         found[other] = np.fmax(before[other], self._bound(net, forms, other, 0)[0] - slack[other])
         plain = found > before + slack
-        if self.steps and net.size and self.budget.left():
+        if self.steps and len(net.listed):
             sides = np.sort(np.concatenate([other ^ 1, other]))  # neighbours share a pass, and read the same pixels
             better, slopes = self._bound(net, forms, sides, self.steps)
             gained = better - slack[sides] > found[sides] + slack[sides]
@@ -50,13 +49,17 @@ class RootPlanner:
             self.targets.append(Targets((first + np.flatnonzero(plain)).astype(np.int32)))
         return _interval(found)
 
+    def _bends(self, node: Node, x: Interval) -> np.ndarray:
+        readers = self.space.readers[node]
+        return np.any([reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi for reader in readers], 0)
+
     def _bound(self, net: Condensed, forms: Forms, sides: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         bounds, slopes = np.zeros(len(sides)), np.zeros((len(sides), len(net.listed)), np.uint8)
         for start in range(0, len(sides), ROWS):
             rows = slice(start, start + ROWS)
             chosen = torch.from_numpy(sides[rows]).to(net.b.device)
             signed = Forms(*(part * (1 - 2 * (chosen % 2)) for part in forms.take(chosen // 2)))
-            best, hints = _raised(net, Target.of(net, signed), steps if self.budget.left() else 0)
+            best, hints = _raised(net, Target.of(net, signed), steps)
             bounds[rows], slopes[rows] = best.cpu().numpy(), hints
         return bounds, slopes
 
@@ -68,7 +71,7 @@ def _raised(net: Condensed, target: Target, steps: int) -> tuple[Tensor, np.ndar
         ascent.step(result, forward(net, result)[1])
         ascent.rate *= 0.1 ** (1 / steps)
     result = backward(net, target, ascent.rows)
-    return result.bound, slope_bytes(net, ascent.rows, result.weights)
+    return result.bound, slope_bytes(net, ascent.rows, result)
 
 
 def _interval(sides: np.ndarray) -> Interval:

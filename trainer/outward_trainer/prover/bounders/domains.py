@@ -1,0 +1,186 @@
+"""Bounds domains, which are the parts of one box that splits of neurons leave, by ascent on a condensed network."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.rules import LinearRule
+from outward_trainer.prover.bounders.condensed import Condensed, Forms
+from outward_trainer.prover.bounders.dual import (
+    Adam,
+    Ascent,
+    Pass,
+    Rows,
+    Target,
+    backward,
+    default_rows,
+    forward,
+    slope_bytes,
+    split_multipliers,
+)
+from outward_trainer.prover.sketch import Sketch
+
+BATCH = 256
+BATCH_ELEMENTS = 2**22
+STEPS, RATE = 6, 0.4
+ROOT_STEPS, ROOT_RATE = 60, 0.3
+LAST_STEPS, LAST_RATE = 600, 1.0  # for a domain with nothing left to split
+
+
+class Domains(NamedTuple):
+    label: Tensor
+    goal: Tensor
+    depth: Tensor
+    mixture: Tensor  # λ
+    hints: Tensor  # this and the rest are its `Rows`
+    split: Tensor
+    upper_hints: Tensor
+    pieces: Tensor
+    forces: Tensor
+
+    def take(self, rows: Any) -> "Domains":
+        rows = torch.from_numpy(rows) if isinstance(rows, np.ndarray) else rows
+        return Domains(*(part[rows] for part in self))
+
+    def rows(self) -> Rows:
+        return Rows(*self[4:])
+
+    def __reduce__(self) -> tuple:
+        """As arrays, since torch would send each tensor to a worker through a file of its own."""
+        return _from_arrays, tuple(part.cpu().numpy() for part in self)
+
+
+def _from_arrays(*parts: Array) -> Domains:
+    return Domains(*map(torch.tensor, parts))
+
+
+def joined(batches: Sequence[Domains]) -> Domains:
+    return Domains(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
+
+
+class Bounded(NamedTuple):
+    """The domains that an ascent left open."""
+
+    cells: Domains
+    result: Pass
+    corner: Tensor  # ε and z averaged over the ascent, which is near the relaxation's own minimum
+    z: Tensor
+    suspects: Array
+
+
+class DomainBounder:
+    def __init__(
+        self, space: Space, net: Condensed, terms: Forms, suspects: Callable[[Tensor], Array], steps: int = ROOT_STEPS
+    ) -> None:
+        """`terms` must already be lowered by the margin that makes the checker agree.
+
+        `suspects` turns corners into inputs that are worth judging, and `steps` is for a root.
+        """
+        self.space, self.net, self.terms, self.suspects, self.root_steps = space, net, terms, suspects, steps
+        self.alternatives = torch.from_numpy(space.obligation.alternatives).to(net.b.device)
+        self.batch = int(np.clip(BATCH_ELEMENTS // (net.size + net.inputs + 1), 8, BATCH))
+        self.portable = net.b.device.type == "cpu"  # a GPU is this process's own
+        self.roughness = 0.0  # how far above zero a rough bound has been seen to be wrong
+
+    def roots(self, labels: Array, goals: Array) -> Domains:
+        rows, width = default_rows(self.net, len(goals), splits=True), self.alternatives.shape[1]
+        label, goal = (torch.tensor(part, device=self.net.b.device) for part in (labels, goals))
+        return Domains(label, goal, torch.zeros_like(goal), rows.hints.new_full((len(goals), width), 1 / width), *rows)
+
+    def target(self, domains: Domains) -> Target:
+        weights = domains.mixture.new_zeros(len(domains.goal), self.terms.centre.shape[1])
+        weights.scatter_add_(1, self.alternatives[domains.goal], domains.mixture)
+        return Target.of(self.net, self.terms, weights)
+
+    def splittable(self, domains: Domains) -> Tensor:
+        free = domains.split == 0
+        for at, curve in self.net.curves:
+            free[:, at] = 2 * domains.pieces[:, at] < len(curve.ends)
+        return free
+
+    def examine(self, cells: Domains, sketch: Sketch) -> Bounded:
+        for at, curve in self.net.curves:
+            curve.fill(cells.pieces[:, at])
+        steps, rate = (STEPS, RATE) if cells.depth.all() else (self.root_steps, ROOT_RATE)
+        bounded = self._raised(cells, sketch, steps, rate)
+        if not self.splittable(bounded.cells).any(1).all():
+            bounded = self._raised(bounded.cells, sketch, LAST_STEPS if self.net.size else steps, LAST_RATE, exact=True)
+        if len(bounded.z):
+            bounded = bounded._replace(suspects=self.suspects(bounded.corner[bounded.result.bound.argsort()[:4]]))
+        return bounded
+
+    def _raised(self, domains: Domains, sketch: Sketch, steps: int, rate: float, exact: bool = False) -> Bounded:
+        """Close the domains that ascent can. A rough pass only nominates one, and an exact pass then decides."""
+        net, target = self.net, self.target(domains)
+        ascent, mixer, nominees = Ascent(net, domains.rows(), rate), Adam(domains.mixture), []
+        done = torch.zeros_like(domains.goal, dtype=torch.bool)
+        mean_corner, mean_z = torch.zeros_like(target.x), torch.zeros_like(target.h)
+        for step in range(steps + 1):
+            result = backward(net, target, ascent.rows, exact)
+            if (closing := (result.bound > (0 if exact else self.roughness)) & ~done).any():
+                nominees.append((domains.take(closing), result.bound[closing]))
+                done |= closing
+            if done.any() and (step == steps or done.float().mean() > 0.2):
+                rest = (~done).nonzero()[:, 0]
+                domains, target, result = domains.take(rest), target.take(rest), result.take(rest)
+                done, mean_corner, mean_z = done[rest], mean_corner[rest], mean_z[rest]
+                ascent.keep(rest, domains.rows())
+                mixer.keep(rest)
+            if step == steps or not len(done):
+                break
+            corner, z, h = forward(net, result)
+            mean_corner.lerp_(corner, 2 / (step + 2))
+            mean_z.lerp_(z, 2 / (step + 2))
+            if self.alternatives.shape[1] > 1:
+                target = self._remix(domains, mixer, torch.cat([corner, h], 1), ascent.rate / 2)
+            ascent.step(result, z)
+        if nominees:
+            rough = torch.cat([bounds for _, bounds in nominees])
+            refused = self._confirm(joined([each for each, _ in nominees]), rough, sketch)
+            if len(refused.label) and not exact:
+                again = self._raised(refused, sketch, steps, rate, exact=True)
+                mean_corner, mean_z = torch.cat([mean_corner, again.corner]), torch.cat([mean_z, again.z])
+                refused = again.cells
+            elif len(refused.label):  # the same pass in another batch rounded otherwise
+                mean_corner, mean_z = (
+                    torch.cat([x, x.new_zeros(len(refused.label), x.shape[1])]) for x in (mean_corner, mean_z)
+                )
+            if len(refused.label):
+                domains = joined([domains, refused])
+                result = backward(net, self.target(domains), domains.rows(), exact)
+        return Bounded(domains, result, mean_corner, mean_z, np.zeros((0, self.space.inputs)))
+
+    def _remix(self, domains: Domains, mixer: Adam, point: Tensor, rate: float) -> Target:
+        values = (self.terms.centre + point @ self.terms.slopes).gather(1, self.alternatives[domains.goal])
+        mixer.step(domains.mixture, values - (values * domains.mixture).sum(1, keepdim=True), rate)
+        domains.mixture.clamp_(min=1e-9).div_(domains.mixture.sum(1, keepdim=True))
+        return self.target(domains)
+
+    def _confirm(self, domains: Domains, rough: Tensor, sketch: Sketch) -> Domains:
+        """Close the nominees that an exact pass accepts, and return the others."""
+        result = backward(self.net, self.target(domains), domains.rows())
+        closed = result.bound > 0
+        if closed.all():
+            self._close(domains, result, sketch)
+        else:
+            self.roughness = max(self.roughness, 1.1 * float(rough[~closed].max()))
+            if closed.any():
+                self._close(domains.take(closed), result.take(closed), sketch)
+        return domains.take(~closed)
+
+    def _close(self, domains: Domains, result: Pass, sketch: Sketch) -> None:
+        mixture = domains.mixture[:, None].cpu().numpy() if self.alternatives.shape[1] > 1 else None
+        slopes = slope_bytes(self.net, domains.rows(), result)[:, None]
+        held = forces = None
+        if domains.rows().splits and (pulls := -split_multipliers(self.net, domains.rows())).any():
+            count = int((pulls != 0).sum(1).max())
+            top = pulls.abs().topk(min(-(-count // 16) * 16, self.net.size), 1).indices  # few widths, so few tables
+            forces = pulls.gather(1, top)[:, None].cpu().numpy()
+            held = self.net.variables[top.cpu().numpy()] * (forces[:, 0] != 0)
+        rule = LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)
+        sketch.close_labels(domains.label.cpu().numpy(), rule)

@@ -1,0 +1,99 @@
+"""Decides one problem by giving turns to several strategies, most of them to the one that makes most progress."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.sketch import Steps
+from outward_trainer.prover.strategies import Problem, Strategy, attacker, provers
+
+__all__ = ["Decision", "Problem", "decide"]
+
+FIRST_TURN = 0.5  # seconds
+LEAST_WEIGHT = 1 / 16  # of a strategy's time, beside the leader's
+OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
+FURTHEST_ENTRY = 3600.0  # seconds
+
+
+class Decision(NamedTuple):
+    steps: list[Steps]  # the proof, or the furthest attempt at one
+    proved: bool
+    evidence: Any
+    final: bool  # whether more time or effort would change nothing
+    seconds: float  # that the steps took to find
+
+
+@dataclass(eq=False)
+class Contender:
+    entry: float  # about how many seconds it takes before it can show any progress
+    begin: Callable[[], Strategy]
+    strategy: Strategy | None = None
+    spent: float = 0.0
+    forecast: float = math.inf
+
+    @property
+    def alive(self) -> bool:
+        return self.strategy is None or not self.strategy.ended
+
+    def take_turn(self, budget: Budget, seconds: float) -> Strategy:
+        clock = Budget()
+        self.strategy = self.strategy or self.begin()
+        self.strategy.advance(budget, seconds)
+        self.spent, self.forecast = self.spent + clock.spent(), self.strategy.forecast()
+        return self.strategy
+
+
+def decide(problem: Problem, budget: Budget) -> Decision:
+    """It stops at a proof or a counterexample, or once any strategy has examined the budget's cells."""
+    field: list[Contender] = []
+    final = False
+    with budget.enforced():
+        field = _field(problem, budget)
+        attack = Contender(0.0, lambda: attacker(problem), spent=LEAST_WEIGHT * FIRST_TURN)
+        while budget.left():
+            alive = [each for each in field if each.alive]
+            if final := not alive and not attack.alive:
+                break
+            chosen = _next(alive, attack, sum(each.spent for each in field))
+            turn = max(FIRST_TURN, chosen.spent / 2) if chosen is not attack else chosen.spent / 2
+            alone = chosen is not attack and len(alive) == 1 and budget.cells < math.inf
+            strategy = chosen.take_turn(budget, math.inf if alone else turn)
+            if strategy.proved or strategy.evidence is not None:
+                return Decision(
+                    strategy.steps if strategy.proved else [], strategy.proved, strategy.evidence, True, chosen.spent
+                )
+            if strategy.examined >= budget.cells:
+                break
+    begun = [(each.strategy, each.spent) for each in field if each.strategy]
+    furthest, seconds = max(begun, key=lambda pair: pair[0].volume(), default=(None, 0.0))
+    return Decision(furthest.steps if furthest else [], False, None, final, seconds)
+
+
+def _field(problem: Problem, budget: Budget) -> list[Contender]:
+    """The first that can show progress within a turn begins, or else the cheapest. Hopeless ones are left out."""
+    field = [Contender(entry, begin) for entry, begin in provers(problem)]
+    first = min(field, key=lambda each: max(each.entry, FIRST_TURN))
+    later = [each for each in field if each is not first and each.entry < min(budget.left(), FURTHEST_ENTRY)]
+    for each in later:
+        each.entry = max(each.entry, 2 * FIRST_TURN)
+    for each in field:
+        each.forecast = OUTLOOK * each.entry
+    return [first, *later]
+
+
+def _next(alive: list[Contender], attack: Contender, spent: float) -> Contender:
+    """The one that is furthest behind its due. A rival begins only once the others have spent its entry cost."""
+    if not alive:
+        return attack
+    ready = [each for each in alive if each.strategy or each.entry <= spent] if spent else alive[:1]
+    ready = ready or [min(alive, key=lambda each: each.entry)]
+    best = min(each.forecast for each in [*ready, attack])
+
+    def behind(each: Contender) -> float:
+        leading = each.forecast <= best and (each is not attack or best < math.inf)
+        weight = 1.0 if leading else max(LEAST_WEIGHT, (best / each.forecast) ** 2 if best < math.inf else 0)
+        return (each.spent if each.strategy or each is attack else each.entry) / weight
+
+    return min([*ready, attack], key=behind)

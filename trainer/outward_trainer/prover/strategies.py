@@ -1,0 +1,119 @@
+"""The ways to decide a problem, and what each is expected to cost before it shows progress."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.obligation import Obligation
+from outward_trainer.prover.attacks.attacker import Attacker
+from outward_trainer.prover.bounders.affine import AffineBounder
+from outward_trainer.prover.bounders.linear import LinearBounder
+from outward_trainer.prover.branchers.inputs import moving_inputs
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.driver import Bounder, Judge, start_search
+from outward_trainer.prover.evaluation import PointGraph, gradient, pass_seconds
+from outward_trainer.prover.sketch import Sketch, Steps
+
+TORCH_IMPORT_SECONDS = 1.5
+ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
+
+
+class Problem(NamedTuple):
+    space: Space
+    cells: Cells
+    judge: Judge
+
+
+def space_of(obligation: Obligation) -> Space:
+    """With the operands of all nonlinear nodes as variables, if that adds any."""
+    plain, full = Space(obligation), Space(obligation, every_operand=True)
+    return full if full.width > plain.width or len(full.activations) > len(plain.activations) else plain
+
+
+class Strategy(Protocol):
+    @property
+    def proved(self) -> bool: ...
+    @property
+    def evidence(self) -> Any: ...
+    @property
+    def ended(self) -> bool: ...
+    @property
+    def examined(self) -> int: ...
+    @property
+    def steps(self) -> list[Steps]: ...
+
+    def advance(self, budget: Budget, turn: float) -> None:
+        """Work for about `turn` seconds, and never past the budget."""
+
+    def forecast(self) -> float:
+        """The seconds that it still needs."""
+
+    def volume(self) -> float:
+        """The fraction of the inputs that its steps prove safe."""
+
+
+class InputSearch:
+    """Branch and bound on the inputs, with one bounder."""
+
+    def __init__(self, problem: Problem, bounder: Bounder) -> None:
+        self.search = start_search(bounder, problem.judge, Sketch(problem.space), problem.cells)
+        self.steps, self.forecast, self.volume = self.search.sketch.steps, self.search.forecast, self.search.closed
+        self.proved, self.ended, self.evidence, self.examined = False, False, None, 0
+
+    def advance(self, budget: Budget, turn: float) -> None:
+        search = self.search.run(budget, turn)
+        self.proved, self.ended, self.evidence = search.proved, search.ended, search.evidence
+        self.examined = search.examined
+
+
+def cheap_attack(problem: Problem) -> Any:
+    """A counterexample, if a few milliseconds find one."""
+    attack = Attacker(*problem)
+    attack.advance(Budget())
+    return attack.evidence
+
+
+def attacker(problem: Problem) -> Strategy:
+    return Attacker(*problem, first_round=3)
+
+
+def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
+    """Each with its entry cost in seconds, the most precise first.
+
+    To split inputs shows progress once every input that matters has been halved. A linear bound on one cell takes a
+    pass for each neuron that bends, and an affine one a pass for each input, but many more cells.
+    """
+    space, cell = problem.space, problem.cells.take(slice(1))
+    bounds = enclose(space.nodes, space.known(cell))
+    bent = sum(int(node.function.bends(bounds[node.args[0]]).sum()) for node in space.activations)
+    cells, each = 2.0 ** min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
+    neurons = ROOT_SECONDS + TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + bent * each / 8
+    return [
+        (cells * (4 + bent / 4) * each, lambda: InputSearch(problem, LinearBounder(space))),
+        (cells**1.5 * (4 + len(moving_inputs(space))) * 2 * each, lambda: InputSearch(problem, AffineBounder(space))),
+        (neurons, lambda: _neuron_search(problem)),
+    ]
+
+
+def _neuron_search(problem: Problem) -> Strategy:
+    from outward_trainer.prover.neuron_search import NeuronSearch  # it imports torch
+
+    return NeuronSearch(*problem)
+
+
+def _effective_inputs(space: Space, cell: Cells) -> float:
+    """How many inputs of equal influence would act like these: (Σw)²/Σw², where w is slope times width."""
+    lo, hi = cell.lo[:, : space.inputs], cell.hi[:, : space.inputs]
+    random = np.random.default_rng(0)
+    points = lo + (hi - lo) * random.random((2, space.inputs))
+    terms = space.obligation.terms
+    slopes = gradient(PointGraph([terms]).values(points), terms, random.normal(size=(2, terms.size)), np.ones((2, 1)))
+    influence = np.nan_to_num(np.abs(slopes).sum(0) * (hi - lo)[0], posinf=0.0)
+    if not influence.any():
+        return len(moving_inputs(space))
+    influence /= influence.max()
+    return float(influence.sum() ** 2 / np.square(influence).sum())
