@@ -18,6 +18,7 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.points import bounds_on
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Unresolved, start_search
+from outward_trainer.prover.evaluation import operands
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.torch_graph import TorchGraph
 
@@ -34,7 +35,7 @@ class Module(torch.nn.Module, TorchGraph):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         values = {}
         for node in self.nodes:
-            args = [values[arg] for arg in node.args]
+            args = [values[arg] for arg in operands(node)]
             if node is node.graph.input:
                 values[node] = x
             elif not node.varies:
@@ -42,7 +43,8 @@ class Module(torch.nn.Module, TorchGraph):
             elif isinstance(node, Linear | Gather):
                 unit = np.eye(node.args[0].size)
                 matrix = unit[:, node.indices] if isinstance(node, Gather) else node.map.apply(unit, node.map.weights)
-                values[node] = torch.nn.functional.linear(args[0], self.tensor(matrix.T), self._biases.get(node))
+                bias = self.tensor(node.bias) if isinstance(node, Linear) and node.bias is not None else None
+                values[node] = torch.nn.functional.linear(args[0], self.tensor(matrix.T), bias)
             elif isinstance(node, Concat):
                 blank = [self.tensor(np.zeros((arg.size, x.shape[1]))) for arg in node.args]
                 spread = [torch.nn.functional.linear(x, zeros) for zeros in blank]

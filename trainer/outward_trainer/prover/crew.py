@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager, suppress
+from contextvars import Context
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -123,5 +124,9 @@ def _unpack_and_run(name: str, packed: str, seconds: float, work: Callable, *arg
 
 def _run(recalled: Callable[[], bool], seconds: float, work: Callable, arguments: tuple) -> Any:
     end = time.monotonic() + seconds
-    with np.errstate(all="ignore"), stopping_when(lambda: recalled() or time.monotonic() > end):
-        return work(_held.tools, *arguments)
+
+    def task() -> Any:
+        with np.errstate(all="ignore"), stopping_when(lambda: recalled() or time.monotonic() > end):
+            return work(_held.tools, *arguments)
+
+    return Context().run(task)  # a forked worker must not keep the time limits that its parent was under
