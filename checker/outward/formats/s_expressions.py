@@ -7,11 +7,12 @@ from outward.errors import InputError
 
 MAX_DEPTH = 200
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # one that is never closed ends with its line, and no reader accepts it
-_COMMENT = re.compile(rf"({_STRING})|;.*")
+_COMMENT = re.compile(";.*")
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|;.*")
 _BROKEN_INDEX = re.compile(r'\[[^][()"\n]*+\n[^][()"]*+\]')
 _WORD = r'[^\s()"[]++(?:\s*+\[[^][()"]*+\])?'
-# Bounds are most of a large file, and repeat. So a comparison of plain words is one token, which is split only once.
-_TOKEN = re.compile(rf'\([<>][^()"]*+\)|[()]|{_WORD}|{_STRING}|\S')
+# A form of plain words is one token. Bounds are most of a large file, and repeat, so each is split only once.
+_TOKEN = re.compile(rf'\([^()"]*+\)|[()]|{_WORD}|{_STRING}|\S')
 _WORDS = re.compile(rf"{_WORD}|\S")
 
 
@@ -43,7 +44,7 @@ def parse(text: str) -> list[Form]:
     stack: list[Form] = []
     comparisons: dict[str, Form] = {}
     for number, line in enumerate(_lines(text), 1):
-        for token in _TOKEN.findall(line):
+        for token in _TOKEN.findall(line) if line else ():
             if stack and token in comparisons:
                 current.append(comparisons[token])
             elif token[0] == "(":
@@ -57,7 +58,8 @@ def parse(text: str) -> list[Form]:
                     current = form
                 else:
                     form += map(_joined, _WORDS.findall(token[1:-1])) if "[" in token else token[1:-1].split()
-                    comparisons[token] = form
+                    if token[1] in "<>":
+                        comparisons[token] = form
             elif not stack:
                 raise InputError(f"line {number}: {token[:40]!r} is outside all parentheses")
             elif token == ")":
@@ -71,7 +73,8 @@ def parse(text: str) -> list[Form]:
 
 def _lines(text: str) -> list[str]:
     """Without comments, and with each index on the line where it starts."""
-    text = _COMMENT.sub(lambda match: match[1] or "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = _STRING_OR_COMMENT.sub(r"\1", text) if '"' in text else _COMMENT.sub("", text)
     text = _BROKEN_INDEX.sub(lambda match: match[0].replace("\n", " ") + "\n" * match[0].count("\n"), text)
     return text.split("\n")
 

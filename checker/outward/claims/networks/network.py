@@ -93,7 +93,8 @@ class NetworkClaim:
     def safety(self) -> list[Obligation]:
         self.output  # noqa: B018  (the models are validated even if there is no case)
         size = sum(
-            len(pool.rows) * max(map(len, pool.rows)) + terms.entries(pool.comparisons[0]) for pool in self.pools
+            len(pool.rows) * max(map(len, pool.rows)) + terms.entries(self.property, pool.comparisons[0])
+            for pool in self.pools
         )
         size += sum(len(boxes.lo) for boxes in self.boxes) * (self._inputs.graph.input.size - self.property.inputs)
         require(size <= MAX_ELEMENTS, "the property has too many comparisons")

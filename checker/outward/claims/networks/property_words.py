@@ -40,7 +40,16 @@ class PropertyWords:
         return text + (f"; and {len(cases) - CASES_SHOWN} more cases" if len(cases) > CASES_SHOWN else "")
 
     def alternative(self, comparisons: Sequence[Comparison]) -> str:
-        return " and ".join(map(self.comparison, comparisons)) or "true"
+        """Conditions on inputs alone come last, so that thousands of them do not crowd out the rest."""
+        present, shown, texts = set(comparisons), set(), []
+        for comparison in sorted(comparisons, key=lambda each: all(v < self.spec.inputs for v, _ in each.terms)):
+            opposite = Comparison(tuple((v, -factor) for v, factor in comparison.terms), -comparison.constant, False)
+            if comparison.strict or opposite not in present:
+                texts.append(self.comparison(comparison))
+            elif opposite not in shown:
+                texts.append(self.comparison(comparison).replace(" <= ", " = "))
+                shown.add(comparison)
+        return " and ".join(texts) or "true"
 
     def comparison(self, comparison: Comparison) -> str:
         left, right = (

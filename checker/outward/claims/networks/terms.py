@@ -19,6 +19,7 @@ from outward.kernel.graph.nodes import Node
 
 MAX_DEPTH = 256  # of operations that read operations
 NARROW = 4  # a sum of so few variables is built with no matrix, where it has a choice
+SMALL_MATRIX = 2**18
 Form = Affine | Comparison
 
 
@@ -79,8 +80,9 @@ class TermBuilder:
             batches.setdefault((depth, operation.operator, len(operands), is_square), {})[variable] = operation
         for kind in sorted(batches):
             self.define(list(batches[kind]), self._operations(list(batches[kind].values())))
-        dense = _matrix_entries(comparisons) <= MAX_ELEMENTS
-        return self._by_matrix(comparisons) if dense else self._by_columns(comparisons)
+        return (
+            self._by_matrix(comparisons) if _takes_a_matrix(self.spec, comparisons) else self._by_columns(comparisons)
+        )
 
     def _operations(self, operations: list[Operation]) -> Node:
         graph, rounds = self.graph, self.spec.element_type == "float32"
@@ -152,10 +154,17 @@ def _factors(coefficient: Fraction) -> tuple[Fraction, Fraction]:
     return (Fraction(1), coefficient) if float_below(coefficient) == coefficient else (coefficient, Fraction(1))
 
 
-def entries(comparisons: list[Comparison]) -> int:
+def _takes_a_matrix(spec: Property, comparisons: list[Comparison]) -> bool:
+    """Whatever format 1 could state does, as it did there. Thousands of relations between two images do not."""
+    is_new = spec.networks is not None or spec.operations is not None
+    narrow = max(len(each.terms) for each in comparisons) <= NARROW
+    return _matrix_entries(comparisons) <= (SMALL_MATRIX if is_new and narrow else MAX_ELEMENTS)
+
+
+def entries(spec: Property, comparisons: list[Comparison]) -> int:
     """How many coefficients `TermBuilder.terms` stores for them."""
-    if (dense := _matrix_entries(comparisons)) <= MAX_ELEMENTS:
-        return dense
+    if _takes_a_matrix(spec, comparisons):
+        return _matrix_entries(comparisons)
     return len(comparisons) * max(len(each.terms) for each in comparisons)
 
 
