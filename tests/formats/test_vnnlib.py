@@ -196,7 +196,7 @@ def test_version_2_flattens_several_inputs_and_outputs(read):
         (NETWORK.format(PORTS + '(declare-hidden H float32 [1] "h")'), "line 3: inputs must come before hidden"),
         (NETWORK.format(PORTS + "(declare-input Z float32 [1])"), "line 3: inputs must come before"),
         (NETWORK.format(PORTS + "(declare-output X float32 [1])"), "line 3: X is declared twice"),
-        (NETWORK.format(PORTS + "(declare-output Z float64 [1])"), "line 3: .* the element types"),
+        (NETWORK.format(PORTS + "(declare-output Z real [1])"), "line 3: .* the element types"),
         (NETWORK.format(PORTS.replace("float32", "int8")), "line 3: .* the element types"),
         (NETWORK.format(PORTS.replace("2]", "2] initialized", 1)), "line 3: an input with an initializer"),
         (NETWORK.format(PORTS.replace("1, 2", "99999, 99999")), "line 3: there are more than"),

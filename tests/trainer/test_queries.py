@@ -226,6 +226,15 @@ def test_real_arithmetic_reads_a_float32_query_exactly():
     assert "pass --arithmetic real" in outward.check("c.json", spec="q.vnnlib").reason
 
 
+@pytest.mark.parametrize("kinds", [("float32", "float16"), ("float16", "float32"), ("float64", "float64")])
+def test_other_float_types_are_read_only_as_reals(kinds):
+    declared = network("f", kinds[0], X=[2], Y=[2]) + network("g", kinds[1], U=[2], Y2=[2])
+    arguments = (["a.onnx", "b.onnx"], declared, *SAME_INPUT, "(>= Y2[0] 3)")
+    with pytest.raises(InputError, match=r"float(16|64) execution is not covered"):
+        verdict(*arguments)
+    assert verdict(*arguments, arithmetic="real") == "holds"
+
+
 @pytest.mark.parametrize("false_case", [None, 0, 37])
 def test_many_like_cases_are_one_obligation(false_case):
     cases = [f"(and (<= {i} X[0] {i + 1}) (>= Y[0] {2 * i + (1.9 if i == false_case else 2.1)}))" for i in range(40)]

@@ -12,7 +12,7 @@ from outward.formats.s_expressions import Form, shown
 
 MAX_VARIABLES = 2**22
 MAX_NETWORKS = 64
-NUMBER_TYPES = ("real", "float32", "float64")
+NUMBER_TYPES = ("real", "float16", "float32", "float64")
 INTEGER_TYPES = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")  # of results alone
 ROLES = ("declare-input", "declare-hidden", "declare-output")  # in the order that they must come in
 RELATIONS = ("equal-to", "isomorphic-to")
@@ -139,14 +139,14 @@ class Variables:
         tensor = _tensor(form)
         if tensor.name in self.tensors:
             raise form.error(f"{tensor.name} is declared twice")
-        if not self.tensors:
-            self.element_type = tensor.element_type
-        whole = tensor.element_type in INTEGER_TYPES and not tensor.is_input and self.element_type != "real"
-        if not whole and (tensor.element_type != self.element_type or self.element_type not in NUMBER_TYPES):
-            raise form.error(
-                f"{tensor.name} is {tensor.element_type[:40]}; the element types must be all real, all float32 or all "
-                "float64, except that a float network may compute integers"
-            )
+        kind = tensor.element_type
+        if kind not in NUMBER_TYPES and (tensor.is_input or kind not in INTEGER_TYPES):
+            known = f"{', '.join(NUMBER_TYPES)}, and integers for what a network computes"
+            raise form.error(f"{tensor.name} is {kind[:40]}; the element types are {known}")
+        if self.tensors and (kind == "real") != (self.element_type == "real"):
+            raise form.error(f"{tensor.name} is {kind}; the element types must be all real, or none of them")
+        if kind in NUMBER_TYPES and (not self.tensors or self.element_type == "float32"):
+            self.element_type = kind  # so it is float32 only if every float is
         if tensor.is_input:
             self.inputs += prod(tensor.shape)
         else:

@@ -17,7 +17,10 @@ def read_claim(model: Models, spec: PathLike, arithmetic: Arithmetic | None = No
     """By default the arithmetic is the one that the property declares."""
     files = ModelFiles.read(model)
     unsafe, variables = read_query(spec, arithmetic)
-    require(unsafe.element_type != "float64", f"{spec}: float64 execution is not covered; pass --arithmetic real")
+    advice = "declare real, or pass --arithmetic real"
+    require(
+        unsafe.element_type in ("real", "float32"), f"{spec}: {unsafe.element_type} execution is not covered; {advice}"
+    )
     arithmetic = arithmetic or ("real" if unsafe.element_type == "real" else "float32")
     with at(spec):
         first, *others = files.models(variables.networks, unsafe.inputs)

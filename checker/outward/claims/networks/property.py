@@ -107,7 +107,7 @@ class Property:
     outputs: int  # hidden nodes included
     cases: tuple[Case, ...]
     # What a VNN-LIB 2 file declares. A 1.0 file speaks of the reals, and gives no shapes.
-    element_type: str = "real"  # or "float32", "float64"
+    element_type: str = "real"  # or "float32"; no claim can be made of another float type
     input_shapes: tuple[Shape, ...] = ()
     output_shapes: tuple[Shape, ...] = ()
     networks: tuple[Network, ...] | None = None  # in place of the shapes, where those cannot say all that is declared
