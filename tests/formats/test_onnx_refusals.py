@@ -116,7 +116,7 @@ def test_a_bad_model_is_refused(changes, cause):
     [
         single("Mul", [2**14, 1], np.ones(2**14)),
         single("MatMul", [2**14, 1], np.ones((1, 2**14))),
-        single("MatMul", [2**11, 2**11], "x"),
+        single("MatMul", [2**14, 1], np.ones((2, 1, 2**14))),
         single("Gather", [1, 2**14], np.zeros(2**14, int)),
         single("Pad", [2], [0, 2**62]),
         single("Reshape", [2], [0, 2**62, 2**62], allowzero=1),
