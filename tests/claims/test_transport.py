@@ -21,7 +21,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.points import bounds_on
 from outward.kernel.proof.quadratic import QuadraticRule
-from outward_trainer.lyapunov.functions import tanh_network
+from outward_trainer.lyapunov.networks import tanh_network
 from small_claims import checked, proved
 
 SIGMA = (("0.1*q", "0"), ("0", "0"), ("cos(p)", "0.3"))

@@ -21,12 +21,14 @@ from outward.kernel.graph.nodes import Input, Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role
 
 COMMON_FIELDS = len(fields(Node))
+LISTS_OF_NODES = ("unknowns", "equations", "noise_unknowns", "noise_equations")
 
 
 def write_obligation(obligation: Obligation) -> dict[str, Any]:
     """The nodes keep their order, and so the variables keep their numbers. Names of networks are left out."""
     names = {name: meaning for name, meaning in obligation.scope.items() if isinstance(meaning, Node)}
-    graph, others = obligation.terms.graph, [*obligation.unknowns, *obligation.equations, *names.values()]
+    lists = {key: getattr(obligation, key) for key in LISTS_OF_NODES}
+    graph, others = obligation.terms.graph, [*(node for each in lists.values() for node in each), *names.values()]
     nodes = ancestors([graph.input, obligation.terms, *others])
     number = {node: place for place, node in enumerate(nodes)}
     return {
@@ -45,8 +47,7 @@ def write_obligation(obligation: Obligation) -> dict[str, Any]:
         "strict": obligation.strict.tolist(),
         "alternatives": obligation.alternatives.tolist(),
         "names": {name: number[node] for name, node in names.items()},
-        "unknowns": [number[node] for node in obligation.unknowns],
-        "equations": [number[node] for node in obligation.equations],
+        **{key: [number[node] for node in each] for key, each in lists.items()},
     }
 
 
@@ -68,6 +69,8 @@ def read_obligation(written: dict[str, Any]) -> Obligation:
         scope={name: nodes[number] for name, number in written["names"].items()},
         unknowns=[nodes[number] for number in written["unknowns"]],
         equations=[nodes[number] for number in written["equations"]],
+        noise_unknowns=[nodes[number] for number in written["noise_unknowns"]],
+        noise_equations=[nodes[number] for number in written["noise_equations"]],
         optional=written["optional"],
         measured_inputs=written["measured_inputs"],
         role=Role(written["role"]),

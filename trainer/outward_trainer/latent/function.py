@@ -10,8 +10,9 @@ from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.system import Witness
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.descent import descend
-from outward_trainer.lyapunov.functions import Neural, squared, tanh_network, to_array
+from outward_trainer.lyapunov.functions import Neural, to_array
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.networks import squared, tanh_network
 from outward_trainer.lyapunov.plant import Plant, ito
 from outward_trainer.prover.budget import Budget
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.points import Point, bounds_on
 from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.squares import SquaresRule
 from outward_trainer.prover.driver import Bounder
 
 
@@ -26,9 +28,11 @@ class Candidate:
     witness: Witness
     settled: bool = False  # whether the witness has its constants already
     hints: dict[Role, list[QuadraticRule]] = field(default_factory=dict)
+    outlines: dict[Role, list[SquaresRule]] = field(default_factory=dict)  # the search adds their multipliers
+    core: Interval | None = None  # a box that holds {W ≤ m}, on which alone LW need be bounded
     power: tuple[str, int] | None = None  # V and p, if W = V**p with V quadratic
     retrain: Callable[[], "Candidate"] | None = None  # once the swarms have adopted the point at which this W fails
-    bounder: Callable[[Space, list[QuadraticRule], bool], Bounder] | None = None  # for the obligations with hints
+    bounder: Callable[[Space, Sequence[Any], bool], Bounder] | None = None  # for the obligations with hints
 
 
 def rounded_up(value: float, digits: int = 4) -> Fraction:

@@ -1,175 +1,195 @@
-"""W for a mechanical system M(q)·dv = F dt: its energy, plus a cross term that makes the positions decay too.
+"""W for a mechanical system M(q)·q̈ = F: its energy, plus a cross term that makes the positions decay too.
 
-W = ½vᵀMv + ε·qᵀMv + ½qᵀ(K + εD)q, with K and D the stiffness and damping at the equilibrium.
+W = ½q̇ᵀMq̇ + U(q) + ε·qᵀMq̇ + ½ε·qᵀDq, with D the damping at the equilibrium. With u = q̇ + εq, the accelerations
+enter LW as uᵀMq̈, so the equations of motion remove them, and W is ½uᵀMu plus a function of q.
 """
 
-import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
-from outward.claims.systems.dynamics import Variables
+from outward.claims.claim import exactly
 from outward.claims.systems.system import System, Witness
-from outward.claims.systems.theorems import DEFAULT_MARGIN, Stability
-from outward.kernel.arithmetic.definite import dominance
-from outward.kernel.arithmetic.rounding import Array
+from outward.claims.systems.theorems import Stability
+from outward.errors import InputError
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.nodes import rational
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
-from outward_trainer.lyapunov.candidate import (
-    Candidate,
-    combination,
-    jacobian,
-    rest_point,
-    rounded_down,
-    rounded_up,
-    shifted,
-    squares,
-    values_at,
-)
-from outward_trainer.lyapunov.proving import BOUNDS_W_BELOW
+from outward.kernel.proof.squares import Squares, SquaresRule
+from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_down, rounded_up
+from outward_trainer.lyapunov.mass_squares import Gram
+from outward_trainer.lyapunov.mechanism import Mechanism, times
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.squares.closing import Ball, Model
 
-ABOVE_LEAST_COUPLING = (1.15, 1.06, 2.5)
-KINK = 0.05  # |v| ≤ (KINK + v²/KINK)/2
+PLACES = (0.15, 0.05, 0.35, 0.6)  # of ε, between the least and the greatest that the linearisation allows
+CORES = 0.8 ** np.arange(20)  # fractions of the region's box, for a sublevel claim
+MOST_STATES_TO_SPLIT = 8
+FIRST_TERM = ((0, Fraction(1)),)
+ON_W = (Role.NONNEGATIVE, Role.BOUNDARY, Role.CONSTRAINT, Role.RANGE, Role.BOWL)
 
 
-def energy_candidates(system: System) -> Iterator[Candidate]:
-    """Nothing, unless the states are positions and then their rates, with a mass matrix on the rates."""
-    if system.claim.kind != "stability" or system.mass is None or len(system.states) % 2:
+def energy_candidates(system: System, budget: Budget | None = None) -> Iterator[Candidate]:
+    """Nothing, unless the states are positions and their rates. A candidate that needs no splitting goes first."""
+    if system.claim.kind != "stability" or len(system.states) % 2:
         return
-    mechanism = Mechanism(system)
-    if mechanism.is_second_order() and (least := mechanism.least_coupling()):
-        for factor in ABOVE_LEAST_COUPLING:
-            yield mechanism.candidate(float(f"{factor * least:.3g}"))
+    budget, unsettled = budget or Budget(), []
+    with suppress(InputError, np.linalg.LinAlgError):  # past one of the rule's limits, or past the floats
+        if not (mechanism := Mechanism(system)).joints:
+            return
+        energy = Energy(mechanism, budget)
+        for epsilon in energy.couplings():
+            if not budget.left():
+                break
+            candidate = energy.candidate(epsilon)
+            if candidate.settled:
+                yield candidate
+                return
+            unsettled.append(candidate)
+    if system.mass is not None and (len(system.states) <= MOST_STATES_TO_SPLIT or system.constraints):
+        yield from unsettled[:3]
 
 
-class Mechanism:
-    def __init__(self, system: System) -> None:
-        assert system.mass is not None
-        self.system, self.names, self.n = system, Variables(system), len(system.states) // 2
-        n, names = self.n, self.names
-        self.mass, self.centre = names.matrix("mass", system.mass, 2 * n), rest_point(names)
-        self.forces = [names.formula("drift", text) for text in system.drift]
-        self.inertia = [entry for row in self.mass[n:] for entry in row[n:]]
-        self.M = values_at(self.inertia, np.array([self.centre], float)).reshape(n, n)
-        slopes = -jacobian(names, self.forces[n:])
-        self.K, self.D = (_symmetric(part) for part in (slopes[:, :n], slopes[:, n:]))
-        offsets = shifted(system.states, self.centre)
-        self.q, self.v = offsets[:n], offsets[n:]
-        # W may not read a ranged parameter, so it takes each one's middle.
-        self.entries = [[self._fixed(text) for text in row[n:]] for row in system.mass[n:]]
+class Energy:
+    def __init__(self, mechanism: Mechanism, budget: Budget) -> None:
+        self.mechanism, self.system, self.budget = mechanism, mechanism.system, budget
+        self.alpha = float(self.system.claim.alpha or 0)
 
-    def _fixed(self, text: str) -> str:
-        for name, value in zip(self.names.ranged, self.centre[2 * self.n :], strict=True):
-            text = re.sub(rf"(?<![\w.]){re.escape(name)}(?!\w)", f"({value})", text)
-        return text
+    @cached_property
+    def grams(self) -> list[tuple[str, Gram]]:
+        return self.mechanism.grams(self.budget)
 
-    def is_second_order(self) -> bool:
-        n = self.n
-        blocks = ((i, j) for i in range(2 * n) for j in range(2 * n) if min(i, j) < n)
-        plain = all(rational(self.mass[i][j]) == (i == j) for i, j in blocks)
-        return plain and self.forces[:n] == self.names.inputs[n : 2 * n]
+    @cached_property
+    def potential(self) -> tuple[list[str], np.ndarray, bool]:
+        return self.mechanism.potential()
 
-    def least_coupling(self) -> float | None:
-        """The least ε with which the linearised system meets the claim."""
-        alpha, M, K, D = float(self.system.claim.alpha or 0), self.M, self.K, self.D
-        for epsilon in alpha / 2 * 1.01 ** np.arange(1, 300):
+    def couplings(self) -> list[Fraction]:
+        """Values of ε with which the linearised system meets the claim."""
+        alpha, M, K, D = self.alpha, self.mechanism.M, self.mechanism.K, self.mechanism.D
+
+        def decays(epsilon: float) -> bool:
             cross = -alpha * epsilon * M / 2
-            decay = np.block(
-                [[epsilon * K - alpha / 2 * (K + epsilon * D), cross], [cross, D - (epsilon + alpha / 2) * M]]
-            )
-            if np.isfinite(decay).all() and np.linalg.eigvalsh(decay)[0] > 0:
-                return float(epsilon)
-        return None
+            stiff, damped = epsilon * K - alpha / 2 * (K + epsilon * D), D - (epsilon + alpha / 2) * M
+            try:
+                return bool(np.isfinite(np.linalg.cholesky(np.block([[stiff, cross], [cross, damped]]))).all())
+            except np.linalg.LinAlgError:
+                return False
 
-    def candidate(self, epsilon: float) -> Candidate:
-        candidate = self._scaled(epsilon, 1.0)
-        tolerance = self.system.claim.tolerance
+        good = [epsilon for epsilon in alpha / 2 * 1.015 ** np.arange(1, 300) if decays(epsilon)]
+        chosen = (Fraction(f"{good[0] * (good[-1] / good[0]) ** place:.3g}") for place in PLACES if good)
+        return list(dict.fromkeys(chosen))
+
+    def candidate(self, epsilon: Fraction) -> Candidate:
+        candidate, tolerance = self._scaled(epsilon, Fraction(1)), self.system.claim.tolerance
         if tolerance and candidate.witness.c > tolerance:  # the inequality is linear in W
-            return self._scaled(epsilon, float(rounded_down(float(tolerance / candidate.witness.c) / 2, 1)))
+            return self._scaled(epsilon, rounded_down(float(tolerance / candidate.witness.c) / 2, 1))
         return candidate
 
-    def _scaled(self, epsilon: float, scale: float) -> Candidate:
-        q, v, n = self.q, self.v, self.n
-        spring = self.K + epsilon * self.D
-        momenta = [" + ".join(f"({self.entries[i][j]})*{v[j]}" for j in range(n)) for i in range(n)]
-        parts = [
-            f"({v[i]}/2 + {epsilon}*{q[i]})*({momenta[i]}) + {q[i]}*({combination(spring[i] / 2, q)})" for i in range(n)
+    def _function(self, epsilon: Fraction) -> str:
+        mechanism, (parts, stiffness, exact) = self.mechanism, self.potential
+        q, spring = mechanism.q, (stiffness + float(epsilon) * mechanism.D) / 2
+        terms = [
+            f"({v}/2 + {exactly(epsilon)}*{x})*{momentum} + {x}*({combination(row, q, 8)})"
+            for x, v, momentum, row in zip(q, mechanism.v, mechanism.momenta(), spring, strict=True)
         ]
-        witness = Witness(" + ".join(parts) if scale == 1 else f"{scale}*({' + '.join(parts)})")
-        u = [f"({v[i]} + {epsilon}*{q[i]})" for i in range(n)]
-        plain = QuadraticRule(((0, 1 / Fraction(str(scale))),), (*v, *q), centre=self.centre[: 2 * n])
-        decay, c = self._decay(witness, replace(plain, equations=("0",) * n + tuple(u)))
-        hints = {Role.GENERATOR: [decay]} | {role: [plain] for role in BOUNDS_W_BELOW}
-        if not self._is_chain():
-            return Candidate("energy", witness, hints=hints)
-        # M ⪰ floor·I, and W = ½uᵀMu + ½qᵀ(spring - ε²M)q ≥ ½(soft·|v|² + stiff·|q|²).
-        floor = 0.98 * np.linalg.eigvalsh(self.M)[0]
-        soft = 0.7 * floor
-        stiff = 0.995 * np.linalg.eigvalsh(spring)[0] - epsilon**2 * (2 * np.abs(self.M).sum(1).max() + 2.5 * floor)
-        weights = np.array([stiff] * n + [soft] * n) / 2
-        rest = f"({self._chain_squares(u, floor)})/2 + {combination(weights, [f'{x}**2' for x in q + v], 9)}"
-        hints |= {role: [replace(plain, rest=rest, angles=True), plain] for role in BOUNDS_W_BELOW}
-        probes = [f"_v{i}" for i in range(2 * n)]
-        rest = f"{self._chain_squares(probes[n:], floor)} + {squares(min(floor, 1) ** 0.5 / 2 * np.eye(2 * n), probes)}"
-        hints[Role.MASS] = [QuadraticRule(((0, Fraction(1)),), tuple(probes), rest, angles=True)]
-        box, centre = self.names.box[0, : 2 * n], np.array(self.centre[: 2 * n], float)
-        m = 0.999 * scale * (weights * np.minimum(box.hi - centre, centre - box.lo) ** 2).min()
-        witness = replace(witness, definite_mass=True)
-        aim = self.system.claim
-        margin = DEFAULT_MARGIN if aim.margin is None else aim.margin
-        enough = c is not None and m * float(aim.alpha or 0) >= scale * c * float(margin)
-        if c is None or not enough or stiff <= 0 or self.system.constraints:
-            return Candidate("energy", witness, hints=hints)
-        return Candidate("energy", replace(witness, c=rounded_up(scale * c), m=rounded_down(m)), True, hints)
+        lift = 1e-10 * np.abs(mechanism.K.diagonal() * mechanism.q_reach**2).max()  # outweighs the rounding in U
+        return " + ".join([*terms, *parts, *([] if exact else [f"{lift:.1g}"])])
 
-    def _decay(self, witness: Witness, rule: QuadraticRule) -> tuple[QuadraticRule, float | None]:
-        """The hint for LW + αW ≤ c, and the c with which it closes the whole region at once, if it does."""
-        space = Space(next(Stability(self.system, witness).obligations(witness)))
-        form, graph = rule.form(space), space.graph
-        sizes = {
-            graph.apply("abs", x).index: name
-            for x, name in zip(graph.elements(graph.input), self.system.states, strict=False)
-        }
-        kinks = {sizes[m[0]]: -c / 2 for m, c in form.remainder.items() if len(m) == 1 and m[0] in sizes and c < 0}
-        if kinks:  # noise that grows with |v| leaves a term in |v|, which a square absorbs
-            rule = replace(rule, rest=" + ".join(f"{k}/{KINK}*(abs({name}) - {KINK})**2" for name, k in kinks.items()))
-            form = rule.form(space)
-        matrices, rest = enclose_form(space, form, space.roots())
-        if dominance(matrices)[0] < 0 and matrices.lo.shape[1] == len(rule.basis):
-            units = _balanced(*matrices[0].ball())
-            rule = replace(rule, basis=tuple(f"{1 / d:.4g}*{z}" for d, z in zip(units, rule.basis, strict=True)))
-            matrices, rest = enclose_form(space, rule.form(space), space.roots())
-        closes = dominance(matrices)[0] >= 0 and np.isfinite(rest.lo[0])
-        return rule, max(-float(rest.lo[0]), 0.0) * 1.0001 if closes else None
+    def _scaled(self, epsilon: Fraction, scale: Fraction) -> Candidate:
+        mechanism, function = self.mechanism, self._function(epsilon)
+        witness = Witness(function if scale == 1 else f"{exactly(scale)}*({function})")
+        theorem = Stability(self.system, witness)
+        u = [f"({v} + {exactly(epsilon)}*{x})" for x, v in zip(mechanism.q, mechanism.v, strict=True)]
+        states = [joint.velocity for joint in mechanism.joints] + [joint.position for joint in mechanism.joints]
+        plain = SquaresRule((), mechanism.centre, tuple(mechanism.offsets[state] for state in states))
+        lower = replace(plain, squares=mechanism.kinetic_squares(self.grams, u, scale / 2), angles=True)
+        decay = self._decay_outline(theorem, plain, u, scale)
+        outlines = {Role.GENERATOR: [decay], Role.RARE_EXIT: [decay], **{role: [lower] for role in ON_W}}
+        candidate = Candidate("energy", witness, outlines=outlines)
+        candidate = self.with_definite_mass(candidate) if theorem.dynamics.unknowns else candidate
+        return candidate if self.system.constraints else self._settled(theorem, candidate)
 
-    def _is_chain(self) -> bool:
-        """Whether M(q)ᵢⱼ = Mᵢⱼ·cos(qᵢ - qⱼ), as for planar links in absolute angles."""
-        box, n = self.names.box, self.n
-        points = np.random.default_rng(0).uniform(box.lo, box.hi, (4, box.lo.shape[1]))
-        expected = self.M * np.cos(points[:, :n, None] - points[:, None, :n])
-        alike = np.allclose(values_at(self.inertia, points).reshape(-1, n, n), expected, rtol=1e-12, atol=1e-12)
-        return alike and not any(self.centre[: 2 * n]) and np.linalg.eigvalsh(self.M)[0] > 0
+    def _decay_outline(self, theorem: Stability, plain: SquaresRule, u: list[str], scale: Fraction) -> SquaresRule:
+        """Each equation of motion is taken u times. For a forcing σ, gᵀMg ≥ floor·|g|² bounds the unknown g = M⁻¹σ."""
+        mechanism, dynamics, count = self.mechanism, theorem.dynamics, len(self.system.states)
+        outline = replace(plain, angles=mechanism.multiplies_waves())
+        if not dynamics.unknowns:
+            return outline
+        rows = [(j.velocity, scale * weight) for j, weight in zip(mechanism.joints, mechanism.weights, strict=True)]
+        equations = [(row, times(weight, speed)) for (row, weight), speed in zip(rows, u, strict=True)]
+        names = {node: f"_u{i}" for i, node in enumerate([*dynamics.unknowns, *dynamics.noise_unknowns])}
+        squares: list[Squares] = []
+        for number, column in enumerate(dynamics.noise if dynamics.noise_unknowns else (), 1):
+            entries = [(joint.rate, column[joint.velocity]) for joint in mechanism.joints]
+            g = [
+                times(rate, names.get(entry) or f"({exactly(rational(entry) or Fraction(0))})")
+                for rate, entry in entries
+            ]
+            equations += [(number * count + row, times(weight, x)) for (row, weight), x in zip(rows, g, strict=True)]
+            squares += mechanism.kinetic_squares(self.grams, g, scale / 2)
+        basis = (*(names[node] for node in dynamics.noise_unknowns), *(plain.basis or ()))
+        angles = outline.angles or bool(squares)
+        return replace(outline, equations=tuple(equations), squares=tuple(squares), basis=basis, angles=angles)
 
-    def _chain_squares(self, u: list[str], floor: float) -> str:
-        """uᵀM(q)u - floor·|u|², which is |R·cos(q)·u|² + |R·sin(q)·u|² with RᵀR = M - floor·I."""
-        root = np.linalg.cholesky(self.M - floor * np.eye(self.n)).T
-        waves = ([f"({f}({q})*{x})" for q, x in zip(self.q, u, strict=True)] for f in ("cos", "sin"))
-        return " + ".join(squares(root, terms, 9) for terms in waves)
+    def _mass_outline(self) -> SquaresRule:
+        """For vᵀEv > 0, where each row of E has the weight that makes this form uᵀMu on the velocities."""
+        mechanism = self.mechanism
+        u = [times(joint.rate, f"_v{joint.velocity}") for joint in mechanism.joints]
+        squares = mechanism.kinetic_squares(self.grams, u, Fraction(1))
+        basis = tuple(f"_v{i}" for i in range(len(self.system.states)))
+        return SquaresRule((), mechanism.centre, basis, squares=squares, angles=True)
+
+    def with_definite_mass(self, candidate: Candidate) -> Candidate:
+        """Shows the mass matrix nonsingular by its sum of squares. Its pivots' enclosures are too wide for that."""
+        if not self.grams:
+            return candidate
+        weights = self.mechanism.row_weights()
+        witness = replace(candidate.witness, definite_mass=True, mass_weights=None if set(weights) == {1} else weights)
+        return replace(candidate, witness=witness, outlines=candidate.outlines | {Role.MASS: [self._mass_outline()]})
+
+    def _settled(self, theorem: Stability, candidate: Candidate) -> Candidate:
+        """With c and m, if the rule's own matrices give them on the region or, for a sublevel claim, on a core."""
+        obligations = theorem.obligations(Witness(""))
+        decay, lower = (
+            Model(Space(each), candidate.outlines[each.role][0], [0]) for each in (next(obligations), next(obligations))
+        )
+        whole, centre, count = decay.space.roots(), np.array(self.mechanism.centre, float), theorem.states
+        if not (convex := lower.convex_part(whole)):
+            return candidate
+        inverse = np.linalg.inv(convex[1][1:, 1:]).diagonal()
+        reach = np.concatenate(
+            [self.mechanism.v_reach / [abs(float(j.rate)) for j in self.mechanism.joints], self.mechanism.q_reach]
+        )
+        for fraction in CORES if theorem.sublevel else (1.0,):
+            scales = np.where(np.arange(len(centre)) < count, fraction, 1.0)
+            core = Interval(*(centre + scales * (ends[0] - centre) for ends in (whole.lo, whole.hi)))
+            cell = whole if fraction == 1 else whole._replace(lo=core.lo[None], hi=core.hi[None])
+            m = 0.999 * fraction**2 * (reach**2 / inverse).min()
+            most_c = 0.999 * self.alpha * m / float(theorem.margin) if theorem.margin else np.inf
+            if (c := _least_c(decay.on(cell)[1][0], self.alpha * m, most_c)) is not None:
+                witness = replace(candidate.witness, c=rounded_up(c), m=rounded_down(m))
+                return replace(candidate, witness=witness, settled=True, core=None if fraction == 1 else core)
+        return candidate
 
 
-def _balanced(centre: Array, radius: Array) -> Array:
-    """Units for the basis in which moving each row's radius to the diagonal costs least: the weakest direction."""
-    units = np.ones(len(centre))
-    for _ in range(40):
-        weakest = np.abs(np.linalg.eigh(centre - np.diag(radius @ units / units))[1][:, 0])
-        units = units**0.8 * (weakest + 0.02 * weakest.max()) ** 0.2
-    return units
-
-
-def _symmetric(matrix: Array) -> Array:
-    tidy = (matrix + matrix.T) / 2
-    return np.where(np.abs(tidy) > 1e-7 * np.abs(tidy).max(), tidy, 0.0)
+def _least_c(ball: Ball, size: float, most: float) -> float | None:
+    """A c with which the matrices of −LW − αW + c are all definite, on a ladder that starts at the noise floor."""
+    ball = ball.part(np.union1d([0], np.flatnonzero(ball.used())))
+    if not ball.part(np.arange(1, len(ball.centre))).best_units()[1] > 0:
+        return None
+    if not ball.used()[0]:
+        return 0.0
+    floor = max(ball.radius[0, 0] - ball.centre[0, 0], 0.0)
+    for spare in max(1e-3 * floor, 1e-9 * size) * 2.0 ** np.arange(48):
+        centre, c = ball.centre.copy(), min(floor + spare, most)
+        centre[0, 0] += c
+        if Ball(centre, ball.radius).best_units()[1] > 1e-5:
+            return c
+        if c == most:
+            break
+    return None

@@ -1,8 +1,6 @@
 """Trainable functions V that are positive definite by construction, and their form in a certificate."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
@@ -11,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from outward.claims.networks.model import Layer, Model, Port
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.system import Witness
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import jacobian, rest_point, shifted, squares
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.networks import tanh_network
 
 RIDGE = 1e-3  # a neural V is at least this much of the squared distance, in units of the region
 
@@ -94,31 +92,5 @@ class Neural(Quadratic):
         return Witness(f"{outputs} + {ridge}", {self.name: model})
 
 
-def tanh_network(weights: Sequence[Array], biases: Sequence[Array | None], linear: Array | None = None) -> Model:
-    """Layers x @ weight + bias with tanh between them, plus x @ linear."""
-    tensors, layers = dict[str, Array](), []
-    for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
-        own = {f"W{i}": weight} if bias is None else {f"W{i}": weight, f"b{i}": bias}
-        tensors |= own
-        layers += [_layer("Gemm", f"z{i}", f"h{i}", *own), _layer("Tanh", f"h{i + 1}", f"z{i}")]
-    del layers[-1]
-    if linear is not None:
-        tensors["R"] = linear
-        layers += [_layer("MatMul", "linear", "h0", "R"), _layer("Add", "y", "linear", layers[-1].name)]
-    tensors = {name: tensor.astype(np.float64) for name, tensor in tensors.items()}
-    return Model(17, "float64", [Port("h0", [1, len(weights[0])])], [layers[-1].name], tensors, layers)
-
-
-def squared(model: Model) -> Model:
-    """The sum of the squares of the outputs of a square network."""
-    layers = [_layer("Mul", "squares", *model.outputs * 2), _layer("MatMul", "total", "squares", "ones")]
-    tensors = model.tensors | {"ones": np.ones((model.inputs[0].shape[1], 1))}
-    return replace(model, outputs=["total"], tensors=tensors, layers=model.layers + layers)
-
-
 def to_array(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy()
-
-
-def _layer(op: str, output: str, *inputs: str) -> Layer:
-    return Layer(op, output, list(inputs), [output], {})

@@ -1,19 +1,21 @@
 """Proves the obligations of one witness, and tells a real violation from a loose bound."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.theorems import Barrier
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.cells import Cells, Space, join
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point, breaks
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tree import Proof
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
@@ -21,9 +23,12 @@ from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.cheap_rules import closes, try_rule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import start_search
+from outward_trainer.prover.peeling import peel
 from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.squares.closing import close_by_squares
 
 MEASURING_BOXES = 20_000
+FIRST_TERM = ((0, Fraction(1)),)
 HIGH = (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE)  # each asks that W be at least its level
 BOUNDS_W_BELOW = (Role.NONNEGATIVE, *HIGH)
 BOUNDS_LW = (Role.GENERATOR, Role.RARE_EXIT)
@@ -71,11 +76,15 @@ def prove_obligation(
     space = Space(obligation, cuts)
     sketch = Sketch(space)
     hints = candidate.hints.get(obligation.role, [])
+    if obligation.role is Role.GOAL and obligation.terms.size > 1:  # a goal may be a level set of W itself
+        hints = [*hints, QuadraticRule(((0, Fraction(1)), (1, Fraction(1))))]
     cells = space.roots()
     for rule in hints:
         cells = try_rule(sketch, cells, rule)
     cells = try_rule(sketch, cells, IntervalRule())
-    if len(cells.lo) and many and not candidate.bounder:
+    if len(cells.lo) and not (candidate.bounder or candidate.power or measuring):
+        cells = _by_squares(claim, candidate, sketch, cells, budget)
+    if len(cells.lo) and many and isinstance(theorem, Barrier):
         cells = _simplify(claim, candidate, sketch, cells)
     if not len(cells.lo):
         return sketch.proof(cuts), None
@@ -86,7 +95,9 @@ def prove_obligation(
         return next((point for point in exact if breaks(obligation, point)), None)
 
     bounder = candidate.bounder if candidate.bounder and hints else AffineBounder
-    search = start_search(bounder(space, hints or _local_hints(claim, space), measuring), judge, sketch, cells)
+    outlined = [replace(rule, multipliers=FIRST_TERM) for rule in candidate.outlines.get(obligation.role, [])]
+    local: Sequence[Any] = hints or outlined or _local_hints(claim, space)
+    search = start_search(bounder(space, local, measuring), judge, sketch, cells)
     search.run(budget.part(cells=MEASURING_BOXES) if measuring and not candidate.bounder else budget)
     if search.proved:
         return sketch.proof(cuts), None
@@ -96,24 +107,43 @@ def prove_obligation(
     return sketch.proof(cuts), Setback(obligation.name, place, search.evidence is not None, obligation.role)
 
 
+def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
+    """By the family's own outlines, or else by the S-procedure and then by Taylor forms."""
+    theorem, role = claim.theorem, sketch.space.obligation.role
+    outlines = candidate.outlines.get(role)
+    if not outlines:
+        if role is Role.MASS or _is_neural(claim):
+            return cells
+        centre = rest_point(theorem.dynamics)
+        outlines = [SquaresRule((), centre), SquaresRule((), centre, tuple(shifted(claim.system.states, centre)))]
+    if candidate.core is None or role not in BOUNDS_LW:
+        return close_by_squares(sketch, cells, outlines, budget)
+    slabs, core = peel(sketch, cells, candidate.core)  # the second term, W ≤ m, fails on the slabs
+    above = [replace(rule, multipliers=((1, Fraction(1)),)) for rule in candidate.outlines[Role.BOUNDARY]]
+    return join([close_by_squares(sketch, slabs, above, budget), close_by_squares(sketch, core, outlines, budget)])
+
+
+def _is_neural(claim: SystemClaim) -> bool:
+    layers = (layer for network in claim.witness.networks.values() for layer in network.layers)
+    return any(layer.op not in ("Gemm", "MatMul", "Mul") for layer in layers)
+
+
 def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells) -> Cells:
     """What structure can close, where splitting would be hopeless."""
-    from outward_trainer.lyapunov.powers import Bowl, PowerProof, close_by_convexity, extent, peel
+    from outward_trainer.lyapunov.powers import PowerProof, extent
 
     theorem, role = claim.theorem, sketch.space.obligation.role
     if isinstance(theorem, Barrier) and role is Role.INITIAL:
-        return peel(sketch, cells, extent(theorem, "initial", 1e-4))
+        return try_rule(sketch, join(peel(sketch, cells, extent(theorem, "initial", 1e-4))), IntervalRule())
     if isinstance(theorem, Barrier) and candidate.power:
         return PowerProof(theorem, claim.witness, *candidate.power).simplify(sketch, cells)
-    if role in BOUNDS_W_BELOW and (bowl := Bowl.of(theorem.W, theorem.states)):
-        return close_by_convexity(sketch, cells, bowl, claim.system.states)
     return cells
 
 
 def _local_hints(claim: SystemClaim, space: Space) -> list[QuadraticRule]:
     """The quadratic form about the equilibrium, if it closes a small box there. Only it can show equality."""
     theorem = claim.theorem
-    if claim.witness.networks or space.obligation.role not in (*BOUNDS_LW, Role.NONNEGATIVE, Role.BOWL):
+    if _is_neural(claim) or space.obligation.role not in (*BOUNDS_LW, Role.NONNEGATIVE, Role.BOWL):
         return []
     centre = rest_point(theorem.dynamics)
     offsets = shifted(claim.system.states, centre)

@@ -14,14 +14,24 @@ from outward.claims.systems.system import System
 from outward.errors import require
 from outward.files import PathLike
 from outward_trainer.files.outputs import SYSTEM, signed, write_output
+from outward_trainer.lyapunov.candidate import shifted
 
 ARM_ALPHAS = ((4, "2"), (6, "1"), (10, "0.2"), (14, "0.1"), (25, "0.05"), (40, "0.015"), (MAX_STATES // 2, "0.005"))
 
 
-def arm(links: int, noise: str = "additive", *, rate: float = 30, **claim: Any) -> System:
+def arm(
+    links: int,
+    noise: str = "additive",
+    *,
+    rate: float = 30,
+    gravity: float = 0,
+    pose: Sequence[float] | None = None,
+    **claim: Any,
+) -> System:
     """Unit masses on links of length 0.5 under PD control, over |θ| ≤ 0.6 and |ω| ≤ rate.
 
-    `noise` is "additive", "state" or "actuator". Keywords replace entries of the stability claim.
+    `noise` is "additive", "state" or "actuator". Keywords replace entries of the stability claim. The arm hangs
+    under `gravity`. With a `pose`, θ is measured from those angles, and a constant torque holds the weight there.
     """
     require(1 <= links <= MAX_STATES // 2, f"the arm has from 1 to {MAX_STATES // 2} links")
     require(noise in ("additive", "state", "actuator"), "the arm's noise is additive, state or actuator")
@@ -32,10 +42,16 @@ def arm(links: int, noise: str = "additive", *, rate: float = 30, **claim: Any) 
         weight = exactly(Fraction(links - max(i, j) + 1, 4))
         return weight if i == j else f"{weight}*{function}(theta{i} - theta{j})"
 
-    forces = [
-        f"-40*theta{i} - 8*omega{i}" + "".join(f" - {coupling('sin', i, j)}*omega{j}**2" for j in joints if j != i)
-        for i in joints
-    ]
+    def force(i: int) -> str:
+        target, weight = targets[i - 1], exactly(Fraction(str(gravity)) * (links - i + 1) / 2)
+        spring = f"-40*{shifted([f'theta{i}'], [target])[0]}"
+        pull = f" - {weight}*(sin(theta{i}) - sin({exactly(target)}))" if target else f" - {weight}*sin(theta{i})"
+        coriolis = "".join(f" - {coupling('sin', i, j)}*omega{j}**2" for j in joints if j != i)
+        return f"{spring} - 8*omega{i}{coriolis}{pull if gravity else ''}"
+
+    targets = [Fraction(0)] * links if pose is None else [Fraction(str(angle)) for angle in pose]
+    require(len(targets) == links, f"pose: give {links} angles, one for each link")
+    reach = {name: (x - Fraction("0.6"), x + Fraction("0.6")) for name, x in zip(angles, targets, strict=True)}
     mass = [["1" if i == j else "0" for j in joints] + ["0"] * links for i in joints]
     mass += [["0"] * links + [coupling("cos", i, j) for j in joints] for i in joints]
     strength = "0.05*(1 + abs(omega{}))" if noise == "state" else "0.05"
@@ -43,9 +59,10 @@ def arm(links: int, noise: str = "additive", *, rate: float = 30, **claim: Any) 
     alpha = next(alpha for most, alpha in ARM_ALPHAS if links <= most)
     return _system(
         states=angles + rates,
-        drift=rates + forces,
+        drift=rates + [force(i) for i in joints],
         mass=mass,
-        region=dict.fromkeys(angles, (-0.6, 0.6)) | dict.fromkeys(rates, (-rate, rate)),
+        equilibrium=targets + [0] * links if any(targets) else None,
+        region=reach | dict.fromkeys(rates, (-rate, rate)),
         claim={"kind": "stability", "alpha": alpha, "margin": 10 if links <= 10 else 2 if links <= 25 else 0} | claim,
         **{"forcing" if noise == "actuator" else "diffusion": rows},
     )

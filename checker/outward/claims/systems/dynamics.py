@@ -1,6 +1,7 @@
 """A system's equations as a graph, in the Itô form dx = f dt + g dB, and their generator."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class Dynamics(Variables):
         self.pivots: set[Node] = set()  # the reciprocals that elimination takes
         self.unknowns: list[Node] = []
         self.equations: list[Node] = []
+        self.noise_unknowns: list[Node] = []
+        self.noise_equations: list[Node] = []
         if system.learned is not None:
             plain = noise is None and system.mass is None and system.calculus == "ito"
             require(plain, "a learned model is an Itô equation with no noise or mass matrix of its own")
@@ -82,17 +85,27 @@ class Dynamics(Variables):
         self.unknowns = [entry for column in self.noise for entry in column]
 
     def _divide_by_mass(self, mass: list[list[Node]]) -> None:
-        """Solve E·a = f for the drift a. An expansion keeps each a as an atom, and may use E·a − f = 0."""
-        forces, forced = self.drift, self.system.forcing is not None
-        self.drift, *noise = self._solve(mass, [forces, *self.noise] if forced else [forces])
-        self.noise = noise if forced else self.noise
+        """Solve E·a = f for the drift a, and likewise for each column of a forcing.
+
+        An expansion keeps each entry that divides by a varying pivot as an atom, and may use E·a − f = 0.
+        """
+        forces, forcing = self.drift, self.noise if self.system.forcing is not None else []
+        self.drift, *noise = self._solve(mass, [forces, *forcing])
+        self.noise = noise or self.noise
+        entries = [entry for column in noise for entry in column]
         divided = {pivot for pivot in self.pivots if pivot.varies}
-        for node in ancestors(self.drift):
+        for node in ancestors([*self.drift, *entries]):
             if not divided.isdisjoint(node.args):
                 divided.add(node)
+
+        def residuals(solution: list[Node], side: list[Node]) -> list[Node]:
+            products = [[entry * a for entry, a in zip(row, solution, strict=True)] for row in mass]
+            return [self.graph.total(row) - force for row, force in zip(products, side, strict=True)]
+
         self.unknowns = [node for node in self.drift if node in divided]
-        products = [[entry * a for entry, a in zip(row, self.drift, strict=True)] for row in mass]
-        self.equations = [self.graph.total(row) - force for row, force in zip(products, forces, strict=True)]
+        self.equations = residuals(self.drift, forces)
+        self.noise_unknowns = [node for node in entries if node in divided]
+        self.noise_equations = [each for pair in zip(noise, forcing, strict=True) for each in residuals(*pair)]
 
     def _solve(self, matrix: list[list[Node]], sides: list[list[Node]]) -> list[list[Node]]:
         """Gaussian elimination on nodes. If no pivot is ever zero, the matrix is nonsingular."""
@@ -131,12 +144,18 @@ class Dynamics(Variables):
         return self.graph.total([jets.along(g)[0] ** 2 for g in self.noise])
 
 
-def definite_mass(system: System) -> Obligation:
-    """vᵀEv > 0 for each v whose largest entry in size is 1. Then no leading minor of E is zero, and so no pivot is."""
+def definite_mass(system: System, weights: Sequence[Fraction] | None = None) -> Obligation:
+    """vᵀEv > 0 for each v whose largest entry in size is 1. Then no leading minor of E is zero, and so no pivot is.
+
+    Each row of E may first be given a weight, which only multiplies those minors.
+    """
     count = len(system.states)
     names = Variables(system, extra=count)
     v, graph = names.inputs[-count:], names.graph
     rows = names.matrix("mass", system.mass or (), count)
+    if weights is not None:
+        require(len(weights) == count, f"mass_weights: give {count} numbers, one for each row")
+        rows = [[weight * entry for entry in row] for weight, row in zip(weights, rows, strict=True)]
     form = graph.total([entry * (v[i] * v[j]) for i, row in enumerate(rows) for j, entry in enumerate(row)])
     faces = Interval(2 * np.eye(count) - 1, np.ones((count, count)))
     boxes = concatenate([names.box[np.zeros(count, int)], faces])

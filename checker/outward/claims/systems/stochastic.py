@@ -45,7 +45,10 @@ class SystemClaim:
         dynamics, nodes, mass = self.theorem.dynamics, self.theorem.nodes, []
         if self.witness.definite_mass:
             require(self.system.mass is not None, "definite_mass: the system has no mass matrix of its own")
-            nodes, mass = [node for node in nodes if node not in dynamics.pivots], [definite_mass(self.system)]
+            nodes, mass = (
+                [node for node in nodes if node not in dynamics.pivots],
+                [definite_mass(self.system, self.witness.mass_weights)],
+            )
         regular = [*definedness(nodes, dynamics.box), *continuity(nodes, dynamics.box)]
         for obligation in regular:
             obligation.scope = dynamics.scope

@@ -119,6 +119,7 @@ class Witness:
     zeta: Fraction = Fraction(0)
     start: Point = ()  # a point of `initial`; for attraction, a covered start outside `goal`
     definite_mass: bool = False  # show the mass matrix nonsingular by vᵀEv > 0, and not by its pivots
+    mass_weights: Point | None = None  # for that, one for each row of E
     equilibrium: Point | None = None  # x*, where the system names none and the origin will not do
     rare: RareExit | None = None
     pathwise: Literal[True] | None = None  # with no noise, bound W along each path, and not in the mean

@@ -54,6 +54,8 @@ class Obligation:
     equations: Sequence[Node] = ()  # each is zero at every point
     optional: bool = False  # it only measures a volume, and may stay open
     role: Role = Role.PROPERTY
+    noise_unknowns: Sequence[Node] = ()  # more of both, for the noise, which the quadratic rule does not read
+    noise_equations: Sequence[Node] = ()
     measured_inputs: int | None = None  # if given, a cell that fails counts as spanning all inputs after so many
 
     @staticmethod

@@ -19,9 +19,10 @@ from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import AffineRule, Floats, Integers, IntervalRule, LinearRule
+from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tighten import Tighten
 
-LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule
+LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule | SquaresRule
 Rule = LeafRule | Tighten
 
 OPEN, SPLIT, CASES, FIRST_RULE = range(4)

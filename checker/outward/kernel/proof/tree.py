@@ -16,6 +16,7 @@ from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, LinearRule
 from outward.kernel.proof.shape import CASES, FIRST_RULE, OPEN, SPLIT, LeafRule, Proof, Rule, Shape
+from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tighten import Tighten
 
 __all__ = ["CASES", "FIRST_RULE", "OPEN", "SPLIT", "Leaves", "Proof", "Rule", "Tree", "batch_size"]
@@ -123,7 +124,7 @@ class Tree(Shape):
         try:
             outcome = rule.apply(space, cells, self.proof.arguments[cells.label])
         except InputError:  # a limit must refuse a leaf, and not the batch that it falls in
-            if len(empty) == 1 or isinstance(rule, QuadraticRule):
+            if len(empty) == 1 or isinstance(rule, QuadraticRule | SquaresRule):
                 raise
             halves = np.array_split(np.arange(len(empty)), 2)
             return [leaves for half in halves for leaves in self._judged(rule, space, cells.take(half))]

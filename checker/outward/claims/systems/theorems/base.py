@@ -101,6 +101,7 @@ class Theorem(ABC):
         obligation = Obligation.of(name, dynamics.box if boxes is None else boxes, bad, role)
         obligation.scope = dynamics.scope
         obligation.unknowns, obligation.equations = dynamics.unknowns, dynamics.equations
+        obligation.noise_unknowns, obligation.noise_equations = dynamics.noise_unknowns, dynamics.noise_equations
         return obligation
 
     def never_on_boundary(self, name: str, *sets: Set, sealed: tuple[Face, ...] = ()) -> Iterator[Obligation]:

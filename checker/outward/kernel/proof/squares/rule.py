@@ -1,0 +1,234 @@
+"""The sums-of-squares rule, for many dimensions and for equality (lemma `squares`).
+
+At a point that meets an alternative, each term e is at most 0, and so is each fact g; each equation h is 0. So
+
+    p = Σ λ·e + Σ μ·h + Σ τ·g − Σ weight·‖Lz‖²
+
+is at most 0 there, whatever the hints are. The rule expands p exactly and writes it as zᵀQz. If Q is positive
+semidefinite throughout the cell with room to spare, p is above 0, and there is no such point.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import ClassVar
+
+import numpy as np
+
+from outward.errors import at, require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.polynomials import ONE, Monomial, Polynomial, PolynomialBounds
+from outward.kernel.arithmetic.rounding import Array, down
+from outward.kernel.graph.formulas import parse_formula
+from outward.kernel.graph.nodes import Apply, Node, ancestors
+from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.rules import Floats, Integers, Outcome
+from outward.kernel.proof.rules.hints import hint_rows
+from outward.kernel.proof.squares.expansion import Expansion, Lifting
+from outward.kernel.proof.squares.identities import with_taylor_forms, with_waves_summed
+from outward.kernel.proof.squares.matrices import Basis, Ellipsoid, QuadraticForm, semidefinite_slack
+from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
+
+MAX_BASIS = 2048
+MAX_VARIABLES = 2**17
+BATCH_ELEMENTS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """weight·‖factor·members‖², times −e if a term is named. The weight must not be negative on the cell."""
+
+    members: tuple[str, ...]
+    factor: Floats  # (rows, members)
+    weight: str = "1"
+    term: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sectors:
+    """Facts (w − low·d)(w − high·d) ≤ 0, each for one sector of one variable w. The checker verifies each one."""
+
+    variables: Integers
+    numbers: Integers  # which of the variable's sectors
+    low: Floats
+    high: Floats
+    multipliers: Floats  # τ
+
+
+@dataclass(frozen=True, eq=False)
+class SquaresRule:
+    kind: ClassVar = "squares"
+    multipliers: tuple[tuple[int, Fraction], ...]  # (term, λ)
+    centre: tuple[Fraction, ...] = ()
+    basis: tuple[str, ...] | None = None  # products of variables. Without one, the terms are lifted
+    equations: tuple[tuple[int, str], ...] = ()  # (equation, μ)
+    squares: tuple[Squares, ...] = ()
+    sectors: Sectors | None = None
+    ellipsoid: int | None = None  # a term that is a convex quadratic: ranges are taken where it is met
+    angles: bool = False  # whether products of sines and cosines become sums
+    units: Floats | None = None  # of 1 and the basis, in which Q's uncertainty is charged to its diagonal
+    forces: Floats | None = None  # (rows, inputs): ν for the side ν·(x − hi) if ν > 0, or else ν·(x − lo)
+
+    def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
+        form, goals = space.memo.remembered(self, lambda: Form(self, space.obligation)), space.goals(cells)
+        slack, batch = np.zeros(len(goals)), max(1, BATCH_ELEMENTS // form.size)
+        for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
+            forces = None if self.forces is None else hint_rows(self.forces, rows[part], (space.inputs,), "forces")
+            slack[part] = form.slack(space, cells.take(part), forces)
+        uses_only_goal = np.ones(goals.shape[:2], bool)
+        for term in self.terms_used():
+            uses_only_goal &= (goals == term).any(-1)
+        return Outcome((slack >= 0)[:, None] & uses_only_goal, np.where(uses_only_goal, slack[:, None], -np.inf))
+
+    def terms_used(self) -> list[int]:
+        named = [*(term for term, _ in self.multipliers), *(each.term for each in self.squares), self.ellipsoid]
+        return [term for term in named if term is not None]
+
+
+class Combination:
+    """The parts of p, as polynomials of one expansion. The terms come first, so hints do not change their atoms."""
+
+    def __init__(self, rule: SquaresRule, obligation: Obligation) -> None:
+        self.rule, self.obligation, graph = rule, obligation, obligation.terms.graph
+        require(all(0 <= term < obligation.terms.size for term in rule.terms_used()), "there is no such term")
+        # The equations hold where every node is defined, and so an obligation of definedness lists none.
+        self.equations = [*obligation.equations, *obligation.noise_equations]
+        require(all(0 <= number < len(self.equations) for number, _ in rule.equations), "there is no such equation")
+        self.unknowns = [*obligation.unknowns, *obligation.noise_unknowns] if rule.equations else []
+        self.expansion = (Lifting if rule.basis is None else Expansion)(graph, rule.centre, self.unknowns)
+        self.scope = {**obligation.scope, **{f"_u{i}": node for i, node in enumerate(self.unknowns)}}
+        with graph.scratch():
+            self.terms = {term: self._outer(graph.gather(obligation.terms, [term])) for term in rule.terms_used()}
+            self.weights = [self._hint(each.weight) for each in rule.squares]
+            members = [self._hint(text) for text in rule.basis or ()]
+            parts = [(1, self._equation(number, text)) for number, text in rule.equations]
+            parts += [(-1, self._squares(*pair)) for pair in zip(rule.squares, self.weights, strict=True)]
+        require(all(len(member) == 1 for member in members), "a member of the basis is not a single product")
+        self.members: list[Monomial] = [next(iter(member)) for member in members]
+        self.hinted = self.expansion.add(parts)  # Σ μ·h − Σ weight·‖Lz‖²
+
+    def _outer(self, node: Node) -> Polynomial:
+        expansion = self.expansion
+        return (expansion.quadratic(node) if isinstance(expansion, Lifting) else expansion.of(node))[0]
+
+    def _hint(self, text: str) -> Polynomial:
+        """No obligation shows that a hint is defined, so it may only use functions that always are."""
+        with at("a hint"):
+            node = parse_formula(text, self.obligation.terms.graph, self.scope)
+            own = [each for each in ancestors([node], self.unknowns.__contains__) if each not in self.unknowns]
+            partial = any(isinstance(each, Apply) and each.function.domain and each.varies for each in own)
+            require(not partial, "it may not divide by a variable, or use a function that has a domain")
+        return self.expansion.of(node)[0]
+
+    def _equation(self, number: int, multiplier: str) -> Polynomial:
+        return self.expansion.multiply(self._hint(multiplier), self.expansion.of(self.equations[number])[0])
+
+    def _squares(self, squares: Squares, weight: Polynomial) -> Polynomial:
+        expansion, members = self.expansion, [self._hint(text) for text in squares.members]
+        require(squares.factor.shape[1:] == (len(members),), "a factor needs one column for each member")
+        expansion.spend(squares.factor.size)
+        rows = (expansion.add(zip(row, members, strict=True)) for row in squares.factor.tolist())
+        total = expansion.add((1, expansion.multiply(row, row)) for row in rows)
+        below = ONE if squares.term is None else expansion.add([(-1, self.terms[squares.term])])
+        return expansion.product([total, weight, below])
+
+    def facts(self, sectors: Sectors) -> Polynomial:
+        """Σ τ·(w − low·d)(w − high·d)."""
+        expansion, columns = self.expansion, list(vars(sectors).values())
+        require(
+            all(c.ndim == 1 and c.shape == columns[0].shape for c in columns), "sectors: the lists differ in length"
+        )
+        require((sectors.multipliers >= 0).all(), "a multiplier is negative")
+        parts = []
+        for variable, number, low, high, multiplier in zip(*(column.tolist() for column in columns), strict=True):
+            require(0 <= variable < expansion.inputs + len(expansion.atoms), "there is no such variable")
+            options = carriers(expansion.atoms.get(variable))
+            require(0 <= number < len(options), "there is no such sector")
+            w, d = Polynomial.variable(variable), options[number]
+            parts.append((multiplier, expansion.product(expansion.add([(1, w), (-s, d)]) for s in (low, high))))
+        return expansion.add(parts)
+
+    def basis(self) -> Basis:
+        """A lifted rule has every variable in it, but for those that stand for the last digits of constants."""
+        expansion = self.expansion
+        members = self.members
+        if isinstance(expansion, Lifting):
+            members = [(v,) for v in range(expansion.inputs + len(expansion.atoms)) if expansion.varies(v)]
+        require(len(members) < MAX_BASIS, f"the basis has {MAX_BASIS} members or more")
+        return Basis(members, expansion)
+
+    def as_form(self, polynomial: Polynomial, basis: Basis) -> QuadraticForm:
+        if self.rule.angles:
+            polynomial = with_waves_summed(self.expansion, polynomial)
+        if self.rule.basis is not None:
+            polynomial = with_taylor_forms(self.expansion, polynomial, basis.missing)
+        require(len(self.expansion.atoms) <= MAX_VARIABLES, f"the expansion has more than {MAX_VARIABLES:,} atoms")
+        return QuadraticForm(polynomial, basis)
+
+    def ellipsoid(self) -> Ellipsoid | None:
+        if self.rule.ellipsoid is None:
+            return None
+        polynomial, inputs = self.terms[self.rule.ellipsoid], self.expansion.inputs
+        require(all(v < inputs for v in polynomial.variables()), "the ellipsoid is not a polynomial in the inputs")
+        return Ellipsoid(polynomial, inputs)
+
+
+class Form:
+    """All of a rule's work that does not depend on the cell."""
+
+    def __init__(self, rule: SquaresRule, obligation: Obligation) -> None:
+        require(all(weight >= 0 for _, weight in rule.multipliers), "a multiplier is negative")
+        self.rule, parts = rule, Combination(rule, obligation)
+        self.strict = any(weight > 0 and obligation.strict[term] for term, weight in rule.multipliers)
+        expansion = parts.expansion
+        total = [(weight, parts.terms[term]) for term, weight in rule.multipliers] + [(Fraction(1), parts.hinted)]
+        total += [(Fraction(1), parts.facts(rule.sectors))] if rule.sectors else []
+        self.basis = parts.basis()
+        self.quadratic = parts.as_form(expansion.add(total), self.basis)
+        usable = rule.units is None or (rule.units.shape == (len(self.basis),) and (rule.units > 0).all())
+        require(usable, f"units: give {len(self.basis)} positive numbers")
+        self.weights, self.ellipsoid = PolynomialBounds(parts.weights), parts.ellipsoid()
+        in_sectors = rule.sectors.variables.tolist() if rule.sectors else []
+        self.ranges = Ranges(expansion, {*self.quadratic.entries.variables(), *self.weights.variables(), *in_sectors})
+        self.centre = Interval.around(expansion.centre)
+        self.size = len(self.basis) ** 2 + self.quadratic.entries.size + self.weights.size + self.ranges.size
+
+    def slack(self, space: Space, cells: Cells, forces: Array | None) -> Array:
+        """For each cell, a number that is at least 0 only if no point of it meets the terms that the rule uses."""
+        inputs = Interval(cells.lo, cells.hi)[:, : space.inputs] - self.centre
+        radii = self.ellipsoid.radii(self.ranges.directions, inputs) if self.ellipsoid else None
+        slack, rest = np.full(len(inputs.lo), np.inf), np.arange(len(inputs.lo))
+        if radii is not None:  # a cell that misses the ellipsoid needs no more
+            rest = np.flatnonzero(~(abs(inputs).lo > radii[:, : space.inputs]).any(1))
+            radii = radii[rest]
+        if len(rest):
+            bounds = self.ranges.on(inputs[rest], space.known(cells.take(rest)), radii)
+            matrices = self.matrices(bounds)
+            if forces is not None:
+                self._add_sides(matrices, inputs[rest], forces[rest].astype(np.float64))
+            if not self.strict:  # p must then be above 0, so a little of its constant is held back
+                matrices[:, 0, 0] = Interval.of(down(matrices.lo[:, 0, 0]))
+            slack[rest] = semidefinite_slack(matrices, self.rule.units)
+        return slack
+
+    def matrices(self, bounds: Bounds) -> Interval:
+        """Q for each cell. It is NaN where a weight may be negative, or a sector is not verified."""
+        matrices = self.quadratic.on(bounds.values)
+        valid = np.all(self.weights.on(bounds.values).lo >= 0, 1)
+        if (sectors := self.rule.sectors) and len(sectors.variables):
+            chosen = (slice(None), sectors.variables, sectors.numbers)
+            slopes, carrier, error = bounds.slopes[chosen], bounds.carrier[chosen], bounds.error[chosen]
+            low, high, multipliers = (a.astype(np.float64) for a in (sectors.low, sectors.high, sectors.multipliers))
+            valid &= ((low <= slopes.lo) & (slopes.hi <= high)).all(1)
+            # With w = s·d + e, a sector's product is at most e² + |e·d|·(high − low), and not 0.
+            excess = (Interval.of(error) + Interval.of(carrier) * (Interval.of(high) - low)) * error
+            matrices[:, 0, 0] = matrices[:, 0, 0] - (excess * multipliers).sum()
+        return matrices.only(valid[:, None, None])
+
+    def _add_sides(self, matrices: Interval, inputs: Interval, forces: Array) -> None:
+        """Each ν·(x − end) is at most 0 on the cell."""
+        used = np.flatnonzero(forces.any(0)).tolist()
+        require(all((i,) in self.basis.places for i in used), "forces: an input is not in the basis")
+        places = [self.basis.places[i,] for i in used]
+        matrices[:, 0, places] = matrices[:, places, 0] = matrices[:, 0, places] + Interval.of(forces[:, used]) * 0.5
+        matrices[:, 0, 0] = matrices[:, 0, 0] - (Interval.of(np.where(forces > 0, inputs.hi, inputs.lo)) * forces).sum()

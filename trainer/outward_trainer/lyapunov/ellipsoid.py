@@ -1,0 +1,336 @@
+"""A quadratic W for a stability claim, grown from the linearisation by semidefinite programs.
+
+The equations are lifted as the sums-of-squares rule will lift them: each is linear in z = (1, inputs, atoms), and each
+atom lies in sectors that widen with the ellipsoid {xᵀPx ≤ 1}. For fixed sectors, LW + αW ≤ c is a matrix inequality
+in P, c and the sectors' multipliers.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import Stability, Theorem
+from outward.errors import InputError
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.squares.expansion import Lifting
+from outward.kernel.proof.squares.matrices import Basis
+from outward.kernel.proof.squares.ranges import Bounds, Ranges
+from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up, shifted, squares
+from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.networks import quadratic_form
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.squares import sdp
+from outward_trainer.prover.squares.pencil import Pencil, Procedure, SectorTable, climb, solve, vector
+
+MOST_MEMBERS = 1500  # of z
+MOST_STATES_TO_SOLVE, MOST_MEMBERS_TO_SOLVE = 32, 100  # beyond these, P grows by Lyapunov equations alone
+MOST_STATES_IN_A_FORMULA = 24  # a larger W is written as a network, whose derivatives are far cheaper
+STEPS = 20
+LEAST_GAIN = 0.004  # in the mean logarithm of the semi-axes, for one more step
+SPARE = 0.02  # of α, and of the c that the margin allows
+
+
+class Shape(NamedTuple):
+    """{xᵀPx ≤ 1}, with what the S-procedure needs there."""
+
+    P: Array
+    multipliers: Array
+    c: float  # inf if the decay is not shown
+
+    def log_radius(self) -> float:
+        return -np.linalg.slogdet(self.P)[1] / 2 / len(self.P)
+
+
+def ellipsoid_candidates(theorem: Theorem, budget: Budget) -> Iterator[Candidate]:
+    """The largest ellipsoid that was found, if any meets the claim."""
+    if not isinstance(theorem, Stability):
+        return
+    with suppress(InputError, np.linalg.LinAlgError):  # past one of the rule's limits, or past the floats
+        lifted = LiftedSystem(theorem, budget)
+        if lifted.is_usable and (shape := lifted.grow()):
+            yield lifted.candidate(shape)
+
+
+class LiftedSystem:
+    """The states are measured from the equilibrium, in units of their distance to the nearer face."""
+
+    def __init__(self, theorem: Stability, budget: Budget) -> None:
+        self.budget = budget
+        self.theorem, self.n, dynamics = theorem, theorem.states, theorem.dynamics
+        self.alpha, self.centre = float(theorem.alpha) * (1 + SPARE), rest_point(dynamics)
+        self.most_c = float(theorem.alpha / theorem.margin) * (1 - SPARE) if theorem.margin else np.inf
+        self.inputs = dynamics.box - Interval.around(self.centre)
+        self.units = np.minimum(-self.inputs.lo, self.inputs.hi)[0, : self.n]
+        self.is_usable = bool((self.units > 1e-9 * (self.inputs.hi - self.inputs.lo)[0, : self.n]).all())
+        lifting, fields = Lifting(dynamics.graph, self.centre), []
+        for node in (entry for column in (dynamics.drift, *dynamics.noise) for entry in column):
+            fields.append(lifting.of(node)[0])
+            self.is_usable &= len(lifting.atoms) + lifting.inputs < MOST_MEMBERS
+            if not self.is_usable:
+                return
+        variables = [v for v in range(lifting.inputs + len(lifting.atoms)) if lifting.varies(v)]
+        self.basis = Basis([(v,) for v in variables], lifting)
+        self.states = slice(1, 1 + self.n)  # their places in z
+        self.scale = np.ones(len(self.basis))  # z in the user's units is scale·z
+        self.scale[self.states] = self.units
+        rows = np.array([vector(field, self.basis) for field in fields]).reshape(-1, self.n, len(self.basis))
+        rows = rows * self.scale / self.units[:, None]
+        self.drift, self.noise = rows[0], rows[1:]
+        used = rows.any((0, 1))
+        used[self.states] = True
+        table = SectorTable.of(lifting, self.basis, used)
+        self.ranges, self.variables = Ranges(lifting, variables), variables
+        self.directions = self.ranges.directions[:, : self.n] * self.units
+        # A state is bounded by the ellipsoid, and an atom by its sectors. Only the rest need their ranges as facts.
+        whole = self._bounds(None)
+        has_sector = np.isin(table.variables, table.variables[table.numbers > 0])
+        needed = (table.numbers > 0) | ~has_sector & (table.variables >= self.n)
+        self.table = table.take(needed)
+        self.is_solvable = self.n <= MOST_STATES_TO_SOLVE and len(self.basis) <= MOST_MEMBERS_TO_SOLVE
+        self.whole = None if theorem.sublevel else whole
+
+    # The S-procedure for one P.
+
+    def _bounds(self, radii: Array | None) -> Bounds:
+        """`radii` bound each direction's part in the states, as (cases, directions)."""
+        count, graph = 1 if radii is None else len(radii), self.theorem.dynamics.graph
+        inputs = self.inputs[np.zeros(count, int)]
+        if radii is not None:
+            radii = radii + np.abs(self.ranges.directions[:, self.n :]) @ abs(self.inputs).hi[0, self.n :]
+        return self.ranges.on(inputs, {graph.input: self.theorem.dynamics.box}, radii)
+
+    def radii(self, P: Array) -> Array:
+        return np.sqrt(np.vecdot(self.directions, np.linalg.solve(P, self.directions.T).T).clip(0))
+
+    def _table(self) -> SectorTable:
+        return self.table._replace(carriers=self.table.carriers * self.scale)
+
+    def decay(self, P: Array) -> Array:
+        """The matrix of −LW − αW over z. P may be a stack."""
+        matrix = np.zeros((*P.shape[:-2], len(self.basis), len(self.basis)))
+        matrix[..., self.states, :] = -P @ self.drift
+        matrix = matrix + matrix.mT
+        matrix[..., self.states, self.states] -= self.alpha * P
+        used = np.flatnonzero(self.noise.any((0, 1)))
+        for column in self.noise[:, :, used]:
+            matrix[..., used[:, None], used] -= column.T @ P @ column
+        return matrix
+
+    def procedure(self, P: Array, c: float) -> Procedure | None:
+        bounds = self.whole or self._bounds(self.radii(P)[None])
+        low, high = (ends[0] for ends in self.table.slopes(bounds))
+        if not np.isfinite(low + high).all():
+            return None
+        matrix = self.decay(P)
+        matrix[0, 0] += c
+        sizes = np.append(1.0, np.nan_to_num(abs(bounds.values[0, self.variables]).hi, nan=1.0) + 1e-100) / self.scale
+        return Procedure(matrix, self._table(), (low, high), sizes)
+
+    def floor(self, P: Array) -> float:
+        """LW at the equilibrium."""
+        at_rest = self.noise[:, :, 0]
+        return float(np.vecdot(at_rest @ P, at_rest).sum())
+
+    def judged(self, P: Array, c: float, multipliers: Array | None) -> Shape:
+        """With the least c for the multipliers that are found. `c` is one to aim at."""
+        c = max(c, min(2 * c, self.most_c), 1.1 * self.floor(P), 1e-6 * self.alpha)
+        if (procedure := self.procedure(P, c)) is None:
+            return Shape(P, np.zeros(len(self.table.places)), np.inf)
+        start = procedure.start if multipliers is None else np.maximum(multipliers, 1e-4 * procedure.start)
+        found = climb(procedure.posed, start, enough=1e-3)
+        if not found and found.margin > -0.05 and self.is_solvable and multipliers is not None:
+            found = max(found, solve(procedure.posed, self.budget, 300), key=lambda each: each.margin)
+        matrix = procedure.pencil.at(found.multipliers)
+        rest = np.flatnonzero(procedure.active[1:]) + 1
+        scale = np.abs(matrix[rest, rest]).clip(1e-300) ** -0.5
+        block, row = matrix[np.ix_(rest, rest)] * scale[:, None] * scale, matrix[0, rest] * scale
+        if not np.linalg.eigvalsh(block)[0] > 1e-8:
+            return Shape(P, found.multipliers, np.inf)
+        return Shape(P, found.multipliers, c - matrix[0, 0] + row @ np.linalg.solve(block, row))
+
+    def fitted(self, P: Array, c: float, multipliers: Array | None, step: float) -> Shape:
+        """The largest level set of P in the box on which the decay is shown. `step` is the first to try from 1."""
+        most = 1 / np.linalg.inv(P).diagonal().max()
+
+        def at(level: float) -> Shape:
+            return self.judged(P / level, c / level, None if multipliers is None else multipliers / level)
+
+        if self.whole:
+            return at(most)
+        level = most if multipliers is None else min(most, 1 + step)
+        shape, too_high = at(level), level
+        while shape.c == np.inf and level > 1e-16 * most:
+            too_high, level, step = level, level / (1 + step), 3 * step
+            shape = at(level)
+        while shape.c < np.inf and too_high > (1.015 if multipliers is not None else 1.2) * level:
+            middle = at(between := (level * too_high) ** 0.5)
+            shape, level, too_high = (middle, between, too_high) if middle.c < np.inf else (shape, level, between)
+        return shape
+
+    def merit(self, shape: Shape) -> tuple[bool, float, float]:
+        return shape.c < np.inf, -max(shape.c, self.most_c), shape.log_radius()
+
+    # Growing it.
+
+    def grow(self) -> Shape | None:
+        linear, noises = self.drift[:, self.states], list(self.noise[:, :, self.states])
+        seed = lyapunov_matrix(linear, noises, self.alpha)
+        if seed is None:  # the spare part of α may be what is missing
+            self.alpha = float(self.theorem.alpha) * (1 + 1e-9)
+            if (seed := lyapunov_matrix(linear, noises, self.alpha)) is None:
+                return None
+        seed *= np.linalg.inv(seed).diagonal().max()
+        best = shape = self.fitted(seed, min(self.most_c, self.alpha), None, 3.0)
+        if (
+            shape.c == np.inf and not self.whole
+        ):  # no level is small enough, so the sectors do not close up: P itself must change
+            best = shape = self.judged(seed * 100, self.most_c, None)
+        solvable, reach, setbacks = self.is_solvable, 0.6, 0
+        for _ in range(STEPS):
+            if not self.budget.left() or setbacks > 2 or (self.whole and best.c <= 0.5 * self.most_c):
+                break
+            if (trial := self._solved(shape, reach) if solvable else self._refitted(shape)) is None:
+                break
+            shape = self.fitted(trial.P, trial.c, trial.multipliers, 0.03 if solvable else 0.3)
+            if shape.c == np.inf and best.c == np.inf:
+                shape, setbacks = trial, setbacks + 1
+            elif self.merit(shape) <= self.merit(best):
+                shape, reach, setbacks = best, reach / 3, setbacks + (1 if solvable else 3)
+            else:
+                gain, settled = shape.log_radius() - best.log_radius(), best.c <= self.most_c
+                best, hoped = shape, trial.log_radius() - best.log_radius()
+                reach = reach / 2 if gain < hoped / 2 else min(1.5 * reach, 0.6)
+                if settled and max(gain, hoped) < LEAST_GAIN:
+                    break
+        return best if best.c <= self.most_c / (1 - SPARE / 2) and best.c < np.inf else None
+
+    def _refitted(self, shape: Shape) -> Shape | None:
+        """Solves the Lyapunov equation for the decay that the atoms now take, and more in the states near a face."""
+        if (procedure := self.procedure(shape.P, 0.0)) is None:
+            return None
+        matrix, x = procedure.pencil.at(shape.multipliers), np.arange(1, 1 + self.n)
+        atoms = np.flatnonzero(procedure.active[1 + self.n :]) + 1 + self.n
+        own, coupling = self.decay(shape.P)[self.states, self.states], matrix[np.ix_(atoms, x)]
+        left = matrix[self.states, self.states] - coupling.T @ np.linalg.solve(matrix[np.ix_(atoms, atoms)], coupling)
+        values, vectors = np.linalg.eigh(own - left)
+        extents = np.linalg.inv(shape.P).diagonal() ** 0.5
+        decay = (vectors * values.clip(0)) @ vectors.T + 0.2 * own * extents[:, None] * extents
+        P = lyapunov_matrix(self.drift[:, self.states], list(self.noise[:, :, self.states]), self.alpha, decay)
+        if P is None:
+            return None
+        size = np.exp((np.linalg.slogdet(P)[1] - np.linalg.slogdet(shape.P)[1]) / self.n)
+        return Shape(P / size, shape.multipliers, min(shape.c, self.most_c))
+
+    def _solved(self, shape: Shape, reach: float) -> Shape | None:
+        """One step of sequential convex programming, in coordinates where P is the identity.
+
+        The variables are the change Δ of P, the multipliers, c, a slack in the decay, an excess of c, and the
+        relative change of each radius, which moves the sectors to first order.
+        """
+        n, P = self.n, shape.P
+        c_unit = max(min(shape.c, self.most_c), 1.1 * self.floor(P), min(self.most_c, self.alpha))
+        if (procedure := self.procedure(P, c_unit)) is None:
+            return None
+        root = np.linalg.inv(np.linalg.cholesky(P)).T
+        rates, turn = np.linalg.eigh(root.T @ self.decay(P)[self.states, self.states] @ root)
+        root, rates = root @ turn, np.abs(rates) + self.alpha
+        multipliers = np.maximum(shape.multipliers, 1e-2 * procedure.start)
+        change = np.diag(np.bincount(self.table.places, multipliers, len(self.basis)).clip(1e-300) ** -0.5)
+        change[0, 0], change[self.states, self.states] = c_unit**-0.5, root / np.sqrt(rates)
+        change = change[:, procedure.active]
+        posed = procedure.pencil.transformed(change)
+
+        inverse = np.linalg.inv(root)
+        changes = inverse.T @ sdp.unpacked(np.eye(n * (n + 1) // 2)) @ inverse  # of P, for each entry of Δ
+        products = posed.left[:, :, None] * posed.right[:, None]
+        corner, slack = np.zeros((2, 1, *posed.matrix.shape))
+        corner[0, 0, 0], slack[0, 1 : 1 + n, 1 : 1 + n] = 1, np.eye(n)
+        moving, widening = self._widening(shape, change, posed)
+        blocks = [
+            change.T @ self.decay(changes) @ change,
+            (products + products.mT) / 2 / posed.sizes()[:, None, None],
+            corner,
+            slack,
+            0 * corner,
+            widening,
+        ]
+        columns = sdp.packed(np.concatenate(blocks)).T
+        columns[np.abs(columns) < 1e-10] = 0
+        ends = np.cumsum([len(block) for block in blocks])
+        delta, tau, c, lack, excess, growth = np.split(np.eye(ends[-1]), ends[:-1])  # each picks its variables out
+        constant = posed.matrix - corner[0] - 0.003 * np.eye(len(posed.matrix))
+
+        directions = self.directions @ root
+        lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+        directions = directions / np.where(lengths > 0, lengths, 1)
+        along = sdp.packed(directions[:, :, None] * directions[:, None]) @ delta  # aᵀΔa
+        most_c = min(self.most_c * (1 - SPARE) / c_unit, 1e3)
+        limits = [
+            sdp.Affine(np.zeros(len(tau) + 2), np.vstack([tau, lack, excess])),
+            sdp.Affine(np.array([most_c]), excess - c),
+            sdp.Affine(1 - (lengths[:n, 0] / self.units) ** 2, along[:n]),  # the ellipsoid stays in the box
+        ]
+        identity = sdp.packed(np.eye(n))
+        definite = [
+            sdp.Affine(sdp.packed(constant), sparse.csr_array(columns)),
+            sdp.Affine(0.8 * identity, delta),
+        ]
+        x = sdp.minimise(
+            identity @ delta + n * (5 * lack[0] + 2 * excess[0] + 0.002 * c[0]),
+            definite,
+            self.budget,
+            nonnegative=limits,
+            zero=[sdp.Affine(np.zeros(len(growth)), growth + along[moving] / 2)],
+            curvature=delta.sum(0) / reach,
+            accuracy=1e-3,
+            iterations=600,
+        )
+        if x is None:
+            return None
+        P = P + np.tensordot(delta @ x, changes, 1)
+        if np.linalg.eigvalsh(root.T @ P @ root)[0] < 0.1:
+            return None
+        return Shape(P, (tau @ x).clip(0) / posed.sizes(), float(c[0] @ x) * c_unit)
+
+    def _widening(self, shape: Shape, change: Array, posed: Pencil) -> tuple[Array, Array]:
+        """The directions that move a sector, and the change of Σ τ·fact with the logarithm of each one's radius."""
+        radii = self.radii(shape.P)
+        moving = np.flatnonzero(radii > 0) if not self.whole else np.zeros(0, int)
+        steps = np.ones((1 + len(moving), len(radii)))
+        steps[1 + np.arange(len(moving)), moving] = 1 - 0.05
+        low, high = ((ends[0] - ends[1:]) / 0.05 for ends in self.table.slopes(self._bounds(radii * steps)))
+        matters = (np.abs(low) + np.abs(high)).any(1)
+        carried = self._table().carriers @ change
+        rates = -sum(
+            (carried.T * (shape.multipliers * ends[matters])[:, None]) @ lines
+            for ends, lines in ((low, posed.right), (high, posed.left))
+        )
+        assert isinstance(rates, np.ndarray)
+        return moving[matters], (rates + rates.mT) / 2
+
+    # The claim.
+
+    def candidate(self, shape: Shape) -> Candidate:
+        """Scaling W changes no ratio, and makes any tolerance easy: c never needs to pass α·m."""
+        aim, dynamics = self.theorem.aim, self.theorem.dynamics
+        top = min(1.0, float(aim.tolerance / self.theorem.alpha)) if aim.tolerance else 1.0
+        P, offsets = top * shape.P / self.units[:, None] / self.units, shifted(dynamics.system.states, self.centre)
+        if self.n <= MOST_STATES_IN_A_FORMULA:
+            witness = Witness(squares(np.linalg.cholesky(P).T, offsets, 9))
+        else:
+            name = next(name for name in (f"P{i or ''}" for i in range(10**4)) if name not in dynamics.scope)
+            witness = Witness(f"{name}({', '.join(offsets)})", {name: quadratic_form(P)})
+        if dynamics.constraints:  # the level that they allow is for the sampled search to find
+            return Candidate("ellipsoid", witness)
+        m = rounded_down(0.9999 * top, 5) if self.theorem.margin else Fraction(0)
+        exact = shape.c < 1e-13 * self.alpha and not (self.drift[:, 0].any() or self.noise[:, :, 0].any())
+        c = 0.0 if exact else 1.02 * self.floor(shape.P) + 2 * (shape.c - self.floor(shape.P)) + 1e-7 * self.alpha
+        c = min(c, self.most_c / (1 - 0.9 * SPARE))
+        return Candidate("ellipsoid", replace(witness, c=rounded_up(top * c), m=m), settled=True)

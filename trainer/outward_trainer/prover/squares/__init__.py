@@ -1,0 +1,1 @@
+"""Finds the hints of the sums-of-squares rule."""
