@@ -39,6 +39,8 @@ class Setback(NamedTuple):
     point: Point
     real: bool  # the point is checked to break the obligation; otherwise the bounds near it were too loose
     role: Role = Role.PROPERTY
+    progress: float = 0.0  # the fraction of the search that is closed
+    forecast: float = 0.0  # the seconds that the rest may take
 
     def describe(self, names: Sequence[str]) -> str:
         place = ", ".join(f"{name} = {float(x):.6g}" for name, x in zip(names, self.point, strict=False))
@@ -104,7 +106,10 @@ def prove_obligation(
     place = search.evidence or exact_point(
         theorem, obligation.boxes.midpoint()[0] if search.worst is None else search.worst
     )
-    return sketch.proof(cuts), Setback(obligation.name, place, search.evidence is not None, obligation.role)
+    real = search.evidence is not None
+    return sketch.proof(cuts), Setback(
+        obligation.name, place, real, obligation.role, search.closed(), search.forecast()
+    )
 
 
 def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
