@@ -14,7 +14,7 @@ import z3
 
 from outward.kernel.arithmetic import affine_forms, definite, elementary, interval, linear_maps, steps
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.functions import piecewise
+from outward.kernel.graph.functions import offsets, piecewise
 from outward.kernel.graph.nodes import elementwise, linear, products, softmax, sources
 
 from .controls import Refuted
@@ -22,7 +22,7 @@ from .controls import Refuted
 NEAREST = "nearest"
 EFFORT = 200_000_000  # in z3's own steps, so that no result depends on the clock
 MODULES = (interval, elementary, linear_maps, definite, affine_forms, steps)
-MODULES += (piecewise, elementwise, linear, products, softmax, sources)
+MODULES += (offsets, piecewise, elementwise, linear, products, softmax, sources)
 
 
 def satisfiable(*facts, logic="QF_NRA"):
@@ -215,6 +215,8 @@ class Symbols(np.ndarray):
             return _each(_where, *args)
         if function is np.clip:
             return np.minimum(np.maximum(args[0], args[1]), args[2])
+        if function is np.broadcast_arrays:
+            return list(map(_symbols, np.broadcast_arrays(*map(np.asarray, args))))
         if function is np.bincount:
             places, values, length = args
             return np.stack([values[places == place].sum(0) for place in range(length)])

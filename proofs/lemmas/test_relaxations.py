@@ -156,6 +156,16 @@ def test_the_offset_at_a_corner(monkeypatch, bend):
     prove(monkeypatch, statement)
 
 
+@pytest.mark.parametrize("bend", [CONVEX, CONCAVE])
+def test_the_offset_at_an_end_with_its_rounding(monkeypatch, bend):
+    def statement():
+        f, x = Shaped(), Interval(anything(), anything())
+        offset = offsets.offsets(f, x, array(SLOPE), array(SLOPE))
+        return [is_a_bound(offset, bend, f.at(end)[1]) for end in (x.lo, x.hi)]
+
+    prove(monkeypatch, statement, rounding=True)
+
+
 @pytest.mark.parametrize("method", ["relax", "hinted", "band"])
 def test_the_lines_are_those_that_were_made_valid(monkeypatch, method):
     """Whatever slopes are guessed, and whether or not the level lines take their place."""
@@ -194,6 +204,7 @@ relu = partial(test_the_lines_of_relu_with_their_rounding, hinted=True)
 on_an_arc = partial(test_the_offset_at_an_arc, bend=CONVEX, place="on")
 after_an_arc = partial(test_the_offset_at_an_arc, bend=CONCAVE, place="after")
 at_a_corner = partial(test_the_offset_at_a_corner, bend=CONVEX)
+at_an_end = partial(test_the_offset_at_an_end_with_its_rounding, bend=CONVEX)
 lines = partial(test_the_lines_are_those_that_were_made_valid, method="relax")
 test_controls = controls(
     (partial(test_a_smooth_band, monotone=False), Interpolated, "band", "0.125", "0.12"),
@@ -201,11 +212,13 @@ test_controls = controls(
     (relu, Relu, "relax", "up(1 - upper)", "(1 - upper)"),
     (relu, Relu, "relax", "lift = up(", "lift = ("),
     (on_an_arc, offsets, "_tangent", "(part - point)", "0.0"),
-    (on_an_arc, offsets, "_tangent", "arc.start.hi, arc.end.lo", "arc.start.lo, arc.end.hi"),
+    (on_an_arc, offsets, "_tangent", "arc.start.hi)", "arc.start.lo)"),
     (on_an_arc, offsets, "offsets", "arc.bend == CONVEX", "arc.bend != CONVEX"),
-    (after_an_arc, offsets, "offsets", "arc.start.lo, arc.end.hi", "arc.start.hi, arc.end.lo"),
+    (after_an_arc, offsets, "_tangent", "arc.start.lo, arc.end.hi", "arc.start.hi, arc.end.lo"),
     (at_a_corner, offsets, "offsets", "(values - place * lower_slope).lo", "(values - place * lower_slope).hi"),
-    (at_a_corner, offsets, "offsets", "Interval.of(x.lo), Interval.of(x.hi)", "Interval.of(x.lo),"),
+    (at_a_corner, offsets, "offsets", "in (x.lo, x.hi)", "in (x.lo,)"),
+    (at_an_end, offsets, "offsets", "up(end * lower_slope)", "end * lower_slope"),
+    (at_an_end, offsets, "offsets", "sum_down(value.lo", "(value.lo"),
     (lines, Function, "relax", "offsets(self, x, lower, upper)", "offsets(self, x, upper, lower)"),
     (lines, Function, "relax", "np.where(failed, 0.0, upper)", "upper"),
 )

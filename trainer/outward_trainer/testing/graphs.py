@@ -156,8 +156,8 @@ def graphs(wild: bool = True, noise: bool = False) -> st.SearchStrategy[RandomGr
 
 
 def _log_total(run: Array) -> Any:
-    """log Σ exp(x − max x)."""
-    return mp.log(mp.fsum(map(mp.exp, run - max(run))))
+    """log Σ exp(x − max x). A term that is too small for the sum's precision is left out, since it is slow."""
+    return mp.log(mp.fsum(mp.exp(x) for x in run - max(run) if x > -mp.prec))
 
 
 def evaluate(

@@ -170,6 +170,10 @@ class Wave(Banded, Interpolated):
         lower, upper = (slopes * (1.0 * self._covered(x)) for slopes in super().slope_ranges(x))
         return lower, upper
 
+    def touch(self, slope: Array, part: Interval, bend: int) -> Array:
+        nearest_period = np.rint((part.midpoint() / np.pi + self.phase) / 2)
+        return np.pi * (2 * nearest_period - self.phase) - bend * np.arccos(np.clip(slope, -1.0, 1.0))
+
 
 class Sin(Wave):
     name, phase = "sin", 0.0
@@ -214,6 +218,9 @@ class Atan(Function):
 
     def arcs(self, x: Interval) -> list[Arc]:
         return alternating(CONVEX, ZERO)
+
+    def touch(self, slope: Array, part: Interval, bend: int) -> Array:
+        return -bend * np.sqrt(1 / np.clip(slope, 1e-300, 1.0) - 1)
 
 
 class Asin(Function):
@@ -278,6 +285,9 @@ class Sinh(Function):
     def arcs(self, x: Interval) -> list[Arc]:
         return alternating(CONCAVE, ZERO)
 
+    def touch(self, slope: Array, part: Interval, bend: int) -> Array:
+        return bend * np.arccosh(np.maximum(slope, 1.0))
+
 
 class Cosh(Function):
     name = "cosh"
@@ -296,3 +306,6 @@ class Cosh(Function):
 
     def arcs(self, x: Interval) -> list[Arc]:
         return alternating(CONVEX)
+
+    def touch(self, slope: Array, part: Interval, bend: int) -> Array:
+        return np.arcsinh(slope)
