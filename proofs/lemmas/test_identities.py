@@ -164,6 +164,13 @@ def test_each_quadrant_of_the_sine(monkeypatch, quadrants):
         demand(absolute >= max(abs(k) * elementary.ERROR_PER_QUADRANT, TINY), "the reduction is not paid for")
 
 
+@pytest.mark.parametrize("name", SERIES)
+def test_horners_rule(monkeypatch, name):
+    coefficients = sympy.symbols(f"c:{len(getattr(elementary, name))}")
+    polynomial = sum(c * X**n for n, c in enumerate(coefficients))
+    demand(sympy.expand(elementary._horner(coefficients, X) - polynomial) == 0, "the polynomial is another")
+
+
 @pytest.mark.parametrize("name", SUMS)
 def test_the_sum_of_a_series(name):
     """At the end of its range, where a wrong coefficient matters most."""
@@ -249,6 +256,7 @@ def made(name):
 
 sine = partial(test_each_quadrant_of_the_sine, quadrants=0)
 test_controls = controls(
+    (partial(test_horners_rule, name="SIN_SERIES"), elementary, "_horner", "[-2:0:-1]", "[-3:0:-1]"),
     (point("exp"), elementary, "_exp", "1 + q", "2 + q"),  # exp 0 = 2
     (point("exp"), elementary, "_reduce_exp", " - k * LN2_PARTS[1]", " + k * LN2_PARTS[1]"),
     (point("exp"), elementary, "_reduce_exp", "-720.0, 720.0", "-720.0, 700.0"),

@@ -7,7 +7,7 @@ import pytest
 import z3
 
 from outward.kernel.arithmetic import elementary
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, concatenate
 
 from .controls import controls
 from .solver import anything, around, array, assume, inside, prove, term
@@ -52,6 +52,16 @@ def test_negation_and_absolute_value(monkeypatch):
     prove(monkeypatch, lambda: [inside(-X, -around(X)), inside(maximum(X, -X), abs(around(X)))], rounding=True)
 
 
+def test_hulls_intersections_sums_and_sizes(monkeypatch):
+    def statement():
+        a, b = around(X), around(Y)
+        goals = [inside(X, a.hull(b)), inside(Y, a.hull(b)), inside(X, a.meet(around(X)))]
+        goals += [inside(term(a.hi) - term(a.lo), a.width()), maximum(X, -X) <= term(a.magnitude())]
+        return [*goals, inside(2 * X + Y, concatenate([a, b, a]).sum())]
+
+    prove(monkeypatch, statement, rounding=True, logic="QF_LRA")
+
+
 def test_a_ball_covers_its_interval_from_any_centre(monkeypatch):
     def statement():
         centre, radius = map(term, around(X).ball())
@@ -73,6 +83,8 @@ def test_a_root_from_any_positive_guess(monkeypatch):
 
 product = partial(test_binary_operations, name="multiply", point=True)
 test_controls = controls(
+    (test_hulls_intersections_sums_and_sizes, Interval, "hull", "np.maximum", "np.minimum"),
+    (test_hulls_intersections_sums_and_sizes, Interval, "_fold", ", rest[..., 2 * half :]", ""),
     (partial(test_binary_operations, name="add", point=False), Interval, "__add__", "sum_up(", "("),
     (product, Interval, "_corners", "negative | (lo != 0)", "lo != 0"),
     (product, Interval, "_corners", "Interval(down(lo), up(hi))", "Interval(sum_down(lo), up(hi))"),

@@ -11,11 +11,12 @@ import pytest
 import sympy
 
 from outward.kernel.arithmetic import elementary
+from outward.kernel.arithmetic import interval as intervals
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph import formulas
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import FUNCTIONS, Power
-from outward.kernel.graph.functions.analytic import Log, Reciprocal, Wave
+from outward.kernel.graph.functions.analytic import Asin, Log, Reciprocal, Wave
 from outward.kernel.graph.functions.offsets import offsets
 from outward.kernel.graph.functions.piecewise import Floor, UnitStep
 from outward.kernel.graph.nodes import LogSoftmax, LogSumExp, softmax
@@ -79,6 +80,38 @@ def test_a_function_on_every_interval_between_the_points(monkeypatch, name):
             demand((side * (truth[near] - line) >= 0).all(), "a bound misses the function")
 
 
+@pytest.mark.parametrize("name", TABLE)
+def test_jumps_and_vertical_tangents_are_declared(monkeypatch, name):
+    """At the whole numbers near zero, which is where the functions have them."""
+    function, step = TABLE[name], sympy.Rational(1, 10**20)
+    for point in range(-3, 4):
+        here, *beside = (definition(function)(point + side * step) for side in (0, -1, 1))
+        rise = (
+            max(abs(rational(value) - rational(here)) for value in (here, *beside) if value.is_real)
+            if here.is_real
+            else 0
+        )
+        x = Interval.of(float(point))
+        if rise > 1e-3:
+            marker = None if function.continuous else function.jump_marker(x)
+        elif rise > 1e-15:
+            with np.errstate(all="ignore"):
+                marker = function.singularity(x, function.enclose(x))
+        else:
+            continue
+        demand(marker is not None and not (marker.lo > 0 or marker.hi < 0), f"nothing marks {point}")
+
+
+def test_constants(monkeypatch):
+    graph = Graph(1)
+    for node, value in (
+        (graph.pi(), rational(sympy.pi)),
+        *((graph.node(v), v) for v in (Fraction(1, 3), Fraction(1, 10))),
+    ):
+        bounds = node.enclose([])
+        demand(bounds.lo.item() < value < bounds.hi.item(), "a constant is missed")
+
+
 @pytest.mark.parametrize("name", [name for name in formulas.BUILT_IN if name in DEFINITIONS or name == "tan"])
 def test_a_word_of_a_formula(monkeypatch, name):
     graph, x = Graph(1), sympy.Symbol("x")
@@ -105,6 +138,9 @@ def of(name):
 
 corners = test_the_softmax_at_the_corners_of_a_box
 test_controls = controls(
+    (partial(test_jumps_and_vertical_tangents_are_declared, name="floor"), Floor, "jump_marker", "pi_like(x) * x", "x"),
+    (partial(test_jumps_and_vertical_tangents_are_declared, name="asin"), Asin, "singularity", "1 - x**2", "1 - x"),
+    (test_constants, intervals, "float_below", "if too_big else", "if False else"),
     (of("exp"), elementary, "_exp", "1 + q", "2 + q"),
     (of("log"), elementary, "log", ".only((x.lo > 0) & (x.hi > 0))", ""),
     (of("log"), Log, "enclose", "elementary.log(x)", "elementary.log(abs(x))"),
