@@ -5,9 +5,9 @@ from math import prod
 
 import numpy as np
 
-from outward.claims.networks import float32
 from outward.claims.networks.lowering import Lowering
 from outward.claims.networks.model import ML, Layer, Model
+from outward.claims.networks.operators.softmax import relative_error
 
 SOFTMAXES = ("Softmax", "LogSoftmax")
 _MOVES = {"Cast", "CastLike", "Dropout", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"}
@@ -17,7 +17,7 @@ NO_LAYER = Layer("", "", [], [], {})  # what writes an input or a stored tensor
 
 def softmax_slack(classes: int) -> float:
     """Half of a gap by which the largest score keeps the largest softmax, or log-softmax, in float32."""
-    return 2 * float32.gamma(2 * classes + 160)
+    return 4 * relative_error(classes)
 
 
 class Trace:

@@ -111,6 +111,9 @@ class TermBuilder:
         if spec.inputs <= min(variables) and max(variables) < spec.first_operation:
             return self.graph.gather(self.output, np.array(variables) - spec.inputs)
         places = [variable if variable < spec.first_operation else self._places[variable] for variable in variables]
+        last = sum(part.size for part in self._parts[:-1])
+        if min(places) >= last >= spec.first_operation:  # so that the terms do not depend on the outputs for nothing
+            return self.graph.gather(self._parts[-1], np.array(places) - last)
         return self.graph.gather(self.graph.concat(self._parts), places)
 
     def _by_matrix(self, forms: Sequence[Form]) -> Node:

@@ -88,10 +88,9 @@ def _to_integer(b: Builder, x: Tensor, target: np.dtype) -> Tensor:
         return x
     require(limits.min < 0, "a computed value cannot become an unsigned integer")
     x = x.typed(b.dtype)
-    b.graph.noise(b.flat(x), 0.0, 0.0, float(min(limits.max, 2**62)))
-    zero = Tensor(np.zeros((), b.dtype))
-    above, below = (b.call("Floor", b.call("Max", side, zero)) for side in (x, b.call("Neg", x)))
-    return b.each(lambda p, q: b.graph.sum([p, q], [1, -1]), above, below)
+    cut = b.call("Where", b.call("Less", x, b.filler(x, 0)), b.call("Ceil", x), b.call("Floor", x))
+    in_range = b.each(lambda node: b.graph.noise(node, 0.0, 0.0, float(min(limits.max, 2**62))), x)  # 0, if it is
+    return b.each(lambda *terms: b.graph.sum(terms, [1, 1]), cut, in_range)
 
 
 _FLOAT8_ONLY = {"saturate": FLAG, "round_mode": TEXT}

@@ -7,7 +7,7 @@ import numpy as np
 
 from outward.claims.networks import float32
 from outward.claims.networks.model import ML
-from outward.claims.networks.operators import convolutions, folding, labels, masks, patterns, quantization
+from outward.claims.networks.operators import convolutions, folding, labels, masks, patterns, quantization, sequences
 from outward.claims.networks.operators.signature import FLAG, FLOAT, FLOATS, INT, INTS, MANY, TEXT, TEXTS, Operator
 from outward.claims.networks.operators.table import OPERATORS, OPSETS
 from outward.claims.networks.operators.tensors import Builder, Origin, Tensor
@@ -35,6 +35,8 @@ def apply(
 ) -> list[Tensor | None]:
     most = OPERATORS[op].outputs if op in OPERATORS else 1
     require(any(outputs) and not any(outputs[most:]), "it has the wrong number of outputs")
+    takes_sequences = op in sequences.OPERATORS or op == "Identity"
+    require(takes_sequences or not any(isinstance(x, sequences.TensorSequence) for x in inputs), "it takes no sequence")
     integers = any(x and x.node and b.type_of(x).kind in "iu" for x in inputs)
     require(op in _TAKE_INTEGERS or not integers, "it is not supported on integers that depend on the input")
     results = folding.folded(b, op, inputs, attributes) or masks.masked(b, op, inputs, attributes)

@@ -12,6 +12,7 @@ from outward.claims.networks.operators.signature import FLAG, FLOAT, Operator
 from outward.claims.networks.operators.tensors import Builder, Shape, Tensor, broadcast, row_major
 from outward.errors import require
 from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.graph.nodes import Node
 
@@ -24,8 +25,12 @@ def _transposed(x: Tensor) -> Tensor:
 
 def _dense(b: Builder, x: Tensor, w: Tensor, factor: float | None) -> Tensor:
     """x @ w for one constant matrix w."""
-    weights, rows = b.weights(w, "a weight matrix").reshape(w.shape[-2:]), prod(x.shape[:-1])
-    shape = (*x.shape[:-1], w.shape[-1])
+    rows, shape = prod(x.shape[:-1]), (*x.shape[:-1], w.shape[-1])
+    may_skip_zeros = rows == 1 and (b.chains or not b.rounds)  # format 1's float32 noise counts every weight
+    if may_skip_zeros and (sparse := SparseMatrix.of(w.array.reshape(w.shape[-2:]))):
+        b.weights(w.moved(w.array[w.array != 0]), "a weight matrix")  # which validates them
+        return Tensor(row_major(shape), b.linear(b.flat(x), sparse, factor=factor))
+    weights = b.weights(w, "a weight matrix").reshape(w.shape[-2:])
     if rows == 1 and x.is_permutation():
         weights, x = weights[np.argsort(x.array.ravel())], x.moved(row_major(x.shape))
     return Tensor(row_major(shape), b.linear(b.flat(x), Matrix(weights, rows), factor=factor))

@@ -100,7 +100,7 @@ def integer_product(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapp
     Beside that error, it takes the zero point's part off after the sum, so each term's roundings are relative to
     `reach` and not to the weight. An input is at most doubled by its rounding to a step.
     """
-    if op not in ("MatMul", "Gemm") or len(inputs) < 2 or not isinstance(weights := inputs[1], Dequantized):
+    if not b.chains or op not in ("MatMul", "Gemm") or not isinstance(weights := inputs[1], Dequantized):
         return None
     x = inputs[0]
     if not (x and x.node and x.shape) or attributes.get("transA") or attributes.get("transB"):

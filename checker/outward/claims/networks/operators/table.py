@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from outward.claims.networks.operators import (
     activations,
+    attention,
     conditions,
     constants,
     conversions,
@@ -22,7 +23,9 @@ from outward.claims.networks.operators import (
     recurrences,
     reductions,
     resizing,
+    sequences,
     softmax,
+    sorting,
     tabular,
     windows,
 )
@@ -31,6 +34,7 @@ from outward.errors import require
 OPSETS = range(7, 30)
 MODULES = (
     activations,
+    attention,
     conditions,
     constants,
     conversions,
@@ -47,7 +51,9 @@ MODULES = (
     recurrences,
     reductions,
     resizing,
+    sequences,
     softmax,
+    sorting,
     tabular,
     windows,
 )
