@@ -48,7 +48,7 @@ def apply(
         folding.remember(b, op, inputs, results := computed)
     typed = _typed(b, op, inputs, results)
     if typed.node and not b.as_format_1 and not any(x and x.node is typed.node for x in inputs):
-        b.origins.setdefault(typed.node, Origin(op, inputs, attributes, typed))
+        b.origins[typed.node] = Origin(op, inputs, attributes, typed)  # in place of any part of this operator
     return [typed]
 
 

@@ -27,13 +27,16 @@ class Accuracy(NamedTuple):
 
 
 def approximated(b: Builder, y: Node, x: Node, accuracy: Accuracy) -> Node:
-    """y = f(x), as a runtime computes it. Near 0, f must have a slope of at most 2, or x be an `operand`."""
+    """y = f(x), as a runtime computes it. Near 0, f must have a slope of at most 2, or x be an `operand`.
+
+    The limits leave room for the constants that a formula may apply to f(x) or x before it divides by them.
+    """
     if not b.rounds:
         return y
     absolute = float_above(Fraction(accuracy.absolute) + Fraction(float32.slips(3)))
     parts = [y, b.graph.noise(y, accuracy.relative, absolute, float32.LARGEST / 4)]
     if accuracy.per_argument:
-        parts.append(b.graph.noise(x, accuracy.per_argument, 0.0, float32.LARGEST))
+        parts.append(b.graph.noise(x, accuracy.per_argument, 0.0, float32.LARGEST / 8))
     return b.graph.sum(parts, [1] * len(parts))
 
 

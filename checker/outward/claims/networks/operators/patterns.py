@@ -28,9 +28,9 @@ def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[s
             if result := _gated(b, x, gate) or _gelu(b, x, gate) or _standardized(b, x, _inverted(b, gate)):
                 return result
     if op == "Div":
-        if result := _standardized(b, *inputs):
-            return result
-        require(not (b.chains and _resembles_normalization(b, *inputs)), _misread("a normalization"))
+        result = _standardized(b, *inputs)
+        require(result or not (b.chains and _resembles_normalization(b, *inputs)), _misread("a normalization"))
+        return result
     if op == "Softmax":
         require(not (b.chains and _has_computed_padding_mask(b, inputs[0])), _misread("a mask of integers"))
     if op == "Sqrt" and b.rounds:
@@ -134,6 +134,12 @@ def _centred(b: Builder, x: Tensor | None, axes: list[int]) -> Tensor | None:
     return averaged if along == axes and _same(averaged, origin.inputs[0]) else None
 
 
+def _is_deviation(b: Builder, x: Tensor) -> bool:
+    """Whether x is a difference, in either order, of a mean and something else."""
+    origin = _origin(b, x, "Sub", moved=True)
+    return bool(origin and any(_origin(b, side, "ReduceMean", moved=True) for side in origin.inputs))
+
+
 def _standardized(b: Builder, numerator: Tensor, root: Tensor | None) -> Tensor | None:
     """d/√(mean(d²) + ε), where d may be x − mean(x)."""
     variance, epsilon = _with_scalar(b, _operand(b, root, "Sqrt"), "Add")
@@ -143,6 +149,8 @@ def _standardized(b: Builder, numerator: Tensor, root: Tensor | None) -> Tensor 
     centred = _same(x, _centred(b, deviation, axes))
     if epsilon < 0 or not (centred or _same(numerator, deviation)):
         return None
+    if not centred and _is_deviation(b, numerator):
+        return None  # onnxruntime would centre it, and in its own way
     x = x if x and centred else numerator
     last = list(range(-len(axes), 0))
     arranged = np.moveaxis(x.array, axes, last)
@@ -157,7 +165,7 @@ def _resembles_normalization(b: Builder, *operands: Tensor) -> bool:
         total = _origin(b, _operand(b, root, "Sqrt", moved=True), "Add", moved=True)
         for addend in total.inputs if total else ():
             base = _operand(b, _operand(b, addend, "ReduceMean", moved=True), "Pow", moved=True)
-            if base and (base.node is numerator.node or _origin(b, numerator, "Sub", moved=True)):
+            if base and (base.node is numerator.node or _is_deviation(b, numerator)):
                 return True
     return False
 

@@ -1,0 +1,59 @@
+"""A default onnxruntime session, held against the enclosure of a float32 claim that covers it."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from onnx_models import as_model, flat
+from outward.claims.networks.arithmetic import build
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.proof.points import bounds_on
+
+F = np.float32
+
+
+def run_session(proto, x, optimized=True, saved_at=""):
+    """The flat outputs at the flat input x. Only the threads and the logging differ from the defaults."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level, options.optimized_model_filepath = 1, 4, saved_at
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session, feed, x = onnxruntime.InferenceSession(proto.SerializeToString(), options), {}, np.asarray(x, F).ravel()
+    for port in session.get_inputs():
+        part, x = np.split(x, [int(np.prod(port.shape))])
+        feed[port.name] = part.reshape(port.shape)
+    return flat(session.run(None, feed))
+
+
+def optimized_operators(proto, x):
+    with tempfile.TemporaryDirectory() as folder:
+        run_session(proto, x, saved_at=str(path := Path(folder, "optimized.onnx")))
+        return [node.op_type for node in onnx.load(path).graph.node]
+
+
+def bounds_at(proto, x, arithmetic="float32", runtime="optimizing", radius=0.0):
+    y = build(as_model(proto), arithmetic, runtime if arithmetic == "float32" else None)
+    x = np.asarray(x, F).astype(np.float64).reshape(1, -1)
+    return bounds_on(y, Interval(x - radius, x + radius))[0]
+
+
+def escapes(bounds, y):
+    """Where known bounds fail to hold y, which includes a y that is NaN."""
+    return ~(np.isnan(bounds.lo) | np.isnan(bounds.hi) | (bounds.lo <= y) & (y <= bounds.hi))
+
+
+def assert_covered(proto, x, *others):
+    """Both kinds of session, and any other results, lie inside the enclosure with no tolerance."""
+    bounds = bounds_at(proto, x)
+    for number, y in enumerate([run_session(proto, x), run_session(proto, x, optimized=False), *others]):
+        y = np.asarray(y).ravel()
+        wrong = escapes(bounds, y)
+        assert not wrong.any(), f"execution {number}: {y[wrong][:4]} is outside {bounds[wrong][:4]}"
+    return bounds
+
+
+def assert_narrow(bounds, width):
+    assert (bounds.hi - bounds.lo <= width * (1 + bounds.magnitude())).all()
