@@ -1,6 +1,7 @@
 """`certify lyapunov`, and simulated paths against every bound that its reports state."""
 
 import csv
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,15 +16,15 @@ from onnx_models import Net
 from outward.certificate.document import parse_certificate
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward_trainer.cli.main import main
 from outward_trainer.lyapunov import arm, certify_system, from_mechanics, from_sympy, write_system
+from outward_trainer.lyapunov.advice import local_obstacle
 from outward_trainer.lyapunov.candidate import values_at
-from outward_trainer.lyapunov.certify import _local_obstacle
 from outward_trainer.lyapunov.functions import Neural
 from outward_trainer.lyapunov.plant import Plant
+from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.simulation import simulate
 
 PENDULUM = Path(__file__).resolve().parents[2] / "examples" / "pendulum.toml"
@@ -109,7 +110,6 @@ def test_simulation_follows_the_stated_calculus():
 
 
 def test_the_exported_network_has_the_generator_that_was_trained():
-    from outward.claims.systems.stochastic import SystemClaim
 
     torch.manual_seed(0)
     system = arm(2, "state", rate=2)
@@ -197,7 +197,7 @@ def test_a_real_violation_is_named_with_its_place(certify):
     [([-x, 0.5 - y], "the drift of y is 0.5 at"), ([-x / 10, -y], "only 0.2; lower alpha"), ([9 * x**3 - x, -y], "")],
 )
 def test_an_obstacle_at_the_equilibrium_is_named(drift, hint):
-    found = _local_obstacle(SystemClaim(stability(drift), Witness("0")).theorem)
+    found = local_obstacle(Problem(replace(stability(drift), equilibrium=("0", "0"))))
     assert hint in found and bool(found) == bool(hint)
 
 

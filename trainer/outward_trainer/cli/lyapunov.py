@@ -27,7 +27,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(source, "system", PATH, "S.toml", nargs="?", metavar="SYSTEM")
     add_flag(source, "--arm", COUNT, "the built-in arm with N links")
     add_flag(parser, "--noise", ARM_NOISE, "of the arm (default: additive)")
-    families = one_of(("auto", "quadratic", "energy", "neural"))
+    families = one_of(("auto", "energy", "quadratic", "polynomial", "neural"))
     add_flag(parser, "--family", families, "of W; auto is the cheapest that works", "auto")
     add_flag(parser, "--max-boxes", COUNT, "for each branch and bound", math.inf)
     add_flag(parser, "--seed", SEED, "of the search", 0)
@@ -49,7 +49,5 @@ def run(options: argparse.Namespace) -> int:
             seed=options.seed,
             progress=True,
         )
-    advice = 'lower alpha or probability, shrink the region, or set scope = "sublevel"'
-    loose = report.details.get("search", "").startswith("a loose bound")
-    show(report, options.json, "allow a longer --timeout" if loose else advice)
+    show(report, options.json)
     return report.exit_code

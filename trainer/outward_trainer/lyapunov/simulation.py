@@ -1,41 +1,191 @@
-"""Euler–Maruyama paths, to hold against what a certificate states."""
+"""Simulated paths: to hold against what a certificate states, and to show a claim failing."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from scipy.special import bdtrc
 
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.system import System
+from outward.claims.systems.theorems import Barrier, Set
 from outward.errors import require
 from outward.files import PathLike
 from outward.formats.system_file import read_system
 from outward.kernel.arithmetic.rounding import Array
-from outward_trainer.lyapunov.plant import Plant
-from outward_trainer.options import require_in, whole
+from outward.kernel.proof.obligation import Obligation
+from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.options import SEED, require_in
+from outward_trainer.prover.budget import Budget
+from outward_trainer.reports.evaluation import Clearance, Evaluator
+
+SWITCHING = 0.03  # the chance that a disturbance takes a new value at a step
+MOST_PATHS, STEP_WORK, MOST_STEPS = 1000, 2**18, 20_000
+BEYOND_CHANCE = 1e-6
+WAYPOINTS = 5
+
+
+class Integrator:
+    """Moves points in place. A point is the states, then the ranged parameters, then the disturbances."""
+
+    def __init__(self, dynamics: Dynamics, seed: int = 0) -> None:
+        self.count, self.box, self.random = len(dynamics.drift), dynamics.box[0], np.random.default_rng(seed)
+        self.signals = slice(len(dynamics.inputs) - len(dynamics.disturbances), None)
+        self.drift = Evaluator(dynamics.graph.concat(dynamics.drift))
+        entries = [entry for column in dynamics.noise for entry in column]
+        self.noise = Evaluator(dynamics.graph.concat(entries)) if dynamics.noisy else None
+
+    def kicks(self, x: Array, dt: float) -> Array | float:
+        if self.noise is None:
+            return 0.0
+        columns = self.noise(x).reshape(len(x), -1, self.count)
+        return (columns * self.random.normal(0, dt**0.5, (*columns.shape[:2], 1))).sum(1)
+
+    def disturb(self, x: Array) -> None:
+        """Each disturbance holds a value for a random time, and most often one at an end of its range."""
+        lo, hi, now = self.box.lo[self.signals], self.box.hi[self.signals], x[:, self.signals]
+        if now.size:
+            fresh = lo + self.random.uniform(-2, 3, now.shape).clip(0, 1) * (hi - lo)
+            now[:] = np.where(self.random.random(now.shape) < SWITCHING, fresh, now)
+
+    def euler_step(self, x: Array, dt: float) -> None:
+        x[:, : self.count] += self.drift(x) * dt + self.kicks(x, dt)
+
+    def step(self, x: Array, dt: float) -> Array:
+        """An Itô kick between two half steps of Heun's method. Euler's steps would feed energy into an oscillation."""
+        states = slice(self.count)
+        self.disturb(x)
+        for half in range(2):
+            if half:
+                x[:, states] += self.kicks(x, dt)
+            slope, ahead = self.drift(x), x.copy()
+            ahead[:, states] += dt / 2 * slope
+            x[:, states] += dt / 4 * (slope + self.drift(ahead))
+        return x
+
+    def fastest_rate(self, points: Array) -> float:
+        """From the Jacobians of the drift and the noise: a longer step would show the integrator, not the system."""
+        count, widths = self.count, (self.box.hi - self.box.lo)[: self.count]
+        steps = 1e-6 * np.eye(count, points.shape[1]) * widths[:, None]
+        nearby, rates = points[:, None] + np.stack([steps, -steps])[:, None], [0.0]
+        for field in filter(None, [self.drift, self.noise]):
+            slopes = np.nan_to_num(np.subtract(*field(nearby)) / (2e-6 * widths[:, None]), posinf=0, neginf=0)
+            radii = abs(np.linalg.eigvals(slopes.reshape(len(points), count, -1, count).swapaxes(1, 2))).max(-1)
+            rates.append(radii.max() if field is self.drift else 10 * (radii**2).sum(1).max())
+        speed = np.nan_to_num(np.abs(self.drift(points)) / widths, posinf=0).max()
+        return float(max(*rates, speed) or 1e-3)
 
 
 def simulate(system: System | PathLike, starts: Any, duration: float, steps: int, seed: int = 0) -> Array:
-    """The states of one path from each start, as (steps + 1, paths, states). Paths do not stop at the boundary.
+    """The states of one Euler–Maruyama path from each start, as (steps + 1, paths, states). None stops at the boundary.
 
-    A start may end with a value for each ranged parameter, in order of name; otherwise each path draws its own.
+    A start may end with a value for each ranged parameter and then each disturbance, in order of name, and these stay
+    constant. Otherwise each path draws its own parameters, and its disturbances switch at random times.
     """
-    require_in(whole(0, 2**64 - 1), "seed", seed)  # all that torch takes
-    dynamics = Dynamics(system if isinstance(system, System) else read_system(system))
-    plant, points, box = Plant(dynamics), np.atleast_2d(np.asarray(starts, float)), dynamics.box[0]
-    require(points.shape[1] in (plant.states, len(box.lo)), f"each start needs {plant.states} numbers")
+    require_in(SEED, "seed", seed)
+    integrator = Integrator(Dynamics(system if isinstance(system, System) else read_system(system)), seed)
+    points, box, count = np.atleast_2d(np.asarray(starts, float)), integrator.box, integrator.count
+    require(points.shape[1] in (count, len(box.lo)), f"each start needs {count} numbers")
     require(duration > 0 and steps > 0, "the duration and the number of steps must be above 0")
-    drawn = np.random.default_rng(seed).uniform(box.lo, box.hi, (len(points), len(box.lo)))
-    drawn[:, : points.shape[1]] = points
-    return np.stack(list(_path(plant, plant.graph.tensor(drawn), duration / steps, steps, seed)))
+    x = integrator.random.uniform(box.lo, box.hi, (len(points), len(box.lo)))
+    x[:, : points.shape[1]] = points
+    paths = [x[:, :count].copy()]
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            if points.shape[1] == count:
+                integrator.disturb(x)
+            integrator.euler_step(x, duration / steps)
+            paths.append(x[:, :count].copy())
+    return np.stack(paths)
 
 
-def _path(plant: Plant, points: torch.Tensor, dt: float, steps: int, seed: int) -> Iterator[Array]:
-    random, x = torch.Generator(points.device).manual_seed(seed), points[:, : plant.states]
-    yield x.cpu().numpy().copy()
-    for _ in range(steps):
-        drift, noise = plant.fields(points)
-        kicks = torch.randn(*noise.shape[:2], 1, generator=random, dtype=x.dtype, device=x.device)
-        x += drift * dt + (noise * kicks).sum(1) * dt**0.5
-        yield x.cpu().numpy().copy()
+class Trial(NamedTuple):
+    """Paths from the worst start that was found."""
+
+    paths: int
+    failed: int
+    refutes: bool  # whether more fail than the claim allows, beyond chance
+    times: Array  # of some points of one path that fails
+    points: Array
+    met_unsafe: bool  # if not, it left the region
+
+    def in_words(self, problem: Problem) -> str:
+        names = [*problem.system.states, *problem.dynamics.ranged]
+        stops = [
+            f"t = {t:.4g}: ({', '.join(f'{x:.4g}' for x in point)})"
+            for t, point in zip(self.times, self.points, strict=True)
+        ]
+        how = "meets the unsafe set" if self.met_unsafe else "leaves the region"
+        tally = (
+            f"{self.failed} of {self.paths} simulated paths from one start fail. This one"
+            if self.paths > 1
+            else "this path"
+        )
+        return f"{tally} {how}, with ({', '.join(names)}) at {'; '.join(stops)}"
+
+
+class _Runs(NamedTuple):
+    failed_at: Array  # the step, or −1
+    ends: Array
+    history: list[Array]  # all the points, at every `stride` steps
+    stride: int
+
+
+def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
+    """Simulates a claim with an initial set, first from many starts and then from the one that fails soonest."""
+    theorem = problem.theorem
+    if not isinstance(theorem, Barrier) or problem.swarms.initial is None:
+        return None
+    integrator, reservoir = Integrator(problem.dynamics, problem.seed), problem.swarms.initial.reservoir
+    count = int(np.clip(STEP_WORK // integrator.drift.cost, 32, MOST_PATHS))
+    starts = integrator.random.choice(reservoir, count)
+    rate = integrator.fastest_rate(np.vstack([starts[:8], problem.swarms.inside.reservoir[1:9]]))
+    duration = float(theorem.horizon) or MOST_STEPS / 40 / rate
+    dt = min(0.1 / rate, duration / 200)
+
+    runs = _run(theorem, integrator, starts, dt, duration, budget.part(0.5))
+    if not (runs.failed_at >= 0).any():
+        return None
+    first = int(np.where(runs.failed_at >= 0, runs.failed_at, np.inf).argmin())
+    paths, failed, refutes = 1, 1, True  # with no noise, one path is all there is
+    if integrator.noise:
+        again = _run(theorem, integrator, starts[[first] * count], dt, duration, budget)
+        paths, failed, allowed = count, int((again.failed_at >= 0).sum()), float(1 - theorem.wanted)
+        refutes = failed == count or (
+            failed > 1.05 * allowed * count and bdtrc(failed - 1, count, allowed) < BEYOND_CHANCE
+        )
+        if failed:
+            runs, first = again, int(np.where(again.failed_at >= 0, again.failed_at, np.inf).argmin())
+        else:  # count the path that was chosen for failing
+            paths, failed = count + 1, 1
+    last = int(runs.failed_at[first])
+    kept = np.unique(np.linspace(0, max(last - 1, 0) // runs.stride, WAYPOINTS)[:-1].astype(int))[: last or 0]
+    points = np.array([*(runs.history[k][first] for k in kept), runs.ends[first]])
+    met_unsafe = bool(_member(theorem, theorem.unsafe)(points[-1:])[0])
+    return Trial(paths, failed, bool(refutes), dt * np.append(kept * runs.stride, last), points, met_unsafe)
+
+
+def _member(theorem: Barrier, where: Set) -> Any:
+    if not where:
+        return lambda x: np.zeros(len(x), bool)
+    clearance = Clearance(Obligation.of("", theorem.dynamics.box, where))
+    return lambda x: clearance(x) <= 0
+
+
+def _run(theorem: Barrier, integrator: Integrator, starts: Array, dt: float, duration: float, budget: Budget) -> _Runs:
+    unsafe, goal, broken = (_member(theorem, s) for s in (theorem.unsafe, theorem.goal, theorem.constraint_broken()))
+    box, x, failed_at = integrator.box, starts.copy(), np.full(len(starts), -1)
+    slack = 1e-6 * (box.hi - box.lo)  # a path may run along a face
+    running, history, stride = np.arange(len(x)), list[Array](), 1
+    for step in range(min(round(duration / dt), MOST_STEPS) + 1):
+        now = x[running] = integrator.step(x[running], dt) if step else x[running]
+        if step % stride == 0:
+            history.append(x.copy())
+            if len(history) > 64:
+                history, stride = history[::2], 2 * stride
+        left, arrived = ((now < box.lo - slack) | (now > box.hi + slack)).any(1) | broken(now), goal(now)
+        lost = unsafe(now) & ~left if theorem.may_leave else unsafe(now) | left & ~arrived
+        failed_at[running[lost]] = step
+        running = running[~(lost | left | arrived) & np.isfinite(now).all(1)]
+        if not len(running) or not budget.left() or (integrator.noise is None and lost.any()):
+            break
+    return _Runs(failed_at, x, history, stride)

@@ -1,124 +1,162 @@
 """Points that climb towards the worst places of one set, for training and for estimating constants."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from outward.claims.systems.system import Face
 from outward.claims.systems.theorems import EVERYWHERE, Barrier, Set, Theorem, outside
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point
-from outward_trainer.prover.torch_graph import TorchGraph
+from outward_trainer.reports.evaluation import Evaluator
 
 RESERVOIR = 8192
 CLIMBERS = 256
 TOLERANCE = 1e-7  # of a condition's size over the box
+NEWTON_WORK = 2**14  # points times inputs in one step onto the set
+
+
+class Summit(NamedTuple):
+    score: float
+    place: Array
+    climbers: Array  # where each of them ended
 
 
 class Swarm:
-    """Each climber tries one random move a round, and keeps it if it scores higher. The weakest start afresh."""
+    """A reservoir of points all over the set, each with the bounds of the box that it may move in."""
 
-    def __init__(self, where: Obligation, focus: Point | None = None) -> None:
-        self.graph, self.alternatives = TorchGraph([where.terms], torch.float64), torch.from_numpy(where.alternatives)
-        self.boxes = self.graph.tensor(where.boxes.lo), self.graph.tensor(where.boxes.hi)
-        lo, hi = (ends[torch.arange(RESERVOIR) % len(ends)] for ends in self.boxes)
-        points = torch.lerp(lo, hi, (1.1 * torch.rand_like(lo) - 0.05).clamp(0, 1))
-        self.scales = self.graph(points)[0].nan_to_num(0, 0, 0).abs().mean(0) + 1e-300
+    def __init__(self, where: Obligation, focus: Point | None = None, seed: int = 0) -> None:
+        self.terms, self.alternatives, self.boxes = Evaluator(where.terms), where.alternatives, where.boxes
+        self.random, self.whole_boxes = np.random.default_rng(seed), not where.terms.varies
+        boxes = self.boxes[np.arange(RESERVOIR) % len(self.boxes.lo)]
+        lo, hi = boxes.lo, boxes.hi
+        points = (lo + (hi - lo) * self.random.uniform(-0.05, 1.05, lo.shape)).clip(lo, hi)
+        self.scales = np.abs(np.nan_to_num(self.terms(points), posinf=0, neginf=0)).mean(0) + 1e-300
         if focus is not None:  # much is decided near the equilibrium, at every scale
-            near, centre = points[::4], self.graph.tensor(np.array(focus, float))
-            near[:] = torch.lerp(centre, near, 10 ** (-2.5 * torch.rand_like(near[:, :1])))
-        points = self._pulled_in(points, lo, hi)
+            near, centre = points[::4], np.array(focus, float)
+            near[:] = centre + (near - centre) * 10 ** self.random.uniform(-2.5, 0, (len(near), 1))
+        points = self._pulled_in(points, lo, hi, 60)
         inside = self.holds(points)
-        self.reservoir = points[inside]
+        self.reservoir, self.lo, self.hi = points[inside], lo[inside], hi[inside]
         self.empty = not inside.any()
         if not self.empty:
-            self.lo = torch.maximum(lo[inside], self.reservoir.amin(0))
-            self.hi = torch.minimum(hi[inside], self.reservoir.amax(0))
-            self.homes = torch.randint(len(self.reservoir), (CLIMBERS,), device=lo.device)
+            self.sizes = np.ptp(self.reservoir, axis=0)
+            self.homes = self.random.integers(len(self.reservoir), size=CLIMBERS)
             self.points = self.reservoir[self.homes]
 
-    def _excess(self, points: Tensor) -> Tensor:
-        return (self.graph(points)[0] / self.scales)[:, self.alternatives].relu().sum(2).amin(1)
+    def _excess(self, points: Array) -> Array:
+        return np.maximum(self.terms(points) / self.scales, 0)[..., self.alternatives].sum(-1).min(-1)
 
-    def holds(self, points: Tensor) -> Tensor:
-        return self._excess(points) <= TOLERANCE
+    def holds(self, points: Array, tolerance: float = TOLERANCE) -> Array:
+        return self._excess(points) <= tolerance
 
-    def _pulled_in(self, points: Tensor, lo: Tensor, hi: Tensor) -> Tensor:
+    def _pulled_in(self, points: Array, lo: Array, hi: Array, steps: int) -> Array:
         """Newton steps onto the set, since a small or thin one is never hit by chance."""
-        for _ in range(60):
-            excess = self._excess(points.requires_grad_())
-            if not excess.requires_grad or not (excess > TOLERANCE / 100).any():
+        if self.whole_boxes:
+            return points
+        count = points.shape[1]
+        rows = np.flatnonzero(~self.holds(points))[: max(NEWTON_WORK // count, CLIMBERS)]
+        for _ in range(steps):
+            if not len(rows):
                 break
-            slope = torch.autograd.grad(excess.sum(), points)[0] * (hi - lo)
-            step = (excess.detach() / slope.square().sum(1))[:, None] * slope * (hi - lo)
-            points = torch.clamp(points.detach() - step.nan_to_num(0, 0, 0), lo, hi)
-        return points.detach()
+            x, sides = points[rows], (hi - lo)[rows]
+            excess = self._excess(x)
+            nudges = 1e-9 * sides[:, None] * np.eye(count)
+            slope = (self._excess(x[:, None] + nudges) - self._excess(x[:, None] - nudges)) / 2e-9
+            step = (excess / np.square(slope).sum(1))[:, None] * slope * sides
+            points[rows] = (x - np.nan_to_num(step, posinf=0, neginf=0)).clip(lo[rows], hi[rows])
+            rows = rows[self._excess(points[rows]) > TOLERANCE / 100]
+        return points
 
     def extent(self) -> Interval:
-        return Interval(self.reservoir.amin(0).cpu().numpy(), self.reservoir.amax(0).cpu().numpy())
+        return Interval(self.reservoir.min(0), self.reservoir.max(0))
 
-    def propose(self, fresh: int) -> Tensor:
-        """The climbers, then their moves, then `fresh` points from all over the set."""
-        lo, hi = self.lo[self.homes], self.hi[self.homes]
-        sizes = 10 ** (-3 * torch.rand_like(lo[:, :1]) - 0.3) * (torch.rand_like(lo) < torch.rand_like(lo[:, :1]) + 0.2)
-        moves = torch.clamp(self.points + sizes * (hi - lo) * torch.randn_like(lo), lo, hi)
-        self._fresh = torch.randint(len(self.reservoir), (fresh,), device=lo.device)
-        self._proposed = torch.cat(
-            [self.points, torch.where(self.holds(moves)[:, None], moves, self.points), self.reservoir[self._fresh]]
-        )
+    def _jitter(self, count: int) -> Array:
+        """Random moves of some of the inputs, each about as long as the set is wide."""
+        shape = (count, len(self.sizes))
+        moving = self.random.random(shape) < self.random.random((count, 1)) + 0.2
+        return moving * self.sizes * self.random.normal(size=shape)
+
+    def propose(self, fresh: int) -> Array:
+        """For training: the climbers, then one random move of each, then `fresh` points from all over the set."""
+        lengths = 10 ** self.random.uniform(-3.3, -0.3, (CLIMBERS, 1))
+        moves = (self.points + lengths * self._jitter(CLIMBERS)).clip(self.lo[self.homes], self.hi[self.homes])
+        self._fresh = self.random.integers(len(self.reservoir), size=fresh)
+        moves = np.where(self.holds(moves)[:, None], moves, self.points)
+        self._proposed = np.concatenate([self.points, moves, self.reservoir[self._fresh]])
         return self._proposed
 
-    def select(self, scores: Tensor) -> None:
-        """`scores` belong to the last proposal."""
-        old, new, fresh = scores.detach().nan_to_num(-torch.inf).split([CLIMBERS, CLIMBERS, len(self._fresh)])
-        self.points = torch.where((new > old)[:, None], self._proposed[CLIMBERS : 2 * CLIMBERS], self.points)
-        weakest = torch.maximum(old, new).topk(CLIMBERS // 64, largest=False).indices
-        self.homes[weakest] = self._fresh[fresh.topk(len(weakest)).indices]
+    def select(self, scores: Array) -> None:
+        """`scores` belong to the last proposal. A climber keeps a move that scores higher; the weakest start afresh."""
+        old, new, fresh = np.split(np.nan_to_num(scores, nan=-np.inf), [CLIMBERS, 2 * CLIMBERS])
+        self.points = np.where((new > old)[:, None], self._proposed[CLIMBERS : 2 * CLIMBERS], self.points)
+        weakest = np.argsort(np.maximum(old, new))[: CLIMBERS // 64]
+        self.homes[weakest] = self._fresh[np.argsort(-fresh)[: len(weakest)]]
         self.points[weakest] = self.reservoir[self.homes[weakest]]
 
     def adopt(self, point: Point) -> None:
         """Keep a point at which W was shown to fail, if it belongs here."""
-        x = self.graph.tensor(np.array([point], float))
-        within = ((self.boxes[0] <= x) & (x <= self.boxes[1])).all(1)
+        x = np.array([point], float)
+        within = ((self.boxes.lo <= x) & (x <= self.boxes.hi)).all(1)
         if not self.empty and within.any() and self.holds(x).all():
-            lo, hi = (ends[within][:1].expand(16, -1) for ends in self.boxes)
-            self.reservoir = torch.cat([self.reservoir, x.expand(16, -1)])
-            self.lo, self.hi = torch.cat([self.lo, lo]), torch.cat([self.hi, hi])
-            chosen = torch.randint(CLIMBERS, (8,))
+            box = self.boxes[np.full(16, within.argmax())]
+            self.reservoir = np.concatenate([self.reservoir, x.repeat(16, 0)])
+            self.lo, self.hi = np.concatenate([self.lo, box.lo]), np.concatenate([self.hi, box.hi])
+            chosen = self.random.integers(CLIMBERS, size=8)
             self.homes[chosen], self.points[chosen] = len(self.reservoir) - 1, x
 
-    def climb(self, score: Callable[[Tensor], Tensor], rounds: int = 150) -> tuple[float, Tensor]:
-        """The highest score found, and where."""
-        best, place = -np.inf, self.points[0]
-        for step in range(rounds):
-            points = self.propose(64 if step else RESERVOIR)
-            scores = score(points).nan_to_num(-np.inf)
-            self.select(scores)
-            if scores.max() > best:
-                best, place = float(scores.max()), points[scores.argmax()]
-        return best, place
+    def climb(self, score: Callable[[Array], Array], starts: Array | None = None, climbers: int = 64) -> Summit:
+        """The highest score that is found: from the reservoir or, in a set with one box, from `starts`.
+
+        Each climber adapts its own stride. Half of the moves follow the line between two climbers, which lets the
+        swarm run along a narrow ridge.
+        """
+        random, pool = self.random, self.reservoir if starts is None else starts
+        scores = np.nan_to_num(score(pool), nan=-np.inf, neginf=-np.inf)
+        ranks = np.unique(np.geomspace(1, max(np.isfinite(scores).sum() / 4, 1), 2 * climbers).astype(int)) - 1
+        chosen = np.argsort(-scores)[np.resize(ranks[np.linspace(0, len(ranks) - 1, climbers).astype(int)], climbers)]
+        lo, hi = (
+            (self.lo[chosen], self.hi[chosen]) if starts is None else (self.lo[[0] * climbers], self.hi[[0] * climbers])
+        )
+        x, best, strides = pool[chosen], scores[chosen], 10 ** random.uniform(-2.5, -1, (climbers, 1))
+        for _ in range(min(30 + 12 * x.shape[1], 150)):
+            along = (x[random.permutation(climbers)] - x) * 10 ** random.uniform(-2, 0, (climbers, 1))
+            on_line = random.random((climbers, 1)) < 0.5
+            moves = np.where(on_line, along * random.choice([-1, 1], (climbers, 1)), strides * self._jitter(climbers))
+            moved = self._pulled_in((x + moves).clip(lo, hi), lo, hi, 3)
+            tried = np.where(self.holds(moved), score(moved), -np.inf)
+            better = tried > best
+            x, best = np.where(better[:, None], moved, x), np.where(better, tried, best)
+            strides = np.minimum(strides * np.where(on_line, 1, np.where(better[:, None], 2, 0.75)), 0.5)
+        return Summit(float(best.max()), x[best.argmax()], x)
+
+
+def swarm_on(theorem: Theorem, where: Set, boxes: Interval | None = None, seed: int = 0) -> Swarm:
+    return Swarm(theorem.never("", Role.PROPERTY, _always(theorem), where, boxes=boxes), seed=seed)
+
+
+def _always(theorem: Theorem) -> Set:
+    """An obligation needs a term."""
+    return [[(theorem.dynamics.graph.node(-1), False)]]
 
 
 class Swarms:
     """A swarm for each set that a claim speaks of. They do not depend on W."""
 
-    def __init__(self, theorem: Theorem, focus: Point, sealed: tuple[Face, ...] = ()) -> None:
-        always: Set = [[(theorem.dynamics.graph.node(-1), False)]]
+    def __init__(self, theorem: Theorem, focus: Point, sealed: tuple[Face, ...] = (), seed: int = 0) -> None:
         running = ends = EVERYWHERE
         self.initial: Swarm | None = None
         self.unsafe: Swarm | None = None
         if isinstance(theorem, Barrier):
             running, ends = outside(theorem.goal + theorem.unsafe), outside(theorem.goal)
-            self.initial = Swarm(theorem.never("", Role.PROPERTY, theorem.initial))
-            self.unsafe = Swarm(theorem.never("", Role.PROPERTY, theorem.unsafe)) if theorem.unsafe else None
-        self.inside = Swarm(theorem.never("", Role.PROPERTY, always, running), focus)
-        walls = [] if theorem.aim.leaving == "allowed" else theorem.never_on_boundary("", always, ends, sealed=sealed)
-        edges = [*map(Swarm, walls), self.unsafe]
-        self.edges = [swarm for swarm in edges if swarm and not swarm.empty]  # where W must be high
-
-    def adopt(self, point: Point) -> None:
-        for swarm in filter(None, [self.inside, self.initial, *self.edges]):
-            swarm.adopt(point)
+            self.initial = swarm_on(theorem, theorem.initial, seed=seed)
+            self.unsafe = swarm_on(theorem, theorem.unsafe, seed=seed) if theorem.unsafe else None
+        self.inside = Swarm(theorem.never("", Role.PROPERTY, _always(theorem), running), focus, seed)
+        self.walls: list[Swarm] = []
+        if theorem.aim.leaving != "allowed":
+            walls = theorem.never_on_boundary("", _always(theorem), ends, sealed=sealed)
+            self.walls = [swarm for swarm in (Swarm(wall, seed=seed) for wall in walls) if not swarm.empty]
+        self.edges = self.walls + [self.unsafe] if self.unsafe and not self.unsafe.empty else self.walls  # W is high

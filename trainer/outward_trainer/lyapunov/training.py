@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from outward.claims.systems.theorems import Barrier, Stability, Theorem
+from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.descent import descend
-from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root
+from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root, to_array
 from outward_trainer.lyapunov.plant import Plant
 from outward_trainer.lyapunov.swarm import Swarm, Swarms
 from outward_trainer.prover.budget import Budget
@@ -41,8 +42,11 @@ class Trainer:
         self.greed = GREED
         self.plant = Plant(theorem.dynamics)
         self.function = function.to(self.plant.graph.device)
-        action = self.plant.act_on(self.function, swarms.inside.reservoir)
+        action = self.plant.act_on(self.function, self._tensor(swarms.inside.reservoir))
         self.pace = float((action.generator / action.value).detach().abs().nanmedian().nan_to_num(1.0)) + 1e-12
+
+    def _tensor(self, points: Array) -> Tensor:
+        return torch.tensor(points, device=self.plant.graph.device)
 
     def train(self, steps: int, rate: float = 0.01) -> Candidate:
         rate *= 0.5 if isinstance(self.function, Neural) else 2
@@ -68,8 +72,8 @@ class Trainer:
 
     def _extreme(self, swarm: Swarm, sign: int) -> Tensor:
         """A smoothed greatest (sign 1) or least (sign -1) of log V over a set."""
-        scores = sign * self.function(swarm.propose(64)[:, : self.theorem.states]).clamp(min=1e-30).log()
-        swarm.select(scores)
+        scores = sign * self.function(self._tensor(swarm.propose(64))[:, : self.theorem.states]).clamp(min=1e-30).log()
+        swarm.select(to_array(scores))
         return sign * (scores * torch.softmax(100 * scores.detach(), 0)).sum()
 
     def _least_on_edges(self) -> Tensor:
@@ -77,13 +81,13 @@ class Trainer:
         return (
             torch.stack(edges).min().exp()
             if edges
-            else self.function(self.swarms.inside.reservoir[:, : self.theorem.states]).max()
+            else self.function(self._tensor(self.swarms.inside.reservoir)[:, : self.theorem.states]).max()
         )
 
     def _stability_loss(self, theorem: Stability) -> Tensor:
         """The decay rate is asked for with some to spare, which is what keeps the proof small."""
         alpha, edge = float(theorem.alpha), self._least_on_edges()
-        value, generator, _ = self.plant.act_on(self.function, self.swarms.inside.propose(FRESH))
+        value, generator, _ = self.plant.act_on(self.function, self._tensor(self.swarms.inside.propose(FRESH)))
         level = edge.new_tensor(1.0) if theorem.sublevel else edge
         allowed = 0.3 * level / max(float(theorem.margin), 1) * (0.01 if theorem.sublevel and not self._floor() else 1)
         spare = 0.01 if theorem.sublevel else 0.05
@@ -92,7 +96,7 @@ class Trainer:
         )
         if theorem.sublevel:
             excess = torch.minimum(excess, 1.05 - value)  # a violation may also be pushed out of the set
-        self.swarms.inside.select(excess)
+        self.swarms.inside.select(to_array(excess))
         loss = excess.relu().mean() + 0.1 * excess.relu().max()
         if theorem.sublevel:
             volume = torch.sigmoid(-3 * value[-FRESH:].clamp(min=1e-30).log()).mean()
@@ -101,7 +105,7 @@ class Trainer:
 
     def _floor(self) -> bool:
         """Whether there is noise at the equilibrium."""
-        point = self.swarms.inside.reservoir[:1].clone()
+        point = self._tensor(self.swarms.inside.reservoir[:1])
         point[0, : self.theorem.states] = self.function.origin
         return bool(self.plant.fields(point)[1].any())
 
@@ -109,7 +113,7 @@ class Trainer:
         theorem, power = self.theorem, self.power
         assert isinstance(theorem, Barrier) and self.swarms.initial
         edge, start = self._least_on_edges(), self._extreme(self.swarms.initial, 1)
-        value, generator, variance = self.plant.act_on(self.function, self.swarms.inside.propose(FRESH))
+        value, generator, variance = self.plant.act_on(self.function, self._tensor(self.swarms.inside.propose(FRESH)))
         value = value.clamp(min=1e-30)
         rate = generator / value + (power - 1) / 2 * variance / value**2  # LW/(power·W)
         risk = float(1 - theorem.wanted) if theorem.wanted else 0.02
@@ -117,5 +121,5 @@ class Trainer:
         growth, height = allowance / float(theorem.horizon or np.inf) / power, (value / edge).clamp(1e-3, 2) ** power
         excess = ((rate + 0.08 * self.pace) * height - growth) / (self.pace * height + growth)
         excess = torch.minimum(excess, 1.1 - value / edge)  # a violation may also be pushed out of {W ≤ b}
-        self.swarms.inside.select(excess)
+        self.swarms.inside.select(to_array(excess))
         return (start - edge.log() - np.log(allowance) / power).relu() + 2 * excess.relu().mean() + excess.relu().max()

@@ -1,5 +1,5 @@
 """Shows a certificate: as one HTML page, or as matplotlib figures. The verdict is always the checker's."""
 
-from outward_trainer.reports.page import figures, write_report
+from outward_trainer.lazy import attach_stub
 
-__all__ = ["figures", "write_report"]
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)  # __init__.pyi lists the names

@@ -140,7 +140,7 @@ class Answers:
         if not (box.lo < box.hi).all():
             return None
         ends = zip(box.lo.tolist(), box.hi.tolist(), strict=True)
-        return tuple(_rounded_inward(Fraction(lo), Fraction(hi)) for lo, hi in ends)
+        return tuple(rounded_inward(Fraction(lo), Fraction(hi)) for lo, hi in ends)
 
     def kept(self) -> list[tuple[Fraction, Fraction]]:
         """A box that holds the part of the region where W is below its level."""
@@ -197,7 +197,7 @@ def _root_from_below(value: Fraction) -> Fraction:
     return Fraction(math.isqrt(value.numerator * value.denominator << 80), value.denominator << 40)
 
 
-def _rounded_inward(lo: Fraction, hi: Fraction) -> tuple[Fraction, Fraction]:
+def rounded_inward(lo: Fraction, hi: Fraction) -> tuple[Fraction, Fraction]:
     """To about four digits of the width."""
     width = hi - lo
     unit = Fraction(10) ** (math.floor(math.log10(width.numerator) - math.log10(width.denominator)) - 3)

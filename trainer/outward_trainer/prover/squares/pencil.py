@@ -133,6 +133,8 @@ def climb(pencil: Pencil, start: Array, steps: int = 40, enough: float = 0.02) -
         return softness * np.log(weights.sum()) - values[0], -pencil.against(dual) * multipliers
 
     try:
+        if not len(start):  # nothing to move, which the optimiser refuses
+            loss(start, 1.0)
         for softness in (0.05, 0.004):
             first = np.log(best.multipliers / start)
             options = {"maxfun": steps // 2, "maxls": 5, "ftol": 1e-5}

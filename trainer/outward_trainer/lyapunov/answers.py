@@ -1,0 +1,165 @@
+"""Adds to a proved claim what its report should say: rare exits, answers in states, and a measured volume.
+
+Each addition is proposed from samples and then proved. One that cannot be proved in its time is left out.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from outward.claims.systems.answers import Answers, rounded_inward
+from outward.claims.systems.system import LowerBowl, Starts, Witness
+from outward.claims.systems.theorems import Stability
+from outward.claims.systems.theorems import rare_exits as theorem_of_rare_exits
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.obligation import Obligation, Role
+from outward.kernel.proof.shape import Proof
+from outward_trainer.lyapunov import rare_exits
+from outward_trainer.lyapunov.candidate import Candidate, rounded_up
+from outward_trainer.lyapunov.probe import Probe
+from outward_trainer.lyapunov.problem import FEW_STATES, with_constants
+from outward_trainer.lyapunov.proving import Attempt, prove_obligation
+from outward_trainer.lyapunov.volume import measure
+from outward_trainer.prover.budget import Budget
+
+BOXES = 60_000  # for one addition
+BOXES_IN_MANY_STATES = 200  # where splitting is hopeless
+MANY_STATES = 6
+
+
+class Finisher:
+    """`result` is a whole proof at every moment, so the work may be cut short."""
+
+    def __init__(self, probe: Probe, proved: Attempt, candidate: Candidate) -> None:
+        self.probe, self.result, self.theorem = probe, proved, proved.claim.theorem
+        hints = {Role.RARE_EXIT: Role.GENERATOR, Role.RANGE: Role.BOUNDARY, Role.BOWL: Role.NONNEGATIVE}
+        borrowed = {role: candidate.hints[like] for role, like in hints.items() if like in candidate.hints}
+        self.candidate = replace(candidate, hints=borrowed | candidate.hints)
+        self.level = float(self.theorem.level(self.witness))
+
+    @property
+    def witness(self) -> Witness:
+        return self.result.claim.witness
+
+    def finish(self, budget: Budget) -> None:
+        """In the order of their obligations."""
+        theorem, answers = self.theorem, self.probe.claim.answers
+        stability = isinstance(theorem, Stability)
+        if stability and not theorem.margin:  # type: ignore[attr-defined]
+            return
+        self._measure(budget.part(0.6))
+        if stability and theorem.dynamics.noisy:
+            self._add(self._rare_exits(), budget.part(0.6))
+        if answers.exact:
+            return
+        if theorem.start_level(self.witness) is not None:
+            self._add(self._starts(), budget.part(0.4))
+        if self.probe.count <= FEW_STATES or not stability:
+            self._add(self._ranges(), budget.part(0.5))
+        if stability:
+            self._add(self._bowls(), budget)
+
+    def _add(self, proposals: Iterable[tuple[Witness, Obligation]], budget: Budget) -> None:
+        """The first that is proved."""
+        boxes = BOXES if self.probe.count < MANY_STATES else BOXES_IN_MANY_STATES
+        for witness, obligation in proposals if budget.left() else ():
+            proof, setback = prove_obligation(
+                self.result.claim, obligation, self.candidate, budget.part(0.6, cells=boxes)
+            )
+            if not setback:
+                self._replace(witness, (*self.result.proofs, proof))
+                return
+            if not budget.left():
+                return
+            if setback.real:
+                self.probe.adopt(setback.point)
+
+    def _replace(self, witness: Witness, proofs: tuple[Proof, ...]) -> None:
+        self.result = Attempt(with_constants(self.result.claim, witness), proofs, None)
+
+    def _measure(self, budget: Budget) -> None:
+        claim, proofs = self.result.claim, list(self.result.proofs)
+        if self.probe.claim.answers.exact and not self.witness.sealed:
+            return  # the checker has an ellipsoid's volume from its determinant
+        for number, obligation in enumerate(claim.obligations):
+            if obligation.role is Role.VOLUME:
+                rim = self.probe.points_below(self.level)[:, : self.probe.count]
+                proofs[number] = measure(obligation, np.ptp(rim, axis=0), budget)
+        self._replace(self.witness, tuple(proofs))
+
+    def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:
+        """For the starts that the report will give, and for a year."""
+        m, year = self.level, float(theorem_of_rare_exits.SPANS["year"])
+        self.probe.explore(m)
+        for ease in (0.25, 1.0, 3.0):
+            wish = rare_exits.Wish(m / 2, np.array([m]), year, ease, math.log(year / 60))
+            choice = rare_exits.choose(self.probe, wish)
+            if choice is None:
+                return
+            rare = choice.constants()
+            if theorem_of_rare_exits.risk(rare, self.witness.m / 2, self.witness.m, Fraction(60)) >= 0.5:
+                return
+            yield replace(self.witness, rare=rare), theorem_of_rare_exits.obligation(self.theorem, rare, self.witness.m)
+
+    def _starts(self) -> Iterator[tuple[Witness, Obligation]]:
+        """Boxes about the centre, each side in proportion to how far that state can go alone."""
+        probe, level = self.probe, self.theorem.start_level(self.witness)
+        assert level is not None
+        answers, centre = Answers(self.theorem, self.witness), probe.centre[: probe.count]
+        axes = np.vstack([-np.eye(probe.count), np.eye(probe.count)])
+        below, above = np.split(probe.reach(probe.with_parameters(len(axes)), axes, float(level))[0], 2)
+        fractions = probe.random.uniform(-1, 2, (1024, probe.count)).clip(0, 1)
+        fitting = float(
+            probe.reach(probe.with_parameters(1024), fractions * (below + above) - below, float(level))[0].min()
+        )
+        for shrink in (0.97, 0.85, 0.6, 0.3, 0.1):
+            lo = np.maximum(centre - shrink * fitting * below, answers.inner.lo)
+            hi = np.minimum(centre + shrink * fitting * above, answers.inner.hi)
+            if not (lo < hi).all():
+                return
+            box = tuple(rounded_inward(Fraction(a), Fraction(b)) for a, b in zip(lo, hi, strict=True))
+            yield replace(self.witness, starts=Starts(level, box)), answers.starts_obligation(box, level)
+
+    def _ranges(self) -> Iterator[tuple[Witness, Obligation]]:
+        probe, answers = self.probe, Answers(self.theorem, self.witness)
+        inside = np.vstack([probe.points_below(self.level), probe.problem.swarms.inside.reservoir])
+        inside = inside[probe.W(inside) < self.level][:, : probe.count]
+        if not len(inside):
+            return
+        lo, hi = inside.min(0), inside.max(0)
+        for room in (0.01, 0.05, 0.2):
+            ends = zip(lo - room * (hi - lo), hi + room * (hi - lo), strict=True)
+            box = tuple(rounded_inward(Fraction(a), Fraction(b)) for a, b in ends if a < b)
+            if len(box) < probe.count or not any(
+                a > x or b < y for (a, b), x, y in zip(box, answers.outer.lo, answers.outer.hi, strict=True)
+            ):
+                return
+            yield replace(self.witness, kept=box), answers.kept_obligation(box)
+
+    def _bowls(self) -> Iterator[tuple[Witness, Obligation]]:
+        """Multiples of W's own form at the equilibrium. An offset spares the proof an equality there."""
+        probe, theorem, witness = self.probe, self.theorem, self.witness
+        assert isinstance(theorem, Stability)
+        top = self.level if theorem.sublevel else np.inf
+        floor = max(float(witness.c / theorem.alpha), 1e-4 * self.level)
+        exact = not witness.c and not witness.networks
+        points = np.vstack([probe.points_below(self.level), probe.problem.swarms.inside.reservoir])
+        points = points[probe.W(points) <= top]
+        z = (points - probe.problem.centre)[:, : probe.count]
+        heights = np.einsum("ij,jk,ik->i", z, probe.form, z)
+        for offset, part in [(0.0, 0.9)] * exact + [(0.05 * floor, 0.9), (0.3 * floor, 0.6), (floor, 0.2)]:
+            scale = part * np.min((probe.W(points) + offset) / heights, where=heights > 0, initial=np.inf)
+            if 0 < scale < np.inf:
+                bowl = LowerBowl(_short(scale * probe.form), rounded_up(offset, 2))
+                yield replace(witness, bowl=bowl), Answers(theorem, witness).bowl_obligation(bowl)
+
+
+def _short(form: Array) -> tuple[tuple[Fraction, ...], ...]:
+    """Exactly symmetric, with entries that are only rounding errors dropped."""
+    sizes = np.sqrt(form.diagonal())
+    form = np.where(np.abs(form) > 1e-8 * sizes * sizes[:, None], (form + form.T) / 2, 0.0)
+    form = np.triu(form) + np.triu(form, 1).T
+    return tuple(tuple(Fraction(f"{entry:.7g}") for entry in row) for row in form)

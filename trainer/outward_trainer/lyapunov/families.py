@@ -1,0 +1,107 @@
+"""The families of W, the cheapest first, and which claims each is for."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from outward.claims.systems.theorems import Attraction
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.ellipsoid import ellipsoid_candidates
+from outward_trainer.lyapunov.energy import energy_candidates
+from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.prover.budget import Budget
+
+
+class Workshop:
+    """What a family works with."""
+
+    def __init__(self, problem: Problem, budget: Budget, stack: ExitStack) -> None:
+        self.problem, self.budget, self._stack = problem, budget, stack
+
+    @cached_property
+    def stable(self) -> Problem:
+        """The problem itself; or for attraction, a claim of slow decay on a level set, whose W will serve."""
+        return self.problem.as_stability() if isinstance(self.problem.theorem, Attraction) else self.problem
+
+    @cached_property
+    def torch_is_set_up(self) -> bool:
+        import torch
+
+        from outward_trainer.prover.torch_graph import torch_settings
+
+        self._stack.enter_context(torch_settings(threads=1))  # the tensors are too small for more
+        self._stack.enter_context(torch.random.fork_rng())
+        torch.manual_seed(self.problem.seed)
+        return True
+
+
+class Source(NamedTuple):
+    family: str  # its name for --family
+    candidates: Callable[[Workshop], Iterator[Candidate]]
+    most_states: int = 128  # beyond which it is tried only if it is asked for by name
+    most_states_to_improve: int = 0  # beyond which it is not tried for more volume, once there is a proof
+
+
+def _given(shop: Workshop) -> Iterator[Candidate]:
+    yield Candidate("given", shop.problem.blank.witness)
+
+
+def _unsettled(shop: Workshop, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
+    """Constants and hints that were made for a stand-in claim do not carry over."""
+    for each in candidates:
+        blank = replace(shop.problem.blank.witness, function=each.witness.function, networks=each.witness.networks)
+        yield each if shop.stable is shop.problem else replace(each, witness=blank, settled=False, hints={}, core=None)
+
+
+def _energy(shop: Workshop) -> Iterator[Candidate]:
+    return _unsettled(shop, energy_candidates(shop.stable.system, shop.budget.part(0.5)))
+
+
+def _ellipsoid(shop: Workshop) -> Iterator[Candidate]:
+    found = ellipsoid_candidates(shop.stable.theorem, shop.budget.part(0.5))
+    return _unsettled(shop, (replace(each, family="quadratic") for each in found))
+
+
+def _linearised(shop: Workshop) -> Iterator[Candidate]:
+    from outward_trainer.lyapunov.linearised import linearised_candidates
+
+    return linearised_candidates(shop.problem)
+
+
+def _polynomial(shop: Workshop) -> Iterator[Candidate]:
+    from outward_trainer.lyapunov.polynomials import polynomial_candidates
+
+    return _unsettled(shop, polynomial_candidates(shop.stable, shop.budget))
+
+
+def _trained(family: str) -> Callable[[Workshop], Iterator[Candidate]]:
+    def candidates(shop: Workshop) -> Iterator[Candidate]:
+        from outward_trainer.lyapunov.training import trained_candidates
+
+        assert shop.torch_is_set_up
+        return _unsettled(shop, trained_candidates(shop.stable.theorem, shop.stable.swarms, family, shop.budget))
+
+    return candidates
+
+
+_ENERGY = Source("energy", _energy, most_states_to_improve=4)
+_ELLIPSOID = Source("quadratic", _ellipsoid, most_states_to_improve=128)
+_OTHERS = (
+    Source("quadratic", _linearised, most_states_to_improve=4),
+    Source("polynomial", _polynomial, most_states=6, most_states_to_improve=3),
+    Source("quadratic", _trained("quadratic"), most_states_to_improve=3),
+    Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3),
+)
+FAMILIES = ("energy", "quadratic", "polynomial", "neural")
+
+
+def sources_for(problem: Problem, family: str) -> list[Source]:
+    """An energy reaches furthest into a whole region, and an ellipsoid is grown for its volume."""
+    if problem.stated.claim.function:
+        return [Source("given", _given)]
+    sources = [_ELLIPSOID, _ENERGY, *_OTHERS] if problem.maximises_volume else [_ENERGY, _ELLIPSOID, *_OTHERS]
+    if family == "auto":
+        return [source for source in sources if problem.count <= source.most_states]
+    return [source for source in sources if source.family == family]

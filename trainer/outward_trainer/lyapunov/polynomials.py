@@ -1,0 +1,267 @@
+"""Polynomial functions W for systems of a few states, each from a convex program for one theorem."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import Barrier, Stability
+from outward.kernel.arithmetic.rounding import Array
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import log_of_allowed_risk
+from outward_trainer.lyapunov.linearised import first_form
+from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.sampled_program import Basis, Condition, Program, Rows
+from outward_trainer.lyapunov.swarm import swarm_on
+from outward_trainer.prover.budget import Budget
+
+MOST_COEFFICIENTS = 130
+MOST_PARAMETERS = 4  # that a W may read
+MOST_STATES_FOR_MARKOV = 2  # in more, the degree that a small risk needs is out of reach
+GROWTH_STEPS = 14
+Height = Callable[[Array], Array]  # an earlier W, over its level
+
+
+def polynomial_candidates(problem: Problem, budget: Budget) -> Iterator[Candidate]:
+    """In order of degree. A W reads parameters only where one that does not is not found."""
+    fitter, theorem = Fitter(problem, budget), problem.theorem
+    for degree in (2, 4, 6, 8):
+        if math.comb(problem.count + degree, degree) > MOST_COEFFICIENTS or not budget.left():
+            return
+        if isinstance(theorem, Stability):
+            fit = fitter.level_set if theorem.sublevel else fitter.whole_region
+            uncertain = len(problem.dynamics.uncertain)
+            affordable = (1 + uncertain) * math.comb(problem.count + degree, degree) <= MOST_COEFFICIENTS
+            functions = [fit(degree, False)]
+            if 0 < uncertain <= MOST_PARAMETERS and affordable and not functions[0]:
+                functions = [fit(degree, True)]
+        elif not problem.dynamics.noisy and theorem.aim.kind == "safety":
+            functions = [fitter.pathwise(degree)]
+        else:
+            rare = fitter.rare(degree) if theorem.aim.kind == "safety" else None
+            functions = [rare or fitter.markov(degree)]
+        yield from (Candidate("polynomial", Witness(text)) for text in functions if text)
+
+
+class Fitter:
+    """Each method returns the formula of a W, or None if its program has no solution that meets the claim."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.budget, self.theorem = problem, budget, problem.theorem
+        self.inside, count = problem.swarms.inside, problem.count
+        offsets = (self.inside.reservoir - problem.centre)[:, :count]
+        self.scale = np.maximum(np.abs(offsets).max(0), 1e-6 * problem.half_widths[:count])
+        rates = -np.linalg.eigvals(problem.slopes).real
+        speeds = np.abs(Basis(problem, range(1), self.scale).integrator.drift(self.inside.reservoir)) / self.scale
+        typical = float(np.nanmedian(speeds.max(1))) or 1.0
+        self.pace = rates.min() if rates.min() > 1e-3 * typical else 0.3 * typical  # a rate at which things decay
+        self.grown: tuple[Height, Array] | None = None  # the largest level set so far, and its extent
+
+    def _high_on_edges(self, basis: Basis, bound: float, *extra: float) -> list[Condition]:
+        return [Condition(edge, lambda x: Rows(-basis.values(x), bound, extra)) for edge in self.problem.edges]
+
+    def _low_at_starts(self, basis: Basis, bound: float, *extra: float) -> Condition:
+        assert self.problem.swarms.initial
+        return Condition(self.problem.swarms.initial, lambda x: Rows(basis.values(x), bound, extra))
+
+    def _at_least(self, basis: Basis, floor: float) -> Condition:
+        """On the whole region, goal and all."""
+        return Condition(swarm_on(self.theorem, [[]]), lambda x: Rows(-basis.values(x) / floor**0.5, -(floor**0.5)))
+
+    @staticmethod
+    def _cost(basis: Basis, *others: float) -> Array:
+        return np.append(np.zeros(basis.size), others)
+
+    def _pool(self, extent: Array) -> Array:
+        """The region's own points, and as many again within `extent` of the centre."""
+        problem, points = self.problem, self.inside.reservoir[::-1]
+        near = points.copy()
+        near[:, : problem.count] = problem.centre[: problem.count] + (points - problem.centre)[
+            :, : problem.count
+        ] * np.minimum(1.5 * extent / self.scale, 1)
+        return np.vstack([points[::2], near[self.inside.holds(near)]])
+
+    # Stability.
+
+    def _decay(self, basis: Basis, points: Array, spare: float) -> Rows:
+        """LW + αW is at most half of what the margin allows; the last unknown is the slack to spare."""
+        assert isinstance(self.theorem, Stability)
+        alpha, problem = float(self.theorem.alpha), self.problem
+        restless = problem.is_restless
+        weight = basis.squared_distance(points) + (0.01 if restless else 1e-9)
+        allowed = alpha / max(float(self.theorem.margin), 1) * (0.8 if restless else 0.05 * np.minimum(weight * 10, 1))
+        growth = basis.generator(points)[0] + (alpha + spare * self.pace) * basis.values(points)
+        return Rows(growth / (self.pace * weight)[:, None], allowed / (self.pace * weight), [1.0])
+
+    def _bowl_shaped(self, basis: Basis, most: float, pool: Array | None = None) -> list[Condition]:
+        def ratio(points: Array) -> Array:
+            return basis.values(points) / (basis.squared_distance(points)[:, None] + 1e-300)
+
+        def above(points: Array) -> Rows:
+            distance = basis.squared_distance(points)
+            return Rows(-ratio(points), -0.05 / np.maximum(distance, 1), asked=distance > 0)
+
+        below = Condition(
+            self.inside, lambda x: Rows(ratio(x) / most, 1.0, asked=basis.squared_distance(x) < 4 * basis.count), pool
+        )
+        return [Condition(self.inside, above, pool), below]
+
+    def whole_region(self, degree: int, parameters: bool) -> str | None:
+        basis = Basis(self.problem, range(2, degree + 1), self.scale, parameters)
+        for most in (8.0, 300.0):
+            conditions = [Condition(self.inside, lambda x: self._decay(basis, x, 0.0)), *self._bowl_shaped(basis, most)]
+            program = Program(basis, conditions + self._high_on_edges(basis, -1.0), self._cost(basis, -1))
+            if (solution := program.solve(self.budget, lambda v: v[-1] > 1e-4)) is not None:
+                return basis.text(solution * self.problem.scale_for_tolerance)
+        return None
+
+    def level_set(self, degree: int, parameters: bool) -> str | None:
+        """Grows {W < 1}: each step asks for decay on a larger set than the last, and makes W as low on it as it can."""
+        if self.grown:
+            height, extent = self.grown
+        elif (form := first_form(self.problem)) is not None:
+            height, extent = self._height_of(form), self.problem.half_widths[: self.problem.count]
+        else:
+            return None
+        text, growth = None, 1.3 if self.grown else 1.0
+        for step in range(GROWTH_STEPS):
+            pool = self._pool(extent)
+            within = pool[height(pool) <= growth]
+            if len(within) < 50:
+                extent = extent / 2
+                continue
+            extent = np.abs(within - self.problem.centre).max(0)[: self.problem.count]
+            basis = Basis(self.problem, range(2, degree + 1), extent, parameters)
+            solution = self._grow(basis, lambda x: height(x) <= growth, pool, step == GROWTH_STEPS - 1)  # noqa: B023
+            if solution is None:
+                growth = growth**0.4 if text or self.grown else growth / 3
+                if 1 < growth < 1.01:
+                    break
+                continue
+            before, text = (
+                (height(pool) < min(growth, 1)).sum(),
+                basis.text(solution * self.problem.scale_for_tolerance),
+            )
+            height = lambda x, basis=basis, solution=solution: basis.values(x) @ solution[: basis.size]  # type: ignore[misc]  # noqa: E731
+            self.grown = height, extent
+            if growth > 1 and (height(pool) < 1).sum() < 1.003 * before:
+                break
+            growth = max(growth, 1.3) if growth <= 1 else growth
+        return text
+
+    def _grow(self, basis: Basis, domain: Callable[[Array], Array], pool: Array, last: bool) -> Array | None:
+        conditions = [
+            Condition(self.inside, lambda x: self._decay(basis, x, 0.05)._replace(asked=domain(x)), pool),
+            Condition(self.inside, lambda x: Rows(-basis.values(x), -1.0, asked=~domain(x)), pool),
+            *self._bowl_shaped(basis, 300.0, pool),
+            *self._high_on_edges(basis, -1.0),
+        ]
+        within = pool[domain(pool)]
+        weights = basis.squared_distance(within)  # it is the rim that matters
+        cost = np.append(weights @ basis.values(within) / weights.sum(), 0.0)
+        return Program(basis, conditions, cost, [(self._cost(basis, -1), 0.0)]).solve(self.budget, lambda v: True, last)
+
+    def _height_of(self, form: Array) -> Height:
+        problem = self.problem
+
+        def height(points: Array) -> Array:
+            z = ((points - problem.centre) / problem.half_widths)[:, : problem.count]
+            return np.einsum("ij,ij->i", z @ form, z)
+
+        edge = min((height(swarm.reservoir).min() for swarm in problem.edges), default=1.0)
+        return lambda points: height(points) / edge
+
+    # Safety and reach-avoid.
+
+    def rare(self, degree: int) -> str | None:
+        """With θW = size·W. The other unknowns are W's bound at the starts, its level, b/a, and the exponent/size."""
+        assert isinstance(self.theorem, Barrier)
+        needed = -log_of_allowed_risk(self.theorem)
+        if needed == math.inf:
+            return None
+        size, basis, best = 2 * needed + 30, Basis(self.problem, range(degree + 1), self.scale), None
+        form = first_form(self.problem)
+        for rate, height in ((0.1, None), (0.1, form), (0.5, None), (0.5, form)):
+            domain = None if height is None else self._height_of(height)
+            for _ in range(1 if domain is None else 4):
+                solution = self._rare_on(basis, size, rate * self.pace, domain)
+                if solution is None:
+                    domain = domain and (lambda x, wider=domain: 2 * wider(x))
+                    continue
+                best = solution if best is None or solution[-1] > best[-1] else best
+                if size * best[-1] > 1.25 * needed + 5:
+                    return basis.text(best)
+                domain = lambda x, v=solution: basis.values(x) @ v[: basis.size] / (1.15 * v[-3])  # type: ignore[misc]  # noqa: E731
+        return basis.text(best) if best is not None and size * best[-1] > needed else None
+
+    def _rare_on(self, basis: Basis, size: float, a: float, height: Height | None) -> Array | None:
+        assert isinstance(self.theorem, Barrier)
+
+        def growth(points: Array) -> Rows:
+            generator, kicks = basis.generator(points)
+            asked = None if height is None else height(points) <= 1
+            return Rows(
+                generator / a + 1.1 * basis.values(points), 0.0, [0, 0, -1], kicks * (0.55 * size / a) ** 0.5, asked
+            )
+
+        conditions = [Condition(self.inside, growth), self._at_least(basis, 0.01), self._low_at_starts(basis, 0.0, -1)]
+        conditions += self._high_on_edges(basis, 0.0, 0, 1)
+        if height is not None:
+            conditions.append(
+                Condition(self.inside, lambda x: Rows(-basis.values(x), 0.0, [0, 1], asked=height(x) > 1))
+            )
+        waiting = (math.log(a * float(self.theorem.horizon)) - 1) / size
+        fixed = [
+            (self._cost(basis, 1, -1, 0, 1), 0.0),
+            (self._cost(basis, 0, -1, 1, 1), -waiting),
+            (self._cost(basis, 0, 0, 0, 1), 10.0),
+        ]
+        return Program(basis, conditions, self._cost(basis, 0, 0, 0, -1), fixed).solve(self.budget, lambda v: v[-1] > 0)
+
+    def markov(self, degree: int) -> str | None:
+        """W is 1 where a path fails. The other unknowns are W's bound at the starts, and c times the horizon."""
+        assert isinstance(self.theorem, Barrier)
+        basis, allowed = Basis(self.problem, range(degree + 1), self.scale), float(1 - self.theorem.wanted)
+        horizon = float(self.theorem.horizon)
+        if allowed < 1e-5 or self.problem.count > MOST_STATES_FOR_MARKOV:
+            return None
+
+        def growth(points: Array) -> Rows:
+            generator = basis.generator(points)[0]
+            if horizon:
+                return Rows(generator * horizon / allowed, 0.0, [0, -1 / allowed])
+            return Rows(generator / self.pace + 0.02 * basis.values(points))
+
+        conditions = [Condition(self.inside, growth), self._at_least(basis, 0.02 * allowed)]
+        conditions += [self._low_at_starts(basis, 0.0, -1), *self._high_on_edges(basis, -1.0)]
+        program = Program(basis, conditions, self._cost(basis, 1, 1), [(self._cost(basis, 0, -1), 0.0)])
+        solution = program.solve(self.budget, lambda v: v[-2] + v[-1] < 0.97 * allowed)
+        return None if solution is None else basis.text(solution)
+
+    def pathwise(self, degree: int) -> str | None:
+        """B = W − 1 is below 0 at the starts, above 0 where a path fails, and has LB + λB < 0.
+
+        With λ = 0 it may instead rise, but too slowly for the horizon. The unknowns end with that rise and the margin.
+        """
+        assert isinstance(self.theorem, Barrier)
+        basis, best, horizon = Basis(self.problem, range(degree + 1), self.scale), None, float(self.theorem.horizon)
+        for factor in (1.0, 4.0, 0.2, 0.0):
+
+            def growth(points: Array, factor: float = factor) -> Rows:
+                change = basis.generator(points)[0] / self.pace + factor * basis.values(points)
+                if factor:
+                    return Rows(change / max(factor, 1), 0.0, [0, 0.3])
+                return Rows(change * self.pace * horizon, 0.0, [-1, 0.3])
+
+            conditions = [Condition(self.inside, growth), self._low_at_starts(basis, 0.0, 1, 1)]
+            conditions += self._high_on_edges(basis, 0.0, 0, 1)
+            conditions.append(Condition(self.inside, lambda x: Rows(-basis.values(x), 0.5)))
+            conditions.append(Condition(self.inside, lambda x: Rows(basis.values(x) / 30, 1.0)))
+            program = Program(basis, conditions, self._cost(basis, 0, -1), [(self._cost(basis, -1, 0), 0.0)])
+            least = 1e-4 if best is None else best[-1]
+            if (solution := program.solve(self.budget, lambda v, least=least: v[-1] > least)) is not None:  # type: ignore[misc]
+                best = solution
+                if best[-1] > 0.02:
+                    break
+        return None if best is None else f"1 + {basis.text(best)}"

@@ -1,0 +1,164 @@
+"""Takes one proposed W as far as it will go: choose constants, prove, and learn from the points that break them."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+import numpy as np
+
+from outward.certificate.document import VERSION, Certificate
+from outward.claims.systems.theorems import Attraction
+from outward.kernel.proof.obligation import Role
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import Estimate, estimate
+from outward_trainer.lyapunov.probe import Probe
+from outward_trainer.lyapunov.problem import Problem, with_constants
+from outward_trainer.lyapunov.proving import Attempt, attempt
+from outward_trainer.prover.budget import Budget
+
+ROUNDS = 4  # of choosing constants for one W, each after a point has broken the last ones
+BOXES_FOR_TIGHT_CONSTANTS = 20_000
+BOXES_TO_FIND_A_VIOLATION = 2_000
+FAIR_TRIAL, HOPELESS = 20.0, 1000  # a proof that has had so many seconds, and needs so many times more, has stalled
+WORTHWHILE_GAIN = 0.03  # in the logarithm of the volume
+
+
+class Stop(Enum):
+    """Why a pursuit ended with no proof, from the least promising to the most."""
+
+    FALLS_SHORT = auto()  # no constants make this W meet the claim
+    UNSETTLED = auto()  # a point broke each choice of constants
+    STALLED = auto()  # the bounds stay too loose, however much is split
+    OUT_OF_BOXES = auto()
+    OUT_OF_TIME = auto()
+
+
+@dataclass
+class Failure:
+    attempt: Attempt
+    candidate: Candidate
+    stop: Stop
+    progress: float = 0.0  # from 0 to 1: the part of the open obligation that is proved, or how near W comes
+    shortfall: str = ""
+
+    @property
+    def is_in_the_equations(self) -> bool:
+        setback = self.attempt.setback
+        return bool(setback and setback.real and setback.role in (Role.DEFINEDNESS, Role.CONTINUITY))
+
+    @property
+    def promise(self) -> tuple[bool, int, float]:
+        """Of several failures, the one to report is the one that more work could still turn into a proof."""
+        return self.is_in_the_equations, self.stop.value, self.progress
+
+
+class Pursuit:
+    """`advance` may be called again, with more time, for as long as the stop is OUT_OF_TIME."""
+
+    def __init__(self, problem: Problem, candidate: Candidate) -> None:
+        self.problem = problem
+        self.to_beat: float | None = None
+        self.proof: Attempt | None = None
+        self.failure: Failure | None = None
+        self.refutation: Certificate | None = None
+        self.log_volume, self.rounds = -np.inf, 0
+        self._take(candidate)
+
+    def _take(self, candidate: Candidate) -> None:
+        self.candidate, self.probe = candidate, Probe(self.problem, self.problem.claim(candidate.witness))
+        self.estimate = Estimate([candidate.witness]) if candidate.settled else None
+
+    @property
+    def wants_more_time(self) -> bool:
+        return self.proof is None and self.failure is not None and self.failure.stop is Stop.OUT_OF_TIME
+
+    def advance(self, budget: Budget, log_volume_to_beat: float | None = None) -> None:
+        self.to_beat, self.failure = log_volume_to_beat, None
+        while True:
+            if self.estimate is None:
+                self.estimate = self._constants()
+            if self.estimate.shortfall:
+                self._fall_short(self.estimate, budget)
+                return
+            tried = self._try_each(self.estimate, budget)
+            if tried is None or self.proof:
+                return
+            if not (tried.setback and tried.setback.real):
+                self._note_loose(tried, budget)
+                return
+            self.failure, self.rounds = Failure(tried, self.candidate, Stop.UNSETTLED), self.rounds + 1
+            if self.rounds >= ROUNDS or self.failure.is_in_the_equations or not budget.left():
+                return
+            self._learn_from(tried)
+
+    def _constants(self) -> Estimate:
+        from outward_trainer.lyapunov.powers import lowest_on_faces
+
+        candidate, theorem = self.candidate, self.probe.theorem
+        if candidate.power or self.probe.claim.answers.exact:
+            for point in lowest_on_faces(
+                theorem, candidate.power[0] if candidate.power else candidate.witness.function
+            ):
+                self.problem.adopt(point)
+        return estimate(self.probe, candidate.witness)
+
+    def _learn_from(self, tried: Attempt) -> None:
+        assert tried.setback
+        self.problem.adopt(tried.setback.point)
+        if self.candidate.retrain and self.rounds > 1:  # new constants are cheaper, so they have the first turn
+            self._take(self.candidate.retrain())
+        else:
+            self.probe.adopt(tried.setback.point)
+            self.candidate, self.estimate = replace(self.candidate, settled=False), None
+
+    def _try_each(self, found: Estimate, budget: Budget) -> Attempt | None:
+        """The last attempt; None if no witness would prove more volume than is proved already."""
+        tried = None
+        for witness in found.witnesses:
+            claim = with_constants(self.probe.claim, witness)
+            if self.problem.maximises_volume:
+                self.log_volume = self.probe.log_volume(float(claim.theorem.level(witness)))
+                if self.to_beat is not None and self.log_volume < self.to_beat + WORTHWHILE_GAIN:
+                    return tried
+            last, own = witness is found.witnesses[-1], budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
+            if isinstance(claim.theorem, Attraction):  # its volume is all that it has to show
+                own = budget.part(0.6)
+            tried = attempt(claim, self.candidate, budget if last else own)
+            if not tried.setback and all(claim.side_conditions().values()):
+                self.proof = tried
+                break
+            if tried.setback and tried.setback.real and self.rounds < ROUNDS - 1:
+                break
+            if not budget.left():
+                break
+        return tried
+
+    def _note_loose(self, tried: Attempt, budget: Budget) -> None:
+        setback = tried.setback
+        if setback is None:
+            stop = Stop.UNSETTLED
+        elif budget.left():
+            stop = Stop.OUT_OF_BOXES if budget.cells < np.inf else Stop.STALLED
+        else:
+            hopeless = budget.seconds >= FAIR_TRIAL and setback.forecast > HOPELESS * budget.seconds
+            stop = Stop.STALLED if hopeless else Stop.OUT_OF_TIME
+        self.failure = Failure(tried, self.candidate, stop, setback.progress if setback else 0.0)
+
+    def _fall_short(self, found: Estimate, budget: Budget) -> None:
+        claim = with_constants(self.probe.claim, found.witnesses[0])
+        self.refutation = _refutation(self.probe)
+        cheap = budget.part(seconds=1, cells=BOXES_TO_FIND_A_VIOLATION)
+        self.failure = Failure(attempt(claim, self.candidate, cheap), self.candidate, Stop.FALLS_SHORT, found.merit)
+        self.failure.shortfall = found.shortfall
+
+
+def _refutation(probe: Probe) -> Certificate | None:
+    claim = probe.problem.as_stated(probe.claim)
+    if not claim.system.claim.function:
+        return None
+    points = {name: point for name, point in probe.worst.items() if claim.theorem.contains(point)}
+    if not claim.refuted_by(points):
+        return None
+    for name in list(points):  # a point that plays no part would only mislead the reader
+        fewer = {other: point for other, point in points.items() if other != name}
+        points = fewer if claim.refuted_by(fewer) else points
+    return Certificate(VERSION, claim, counterexample=points)

@@ -1,0 +1,85 @@
+"""Chooses the constants of LW + (θ/2)·|gᵀ∇W|² + a·W ≤ b, and with them the level, for the least risk."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from outward.claims.systems.system import RareExit
+from outward.kernel.arithmetic.rounding import Array
+from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
+from outward_trainer.lyapunov.probe import Probe, Values
+
+GIVEN_UP_FOR_DECAY = 0.1  # of the best exponent: a larger `a` leaves slack everywhere, which keeps the proof small
+
+
+class Choice(NamedTuple):
+    theta: float
+    a: float
+    b: float
+    level: float
+    log_risk: float
+
+    def constants(self) -> RareExit:
+        return RareExit(rounded_down(self.theta), rounded_down(self.a), rounded_up(self.b))
+
+
+class Wish(NamedTuple):
+    start: float  # W₀
+    levels: Array  # those that may be chosen, in order
+    time: float
+    ease: float  # the part of each term that is kept as slack for the proof
+    enough: float = 0.0  # a log risk that must be met
+    frugal: bool = False  # take the lowest level that meets it, and not the least risk
+
+
+def _growth(values: Values, theta: float, a: float | Array, ease: float) -> Array:
+    return values.LW + ease / 4 * np.abs(values.LW) + (1 + ease) * (theta / 2 * values.variance + a * values.W)
+
+
+def _log_risk(wish: Wish, theta: float | Array, a: float | Array, b: Array, level: Array) -> Array:
+    return np.logaddexp(theta * (wish.start - level), np.log(a * wish.time) + theta * (b / a - level) - 1)
+
+
+def _on_grid(table: Values, wish: Wish, thetas: Array, rates: Array) -> Choice:
+    last = np.searchsorted(table.W, wish.levels, side="right") - 1
+    b = np.stack([np.maximum.accumulate(_growth(table, t, rates[:, None], wish.ease), 1)[:, last] for t in thetas])
+    theta, a, level = np.broadcast_arrays(thetas[:, None, None], rates[:, None], wish.levels)
+    b = np.maximum(b, 0) + wish.ease / 10 * a * level
+    risks = np.nan_to_num(_log_risk(wish, theta, a, b, level), nan=np.inf)
+    tolerable = risks <= max(risks.min(), min(wish.enough, (1 - GIVEN_UP_FOR_DECAY) * risks.min()))
+    if wish.frugal and (sufficient := risks <= wish.enough).any():
+        tolerable = sufficient & (level == level[sufficient].min())
+    best = np.lexsort([risks.ravel(), -a.ravel(), ~tolerable.ravel()])[0]
+    return Choice(*(float(column.ravel()[best]) for column in (theta, a, b, level, risks)))
+
+
+def from_table(table: Values, wish: Wish, rough: bool = False) -> Choice | None:
+    """What the samples allow. It is optimistic, since they are only samples."""
+    top = wish.levels[-1]
+    table = Values(*(column[top >= table.W] for column in table))
+    decay = (-table.LW / table.W)[(table.W > 0) & (table.LW < 0)]
+    if not len(decay) or not 0 <= wish.start < top < np.inf:
+        return None
+    wish = wish._replace(levels=wish.levels[wish.levels >= table.W[0]])
+    if not len(wish.levels):
+        return None
+    pace = float(np.median(decay))
+    coarse = _on_grid(table, wish._replace(frugal=False), 3.0 ** np.arange(20) / top, pace * 3.0 ** np.arange(-7, 2))
+    if rough:
+        return _on_grid(table, wish, coarse.theta * 1.25 ** np.arange(-3, 5), coarse.a * 1.8 ** np.arange(-1, 3))
+    return _on_grid(table, wish, coarse.theta * 1.12 ** np.arange(-8, 10), coarse.a * 1.4 ** np.arange(-3, 5))
+
+
+def choose(probe: Probe, wish: Wish) -> Choice | None:
+    """The same, once a search for worse points has found none that matters."""
+    choice = None
+    for _ in range(4):
+        if (choice := from_table(probe.table(), wish)) is None or choice.log_risk >= wish.enough + 1:
+            return choice
+
+        def growth(values: Values, chosen: Choice = choice) -> Array:
+            return np.where(chosen.level >= values.W, _growth(values, chosen.theta, chosen.a, wish.ease / 2), -np.inf)
+
+        if probe.most(growth) <= choice.b:
+            return choice
+    return from_table(probe.table(), wish)

@@ -1,0 +1,109 @@
+"""Divides the time among the families of W, by the progress that each has made."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from outward.certificate.document import Certificate
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.families import Source, Workshop
+from outward_trainer.lyapunov.pursuit import Failure, Pursuit
+from outward_trainer.lyapunov.simulation import Trial, try_to_fail
+
+FIRST_TURN = 8.0  # seconds for a proof; each later turn of the same proof is GROWTH times as long
+GROWTH = 3.0
+HEAD_START = 10.0  # seconds that a family may use before the next one begins
+FOR_MORE_VOLUME = 0.25  # of the time limit, once there is a proof
+SIMULATING_SECONDS = 3.0
+
+
+@dataclass
+class Lane:
+    source: Source
+    handicap: float
+    candidates: Iterator[Candidate] | None = None
+    exhausted: bool = False
+    waiting: Pursuit | None = None  # its most promising proof that ran out of time
+    turn: float = FIRST_TURN
+    spent: float = 0.0
+
+    @property
+    def progress(self) -> float:
+        return self.waiting.failure.progress if self.waiting and self.waiting.failure else 0.0
+
+    @property
+    def cost(self) -> float:
+        """The lane with the least goes next. One that is nearly done may use up to four times as much as another."""
+        return self.handicap + (self.spent + (self.turn if self.exhausted else 0)) / (1 + 3 * self.progress**4)
+
+
+class Schedule:
+    """Its attributes are whole at every moment, so the search may be cut short anywhere."""
+
+    def __init__(self, shop: Workshop, sources: list[Source]) -> None:
+        self.shop, self.problem, self.budget = shop, shop.problem, shop.budget
+        self.lanes = [Lane(source, number * HEAD_START) for number, source in enumerate(sources)]
+        self.best: Pursuit | None = None
+        self.failure: Failure | None = None
+        self.refutation: Certificate | None = None
+        self.trial: Trial | None = None
+        self._simulated = False
+
+    @property
+    def untried(self) -> bool:
+        return not all(lane.exhausted for lane in self.lanes)
+
+    def run(self) -> None:
+        """Until there is a proof; or, for a claim that asks for volume, until no family can add to it."""
+        while self.budget.left() and not self._is_decided() and (lanes := self._open_lanes()):
+            lane, clock = min(lanes, key=lambda lane: lane.cost), self.budget.part()
+            self._take_turn(lane, alone=len(lanes) == 1)
+            lane.spent += clock.seconds - clock.left()
+            if self.failure and not self.best and not self._simulated and (lane.spent > 2 or not self.untried):
+                self._simulated = True
+                self.trial = try_to_fail(self.problem, self.budget.part(0.2, SIMULATING_SECONDS))
+
+    def _is_decided(self) -> bool:
+        if self.best:
+            return not self.problem.maximises_volume
+        hopeless = (self.failure and self.failure.is_in_the_equations) or (self.trial and self.trial.refutes)
+        return bool(self.refutation or hopeless)
+
+    def _open_lanes(self) -> list[Lane]:
+        lanes = [lane for lane in self.lanes if lane.waiting or not lane.exhausted]
+        return [lane for lane in lanes if not self.best or self.problem.count <= lane.source.most_states_to_improve]
+
+    def _take_turn(self, lane: Lane, alone: bool) -> None:
+        """A new W if the family has one, and otherwise more time for the best of its old ones."""
+        if lane.exhausted:
+            pursuit, lane.waiting, lane.turn = lane.waiting, None, lane.turn * GROWTH
+        else:
+            lane.candidates = lane.candidates or iter(lane.source.candidates(self.shop))
+            candidate = next(lane.candidates, None)
+            lane.exhausted = candidate is None or candidate.family == "given"
+            pursuit = Pursuit(self.problem, candidate) if candidate else None
+        if not pursuit:
+            return
+        last_chance = lane.exhausted and (alone or self.budget.left() < 1.5 * lane.turn)
+        # A larger system needs longer for the very first step of a proof.
+        seconds = max(lane.turn, 0.1 * self.problem.count**2 if pursuit.candidate.settled else 0)
+        pursuit.advance(
+            self.budget if last_chance else self.budget.part(seconds=seconds),
+            self.best.log_volume if self.best else None,
+        )
+        self._record(pursuit, lane)
+
+    def _record(self, pursuit: Pursuit, lane: Lane) -> None:
+        self.refutation = pursuit.refutation
+        if pursuit.proof:
+            if not self.best:
+                self.shop.budget = self.budget = self.budget.part(seconds=FOR_MORE_VOLUME * self.budget.seconds)
+            self.best = pursuit
+        elif pursuit.failure:
+            if (
+                not self.failure
+                or pursuit.failure.promise >= self.failure.promise
+                or self.failure.candidate is pursuit.candidate
+            ):
+                self.failure = pursuit.failure
+            if pursuit.wants_more_time and (not lane.waiting or pursuit.failure.progress >= lane.progress):
+                lane.waiting = pursuit

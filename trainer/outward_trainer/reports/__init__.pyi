@@ -1,0 +1,2 @@
+from .page import figures as figures
+from .page import write_report as write_report
