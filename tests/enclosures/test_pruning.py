@@ -7,7 +7,7 @@ from hypothesis import given
 from outward.kernel.arithmetic.convolution import Convolution
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.enclosures import pruning
+from outward.kernel.enclosures import linear, patches, pruning
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import ALL, Hint, Linearisation, Pass
 from outward.kernel.enclosures.pruning import Pruning, SparseRows, rescaled_input
@@ -139,3 +139,58 @@ def test_a_cell_may_want_more_bounds_than_one_pass_holds(monkeypatch):
     monkeypatch.setattr("outward.kernel.proof.tighten._rows_per_pass", lambda model: 5)
     pieces = tight_bounds_on(output, boxes)
     assert np.allclose([pieces.lo, pieces.hi], [whole.lo, whole.hi], rtol=0, atol=1e-9)
+
+
+@given(rngs)
+def test_the_transpose_of_a_part_is_the_dense_matrix_on_the_inputs_that_it_lists(rng):
+    kernel, strides, dilations = (tuple(rng.integers(1, n, 2).tolist()) for n in (4, 5, 3))
+    weights, blocks = rng.integers(-9, 9, (rng.integers(1, 3), *kernel, 2, 2)).astype(float), rng.choice([1, 1, 1, 2])
+    layout = (weights, tuple(rng.integers(5, 9, 2)), strides, dilations, tuple(rng.integers(0, 6, 4)), blocks)
+    block = rng.integers(-9, 9, (3, 2))
+    for map, dense in (
+        (Convolution(*layout), dense_convolution(*layout)),
+        (Matrix(block, 4), np.kron(np.eye(4), block)),
+    ):
+        for outputs in (some(rng, map.outputs), np.unique(rng.integers(map.outputs, size=2))):
+            y = rng.integers(-9, 9, (2, 3, len(outputs))).astype(float)
+            found, inputs = map.transposed_part(y, outputs)
+            assert (np.diff(inputs) > 0).all()
+            assert np.array_equal(SparseRows(found, inputs).dense(map.inputs), y @ dense[:, outputs].T)
+
+
+def pooled_network(rng):
+    """A corner of a residual network's image, behind a pool, a padding and a join."""
+    image = residual_network(rng)
+    graph = image.graph
+    padded = graph.concat([graph.apply("relu", image), graph.node(0)])
+    pooled = graph.sums(graph.gather(padded, rng.choice([0, 1, 2, 8, 9, image.size], 12)), 4)
+    return graph.linear(graph.apply("relu", pooled), Matrix(rng.normal(size=(3, 2))))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("network", [residual_network, pooled_network])
+def test_patches_change_a_bound_only_by_rounding(monkeypatch, network, seed):
+    rng = np.random.default_rng(seed)
+    output, centre = network(rng), rng.normal(size=(2, 128))
+    boxes = Interval(centre - 0.05, centre + 0.05)
+    with monkeypatch.context() as patch:
+        patch.setattr(linear, "Pruning", lambda *_: None)
+        plain = tight_bounds_on(output, boxes)
+    monkeypatch.setattr(patches, "LEAST_PIXELS", 1)
+    monkeypatch.setattr("outward.kernel.proof.tighten._rows_per_pass", lambda model: 3)
+    found = tight_bounds_on(output, boxes)
+    assert np.allclose([found.lo, found.hi], [plain.lo, plain.hi], rtol=0, atol=1e-9)
+
+
+@given(rngs)
+def test_patches_hold_each_element_once(rng):
+    elements = some(rng, 9 * 7 * 3)
+    groups = patches.patches(elements, (9, 7, 3), 10)
+    assert sorted(np.concatenate(groups)) == list(range(len(elements))) and max(map(len, groups)) <= 10
+
+
+def test_a_corner_of_an_image_reaches_its_window():
+    graph = Graph(25)
+    blurred = graph.linear(graph.input, Convolution(np.ones((1, 3, 3, 1, 1)), (5, 5), (1, 1), (1, 1), (1, 1, 1, 1)))
+    marks = patches.reached(ancestors([graph.gather(graph.apply("relu", blurred), [0])]))
+    assert np.flatnonzero(marks[graph.input]).tolist() == [0, 1, 5, 6]

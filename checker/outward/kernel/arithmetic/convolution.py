@@ -2,7 +2,7 @@
 
 Nothing here bounds an error. Each function computes the same sums of products as the dense matrix would, in another
 order and with some zeros added. `dense_convolution` in `outward_trainer.testing.graphs` is that matrix, written as
-plain loops, and the tests hold all three of `apply`, `transposed` and `strips` to it.
+plain loops, and the tests hold `apply`, both transposes and `strips` to it.
 """
 
 from functools import cached_property
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from outward.errors import require
-from outward.kernel.arithmetic.linear_maps import LinearMap, Strips
+from outward.kernel.arithmetic.linear_maps import LinearMap, Strips, expanded
 from outward.kernel.arithmetic.rounding import Array
 
 Pair = tuple[int, int]
@@ -126,23 +126,43 @@ class Convolution(LinearMap):
         return self._transposed(images).reshape(*y.shape[:-1], self.inputs)
 
     def _transposed(self, images: Array) -> Array:
-        """Convolves the band of rows that is not all zero, interleaves the phases, and drops the padding."""
-        kernel, dilations = self._reversed
         used = np.flatnonzero(np.any(images.any(0), (1, 2)))  # a bound on one neuron reaches only a band of rows
-        first, stop = (used[0], used[-1] + 1) if len(used) else (0, 1)
-        rows, columns = self._crop(0, first, stop), self._crop(1, 0, self.out_shape[1])
-        band = images[:, first:stop]
+        top, stop = (used[0], used[-1] + 1) if len(used) else (0, 1)
+        pixels, rows, columns = self._transposed_window(images[:, top:stop], top, 0)
+        result = np.zeros((len(images), *self.in_shape))
+        result[:, rows, columns] = pixels
+        return result
+
+    def transposed_part(self, y: Array, outputs: Array) -> tuple[Array, Array]:
+        """Works on the least rectangle of pixels that holds the outputs: a patch."""
+        (_, width, channels), leading = self.out_shape, y.shape[:-1]
+        row, column, channel = outputs // (width * channels), outputs // channels % width, outputs % channels
+        top, left = row[0], column.min()
+        window = (row[-1] + 1 - top, column.max() + 1 - left, channels)
+        if self.blocks > 1 or prod(leading) * prod(self.padded_shape) > MAX_SCRATCH:
+            return super().transposed_part(y, outputs)
+        patch = expanded(y, np.ravel_multi_index((row - top, column - left, channel), window), prod(window))
+        pixels, rows, columns = self._transposed_window(patch.reshape(-1, *window), top, left)
+        row, column, channel = np.ogrid[rows, columns, : self.in_shape[2]]
+        inputs = ((row * self.in_shape[1] + column) * self.in_shape[2] + channel).ravel()
+        return pixels.reshape(*leading, len(inputs)), inputs
+
+    def _transposed_window(self, window: Array, top: int, left: int) -> tuple[Array, slice, slice]:
+        """The transpose of images that are zero outside one window, whose first pixel is given.
+
+        It convolves the window, interleaves the phases, and drops the padding. The slices place the result.
+        """
+        kernel, dilations = self._reversed
+        rows, columns = self._crop(0, top, top + window.shape[1]), self._crop(1, left, left + window.shape[2])
         pads = (rows.before, columns.before, rows.after, columns.after)
-        back = Convolution(kernel, band.shape[1:3], (1, 1), dilations, pads)
+        back = Convolution(kernel, window.shape[1:3], (1, 1), dilations, pads)
         require(back.scratch <= MAX_SCRATCH, "a convolution's kernel or dilation is too large for a backward pass")
         (height, width, _), (down, across) = back.out_shape, self.strides
         groups, channels_in = len(kernel), self.weights.shape[3]
-        phases = back.apply(band.reshape(-1, back.inputs), kernel)
+        phases = back.apply(window.reshape(-1, back.inputs), kernel)
         phases = phases.reshape(-1, height, width, groups, down, across, channels_in)
         pixels = phases.transpose(0, 1, 4, 2, 5, 3, 6).reshape(-1, height * down, width * across, self.in_shape[2])
-        result = np.zeros((len(images), *self.in_shape))
-        result[:, rows.in_image, columns.in_image] = pixels[:, rows.computed, columns.computed]
-        return result
+        return pixels[:, rows.computed, columns.computed], rows.in_image, columns.in_image
 
     def _crop(self, axis: int, first: int, stop: int) -> "Crop":
         """What the transpose needs along one axis, when only the outputs from `first` up to `stop` are not zero."""

@@ -33,6 +33,16 @@ class Strips(NamedTuple):
         return range(self.start + strip * self.step, self.start + strip * self.step + len(self.matrix))
 
 
+def expanded(values: Array, places: Array, size: int) -> Array:
+    """Zeros of the given size on the last axis, with the values at their places, which increase."""
+    if len(places) == size:
+        return values
+    sources = np.full(size, len(places))  # the last column of `padded` is the zero; reading is faster than writing
+    sources[places] = np.arange(len(places))
+    padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1))], -1)
+    return padded.take(sources, -1)
+
+
 class LinearMap(ABC):
     """A map on the last axis. `apply` takes the weights, so it also serves their magnitudes and exact rationals."""
 
@@ -49,6 +59,13 @@ class LinearMap(ABC):
 
     @abstractmethod
     def transposed(self, y: Array) -> Array: ...
+
+    def transposed_part(self, y: Array, outputs: Array) -> tuple[Array, Array]:
+        """The transpose where only some `outputs` are not zero: its entries, and their inputs. The others are zero.
+
+        Both lists increase.
+        """
+        return self.transposed(expanded(y, outputs, self.outputs)), np.arange(self.inputs)
 
     @abstractmethod
     def strips(self) -> Strips: ...
@@ -98,3 +115,10 @@ class Matrix(LinearMap):
 
     def transposed(self, y: Array) -> Array:
         return (y.reshape(-1, self.fan_out) @ self.weights.T).reshape(*y.shape[:-1], self.inputs)
+
+    def transposed_part(self, y: Array, outputs: Array) -> tuple[Array, Array]:
+        """Works on the blocks that have one of the outputs."""
+        blocks, place = np.unique(outputs // self.fan_out, return_inverse=True)
+        whole = expanded(y, place * self.fan_out + outputs % self.fan_out, len(blocks) * self.fan_out)
+        inputs = (blocks[:, None] * self.fan_in + np.arange(self.fan_in)).ravel()
+        return (whole.reshape(-1, self.fan_out) @ self.weights.T).reshape(*y.shape[:-1], len(inputs)), inputs

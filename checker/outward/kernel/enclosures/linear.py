@@ -26,7 +26,7 @@ from outward.kernel.arithmetic.rounding import Array, gamma
 from outward.kernel.arithmetic.steps import Step, Sums, interval_step
 from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, rescaled_input
-from outward.kernel.graph.nodes import Apply, Linear, Maximum, Node
+from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Maximum, Node
 
 Coefficients = dict[Node, Array]  # each (boxes, rows, size)
 ALL = slice(None)
@@ -125,9 +125,9 @@ class Pass:
             step = step.on(rows.elements)
             passed = self._through(node, rows.a, step) if hint is None else self._hinted(node, rows, step, hint)
             return [(node.args[0], SparseRows(passed, rows.elements))]
-        if pruning and isinstance(node, Linear) and node in pruning.layers:
+        if pruning and isinstance(node, Linear | Gather | Concat):
             self._charge(rows.a, step.on(rows.elements))
-            return [(node.args[0], pruning.transposed(node, rows))]
+            return pruning.substitute(node, rows)
         a, elements = rows if node.elementwise else (rows.dense(node.size), None)
         step = step.on(elements)
         operands = [(arg, SparseRows(b, elements)) for arg, b in node.substitute(a, self._charge(a, step), step.slopes)]

@@ -8,15 +8,18 @@ holds it to the plain pass.
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.linear_maps import LinearMap, Strips
+from outward.kernel.arithmetic.linear_maps import LinearMap, Strips, expanded
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.steps import scatter
 from outward.kernel.enclosures.intervals import Bounds
-from outward.kernel.graph.nodes import Gather, Linear, Node, Noise, Product, Sum
+from outward.kernel.enclosures.patches import has_large_image, image_shape
+from outward.kernel.graph.nodes import Concat, Gather, Linear, Node, Noise, Product, Sum
 
 MAX_BLOCK_ELEMENTS = 2**25  # over all the layers
 MOST_ZEROS = 16  # for each weight in a strip; with more, the map's own transpose is faster
@@ -44,11 +47,7 @@ class SparseRows(NamedTuple):
         return columns[elements]
 
     def dense(self, size: int) -> Array:
-        if self.a.shape[-1] == size:
-            return self.a
-        result = np.zeros((*self.a.shape[:-1], size))
-        result[..., self.elements] = self.a
-        return result
+        return self.a if self.elements is None else expanded(self.a, self.elements, size)
 
     def plus(self, other: SparseRows, size: int) -> SparseRows:
         if self.elements is None or other.elements is None:
@@ -105,11 +104,11 @@ class Pruning:
     def __init__(self, nodes: list[Node], bounds: Bounds, strips: StripsMemo | None = None) -> None:
         self.bounds = bounds
         self.layers: set[Node] = set()  # those that are transposed strip by strip
-        room = MAX_BLOCK_ELEMENTS
+        self.in_patches, room = has_large_image(nodes), MAX_BLOCK_ELEMENTS
         for node in nodes:
-            if isinstance(node, Linear) and node.map.strip_inputs <= min(
-                MOST_ZEROS * node.map.fan_in, room / node.size
-            ):
+            if not isinstance(node, Linear) or (self.in_patches and image_shape(node)):
+                continue
+            if node.map.strip_inputs <= min(MOST_ZEROS * node.map.fan_in, room / node.size):
                 room -= int(node.map.strip_inputs) * node.size
                 self.layers.add(node)
         self._strips = {} if strips is None else strips
@@ -127,6 +126,23 @@ class Pruning:
         """Without the terms a·v where v is 0 on every cell."""
         kept = self.live(node)[rows.listed()]
         return rows if kept.all() else SparseRows(rows.a.compress(kept, -1), rows.listed()[kept])
+
+    def substitute(self, node: Linear | Gather | Concat, rows: SparseRows) -> list[tuple[Node, SparseRows]]:
+        """What `node.substitute` gives, without the elements that the rows do not reach."""
+        a, outputs = rows.a, rows.listed()
+        if isinstance(node, Linear) and node in self.layers:
+            return [(node.args[0], self.transposed(node, rows))]
+        if isinstance(node, Linear):
+            parts = [SparseRows(*node.map.transposed_part(a, outputs))]
+        elif isinstance(node, Gather):
+            parts = [_gathered(a, node.indices[outputs])]
+        else:
+            ends = list(pairwise(accumulate((arg.size for arg in node.args), initial=0)))
+            columns = [_between(outputs, start, stop) for start, stop in ends]
+            parts = [
+                SparseRows(a[..., own], outputs[own] - start) for own, (start, _) in zip(columns, ends, strict=True)
+            ]
+        return [(arg, self.pruned(arg, part)) for arg, part in zip(node.args, parts, strict=True) if not part.is_empty]
 
     def transposed(self, node: Linear, rows: SparseRows) -> SparseRows:
         """The map's transpose, on the live inputs that the listed outputs read."""
@@ -161,6 +177,14 @@ class Pruning:
                 known = self._weights[node, number] = outputs[columns].tobytes(), weights.T
             blocks.append(Block(columns, known[1], targets))
         return Plan(blocks, inputs)
+
+
+def _gathered(a: Array, sources: Array) -> SparseRows:
+    """Each column's coefficient goes to its source, and those of one source are added."""
+    elements, firsts, places = np.unique(sources, return_index=True, return_inverse=True)
+    return SparseRows(
+        a.take(firsts, -1) if len(elements) == len(sources) else scatter(a, places, len(elements)), elements
+    )
 
 
 def _between(increasing: Array, start: int, stop: int) -> slice:

@@ -5,7 +5,7 @@ are then enclosed from its new bounds. A *side* is one bound of one element: 2·
 2·i + 1 for its upper bound, which is found as a lower bound on its negative.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
 from outward.kernel.arithmetic.steps import pick
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
 from outward.kernel.enclosures.linear import Hint, Linearisation, Pass
+from outward.kernel.enclosures.patches import image_shape, patches, reached
 from outward.kernel.enclosures.pruning import SparseRows, StripsMemo, distinct, vanishes
 from outward.kernel.graph.nodes import Apply, Linear, Node
 from outward.kernel.proof.cells import Cells, Space
@@ -62,14 +63,17 @@ class Tighten:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
             elif node in space.readers and mixings[node] > 1:
-                _tighten_bent(model, node, space.readers[node])
+                _tighten_bent(space, model, node)
         return model
 
 
-def _tighten_bent(model: Linearisation, node: Node, readers: list[Node]) -> None:
+def _tighten_bent(space: Space, model: Linearisation, node: Node) -> None:
     """The upper bounds come first: where one shows that a ReLU is dead, the lower bound is of no use."""
-    x = model.bounds[node]
+    x, readers = model.bounds[node], space.readers[node]
     bent = [reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi for reader in readers]
+    if _patch_shape(model, node):
+        marks = space.memo.remembered("reached", lambda: reached(space.nodes))
+        bent = [wanted & marks[node] for wanted in bent]
     tighten_where(model, node, np.logical_or.reduce(bent), UPPER)
     for wanted, reader in zip(bent, readers, strict=True):
         if isinstance(reader, Apply):
@@ -78,22 +82,39 @@ def _tighten_bent(model: Linearisation, node: Node, readers: list[Node]) -> None
 
 
 def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) -> None:
-    """Proves one side of the elements that `wanted`, (cells, size), marks.
+    """Proves one side of the elements that `wanted`, (cells, size), marks."""
+    found = np.full((len(wanted), 2 * node.size), -np.inf)
+    passes = _cell_by_cell if _patch_shape(model, node) else _cells_together
+    for cells, sides in passes(model, node, wanted, side):
+        found[cells[:, None], sides] = _lower(model, node, sides, cells if len(cells) > 1 else _only(cells[0]), {})
+    _narrow(model, node, np.where(wanted.repeat(2, 1), found, -np.inf))
 
-    A pass has the same number of rows for each of its cells. So cells go together that want about as many bounds, and
-    one that wants fewer fills its rows with other elements, whose results are not used.
+
+def _cell_by_cell(model: Linearisation, node: Node, wanted: Array, side: int) -> Iterator[tuple[Array, Array]]:
+    """The cells of each pass, and their sides."""
+    for cell, marks in enumerate(wanted):
+        sides = 2 * np.flatnonzero(marks) + side
+        for rows in _passes(model, node, sides):
+            yield np.array([cell]), sides[None, rows]
+
+
+def _cells_together(model: Linearisation, node: Node, wanted: Array, side: int) -> Iterator[tuple[Array, Array]]:
+    """A pass has the same number of rows for each of its cells. So cells go together that want about as many bounds,
+    and one that wants fewer fills its rows with other elements, whose results are not used.
     """
-    counts = wanted.sum(1)
+    counts, most = wanted.sum(1), _rows_per_pass(model)
     sides = 2 * np.argsort(~wanted, 1, kind="stable") + side  # for each cell, the wanted ones first
     waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]  # the cells that want most first
-    found, most = np.full((len(wanted), 2 * node.size), -np.inf), _rows_per_pass(model)
     while len(waiting):
         needed = counts[waiting[0]]
         cells, waiting = np.split(waiting, [max(1, most // needed)])
         for start in range(0, needed, most):
-            chosen = sides[cells, start : min(start + most, needed)]
-            found[cells[:, None], chosen] = _lower(model, node, chosen, cells, {})
-    _narrow(model, node, np.where(wanted.repeat(2, 1), found, -np.inf))
+            yield cells, sides[cells, start : min(start + most, needed)]
+
+
+def _only(cell: int) -> slice:
+    """A slice picks one cell's steps without copying them."""
+    return slice(cell, cell + 1)
 
 
 def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Targets) -> None:
@@ -104,10 +125,10 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
     if not len(mine):
         return
     found = np.full((len(model.bounds[node].lo), 2 * node.size), -np.inf)
-    most = _rows_per_pass(model)
+    passes = _passes(model, node, sides[mine])
 
-    def run_pass(number: int, start: int) -> None:
-        rows, hints, cell = mine[start : start + most], {}, slice(number, number + 1)
+    def run_pass(number: int, which: int) -> None:
+        rows, hints, cell = mine[passes[which]], {}, _only(number)
         if targets.neurons is not None and targets.slopes is not None:
             shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
             require(shaped, "slopes must have a row for each side and a column for each neuron")
@@ -116,7 +137,7 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
             hints = slope_hints(space, targets.neurons, targets.slopes[None, rows], bounds)
         found[number, sides[rows]] = _lower(model, node, sides[None, rows], cell, hints)[0]
 
-    _run_all(run_pass, list(product(range(len(found)), range(0, len(mine), most))), space.threads)
+    _run_all(run_pass, list(product(range(len(found)), range(len(passes)))), space.threads)
     _narrow(model, node, found)
 
 
@@ -135,6 +156,21 @@ def _run_all(work: Callable[[int, int], None], tasks: list[tuple[int, int]], thr
         # Each runs in a copy of this thread's context, which holds its time limit.
         for future in [pool.submit(copy_context().run, partial(prepared, *task)) for task in tasks]:
             future.result()
+
+
+def _patch_shape(model: Linearisation, node: Node) -> tuple[int, int, int] | None:
+    """The node's shape, if it is an image whose neurons are bounded patch by patch."""
+    return image_shape(node) if model.pruning and model.pruning.in_patches else None
+
+
+def _passes(model: Linearisation, node: Node, sides: Array) -> list[Array]:
+    """Divides one cell's sides among passes, by their positions in the list."""
+    if not len(sides):
+        return []
+    most = _rows_per_pass(model)
+    if shape := _patch_shape(model, node):
+        return patches(sides // 2, shape, most)
+    return np.split(np.arange(len(sides)), range(most, len(sides), most))
 
 
 def _rows_per_pass(model: Linearisation) -> int:
