@@ -1,7 +1,7 @@
 """Runs `certify verify` on the cases of vnnlib-satisfactory, the VNN-LIB project's test suite for solvers.
 
-It needs `pip install vnnlib-satisfactory`. The cases run in this process, which saves starting Python for each; the
-suite's own command, `vnnlib-satisfactory run --solver certify`, gives the same answers.
+It needs `pip install vnnlib-satisfactory`. The cases run in this process, which saves starting Python for each. The
+suite's own command is `vnnlib-satisfactory run --solver certify`.
 """
 
 import argparse

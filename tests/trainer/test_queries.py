@@ -31,7 +31,6 @@ from small_claims import checked, proved, refuted, written
 SCRIPTS = Path(__file__).resolve().parents[2] / "vnncomp"
 UNIT = within("X", [2], 0, 1)
 NEED_A_LONG_SEARCH = ("monotone_twin", "global_robust", "needle")
-NOT_YET_COVERED = ("softmax_head", "gelu", "power", "norm", "matmul_residual", "conv_bn_mul")
 
 
 @pytest.fixture(autouse=True)
@@ -362,8 +361,6 @@ def test_every_reported_case_is_right(shared):
     folder, wrong = shared / "reported", []
     for case in csv.DictReader((folder / "expected.csv").read_text().splitlines()):
         name, options = case["onnx"].partition(".")[0], {"arithmetic": case["arithmetic"] or None, "jobs": 1}
-        if name in NOT_YET_COVERED:
-            continue
         is_long = name in NEED_A_LONG_SEARCH
         try:
             files = folder / case["onnx"], folder / case["vnnlib"], f"{name}.json"

@@ -22,6 +22,10 @@ Runtime = Literal["optimizing"]  # a float32 claim without one covers node-by-no
 # The real graph of each of these, with every operation rounded, is one of the model's float32 executions.
 REPLAYABLE = {"Gemm", "MatMul", "Conv", "Add", "Sub", "Mul", "Neg", "Relu", "MaxPool", "Identity", "Dropout", "Shape"}
 REPLAYABLE |= {"Flatten", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Concat", "Slice", "Gather", "Pad"}
+REPLAYABLE |= {"Split", "Expand", "Tile", "Abs", "ReduceSum", "ReduceMean", "Not", "And", "Or", "Xor"}
+# So are these, since a float32 difference has the exact one's sign. But constants are compared over the reals.
+COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"}
+ONNX_FLOAT32 = 1
 
 
 def default_runtime(arithmetic: Arithmetic) -> Runtime | None:
@@ -46,11 +50,23 @@ def widened(boxes: Interval, arithmetic: Arithmetic) -> Interval:
 
 def replayed(model: Model, point: Sequence[Fraction]) -> Array | None:
     """The outputs, as Fractions, of one execution that every float32 claim covers; None if none can be replayed."""
-    plain = all(
-        layer.op in REPLAYABLE and layer.attributes.get("alpha", 1) == layer.attributes.get("beta", 1) == 1
-        for layer in model.layers
-    )
-    return float32_value(build(model, "real"), point) if plain else None
+    return float32_value(build(model, "real"), point) if _is_replayable(model) else None
+
+
+def _is_replayable(model: Model) -> bool:
+    varying = {port.name for port in model.inputs}
+    for layer in model.layers:
+        varies = layer.op != "Shape" and not varying.isdisjoint(layer.inputs)
+        if layer.op == "Cast":
+            plain = layer.attributes.get("to") == ONNX_FLOAT32
+        elif layer.op in COMPARISONS:
+            plain = varies
+        else:
+            plain = layer.op in REPLAYABLE and layer.attributes.get("alpha", 1) == layer.attributes.get("beta", 1) == 1
+        if not plain:
+            return False
+        varying.update(layer.outputs if varies else ())
+    return all(tensor.dtype != np.float64 for tensor in model.tensors.values())
 
 
 def arithmetic_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
