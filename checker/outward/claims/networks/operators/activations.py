@@ -149,7 +149,7 @@ OPERATORS = {
     "HardSigmoid": Operator(hard_sigmoid, attributes={"alpha": FLOAT, "beta": FLOAT}),
     "HardSwish": Operator(partial(applied, "hardswish", GATED)),
     "LeakyRelu": Operator(leaky_relu, attributes={"alpha": FLOAT}),
-    "Mish": Operator(partial(applied, "mish", GATED)),
+    "Mish": Operator(partial(applied, "mish", Accuracy(per_argument=4 * ERROR))),
     "PRelu": Operator(parametric_relu, 2),
     "Relu": Operator(relu),
     "Selu": Operator(selu, attributes={"alpha": FLOAT, "gamma": FLOAT}),

@@ -200,14 +200,14 @@ def _floor_of(b: Builder, x: Tensor, depth: int = MOST_DEPTH) -> float | None:
     if origin.op in ("Abs", "Relu", "ReduceSumSquare") or _squared(b, origin.result):
         return 0.0
     operands = origin.inputs[:1] if origin.op in ("ReduceMean", "ReduceSum") else origin.inputs
-    if origin.op not in ("Add", "Div", "Mul", "ReduceMean", "ReduceSum", "Sum"):
+    if origin.op not in ("Add", "Div", "Mul", "ReduceMean", "ReduceSum"):
         return None
     floors = []
     for operand in operands:
         if (floor := _floor_of(b, operand, depth - 1)) is None:
             return None
         floors.append(floor)
-    return max(floors) if origin.op in ("Add", "Sum") else 0.0
+    return max(floors) if origin.op == "Add" else 0.0
 
 
 def _root_of_nonnegative(b: Builder, x: Tensor) -> Tensor | None:
