@@ -24,6 +24,7 @@ from outward.tools.cli import cores
 from outward_trainer.accuracy.search import search
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.files.limits import require_within_limits
+from outward_trainer.properties.rounding import note_on_images
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.torch_graph import torch_settings
 
@@ -85,7 +86,9 @@ def certify_dataset(
     require_within_limits(blank)
     with np.errstate(all="ignore"), at(model), torch_settings(budget.jobs), torch.no_grad():
         certificate = search(blank, budget, timeout)
-    return publish(output, replace(certificate, provenance={"model": Path(model).name}), budget)
+    assert isinstance(certificate.claim, DatasetClaim)
+    note = note_on_images(certificate.claim, timeout)
+    return publish(output, replace(certificate, provenance={"model": Path(model).name}), budget, **note)
 
 
 def labelled_arrays(images: Any, labels: Any) -> tuple[Array, Array]:

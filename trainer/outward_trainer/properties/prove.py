@@ -17,6 +17,7 @@ from outward.tools.cli import cores
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.files.limits import require_within_limits
 from outward_trainer.properties.claims import read_claim
+from outward_trainer.properties.rounding import with_note_on_property
 from outward_trainer.properties.unbounded import decide_unbounded, is_bounded
 from outward_trainer.properties.witnesses import WitnessFinder
 from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
@@ -61,7 +62,10 @@ def prove_by(
             require_within_limits(claim)
         certificate = searcher(claim, budget) if is_bounded(claim) else decide_unbounded(searcher, claim, spec, budget)
     provenance = {"model": ", ".join(Path(path).name for path in paths), "spec": Path(spec).name}
-    return publish(output, replace(certificate, provenance=provenance), budget)
+    report = publish(output, replace(certificate, provenance=provenance), budget)
+    if report.verdict == "unproven" and claim.arithmetic == "float32" and is_bounded(claim):
+        return with_note_on_property(report, lambda: read_claim(model, spec, "real"), searcher, budget.seconds)
+    return report
 
 
 def search(claim: NetworkClaim, budget: Budget) -> Certificate:

@@ -1,0 +1,62 @@
+"""Tells whether float32's rounding is what stopped a proof, by trying briefly without it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from outward import Report
+from outward.certificate.document import Certificate
+from outward.claims.networks.dataset import DatasetClaim
+from outward.claims.networks.network import NetworkClaim
+from outward.errors import InputError
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.rules import LinearRule
+from outward.verdict import judge
+from outward_trainer.prover.bounders.cheap_rules import closes
+from outward_trainer.prover.budget import Budget
+
+PART_OF_TIMEOUT = 1 / 25
+LEAST_SECONDS, MOST_SECONDS = 0.5, 5.0
+MOST_IMAGES = 32
+
+
+def _brief(timeout: float) -> Budget:
+    return Budget(min(max(timeout * PART_OF_TIMEOUT, LEAST_SECONDS), MOST_SECONDS))
+
+
+def with_note_on_property(
+    report: Report,
+    real_claim: Callable[[], NetworkClaim],
+    search: Callable[[NetworkClaim, Budget], Certificate],
+    timeout: float,
+) -> Report:
+    """For an unproven float32 report. The same search gets a small part of its time over the reals."""
+    if (budget := _brief(timeout)).seconds > timeout:
+        return report
+    with np.errstate(all="ignore"), suppress(InputError), budget.enforced():
+        if judge(search(real_claim(), budget)):
+            note = "it stops this proof: the property holds over the reals, and that is quick to show"
+            advice = "leave the property a wider margin, or pass --arithmetic real for a claim that omits rounding"
+            return replace(report, details=report.details | {"rounding": note}, next_step=advice)
+    return report
+
+
+def note_on_images(claim: DatasetClaim, timeout: float) -> dict[str, str]:
+    """A detail about images left out that one linear bound certifies over the reals, and not in float32."""
+    images = np.setdiff1d(np.arange(len(claim.labels)), np.union1d(claim.certified, claim.refuted))
+    if claim.arithmetic == "real" or not len(images):
+        return {}
+    real, stopped = replace(claim, arithmetic="real", runtime=None), 0
+    with np.errstate(all="ignore"), suppress(InputError), _brief(timeout).enforced():
+        for image in images[:MOST_IMAGES, None]:
+            stopped += _is_closed(real, image) and not _is_closed(claim, image)
+    note = f"it stops the proof for at least {stopped} of the images, which --arithmetic real certifies at once"
+    return {"rounding": note} if stopped else {}
+
+
+def _is_closed(claim: DatasetClaim, image: Array) -> bool:
+    space = Space(claim.robustness(int(claim.labels[image[0]]), image))
+    return bool(closes(space, space.roots(), LinearRule()).all())
