@@ -78,6 +78,7 @@ class Search:
         self.seconds = 0.0
         self.waiting = 0
         self._marks: list[Mark] = []
+        self._closings = [(0.0, 0.0)]  # the seconds and the closed fraction after each run
         self._frontier: list[Bundle] = []  # a heap
         self._tickets = itertools.count()
         self._batch = bounder.batch
@@ -162,6 +163,8 @@ class Search:
             if hires and self.going(soft):
                 self._run_in_workers(budget, soft, bar)
         self.seconds += budget.spent()
+        if self.brancher.deepest_first:
+            self._closings.append((self.seconds, self.closed()))
         return self
 
     def _run_in_workers(self, budget: Budget, soft: Budget, bar: Any) -> None:
@@ -196,11 +199,15 @@ class Search:
     def forecast(self) -> float:
         """The seconds that the search still needs, by its progress so far.
 
-        Deepest first, the tree closes at a steady rate. Worst first, either the frontier shrinks, or the worst
-        bound rises by about the same amount each time that the effort doubles.
+        Deepest first, the tree closes by fits and starts, so the overall rate and the latest both count.
+        Worst first, either the frontier shrinks, or the worst bound rises by about the same amount each time that
+        the effort doubles.
         """
         if self.brancher.deepest_first:
-            return self.seconds * (1 / closed - 1) if (closed := self.closed()) > 0 else math.inf
+            closed = self.closed()
+            seconds, earlier = next(pair for pair in reversed(self._closings) if 2 * pair[0] <= self.seconds)
+            overall, lately = closed / self.seconds, (closed - earlier) / (self.seconds - seconds)
+            return (1 - closed) / math.sqrt(overall * max(lately, 1e-4 * overall)) if closed > 0 else math.inf
         forecast = math.inf
         if then := next((mark for mark in reversed(self._marks) if 2 * mark.examined <= self.examined), None):
             now = self._marks[-1]

@@ -106,7 +106,7 @@ def _neuron_search(problem: Problem) -> Strategy:
 
 
 def _effective_inputs(space: Space, cell: Cells) -> float:
-    """How many inputs of equal influence would act like these: (Σw)²/Σw², where w is slope times width."""
+    """How many equal inputs would act like these: a third of the halvings that cut Σ slope·width to an eighth."""
     lo, hi = cell.lo[:, : space.inputs], cell.hi[:, : space.inputs]
     random = np.random.default_rng(0)
     points = lo + (hi - lo) * random.random((2, space.inputs))
@@ -115,5 +115,5 @@ def _effective_inputs(space: Space, cell: Cells) -> float:
     influence = np.nan_to_num(np.abs(slopes).sum(0) * (hi - lo)[0], posinf=0.0)
     if not influence.any():
         return len(moving_inputs(space))
-    influence /= influence.max()
-    return float(influence.sum() ** 2 / np.square(influence).sum())
+    effects = np.sort((influence[:, None] * 0.5 ** np.arange(1, 12)).ravel())[::-1]  # of each halving, greatest first
+    return float(effects.cumsum().searchsorted(7 / 8 * influence.sum()) + 1) / 3
