@@ -9,15 +9,18 @@ import torch
 from torch import Tensor
 
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.intervals import Bounds, enclose
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
+from outward.kernel.proof.tighten import Tighten
 from outward_trainer.prover.attacks.pgd import towards_goals
-from outward_trainer.prover.bounders.condensed import Condensed, Forms, TooLarge, condense
+from outward_trainer.prover.bounders.condensed import TooLarge, condense
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, DomainBounder
-from outward_trainer.prover.bounders.dual import Target, backward, default_rows, slope_bytes
+from outward_trainer.prover.bounders.dual import backward, default_rows, slope_bytes
+from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.bounders.root import RootPlanner
+from outward_trainer.prover.bounders.stepwise import Stepwise
 from outward_trainer.prover.branchers.neurons import NeuronBrancher
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge, Search
@@ -73,51 +76,57 @@ class NeuronSearch:
 
     def _all_boxes(self) -> Iterator[None]:
         for row in range(len(self.cells.lo)):
-            for steps, domains in ROOT_EFFORTS:
-                cell, trial = self.cells.take(slice(row, row + 1)), self.sketch.branch_off()
-                try:
-                    closed = yield from self._attempt(cell, trial, steps, domains)
-                except TooLarge:
-                    closed = False
-                    break
-                if closed or self.evidence or trial.is_full():
-                    break
-            if not closed:
+            if not (yield from self._one_box(self.cells.take(slice(row, row + 1)))):
                 break
-            self.sketch.steps += trial.steps
             self._closed, self._search = self._closed + 1, None
             if not self.proved and not self._turn.left():
                 yield
         self.ended = True
 
-    def _attempt(self, cell: Cells, sketch: Sketch, steps: int, domains: float) -> Work:
-        """Have the checker tighten the box by a plan made here, and then search below it."""
-        space, planner = self.space, RootPlanner(self.space, steps)
-        if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):
-            return False
-        net, terms, _ = condense(space, self.graph, space.known(cell), planner)
-        if not (steps or self._promising(net, terms, cell, domains / 2)):
-            return False
-        del net, terms
-        space.threads = self._budget.jobs
-        cell = sketch.tighten(planner.rule().apply(space, cell), planner.rule())
-        space.threads = 1
-        net, terms, bounds = condense(space, self.graph, space.known(cell))
+    def _one_box(self, cell: Cells) -> Work:
+        """Each effort has the checker tighten the box by a plan made here, and then searches below it."""
+        space, graph = self.space, self.graph
+        for steps, domains in ROOT_EFFORTS:
+            if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):
+                return False
+            trial, planner = self.sketch.branch_off(), RootPlanner(space, steps)
+            try:
+                if not self._promising(condense(space, graph, space.known(cell), planner), cell, domains / 2):
+                    continue
+                rule, last = planner.rule(), False
+            except TooLarge:
+                rule, last, domains = Tighten(), True, math.inf
+            space.threads = self._budget.jobs
+            tightened = trial.tighten(rule.apply(space, cell), rule)
+            space.threads = 1
+            if (yield from self._below(tightened, trial, domains)):
+                self.sketch.steps += trial.steps
+                return True
+            if last or self.evidence or trial.is_full():
+                break
+        return False
+
+    def _below(self, cell: Cells, sketch: Sketch, domains: float) -> Work:
+        space, bounds = self.space, enclose(self.space.nodes, self.space.known(cell))
         cells = sketch.cases(cell) if cell.goal[0] == EVERY and len(self.alternatives) > 1 else cell
         easy = term_by_term(space, bounds[space.obligation.terms], space.goals(cells)).closed[:, 0]
         sketch.close(cells, IntervalRule(), easy)
         if easy.all():
             return True
-        corners = Corners(space, net, cell)
-        terms = Forms(
-            terms.centre - self._margins(net, terms, cell, np.unique(space.goals(cells)[~easy])), terms.slopes
-        )
-        bounder = DomainBounder(space, net, terms, corners.suspects)
+        net: Relaxed
+        try:
+            net = condense(space, self.graph, space.known(cell))
+        except TooLarge:
+            net = Stepwise(space, self.graph, bounds)
+        corners, margins = Corners(space, net, cell), self._margins(net, bounds, np.unique(space.goals(cells)[~easy]))
+        bounder = DomainBounder(space, net, margins, corners.suspects)
         search = Search(bounder, NeuronBrancher(bounder), self.judge, sketch)
         root = bounder.examine(bounder.roots(cells.label[~easy], cells.goal[~easy].clip(0)), sketch)
         if not len(goals := root.cells.goal.cpu().numpy()):
             return True
-        if steps and self._attack(cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)):
+        if domains == math.inf and self._attack(
+            cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)
+        ):
             return False
         children = search.brancher.split(root, sketch)
         search.push(children.cells, children.priorities)
@@ -150,35 +159,37 @@ class NeuronSearch:
             self.evidence = self.judge(np.clip(points[values.argsort()[:2]].double().cpu().numpy(), box.lo, box.hi))
         return self.evidence is not None
 
-    def _promising(self, net: Condensed, terms: Forms, cell: Cells, domains: float) -> bool:
-        """A rehearsal on the planner's own bounds, which spares the checker's time on a plan that would fail."""
-        bounder = DomainBounder(self.space, net, terms, lambda _: np.zeros(0), ROOT_STEPS // 2)
-        search, goals = Search(bounder, NeuronBrancher(bounder), self.judge, Sketch(self.space)), self._goals(cell)
+    def _promising(self, net: Relaxed, cell: Cells, domains: float) -> bool:
+        """A rehearsal on the planner's own bounds, which spares the checker's time on a small effort that would fail."""
+        if domains == math.inf:
+            return True
+        no_margins, goals = net.lo.new_zeros(self.space.obligation.terms.size), self._goals(cell)
+        bounder = DomainBounder(self.space, net, no_margins, lambda _: np.zeros(0), ROOT_STEPS // 2)
+        search = Search(bounder, NeuronBrancher(bounder), self.judge, Sketch(self.space))
         search.push(bounder.roots(goals, goals))
         return search.run(Budget(cells=len(goals) + domains)).proved
 
-    def _margins(self, net: Condensed, terms: Forms, cell: Cells, used: Array) -> Tensor:
-        """Room for float32 error here, and for what the condensed network leaves out, measured against the checker."""
-        space, margins = self.space, torch.zeros_like(terms.centre)
-        model = Linearisation(space.nodes, enclose(space.nodes, space.known(cell)))
-        for chosen in np.array_split(used, -(-len(used) // 64)):
-            forms, rows = terms.take(torch.from_numpy(chosen)), default_rows(net, len(chosen))
-            ours = backward(net, Target.of(net, forms), rows)
-            hints = slope_hints(space, net.listed, slope_bytes(net, rows, ours)[None], model.bounds)
-            seeds = (chosen[None, :, None] == np.arange(margins.shape[1])) * 1.0
-            theirs = self.graph.tensor(model.lower({space.obligation.terms: seeds}, hints=hints)[0])
-            heights = ours.slopes.abs() * torch.maximum(net.hi, -net.lo) + ours.offsets.abs()
-            for at, curve, _ in net.layers:  # a ReLU's slope may grow to 1
-                heights[:, at] = heights[:, at] if curve else torch.maximum(net.hi[at], -net.lo[at])
-            size = forms.centre[0].abs() + ours.pull.abs().sum(1) + (ours.weights.abs() * heights).sum(1)
-            margins[0, chosen] = 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size
+    def _margins(self, net: Relaxed, bounds: Bounds, used: Array) -> Tensor:
+        """For the `used` terms: room for float32 error, and for what the network leaves out of the checker's bound."""
+        space, terms = self.space, self.space.obligation.terms
+        model, margins = Linearisation(space.nodes, bounds), net.lo.new_zeros(terms.size)
+        for chosen in np.array_split(used, min(1 + len(used) * space.size // 2**24, len(used))):
+            seeds, rows = (chosen[:, None] == np.arange(terms.size)) * 1.0, default_rows(net, len(chosen))
+            ours = backward(net, target := net.target(self.graph.tensor(seeds)), rows)
+            hints = slope_hints(space, net.listed, slope_bytes(net, rows, ours)[None], bounds)
+            theirs = self.graph.tensor(model.lower({terms: seeds[None]}, hints=hints)[0])
+            heights = torch.maximum(net.hi, -net.lo).repeat(len(chosen), 1)
+            for at, _ in net.curves:
+                heights[:, at] = heights[:, at] * ours.slopes[:, at].abs() + ours.offsets[:, at].abs()
+            size = target.centre.abs() + ours.pull.abs().sum(1) + (ours.weights.abs() * heights).sum(1)
+            margins[chosen] = 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size
         return margins
 
 
 class Corners:
     """Turns the ε at which a relaxation is least into inputs."""
 
-    def __init__(self, space: Space, net: Condensed, cell: Cells) -> None:
+    def __init__(self, space: Space, net: Relaxed, cell: Cells) -> None:
         self.graph, self.moving = TorchGraph([space.obligation.terms]), net.moving
         self.box, self.alternatives = space.known(cell)[space.graph.input], space.obligation.alternatives
 

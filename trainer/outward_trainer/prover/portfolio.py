@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from outward.errors import InputError
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Steps
 from outward_trainer.prover.strategies import Problem, Strategy, attacker, provers
@@ -59,7 +60,13 @@ def decide(problem: Problem, budget: Budget) -> Decision:
             chosen = _next(alive, attack, sum(each.spent for each in field))
             turn = max(FIRST_TURN, chosen.spent / 2) if chosen is not attack else chosen.spent / 2
             alone = chosen is not attack and len(alive) == 1 and budget.cells < math.inf
-            strategy = chosen.take_turn(budget, math.inf if alone else turn)
+            try:
+                strategy = chosen.take_turn(budget, math.inf if alone else turn)
+            except InputError:  # past one of the checker's limits, which another strategy may keep to
+                if chosen is attack or len(field) == 1:
+                    raise
+                field.remove(chosen)
+                continue
             if strategy.proved or strategy.evidence is not None:
                 return Decision(
                     strategy.steps if strategy.proved else [], strategy.proved, strategy.evidence, True, chosen.spent

@@ -7,7 +7,6 @@ error, which counts as a neuron between two level lines.
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +22,10 @@ from outward.kernel.graph.nodes.linear import Straight
 from outward.kernel.proof.cells import Space
 from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.bounders.curves import Curve
+from outward_trainer.prover.bounders.relaxed import NEGLIGIBLE, UNLISTED, Relaxed, Target, Through
 from outward_trainer.prover.torch_graph import TorchGraph
 
 MOST_ELEMENTS = 2**29  # in the network and the forms that are held at one time
-NEGLIGIBLE = 1e-7  # a relaxation this narrow, beside its values, is left to the margin of a proof
-UNLISTED = -1
 
 
 class TooLarge(Exception):
@@ -44,52 +42,51 @@ class Forms(NamedTuple):
         return Forms(self.centre[:, columns], self.slopes[:, columns])
 
 
-class Layer(NamedTuple):
-    place: slice  # among the neurons that are left
-    curve: Curve | None  # None for ReLUs
-    earlier: Banded  # its rows of H: (place.start, count)
+class Condensed(Relaxed):
+    """A target's `x` and `h` are the coefficients of ε and h."""
 
+    def __init__(self, graph: TorchGraph, moving: Array) -> None:
+        super().__init__(graph, moving)
+        self.X, self.b = Banded(), self.lo  # (inputs, neurons) and (neurons,)
+        self.H: list[Banded] = []  # for each layer: (earlier neurons, its own)
+        self.terms = Forms(self.lo, self.lo)
 
-@dataclass
-class Condensed:
-    moving: Array  # the input that each ε spans
-    X: Banded  # (inputs, neurons)
-    b: Tensor  # (neurons,), like the bounds on z that follow
-    lo: Tensor
-    hi: Tensor
-    variables: Array = field(default_factory=lambda: np.zeros(0, np.int32))  # each one's number in a proof, or UNLISTED
-    layers: list[Layer] = field(default_factory=list)
-
-    @property
-    def inputs(self) -> int:
-        return len(self.moving)
-
-    @property
-    def size(self) -> int:
-        return len(self.variables)
-
-    @property
-    def curves(self) -> list[tuple[slice, Curve]]:
-        return [(layer.place, layer.curve) for layer in self.layers if layer.curve]
-
-    @property
-    def listing(self) -> Array:
-        """The neurons that take hints, in the order of their variables."""
-        return np.argsort(self.variables)[np.count_nonzero(self.variables == UNLISTED) :]
-
-    @property
-    def listed(self) -> Array:
-        return self.variables[self.listing]
-
-    def add(self, curve: Curve | None, z: Forms, bounds: Interval, variables: Array, graph: TorchGraph) -> None:
-        slopes = padded(z.slopes, self.inputs + self.size)
-        self.layers.append(Layer(slice(self.size, self.size + len(variables)), curve, Banded()))
-        if self.size:
-            self.layers[-1].earlier.append(slopes[self.inputs :])
+    def feed_last_layer(self, z: Forms) -> None:
+        earlier = self.layers[-1].place.start
+        slopes = padded(z.slopes, self.inputs + earlier)
+        self.H.append(Banded())
+        if earlier:
+            self.H[-1].append(slopes[self.inputs :])
         self.X.append(slopes[: self.inputs])
         self.b = torch.cat([self.b, z.centre[0]])
-        self.lo, self.hi = torch.cat([self.lo, graph.tensor(bounds.lo)]), torch.cat([self.hi, graph.tensor(bounds.hi)])
-        self.variables = np.concatenate([self.variables, variables]).astype(np.int32)
+
+    def target(self, multipliers: Tensor) -> Target:
+        return self.target_of(Forms(*(part @ multipliers.T for part in self.terms)))
+
+    def target_of(self, forms: Forms) -> Target:
+        """A row for each of the forms."""
+        slopes = forms.slopes.T
+        h = slopes.new_zeros(len(slopes), self.size)
+        h[:, : slopes.shape[1] - self.inputs] = slopes[:, self.inputs :]
+        return Target(forms.centre[0], slopes[:, : self.inputs].contiguous(), h)
+
+    def pull_back(self, target: Target, through: Through, exact: bool) -> tuple[Tensor, Tensor, Tensor]:
+        weights, pull = target.h.clone(), target.x.clone()
+        passed = torch.empty_like(weights)
+        for layer, earlier in zip(reversed(self.layers), reversed(self.H), strict=True):
+            passed[:, layer.place] = own = through(layer, weights[:, layer.place])
+            earlier.add_left(weights, own, exact)
+        self.X.add_left(pull, passed, exact)
+        return target.centre + passed @ self.b, pull, weights
+
+    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+        z = self.b.repeat(len(corner), 1)
+        self.X.add_right(z, corner)
+        h = torch.empty_like(z)
+        for (at, _), earlier in zip(self.layers, self.H, strict=True):
+            earlier.add_right(z[:, at], h[:, : at.start])
+            torch.addcmul(offsets[:, at], slopes[:, at], z[:, at], out=h[:, at])
+        return z, lambda: self.terms.centre + torch.cat([corner, h], 1) @ self.terms.slopes
 
 
 def padded(slopes: Tensor, rows: int) -> Tensor:
@@ -99,15 +96,13 @@ def padded(slopes: Tensor, rows: int) -> Tensor:
 Improver = Callable[[Condensed, Node, Forms, Interval], Interval]
 
 
-def condense(
-    space: Space, graph: TorchGraph, known: Bounds, improve: Improver | None = None
-) -> tuple[Condensed, Forms, Bounds]:
-    """The condensed network and its terms. `improve` may tighten each variable's bounds before it is relaxed."""
+def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver | None = None) -> Condensed:
+    """`improve` may tighten each variable's bounds before it is relaxed."""
     middle, half = known[space.graph.input].ball()
     order = _input_order(space)
     moving = order[half[0, order] > 0]
     empty = graph.tensor(np.zeros(0))
-    net = Condensed(moving, Banded(), empty, empty, empty)
+    net = Condensed(graph, moving)
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)
@@ -124,7 +119,7 @@ def condense(
         elif node.is_source:
             forms[node] = Forms(graph.tensor(bounds[node].midpoint()), empty.new_zeros(0, node.size))
         elif isinstance(node, Apply):
-            forms[node] = _function(net, graph, space, node, args[0], bounds[node.args[0]][0])
+            forms[node] = _function(net, space, node, args[0], bounds[node.args[0]][0])
         elif isinstance(node, Restated):
             forms[node] = args[-1]
         elif isinstance(node, Straight):
@@ -138,7 +133,8 @@ def condense(
             if not readers[arg]:
                 del forms[arg]
     terms = forms[space.obligation.terms]
-    return net, Forms(terms.centre, padded(terms.slopes, net.inputs + net.size)), bounds
+    net.terms = Forms(terms.centre, padded(terms.slopes, net.inputs + net.size))
+    return net
 
 
 def _input_order(space: Space) -> Array:
@@ -156,33 +152,20 @@ def _straight(graph: TorchGraph, node: Node, args: list[Forms]) -> Forms:
     return Forms(centre, graph.operation(node, [padded(arg.slopes, rows) for arg in args]))
 
 
-def _function(net: Condensed, graph: TorchGraph, space: Space, node: Apply, z: Forms, x: Interval) -> Forms:
-    """The elements that bend become neurons. A hint serves every function of its variable, so it needs just one."""
-    function, argument = node.function, node.args[0]
-    lines = function.relax(x)
-    hinted = node in space.activations and sum(other.args[0] is argument for other in space.activations) == 1
-    bent = function.bends(x)
-    if function.name != "relu":
-        gap = lines.offset.hi - lines.offset.lo + np.abs(lines.upper_slope - lines.lower_slope) * x.magnitude()
-        bent = bent & ~(gap <= NEGLIGIBLE * function.enclose(x).magnitude())
-    kept = np.flatnonzero(bent)
-    slope, offset = (graph.tensor(np.where(bent, 0.0, v)) for v in (lines.upper_slope, lines.offset.midpoint()))
-    slopes = _with_new_neurons(net, node, kept)
+def _function(net: Condensed, space: Space, node: Apply, z: Forms, x: Interval) -> Forms:
+    lines, rows = node.function.relax(x), net.inputs + net.size
+    kept = net.add_function(space, node, x, lines)
+    slope, offset = net.graph.tensor(lines.upper_slope), net.graph.tensor(lines.offset.midpoint())
+    slope[kept] = offset[kept] = 0.0
+    slopes = _with_new_neurons(net, rows, node, kept)
     torch.mul(z.slopes, slope, out=slopes[: len(z.slopes)])
     if len(kept):
-        if hinted:
-            curve = None if function.name == "relu" else Curve(graph, x[kept], function)
-            variables = space.places[argument].start + kept
-        else:
-            fixed = np.array([[lines.lower_slope, lines.offset.lo], [lines.upper_slope, lines.offset.hi]])
-            curve, variables = Curve(graph, x[kept], None, fixed.transpose(2, 0, 1)[kept]), np.full_like(kept, UNLISTED)
-        net.add(curve, z.take(torch.from_numpy(kept)), x[kept], variables, graph)
+        net.feed_last_layer(z.take(torch.from_numpy(kept)))
     return Forms(z.centre * slope + offset, slopes)
 
 
-def _with_new_neurons(net: Condensed, node: Node, kept: Array) -> Tensor:
-    """Slopes that are zero, but for a new row for each kept element."""
-    rows = net.inputs + net.size
+def _with_new_neurons(net: Condensed, rows: int, node: Node, kept: Array) -> Tensor:
+    """Slopes that are zero in the first `rows`, and have a new row for each kept element."""
     if (rows + len(kept)) * node.size > MOST_ELEMENTS // 2:
         raise TooLarge
     slopes = net.b.new_zeros(rows + len(kept), node.size)
@@ -196,12 +179,15 @@ def _by_the_checkers_step(net: Condensed, graph: TorchGraph, node: Node, args: l
     radius = (step.radius - (0.0 if step.credit is None else step.credit))[0]
     kept = np.flatnonzero(~(radius <= NEGLIGIBLE * bounds[node].magnitude()[0]))
     changes = node.linear_part([padded(arg.slopes, rows).cpu().numpy() for arg in args], plane)
-    slopes = _with_new_neurons(net, node, kept) if len(kept) else net.b.new_empty(rows, node.size)
+    slopes = (
+        _with_new_neurons(net, net.inputs + net.size, node, kept) if len(kept) else net.b.new_empty(rows, node.size)
+    )
     slopes[:rows] = torch.from_numpy(changes)
     centre = node.linear_part([arg.centre.double().cpu().numpy() for arg in args], step.slopes)
     if len(kept):
         level = np.zeros((len(kept), 2, 2))
         level[:, :, 1] = radius[kept, None] * [-1, 1]
         nothing, unit = net.b.new_zeros(1, len(kept)), Interval(-np.ones(len(kept)), np.ones(len(kept)))
-        net.add(Curve(graph, unit, None, level), Forms(nothing, nothing[:0]), unit, np.full_like(kept, UNLISTED), graph)
+        net.add_layer(Curve(graph, unit, None, level), unit, np.full_like(kept, UNLISTED))
+        net.feed_last_layer(Forms(nothing, nothing[:0]))
     return Forms(graph.tensor(centre if step.centre is None else centre + step.centre), slopes)

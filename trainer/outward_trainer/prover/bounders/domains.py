@@ -1,4 +1,4 @@
-"""Bounds domains, which are the parts of one box that splits of neurons leave, by ascent on a condensed network."""
+"""Bounds domains, which are the parts of one box that splits of neurons leave, by ascent on a relaxed network."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -10,19 +10,18 @@ from torch import Tensor
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.rules import LinearRule
-from outward_trainer.prover.bounders.condensed import Condensed, Forms
 from outward_trainer.prover.bounders.dual import (
     Adam,
     Ascent,
     Pass,
     Rows,
-    Target,
     backward,
     default_rows,
     forward,
     slope_bytes,
     split_multipliers,
 )
+from outward_trainer.prover.bounders.relaxed import Relaxed, Target
 from outward_trainer.prover.sketch import Sketch
 
 BATCH = 256
@@ -75,27 +74,28 @@ class Bounded(NamedTuple):
 
 class DomainBounder:
     def __init__(
-        self, space: Space, net: Condensed, terms: Forms, suspects: Callable[[Tensor], Array], steps: int = ROOT_STEPS
+        self, space: Space, net: Relaxed, margins: Tensor, suspects: Callable[[Tensor], Array], steps: int = ROOT_STEPS
     ) -> None:
-        """`terms` must already be lowered by the margin that makes the checker agree.
+        """`margins` is what each term's bound must clear, for the checker to agree.
 
         `suspects` turns corners into inputs that are worth judging, and `steps` is for a root.
         """
-        self.space, self.net, self.terms, self.suspects, self.root_steps = space, net, terms, suspects, steps
-        self.alternatives = torch.from_numpy(space.obligation.alternatives).to(net.b.device)
-        self.batch = int(np.clip(BATCH_ELEMENTS // (net.size + net.inputs + 1), 8, BATCH))
-        self.portable = net.b.device.type == "cpu"  # a GPU is this process's own
+        self.space, self.net, self.margins, self.suspects, self.root_steps = space, net, margins, suspects, steps
+        self.alternatives = torch.from_numpy(space.obligation.alternatives).to(net.lo.device)
+        self.batch = int(np.clip(BATCH_ELEMENTS // (net.row_elements + 1), 4, BATCH))
+        self.portable = net.lo.device.type == "cpu"  # a GPU is this process's own
         self.roughness = 0.0  # how far above zero a rough bound has been seen to be wrong
 
     def roots(self, labels: Array, goals: Array) -> Domains:
         rows, width = default_rows(self.net, len(goals), splits=True), self.alternatives.shape[1]
-        label, goal = (torch.tensor(part, device=self.net.b.device) for part in (labels, goals))
+        label, goal = (torch.tensor(part, device=self.net.lo.device) for part in (labels, goals))
         return Domains(label, goal, torch.zeros_like(goal), rows.hints.new_full((len(goals), width), 1 / width), *rows)
 
     def target(self, domains: Domains) -> Target:
-        weights = domains.mixture.new_zeros(len(domains.goal), self.terms.centre.shape[1])
+        weights = domains.mixture.new_zeros(len(domains.goal), len(self.margins))
         weights.scatter_add_(1, self.alternatives[domains.goal], domains.mixture)
-        return Target.of(self.net, self.terms, weights)
+        target = self.net.target(weights)
+        return target._replace(centre=target.centre - weights @ self.margins)
 
     def splittable(self, domains: Domains) -> Tensor:
         free = domains.split == 0
@@ -119,7 +119,7 @@ class DomainBounder:
         net, target = self.net, self.target(domains)
         ascent, mixer, nominees = Ascent(net, domains.rows(), rate), Adam(domains.mixture), []
         done = torch.zeros_like(domains.goal, dtype=torch.bool)
-        mean_corner, mean_z = torch.zeros_like(target.x), torch.zeros_like(target.h)
+        mean_corner, mean_z = domains.hints.new_zeros(len(done), net.inputs), torch.zeros_like(domains.hints)
         for step in range(steps + 1):
             result = backward(net, target, ascent.rows, exact)
             if (closing := (result.bound > (0 if exact else self.roughness)) & ~done).any():
@@ -133,11 +133,11 @@ class DomainBounder:
                 mixer.keep(rest)
             if step == steps or not len(done):
                 break
-            corner, z, h = forward(net, result)
+            corner, z, terms = forward(net, result)
             mean_corner.lerp_(corner, 2 / (step + 2))
             mean_z.lerp_(z, 2 / (step + 2))
             if self.alternatives.shape[1] > 1:
-                target = self._remix(domains, mixer, torch.cat([corner, h], 1), ascent.rate / 2)
+                target = self._remix(domains, mixer, terms(), ascent.rate / 2)
             ascent.step(result, z)
         if nominees:
             rough = torch.cat([bounds for _, bounds in nominees])
@@ -155,8 +155,8 @@ class DomainBounder:
                 result = backward(net, self.target(domains), domains.rows(), exact)
         return Bounded(domains, result, mean_corner, mean_z, np.zeros((0, self.space.inputs)))
 
-    def _remix(self, domains: Domains, mixer: Adam, point: Tensor, rate: float) -> Target:
-        values = (self.terms.centre + point @ self.terms.slopes).gather(1, self.alternatives[domains.goal])
+    def _remix(self, domains: Domains, mixer: Adam, terms: Tensor, rate: float) -> Target:
+        values = (terms - self.margins).gather(1, self.alternatives[domains.goal])
         mixer.step(domains.mixture, values - (values * domains.mixture).sum(1, keepdim=True), rate)
         domains.mixture.clamp_(min=1e-9).div_(domains.mixture.sum(1, keepdim=True))
         return self.target(domains)

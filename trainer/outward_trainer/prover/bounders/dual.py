@@ -1,9 +1,10 @@
-"""Raises linear bounds on a condensed network by gradient ascent on slopes and multipliers (α,β-CROWN).
+"""Raises linear bounds on a relaxed network by gradient ascent on slopes and multipliers (α,β-CROWN).
 
 Each row is one bound. The gradient needs no autograd: it is the relaxed network run forward at the worst corner.
 The ReLU's lines are written out here, for speed. All other lines come from the checker, through `curves.py`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -11,8 +12,8 @@ from torch import Tensor
 
 from outward.deadline import raise_if_late
 from outward.kernel.arithmetic.rounding import Array
-from outward_trainer.prover.bounders.condensed import Condensed, Forms
 from outward_trainer.prover.bounders.curves import Lines
+from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target
 
 SLOPE_RATE = 0.25
 LEAF_STEP = 17
@@ -33,25 +34,6 @@ class Rows(NamedTuple):
         return self.split.shape[1] > 0
 
 
-class Target(NamedTuple):
-    """centre + x·ε + h·f(z), for each row."""
-
-    centre: Tensor
-    x: Tensor
-    h: Tensor
-
-    @staticmethod
-    def of(net: Condensed, forms: Forms, weights: Tensor | None = None) -> "Target":
-        """The forms themselves, or the combinations `weights` @ forms."""
-        centre, slopes = (part.T if weights is None else weights @ part.T for part in forms)
-        h = slopes.new_zeros(len(slopes), net.size)
-        h[:, : slopes.shape[1] - net.inputs] = slopes[:, net.inputs :]
-        return Target(centre[:, 0], slopes[:, : net.inputs].contiguous(), h)
-
-    def take(self, rows: Tensor | slice) -> "Target":
-        return Target(*(part[rows] for part in self))
-
-
 class Pass(NamedTuple):
     bound: Tensor
     pull: Tensor  # the coefficients of ε
@@ -67,7 +49,7 @@ class Pass(NamedTuple):
         )
 
 
-def default_rows(net: Condensed, count: int, splits: bool = False) -> Rows:
+def default_rows(net: Relaxed, count: int, splits: bool = False) -> Rows:
     lower, upper = (net.hi > -net.lo).to(net.lo.dtype), torch.zeros_like(net.lo)
     for place, curve in net.curves:
         lower[place], upper[place] = curve.central_positions()
@@ -83,7 +65,7 @@ def _relu_bytes(hints: Tensor, rows: Rows) -> Tensor:
     return (hints * (255 // step)).round_().mul_(step)
 
 
-def split_multipliers(net: Condensed, rows: Rows) -> Tensor:
+def split_multipliers(net: Relaxed, rows: Rows) -> Tensor:
     """ν for each neuron, where the bound gains −ν·z, and ν times the end of z's range that ν's sign picks."""
     multipliers = rows.hints * rows.split
     for place, _ in net.curves:
@@ -91,7 +73,7 @@ def split_multipliers(net: Condensed, rows: Rows) -> Tensor:
     return multipliers
 
 
-def backward(net: Condensed, target: Target, rows: Rows, exact: bool = True) -> Pass:
+def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True) -> Pass:
     raise_if_late()
     if not all(layer.curve for layer in net.layers):
         upper = net.hi / (net.hi - net.lo)
@@ -101,42 +83,34 @@ def backward(net: Condensed, target: Target, rows: Rows, exact: bool = True) -> 
             free, active = rows.split == 0, (rows.split > 0).to(upper.dtype)
             below, above, lift = torch.where(free, below, active), torch.where(free, above, active), lift * free
     multipliers = split_multipliers(net, rows) if rows.splits else None
-    weights, bound = target.h.clone(), target.centre
-    slopes, offsets, passed = (torch.empty_like(weights) for _ in range(3))
-    curved = {}
-    for at, curve, earlier in reversed(net.layers):
-        a = weights[:, at]
+    slopes, offsets = torch.empty_like(rows.hints), torch.empty_like(rows.hints)
+    curved, gained = {}, []
+
+    def through(layer: Layer, a: Tensor) -> Tensor:
+        at, curve = layer
         if curve:
             positions = torch.where(a < 0, rows.upper_hints[:, at], rows.hints[:, at])
             lines = curved[at.start] = curve.lines(rows.pieces[:, at], a < 0, positions)
             slopes[:, at], offsets[:, at] = lines.slope, lines.offset
             if multipliers is not None and curve.function:
                 lo, hi = curve.range_of(rows.pieces[:, at])
-                bound = bound + torch.minimum(multipliers[:, at] * lo, multipliers[:, at] * hi).sum(1)
+                gained.append(torch.minimum(multipliers[:, at] * lo, multipliers[:, at] * hi).sum(1))
         else:
             negative = (a < 0).to(a.dtype)
             torch.lerp(below[:, at], above[:, at], negative, out=slopes[:, at])
             torch.mul(lift[:, at], negative, out=offsets[:, at])
-        torch.mul(a, slopes[:, at], out=passed[:, at])
-        if multipliers is not None:
-            passed[:, at] -= multipliers[:, at]
-        earlier.add_left(weights, passed[:, at], exact)
-    pull = target.x.clone()
-    net.X.add_left(pull, passed, exact)
-    bound = bound + passed @ net.b + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
+        passed = a * slopes[:, at]
+        return passed if multipliers is None else passed.sub_(multipliers[:, at])
+
+    constant, pull, weights = net.pull_back(target, through, exact)
+    bound = sum(gained, constant) + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
     return Pass(bound, pull, weights, slopes, offsets, curved)
 
 
-def forward(net: Condensed, result: Pass) -> tuple[Tensor, Tensor, Tensor]:
-    """ε, z and h where the relaxed network attains the bound."""
+def forward(net: Relaxed, result: Pass) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+    """ε and z where the relaxed network attains the bound, and a way to get the terms there."""
     corner = -torch.sign(result.pull)
-    z = net.b.repeat(len(corner), 1)
-    net.X.add_right(z, corner)
-    h = torch.empty_like(z)
-    for at, _, earlier in net.layers:
-        earlier.add_right(z[:, at], h[:, : at.start])
-        torch.addcmul(result.offsets[:, at], result.slopes[:, at], z[:, at], out=h[:, at])
-    return corner, z, h
+    return corner, *net.push(corner, result.slopes, result.offsets)
 
 
 class Adam:
@@ -159,7 +133,7 @@ class Adam:
 class Ascent:
     """Changes the hints of `rows` in place."""
 
-    def __init__(self, net: Condensed, rows: Rows, rate: float = SLOPE_RATE) -> None:
+    def __init__(self, net: Relaxed, rows: Rows, rate: float = SLOPE_RATE) -> None:
         self.net, self.rows, self.rate = net, rows, rate
         self.lower, self.upper, self.forcing = Adam(rows.hints), Adam(rows.upper_hints), Adam(rows.forces)
 
@@ -205,7 +179,7 @@ class Ascent:
             optimiser.keep(chosen)
 
 
-def slope_bytes(net: Condensed, rows: Rows, result: Pass) -> Array:
+def slope_bytes(net: Relaxed, rows: Rows, result: Pass) -> Array:
     """The hints as a certificate holds them. One that was not used is zero, which compresses well."""
     used = (result.weights > 0) & (rows.split == 0) if rows.splits else result.weights > 0
     codes = _relu_bytes(rows.hints.clamp(max=1) * used, rows)

@@ -21,6 +21,7 @@ from outward_trainer.prover.tangents import push_forward
 # A bound must clear this share of the terms' size, so that another machine's rounding accepts it too.
 MARGIN = 2.0**-42
 SLOPE_STEPS = (128, 64, 32)  # in 255ths
+MOST_CANDIDATES = 32  # inputs whose splits are weighed
 
 
 class Attempt(NamedTuple):
@@ -121,10 +122,12 @@ class LinearBounder:
         """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
         steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
         slopes = {node: pick(s.slopes.mean - s.slopes.half_gap, rows) for node, s in steps.items()}
-        changes = push_forward(model, rows, half[:, None] * (self.moving[:, None] == np.arange(half.shape[1])), slopes)
+        pulls = (np.abs(trace.get(self.input, 1.0)) * half).sum(0)[self.moving]
+        inputs = self.moving[np.argsort(-pulls)[:MOST_CANDIDATES]]
+        changes = push_forward(model, rows, half[:, None] * (inputs[:, None] == np.arange(half.shape[1])), slopes)
         gains = np.zeros_like(half)
         for node, step in steps.items():
             moves = np.abs(changes[node.args[0]])
             cost = np.abs(trace[node]) * pick(step.radius, rows)[:, 0]
-            gains[:, self.moving] += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
+            gains[:, inputs] += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
         return gains

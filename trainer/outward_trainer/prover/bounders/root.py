@@ -9,7 +9,8 @@ from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.tighten import Targets, Tighten
 from outward_trainer.prover.bounders.condensed import Condensed, Forms
-from outward_trainer.prover.bounders.dual import Ascent, Target, backward, default_rows, forward, slope_bytes
+from outward_trainer.prover.bounders.dual import Ascent, backward, default_rows, forward, slope_bytes
+from outward_trainer.prover.bounders.relaxed import Target
 
 ROWS = 512
 SLACK = 2e-5  # of a neuron's range: float32 must not call stable what the checker will not
@@ -59,7 +60,7 @@ class RootPlanner:
             rows = slice(start, start + ROWS)
             chosen = torch.from_numpy(sides[rows]).to(net.b.device)
             signed = Forms(*(part * (1 - 2 * (chosen % 2)) for part in forms.take(chosen // 2)))
-            best, hints = _raised(net, Target.of(net, signed), steps)
+            best, hints = _raised(net, net.target_of(signed), steps)
             bounds[rows], slopes[rows] = best.cpu().numpy(), hints
         return bounds, slopes
 

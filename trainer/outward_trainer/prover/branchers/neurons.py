@@ -21,7 +21,7 @@ class NeuronBrancher:
 
     def __init__(self, bounder: DomainBounder) -> None:
         self.bounder, self.net = bounder, bounder.net
-        self.is_relu = torch.ones_like(self.net.b, dtype=torch.bool)
+        self.is_relu = torch.ones_like(self.net.lo, dtype=torch.bool)
         for at, _ in self.net.curves:
             self.is_relu[at] = False
 

@@ -1,0 +1,115 @@
+"""A graph over one box, as the dual bounds see it: neurons h = f(z), joined by parts that are linear there.
+
+The box is spanned by ε in [-1, 1]. A neuron is an element of a function that bends on the box.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.functions.function import Relaxation
+from outward.kernel.graph.nodes import Apply
+from outward.kernel.proof.cells import Space
+from outward_trainer.prover.bounders.curves import Curve
+from outward_trainer.prover.torch_graph import TorchGraph
+
+NEGLIGIBLE = 1e-7  # a relaxation this narrow, beside its values, is left to the margin of a proof
+UNLISTED = -1
+
+
+class Layer(NamedTuple):
+    place: slice  # among the neurons
+    curve: Curve | None  # None for ReLUs
+
+
+class Target(NamedTuple):
+    """What each row bounds: a constant, and coefficients in the network's own terms."""
+
+    centre: Tensor
+    x: Tensor
+    h: Tensor
+
+    def take(self, rows: Tensor | slice) -> "Target":
+        return Target(*(part[rows] for part in self))
+
+
+Through = Callable[[Layer, Tensor], Tensor]  # from the coefficients of a layer's h to those of its z
+
+
+class Relaxed(ABC):
+    def __init__(self, graph: TorchGraph, moving: Array) -> None:
+        self.graph, self.moving = graph, moving  # the input that each ε spans
+        self.lo = self.hi = graph.tensor(np.zeros(0))  # of each z
+        self.variables = np.zeros(0, np.int32)  # each neuron's number in a proof, or UNLISTED
+        self.layers: list[Layer] = []
+
+    @abstractmethod
+    def target(self, multipliers: Tensor) -> Target:
+        """Σλe, for each row of λ: (rows, terms)."""
+
+    @abstractmethod
+    def pull_back(self, target: Target, through: Through, exact: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """From the last layer to the first: the constant but for the neurons' offsets, and ε's and h's coefficients."""
+
+    @abstractmethod
+    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+        """z at ε = corner, if each neuron is the given line, and a way to get the terms there."""
+
+    @property
+    def inputs(self) -> int:
+        return len(self.moving)
+
+    @property
+    def size(self) -> int:
+        return len(self.variables)
+
+    @property
+    def row_elements(self) -> int:
+        """About how many numbers a pass holds for each row."""
+        return self.inputs + self.size
+
+    @property
+    def curves(self) -> list[tuple[slice, Curve]]:
+        return [(layer.place, layer.curve) for layer in self.layers if layer.curve]
+
+    @property
+    def listing(self) -> Array:
+        """The neurons that take hints, in the order of their variables."""
+        return np.argsort(self.variables)[np.count_nonzero(self.variables == UNLISTED) :]
+
+    @property
+    def listed(self) -> Array:
+        return self.variables[self.listing]
+
+    def add_layer(self, curve: Curve | None, bounds: Interval, variables: Array) -> None:
+        self.layers.append(Layer(slice(self.size, self.size + len(variables)), curve))
+        self.lo = torch.cat([self.lo, self.graph.tensor(bounds.lo)])
+        self.hi = torch.cat([self.hi, self.graph.tensor(bounds.hi)])
+        self.variables = np.concatenate([self.variables, variables]).astype(np.int32)
+
+    def add_function(self, space: Space, node: Apply, x: Interval, lines: Relaxation) -> Array:
+        """Makes a layer of the elements that bend on x, if any, and returns them. `lines` are the default ones.
+
+        A hint serves every function of its variable, so where there are several they keep the default lines.
+        """
+        function, argument = node.function, node.args[0]
+        bent = function.bends(x)
+        if function.name != "relu":
+            gap = lines.offset.hi - lines.offset.lo + np.abs(lines.upper_slope - lines.lower_slope) * x.magnitude()
+            bent = bent & ~(gap <= NEGLIGIBLE * function.enclose(x).magnitude())
+        if not len(kept := np.flatnonzero(bent)):
+            return kept
+        if [other for other in space.activations if other.args[0] is argument] == [node]:
+            curve = None if function.name == "relu" else Curve(self.graph, x[kept], function)
+            self.add_layer(curve, x[kept], space.places[argument].start + kept)
+        else:
+            fixed = np.array([[lines.lower_slope, lines.offset.lo], [lines.upper_slope, lines.offset.hi]])
+            curve = Curve(self.graph, x[kept], None, fixed.transpose(2, 0, 1)[kept])
+            self.add_layer(curve, x[kept], np.full_like(kept, UNLISTED))
+        return kept
