@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import signal
+import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +20,8 @@ from outward.tools.workers import dask_cluster
 from outward_trainer import certify_system, on_cluster
 from outward_trainer.cli import main as certify
 from outward_trainer.prover import driver
+from outward_trainer.prover.budget import Budget, interrupted, stopping_on_interrupt
+from outward_trainer.prover.crew import run_on_cluster
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "proofs" / "examples"
@@ -80,6 +85,22 @@ def test_proving_and_checking(client, capsys, monkeypatch, tmp_path):
         certify.main(["lyapunov", str(ROOT / "examples/pendulum.toml"), "-o", str(tmp_path / "c.json"), *address]) == 0
     )
     assert tasks_done(client) > before + 1
+
+
+def test_ctrl_c_recalls_a_task_and_keeps_its_work(client):
+    def work_until_stopped():
+        while Budget().left():  # it has no limit, so only the recall can end it
+            time.sleep(0.01)
+        return "the work"
+
+    def press_ctrl_c():
+        while not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
+            time.sleep(0.05)
+        signal.raise_signal(signal.SIGINT)
+
+    with dask_cluster(client.scheduler.address) as cluster, on_cluster(*cluster), stopping_on_interrupt():
+        threading.Thread(target=press_ctrl_c).start()
+        assert run_on_cluster(work_until_stopped, Budget()) == "the work" and interrupted()
 
 
 def dying(mark, always):

@@ -1,4 +1,6 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -7,8 +9,11 @@ import torch
 import outward
 from onnx_models import Net, mlp, run_onnxruntime
 from outward.errors import InputError
+from outward_trainer import on_cluster
+from outward_trainer.accuracy import search
 from outward_trainer.accuracy.certify import certify_dataset
 from outward_trainer.cli.main import main
+from outward_trainer.prover import schedule
 from outward_trainer.robust import export_onnx
 
 
@@ -68,3 +73,17 @@ def test_channels_go_where_the_model_wants_them(tmp_path):
     assert digest(images) == digest(images.permute(0, 2, 3, 1)) == digest(images.flatten(1))
     with pytest.raises(InputError, match=r"takes images of shape \(3, 4, 5\)"):
         digest(images.permute(0, 1, 3, 2))
+
+
+@pytest.mark.parametrize("workers", ["processes", "cluster"])
+def test_workers_decide_the_same_images(tmp_path, data, workers, monkeypatch):
+    net, images, labels = data
+    question = (net.save(tmp_path / "m.onnx"), np.tile(images, (3, 1)), np.tile(labels, 3), "0.08")
+    alone = certify_dataset(*question, tmp_path / "a.json", jobs=1)
+    monkeypatch.setattr(schedule, "SOLO_SECONDS", 0)
+    monkeypatch.setattr(schedule, "PROBLEMS_PER_WORKER", 1)
+    monkeypatch.setattr(search, "CHUNK_IMAGES", 16)
+    with ThreadPoolExecutor(2) as pool, on_cluster(pool, 2) if workers == "cluster" else nullcontext():
+        together = certify_dataset(*question, tmp_path / "b.json", jobs=2)
+    assert together.verdict == "holds" and together.details["undecided_images"] == 0
+    assert 0 < together.certified == alone.certified

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from outward.errors import InputError
 from outward.tools.workers import process_pool, result_of, sent_once, submit
 from outward_trainer.prover.budget import Budget, stopping_when
 from outward_trainer.prover.cluster import CURRENT
@@ -26,6 +27,10 @@ LOCAL_SECONDS, CLUSTER_SECONDS = 0.15, 1.0
 POLL_SECONDS = 0.1
 _held = threading.local()
 _recalled: set[str] = set()  # the crews whose tasks this process must end
+
+
+class LostWorker(InputError):
+    """A worker died, or could not be reached."""
 
 
 @dataclass
@@ -54,8 +59,15 @@ class Crew:
             if not self.budget.left():
                 self.recall()
             if done := wait(futures, POLL_SECONDS, FIRST_COMPLETED).done:
-                return [(future, result_of(future)) for future in done]
+                return [(future, _result(future)) for future in done]
         return []
+
+
+def _result(future: Future) -> Any:
+    try:
+        return result_of(future)
+    except InputError as error:
+        raise error if error is future.exception() else LostWorker(str(error)) from None
 
 
 def can_hire(jobs: int) -> bool:

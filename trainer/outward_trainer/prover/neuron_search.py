@@ -160,7 +160,7 @@ class NeuronSearch:
         return self.evidence is not None
 
     def _promising(self, net: Relaxed, cell: Cells, domains: float) -> bool:
-        """A rehearsal on the planner's own bounds, which spares the checker's time on a small effort that would fail."""
+        """A rehearsal on the planner's own bounds, which spares the checker's time on an effort that would fail."""
         if domains == math.inf:
             return True
         no_margins, goals = net.lo.new_zeros(self.space.obligation.terms.size), self._goals(cell)

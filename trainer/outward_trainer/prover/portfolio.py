@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from outward.errors import InputError
 from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.crew import LostWorker
 from outward_trainer.prover.sketch import Steps
 from outward_trainer.prover.strategies import Problem, Strategy, attacker, provers
 
 __all__ = ["Decision", "Problem", "decide"]
 
 FIRST_TURN = 0.5  # seconds
+FIRST_ATTACK = 2.0  # a cheap attack has already failed, so the next waits for this many seconds of proving
 LEAST_WEIGHT = 1 / 16  # of a strategy's time, beside the leader's
 OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
 FURTHEST_ENTRY = 3600.0  # seconds
@@ -52,7 +54,7 @@ def decide(problem: Problem, budget: Budget) -> Decision:
     final = False
     with budget.enforced():
         field = _field(problem, budget)
-        attack = Contender(0.0, lambda: attacker(problem), spent=LEAST_WEIGHT * FIRST_TURN)
+        attack = Contender(0.0, lambda: attacker(problem), spent=LEAST_WEIGHT * FIRST_ATTACK)
         while budget.left():
             alive = [each for each in field if each.alive]
             if final := not alive and not attack.alive:
@@ -62,6 +64,8 @@ def decide(problem: Problem, budget: Budget) -> Decision:
             alone = chosen is not attack and len(alive) == 1 and budget.cells < math.inf
             try:
                 strategy = chosen.take_turn(budget, math.inf if alone else turn)
+            except LostWorker:
+                raise
             except InputError:  # past one of the checker's limits, which another strategy may keep to
                 if chosen is attack or len(field) == 1:
                     raise
@@ -101,6 +105,6 @@ def _next(alive: list[Contender], attack: Contender, spent: float) -> Contender:
     def behind(each: Contender) -> float:
         leading = each.forecast <= best and (each is not attack or best < math.inf)
         weight = 1.0 if leading else max(LEAST_WEIGHT, (best / each.forecast) ** 2 if best < math.inf else 0)
-        return (each.spent if each.strategy or each is attack else each.entry) / weight
+        return (each.spent if each.strategy or each is attack else each.entry / 2) / weight
 
     return min([*ready, attack], key=behind)

@@ -49,7 +49,7 @@ def _round(problems: Problems, numbers: list[int], budget: Budget, workers: int)
             for done, number in enumerate(numbers)
         )
     if workers > 1:
-        yield from results(_decide, problems, tasks, budget, SOLO_SECONDS if budget.cells == EFFORTS[0] else 0.0)
+        yield from results(_decide, problems, tasks, budget, at_once=budget.cells > EFFORTS[0])
         return
     for number, seconds, _ in takewhile(lambda _: budget.left(), tasks):
         yield number, decide(problems(number), budget.part(seconds=seconds))
@@ -60,11 +60,11 @@ def _decide(problems: Problems, number: int, seconds: float, cells: float) -> tu
 
 
 def results(
-    work: Callable[..., T], tools: Any, tasks: Iterable[tuple], budget: Budget, solo_seconds: float = SOLO_SECONDS
+    work: Callable[..., T], tools: Any, tasks: Iterable[tuple], budget: Budget, at_once: bool = False
 ) -> Iterator[T]:
-    """`work(tools, *task)` for each task, in any order, until time is up. Workers take over after `solo_seconds`."""
+    """`work(tools, *task)` for each task, in any order, until time is up. Workers soon take over, or `at_once`."""
     queue = takewhile(lambda _: budget.left(), tasks)
-    solo = budget.part(seconds=solo_seconds if can_hire(budget.jobs) else math.inf)
+    solo = budget.part(seconds=SOLO_SECONDS * (not at_once) if can_hire(budget.jobs) else math.inf)
     for task in queue:
         if not solo.left():
             yield from _on_workers(work, tools, chain([task], queue), budget)

@@ -78,7 +78,7 @@ def cheap_attack(problem: Problem) -> Any:
 
 
 def attacker(problem: Problem) -> Strategy:
-    return Attacker(*problem, first_round=3)
+    return Attacker(*problem, first_round=2)
 
 
 def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
@@ -94,7 +94,7 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
     neurons = ROOT_SECONDS + TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + bent * each / 8
     return [
         (cells * (4 + bent / 4) * each, lambda: InputSearch(problem, LinearBounder(space))),
-        (cells**1.5 * (4 + len(moving_inputs(space))) * 2 * each, lambda: InputSearch(problem, AffineBounder(space))),
+        (cells**1.5 * (4 + space.inputs) * 2 * each, lambda: InputSearch(problem, AffineBounder(space))),
         (neurons, lambda: _neuron_search(problem)),
     ]
 

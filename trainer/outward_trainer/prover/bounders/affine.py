@@ -15,11 +15,12 @@ from outward.kernel.proof.rules import AffineRule, IntervalRule
 from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
 from outward_trainer.prover.bounders.multipliers import best_mixture
-from outward_trainer.prover.branchers.inputs import Unresolved
+from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
 LEAST_GAIN = 0.03
+MOST_TRIALS = 128  # with more inputs, it costs too much to try a split of each
 
 
 class AffineBounder:
@@ -33,6 +34,8 @@ class AffineBounder:
         for node in readers:
             read[node.indices if isinstance(node, Gather) else slice(None)] = True
         self.read = np.flatnonzero(read)
+        if len(moving := np.intersect1d(self.read, moving_inputs(space))):
+            self.read = moving
         self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
@@ -55,21 +58,21 @@ class AffineBounder:
         )
         terms = goals[rest, worst]
         box = Interval(cells.lo, cells.hi)[:, : space.inputs]
-        shares = (box.hi - box.lo) / self.sides
+        sizes = (box.hi - box.lo) / self.sides
         nearness = _nearness(form, rest, terms)
         term = terms[np.arange(len(rest)), nearness.argmax(1)]
-        pull = np.zeros_like(shares)
+        pull = np.zeros_like(sizes)
         pull[:, : len(form.slopes)] = form.slopes[:, rest, term].T
-        gains = np.full_like(shares, -1.0)
-        gains[:, self.read] = shares[:, self.read]
-        if len(self.read) > 1 and len(rest) and not self.measuring:
+        gains = np.full_like(sizes, -1.0)
+        gains[:, self.read] = sizes[:, self.read]
+        if 1 < len(self.read) <= MOST_TRIALS and len(rest) and not self.measuring:
             # Any term may be the one to close the cell, and no side may stay long for ever.
             promise = np.exp(3 * nearness.clip(-1.5, 1))
             raised = self._gains(cells, terms, Affine(form.centre[rest], form.slopes[:, rest], form.error[rest]))
-            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * shares[:, self.read] ** 0.25
+            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * sizes[:, self.read] ** 0.25
             known = np.isfinite(measured).all(1) & (measured.max(1) > 0)
             gains[np.ix_(known, self.read)] = measured[known]
-        bounds = -shares[:, self.read].prod(1) if self.measuring else nearness.max(1)
+        bounds = -sizes[:, self.read].prod(1) if self.measuring else nearness.max(1)
         likeliest = np.argsort(np.nan_to_num(bounds, nan=0.0))[:32]
         suspects = np.concatenate([box.midpoint()[likeliest], np.where(pull > 0, box.lo, box.hi)[likeliest]])
         return Unresolved(cells, bounds, gains, suspects)
