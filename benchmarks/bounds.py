@@ -50,7 +50,7 @@ def our_bounds(space: Space, count: int, batch: int = 1) -> np.ndarray:
     for start in range(0, count, batch):
         part = cells.take(slice(start, start + batch))
         seeds = np.tile(np.eye(outputs.size), (len(part.lo), 1, 1))
-        model = Tighten().linearise(space, part)
+        model = Tighten(float32=True).linearise(space, part)
         found.append(np.fmax(model.lower({outputs: seeds}), model.bounds[outputs].lo))
     return np.concatenate(found)
 

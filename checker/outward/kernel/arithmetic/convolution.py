@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from outward.errors import require
-from outward.kernel.arithmetic.linear_maps import LinearMap, Strips, expanded
+from outward.kernel.arithmetic.linear_maps import LinearMap, Strips, expanded, like
 from outward.kernel.arithmetic.rounding import Array
 
 Pair = tuple[int, int]
@@ -129,7 +129,7 @@ class Convolution(LinearMap):
         used = np.flatnonzero(np.any(images.any(0), (1, 2)))  # a bound on one neuron reaches only a band of rows
         top, stop = (used[0], used[-1] + 1) if len(used) else (0, 1)
         pixels, rows, columns = self._transposed_window(images[:, top:stop], top, 0)
-        result = np.zeros((len(images), *self.in_shape))
+        result = np.zeros((len(images), *self.in_shape), pixels.dtype)
         result[:, rows, columns] = pixels
         return result
 
@@ -159,7 +159,7 @@ class Convolution(LinearMap):
         require(back.scratch <= MAX_SCRATCH, "a convolution's kernel or dilation is too large for a backward pass")
         (height, width, _), (down, across) = back.out_shape, self.strides
         groups, channels_in = len(kernel), self.weights.shape[3]
-        phases = back.apply(window.reshape(-1, back.inputs), kernel)
+        phases = back.apply(window.reshape(-1, back.inputs), like(kernel, window))
         phases = phases.reshape(-1, height, width, groups, down, across, channels_in)
         pixels = phases.transpose(0, 1, 4, 2, 5, 3, 6).reshape(-1, height * down, width * across, self.in_shape[2])
         return pixels[:, rows.computed, columns.computed], rows.in_image, columns.in_image

@@ -39,8 +39,13 @@ def expanded(values: Array, places: Array, size: int) -> Array:
         return values
     sources = np.full(size, len(places))  # the last column of `padded` is the zero; reading is faster than writing
     sources[places] = np.arange(len(places))
-    padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1))], -1)
+    padded = np.concatenate([values, np.zeros((*values.shape[:-1], 1), values.dtype)], -1)
     return padded.take(sources, -1)
+
+
+def like(weights: Array, coefficients: Array) -> Array:
+    """The weights, rounded to float32 if that is what the coefficients are (lemma `single-precision`)."""
+    return weights.astype(np.float32) if coefficients.dtype == np.float32 else weights
 
 
 class LinearMap(ABC):
@@ -114,11 +119,11 @@ class Matrix(LinearMap):
         return (x.reshape(-1, self.fan_in) @ weights).reshape(*x.shape[:-1], self.outputs)
 
     def transposed(self, y: Array) -> Array:
-        return (y.reshape(-1, self.fan_out) @ self.weights.T).reshape(*y.shape[:-1], self.inputs)
+        return (y.reshape(-1, self.fan_out) @ like(self.weights, y).T).reshape(*y.shape[:-1], self.inputs)
 
     def transposed_part(self, y: Array, outputs: Array) -> tuple[Array, Array]:
         """Works on the blocks that have one of the outputs."""
         blocks, place = np.unique(outputs // self.fan_out, return_inverse=True)
         whole = expanded(y, place * self.fan_out + outputs % self.fan_out, len(blocks) * self.fan_out)
         inputs = (blocks[:, None] * self.fan_in + np.arange(self.fan_in)).ravel()
-        return (whole.reshape(-1, self.fan_out) @ self.weights.T).reshape(*y.shape[:-1], len(inputs)), inputs
+        return (whole.reshape(-1, self.fan_out) @ like(self.weights, y).T).reshape(*y.shape[:-1], len(inputs)), inputs

@@ -18,6 +18,7 @@ TINY = 2.0**-1022
 FLOOR = 2.0**-400
 # An overflow inside BLAS need not give inf, but it always drives the error bound past CEILING.
 CEILING = 2.0**500
+FLOOR32, CEILING32 = 2.0**-40, 2.0**50  # the same two, for sums of products in float32
 
 
 def down(x: Array) -> Array:
@@ -48,6 +49,20 @@ def gamma(terms: int) -> float:
     |computed - exact| ≤ gamma/2 · Σ floored(a)·floored(b). The spare half pays for rounding the bound itself.
     """
     return (terms + 4) * 2 * ULP
+
+
+def gamma32(terms: int) -> float:
+    """A bound on the relative error of a dot product in float32, whose operands may be rounded to float32 first.
+
+    It has five roundings to spare, and is NaN for a sum too long to bound (lemma `single-precision`).
+    """
+    roundings = terms + 8
+    return roundings / (2**23 - roundings) if roundings <= 2**21 else math.nan
+
+
+def to_float32_above(x: Array) -> Array:
+    """For normal, positive x: the product outweighs its own rounding and that of the conversion."""
+    return (x * (1 + 2.0**-22)).astype(np.float32)
 
 
 def capped(error: Array) -> Array:

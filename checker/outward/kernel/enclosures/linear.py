@@ -25,7 +25,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, gamma
 from outward.kernel.arithmetic.steps import Step, Sums, interval_step
 from outward.kernel.enclosures.intervals import Bounds
-from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, rescaled_input
+from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, distinct, rescaled_input
 from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Maximum, Node
 
 Coefficients = dict[Node, Array]  # each (boxes, rows, size)
@@ -83,10 +83,23 @@ class Linearisation:
         """A lower bound, (boxes, rows), on Σ seeds[node]·node. `trace` receives each node's coefficients."""
         return Pass(self, {node: SparseRows(a) for node, a in seeds.items()}, boxes).lower(hints or {}, trace)
 
+    def lower_elements(
+        self, node: Node, elements: Array, signs: Array, boxes: Array | slice, hints: Mapping[Node, Hint] | None = None
+    ) -> Array:
+        """A lower bound on each sign times its element of a node. `elements` and `signs` are (boxes, rows)."""
+        if isinstance(node, Linear) and node.map.is_dense and self.pruning:
+            # An element of a dense layer is exactly a column of its weights, plus a bias. Starting there saves a step.
+            columns = SparseRows(node.map.weights.T.take(elements, 0) * signs[..., None])
+            bound = Pass(self, {node.args[0]: self.pruning.pruned(node.args[0], columns)}, boxes).lower(hints or {})
+            return bound if node.bias is None else (Interval.of(bound) + signs * node.bias[elements]).lo
+        listed = distinct(elements.ravel())
+        seed = SparseRows((elements[..., None] == listed) * signs[..., None], listed)
+        return Pass(self, {node: seed}, boxes).lower(hints or {})
+
 
 def _longest_sum(nodes: list[Node]) -> int:
     """The most terms in any sum of a pass: a dot product over one node, and then a few for each node and edge."""
-    dot_product = max(max(node.size, node.map.fan_out if isinstance(node, Linear) else 0) for node in nodes)
+    dot_product = max(max(node.size, node.fan_out) for node in nodes)
     return dot_product + sum(2 * len(node.args) + 6 for node in nodes)
 
 

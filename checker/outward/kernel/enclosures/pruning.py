@@ -101,8 +101,10 @@ class Plan(NamedTuple):
 class Pruning:
     """What it remembers is keyed by all that it was made from, so no result depends on earlier calls."""
 
-    def __init__(self, nodes: list[Node], bounds: Bounds, strips: StripsMemo | None = None) -> None:
-        self.bounds = bounds
+    def __init__(
+        self, nodes: list[Node], bounds: Bounds, strips: StripsMemo | None = None, dtype: type = np.float64
+    ) -> None:
+        self.bounds, self.dtype = bounds, dtype
         self.layers: set[Node] = set()  # those that are transposed strip by strip
         self.in_patches, room = has_large_image(nodes), MAX_BLOCK_ELEMENTS
         for node in nodes:
@@ -155,7 +157,7 @@ class Pruning:
         if len(blocks) == 1:
             result = a @ blocks[0].weights
         else:
-            result = np.zeros((len(a), len(inputs)))
+            result = np.zeros((len(a), len(inputs)), self.dtype)
             for block, used in zip(blocks, _rows_in_use(a, blocks), strict=True):
                 result[used, block.inputs] += a[used, block.outputs] @ block.weights
         return SparseRows(result.reshape(*rows.a.shape[:-1], len(inputs)), inputs)
@@ -174,7 +176,10 @@ class Pruning:
             known = self._weights.get((node, number))
             if known is None or known[0] != outputs[columns].tobytes():
                 weights = strips.matrix.take(outputs[columns] - writes.start, 1).take(inputs[targets] - reads.start, 0)
-                known = self._weights[node, number] = outputs[columns].tobytes(), weights.T
+                known = self._weights[node, number] = (
+                    outputs[columns].tobytes(),
+                    weights.T.astype(self.dtype, copy=False),
+                )
             blocks.append(Block(columns, known[1], targets))
         return Plan(blocks, inputs)
 
@@ -183,7 +188,10 @@ def _gathered(a: Array, sources: Array) -> SparseRows:
     """Each column's coefficient goes to its source, and those of one source are added."""
     elements, firsts, places = np.unique(sources, return_index=True, return_inverse=True)
     return SparseRows(
-        a.take(firsts, -1) if len(elements) == len(sources) else scatter(a, places, len(elements)), elements
+        a.take(firsts, -1)
+        if len(elements) == len(sources)
+        else scatter(a, places, len(elements)).astype(a.dtype, copy=False),
+        elements,
     )
 
 

@@ -20,10 +20,11 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
 from outward.kernel.arithmetic.steps import pick
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
-from outward.kernel.enclosures.linear import Hint, Linearisation, Pass
+from outward.kernel.enclosures.linear import Hint, Linearisation
 from outward.kernel.enclosures.patches import image_shape, patches, reached
-from outward.kernel.enclosures.pruning import SparseRows, StripsMemo, distinct, vanishes
-from outward.kernel.graph.nodes import Apply, Linear, Node
+from outward.kernel.enclosures.pruning import StripsMemo, vanishes
+from outward.kernel.enclosures.single_precision import SinglePrecision
+from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, Bytes, Integers, slope_hints
 
@@ -47,6 +48,7 @@ class Tighten:
 
     kind: ClassVar = "tighten"
     targets: tuple[Targets, ...] | None = None
+    float32: bool | None = None  # passes without slope hints run in float32: sooner, and a little wider
 
     def apply(self, space: Space, cells: Cells) -> Cells:
         return space.narrowed(cells, self.linearise(space, cells).bounds)
@@ -54,7 +56,9 @@ class Tighten:
     def linearise(self, space: Space, cells: Cells) -> Linearisation:
         """The model's bounds grow node by node. A pass from a node reads only those that are already there."""
         known, bounds = space.known(cells), Bounds()
-        model = Linearisation(space.nodes, bounds, prune=True, strips=space.memo.remembered("strips", StripsMemo))
+        strips = space.memo.remembered("strips", StripsMemo)
+        double = Linearisation(space.nodes, bounds, prune=True, strips=strips)
+        model = SinglePrecision(double, strips) if self.float32 else double
         mixings: dict[Node, int] = {}  # with fewer than two sums behind a variable, its interval is already tight
         for node in space.nodes:
             bounds[node] = enclose_node(node, bounds, known)
@@ -64,7 +68,7 @@ class Tighten:
                     _tighten_listed(space, model, node, targets)
             elif node in space.readers and mixings[node] > 1:
                 _tighten_bent(space, model, node)
-        return model
+        return double
 
 
 def _tighten_bent(space: Space, model: Linearisation, node: Node) -> None:
@@ -126,6 +130,7 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
         return
     found = np.full((len(model.bounds[node].lo), 2 * node.size), -np.inf)
     passes = _passes(model, node, sides[mine])
+    model.step(node)  # in float32 this makes all the earlier steps too, which threads must not do side by side
 
     def run_pass(number: int, which: int) -> None:
         rows, hints, cell = mine[passes[which]], {}, _only(number)
@@ -182,16 +187,7 @@ def _rows_per_pass(model: Linearisation) -> int:
 
 def _lower(model: Linearisation, node: Node, sides: Array, cells: Array | slice, hints: dict[Node, Hint]) -> Array:
     """One pass (lemma `backward-pass`), with a row for each of `sides`, (cells, rows)."""
-    elements, signs = sides // 2, 1.0 - 2 * (sides % 2)
-    if isinstance(node, Linear) and node.map.is_dense and model.pruning:
-        # An element of a dense layer is exactly a column of its weights, plus a bias. Starting there saves a step.
-        seed = model.pruning.pruned(node.args[0], SparseRows(node.map.weights.T.take(elements, 0) * signs[..., None]))
-        bound = Pass(model, {node.args[0]: seed}, cells).lower(hints)
-        return bound if node.bias is None else (Interval.of(bound) + signs * node.bias[elements]).lo
-    listed = distinct(elements.ravel())
-    return Pass(model, {node: SparseRows((elements[..., None] == listed) * signs[..., None], listed)}, cells).lower(
-        hints
-    )
+    return model.lower_elements(node, sides // 2, 1.0 - 2 * (sides % 2), cells, hints)
 
 
 def _narrow(model: Linearisation, node: Node, found: Array) -> None:

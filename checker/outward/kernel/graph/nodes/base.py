@@ -66,6 +66,11 @@ class Node:
         """About how many scalar operations its value takes."""
         return self.size * len(self.args)
 
+    @property
+    def fan_out(self) -> int:
+        """The most products that `substitute` adds up for one coefficient, in the type of the coefficients."""
+        return 2 if self.elementwise else self.size
+
     def exact(self, args: list[Array], convert: Convert) -> Array | None:
         """The value, by scalar operations on arrays of objects. None where that cannot give it."""
         raise self._lacks("exact value")
@@ -93,8 +98,12 @@ class Node:
         raise self._lacks("backward step")
 
     def linear_part(self, changes: list[Array], slopes: Any) -> Array:
-        """How the step's middle plane moves when the operands do. It guides searches, and no verdict rests on it."""
+        """How the step's middle plane moves when the operands do."""
         raise self._lacks("linear part")
+
+    def gain(self, sizes: list[Array], slopes: Any) -> Array:
+        """`linear_part`, with the absolute value of each weight, and of each slope that the step may take."""
+        raise self._lacks("gain")
 
     def tangent(self, changes: list[Node]) -> Node:
         """The change in the node, to first order in those of its operands, of which some may be `graph.zero`."""
@@ -159,6 +168,9 @@ class Restated(Node):
 
     def linear_part(self, changes: list[Array], slopes: None) -> Array:
         return changes[-1]
+
+    def gain(self, sizes: list[Array], slopes: None) -> Array:
+        return sizes[-1]
 
     def tangent(self, changes: list[Node]) -> Node:
         return changes[-1]

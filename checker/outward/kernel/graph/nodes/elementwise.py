@@ -75,6 +75,9 @@ class Apply(Node):
     def linear_part(self, changes: list[Array], slopes: Lines) -> Array:
         return changes[0] * slopes.mean
 
+    def gain(self, sizes: list[Array], slopes: Lines) -> Array:
+        return sizes[0] * (np.abs(slopes.mean) + np.abs(slopes.half_gap))
+
     def tangent(self, changes: list[Node]) -> Node:
         return self.function.first(self.args[0], self) * changes[0]
 

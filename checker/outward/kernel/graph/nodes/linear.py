@@ -44,6 +44,10 @@ class Linear(Straight):
     def operations(self) -> int:
         return self.size * self.map.fan_in
 
+    @property
+    def fan_out(self) -> int:
+        return self.map.fan_out
+
     def exact(self, args: list[Array], convert: Convert) -> Array:
         image = self.map.apply(args[0], convert(self.map.weights))
         return image if self.bias is None else image + convert(self.bias)
@@ -68,6 +72,9 @@ class Linear(Straight):
     def linear_part(self, changes: list[Array], slopes: None) -> Array:
         return self.map.apply(changes[0], self.map.weights)
 
+    def gain(self, sizes: list[Array], slopes: None) -> Array:
+        return self.map.apply(sizes[0], self.map.magnitudes)
+
     def tangent(self, changes: list[Node]) -> Node:
         return self.graph.linear(changes[0], self.map)
 
@@ -81,6 +88,10 @@ class Gather(Straight):
     @staticmethod
     def identity(*fields: Any) -> Hashable:
         return fields[0].tobytes()
+
+    @property
+    def fan_out(self) -> int:
+        return 1  # `scatter` adds in float64
 
     def exact(self, args: list[Array], convert: Convert) -> Array:
         return args[0][self.indices]
@@ -100,12 +111,19 @@ class Gather(Straight):
     def linear_part(self, changes: list[Array], slopes: None) -> Array:
         return changes[0][..., self.indices]
 
+    def gain(self, sizes: list[Array], slopes: None) -> Array:
+        return self.linear_part(sizes, None)
+
     def tangent(self, changes: list[Node]) -> Node:
         return self.graph.gather(changes[0], self.indices)
 
 
 class Concat(Straight):
     """The operands' elements, one after another."""
+
+    @property
+    def fan_out(self) -> int:
+        return 1
 
     def exact(self, args: list[Array], convert: Convert) -> Array:
         return np.concatenate(args)
@@ -125,7 +143,11 @@ class Concat(Straight):
         return list(zip(self.args, np.split(a, ends[:-1], axis=-1), strict=True))
 
     def linear_part(self, changes: list[Array], slopes: None) -> Array:
-        return np.concatenate(changes, -1)
+        leading = np.broadcast_shapes(*(change.shape[:-1] for change in changes))
+        return np.concatenate([np.broadcast_to(change, (*leading, change.shape[-1])) for change in changes], -1)
+
+    def gain(self, sizes: list[Array], slopes: None) -> Array:
+        return self.linear_part(sizes, None)
 
     def tangent(self, changes: list[Node]) -> Node:
         graph = self.graph
@@ -168,6 +190,9 @@ class Sum(Straight):
     def linear_part(self, changes: list[Array], slopes: None) -> Array:
         first, *rest = self._signed(changes)
         return sum(rest, first)
+
+    def gain(self, sizes: list[Array], slopes: None) -> Array:
+        return sum(sizes[1:], sizes[0])
 
     def tangent(self, changes: list[Node]) -> Node:
         return self.graph.total(changes, self.signs)

@@ -29,6 +29,9 @@ class OfTwoFactors(Node):
     def relaxed_operands(self) -> tuple[Node, ...]:
         return self.args if all(arg.varies for arg in self.args) else ()
 
+    def gain(self, sizes: list[Array], slopes: Centres) -> Array:
+        return self.linear_part(sizes, Centres(np.abs(slopes.left), np.abs(slopes.right)))
+
 
 class Product(OfTwoFactors):
     """The elementwise product."""
@@ -76,6 +79,10 @@ class Bilinear(OfTwoFactors):
     @property
     def operations(self) -> int:
         return self.size * self.shape.inner
+
+    @property
+    def fan_out(self) -> int:
+        return max(self.shape.rows, self.shape.columns)
 
     def exact(self, args: list[Array], convert: Convert) -> Array:
         return self.shape.times(args[0], args[1])

@@ -99,6 +99,9 @@ class LogSumExp(Node):
     def linear_part(self, changes: list[Array], slopes: Gradient) -> Array:
         return self._run_sums(changes[0] * slopes.weights)
 
+    def gain(self, sizes: list[Array], slopes: Gradient) -> Array:
+        return self._run_sums(sizes[0] * np.abs(slopes.weights))
+
     def _run_sums(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-1], self.size, self.length).sum(-1)
 
@@ -118,6 +121,10 @@ class LogSoftmax(Restated):
     """x − log Σ exp x over each run. Its operands are x and that difference."""
 
     length: int
+
+    @property
+    def fan_out(self) -> int:
+        return 1
 
     def exact(self, args: list[Array], convert: Convert) -> None:
         return None
