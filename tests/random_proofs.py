@@ -6,8 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from outward.errors import InputError
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.squares import Sectors, Squares, SquaresRule
+from outward.kernel.proof.squares.ranges import Ranges, carriers
+from outward.kernel.proof.squares.rule import Combination
 from outward.kernel.proof.tighten import Targets, Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, SPLIT
 from outward_trainer.testing.strategies import hostile
@@ -89,11 +94,59 @@ def random_quadratic(rng, space):
     )
 
 
+def random_squares(rng, space):
+    """Sectors name variables that exist, with ends that are true, nearly true or anything."""
+    obligation, cell = space.obligation, space.roots().take(slice(1))
+    names = [name for name, meaning in obligation.scope.items() if not callable(meaning)] or ["1"]
+    centre = tuple(Fraction(int(k), 4) for k in rng.integers(-2, 3, pick(rng, 0, space.inputs)))
+
+    def formula(*forms):
+        return pick(rng, *forms).format(pick(rng, *names), pick(rng, *names))
+
+    def term():
+        return int(rng.integers(obligation.terms.size))
+
+    squares = Squares(
+        (formula("1", "{}", "1/{}"), formula("{}*{}", "cos({})*{}")),
+        numbers(rng, 2, 2),
+        formula("1", "1", "-1", "{}"),
+        pick(rng, None, term()),
+    )
+    rule = SquaresRule(
+        tuple((term(), Fraction(pick(rng, 0, 1, 1, 1, Fraction(1, 3)))) for _ in range(pick(rng, 0, 1, 1, 2))),
+        centre,
+        pick(rng, None, None, ("1",) if any(centre) else tuple(names)),
+        tuple((i, formula("0", "2*{}", "-{}")) for i in range(len(obligation.equations) * pick(rng, 0, 1))),
+        pick(rng, (), (), (squares,)),
+        angles=pick(rng, False, True),
+    )
+    try:
+        parts = Combination(rule, obligation)
+    except InputError:
+        return rule
+    expansion = parts.expansion
+    count = space.inputs + len(expansion.atoms)
+    variables = rng.integers(count, size=6).astype("i4")
+    kinds = np.array([rng.integers(len(carriers(expansion.atoms.get(v)))) for v in variables], "i4")
+    inputs = Interval(cell.lo, cell.hi) - Interval.around(expansion.centre)
+    slopes = Ranges(expansion, variables.tolist()).on(inputs, space.known(cell)).slopes[0, variables, kinds]
+    error = pick(rng, 0, 0, 1e-3, 1) * rng.normal(size=(2, 6))
+    low, high = np.nan_to_num([slopes.lo, slopes.hi] + error)
+    in_inputs = [t for t, p in parts.terms.items() if max(p.variables(), default=0) < space.inputs]
+    return replace(
+        rule,
+        sectors=Sectors(variables, kinds, low, high, np.abs(numbers(rng, 6))),
+        ellipsoid=pick(rng, None, *in_inputs),
+        units=pick(rng, None, 2.0 ** rng.integers(-40, 40, len(parts.basis()))),
+        forces=pick(rng, None, numbers(rng, 1, space.inputs)) if rule.basis is None else None,
+    )
+
+
 def random_rule(rng, space, goals, expand):
-    """`expand` allows the quadratic rule, whose exact expansion may pass its limits."""
-    kind = rng.integers(5 + 2 * expand)
+    """`expand` allows the rules whose exact expansions may pass their limits."""
+    kind = rng.integers(5 + 4 * expand)
     if kind >= 5:
-        return random_quadratic(rng, space)
+        return (random_quadratic if kind < 7 else random_squares)(rng, space)
     multipliers = numbers(rng, 1, goals, space.obligation.alternatives.shape[1]) + pick(rng, 0, 0.5, 1)
     if kind < 3:
         flag = pick(rng, False, True)

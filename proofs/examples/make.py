@@ -50,6 +50,14 @@ goal = "x**2 + y**2 <= 0.04"
 unsafe = "x >= 1.8"
 probability = 0.9
 """
+GENERATORS = """
+states = ["a", "b", "u", "v", "field"]
+drift = ["u", "v", "0.3 - u/2 - field*sin(a) - sin(a - b)", "-v/2 - sin(b) - sin(b - a)", "1 - field"]
+diffusion = [["0"], ["0"], ["0.01"], ["0"], ["0"]]
+equilibrium = [0.20092, 0.10046, 0, 0, 1]
+region = {a = [-1, 1], b = [-1, 1], u = [-2, 2], v = [-2, 2], field = [0.5, 1.5]}
+claim = {kind = "stability", alpha = 0.1, scope = "sublevel"}
+"""
 
 
 def perceptron(sizes, activation="Relu"):
@@ -99,6 +107,10 @@ EXAMPLES = {
     "safety.json": partial(system, SAFETY),
     "reach_avoid.json.gz": partial(system, REACH_AVOID),
     "mass_matrix.json": lambda _, output: certify_system(arm(2), output, jobs=1),
+    "squares_energy.json": lambda _, output: certify_system(
+        arm(3, "actuator", gravity=9.81, pose=[0.3, -0.2, 0.1], alpha=1), output, jobs=1
+    ),
+    "squares_sectors.json": partial(system, GENERATORS),
     "learned.json.gz": lambda _, output: certify_latent(arm(2, rate=0.7), output, Settings(steps=600), jobs=1),
 }
 

@@ -22,6 +22,8 @@ DIGESTS = {
     "neuron_splits.json": "f4ce906468983b3a6bcf1b77338ef22cfdf230c145c4804d936f79c67e7b4086",
     "reach_avoid.json.gz": "0740528a181ffc9e80a6ed3069edda0633c6511a6b55ef521f6126514a017ac5",
     "safety.json": "72ad609936b5203e6522a11572f2345e17b1646d9b8cb5f9637546e4e24157e0",
+    "squares_energy.json": "1d4791ade0492aa91f42921eb229b514d47ac680768b43aa74ace027203874fc",
+    "squares_sectors.json": "287ddeda578bb0424ae73b320cd526a5c1788c7cb93ec5d6ad58b7509b639bdf",
     "stability.json": "aae06ecbda6461f2147c59b7bc65da1265dd6013f96d9e7bc2712fd8b92a1db2",
     "sublevel.json.gz": "209e3ac43fb0f5accb4ba4ced148b44d25998f7a25ee745bd3f87a50eb713c37",
 }

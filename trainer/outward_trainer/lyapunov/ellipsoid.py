@@ -19,10 +19,14 @@ from outward.claims.systems.theorems import Stability, Theorem
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import Apply, Node, Product, ancestors
+from outward.kernel.proof.obligation import Role
+from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.squares.expansion import Lifting
 from outward.kernel.proof.squares.matrices import Basis
 from outward.kernel.proof.squares.ranges import Bounds, Ranges
 from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up, shifted, squares
+from outward_trainer.lyapunov.energy import with_definite_mass
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.networks import quadratic_form
 from outward_trainer.prover.budget import Budget
@@ -55,7 +59,14 @@ def ellipsoid_candidates(theorem: Theorem, budget: Budget) -> Iterator[Candidate
     with suppress(InputError, np.linalg.LinAlgError):  # past one of the rule's limits, or past the floats
         lifted = LiftedSystem(theorem, budget)
         if lifted.is_usable and (shape := lifted.grow()):
-            yield lifted.candidate(shape)
+            candidate = lifted.candidate(shape)
+            yield with_definite_mass(theorem.system, candidate, budget) if theorem.dynamics.unknowns else candidate
+
+
+def _count_nonlinear(entries: list[Node]) -> int:
+    """About how many atoms a lifting has."""
+    nodes = (node for node in ancestors(entries) if isinstance(node, Apply | Product))
+    return sum(node.size for node in nodes if all(arg.varies for arg in node.args))
 
 
 class LiftedSystem:
@@ -69,12 +80,13 @@ class LiftedSystem:
         self.inputs = dynamics.box - Interval.around(self.centre)
         self.units = np.minimum(-self.inputs.lo, self.inputs.hi)[0, : self.n]
         self.is_usable = bool((self.units > 1e-9 * (self.inputs.hi - self.inputs.lo)[0, : self.n]).all())
-        lifting, fields = Lifting(dynamics.graph, self.centre), []
-        for node in (entry for column in (dynamics.drift, *dynamics.noise) for entry in column):
-            fields.append(lifting.of(node)[0])
-            self.is_usable &= len(lifting.atoms) + lifting.inputs < MOST_MEMBERS
-            if not self.is_usable:
-                return
+        entries = [entry for column in (dynamics.drift, *dynamics.noise) for entry in column]
+        self.is_usable &= _count_nonlinear(entries) < MOST_MEMBERS
+        if not self.is_usable:
+            return
+        lifting = Lifting(dynamics.graph, self.centre)
+        lifting.expand(entries)  # all at once, so that the atoms get the numbers that the rule will give them
+        fields = [lifting.of(entry)[0] for entry in entries]
         variables = [v for v in range(lifting.inputs + len(lifting.atoms)) if lifting.varies(v)]
         self.basis = Basis([(v,) for v in variables], lifting)
         self.states = slice(1, 1 + self.n)  # their places in z
@@ -144,7 +156,7 @@ class LiftedSystem:
         if (procedure := self.procedure(P, c)) is None:
             return Shape(P, np.zeros(len(self.table.places)), np.inf)
         start = procedure.start if multipliers is None else np.maximum(multipliers, 1e-4 * procedure.start)
-        found = climb(procedure.posed, start, enough=1e-3)
+        found = climb(procedure.posed, start, 40 if self.is_solvable else 16, 1e-3)
         if not found and found.margin > -0.05 and self.is_solvable and multipliers is not None:
             found = max(found, solve(procedure.posed, self.budget, 300), key=lambda each: each.margin)
         matrix = procedure.pencil.at(found.multipliers)
@@ -169,7 +181,7 @@ class LiftedSystem:
         while shape.c == np.inf and level > 1e-16 * most:
             too_high, level, step = level, level / (1 + step), 3 * step
             shape = at(level)
-        while shape.c < np.inf and too_high > (1.015 if multipliers is not None else 1.2) * level:
+        while shape.c < np.inf and too_high > (1.015 if multipliers is not None and self.is_solvable else 1.2) * level:
             middle = at(between := (level * too_high) ** 0.5)
             shape, level, too_high = (middle, between, too_high) if middle.c < np.inf else (shape, level, between)
         return shape
@@ -207,7 +219,7 @@ class LiftedSystem:
                 gain, settled = shape.log_radius() - best.log_radius(), best.c <= self.most_c
                 best, hoped = shape, trial.log_radius() - best.log_radius()
                 reach = reach / 2 if gain < hoped / 2 else min(1.5 * reach, 0.6)
-                if settled and max(gain, hoped) < LEAST_GAIN:
+                if settled and max(gain, hoped) < LEAST_GAIN * (1 if solvable else 10):
                     break
         return best if best.c <= self.most_c / (1 - SPARE / 2) and best.c < np.inf else None
 
@@ -333,4 +345,7 @@ class LiftedSystem:
         exact = shape.c < 1e-13 * self.alpha and not (self.drift[:, 0].any() or self.noise[:, :, 0].any())
         c = 0.0 if exact else 1.02 * self.floor(shape.P) + 2 * (shape.c - self.floor(shape.P)) + 1e-7 * self.alpha
         c = min(c, self.most_c / (1 - 0.9 * SPARE))
-        return Candidate("ellipsoid", replace(witness, c=rounded_up(top * c), m=m), settled=True)
+        unset = np.zeros(len(shape.multipliers))  # the sectors' ends are found again on the obligation's own cell
+        outlines = [SquaresRule((), self.centre, sectors=self.table.hints(unset, unset, top * shape.multipliers))]
+        witness = replace(witness, c=rounded_up(top * c), m=m)
+        return Candidate("ellipsoid", witness, True, outlines=dict.fromkeys((Role.GENERATOR, Role.RARE_EXIT), outlines))

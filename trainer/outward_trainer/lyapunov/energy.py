@@ -55,6 +55,12 @@ def energy_candidates(system: System, budget: Budget | None = None) -> Iterator[
         yield from unsettled[:3]
 
 
+def with_definite_mass(system: System, candidate: Candidate, budget: Budget) -> Candidate:
+    """For a W of another family."""
+    mechanism = Mechanism(system)
+    return Energy(mechanism, budget).with_definite_mass(candidate) if mechanism.joints else candidate
+
+
 class Energy:
     def __init__(self, mechanism: Mechanism, budget: Budget) -> None:
         self.mechanism, self.system, self.budget = mechanism, mechanism.system, budget

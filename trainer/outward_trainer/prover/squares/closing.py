@@ -26,9 +26,10 @@ MOST_ALTERNATIVES = 256
 
 
 def close_by_squares(sketch: Sketch, cells: Cells, outlines: Sequence[SquaresRule], budget: Budget) -> Cells:
-    """Returns the cells that stay open. An outline is a rule with no sectors, ellipsoid, units or forces yet.
+    """Returns the cells that stay open. An outline is a rule with no ellipsoid, units or forces yet.
 
     It uses each term of the alternative, unless its multipliers list some. The first is the one to be shown positive.
+    If it has sectors, the search starts from their multipliers.
     """
     alternatives = sketch.space.obligation.alternatives
     if not len(cells.lo) or len(alternatives) > MOST_ALTERNATIVES:
@@ -115,7 +116,7 @@ class Model:
     def __init__(self, space: Space, outline: SquaresRule, terms: list[int]) -> None:
         self.space, self.terms = space, terms
         multipliers = tuple((term, Fraction(term == terms[0])) for term in terms)
-        self.rule = replace(outline, multipliers=multipliers)
+        self.rule, self.earlier = replace(outline, multipliers=multipliers, sectors=None), outline.sectors
         parts = Combination(self.rule, space.obligation)
         self.ellipsoid = self._find_ellipsoid(parts)
         if self.rule.centre != outline.centre:
@@ -168,7 +169,7 @@ class Model:
             return None
         # The constant pays for the uncertainty in its row as much as the others can spare, and no more.
         spare = 0.02 * margin * ball.centre.diagonal()[rows] * units[rows]
-        units[0] = min((spare / (ball.radius[0, rows] + 1e-300)).min(), (abs(ball.centre[0, 0]) + 1e-100) ** -0.5)
+        units[0] = min((spare / (ball.radius[0, rows] + 1e-300)).min(), (abs(ball.centre[0, 0]) or 1.0) ** -0.5)
         return units, ball.least(units)
 
     def by_sides(self, cells: Cells) -> SquaresRule | None:
@@ -225,6 +226,8 @@ class Model:
         sides = self._sides(inputs, used) if not homogeneous else {}
         extra = np.array([*others, *sides.values()]).reshape(-1, len(matrix), len(matrix))
         procedure = Procedure(matrix, table, (low, high), sizes, extra)
+        if self.earlier:
+            procedure.start_from(self.earlier)
         if found := procedure.search(budget):
             tau, weights, pushes = np.split(found.multipliers, [len(low), len(low) + len(others)])
             forces = np.zeros((1, self.space.inputs))

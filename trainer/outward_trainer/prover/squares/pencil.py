@@ -216,7 +216,14 @@ class Procedure:
         unset = np.append(table.numbers == 0, np.ones(len(pencil.others), bool))
         self.start[unset] = 0.05 / max(unset.sum(), 1) / self.posed.sizes()[unset]
 
+    def start_from(self, sectors: Sectors) -> None:
+        """Takes the multipliers of a similar instance. Any other starts small."""
+        known = dict(zip(zip(sectors.variables, sectors.numbers, strict=True), sectors.multipliers, strict=True))
+        self.start *= 1e-4
+        for row, sector in enumerate(zip(self.table.variables, self.table.numbers, strict=True)):
+            self.start[row] = max(known.get(sector, 0.0), self.start[row])
+
     def search(self, budget: Budget) -> Found:
         if not self.active.any():
             return Found(0 * self.start, 1.0)
-        return climb(self.posed, self.start) or solve(self.posed, budget)
+        return climb(self.posed, self.start, enough=100 * ENOUGH) or solve(self.posed, budget)

@@ -39,12 +39,15 @@ class Expansion(Ring):
         return Polynomial.variable(number)
 
     def of(self, target: Node) -> Elements:
-        for node in ancestors([target], lambda node: node in self._done or self._is_opaque(node)):
+        self.expand([target])
+        return self._done[target]
+
+    def expand(self, targets: Iterable[Node]) -> None:
+        """In graph order, which is thus the order in which new atoms are numbered."""
+        for node in ancestors(targets, lambda node: node in self._done or self._is_opaque(node)):
             if node not in self._done:
                 self.spend(node.size)
-                opaque = self._is_opaque(node)
-                self._done[node] = self._as_atoms(node) if opaque else self._expanded(node)
-        return self._done[target]
+                self._done[node] = self._as_atoms(node) if self._is_opaque(node) else self._expanded(node)
 
     def _is_opaque(self, node: Node) -> bool:
         if isinstance(node, Apply):
@@ -151,20 +154,22 @@ class Lifting(Expansion):
             scales = isinstance(node, Product) and not all(arg.varies for arg in node.args)
             return node.varies and not self._is_opaque(node) and (scales or is_linear(node))
 
-        outer: dict[Node, Elements] = {}
-        for node in ancestors([target], lambda node: not is_outer(node)):
+        def factors(node: Node) -> tuple[Node, ...]:
+            """Those of a product or a square. Any other node is its own only factor."""
+            square = isinstance(node, Apply) and isinstance(node.function, Power) and node.function.exponent == 2
+            if self._is_opaque(node) or not (square or isinstance(node, Product)):
+                return (node,)
+            return node.args * 2 if square else node.args
+
+        nodes, outer = ancestors([target], lambda node: not is_outer(node)), dict[Node, Elements]()
+        self.expand(factor for node in nodes if not is_outer(node) for factor in factors(node))
+        for node in nodes:
             self.spend(node.size)
-            if is_outer(node):
-                args = [outer[arg] for arg in node.args]
-                outer[node] = self._linear(node, args) if is_linear(node) else list(map(self.multiply, *args))
-            elif self._is_opaque(node):
-                outer[node] = self.of(node)
-            elif isinstance(node, Product):
-                outer[node] = list(map(self.multiply, *map(self.of, node.args)))
-            elif isinstance(node, Apply) and isinstance(node.function, Power) and node.function.exponent == 2:
-                outer[node] = [self.multiply(u, u) for u in self.of(node.args[0])]
+            args = [outer[arg] for arg in node.args] if is_outer(node) else [self._done[f] for f in factors(node)]
+            if is_outer(node) and is_linear(node):
+                outer[node] = self._linear(node, args)
             else:
-                outer[node] = self.of(node)
+                outer[node] = [self.product(elements) for elements in zip(*args, strict=True)]
         return outer[target]
 
 

@@ -1,4 +1,4 @@
-"""Rewrites a polynomial by identities among its atoms. Its value at each point stays the same (lemma `identities`)."""
+"""Rewrites a polynomial by identities among its atoms. Its value at each point stays the same (lemma `rewriting`)."""
 
 from collections.abc import Callable
 from fractions import Fraction

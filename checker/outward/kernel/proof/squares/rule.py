@@ -19,7 +19,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.polynomials import ONE, Monomial, Polynomial, PolynomialBounds
 from outward.kernel.arithmetic.rounding import Array, down
 from outward.kernel.graph.formulas import parse_formula
-from outward.kernel.graph.nodes import Apply, Node, ancestors
+from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.rules import Floats, Integers, Outcome
@@ -112,13 +112,8 @@ class Combination:
         return (expansion.quadratic(node) if isinstance(expansion, Lifting) else expansion.of(node))[0]
 
     def _hint(self, text: str) -> Polynomial:
-        """No obligation shows that a hint is defined, so it may only use functions that always are."""
         with at("a hint"):
-            node = parse_formula(text, self.obligation.terms.graph, self.scope)
-            own = [each for each in ancestors([node], self.unknowns.__contains__) if each not in self.unknowns]
-            partial = any(isinstance(each, Apply) and each.function.domain and each.varies for each in own)
-            require(not partial, "it may not divide by a variable, or use a function that has a domain")
-        return self.expansion.of(node)[0]
+            return self.expansion.of(parse_formula(text, self.obligation.terms.graph, self.scope))[0]
 
     def _equation(self, number: int, multiplier: str) -> Polynomial:
         return self.expansion.multiply(self._hint(multiplier), self.expansion.of(self.equations[number])[0])
