@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import torch
+from skl2onnx import to_onnx
 from sklearn import compose, decomposition, impute, linear_model, naive_bayes, neural_network, preprocessing, svm
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -180,17 +181,24 @@ SCIKIT_MODELS = {
     "polynomial": ([0, 1], lambda: [preprocessing.Normalizer(), preprocessing.PolynomialFeatures(), _perceptron()]),
     "descent": ([1, 2], lambda: [decomposition.PCA(4, whiten=True), linear_model.SGDClassifier(random_state=0)]),
     "one_against_rest": ([0, 1, 2], lambda: [OneVsRestClassifier(linear_model.LogisticRegression())]),
+    "radial": ([4, 9], lambda: [preprocessing.StandardScaler(), svm.SVC()]),
+    "cubic": (["no", "yes"], lambda: [svm.SVC(kernel="poly", coef0=1)]),
     "bayes": ([0, 1, 2], lambda: [naive_bayes.GaussianNB()]),
 }
 
 
-def export_scikit(labels, steps, path):
-    """The fitted pipeline."""
-    from skl2onnx import to_onnx
+SCIKIT_REGRESSORS = {
+    "least_squares": lambda: make_pipeline(preprocessing.Binarizer(threshold=0.5), linear_model.LinearRegression()),
+    "poisson": linear_model.PoissonRegressor,
+    "perceptron": lambda: neural_network.MLPRegressor(hidden_layer_sizes=(5,), max_iter=5, random_state=0),
+    "linear_machine": lambda: svm.SVR(kernel="linear", epsilon=0),
+    "sigmoid_machine": lambda: svm.SVR(kernel="sigmoid", gamma=0.1),
+}
 
+
+def export_scikit(model, targets, path):
+    """The fitted model. `targets` gives those of a batch of examples."""
     x = examples(VECTOR, 60)
     with warnings.catch_warnings(action="ignore"):
-        model = make_pipeline(*parts) if len(parts := steps()) > 1 else parts[0]
-        fitted = model.fit(x, np.array(labels)[x[:, : len(labels)].argmax(1)])
-        path.write_bytes(to_onnx(fitted, x[:1]).SerializeToString())
-    return fitted
+        path.write_bytes(to_onnx(model.fit(x, targets(x)), x[:1]).SerializeToString())
+    return model

@@ -17,7 +17,10 @@ from outward.claims.networks.model import Layer, Model, Port
 from outward.errors import InputError
 from outward.formats.labelled_images import model_for
 from outward.formats.onnx_file import read_model, read_onnx
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
+from outward.kernel.proof.obligation import definedness
+from outward.kernel.proof.points import bounds_on
 
 EXACT = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "Div": operator.truediv}
 
@@ -116,7 +119,31 @@ def test_minus_infinity_masks_a_softmax_and_nothing_else(way):
         lowered(as_model(net.proto()))
 
 
-def test_integers_that_depend_on_the_input_take_no_arithmetic():
+@pytest.mark.parametrize("op", ["Add", "IsInf"])
+def test_an_overflow_that_no_output_reads_leaves_a_claim_undefined(op):
+    net = Net(x=[2])
+    huge = net.add("Mul", "x", [1.0, 1e30])
+    if op == "Add":
+        net.add("Softmax", net.add("Add", huge, [0, -np.inf]))
+    else:
+        net.add("Where", net.add("IsInf", huge), 0.0, "x")
+    y = lowered(as_model(net.proto()), "float32")
+    for x, defined in (([0.0, 1.0], True), ([0.0, 1e10], False)):
+        guard = definedness(y.graph.nodes[: y.index + 1], box := Interval.of([x]))[0]
+        assert (bounds_on(guard.terms, box).lo > 0).all() == defined
+
+
+def test_computed_integers_are_counted_and_compared_until_they_wrap():
+    net = Net(x=[4])
+    count = net.add("ReduceSum", net.add("Cast", net.add("Greater", "x", 0.0), to=7))
+    net.add("Where", net.add("Less", net.add("Mul", count, 3), 7), "x", net.add("Cast", count, to=1))
+    for x in np.float32([[1, 2, -3, 4], [1, -2, -3, 4]]):
+        assert_agrees(as_model(net.proto()), x, run_onnxruntime(net.proto(), x))
+    net.add("Mul", net.add("Cast", "x", to=3), np.int8(50))
+    assert np.isnan(bounds(as_model(net.proto()), np.array([1.5, 2.5, 3.5, 0.5]), "real").hi).tolist() == [0, 0, 1, 0]
+
+
+def test_computed_integers_are_not_divided():
     net = Net(x=[2])
     whole = net.add("Cast", "x", to=7)
     net.add("Div", whole, net.add("Transpose", whole))

@@ -16,6 +16,7 @@ from outward.claims.networks.arithmetic import Arithmetic, Runtime, build
 from outward.claims.networks.heads import SOFTMAXES, Trace, softmax_slack
 from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import ML, Layer, Model
+from outward.claims.networks.operators.support_vectors import as_regression
 from outward.claims.networks.operators.table import FIRST_OPERATORS
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
@@ -23,7 +24,8 @@ from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Node
 
 Labels = Sequence[int] | Sequence[str]
-_HEADS = {*SOFTMAXES, "ArgMax", "Greater", "GreaterOrEqual", f"{ML}LinearClassifier", f"{ML}ZipMap"}
+_HEADS = {*SOFTMAXES, "ArgMax", "Greater", "GreaterOrEqual"}
+_HEADS |= {f"{ML}LinearClassifier", f"{ML}SVMClassifier", f"{ML}ZipMap"}
 _AFFINE = ("Add", "Conv", "Gemm", "MatMul", f"{ML}LinearRegressor")
 
 
@@ -88,6 +90,8 @@ def _from_label(trace: Trace, name: str) -> Classifier | None:
         found = _from_scores(trace, layer.inputs[0])
     elif layer.op == f"{ML}LinearClassifier" and name == layer.outputs[0]:
         found = _from_linear_model(trace, layer)
+    elif layer.op == f"{ML}SVMClassifier" and name == layer.outputs[0]:
+        found = _from_support_vectors(trace, layer)
     elif layer.op in ("Greater", "GreaterOrEqual") and (threshold := trace.constant(layer.inputs[1])) is not None:
         found = _from_one_score(trace, layer.inputs[0], threshold)
     else:
@@ -102,6 +106,14 @@ def _from_linear_model(trace: Trace, layer: Layer) -> Classifier:
     weights = {key: attributes[key] for key in ("coefficients", "intercepts")} | {"targets": len(labels)}
     regression = Layer(f"{ML}LinearRegressor", layer.name, layer.inputs, layer.outputs[:1], weights)
     return Classifier(trace.body(regression.outputs, regression), labels)
+
+
+def _from_support_vectors(trace: Trace, layer: Layer) -> Classifier:
+    """Its first label is the one above the threshold."""
+    attributes: Any = layer.attributes
+    labels = attributes.get("classlabels_ints") or attributes["classlabels_strings"]
+    regression = Layer(f"{ML}SVMRegressor", layer.name, layer.inputs, layer.outputs[:1], as_regression(attributes))
+    return Classifier(trace.body(regression.outputs, regression), labels[::-1], 0.0, 2 * float32.TINY)
 
 
 def _from_output(trace: Trace, name: str) -> Classifier:

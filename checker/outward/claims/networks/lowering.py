@@ -132,7 +132,7 @@ def _require_readable(model: Model, arithmetic: str, runtime: str | None) -> Non
     require(arithmetic in ("real", "float32"), f"the arithmetic {arithmetic!r} is unknown")
     require(runtime is None or arithmetic == "float32", "only float32 arithmetic names a runtime")
     require(model.dtype in FLOAT_TYPES, f"inputs of type {model.dtype!r} are not supported")
-    require(arithmetic in ("real", model.dtype), "float32 arithmetic needs a float32 model")
+    require(arithmetic in ("real", model.dtype), "float32 arithmetic needs a float32 model; use real arithmetic")
     require(model.opset in OPSETS, f"opset {model.opset} is not supported; convert to {OPSETS[0]} to {OPSETS[-1]}")
     require(len(model.layers) <= MAX_LAYERS, f"the model has more than {MAX_LAYERS:,} nodes")
     require(model.outputs, "the model has no output")

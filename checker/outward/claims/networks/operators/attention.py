@@ -74,7 +74,7 @@ def attention(
     if softcap:
         capped = b.call("Mul", b.call("Tanh", b.call("Div", scaled, _number(softcap))), _number(softcap))
     biased = _masked(b, capped, mask, _allowed(capped.shape, past, lengths, **window))
-    alone = Tensor(biased.minus_infinities().all(axis=3, keepdims=True))
+    alone = Tensor(np.asarray(biased.minus_infinities().all(axis=3, keepdims=True)))
     zero = b.filler(biased, 0)
     weights = b.call("Where", alone, zero, b.call("Softmax", b.call("Where", alone, capped, biased)))
     with b.followed_by(2):  # a runtime may divide by the sum of the exponentials last

@@ -7,10 +7,12 @@ import numpy as np
 
 from outward.claims.networks.operators.conversions import numpy_type
 from outward.claims.networks.operators.folding import fitted
+from outward.claims.networks.operators.masks import require_no_overflow
 from outward.claims.networks.operators.movement import checked_axes
 from outward.claims.networks.operators.signature import FLAG, INT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast
 from outward.errors import require
+from outward.kernel.arithmetic.rounding import Array
 
 
 def constant_of_shape(b: Builder, shape: Tensor, value: Tensor | None = None) -> Tensor:
@@ -88,14 +90,19 @@ def remainder(b: Builder, x: Tensor, y: Tensor, fmod: int = 0) -> Tensor:
 
 
 def is_nan(b: Builder, x: Tensor) -> Tensor:
-    """A computed value is a number wherever a claim holds, as every node must be shown to be defined."""
-    return Tensor(np.zeros(x.shape, bool) if x.node else np.asarray(np.isnan(x.array)))
+    return _tested(b, x, np.zeros(x.shape, bool) if x.node else np.isnan(x.array))
 
 
 def is_infinite(b: Builder, x: Tensor, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
-    values = np.where(x.array < 0, -np.inf, 0) if x.node else x.array  # a view's only negative index is −∞
-    found = (np.isneginf(values) & bool(detect_negative)) | (np.isposinf(values) & bool(detect_positive))
-    return Tensor(np.asarray(found))
+    values = np.where(x.minus_infinities(), -np.inf, 0) if x.node else x.array
+    return _tested(b, x, (np.isneginf(values) & bool(detect_negative)) | (np.isposinf(values) & bool(detect_positive)))
+
+
+def _tested(b: Builder, x: Tensor, answer: Array) -> Tensor:
+    """A computed real is a number, as every function must be shown to be defined. So is a float32 that has bounds."""
+    if x.node and b.rounds:
+        require_no_overflow(b, x)
+    return Tensor(np.asarray(answer))
 
 
 OPERATORS = {

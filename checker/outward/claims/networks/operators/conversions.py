@@ -1,5 +1,6 @@
 """Operators that change an element's type."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ TYPES = {
     10: "float16",
     11: "float64",
 }
+
+
+# For each operator, which of its inputs are the numbers that it works on.
+_AS_ON_REALS = dict.fromkeys(("Abs", "Add", "Clip", "Max", "Min", "Mul", "Neg", "Sub"), slice(None))
+_AS_ON_REALS |= dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), slice(None))
+_AS_ON_REALS |= dict.fromkeys(("CumSum", "ReduceMax", "ReduceMin", "ReduceSum"), slice(1)) | {"Where": slice(1, None)}
 
 
 def numpy_type(code: int) -> np.dtype:
@@ -80,17 +87,35 @@ def _to_float(b: Builder, x: Tensor, target: np.dtype) -> Tensor:
 
 def _to_integer(b: Builder, x: Tensor, target: np.dtype) -> Tensor:
     """Cut towards 0. A value that the target may not hold makes the graph undefined."""
-    limits = np.iinfo(target)
     if b.type_of(x).kind == "b":
         return x
     if x.node in b.ranges:
         folding.fitted(np.array(b.ranges[x.node]), target)
         return x
-    require(limits.min < 0, "a computed value cannot become an unsigned integer")
     x = x.typed(b.dtype)
     cut = b.call("Where", b.call("Less", x, b.filler(x, 0)), b.call("Ceil", x), b.call("Floor", x))
-    in_range = b.each(lambda node: b.graph.noise(node, 0.0, 0.0, float(min(limits.max, 2**62))), x)  # 0, if it is
-    return b.each(lambda *terms: b.graph.sum(terms, [1, 1]), cut, in_range)
+    return _within(b, cut, target)
+
+
+def _within(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
+    """x as integers of that type, plus a noise term that is 0 where they fit it and undefined elsewhere."""
+    require(dtype.kind == "i", "a computed value cannot be an unsigned integer")
+    most = float(min(np.iinfo(dtype).max, 2**62))
+    return b.each(lambda node: b.graph.sum([node, b.graph.noise(node, 0.0, 0.0, most)], [1, 1]), x).typed(dtype)
+
+
+def on_integers(b: Builder, op: str, inputs: Sequence[Tensor | None], as_reals: Callable[..., Any]) -> Tensor:
+    """An operator on computed integers that means the same on reals, as long as no result wraps around."""
+    require(op in _AS_ON_REALS, "it is not supported on integers that depend on the input")
+    places = _AS_ON_REALS[op]
+    operands = [x for x in inputs[places] if x]
+    types = {b.type_of(x) for x in operands}
+    require(len(types) == 1 and b.type_of(operands[0]).kind in "iu", "the operands differ in type")
+    reals = list(inputs)
+    reals[places] = [x and b.as_floats(x).typed(b.dtype) for x in inputs[places]]
+    require(not any(x and x.node and b.type_of(x).kind in "iu" for x in reals), "an index depends on the input")
+    [result] = as_reals(reals)
+    return result if b.type_of(result).kind == "b" else _within(b, result, b.type_of(operands[0]))
 
 
 _FLOAT8_ONLY = {"saturate": FLAG, "round_mode": TEXT}

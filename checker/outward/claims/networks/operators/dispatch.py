@@ -1,13 +1,23 @@
 """Applies one operator: checks the node against its signature, picks the function, and gives each result its type."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from outward.claims.networks import float32
 from outward.claims.networks.model import ML
-from outward.claims.networks.operators import convolutions, folding, labels, masks, patterns, quantization, sequences
+from outward.claims.networks.operators import (
+    conversions,
+    convolutions,
+    folding,
+    labels,
+    masks,
+    patterns,
+    quantization,
+    sequences,
+)
 from outward.claims.networks.operators.signature import FLAG, FLOAT, FLOATS, INT, INTS, MANY, TEXT, TEXTS, Operator
 from outward.claims.networks.operators.table import OPERATORS, OPSETS
 from outward.claims.networks.operators.tensors import Builder, Origin, Tensor
@@ -16,7 +26,7 @@ from outward.errors import require
 Inputs = Sequence[Tensor | None]  # None for one that is left out
 
 _TRUTHS = {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Xor"}
-# Nodes compute with reals, so a computed integer may only be moved, converted or looked up.
+# Nodes compute with reals, which is all the same to these operators: they move, convert or look up integers.
 _TAKE_INTEGERS = {"Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Shape", "Slice"}
 _TAKE_INTEGERS |= {"Split", "Squeeze", "Transpose", "Unsqueeze", f"{ML}ArrayFeatureExtractor", f"{ML}LabelEncoder"}
 # Each of these stands in for an operator's own function where it applies, and otherwise returns None.
@@ -37,8 +47,9 @@ def apply(
     require(any(outputs) and not any(outputs[most:]), "it has the wrong number of outputs")
     takes_sequences = op in sequences.OPERATORS or op == "Identity"
     require(takes_sequences or not any(isinstance(x, sequences.TensorSequence) for x in inputs), "it takes no sequence")
-    integers = any(x and x.node and b.type_of(x).kind in "iu" for x in inputs)
-    require(op in _TAKE_INTEGERS or not integers, "it is not supported on integers that depend on the input")
+    if op not in _TAKE_INTEGERS and any(x and x.node and b.type_of(x).kind in "iu" for x in inputs):
+        on_reals = partial(apply, b, opset, op, attributes=attributes, outputs=outputs)
+        return [conversions.on_integers(b, op, inputs, on_reals)]
     results = folding.folded(b, op, inputs, attributes) or masks.masked(b, op, inputs, attributes)
     if results is None:
         require(op in OPERATORS, "it is only supported on constants")

@@ -78,7 +78,10 @@ def folded(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, 
     else:
         require((op in LOGIC) == (arrays[0].dtype == bool) or op == "Equal", f"it does not take {arrays[0].dtype}")
         result = RULES[op][1](*arrays)
-    return None if result is None else Tensor(np.asarray(result))
+    if result is None:
+        return None
+    result = np.asarray(result)
+    return Tensor(result, dtype=inputs[0].dtype if result.dtype.kind == "f" else None)
 
 
 def _clipped(b: Builder, x: Tensor, least: Tensor | None = None, most: Tensor | None = None) -> Tensor:

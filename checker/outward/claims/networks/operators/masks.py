@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from outward.claims.networks import float32
 from outward.claims.networks.operators.tensors import MINUS_INFINITY, Builder, Tensor, broadcast
+
+
+def require_no_overflow(b: Builder, x: Tensor) -> None:
+    """For float32 values that no output reads, but whose overflow would change one.
+
+    The noise is 0 where they have bounds, and undefined elsewhere. A claim must show that its root is defined.
+    """
+    if (finite := x.array[~x.minus_infinities()]).size:
+        guard = b.graph.noise(b.flat(x.moved(finite)), 0.0, 0.0, float32.LARGEST)
+        b.graph.apply("sqrt", b.graph.sums(guard, guard.size) + 1)
 
 
 def select(b: Builder, condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
@@ -34,6 +45,9 @@ def masked(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, 
         factor = inputs[1] if inputs[0].node or op == "Div" else inputs[0]
         if factor.node or not (factor.array >= 2.0**-126).all():
             return None
+    for x, other in zip(inputs, hidden[::-1], strict=True):
+        if b.rounds and x.node and other.any():  # ∞ − ∞ is no number
+            require_no_overflow(b, x)
     finite = [x.moved(np.where(places, 0, x.array)) for x, places in zip(inputs, hidden, strict=True)]
     result = b.call(op, *finite)
     return result.moved(np.where(hidden[0] | hidden[1], MINUS_INFINITY, result.array))

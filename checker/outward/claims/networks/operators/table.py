@@ -26,6 +26,7 @@ from outward.claims.networks.operators import (
     sequences,
     softmax,
     sorting,
+    support_vectors,
     tabular,
     windows,
 )
@@ -54,6 +55,7 @@ MODULES = (
     sequences,
     softmax,
     sorting,
+    support_vectors,
     tabular,
     windows,
 )

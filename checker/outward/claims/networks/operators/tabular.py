@@ -20,25 +20,30 @@ FLOAT32 = np.dtype(np.float32)
 LAST_AXIS = Tensor(np.array([-1]))
 
 
-def _floats(values: Sequence[float] | float) -> Tensor:
+def floats(values: Sequence[float] | float) -> Tensor:
     return Tensor(np.array(values, np.float32))
 
 
-def _rows(x: Tensor) -> Tensor:
+def as_rows(x: Tensor) -> Tensor:
     require(len(x.shape) in (1, 2) and x.array.size, "the input must be rows of features")
     return x.moved(np.atleast_2d(x.array))
 
 
+def class_labels(numbers: Sequence[int], strings: Sequence[str]) -> Sequence[int]:
+    require(not (numbers and strings), "it has two lists of labels")
+    return numbers or range(len(strings))
+
+
 def scaler(b: Builder, x: Tensor, offset: Sequence[float] = (), scale: Sequence[float] = ()) -> Tensor:
-    features = _rows(x).shape[1]
+    features = as_rows(x).shape[1]
     require(len(offset) == len(scale) and len(scale) in (1, features), "offset and scale do not fit the features")
-    return b.call("Mul", b.call("Sub", x, _floats(offset)), _floats(scale)).typed(FLOAT32)
+    return b.call("Mul", b.call("Sub", x, floats(offset)), floats(scale)).typed(FLOAT32)
 
 
 def normalizer(b: Builder, x: Tensor, norm: str = "MAX") -> Tensor:
     """A row of zeros is left undefined. For L2, onnxruntime takes the root of x²/Σx², so a slip there has its root."""
     require(norm in ("L1", "L2"), "runtimes disagree on the norm MAX; use L1 or L2")
-    _rows(x)
+    as_rows(x)
 
     def slipped(node: Node) -> Node:
         return b.graph.sum([node, b.graph.noise(node, float32.gamma(2), 2.0**-62, float32.LARGEST)], [1, 1])
@@ -50,15 +55,15 @@ def normalizer(b: Builder, x: Tensor, norm: str = "MAX") -> Tensor:
 
 
 def binarizer(b: Builder, x: Tensor, threshold: float = 0.0) -> Tensor:
-    return converted(b, b.call("Greater", x, _floats(threshold)).typed(np.dtype(bool)), b.type_of(x))
+    return converted(b, b.call("Greater", x, floats(threshold)).typed(np.dtype(bool)), b.type_of(x))
 
 
 def imputer(
     b: Builder, x: Tensor, imputed_value_floats: Sequence[float] = (), replaced_value_float: float = 0.0
 ) -> Tensor:
     """The reader has made an Identity of one that replaces NaN."""
-    require(len(imputed_value_floats) in (1, _rows(x).shape[1]), "the imputed values do not fit the features")
-    return b.call("Where", b.call("Equal", x, _floats(replaced_value_float)), _floats(imputed_value_floats), x)
+    require(len(imputed_value_floats) in (1, as_rows(x).shape[1]), "the imputed values do not fit the features")
+    return b.call("Where", b.call("Equal", x, floats(replaced_value_float)), floats(imputed_value_floats), x)
 
 
 def linear_regressor(
@@ -69,12 +74,12 @@ def linear_regressor(
     targets: int = 1,
     post_transform: str = "NONE",
 ) -> Tensor:
-    rows = _rows(converted(b, x, FLOAT32))
+    rows = as_rows(converted(b, x, FLOAT32))
     fitting = 0 < len(coefficients) == targets * rows.shape[1] and len(intercepts) in (0, targets)
     require(fitting, "the coefficients and intercepts do not fit the features")
     require(post_transform == "NONE", f"the post_transform {post_transform!r} is not supported")
     weights = Tensor(np.array(coefficients, np.float32).reshape(targets, -1))
-    return b.call("Gemm", rows, weights, _floats(intercepts) if intercepts else None, transB=1).typed(FLOAT32)
+    return b.call("Gemm", rows, weights, floats(intercepts) if intercepts else None, transB=1).typed(FLOAT32)
 
 
 def linear_classifier(
@@ -88,8 +93,7 @@ def linear_classifier(
     post_transform: str = "NONE",
 ) -> list[Tensor]:
     """The label is that of the largest score before the transform."""
-    require(not (classlabels_ints and classlabels_strings), "it has two lists of labels")
-    classes = classlabels_ints or range(len(classlabels_strings))
+    classes = class_labels(classlabels_ints, classlabels_strings)
     require(len(classes) == len(intercepts) > 1, "it needs a row of coefficients and an intercept for each class")
     require(
         post_transform in ("NONE", "LOGISTIC", "SOFTMAX"), f"the post_transform {post_transform!r} is not supported"
@@ -126,7 +130,7 @@ def zip_map(
     b: Builder, x: Tensor, classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()
 ) -> Tensor:
     """The values of the maps, in the order of the labels."""
-    rows = _rows(x)
+    rows = as_rows(x)
     require(rows.shape[1] == len(classlabels_int64s) + len(classlabels_strings), "it needs a label for each column")
     return rows
 
