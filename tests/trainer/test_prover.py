@@ -31,6 +31,7 @@ from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.strategies import Problem, provers, space_of
 from outward_trainer.prover.torch_graph import TorchGraph
 from outward_trainer.prover.trimming import trimmed
+from outward_trainer.reports.evaluation import Evaluator
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +102,7 @@ def test_numpy_and_torch_give_the_checkers_values_and_one_gradient(layer):
     points = torch.tensor(x, requires_grad=True)
     (in_torch,) = TorchGraph([output], torch.float64)(points)
     assert np.allclose(values[output], exact) and np.allclose(in_torch.detach(), exact)
+    assert np.allclose(Evaluator(output)(x), exact)
     slopes = gradient(values, output, np.ones((5, 1)), np.zeros((5, 1)))
     assert np.abs(slopes).max() > 1e-3 and np.allclose(
         slopes, torch.autograd.grad(in_torch.sum(), points)[0], atol=1e-6

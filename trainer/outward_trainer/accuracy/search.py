@@ -19,6 +19,7 @@ from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.obligation import definedness
 from outward.kernel.proof.rules import LinearRule
+from outward.kernel.proof.shape import Proof
 from outward_trainer.files.limits import Size
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules, try_rule
@@ -31,6 +32,7 @@ from outward_trainer.prover.torch_graph import TorchGraph
 
 CHUNK_IMAGES, CHUNK_ELEMENTS = 1024, 2**21
 ATTACK_ELEMENTS = 2**24  # images times graph elements
+LEAST_DEFINEDNESS_SECONDS = 10.0  # past the timeout if need be, since no image counts without those proofs
 RIVALS, ATTACK_STEPS = 3, 12
 
 
@@ -145,7 +147,7 @@ class Findings:
             if len(self.counterexamples) < self.most_counterexamples:
                 self.counterexamples[image] = point
 
-    def certificate(self) -> Certificate:
+    def certificate(self, budget: Budget) -> Certificate:
         blank, refuted = self.claim, sorted(self.counterexamples)
         claim = replace(
             blank,
@@ -155,12 +157,21 @@ class Findings:
         )
         roots = {label: np.flatnonzero(self.proved & (blank.labels == label)) for label in self.sketches}
         proofs = [self.sketches[label].proof(roots=images) for label, images in roots.items() if len(images)]
-        if definedness(blank.output.graph.nodes[: blank.output.index + 1], blank.boxes(np.zeros(1, int))):
-            for obligation in claim.obligations[len(proofs) :]:  # such as that divisors are not zero
-                sketch = Sketch(space_of(obligation))
-                try_cheap_rules(sketch)
-                proofs.append(sketch.proof())
+        proofs += _definedness_proofs(claim, len(proofs), budget)
         return Certificate(VERSION, claim, tuple(proofs))
+
+
+def _definedness_proofs(claim: DatasetClaim, first: int, budget: Budget) -> list[Proof]:
+    """That no divisor is zero, and the like. Most models have none, and then the claim's boxes need not be built."""
+    nodes = claim.output.graph.nodes[: claim.output.index + 1]
+    if not definedness(nodes, claim.boxes(np.zeros(1, int))):
+        return []
+    sketches = [Sketch(space_of(obligation)) for obligation in claim.obligations[first:]]
+    problems = [Problem(sketch.space, try_cheap_rules(sketch), lambda _: None) for sketch in sketches]
+    waiting = [number for number, problem in enumerate(problems) if len(problem.cells.lo)]
+    for number, decision in decisions(problems.__getitem__, waiting, budget, "conditions"):
+        sketches[number].adopt(decision.steps if decision.proved else [])
+    return [sketch.proof() for sketch in sketches]
 
 
 def search(blank: DatasetClaim, budget: Budget, seconds: float) -> Certificate:
@@ -181,4 +192,4 @@ def search(blank: DatasetClaim, budget: Budget, seconds: float) -> Certificate:
     for image, decision in decisions(tools.problem, safest_first, deeper, "images"):
         steps = decision.steps if decision.proved else []
         findings.add(Chunk(np.array([image]), steps, np.array([decision.proved]), None, decision.evidence))
-    return findings.certificate()
+    return findings.certificate(budget.part(seconds=max(deeper.left(), LEAST_DEFINEDNESS_SECONDS)))

@@ -1,31 +1,16 @@
 """Plain float64 values of the checker's graph, for pictures.
 
-A system has thousands of scalar nodes, so all the like nodes of one depth share one numpy call.
+A system has thousands of scalar nodes, so all the like nodes of one depth go through one numpy call.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import (
-    Apply,
-    Concat,
-    Constant,
-    Gather,
-    Input,
-    Linear,
-    Maximum,
-    Node,
-    Noise,
-    Pi,
-    Product,
-    Sum,
-    ancestors,
-)
+from outward.kernel.graph.nodes import Apply, Concat, Gather, Input, Node, Noise, Sum
 from outward.kernel.proof.obligation import Obligation
+from outward_trainer.prover.evaluation import PointGraph, operands
 
 TABLE_ELEMENTS = 2**21
 PRODUCTS_PER_ELEMENT = 64  # that BLAS does while numpy moves one number
@@ -39,31 +24,31 @@ class Evaluator:
         self.size = 1 + self.inputs
         rows: dict[Node, Array] = {}
         depths: dict[Node, int] = {}
+        self.graph = PointGraph([target])
         groups: dict[tuple[int, object], list[Node]] = defaultdict(list)
-        for node in ancestors([target], lambda node: isinstance(node, Noise)):
-            depths[node] = max((depths.get(arg, 0) for arg in node.args), default=0)
+        fixed: dict[Node, Array] = {}
+        for node in self.graph.nodes:
+            depths[node] = max((depths[arg] for arg in operands(node)), default=0)
             rows[node] = self._rows(node, rows)
-            if isinstance(node, Linear | Sum | Product | Apply | Maximum):
+            if isinstance(node, Input | Noise | Gather | Concat):  # these only name rows
+                continue
+            if node.args:
                 depths[node] += 1
-                kind = node.function.name if isinstance(node, Apply) else node if isinstance(node, Linear) else None
-                groups[depths[node], (type(node), len(node.args), kind)].append(node)
+                groups[depths[node], _kind(node)].append(node)
+            else:
+                fixed[node] = self.graph.operation(node, [])[0]
         self.steps = [
             (
-                _operation(nodes),
+                nodes[0],
                 np.concatenate([rows[node] for node in nodes]),
-                [np.concatenate([rows[node.args[i]] for node in nodes]) for i in range(len(nodes[0].args))],
+                [np.concatenate([rows[arg] for arg in args]) for args in zip(*map(operands, nodes), strict=True)],
             )
             for _, nodes in sorted(groups.items(), key=lambda group: group[0][0])
         ]
-        fixed = {
-            n: n.enclosure.midpoint() if isinstance(n, Constant) else [np.pi]
-            for n in rows
-            if isinstance(n, Constant | Pi)
-        }
         self.constant_rows = np.concatenate([[0], *(rows[node] for node in fixed)])
         self.constants = np.concatenate([[0.0], *fixed.values()])
         self.outputs = rows[target]
-        products = sum(node.size * node.map.fan_in for node in rows if isinstance(node, Linear))
+        products = sum(node.operations for node in rows if not node.elementwise)
         self.cost = self.size + target.size + products // PRODUCTS_PER_ELEMENT  # of one point
 
     def _rows(self, node: Node, rows: dict[Node, Array]) -> Array:
@@ -88,8 +73,8 @@ class Evaluator:
     def _chunk(self, points: Array) -> Array:
         table = np.empty((self.size, len(points)))
         table[self.constant_rows], table[1 : 1 + self.inputs] = self.constants[:, None], points.T
-        for operation, rows, operands in self.steps:
-            table[rows] = operation(*(table[operand] for operand in operands))
+        for node, rows, sources in self.steps:
+            table[rows] = self.graph.operation(node, [table[source].T for source in sources]).T
         return table[self.outputs].T
 
 
@@ -112,18 +97,8 @@ class Clearance(Evaluator):
         return np.asarray(super()._chunk(points)[:, self.alternatives].max(2).min(1))
 
 
-def _operation(nodes: list[Node]) -> Callable[..., Array]:
-    match first := nodes[0]:
-        case Linear(map=linear, bias=bias):
-            return lambda x: (linear.apply(x.T, linear.weights) + (0.0 if bias is None else bias)).T
-        case Sum():
-            each = [node.signs for node in nodes if isinstance(node, Sum)]
-            signs = np.repeat(np.array(each, float), [node.size for node in nodes], 0).T[..., None]
-            return lambda *args: sum(map(np.multiply, signs[1:], args[1:]), signs[0] * args[0])
-        case Product():
-            return np.multiply
-        case Maximum():
-            return lambda a, b, _: np.maximum(a, b)
-        case Apply(function=function):
-            return partial(function.value, np)
-    raise TypeError(first)
+def _kind(node: Node) -> object:
+    """Nodes of one kind can be evaluated as one long node."""
+    if not node.elementwise:
+        return node
+    return type(node), node.function.name if isinstance(node, Apply) else node.signs if isinstance(node, Sum) else None
