@@ -204,7 +204,7 @@ def test_a_rounding_error_is_enclosed(monkeypatch):
         assume(size(error) <= size(x) / 4 + 3)
         return [inside(error, bounds)]
 
-    monkeypatch.setattr(Interval, "only", lambda self, defined: self)  # NaN claims nothing
+    monkeypatch.setattr(Noise, "_limited", lambda self, errors, scale: errors)  # NaN claims nothing
     prove(monkeypatch, statement, rounding=True)
 
 

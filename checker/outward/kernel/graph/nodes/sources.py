@@ -6,6 +6,8 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from outward.kernel.arithmetic.elementary import PI
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
@@ -83,5 +85,12 @@ class Noise(Source):
         scale = args[0].magnitude()
         if self.map:
             scale = sum_up(self.map.spread(scale, scale) + self.offset)
-        error = sum_up(up(scale * self.relative) + self.absolute)
-        return Interval(-error, error).only(sum_up(scale + error) <= self.limit)
+        is_size = self.relative == 1 and not np.any(self.absolute)
+        error = scale if is_size else sum_up(up(scale * self.relative) + self.absolute)
+        return self._limited(Interval(-error, error), scale)
+
+    def _limited(self, errors: Interval, scale: Array) -> Interval:
+        """Nearly always the largest scale and error settle it for all elements at once. A NaN fails either test."""
+        if sum_up(scale.max(initial=0.0) + errors.hi.max(initial=0.0)) <= self.limit:
+            return errors
+        return errors.only(sum_up(scale + errors.hi) <= self.limit)
