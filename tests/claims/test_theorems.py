@@ -11,44 +11,9 @@ from outward.certificate.codec import encode
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.proof.points import breaks
 from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.replay import replay
 from outward.kernel.proof.tree import FIRST_RULE
 from small_claims import NOISY_DECAY, chain, checked, given_function, proof, proved, refuted, system_claim
-
-AIMS = {
-    "stability": ({"alpha": "1"}, {"c": "0.011", "m": "0.9"}),
-    "safety": (
-        {"initial": "-0.1 <= x <= 0.1", "unsafe": "x >= 0.9", "horizon": "1", "probability": "0.97"},
-        {"a": "0.011", "b": "0.8", "c": "0.011", "start": ["0"]},
-    ),
-    "reach-avoid": (
-        {"initial": "0.3 <= x <= 0.4", "goal": "-0.2 <= x <= 0.2", "unsafe": "x >= 0.9", "probability": "0.75"},
-        {"a": "0.17", "b": "0.8", "zeta": "0.05", "start": ["0.3"]},
-    ),
-}
-WITNESS_KEYS = {"a", "b", "c", "m", "zeta", "start", "definite_mass"}
-AIM_KEYS = {"alpha", "tolerance", "margin", "scope", "initial", "unsafe", "goal", "horizon", "probability"}
-
-
-def claim(kind, W="x**2", **changes):
-    """A true claim about NOISY_DECAY, but for the changes."""
-    aim, witness = ({**part} for part in AIMS[kind])
-    system = {**NOISY_DECAY, "claim": aim}
-    for key, value in changes.items():
-        (witness if key in WITNESS_KEYS else aim if key in AIM_KEYS else system)[key] = value
-    aim["kind"] = kind
-    return system_claim(system, W, **witness)
-
-
-def unmet(claim):
-    """The names of the conditions that fail, after making sure that the verdict agrees."""
-    certificate = proved(claim)
-    pairs = zip(claim.obligations, certificate.proofs, strict=True)
-    names = [o.name for o, steps in pairs if not o.optional and replay(o, steps).failed]
-    names += [name for name, met in claim.theorem.side_conditions(claim.witness).items() if not met]
-    assert checked(certificate).verdict == ("unproven" if names else "holds")
-    return names
-
+from system_claims import AIMS, claim, unmet
 
 RANGED = {"drift": ["-k*x"], "parameters": {"k": ["1", "2"]}}
 NOISE_RANGE = {"diffusion": [["s"]], "parameters": {"s": ["0.05", "0.1"]}}
@@ -135,6 +100,8 @@ STOPPED = [
     ("safety", "the start given is in the initial set", {"start": []}),
     ("safety", "the probability is at least the one claimed", {"horizon": "2"}),
     ("safety", "the probability is at least the one claimed", {"probability": "0.97250000000000000001"}),
+    ("safety", "the probability is above 0", {"horizon": "72", "probability": None}),
+    ("safety", "the probability is above 0", {"a": "0.25", "horizon": "50", "probability": "0"}),
     ("safety", "0 ≤ a < b", {"a": "0.8", "c": "0", "probability": "0", "diffusion": None, "drift": ["0"]}),
     ("reach-avoid", "LW ≤ −ζ where W ≤ b", {"zeta": "0.071"}),
     ("reach-avoid", "LW ≤ −ζ where W ≤ b", {"goal": "x >= 5"}),
@@ -322,7 +289,10 @@ CERTAIN = {"initial": "0 <= x <= 0", "probability": "1", "diffusion": None}
 @pytest.mark.parametrize(
     ("kind", "changes"),
     [
-        *product(AIMS, [{"W": NEAR_THE_ENDS}, {"W": NEAR_THE_MIDDLE}, {"drift": [f"-x + {FOG}"]}]),
+        *product(
+            ["stability", "safety", "reach-avoid"],
+            [{"W": NEAR_THE_ENDS}, {"W": NEAR_THE_MIDDLE}, {"drift": [f"-x + {FOG}"]}],
+        ),
         *[("safety", {**STEEP, "W": W}) for W in (NEAR_THE_ENDS, NEAR_THE_MIDDLE)],
         ("reach-avoid", {**STEEP, "W": f"x**2 + {FOG}*(x**2*(2 - x**2))"}),
         ("safety", CERTAIN),

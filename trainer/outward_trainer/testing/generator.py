@@ -19,15 +19,17 @@ from outward_trainer.testing.oracle import Real, fractions, real
 
 DIGITS = 60
 BUILT_IN = {name: getattr(sympy, name) for name in ("sin", "cos", "tan", "tanh", "exp", "log", "sqrt", "pi")}
-BUILT_IN |= {"abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max}
+BUILT_IN |= {"abs": sympy.Abs, "min": sympy.Min, "max": sympy.Max, "sigmoid": lambda x: 1 / (1 + sympy.exp(-x))}
+BUILT_IN |= {name: getattr(sympy, name) for name in ("atan", "atan2", "asin", "acos", "sinh", "cosh", "erf")}
 
 
 def exact_generator(
-    system: System, function: str, networks: Mapping[str, Callable[..., Any]] | None = None
+    system: System, function: str, networks: Mapping[str, Callable[..., Any]] | None = None, theta: Fraction | int = 0
 ) -> Callable[[Sequence[float | Fraction]], Real]:
-    """LW as a function of a point: the states, then the ranged parameters in the order of their names.
+    """LW as a function of a point: the states, then the ranged parameters and the disturbances, each by name.
 
-    `networks` gives each of the system's networks as a function of sympy expressions.
+    `networks` gives each of the system's networks as a function of sympy expressions. With `theta`, it is
+    L e^(θW)/(θ·e^(θW)), on which the bound on rare exits rests.
     """
     dynamics = Dynamics(system)
     dynamics.formula("W", function)  # sympy runs its text as Python, so the checker's parser reads all of it first
@@ -41,20 +43,23 @@ def exact_generator(
     def matrix(rows: Sequence[Sequence[str]]) -> Any:
         return sympy.Matrix([[_parsed(text, names) for text in row] for row in rows])
 
-    gradient = matrix([[function]]).jacobian(states)
+    W = matrix([[function]])
+    tilted = (sympy.Rational(theta) * W).applyfunc(sympy.exp) if theta else W
+    gradient, unit = tilted.jacobian(states), sympy.Rational(theta) * tilted if theta else sympy.ones(1)
     noise = matrix(system.diffusion or system.forcing or [["0"]] * len(states))
     drift, mass = matrix([system.drift]).T, matrix(system.mass) if system.mass else sympy.eye(len(states))
     corrections = [noise[:, k].jacobian(states) for k in range(noise.cols) if system.calculus == "stratonovich"]
-    parts = [gradient, gradient.jacobian(states), drift, noise, mass, *corrections]
+    parts = [unit, gradient, gradient.jacobian(states), drift, noise, mass, *corrections]
     evaluate = sympy.lambdify(list(symbols.values()), parts, "mpmath", cse=True)
 
     def generator(point: Sequence[float | Fraction]) -> Real:
         with mpmath.workdps(DIGITS):
-            first, hessian, f, g, inertia, *slopes = evaluate(*(mpmath.mpf(real(value)) for value in point))
+            divisor, first, hessian, f, g, inertia, *slopes = evaluate(*(mpmath.mpf(real(value)) for value in point))
             f, g = inertia**-1 * f, inertia**-1 * g if system.forcing else g
             for k, slope in enumerate(slopes):
                 f += slope * g[:, k] / 2
-            return (first * f)[0] + sum((g[:, k].T * hessian * g[:, k])[0] for k in range(g.cols)) / 2
+            curvature = sum((g[:, k].T * hessian * g[:, k])[0] for k in range(g.cols))
+            return ((first * f)[0] + curvature / 2) / divisor[0]
 
     return generator
 
