@@ -75,4 +75,4 @@ def test_the_bound_holds_the_exact_probability_of_an_exit(sigma, time):
 def test_the_bound_has_the_exponent_of_the_mean_exit_time(sigma):
     """So rare an exit comes at a steady rate, the reciprocal of its mean time."""
     exact = 10**6 / mean_exit_time(sigma)
-    assert exact < proved_risk(sigma, 10**6) < exact ** 0.7
+    assert exact < proved_risk(sigma, 10**6) < exact**0.7
