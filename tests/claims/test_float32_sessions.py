@@ -12,6 +12,7 @@ from outward.claims.networks.float32 import LARGEST
 from outward.claims.networks.float32_chains import later_roundings
 from outward.errors import InputError
 from outward_trainer.properties.prove import prove
+from random_networks import RandomNetwork
 
 CHANNELS = 16  # a whole block of onnxruntime's NCHWc layout
 PRODUCTS = ["Conv", "depthwise", "MatMul", "Gemm", "scaled Gemm", "two computed", "stacked"]
@@ -126,6 +127,21 @@ def test_the_chains_break_a_claim_of_format_1(product, steps):
     assert broken
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_ordinary_graphs(seed):
+    network = RandomNetwork(seed)
+    assert_narrow(assert_covered(network.proto, network.x), 0.01)
+
+
+@pytest.mark.parametrize("activation", ["Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Selu", "Softplus", "Tanh"])
+@pytest.mark.parametrize("op", ["Conv", "Gemm"])
+def test_an_activation_inside_a_product(op, activation):
+    shape = [1, CHANNELS, 8, 8] if op == "Conv" else [64, CHANNELS]
+    net = Net(x=shape)
+    net.add(activation, net.add(op, "x", np.eye(CHANNELS).reshape(CHANNELS, CHANNELS, *[1] * (len(shape) - 2))))
+    assert_narrow(assert_covered(net.proto(), np.linspace(-6, 6, 64 * CHANNELS)), 1e-4)
+
+
 def test_a_folded_weight_may_underflow():
     net = Net(x=[1, 1, 1, 1])
     net.add("Mul", net.add("Mul", net.add("Conv", "x", np.full((1, 1, 1, 1), 2.0**-100)), 2.0**-60), 2.0**80)
@@ -175,7 +191,7 @@ def test_masked_attention(mask, chosen):
     assert np.allclose(real.lo, run_session(net.proto(), x), atol=1e-4)
 
 
-def normalization(centred=True, exponent=2.0, keepdims=1, swapped="", residual=False):
+def normalization(centred=True, exponent=2.0, keepdims=1, swapped="", residual=False, by_inverse=False):
     net = Net(17, x=[1, 8, 8])
 
     def apply(op, *operands):
@@ -184,14 +200,19 @@ def normalization(centred=True, exponent=2.0, keepdims=1, swapped="", residual=F
     x = net.add("Add", net.add("Add", net.add("Neg", "x"), np.full(8, 3.3)), net.add("Relu", "x")) if residual else "x"
     deviation = apply("Sub", x, net.add("ReduceMean", x, axes=[-1], keepdims=keepdims)) if centred else x
     variance = net.add("ReduceMean", net.add("Pow", deviation, exponent), axes=[-1], keepdims=keepdims)
-    y = net.add("Mul", apply("Div", deviation, net.add("Sqrt", net.add("Add", variance, 1e-5))), np.linspace(1, 2, 8))
+    root = net.add("Sqrt", net.add("Add", variance, 1e-5))
+    y = net.add("Mul", deviation, net.add("Div", 1.0, root)) if by_inverse else apply("Div", deviation, root)
+    y = net.add("Mul", y, np.linspace(1, 2, 8))
     net.add("Add", y, np.ones(8))
     return net.proto()
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 1, 30, 1e4]), st.booleans(), st.booleans())
 def test_normalizations_that_a_session_fuses(seed, offset, centred, residual):
-    proto, x = normalization(centred, residual=residual), np.random.default_rng(seed).normal(size=64) - offset
+    proto, x = (
+        normalization(centred, residual=residual, by_inverse=seed % 2),
+        np.random.default_rng(seed).normal(size=64) - offset,
+    )
     assert any("LayerNormalization" in op for op in optimized_operators(proto, x))
     bounds = assert_covered(proto, x)
     if offset <= 1 and not residual:
@@ -200,7 +221,14 @@ def test_normalizations_that_a_session_fuses(seed, offset, centred, residual):
 
 @pytest.mark.parametrize(
     "changes",
-    [{"exponent": 4.0}, {"keepdims": 0}, {"keepdims": 0, "centred": False}, {"swapped": "Sub"}, {"swapped": "Div"}],
+    [
+        {"exponent": 4.0},
+        {"exponent": 4.0, "by_inverse": True},
+        {"keepdims": 0},
+        {"keepdims": 0, "centred": False},
+        {"swapped": "Sub"},
+        {"swapped": "Div"},
+    ],
 )
 def test_what_a_session_may_mistake_for_a_normalization_is_refused(changes):
     model = as_model(normalization(**changes))

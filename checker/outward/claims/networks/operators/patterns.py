@@ -25,12 +25,10 @@ def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[s
         return None
     if op == "Mul":
         for x, gate in (inputs, inputs[::-1]):
-            if result := _gated(b, x, gate) or _gelu(b, x, gate) or _standardized(b, x, _inverted(b, gate)):
+            if result := _gated(b, x, gate) or _gelu(b, x, gate) or _quotient(b, x, _inverted(b, gate)):
                 return result
     if op == "Div":
-        result = _standardized(b, *inputs)
-        require(result or not (b.chains and _resembles_normalization(b, *inputs)), _misread("a normalization"))
-        return result
+        return _quotient(b, *inputs)
     if op == "Softmax":
         require(not (b.chains and _has_computed_padding_mask(b, inputs[0])), _misread("a mask of integers"))
     if op == "Sqrt" and b.rounds:
@@ -157,6 +155,14 @@ def _standardized(b: Builder, numerator: Tensor, root: Tensor | None) -> Tensor 
     rows = x.moved(arranged.reshape(-1, np.prod(arranged.shape[-len(axes) :])))
     values = normalizations.standardized(b, rows, epsilon, centred).values
     return Tensor(np.moveaxis(row_major(arranged.shape), last, axes), values)
+
+
+def _quotient(b: Builder, numerator: Tensor, divisor: Tensor | None) -> Tensor | None:
+    """A normalisation, if it is one. onnxruntime reads x·(1/y) as x/y before it looks."""
+    result = _standardized(b, numerator, divisor)
+    if b.chains and divisor and not result:
+        require(not _resembles_normalization(b, numerator, divisor), _misread("a normalization"))
+    return result
 
 
 def _resembles_normalization(b: Builder, *operands: Tensor) -> bool:
