@@ -39,6 +39,11 @@ class DatasetView(View):
         ]
         return Section("The claim in formulas", formulas=formulas, tables=[layers_table(claim.model)])
 
+    def name(self, place: int) -> str:
+        """A class as the model names it. The text is the certificate's author's, so it is quoted and kept short."""
+        labels = self.claim.classifier.labels
+        return ascii(labels[place])[:24] if labels and place < len(labels) else str(place)
+
     @cached_property
     def checked(self) -> Array:
         """Which of the counterexamples given are real."""
@@ -54,7 +59,8 @@ class DatasetView(View):
         outcome[others] = UNDECIDED
         outcome[claim.refuted[self.checked]] = ATTACKED
         outcome[others[wrong]] = WRONG
-        classes, row = np.unique(claim.labels, return_inverse=True)
+        places, row = np.unique(claim.labels, return_inverse=True)
+        classes = list(map(self.name, places))
         counts = np.zeros((len(classes), len(OUTCOMES)), int)
         np.add.at(counts, (row, outcome), 1)
         clean = counts[:, CERTIFIED] + np.bincount(row[others[right]], minlength=len(classes))
@@ -89,10 +95,13 @@ class DatasetView(View):
                 scores = predict(points[i : i + BATCH])
                 scores[np.arange(len(scores)), labels[i : i + BATCH]] = -np.inf
                 rivals += scores.argmax(1).tolist()
-            caption = f"image {numbers[i]}: {labels[i]} → {rivals[i]}"
+            caption = f"image {numbers[i]}: {self.name(labels[i])} → {self.name(rivals[i])}"
             gallery.append(Pair(pair_png(claim.model, original, points[i]), caption))
             room -= len(gallery[-1].png)
-        titles = [(f"image {numbers[i]}, class {labels[i]}", f"taken for {rivals[i]}") for i in range(len(gallery))]
+        titles = [
+            (f"image {numbers[i]}, class {self.name(labels[i])}", f"taken for {self.name(rivals[i])}")
+            for i in range(len(gallery))
+        ]
         figure = pairs_figure(claim.model, originals, points, titles[:LARGE_PAIRS])
         caption = "Each original, the input within the radius that loses its label, and the change, magnified."
         text = f"Counterexamples that the checker confirmed: {len(numbers):,}."
@@ -101,7 +110,7 @@ class DatasetView(View):
         return Section("Counterexamples", text, pictures=pictures, gallery=gallery if gallery[LARGE_PAIRS:] else ())
 
 
-def _bars(classes: Array, counts: Array, names: list[str]) -> Picture:
+def _bars(classes: list[str], counts: Array, names: list[str]) -> Picture:
     figure, (axes,) = panels(height=2.9)
     shares = counts / counts.sum(1, keepdims=True)
     tops, edges = shares.cumsum(1), (np.arange(len(classes))[:, None] + [-0.42, 0.42]).ravel()
@@ -110,7 +119,7 @@ def _bars(classes: Array, counts: Array, names: list[str]) -> Picture:
         heights, bases = (np.column_stack([end, np.full(len(end), np.nan)]).ravel()[:-1] for end in (top, top - share))
         axes.stairs(heights, edges, baseline=bases, fill=True, color=colour, label=name)
     ticks = [int(t) for t in MaxNLocator(20, integer=True).tick_values(0, len(classes)) if 0 <= t < len(classes)]
-    axes.set_xticks(ticks, [str(classes[tick]) for tick in ticks])
+    axes.set_xticks(ticks, [classes[tick] for tick in ticks], parse_math=False)
     axes.set(xlim=(-0.6, len(classes) - 0.4), ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     name_axes(axes, "class", "share of its images")

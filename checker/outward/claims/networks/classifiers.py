@@ -62,10 +62,10 @@ def classifier(model: Model) -> Classifier:
     """A model with no head that is known here has its outputs for scores."""
     operators = {layer.op for layer in model.layers}
     if len(model.outputs) > 1 and not operators & _HEADS:
-        return Classifier(model)
+        return _from_all_outputs(model)
     trace = Trace(Lowering(model, Graph(input_size(model)).input))
     if operators <= FIRST_OPERATORS and trace.size(model.outputs[0]) > 1:
-        return Classifier(model)  # whole, as in format 1
+        return _from_all_outputs(model)  # whole, as in format 1
     labelled = [found for name in model.outputs if (found := _from_label(trace, name))]
     if len(labelled) == 1:
         [found] = labelled
@@ -74,7 +74,12 @@ def classifier(model: Model) -> Classifier:
     readings = [_from_output(trace, name) for name in model.outputs]
     if len({(each.body.outputs[0], each.threshold) for each in readings}) == 1:  # such as logits and probabilities
         return max(readings, key=lambda each: each.slack)
-    return Classifier(model)
+    return _from_all_outputs(model)
+
+
+def _from_all_outputs(model: Model) -> Classifier:
+    count = len(model.outputs)
+    return Classifier(model, rule=f"every element of its {count} outputs counts as a class" if count > 1 else "")
 
 
 def _from_label(trace: Trace, name: str) -> Classifier | None:
