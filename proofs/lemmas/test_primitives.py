@@ -269,7 +269,7 @@ test_controls = controls(
     (step("gather"), Gather, "substitute", "self.indices", "np.sort(self.indices)"),
     (step("concat"), Concat, "step", "gamma * ", "0.25 * gamma * "),
     (step("linear"), Linear, "step", " + floored(bias)", ""),
-    (step("linear"), Matrix, "transposed", "self.weights.T", "self.weights"),
+    (step("linear"), Matrix, "transposed", "like(self.weights, y).T", "self.weights"),
     (step("product"), Product, "step", " + charge", ""),
     (step("bilinear"), Bilinear, "step", "-times(p, q)", "times(p, q)"),
     (of(test_the_interval, "bilinear"), Bilinear, "enclose", "np.abs(q) + np.abs(s)", "np.abs(q)"),
