@@ -24,15 +24,16 @@ from small_claims import (
     system_claim,
     written,
 )
+from system_claims import claim as one_state
 
 
-def plane_system(claim, function="x**2 + y**2", **witness):
+def plane_system(aim, function="x**2 + y**2", **witness):
     system = {
         "states": ["x", "y"],
         "drift": ["y - x", "-x - y"],
         "diffusion": [["0"], ["0.1"]],
         "region": {"x": ["-1", "1"], "y": ["-1", "1"]},
-        "claim": claim,
+        "claim": aim,
     }
     return proved(system_claim(system, function, **witness))
 
@@ -82,6 +83,11 @@ CERTIFICATES = {
         zeta="0.001",
         start=["0.3", "0"],
     ),
+    "rare exits": lambda: proved(one_state("safety", rare={"theta": "50", "a": "0.9", "b": "0.011"})),
+    "attraction": lambda: proved(
+        one_state("attraction", disturbances={"d": ["-0.01", "0.01"]}, drift=["d - x"], zeta="0.01")
+    ),
+    "false safety": lambda: proved(one_state("safety", drift=["1"], leaving="allowed", hazard=["1"])),
     "refutation": lambda: sample("refutation"),
     "overflow": lambda: proved(system_claim({**NOISY_DECAY, "drift": ["exp(900*x)"]}, "exp(900*x**2)", m="1e300")),
     "hostile": hostile,

@@ -49,6 +49,9 @@ def pictures(page):
         ("too fast", "unproven", SYSTEM, "LW + αW ≤ c is false by 1.99 at x = "),
         ("safety", "holds", SYSTEM, "so P(no exit and nothing unsafe up to time T) ≥ 1 − (a + c·T)/b"),
         ("reach-avoid", "holds", SYSTEM, "goal x**2 + y**2 <= 0.04"),
+        ("rare exits", "holds", SYSTEM, "by the horizon in one minute in one hour in one year 9.96e-18 1.63e-16"),
+        ("attraction", "holds", SYSTEM, "starts covered range kept x -0.944 to 0.944"),
+        ("false safety", "unproven", SYSTEM, "P(nothing unsafe before an exit up to time T)"),
         ("refutation", "violated", SYSTEM, "claimed, not proved: P(no exit"),
     ],
 )

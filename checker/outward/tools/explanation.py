@@ -33,6 +33,10 @@ def assumptions(claim: AnyClaim) -> list[str]:
         if claim.system.learned:
             found.append("the learned model stands for the plant; nothing is proved of the plant itself")
         found.append("the equations, with any network in them read over the reals, describe the system in the region")
+        if claim.system.disturbances:
+            found.append("each disturbance stays in its range, and does not foresee the noise")
+        if claim.system.claim.kind in ("stability", "safety"):
+            found.append("time is in seconds, where the report speaks of a minute, an hour or a year")
         return [*found, "a solution exists, its Brownian motions are independent, and its parameters are constant"]
     found.append(f"the network is evaluated {arithmetic_in_words(claim.arithmetic, claim.runtime)}")
     if isinstance(claim, DatasetClaim):

@@ -5,44 +5,62 @@ from fractions import Fraction
 import numpy as np
 
 from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.theorems import Barrier, Set, Stability
+from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import Attraction, Barrier, Safety, Set, Stability, rare_exits
 from outward.kernel.arithmetic.rounding import Array, float_below
 from outward.kernel.proof.obligation import Obligation
-from outward_trainer.reports.evaluation import Clearance, Evaluator, Scalar
+from outward_trainer.lyapunov.simulation import Integrator
+from outward_trainer.reports.evaluation import Clearance, Scalar
 
 
 class Landscape:
-    """A point is the states, then the ranged parameters."""
+    """A point is the states, then the ranged parameters and the disturbances.
+
+    The claim's condition is that `growth` is at most `limit`, where W is from `floor` to `ceiling`.
+    """
 
     def __init__(self, claim: SystemClaim) -> None:
-        theorem, witness = claim.theorem, claim.witness
+        self.theorem, self.witness = theorem, witness = claim.theorem, claim.witness
         dynamics, self.states = theorem.dynamics, len(claim.system.states)
         self.box, self.names = dynamics.box[0], [*claim.system.states, *dynamics.ranged]
-        self.W, self.LW = Scalar(theorem.W), Scalar(theorem.LW)
-        self.drift = Evaluator(dynamics.graph.concat(dynamics.drift))
-        entries = [entry for column in dynamics.noise for entry in column]
-        self.noise = Evaluator(dynamics.graph.concat(entries)) if entries else None
+        self.W, self.integrator = Scalar(theorem.W), Integrator(dynamics, seed=1)  # the starts are drawn with 0
+        self.barrier, self.attraction = isinstance(theorem, Barrier), isinstance(theorem, Attraction)
+        self.centre, self.c, self.alpha = self.box.midpoint(), float_below(witness.c), 0.0
+        self.growth_node, self.floor, self.duration = theorem.LW, -np.inf, np.inf
         sets: dict[str, Set] = {"region": [[(h, False) for h in dynamics.constraints]] if dynamics.constraints else []}
-        self.centre, self.c = self.box.midpoint(), float_below(witness.c)
-        self.barrier = isinstance(theorem, Barrier)
         if isinstance(theorem, Stability):
-            self.centre, self.alpha = theorem.centre.midpoint()[0], float_below(theorem.alpha)
-            self.levels = {"m": float_below(witness.m)} if theorem.margin and witness.m > 0 else {}
-            self.ceiling = self.levels.get("m", np.inf) if theorem.sublevel else np.inf
-            self.duration, self.condition = 4 / self.alpha, "LW + αW ≤ c"
-            self.limit = self.c
-            if self.levels and witness.c > (allowed := witness.m * theorem.alpha / theorem.margin):
-                self.limit, self.condition = float_below(allowed), "LW + αW ≤ mα/margin"
-        elif isinstance(theorem, Barrier):
-            sets |= {"initial": theorem.initial, "goal": theorem.goal, "unsafe": theorem.unsafe}
+            self._read_stability(theorem, witness)
+        else:
+            self.levels = {"a": float_below(witness.a), "b": float_below(witness.b)} if witness.a < witness.b else {}
+            self.ceiling = self.levels.get("b", np.inf)
             if len(witness.start) == len(self.centre):
                 self.centre = self.inside(witness.start)
-            self.levels = {"a": float_below(witness.a), "b": float_below(witness.b)} if witness.b > 0 else {}
-            self.ceiling, self.alpha = self.levels.get("b", np.inf), 0.0
-            self.duration = float_below(theorem.horizon) or np.inf
-            self.limit = float_below(theorem.rate(witness))
-            self.c, self.condition = max(self.limit, 0.0), "LW ≤ c" if theorem.horizon else "LW ≤ −ζ"
+        if isinstance(theorem, Barrier):
+            sets |= {"initial": theorem.initial, "goal": theorem.goal, "unsafe": theorem.unsafe}
+            self._read_barrier(theorem, witness)
+        elif isinstance(theorem, Attraction):
+            sets["goal"], self.floor = theorem.goal, float_below(witness.a)
+            self.limit, self.condition = float_below(-witness.zeta), "LW ≤ −ζ"
+        self.growth = Scalar(self.growth_node)
         self.sets = {name: Clearance(Obligation.of("", dynamics.box, each)) for name, each in sets.items() if each}
+
+    def _read_stability(self, theorem: Stability, witness: Witness) -> None:
+        self.centre, self.alpha = theorem.centre.midpoint()[0], float_below(theorem.alpha)
+        self.levels = {"m": float_below(witness.m)} if theorem.margin and witness.m > 0 else {}
+        self.ceiling = self.levels.get("m", np.inf) if theorem.sublevel else np.inf
+        self.duration, self.growth_node = 4 / self.alpha, theorem.LW + theorem.alpha * theorem.W
+        self.limit, self.condition = self.c, "LW + αW ≤ c"
+        if self.levels and witness.c > (allowed := witness.m * theorem.alpha / theorem.margin):
+            self.limit, self.condition = float_below(allowed), "LW + αW ≤ mα/margin"
+
+    def _read_barrier(self, theorem: Barrier, witness: Witness) -> None:
+        self.duration, self.limit = float_below(theorem.horizon) or np.inf, float_below(theorem.rate(witness))
+        self.c, self.condition = max(self.limit, 0.0), "LW ≤ c" if theorem.horizon else "LW ≤ −ζ"
+        if witness.pathwise:
+            self.floor = float_below(witness.a)
+        if rare := witness.rare:
+            self.growth_node = rare_exits.growth(theorem, rare)
+            self.condition = "LW + (θ/2)·|gᵀ∇W|² + a′W ≤ b′"
 
     def inside(self, point: tuple[Fraction, ...] | list[float]) -> Array:
         return np.asarray(np.clip([float_below(Fraction(x)) for x in point], self.box.lo, self.box.hi))
@@ -55,8 +73,8 @@ class Landscape:
     def slack(self, points: Array) -> Array:
         """By how much the condition on LW holds; NaN where the claim does not ask for it."""
         W, ended = self.W(points), self.within("goal", points) | self.within("unsafe", points)
-        asked = self.within("region", points) & (self.ceiling >= W) & ~ended
-        return np.where(asked, self.limit - self.LW(points) - self.alpha * W, np.nan)
+        asked = self.within("region", points) & (self.floor <= W) & (self.ceiling >= W) & ~(ended & self.barrier)
+        return np.where(asked, self.limit - self.growth(points), np.nan)
 
     def around(self, centre: Array, count: int, random: np.random.Generator) -> Array:
         """Points of the box, on its faces and at every distance from `centre`."""
@@ -66,10 +84,20 @@ class Landscape:
         return np.asarray(near.clip(self.box.lo, self.box.hi))
 
     def mean_bound(self, start: float, times: Array) -> Array:
+        if self.attraction:
+            return np.maximum(start + self.limit * times, self.floor)
         if self.barrier:
-            return start + self.c * times
+            return max(start, self.floor) + self.c * times
         return np.exp(-self.alpha * times) * start - self.c / self.alpha * np.expm1(-self.alpha * times)
 
     def risk_bound(self, start: float, times: Array) -> Array:
-        level = self.levels["b" if self.barrier else "m"]
-        return np.minimum((self.levels.get("a", start) + self.c * times) / level, 1.0)
+        """The theorem's own, at a few of the times and in between by the next of those."""
+        theorem, witness = self.theorem, self.witness
+        knots = np.linspace(0, times[-1], 41)[1:].clip(1e-300)
+        if isinstance(theorem, Stability):
+            risks = [theorem.risk(witness, Fraction(start), Fraction(time)) for time in knots]
+        elif isinstance(theorem, Safety):
+            risks = [theorem.risk_by(witness, Fraction(time)) for time in knots]
+        else:
+            risks = [theorem.risk(witness) if isinstance(theorem, Barrier) else Fraction(0)] * len(knots)
+        return np.array([float(min(risk, 1)) for risk in risks])[np.searchsorted(knots, times).clip(max=len(knots) - 1)]

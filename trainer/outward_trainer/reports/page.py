@@ -16,7 +16,7 @@ from outward.certificate.document import digest, parse_certificate
 from outward.claims.claim import at_least, at_most, shortened
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
-from outward.report import plain, printable
+from outward.report import ANSWERS, plain, printable
 from outward_trainer.files.outputs import PAGE, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.datasets import DatasetView
@@ -65,6 +65,11 @@ def write_report(
             report=report,
             name=name,
             meaning=MEANINGS[report.verdict],
+            answers={
+                name.replace("_", " ").capitalize(): shortened(plain(report.details[name]))
+                for name in ANSWERS
+                if name in report.details
+            },
             tiles=_tiles(view),
             matched=[Path(path).name for path in own],
             sections=view.sections(),
@@ -107,6 +112,8 @@ def _tiles(view: View) -> dict[str, str]:
     if report.verdict != "violated" and "certified_accuracy" not in report.details:
         tiles[f"of the {'images' if isinstance(view, DatasetView) else 'volume'} proved"] = report.percent
     for name, value in report.details.items():
+        if name in ANSWERS or isinstance(value, dict):
+            continue
         text = replace(report, certified=value).percent if name.endswith("accuracy") else plain(value)
         if isinstance(value, list):
             text = f"{at_least(float(value[0]), 3)} to {at_most(float(value[1]), 3)}"

@@ -46,6 +46,7 @@ def level_sets(land: Landscape, planes: list[Plane], paths: Paths | None, marks:
                 entries.append(Line2D([], [], color=INK, linestyle=LEVEL_LINES[name], label=f"W = {name}"))
         if paths:
             axes.plot(*plane.coordinates(paths.points), color=BLUE, linewidth=0.6, alpha=0.75)
+            entries += _draw_failing(axes, paths, *plane.coordinates(paths.points[:, paths.failing]))
             axes.plot(*plane.coordinates(paths.points[0]), "o", color=BLUE, markersize=3, label="start of a path")
         for label, point in marks.items():
             plane.mark(axes, point, label, *_look(label, marks))
@@ -56,6 +57,13 @@ def level_sets(land: Landscape, planes: list[Plane], paths: Paths | None, marks:
         caption += " Each panel is a slice, and the paths are projected onto it."
     caption += " The view is zoomed in on W ≤ m." * zoomed
     return Picture("level_sets", figure, caption)
+
+
+def _draw_failing(axes: Axes, paths: Paths, across: Array, up: Array) -> list[Any]:
+    if not paths.failing.any():
+        return []
+    axes.plot(across, up, color=RED, linewidth=0.9)
+    return [Line2D([], [], color=RED, label="a path that fails")]
 
 
 def _look(label: str, marks: Mapping[str, Array]) -> tuple[str, str]:
@@ -97,6 +105,7 @@ def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mappi
     name_axes(row[0], land.names[0], "W")
     if paths:
         row[1].plot(paths.times, paths.points[..., 0], color=BLUE, linewidth=0.6)
+        entries += _draw_failing(row[1], paths, paths.times, paths.points[:, paths.failing, 0])
         name_axes(row[1], "time", land.names[0])
     legend_below(figure, *entries)
     return Picture("level_sets", figure, "The function W, and simulated paths.")
@@ -104,7 +113,7 @@ def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mappi
 
 def condition(land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[str, Array], budget: Budget) -> Picture:
     figure, row = panels(2 if tree else 1)
-    grid = plane.grid(land.W, land.LW, *land.sets.values())
+    grid = plane.grid(land.W, land.growth, *land.sets.values())
     draw_slack(row[0], plane, grid, land.slack(grid))
     row[0].set_title(f"Slack in {land.condition}")
     caption = "The condition holds where the slack is blue, is false where it is red, and is not asked for on grey."
@@ -121,7 +130,8 @@ def condition(land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[s
 
 def expectation(land: Landscape, paths: Paths, bound: str) -> Picture:
     """`bound` names the bound, or is empty if the certificate gives none."""
-    figure, row = panels(2 if bound and land.levels else 1, 3.0)
+    with_risk = bound and land.levels and not land.attraction
+    figure, row = panels(2 if with_risk else 1, 3.0)
     times, start = paths.times, paths.mean[0]
     row[0].set_title("Mean of W, stopped at b" if land.barrier else "Mean of W, counting 0 after an exit")
     if bound:
@@ -129,7 +139,7 @@ def expectation(land: Landscape, paths: Paths, bound: str) -> Picture:
     row[0].plot(times, paths.mean, color=BLUE, label=f"{paths.simulated} simulated paths")
     if 0 < 10 * paths.mean[paths.mean > 0].min(initial=np.inf) < start < np.inf:
         row[0].set_yscale("log", nonpositive="mask")
-    if bound and land.levels:
+    if with_risk:
         row[1].set_title("Probability of failure so far" if land.barrier else "Probability of an exit so far")
         risk = land.risk_bound(start, times)
         row[1].plot(times, risk, color=INK, linestyle="--")

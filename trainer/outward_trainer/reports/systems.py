@@ -6,13 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from outward.claims.claim import at_most, exactly
+from outward.claims.systems.faces import face_in_words
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Rows
-from outward.claims.systems.theorems import Stability
+from outward.claims.systems.theorems import Safety, Stability, rare_exits
+from outward.claims.systems.theorems.stability import STABLE_MARGIN
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.points import bounds_on
+from outward.report import plain
 from outward.tools.explanation import model_in_words
 from outward_trainer.reports import system_pictures
 from outward_trainer.reports.content import Section, Table
@@ -28,7 +31,12 @@ CONCLUSIONS = {
     "stability": ["E[W(xₜ); t < τ] ≤ e^(−αt)·W₀ + (c/α)·(1 − e^(−αt))", "P(τ ≤ T) ≤ (W₀ + c·T)/m"],
     "safety": ["P(no exit and nothing unsafe up to time T) ≥ 1 − (a + c·T)/b"],
     "reach-avoid": ["P(the goal comes before an exit and before anything unsafe) ≥ 1 − a/b"],
+    "attraction": ["from W < b, the path stays in the region, and is in the goal from the time (b − a)/ζ on"],
 }
+
+RARE_EXITS = "P(W reaches {level} by time T) ≤ (e^(θW₀) + a′·e^(θb′/a′ − 1)·T)·e^(−θ{level})"
+PATHWISE = "with no noise, W stays below b for as long as a + c·T < b"
+CONSTANTS = {"stability": "c m", "safety": "a b", "reach-avoid": "a b zeta", "attraction": "a b zeta"}
 
 
 class SystemView(View):
@@ -37,7 +45,8 @@ class SystemView(View):
     @property
     def subject(self) -> str:  # type: ignore[override]
         theorem, system = self.claim.theorem, self.claim.system
-        kind = "decay inequality" if isinstance(theorem, Stability) and not theorem.margin else system.claim.kind
+        weak = isinstance(theorem, Stability) and theorem.margin < STABLE_MARGIN
+        kind = "decay inequality" if weak else system.claim.kind.replace("attraction", "region-of-attraction")
         return f"{kind} claim about {'a learned model' if system.learned else 'a system'}"
 
     @property
@@ -51,8 +60,40 @@ class SystemView(View):
         )
 
     def parts(self) -> list[Part]:
-        pictures = [self.level_sets, self.condition, self.expectation]
-        return [*(pictures if self.report else [self.condition, self.level_sets, self.expectation]), self.statement]
+        if not self.report:
+            return [self.condition, self.level_sets, self.expectation, self.statement]
+        answered = [self.answers] * ("range_kept" in self.report.details)
+        return [*answered, self.level_sets, self.condition, self.expectation, self.statement]
+
+    def answers(self) -> Section:
+        details = self.report.details
+        titles = {"starts": "starts covered#", "range_kept": "range kept#", "settles_to_rms": "settles to, in rms#"}
+        columns = {title: details[key] for key, title in titles.items() if key in details}
+        rows = ((name, *(plain(column[name]) for column in columns.values())) for name in details["range_kept"])
+        tables = [Table("Each state", ["state=", *columns], rows)]
+        if risks := details.get("risk_at_most"):
+            head = [f"by the {span}#" if span == "horizon" else f"in one {span}#" for span in risks]
+            tables.append(
+                Table(
+                    "The risk of leaving that range is at most",
+                    head,
+                    [[*risks.values()]],
+                    "Time is taken to be in seconds.",
+                )
+            )
+        origin = (
+            "the initial set"
+            if self.land.barrier
+            else "the starts"
+            if "starts" in details
+            else "a start where W is low"
+        )
+        text = f"From {origin}, a path keeps to this range, but for the risk that the claim gives."
+        if "settles_to_rms" in details:
+            text += (
+                " The size that it settles to is measured from the equilibrium, and counts a path as 0 after an exit."
+            )
+        return Section("The answer, in states", text, tables=tables)
 
     @cached_property
     def land(self) -> Landscape:
@@ -72,7 +113,7 @@ class SystemView(View):
         if self.given_points:
             order = sorted(self.given_points, key=lambda name: name != "inside")
             return {f"counterexample: {name}": self.given_points[name] for name in order}
-        count = int(np.clip(GRID_WORK // land.LW.cost, 64, MOST_SAMPLES))
+        count = int(np.clip(GRID_WORK // land.growth.cost, 64, MOST_SAMPLES))
         points = land.around(land.centre, count, np.random.default_rng(0))
         slack = np.nan_to_num(land.slack(points), nan=np.inf)
         if slack.min() < 0 and self._beyond_rounding(points[slack.argmin()]):
@@ -81,8 +122,7 @@ class SystemView(View):
         return {"a leaf that fails": land.inside(leaves[0].middle)} if leaves else {}
 
     def _beyond_rounding(self, point: Array) -> bool:
-        theorem, box = self.claim.theorem, Interval.of(point[None])
-        return bool((bounds_on(theorem.LW, box) + bounds_on(theorem.W, box) * self.land.alpha).lo > self.land.limit)
+        return bool(bounds_on(self.land.growth_node, Interval.of(point[None])).lo.item() > self.land.limit)
 
     @cached_property
     def planes(self) -> list[Plane]:
@@ -120,7 +160,7 @@ class SystemView(View):
 
     def expectation(self) -> Section:
         if self.paths is None:
-            return Section("The bounds in time", "No point of the initial set was found to simulate from.")
+            return Section("The bounds in time", "No start was found to simulate from.")
         bound = "proved bound" if self.report else "bound claimed, not proved" if self.trees else ""
         picture = system_pictures.expectation(self.land, self.paths, bound)
         return Section("The bounds in time", pictures=[picture], tables=self._exit_table())
@@ -132,11 +172,15 @@ class SystemView(View):
         rest = Fraction(bounds_on(theorem.W, theorem.centre).hi.item())
         starts = {"the equilibrium": rest} | {f"W₀ ≤ m/{share}": witness.m / share for share in (100, 10, 2)}
         rows = [
-            (name, *(at_most(min((start + witness.c * time) / witness.m, Fraction(1)), 3) for time in HORIZONS))
+            (name, *(rare_exits.in_words(theorem.risk(witness, start, Fraction(time))) for time in HORIZONS))
             for name, start in starts.items()
         ]
         head = ["start", *(f"by time {time}#" for time in HORIZONS)]
-        return [Table("The probability of an exit is at most", head, rows, "This is (W₀ + cT)/m, rounded up.")]
+        return [
+            Table(
+                "The probability of an exit is at most", head, rows, "This is the best of the bounds below, rounded up."
+            )
+        ]
 
     def statement(self) -> Section:
         system, witness, theorem = self.claim.system, self.claim.witness, self.claim.theorem
@@ -148,7 +192,13 @@ class SystemView(View):
         formulas.append("LW = ∇W·f + ½ tr(gᵀ Hess W g)" + ", in the Itô form" * (system.calculus != "ito"))
         bare = isinstance(theorem, Stability) and not theorem.margin
         lead = "so" if self.report else "claimed, not proved:"
-        formulas += [f"{lead} {line}" for line in CONCLUSIONS[system.claim.kind][: 1 if bare else 2]]
+        conclusions = [PATHWISE] if witness.pathwise else CONCLUSIONS[system.claim.kind][: 1 if bare else 2]
+        if system.claim.leaving == "allowed":
+            conclusions = [
+                line.replace("no exit and nothing unsafe", "nothing unsafe before an exit") for line in conclusions
+            ]
+        conclusions += [RARE_EXITS.format(level=theorem.level_name)] * bool(witness.rare)
+        formulas += [f"{lead} {line}" for line in conclusions]
         head = ["state=", "range=", "E·f=" if system.mass else "f=", "E·g dB=" if system.forcing else "g dB="]
         states = [
             (name, f"[{', '.join(system.region[name])}]", system.drift[i], _kicks(noise, i))
@@ -169,9 +219,15 @@ class SystemView(View):
         system, witness = self.claim.system, self.claim.witness
         aim = {name: value for name, value in vars(system.claim).items() if name not in ("kind", "function")}
         rows = [(name, v if isinstance(v, str) else exactly(v)) for name, v in aim.items() if v is not None]
-        constants = {"stability": ("c", "m"), "safety": ("a", "b", "c"), "reach-avoid": ("a", "b", "zeta")}
-        rows += [(name, exactly(getattr(witness, name))) for name in constants[system.claim.kind] if self.trees]
-        rows += [("equilibrium", ", ".join(system.equilibrium))] if system.equilibrium else []
+        theorem = self.claim.theorem
+        if self.trees:
+            rows += [(name, exactly(getattr(witness, name))) for name in CONSTANTS[system.claim.kind].split()]
+            rows += [("c", exactly(theorem.rate(witness)))] if isinstance(theorem, Safety) else []
+        if rare := witness.rare:
+            rows += [("θ", exactly(rare.theta)), ("a′", exactly(rare.a)), ("b′", exactly(rare.b))]
+        rows += [("no path crosses", face_in_words(face)) for face in witness.sealed or ()]
+        rows += [("equilibrium", ", ".join(theorem.system.equilibrium))] if theorem.system.equilibrium else []
+        rows += [(name, f"any signal in [{', '.join(ends)}]") for name, ends in (system.disturbances or {}).items()]
         rows += [("constraint", text) for text in system.constraints]
         for name, ends in system.parameters.items():
             rows.append((name, ends[0] if len(ends) == 1 else f"every value in [{', '.join(ends)}]"))
