@@ -82,7 +82,7 @@ def judge(certificate: Certificate, replayer: Replayer = replay_here) -> Report:
     leaves, tallies = _leaves(pairs), replayer(pairs)
     require([tally.leaves for tally in tallies] == leaves, "some leaves were not checked")
     outcomes = list(zip(obligations, tallies, strict=True))
-    conclusion = claim.conclude([tally.proved_fractions(len(each.boxes.lo)) for each, tally in outcomes])
+    conclusion = claim.conclude([tally.proved_fractions(each.boxes.count()) for each, tally in outcomes])
     failures = [_failure(obligation.name, tally) for obligation, tally in outcomes if not obligation.optional]
     if reasons := [reason for reason in (conclusion.flaw, *failures) if reason]:
         # A figure of 1 beside a failure measures some other obligation, and 0 is a lower bound that misleads nobody.

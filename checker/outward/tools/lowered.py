@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from outward.certificate.codec import decode, encode
+from outward.kernel.arithmetic.ball import Ball
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
 from outward.kernel.arithmetic.matrix_stacks import ProductShape
@@ -48,12 +49,13 @@ def write_obligation(obligation: Obligation) -> dict[str, Any]:
         "alternatives": obligation.alternatives.tolist(),
         "names": {name: number[node] for name, node in names.items()},
         **{key: [number[node] for node in each] for key, each in lists.items()},
-    }
+    } | ({} if graph.ball is None else {"ball": _written(graph.ball.scales)})
 
 
 def read_obligation(written: dict[str, Any]) -> Obligation:
     """What `write_obligation` wrote, in a graph of its own."""
-    graph, primitives = Graph(written["nodes"][0]["size"]), _by_name(Node)
+    ball = Ball(_read(written["ball"])) if "ball" in written else None
+    graph, primitives = Graph(written["nodes"][0]["size"], ball), _by_name(Node)
     nodes: list[Node] = []
     for node in written["nodes"]:
         kind = primitives[node["primitive"]]

@@ -8,9 +8,9 @@ import numpy as np
 
 from outward.errors import InputError, require
 from outward.files import PathLike
+from outward.formats.tables import NUMBER, Row, heading, read_table, unit
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import RESERVED
-from outward_trainer.files.tables import NUMBER, Row, heading, read_table, unit
 
 PATH = ("path", "trajectory", "episode", "run")
 ROW_NUMBERS = ("", "index", "unnamed: 0")  # as pandas heads them

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from outward.errors import at, require
-from outward_trainer.files.tables import NUMBER, heading, read_table
+from outward.formats.tables import NUMBER, heading, read_table
 
 HEADINGS = ("onnx|model|net", "vnn|spec|prop", "time|second|limit")
 _TEXT = r"""\s*(?:'([^']*)'|"([^"]*)")\s*"""

@@ -37,6 +37,10 @@ class Interval:
     def __repr__(self) -> str:
         return f"Interval({self.lo!r}, {self.hi!r})"
 
+    def count(self) -> int:
+        """The length of the first axis."""
+        return len(self.lo)
+
     def __getitem__(self, index: Any) -> Interval:
         return Interval(self.lo[index], self.hi[index])
 

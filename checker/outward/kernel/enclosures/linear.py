@@ -21,9 +21,10 @@ from typing import NamedTuple
 import numpy as np
 
 from outward.deadline import raise_if_late
+from outward.kernel.arithmetic.ball import Ball
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array, gamma
-from outward.kernel.arithmetic.steps import Step, Sums, interval_step
+from outward.kernel.arithmetic.rounding import Array, gamma, sum_down
+from outward.kernel.arithmetic.steps import Step, Sums, interval_step, pick
 from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, distinct, rescaled_input
 from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Maximum, Node
@@ -59,7 +60,7 @@ class Linearisation:
         self.pruning = Pruning(nodes, bounds, strips) if prune else None
         # It is sound to treat any node as a source, since its bounds hold throughout the cell.
         self.sources = {node for node in nodes if node.is_source or (shallow and isinstance(node, Apply | Maximum))}
-        if prune:
+        if prune and nodes[0].graph.ball is None:  # a ball is about the input itself
             self.sources.add(rescaled_input(nodes))
         self.gamma = gamma(_longest_sum(nodes))
         self._steps: dict[Node, Step] = {}
@@ -117,6 +118,7 @@ class Pass:
 
     def lower(self, hints: Mapping[Node, Hint], trace: Coefficients | None = None) -> Array:
         """Readers come before their operands, so a node has all its coefficients when its turn comes."""
+        in_ball = None
         for node in reversed(self.model.nodes):
             rows = self.pending.pop(node, None)
             if rows is None or rows.is_empty:
@@ -124,9 +126,22 @@ class Pass:
             raise_if_late()
             if trace is not None:
                 trace[node] = rows.dense(node.size)
+            if node is node.graph.input and node.graph.ball is not None:
+                in_ball = self._lower_in_ball(node, rows, node.graph.ball)
             for arg, passed in self._replace(node, rows, hints.get(node)):
                 self.pending[arg] = self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed
-        return self.sums.lower()
+        return self.sums.lower() if in_ball is None else np.fmax(self.sums.lower(), in_ball)
+
+    def _lower_in_ball(self, node: Node, rows: SparseRows, ball: Ball) -> Array:
+        """Another way to end the pass, whose last node is the input (lemma `ball`).
+
+        The input's coefficients are charged for their rounding, as its own step would charge them.
+        """
+        inputs = self.model.bounds[node]
+        inputs = Interval(pick(inputs.lo, self.boxes), pick(inputs.hi, self.boxes))
+        rounding = Step(self.model.gamma * inputs.magnitude()[:, None]).on(rows.elements)
+        settled = self.sums.charged(rows.a, np.abs(rows.a), rounding).lower()
+        return sum_down(settled + ball.lower(rows.a, rows.listed(), inputs))
 
     def _replace(self, node: Node, rows: SparseRows, hint: Hint | None) -> list[tuple[Node, SparseRows]]:
         """Charges the node's step, and gives the coefficients that pass to its operands."""

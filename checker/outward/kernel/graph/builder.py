@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from outward.errors import require
+from outward.kernel.arithmetic.ball import Ball
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
 from outward.kernel.arithmetic.matrix_stacks import ProductShape
 from outward.kernel.arithmetic.rounding import Array
@@ -44,7 +45,9 @@ MAX_FOLDED_BITS = 4096  # larger constants stay as operations, so that no formul
 class Graph:
     """A claim's nodes are never removed, so one that a simplification drops must still be shown to be defined."""
 
-    def __init__(self, inputs: int) -> None:
+    def __init__(self, inputs: int, ball: Ball | None = None) -> None:
+        require(ball is None or inputs > 2 * len(ball.scales), "a ball needs inputs for its centre and its radius")
+        self.ball = ball  # it cuts every box of the inputs
         self.nodes: list[Node] = []
         self._known: dict[Hashable, Node] = {}
         self._elements = 0

@@ -48,7 +48,7 @@ def count_pieces(units: float) -> int:
 
 def count_leaves(obligation: Obligation, proof: Proof) -> int:
     """What the workers' tallies must add up to."""
-    return Shape(proof, len(obligation.boxes.lo), len(obligation.alternatives)).leaves
+    return Shape(proof, obligation.boxes.count(), len(obligation.alternatives)).leaves
 
 
 class Trunk:

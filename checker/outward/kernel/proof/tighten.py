@@ -58,7 +58,8 @@ class Tighten:
         known, bounds = space.known(cells), Bounds()
         strips = space.memo.remembered("strips", StripsMemo)
         double = Linearisation(space.nodes, bounds, prune=True, strips=strips)
-        model = SinglePrecision(double, strips) if self.float32 else double
+        has_ball = space.graph.ball is not None  # passes in float32 cannot use it, and no interval does
+        model = SinglePrecision(double, strips) if self.float32 and not has_ball else double
         mixings: dict[Node, int] = {}  # with fewer than two sums behind a variable, its interval is already tight
         for node in space.nodes:
             bounds[node] = enclose_node(node, bounds, known)
@@ -66,7 +67,7 @@ class Tighten:
             if node in space.readers and self.targets is not None:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
-            elif node in space.readers and mixings[node] > 1:
+            elif node in space.readers and mixings[node] + has_ball > 1:
                 _tighten_bent(space, model, node)
         return double
 

@@ -45,7 +45,7 @@ class Frame(NamedTuple):
 class Tree(Shape):
     def __init__(self, obligation: Obligation, proof: Proof) -> None:
         self.space, self.proof = Space(obligation, proof.cuts, bool(proof.every_operand)), proof
-        super().__init__(proof, len(obligation.boxes.lo), len(obligation.alternatives))
+        super().__init__(proof, obligation.boxes.count(), len(obligation.alternatives))
         splits = proof.actions == SPLIT
         variables = proof.arguments[splits]
         require(proof.values.shape == variables.shape, "each split needs one value")
