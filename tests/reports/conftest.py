@@ -85,7 +85,7 @@ CERTIFICATES = {
     ),
     "rare exits": lambda: proved(one_state("safety", rare={"theta": "50", "a": "0.9", "b": "0.011"})),
     "attraction": lambda: proved(
-        one_state("attraction", disturbances={"d": ["-0.01", "0.01"]}, drift=["d - x"], zeta="0.01")
+        one_state("attraction", disturbances={"d": ["-0.01", "0.01"]}, drift=["d - x"], zeta="0.01", start=["0.5", "0"])
     ),
     "false safety": lambda: proved(one_state("safety", drift=["1"], leaving="allowed", hazard=["1"])),
     "refutation": lambda: sample("refutation"),
