@@ -70,9 +70,15 @@ def test_resizing(mode, coordinates):
                 single("Resize", [1, 2, *numbers(rng, 4, 9, 2)], None, *target, opset=19, **attributes), rng, width=0.1
             )
         except InputError as error:
-            assert "depends on rounding" in str(error)
+            assert "depends on rounding" in str(error) or "nearest element" in str(error)
             refused += 1
-    assert refused <= (5 if mode == "nearest" else 0)
+    assert refused <= (0 if mode != "nearest" else 12 if coordinates == "half_pixel_symmetric" else 5)
+
+
+@pytest.mark.parametrize(("scales", "antialias"), [([1.0, 1.0, 1.3, 1.0], 0), ([1.0, 1.0, 1.3, 2.0], 1)])
+def test_a_scale_that_onnxruntime_ignores_is_refused(scales, antialias):
+    with pytest.raises(InputError, match="disagree"):
+        lowered(as_model(single("Resize", [1, 1, 2, 4], None, scales, mode="linear", antialias=antialias)))
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

@@ -19,6 +19,7 @@ from outward.kernel.graph.nodes import Node
 MAX_TAPS = 2**16  # weights along one axis
 HALF, UNIT_ROUNDOFF = Fraction(1, 2), Fraction(1, 2**24)
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric")
+_TENSORFLOW_NEAREST = ("tf_half_pixel_for_nn", "nearest", "floor")
 _ROUNDINGS = {
     "floor": lambda x, tie: math.floor(x),
     "ceil": lambda x, tie: math.ceil(x),
@@ -45,6 +46,8 @@ class Stretch(NamedTuple):
             return [place * (size - 1) / (new_size - 1) for place in places]
         if mode == "asymmetric":
             return [place / scale for place in places]
+        if mode == "tf_half_pixel_for_nn":
+            return [(place + half) / scale for place in places]
         offset = size / 2 * (1 - new_size / (scale * size)) if mode == "half_pixel_symmetric" else 0
         return [offset + (place + half) / scale - half for place in places]
 
@@ -102,14 +105,14 @@ def _resized(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Tensor:
     coordinates = coordinate_transformation_mode
-    if (coordinates, mode, nearest_mode) == ("tf_half_pixel_for_nn", "nearest", "floor"):
-        coordinates, nearest_mode = "half_pixel", "round_prefer_ceil"
-    require(coordinates in _COORDINATES, f"the coordinate_transformation_mode {coordinates!r} is not supported")
+    known = coordinates in _COORDINATES or (coordinates, mode, nearest_mode) == _TENSORFLOW_NEAREST
+    require(known, f"the coordinate_transformation_mode {coordinates!r} is not supported")
     require(mode in ("nearest", "linear", "cubic") and nearest_mode in _ROUNDINGS, "its mode is unknown")
     require(x.array.size, "the input is empty")
     chosen = checked_axes(range(len(x.shape)) if axes is None else axes, len(x.shape))
     stretches = _stretches(x, chosen, scales, sizes, keep_aspect_ratio_policy)
     if mode == "nearest":
+        require(coordinates != "half_pixel_symmetric", "runtimes disagree on the nearest element in this mode")
         for stretch in stretches:
             b.reserve(_shape_after(x, stretch))
             x = x.moved(x.array.take(_nearest(stretch, coordinates, nearest_mode), stretch.axis))
@@ -153,7 +156,7 @@ def _stretches(x: Tensor, axes: list[int], scales: Tensor | None, sizes: Tensor 
         raise InputError("it needs either scales or sizes")
     require(all(0 < size <= MAX_TAPS for size in new), f"a new size is not between 1 and {MAX_TAPS:,}")
     stretches = [stretch for stretch in map(Stretch, axes, old, new, ratios) if stretch.scale != 1]
-    require(new != old or not stretches, "runtimes disagree on scales that change no size")
+    require(all(each.size != each.new_size for each in stretches), "runtimes disagree on a scale that changes no size")
     return stretches
 
 
