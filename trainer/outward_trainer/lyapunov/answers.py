@@ -14,11 +14,10 @@ from outward.claims.systems.answers import Answers, rounded_inward
 from outward.claims.systems.system import LowerBowl, Starts, Witness
 from outward.claims.systems.theorems import Stability
 from outward.claims.systems.theorems import rare_exits as theorem_of_rare_exits
-from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.shape import Proof
 from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.candidate import Candidate, rounded_up
+from outward_trainer.lyapunov.candidate import Candidate, rounded_up, short_form
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import FEW_STATES, with_constants
 from outward_trainer.lyapunov.proving import Attempt, prove_obligation
@@ -67,7 +66,7 @@ class Finisher:
         boxes = BOXES if self.probe.count < MANY_STATES else BOXES_IN_MANY_STATES
         for witness, obligation in proposals if budget.left() else ():
             proof, setback = prove_obligation(
-                self.result.claim, obligation, self.candidate, budget.part(0.6, cells=boxes)
+                with_constants(self.result.claim, witness), obligation, self.candidate, budget.part(0.6, cells=boxes)
             )
             if not setback:
                 self._replace(witness, (*self.result.proofs, proof))
@@ -143,6 +142,8 @@ class Finisher:
         """Multiples of W's own form at the equilibrium. An offset spares the proof an equality there."""
         probe, theorem, witness = self.probe, self.theorem, self.witness
         assert isinstance(theorem, Stability)
+        if own := self.candidate.bowl:
+            yield replace(witness, bowl=own), Answers(theorem, witness).bowl_obligation(own)
         top = self.level if theorem.sublevel else np.inf
         floor = max(float(witness.c / theorem.alpha), 1e-4 * self.level)
         exact = not witness.c and not witness.networks
@@ -153,13 +154,5 @@ class Finisher:
         for offset, part in [(0.0, 0.9)] * exact + [(0.05 * floor, 0.9), (0.3 * floor, 0.6), (floor, 0.2)]:
             scale = part * np.min((probe.W(points) + offset) / heights, where=heights > 0, initial=np.inf)
             if 0 < scale < np.inf:
-                bowl = LowerBowl(_short(scale * probe.form), rounded_up(offset, 2))
+                bowl = LowerBowl(short_form(scale * probe.form), rounded_up(offset, 2))
                 yield replace(witness, bowl=bowl), Answers(theorem, witness).bowl_obligation(bowl)
-
-
-def _short(form: Array) -> tuple[tuple[Fraction, ...], ...]:
-    """Exactly symmetric, with entries that are only rounding errors dropped."""
-    sizes = np.sqrt(form.diagonal())
-    form = np.where(np.abs(form) > 1e-8 * sizes * sizes[:, None], (form + form.T) / 2, 0.0)
-    form = np.triu(form) + np.triu(form, 1).T
-    return tuple(tuple(Fraction(f"{entry:.7g}") for entry in row) for row in form)

@@ -9,7 +9,7 @@ import numpy as np
 
 from outward.claims.claim import at_least, at_most, exactly
 from outward.claims.systems.dynamics import Variables
-from outward.claims.systems.system import Witness
+from outward.claims.systems.system import LowerBowl, Witness
 from outward.claims.systems.theorems import Theorem
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
@@ -29,6 +29,8 @@ class Candidate:
     settled: bool = False  # whether the witness has its constants already
     hints: dict[Role, list[QuadraticRule]] = field(default_factory=dict)
     outlines: dict[Role, list[SquaresRule]] = field(default_factory=dict)  # the search adds their multipliers
+    rare_outline: Callable[[Fraction], SquaresRule] | None = None  # for rare exits, if it depends on θ
+    bowl: LowerBowl | None = None  # one that the outlines prove
     core: Interval | None = None  # a box that holds {W ≤ m}, on which alone LW need be bounded
     power: tuple[str, int] | None = None  # V and p, if W = V**p with V quadratic
     retrain: Callable[[], "Candidate"] | None = None  # once the swarms have adopted the point at which this W fails
@@ -96,3 +98,11 @@ def combination(weights: Array, terms: Sequence[str], digits: int = 6) -> str:
 def squares(rows: Array, terms: Sequence[str], digits: int = 6) -> str:
     """|rows @ terms|², written so that intervals see that it is not negative."""
     return " + ".join(f"({combination(row, terms, digits)})**2" for row in rows)
+
+
+def short_form(form: Array) -> tuple[tuple[Fraction, ...], ...]:
+    """Exactly symmetric, with entries that are only rounding errors dropped."""
+    sizes = np.sqrt(form.diagonal())
+    form = np.where(np.abs(form) > 1e-8 * sizes * sizes[:, None], (form + form.T) / 2, 0.0)
+    form = np.triu(form) + np.triu(form, 1).T
+    return tuple(tuple(Fraction(f"{entry:.7g}") for entry in row) for row in form)

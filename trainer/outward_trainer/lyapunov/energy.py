@@ -8,20 +8,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from outward.claims.claim import exactly
-from outward.claims.systems.system import System, Witness
+from outward.claims.systems.system import LowerBowl, System, Witness
 from outward.claims.systems.theorems import Stability
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import rational
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Role
 from outward.kernel.proof.squares import Squares, SquaresRule
-from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_down, rounded_up
+from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_down, rounded_up, short_form
 from outward_trainer.lyapunov.mass_squares import Gram
 from outward_trainer.lyapunov.mechanism import Mechanism, times
 from outward_trainer.prover.budget import Budget
@@ -71,7 +72,7 @@ class Energy:
         return self.mechanism.grams(self.budget)
 
     @cached_property
-    def potential(self) -> tuple[list[str], np.ndarray, bool]:
+    def potential(self) -> tuple[list[str], Array, bool]:
         return self.mechanism.potential()
 
     def couplings(self) -> list[Fraction]:
@@ -99,9 +100,10 @@ class Energy:
     def _function(self, epsilon: Fraction) -> str:
         mechanism, (parts, stiffness, exact) = self.mechanism, self.potential
         q, spring = mechanism.q, (stiffness + float(epsilon) * mechanism.D) / 2
+        momenta = mechanism.times_mass(mechanism.offsets)
         terms = [
-            f"({v}/2 + {exactly(epsilon)}*{x})*{momentum} + {x}*({combination(row, q, 8)})"
-            for x, v, momentum, row in zip(q, mechanism.v, mechanism.momenta(), spring, strict=True)
+            f"({v}/2 + {exactly(epsilon)}*{x})*{times(weight, momentum)} + {x}*({combination(row, q, 8)})"
+            for x, v, weight, momentum, row in zip(q, mechanism.v, mechanism.weights, momenta, spring, strict=True)
         ]
         lift = 1e-10 * np.abs(mechanism.K.diagonal() * mechanism.q_reach**2).max()  # outweighs the rounding in U
         return " + ".join([*terms, *parts, *([] if exact else [f"{lift:.1g}"])])
@@ -114,29 +116,41 @@ class Energy:
         states = [joint.velocity for joint in mechanism.joints] + [joint.position for joint in mechanism.joints]
         plain = SquaresRule((), mechanism.centre, tuple(mechanism.offsets[state] for state in states))
         lower = replace(plain, squares=mechanism.kinetic_squares(self.grams, u, scale / 2), angles=True)
-        decay = self._decay_outline(theorem, plain, u, scale)
-        outlines = {Role.GENERATOR: [decay], Role.RARE_EXIT: [decay], **{role: [lower] for role in ON_W}}
-        candidate = Candidate("energy", witness, outlines=outlines)
+        decay = partial(self._decay_outline, theorem, plain, u, scale)
+        outlines = {Role.GENERATOR: [decay()], Role.RARE_EXIT: [decay()], Role.STARTS: [plain]}
+        candidate = Candidate("energy", witness, outlines=outlines | {role: [lower] for role in ON_W})
+        candidate.rare_outline = decay if theorem.dynamics.noise_unknowns else None
         candidate = self.with_definite_mass(candidate) if theorem.dynamics.unknowns else candidate
         return candidate if self.system.constraints else self._settled(theorem, candidate)
 
-    def _decay_outline(self, theorem: Stability, plain: SquaresRule, u: list[str], scale: Fraction) -> SquaresRule:
-        """Each equation of motion is taken u times. For a forcing σ, gᵀMg ≥ floor·|g|² bounds the unknown g = M⁻¹σ."""
+    def _decay_outline(
+        self, theorem: Stability, plain: SquaresRule, u: list[str], scale: Fraction, theta: Fraction = Fraction(0)
+    ) -> SquaresRule:
+        """Each equation of motion is taken u times, which removes the accelerations.
+
+        With a forcing σ, each column g = M⁻¹σ of the noise is unknown too. Its equations are taken g times, and then
+        gᵀMg ≥ floor·|g|² bounds it. For rare exits, they also turn (θ/2)·(uᵀMg)² into (θ/2)·(uᵀσ)².
+        """
         mechanism, dynamics, count = self.mechanism, theorem.dynamics, len(self.system.states)
-        outline = replace(plain, angles=mechanism.multiplies_waves())
+        outline = replace(plain, angles=mechanism.multiplies_waves)
         if not dynamics.unknowns:
             return outline
-        rows = [(j.velocity, scale * weight) for j, weight in zip(mechanism.joints, mechanism.weights, strict=True)]
-        equations = [(row, times(weight, speed)) for (row, weight), speed in zip(rows, u, strict=True)]
+        rows, weights = [joint.velocity for joint in mechanism.joints], [scale * each for each in mechanism.weights]
+        pushes = [times(weight, speed) for weight, speed in zip(weights, u, strict=True)]
+        equations, squares = list(zip(rows, pushes, strict=True)), list[Squares]()
         names = {node: f"_u{i}" for i, node in enumerate([*dynamics.unknowns, *dynamics.noise_unknowns])}
-        squares: list[Squares] = []
-        for number, column in enumerate(dynamics.noise if dynamics.noise_unknowns else (), 1):
-            entries = [(joint.rate, column[joint.velocity]) for joint in mechanism.joints]
-            g = [
-                times(rate, names.get(entry) or f"({exactly(rational(entry) or Fraction(0))})")
-                for rate, entry in entries
-            ]
-            equations += [(number * count + row, times(weight, x)) for (row, weight), x in zip(rows, g, strict=True)]
+        for number, column in enumerate(dynamics.noise if dynamics.noise_unknowns else ()):
+            entries = [names.get(entry) or f"({exactly(rational(entry) or Fraction(0))})" for entry in column]
+            g = [times(joint.rate, entries[joint.velocity]) for joint in mechanism.joints]
+            multipliers = [times(weight, x) for weight, x in zip(weights, g, strict=True)]
+            if theta:
+                forcing = [f"({row[number]})" for row in self.system.forcing or ()]
+                both = zip(pushes, mechanism.times_mass(entries), rows, strict=True)
+                slopes = " + ".join(f"{push}*({momentum} + {forcing[row]})" for push, momentum, row in both)
+                multipliers = [
+                    f"{mu} + {times(theta / 2, push)}*({slopes})" for mu, push in zip(multipliers, pushes, strict=True)
+                ]
+            equations += [((number + 1) * count + row, mu) for row, mu in zip(rows, multipliers, strict=True)]
             squares += mechanism.kinetic_squares(self.grams, g, scale / 2)
         basis = (*(names[node] for node in dynamics.noise_unknowns), *(plain.basis or ()))
         angles = outline.angles or bool(squares)
@@ -167,19 +181,22 @@ class Energy:
         whole, centre, count = decay.space.roots(), np.array(self.mechanism.centre, float), theorem.states
         if not (convex := lower.convex_part(whole)):
             return candidate
-        inverse = np.linalg.inv(convex[1][1:, 1:]).diagonal()
-        reach = np.concatenate(
-            [self.mechanism.v_reach / [abs(float(j.rate)) for j in self.mechanism.joints], self.mechanism.q_reach]
-        )
+        places = [lower.basis.places[state,] for state in range(count)]
+        form = convex[1][np.ix_(places, places)]  # W is at least this form of the states
+        reach = np.minimum(whole.hi[0] - centre, centre - whole.lo[0])[:count]
+        level = (reach**2 / np.linalg.inv(form).diagonal()).min()
+        bowl = LowerBowl(short_form(0.95 * form), Fraction(0) if self.potential[2] else rounded_up(1e-6 * level, 1))
         for fraction in CORES if theorem.sublevel else (1.0,):
             scales = np.where(np.arange(len(centre)) < count, fraction, 1.0)
             core = Interval(*(centre + scales * (ends[0] - centre) for ends in (whole.lo, whole.hi)))
             cell = whole if fraction == 1 else whole._replace(lo=core.lo[None], hi=core.hi[None])
-            m = 0.999 * fraction**2 * (reach**2 / inverse).min()
+            m = 0.999 * fraction**2 * level
             most_c = 0.999 * self.alpha * m / float(theorem.margin) if theorem.margin else np.inf
             if (c := _least_c(decay.on(cell)[1][0], self.alpha * m, most_c)) is not None:
                 witness = replace(candidate.witness, c=rounded_up(c), m=rounded_down(m))
-                return replace(candidate, witness=witness, settled=True, core=None if fraction == 1 else core)
+                return replace(
+                    candidate, witness=witness, settled=True, bowl=bowl, core=None if fraction == 1 else core
+                )
         return candidate
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -91,16 +92,19 @@ class Mechanism:
 
     # The energy, as formulas.
 
-    def momenta(self) -> list[str]:
-        """M(q)·q̇. W may not read a disturbance, so it takes each one's middle."""
+    def times_mass(self, vector: Sequence[str]) -> list[str]:
+        """Each joint's row of the user's mass matrix, times a formula for each state.
+
+        W may not read a disturbance, so this takes each one's middle.
+        """
         middles = dict(zip(self.names.ranged, self.centre[len(self._forces) :], strict=True))
         rows = []
-        for weight, joint in zip(self.weights, self.joints, strict=True):
+        for joint in self.joints:
             used = [j for _, j, _ in self.joints if self._mass[joint.velocity][j] is not self.names.graph.zero]
-            row = " + ".join(f"({self.texts[joint.velocity][j]})*{self.offsets[j]}" for j in used)
+            row = " + ".join(f"({self.texts[joint.velocity][j]})*{vector[j]}" for j in used)
             for name in self.names.disturbances:
                 row = re.sub(rf"(?<![\w.]){re.escape(name)}(?!\w)", f"({exactly(middles[name])})", row)
-            rows.append(times(weight, f"({row})"))
+            rows.append(f"({row})")
         return rows
 
     def potential(self) -> tuple[list[str], Array, bool]:
@@ -144,6 +148,7 @@ class Mechanism:
     def forces(self) -> list[Polynomial]:
         return [self.expansion.of(self._forces[joint.velocity])[0] for joint in self.joints]
 
+    @cached_property
     def multiplies_waves(self) -> bool:
         """Whether the equations multiply sines and cosines, so that their terms may cancel only by identities."""
         entries = [*self.forces(), *(self.expansion.of(entry)[0] for row in self.inertia for entry in row)]

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import lsq_linear, minimize
+from scipy.optimize import lsq_linear
 
 from outward.claims.claim import exactly
 from outward.claims.systems.system import Witness
@@ -23,7 +23,10 @@ from outward.kernel.proof.rules import IntervalRule
 from outward_trainer.lyapunov.candidate import exact_point, rest_point, shifted, squares
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.bounders.cheap_rules import try_rule
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.peeling import peel
 from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.squares.gram import Block, gram_factors
 
 
 class Bowl(NamedTuple):
@@ -82,18 +85,6 @@ def close_by_convexity(
     return join(rest)
 
 
-def peel(sketch: Sketch, cells: Cells, core: Interval) -> Cells:
-    """Cut slabs off one cell until only `core` is left, and close the pieces that intervals can."""
-    pieces = []
-    for i, (lo, hi) in enumerate(zip(core.lo, core.hi, strict=True)):
-        for value, side in ((lo, 0), (hi, 1)):
-            if len(cells.lo) == 1 and cells.lo[0, i] < value < cells.hi[0, i]:
-                halves = sketch.split(cells, np.array([i]), np.array([value]))
-                pieces.append(halves[side])
-                cells = halves[1 - side]
-    return try_rule(sketch, join([*pieces, cells]), IntervalRule())
-
-
 def extent(theorem: Barrier, name: str, growth: float) -> Interval:
     """The box around one of the claim's sets, a little larger or smaller."""
     swarm, box = Swarm(theorem.never("", Role.PROPERTY, getattr(theorem, name))), theorem.dynamics.box[0]
@@ -105,10 +96,16 @@ def extent(theorem: Barrier, name: str, growth: float) -> Interval:
     return Interval(lo, hi)[: theorem.states]
 
 
+def peel_to(sketch: Sketch, cells: Cells, theorem: Barrier, name: str, growth: float) -> Cells:
+    """Cuts one cell down to the box around one of the claim's sets, and closes the pieces that intervals can."""
+    return try_rule(sketch, join(peel(sketch, cells, extent(theorem, name, growth))), IntervalRule())
+
+
 class PowerProof:
     """Splits on the value of V itself, the proof's one cut. Below a level V is convex; above it, W is large."""
 
-    def __init__(self, theorem: Barrier, witness: Witness, text: str, power: int) -> None:
+    def __init__(self, theorem: Barrier, witness: Witness, text: str, power: int, budget: Budget) -> None:
+        self.budget = budget
         self.theorem, self.witness, self.text, self.power = theorem, witness, text, power
         self.node, self.names = theorem.dynamics.formula("V", text), theorem.system.states
         self.bowl = Bowl.of(self.node, theorem.states)
@@ -118,11 +115,11 @@ class PowerProof:
         if self.bowl is None or not len(cells.lo):
             return cells
         if role in (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE):
-            cells = peel(sketch, cells, extent(theorem, "unsafe", 1e-4)) if role is Role.UNSAFE else cells
+            cells = peel_to(sketch, cells, theorem, "unsafe", 1e-4) if role is Role.UNSAFE else cells
             level = float(self.witness.b) ** (1 / self.power) * (1 + 1e-9)
             return self._cut(sketch, cells, level, IntervalRule()) if len(cells.lo) else cells
         if role is Role.GENERATOR and theorem.goal:
-            slabs = peel(sketch, cells, extent(theorem, "goal", -1e-4))
+            slabs = peel_to(sketch, cells, theorem, "goal", -1e-4)
             n = theorem.states
             level = 0.95 * min(
                 (self.bowl.bottom(lo[:n], hi[:n])[1] for lo, hi in zip(slabs.lo, slabs.hi, strict=True)), default=0
@@ -153,15 +150,15 @@ class PowerProof:
             return None
         reach = (theorem.dynamics.box.hi - theorem.dynamics.box.lo)[0] / 2
         pairs = [*combinations(range(len(atoms)), 2), *((i, i) for i in range(len(atoms)))]  # so x²y² goes to (xy)²
-        factor = _gram_factor(_quartic(polynomial, atoms, reach), pairs)
-        if factor is None:
+        factors = gram_factors(_quartic(polynomial, atoms, reach), [Block(pairs, {(): 1.0})], self.budget)
+        if factors is None:
             return None
         x = [
             f"{offset}/{exactly(Fraction(f'{size:.15g}'))}"
             for offset, size in zip(shifted(self.names, centre), reach, strict=False)
         ]
         products, V = [f"({x[i]}*{x[j]})" for i, j in pairs], f"({self.text})"
-        rest = f"{V}**{2 * half}*({squares(factor, products, 9)}) + {exactly(kappa)}*{V}**{self.power}"
+        rest = f"{V}**{2 * half}*({squares(factors[0], products, 9)}) + {exactly(kappa)}*{V}**{self.power}"
         return QuadraticRule(
             ((0, Fraction(1)),), tuple(f"{V}**{half}*{z}" for z in products), rest, centre=centre, power=half
         )
@@ -172,28 +169,3 @@ def _quartic(polynomial: Polynomial, atoms: list[int], reach: Array) -> dict[tup
     number = {atom: i for i, atom in enumerate(atoms)}
     states = {monomial: tuple(sorted(number[a] for a in monomial if a in number)) for monomial in polynomial}
     return {key: float(polynomial[m]) * reach[list(key)].prod() for m, key in states.items() if len(key) == 4}
-
-
-def _gram_factor(quartic: dict[tuple[int, ...], float], pairs: list[tuple[int, int]]) -> Array | None:
-    """F such that quartic = |F·z|² + δ·|z|² nearly, for some δ > 0, where z lists the products of pairs."""
-    keys: dict[tuple[int, ...], int] = {}
-    place = np.array([[keys.setdefault(tuple(sorted(a + b)), len(keys)) for b in pairs] for a in pairs])
-    wanted, counts = np.array([quartic.get(key, 0.0) for key in keys]), np.bincount(place.ravel())
-    scale, eye = np.abs(wanted).max() + 1e-300, np.eye(len(pairs))
-
-    def fitted(flat: Array, total: Array | float) -> Array:
-        """The nearest matrix whose entries add up to the given coefficients."""
-        return flat.reshape(place.shape) + ((total - np.bincount(place.ravel(), flat)) / counts)[place]
-
-    def shortfall(flat: Array, floor: float) -> tuple[float, Array]:
-        values, vectors = np.linalg.eigh(fitted(flat, wanted / scale))
-        low = np.minimum(values - floor, 0)
-        return (low**2).sum() / floor**2, fitted((2 * (vectors * low) @ vectors.T).ravel(), 0.0).ravel() / floor**2
-
-    for floor in (1e-2, 1e-3, 1e-4):
-        gram = fitted(
-            minimize(shortfall, 0 * eye.ravel(), (floor,), "L-BFGS-B", True, options={"maxiter": 500}).x, wanted / scale
-        )
-        if (least := np.linalg.eigvalsh(gram)[0]) > 1e-6:
-            return np.linalg.cholesky(scale * (gram - least / 2 * eye)).T
-    return None

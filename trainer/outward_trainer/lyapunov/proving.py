@@ -28,6 +28,7 @@ from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.closing import close_by_squares
 
 MEASURING_BOXES = 20_000
+MOST_STATES_TO_SPLIT = 4  # beyond them, sums of squares of a higher degree are tried first
 FIRST_TERM = ((0, Fraction(1)),)
 HIGH = (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE)  # each asks that W be at least its level
 BOUNDS_W_BELOW = (Role.NONNEGATIVE, *HIGH)
@@ -87,7 +88,7 @@ def prove_obligation(
     if len(cells.lo) and not (candidate.bounder or candidate.power or measuring):
         cells = _by_squares(claim, candidate, sketch, cells, budget)
     if len(cells.lo) and many and isinstance(theorem, Barrier):
-        cells = _simplify(claim, candidate, sketch, cells)
+        cells = _simplify(claim, candidate, sketch, cells, budget)
     if not len(cells.lo):
         return sketch.proof(cuts), None
 
@@ -97,7 +98,10 @@ def prove_obligation(
         return next((point for point in exact if breaks(obligation, point)), None)
 
     bounder = candidate.bounder if candidate.bounder and hints else AffineBounder
-    outlined = [replace(rule, multipliers=FIRST_TERM) for rule in candidate.outlines.get(obligation.role, [])]
+    outlines = candidate.outlines.get(obligation.role, [])
+    if outlines and candidate.settled and theorem.states >= MOST_STATES_TO_SPLIT:
+        budget = budget.part(cells=0)  # a W that was made for one cell gains nothing from a few more
+    outlined = [replace(rule, multipliers=FIRST_TERM) for rule in outlines if rule.basis is not None]
     local: Sequence[Any] = hints or outlined or _local_hints(claim, space)
     search = start_search(bounder(space, local, measuring), judge, sketch, cells)
     search.run(budget.part(cells=MEASURING_BOXES) if measuring and not candidate.bounder else budget)
@@ -113,7 +117,7 @@ def prove_obligation(
 
 
 def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
-    """By the family's own outlines, or else by the S-procedure and then by Taylor forms."""
+    """By the family's own outlines, or else by the S-procedure, by Taylor forms and by Gram matrices, in turn."""
     theorem, role = claim.theorem, sketch.space.obligation.role
     outlines = candidate.outlines.get(role)
     if not outlines:
@@ -121,6 +125,9 @@ def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells:
             return cells
         centre = rest_point(theorem.dynamics)
         outlines = [SquaresRule((), centre), SquaresRule((), centre, tuple(shifted(claim.system.states, centre)))]
+        return close_by_squares(sketch, cells, outlines, budget, any_degree=theorem.states > MOST_STATES_TO_SPLIT)
+    if role is Role.RARE_EXIT and candidate.rare_outline and claim.witness.rare:
+        outlines = [candidate.rare_outline(claim.witness.rare.theta)]
     if candidate.core is None or role not in BOUNDS_LW:
         return close_by_squares(sketch, cells, outlines, budget)
     slabs, core = peel(sketch, cells, candidate.core)  # the second term, W ≤ m, fails on the slabs
@@ -133,15 +140,15 @@ def _is_neural(claim: SystemClaim) -> bool:
     return any(layer.op not in ("Gemm", "MatMul", "Mul") for layer in layers)
 
 
-def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells) -> Cells:
+def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
     """What structure can close, where splitting would be hopeless."""
-    from outward_trainer.lyapunov.powers import PowerProof, extent
+    from outward_trainer.lyapunov.powers import PowerProof, peel_to
 
     theorem, role = claim.theorem, sketch.space.obligation.role
     if isinstance(theorem, Barrier) and role is Role.INITIAL:
-        return try_rule(sketch, join(peel(sketch, cells, extent(theorem, "initial", 1e-4))), IntervalRule())
+        return peel_to(sketch, cells, theorem, "initial", 1e-4)
     if isinstance(theorem, Barrier) and candidate.power:
-        return PowerProof(theorem, claim.witness, *candidate.power).simplify(sketch, cells)
+        return PowerProof(theorem, claim.witness, *candidate.power, budget).simplify(sketch, cells)
     return cells
 
 

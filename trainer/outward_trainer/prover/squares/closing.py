@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,17 +20,22 @@ from outward.kernel.proof.squares.ranges import Bounds, Ranges
 from outward.kernel.proof.squares.rule import Combination
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.squares.gram import by_gram
 from outward_trainer.prover.squares.pencil import Procedure, SectorTable, vector
 
 MOST_FAILURES = 2  # cells of one alternative on which the solver may fail before the rest are left to splitting
 MOST_ALTERNATIVES = 256
+GRAM_SECONDS = 20.0
 
 
-def close_by_squares(sketch: Sketch, cells: Cells, outlines: Sequence[SquaresRule], budget: Budget) -> Cells:
+def close_by_squares(
+    sketch: Sketch, cells: Cells, outlines: Sequence[SquaresRule], budget: Budget, any_degree: bool = False
+) -> Cells:
     """Returns the cells that stay open. An outline is a rule with no ellipsoid, units or forces yet.
 
     It uses each term of the alternative, unless its multipliers list some. The first is the one to be shown positive.
-    If it has sectors, the search starts from their multipliers.
+    If it has sectors, the search starts from their multipliers. With `any_degree`, an outline whose basis is the first
+    inputs less its centre may also get a Gram matrix over all their products.
     """
     alternatives = sketch.space.obligation.alternatives
     if not len(cells.lo) or len(alternatives) > MOST_ALTERNATIVES:
@@ -42,7 +48,7 @@ def close_by_squares(sketch: Sketch, cells: Cells, outlines: Sequence[SquaresRul
         for outline in outlines:
             if len(rest.lo) and budget.left():
                 own = [term for term, _ in outline.multipliers] or terms
-                rest = _close_alternative(trial, rest, outline, own, budget)
+                rest = _close_alternative(trial, rest, outline, own, budget, any_degree)
         left.append(rest)
         if len(rest.lo) and cases is not cells:  # splitting serves all the alternatives at once
             return cells
@@ -50,18 +56,21 @@ def close_by_squares(sketch: Sketch, cells: Cells, outlines: Sequence[SquaresRul
     return join(left)
 
 
-def _close_alternative(sketch: Sketch, cells: Cells, outline: SquaresRule, terms: list[int], budget: Budget) -> Cells:
+def _close_alternative(
+    sketch: Sketch, cells: Cells, outline: SquaresRule, terms: list[int], budget: Budget, any_degree: bool
+) -> Cells:
     with suppress(InputError, np.linalg.LinAlgError):  # past one of the checker's limits, or past the floats
         model = Model(sketch.space, outline, terms)
         if model.rule.ellipsoid == terms[0] and model.misses_ellipsoid(cells).any():
             cells = _closed(sketch, cells, replace(model.rule, multipliers=()), model.misses_ellipsoid(cells))
-        if len(cells.lo) and (rule := model.by_sides(cells)):
+        if len(cells.lo) and not outline.sectors and (rule := model.by_sides(cells)):
             cells = _closed(sketch, cells, rule)
         failures = 0
         for label in cells.label:
             if failures >= MOST_FAILURES or not budget.left():
                 break
-            for rule in model.by_solver(cells.take(cells.label == label), budget):
+            cell = cells.take(cells.label == label)
+            for rule in chain(model.by_solver(cell, budget), model.by_gram(cell, budget) if any_degree else ()):
                 if label not in (cells := _closed(sketch, cells, rule, cells.label == label)).label:
                     break
             failures += label in cells.label
@@ -123,6 +132,7 @@ class Model:
             parts = Combination(self.rule, space.obligation)
             self.ellipsoid = self.ellipsoid and Ellipsoid(parts.terms[self.rule.ellipsoid or 0], space.inputs)
         self.expansion, self.basis = parts.expansion, parts.basis()
+        self.polynomials = {term: parts.terms[term] for term in terms}
         first = self.expansion.add([(1, parts.terms[terms[0]]), (1, parts.hinted)])
         self.forms = [parts.as_form(p, self.basis) for p in (first, *(parts.terms[term] for term in terms[1:]))]
         in_basis = {v for member in self.basis.members for v in member} if outline.basis is None else set()
@@ -241,6 +251,13 @@ class Model:
                 units=None if lifted else units,
                 forces=forces if forces.any() else None,
             )
+
+    def by_gram(self, cell: Cells, budget: Budget) -> Iterator[SquaresRule]:
+        if self.rule.basis is not None:
+            sizes = abs(self.on(cell)[0].values[0]).hi
+            inputs, own = self._inputs(cell)[0][0], budget.part(0.25, GRAM_SECONDS)
+            if rule := by_gram(self.rule, self.polynomials, inputs, sizes, self.rule.basis, own):
+                yield rule
 
     def _sides(self, inputs: Interval, used: Array) -> dict[tuple[int, int], Array]:
         """The matrix of each side of a cell that cuts the centre off, by its input and the sign of its force."""

@@ -7,11 +7,11 @@ from math import comb
 import numpy as np
 
 from outward.kernel.arithmetic import elementary
-from outward.kernel.arithmetic.definite import balanced, dominance
+from outward.kernel.arithmetic.definite import HEADROOM, balanced, dominance
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.polynomials import Monomial, Polynomial, PolynomialBounds, Ring, enclose_ratios
-from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.rounding import Array, gamma
 
 
 class Basis:
@@ -76,7 +76,8 @@ def semidefinite_slack(matrices: Interval, units: Array | None) -> Array:
         matrices = matrices * units[:, None] * units
     matrices = balanced(matrices) if units is None else matrices
     ones = idle[..., None] * np.eye(idle.shape[-1], dtype=bool)
-    return dominance(Interval(np.where(ones, 1.0, matrices.lo), np.where(ones, 1.0, matrices.hi)))
+    headroom = max(HEADROOM, 4 * idle.shape[-1] * gamma(idle.shape[-1]))  # a row of the factor's errors grows as n²
+    return dominance(Interval(np.where(ones, 1.0, matrices.lo), np.where(ones, 1.0, matrices.hi)), headroom)
 
 
 class Ellipsoid:
