@@ -10,11 +10,11 @@ from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.enclosures.linear import ALL, Linearisation, Pass
 from outward.kernel.enclosures.pruning import SparseRows
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.functions import Function, Relaxation
-from outward.kernel.graph.nodes import Apply, Product
+from outward.kernel.graph.functions import FUNCTIONS, Function, Relaxation
+from outward.kernel.graph.nodes import Product, elementwise, pairs
 
 from .controls import controls
-from .solver import anything, array, assume, prove, term, terms
+from .solver import anything, around, array, assume, prove, term, terms
 
 
 def in_a_ball(size=1):
@@ -82,13 +82,28 @@ def test_a_linear_layer(monkeypatch):
     prove(monkeypatch, statement)
 
 
+def test_the_lines_of_a_change(monkeypatch):
+    """Lemma `pair-facts`: whatever the slope within its bounds, and whatever the lines' own slopes."""
+
+    def statement():
+        graph, ((slope,), slopes), ((d,), difference) = Graph(1), in_a_ball(), in_a_ball()
+        monkeypatch.setattr(pairs, "chord_slopes", lambda function, x: slopes)
+        monkeypatch.setattr(pairs.Change, "enclose", lambda node, args: around(slope * d))
+        change = graph.add(pairs.Change, 1, [graph.input] * 3, FUNCTIONS["relu"])
+        lower, upper, offset = change.relax(Interval.of(0.0), Interval.of(0.0), difference)
+        return [term(lower) * d + term(offset.lo) <= slope * d, slope * d <= term(upper) * d + term(offset.hi)]
+
+    prove(monkeypatch, statement)
+
+
 def product(monkeypatch):
     test_two_operands(monkeypatch, lambda x, y: x * y)
 
 
 test_controls = controls(
-    (test_a_function_between_two_lines, Apply, "hinted_step", "(lower - upper)", "(upper - lower)"),
-    (test_a_function_between_two_lines, Apply, "hinted_step", "(-half, 0.0)", "(-2 * half, 0.0)"),
+    (test_a_function_between_two_lines, elementwise, "step_between", "(lower - upper)", "(upper - lower)"),
+    (test_a_function_between_two_lines, elementwise, "step_between", "(-half, 0.0)", "(-2 * half, 0.0)"),
+    (test_the_lines_of_a_change, pairs.Change, "relax", "(slopes - upper)", "(slopes - lower)"),
     (product, Product, "step", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
     (test_a_source, steps.Sums, "lower", "self.value - capped", "self.value + capped"),
 )

@@ -18,7 +18,6 @@ from outward.kernel.arithmetic.matrix_stacks import ProductShape
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import Function, Relaxation
 from outward.kernel.graph.nodes import (
-    Apply,
     Bilinear,
     Concat,
     Gather,
@@ -29,6 +28,7 @@ from outward.kernel.graph.nodes import (
     Product,
     Sum,
     ancestors,
+    elementwise,
     softmax,
 )
 from outward.kernel.graph.nodes.base import Restated
@@ -275,7 +275,7 @@ test_controls = controls(
     (of(test_the_interval, "bilinear"), Bilinear, "enclose", "np.abs(q) + np.abs(s)", "np.abs(q)"),
     (of(test_the_affine_form, "bilinear"), Affine, "matrix_product", " + times(self.radius, other.radius)", ""),
     (of(test_the_interval, "linear"), Linear, "enclose", "image + self.bias", "image"),
-    (partial(test_the_charge_of_a_function, sign=-1), Apply, "hinted_step", " + rounding", ""),
+    (partial(test_the_charge_of_a_function, sign=-1), elementwise, "step_between", " + rounding", ""),
     (test_the_layout_of_matrix_products, ProductShape, "transposed", "_flat(left.mT @ a)", "_flat((left.mT @ a).mT)"),
     (linear_map, LinearMap, "enclose", "sum_up(image + reach)", "image + reach"),
     (linear_map, LinearMap, "enclose", "np.abs(radius), np.abs(centre)", "np.abs(radius), np.abs(radius)"),

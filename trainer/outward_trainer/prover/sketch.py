@@ -11,6 +11,7 @@ from outward.files import MAX_BYTES
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.relations import RelationRule
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rule
 
@@ -152,7 +153,10 @@ def size_of(steps: Sequence[Steps]) -> int:
 
 
 def _hint_bytes(steps: Steps) -> int:
-    return sum(hint.nbytes for hint in _row_hints(steps.action).values())
+    rules, own = [steps.action], 0
+    if isinstance(steps.action, RelationRule):
+        rules, own = list(steps.action.rules), 12 * len(steps.action.actions)
+    return own + sum(hint.nbytes for rule in rules for hint in _row_hints(rule).values())
 
 
 def with_rows(rule: Any, rows: Array) -> Any:
@@ -161,7 +165,7 @@ def with_rows(rule: Any, rows: Array) -> Any:
 
 def _table_key(rule: Any) -> Hashable:
     """Rules with the same key can share a table."""
-    if isinstance(rule, Tighten) and rule.targets is not None:
+    if isinstance(rule, RelationRule) or (isinstance(rule, Tighten) and rule.targets is not None):
         return id(rule)
     values = {field.name: getattr(rule, field.name) for field in fields(rule)}
     values |= {name: hint.shape[1:] for name, hint in _row_hints(rule).items()}

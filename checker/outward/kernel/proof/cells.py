@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from outward.errors import at
+from outward.errors import at, require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.functions import Function
 from outward.kernel.graph.nodes import Apply, Node, ancestors
+from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation
 
 EVERY = -1
@@ -91,12 +92,19 @@ class Space:
     1. the inputs;
     2. the neurons, which are the arguments of splittable functions, in graph order;
     3. the proof's own `cuts`;
-    4. with `every_operand`, the other operands of nonlinear nodes, in graph order.
+    4. with `every_operand`, the other operands of nonlinear nodes, in graph order;
+    5. the forms of the proof's `lemmas`.
 
     Each group comes after those that older proofs could name, so their numbers never change.
     """
 
-    def __init__(self, obligation: Obligation, cuts: Sequence[str] = (), every_operand: bool = False) -> None:
+    def __init__(
+        self,
+        obligation: Obligation,
+        cuts: Sequence[str] = (),
+        every_operand: bool = False,
+        lemmas: LemmaForms | None = None,
+    ) -> None:
         self.obligation, self.graph, self.every_operand = obligation, obligation.terms.graph, every_operand
         self.nodes = ancestors([obligation.terms])
         functions = [node for node in self.nodes if isinstance(node, Apply) and node.varies]
@@ -109,13 +117,16 @@ class Space:
         for node in self.nodes if every_operand else splittable:
             for operand in node.relaxed_operands if node.varies else ():
                 self.readers.setdefault(operand, []).append(node)
+        forms = [] if lemmas is None else [lemmas.node(self.nodes)]
+        self.nodes_with_lemmas = ancestors([obligation.terms, *forms]) if forms else self.nodes
         self.inputs = self.graph.input.size
         self.width = 0
         self.places: dict[Node, slice] = {}
-        for node in dict.fromkeys([self.graph.input, *self.neurons, *formulas, *self.readers]):
+        for node in dict.fromkeys([self.graph.input, *self.neurons, *formulas, *self.readers, *forms]):
             self.places[node] = slice(self.width, self.width + node.size)
             self.width += node.size
-        self.size = sum(node.size for node in self.nodes) + self.width
+        self.first_lemma = self.width - sum(node.size for node in forms)
+        self.size = sum(node.size for node in self.nodes_with_lemmas) + self.width
         self.threads = 1  # that one step may use
         self.memo = Memo()
         self.anchor: Anchor | None = None
@@ -152,6 +163,15 @@ class Space:
         count = len(self.obligation.alternatives)
         copies = cells.take(np.arange(len(cells.lo)).repeat(count))
         return copies._replace(goal=np.tile(np.arange(count), len(cells.lo)))
+
+    def lemma_cases(self, cell: Cells, step: Lemmas) -> Cells:
+        """One cell's children, which cover it: some form is at least 0, or all are at most 0 (lemma `lemma-step`)."""
+        each, first = np.arange(step.count), self.first_lemma + step.first
+        require(step.first >= 0 and first + step.count <= self.width, "a step names an unknown lemma")
+        children = cell.widened(self.width).take(np.zeros(step.count + 1, int))
+        children.lo[each, first + each] = np.maximum(children.lo[each, first + each], 0.0)
+        children.hi[-1, first + each] = np.minimum(children.hi[-1, first + each], 0.0)
+        return children
 
     def goals(self, cells: Cells) -> Array:
         """The terms, (cells, goals, width), of the alternatives to refute. Either all cells have EVERY, or none."""

@@ -17,13 +17,15 @@ import numpy as np
 
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.relations import MonotoneRule, RelationRule
 from outward.kernel.proof.rules import AffineRule, Floats, Integers, IntervalRule, LinearRule
 from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tighten import Tighten
 
-LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule | SquaresRule
-Rule = LeafRule | Tighten
+LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule | SquaresRule | MonotoneRule
+Rule = LeafRule | Tighten | Lemmas | RelationRule
 
 OPEN, SPLIT, CASES, FIRST_RULE = range(4)
 MAX_STEPS = 2**25
@@ -38,6 +40,7 @@ class Proof:
     rules: tuple[Rule, ...] = ()
     cuts: tuple[str, ...] = ()  # formulas that may be split like neurons
     every_operand: bool | None = None  # whether the operands of all nonlinear nodes are variables; see `Space`
+    lemmas: LemmaForms | None = None
 
 
 class Shape:
@@ -48,7 +51,7 @@ class Shape:
         require(actions.ndim == 1 and proof.arguments.shape == actions.shape, "each step needs one argument")
         require(boxes <= len(actions) <= MAX_STEPS, f"a proof needs a step for each box, and at most {MAX_STEPS:,}")
         require(actions.min() >= 0 and actions.max() < FIRST_RULE + len(proof.rules), "a step has an unknown action")
-        arity = np.array([0, 2, alternatives, *(isinstance(rule, Tighten) for rule in proof.rules)])[actions]
+        arity = np.array([0, 2, alternatives, *map(_arity, proof.rules)])[actions]
         # The children of step i are the steps from children[i] up to children[i + 1].
         self.children = boxes + np.concatenate([[0], arity.cumsum()])
         require(self.children[-1] == len(actions), "the steps do not form a tree")
@@ -85,6 +88,13 @@ class Shape:
             before_eldest = before[self.children[level] - below.start]
             start[below] = before[:-1] + (start[level] - before_eldest).repeat(arity[level])
         return start
+
+
+def _arity(rule: Rule) -> int:
+    if isinstance(rule, Lemmas):
+        require(0 < rule.count < MAX_STEPS, "a step must prove at least one lemma, and each needs a step")
+        return rule.count + 1
+    return int(isinstance(rule, Tighten))
 
 
 def _sums_before(values: Array) -> Array:

@@ -25,6 +25,7 @@ from outward.kernel.enclosures.patches import image_shape, patches, reached
 from outward.kernel.enclosures.pruning import StripsMemo, vanishes
 from outward.kernel.enclosures.single_precision import SinglePrecision
 from outward.kernel.graph.nodes import Apply, Node
+from outward.kernel.graph.nodes.pairs import Change
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, Bytes, Integers, slope_hints
 
@@ -75,7 +76,7 @@ class Tighten:
 def _tighten_bent(space: Space, model: Linearisation, node: Node) -> None:
     """The upper bounds come first: where one shows that a ReLU is dead, the lower bound is of no use."""
     x, readers = model.bounds[node], space.readers[node]
-    bent = [reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi for reader in readers]
+    bent = [_bends(reader, x, model.bounds) for reader in readers]
     if _patch_shape(model, node):
         marks = space.memo.remembered("reached", lambda: reached(space.nodes))
         bent = [wanted & marks[node] for wanted in bent]
@@ -84,6 +85,13 @@ def _tighten_bent(space: Space, model: Linearisation, node: Node) -> None:
         if isinstance(reader, Apply):
             wanted &= ~vanishes(reader.enclose([model.bounds[node]]))
     tighten_where(model, node, np.logical_or.reduce(bent), LOWER)
+
+
+def _bends(reader: Node, x: Interval, bounds: Bounds) -> Array:
+    """Where tighter bounds on x, which is a relaxed operand of `reader`, may improve its relaxation."""
+    if isinstance(reader, Change):
+        return reader.bends(*(bounds[arg] for arg in reader.args[:2])) & (x.lo < x.hi)
+    return reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi
 
 
 def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) -> None:

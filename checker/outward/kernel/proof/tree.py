@@ -12,8 +12,10 @@ import numpy as np
 from outward.errors import InputError, require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.cells import EVERY, Cells, Space, pop
+from outward.kernel.proof.lemmas import Lemmas
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.quadratic import QuadraticRule
+from outward.kernel.proof.relations import MonotoneRule, RelationRule
 from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, LinearRule
 from outward.kernel.proof.shape import CASES, FIRST_RULE, OPEN, SPLIT, LeafRule, Proof, Rule, Shape
 from outward.kernel.proof.squares import SquaresRule
@@ -44,7 +46,7 @@ class Frame(NamedTuple):
 
 class Tree(Shape):
     def __init__(self, obligation: Obligation, proof: Proof) -> None:
-        self.space, self.proof = Space(obligation, proof.cuts, bool(proof.every_operand)), proof
+        self.space, self.proof = Space(obligation, proof.cuts, bool(proof.every_operand), proof.lemmas), proof
         super().__init__(proof, obligation.boxes.count(), len(obligation.alternatives))
         splits = proof.actions == SPLIT
         variables = proof.arguments[splits]
@@ -84,6 +86,10 @@ class Tree(Shape):
                     stack += map(kept, self._split(cells))
                 elif action == CASES:
                     stack += map(kept, self._cases(cells))
+                elif isinstance(rule, Lemmas):
+                    stack += map(kept, self._lemmas(rule, cells))
+                elif isinstance(rule, RelationRule):
+                    yield from (_by_relation(rule, space, cells.take(slice(i, i + 1))) for i in range(len(cells.lo)))
                 elif isinstance(rule, Tighten):
                     children = tighten(rule, space, cells)._replace(label=self.children[cells.label])
                     anchors = self.is_anchor[cells.label]
@@ -116,6 +122,13 @@ class Tree(Shape):
         copies = self.space.cases(cells.take(slice(now)))
         return [cells.take(slice(now, None)), copies._replace(label=self.children[copies.label] + copies.goal)]
 
+    def _lemmas(self, step: Lemmas, cells: Cells) -> list[Cells]:
+        """The cells that must wait at this step; the first one's last child; and the children that prove its lemmas."""
+        require(step.count * self.space.width <= STACK_ELEMENTS, "too many lemmas for one step")
+        children = self.space.lemma_cases(cells.take(slice(1)), step)
+        children = children._replace(label=self.children[children.label] + np.arange(step.count + 1))
+        return [cells.take(slice(1, None)), children.take(np.array([step.count])), children.take(slice(-1))]
+
     def _judged(self, rule: LeafRule | None, space: Space, cells: Cells) -> list[Leaves]:
         """A leaf is closed if its cell is empty, or its rule refutes each of its goals."""
         empty = cells.empty()
@@ -124,11 +137,24 @@ class Tree(Shape):
         try:
             outcome = rule.apply(space, cells, self.proof.arguments[cells.label])
         except InputError:  # a limit must refuse a leaf, and not the batch that it falls in
-            if len(empty) == 1 or isinstance(rule, QuadraticRule | SquaresRule):
+            if len(empty) == 1 or isinstance(rule, QuadraticRule | SquaresRule | MonotoneRule):
                 raise
             halves = np.array_split(np.arange(len(empty)), 2)
             return [leaves for half in halves for leaves in self._judged(rule, space, cells.take(half))]
         return [Leaves(cells, rule.kind, empty | outcome.closed.all(1), np.where(empty, np.inf, outcome.bound.min(1)))]
+
+
+def _by_relation(rule: RelationRule, space: Space, cell: Cells) -> Leaves:
+    """One leaf, which is closed if every leaf of the rule's own proof is (lemma `related-obligation`)."""
+    if cell.empty()[0]:
+        return Leaves(cell, rule.kind, np.array([True]), np.array([np.inf]))
+    tree = Tree(rule.related(space, cell), Proof(rule.actions, rule.arguments, rule.values, rule.rules, (), True))
+    closed = 0
+    for leaves in tree.walk(lambda cells: np.ones(len(cells.lo), bool)):
+        if not leaves.closed.all():
+            return Leaves(cell, rule.kind, np.array([False]), leaves.bound[~leaves.closed][:1])
+        closed += len(leaves.closed)
+    return Leaves(cell, rule.kind, np.array([closed == tree.leaves]), np.array([0.0]))
 
 
 def batch_size(space: Space) -> int:

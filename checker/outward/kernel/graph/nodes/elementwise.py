@@ -10,7 +10,7 @@ from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, floored
 from outward.kernel.arithmetic.steps import Step
-from outward.kernel.graph.functions import Function
+from outward.kernel.graph.functions import Function, Relaxation
 from outward.kernel.graph.nodes.base import Convert, Enclosed, Node, Passed, RangeOf, Restated
 
 
@@ -19,6 +19,20 @@ class Lines(NamedTuple):
 
     mean: Array
     half_gap: Array
+
+
+def step_between(relaxation: Relaxation, x: Interval, gamma: float) -> Step:
+    """A positive coefficient takes the line below, and a negative one the line above (lemma `backward-pass`).
+
+    One formula serves both signs: a·f(x) ≥ (a·mean + |a|·half_gap)·x + a·(middle offset) − |a|·(half the
+    distance between the offsets). That distance is taken at x = 0, so it is negative if the lines cross there.
+    """
+    lower, upper, offset = relaxation
+    rounding = gamma * ((floored(lower) + np.abs(upper)) * x.magnitude() + offset.magnitude())
+    half = 0.5 * (offset.hi - offset.lo)
+    credit = np.maximum(-half, 0.0) if (half < 0).any() else None
+    lines = Lines(0.5 * (lower + upper), 0.5 * (lower - upper))
+    return Step(np.maximum(half, 0.0) + rounding, offset.midpoint(), credit, lines)
 
 
 @dataclass(eq=False, repr=False)
@@ -55,17 +69,7 @@ class Apply(Node):
         return self.hinted_step(args[0], gamma, None)
 
     def hinted_step(self, x: Interval, gamma: float, hint: Array | None) -> Step:
-        """A positive coefficient takes the line below, and a negative one the line above (lemma `backward-pass`).
-
-        One formula serves both signs: a·f(x) ≥ (a·mean + |a|·half_gap)·x + a·(middle offset) − |a|·(half the
-        distance between the offsets). That distance is taken at x = 0, so it is negative if the lines cross there.
-        """
-        lower, upper, offset = self.function.relax(x, hint)
-        rounding = gamma * ((floored(lower) + np.abs(upper)) * x.magnitude() + offset.magnitude())
-        half = 0.5 * (offset.hi - offset.lo)
-        credit = np.maximum(-half, 0.0) if (half < 0).any() else None
-        lines = Lines(0.5 * (lower + upper), 0.5 * (lower - upper))
-        return Step(np.maximum(half, 0.0) + rounding, offset.midpoint(), credit, lines)
+        return step_between(self.function.relax(x, hint), x, gamma)
 
     def substitute(self, a: Array, magnitude: Array, slopes: Lines) -> Passed:
         magnitude *= slopes.half_gap  # in place: this is the innermost loop of a check

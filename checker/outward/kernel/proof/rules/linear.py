@@ -55,7 +55,8 @@ class LinearRule:
         return term_by_term(space, model.bounds[terms], goals).or_by_sum((Interval.of(lower) - their_value).lo)
 
     def _linearised(self, space: Space, cells: Cells) -> Linearisation:
-        return Linearisation(space.nodes, enclose(space.nodes, space.known(cells)), self.shallow)
+        nodes = space.nodes_with_lemmas
+        return Linearisation(nodes, enclose(nodes, space.known(cells)), self.shallow)
 
     def _may_reuse(self, space: Space, cells: Cells) -> Array:
         """Marks the cells that take the relaxations of the anchor, which is the cell of the last `tighten` above.
@@ -69,6 +70,7 @@ class LinearRule:
         inside = (anchor.lo <= cells.lo) & (cells.hi <= anchor.hi)
         same = (anchor.lo == cells.lo) & (cells.hi == anchor.hi)
         listed = np.isin(np.arange(space.width), [] if self.neurons is None else self.neurons)
+        listed[space.first_lemma :] = True  # nothing is relaxed over a lemma's form
         return np.all(np.where(listed, inside, same), 1)
 
     def _slopes(self, space: Space, bounds: Bounds, rows: Array, goals: Array) -> dict[Node, Hint]:

@@ -1,0 +1,7 @@
+"""The steps that compare two networks, or one network at two inputs. `proofs/relations.md` argues them."""
+
+from outward.kernel.proof.relations.monotone import MonotoneRule
+from outward.kernel.proof.relations.rewriting import Pairs
+from outward.kernel.proof.relations.rule import RelationRule
+
+__all__ = ["MonotoneRule", "Pairs", "RelationRule"]
