@@ -89,6 +89,7 @@ def _field(problem: Problem, budget: Budget) -> list[Contender]:
     later = [each for each in field if each is not first and each.entry < min(budget.left(), FURTHEST_ENTRY)]
     for each in later:
         each.entry = max(each.entry, 2 * FIRST_TURN)
+    first.entry = min(first.entry, budget.left())
     for each in field:
         each.forecast = OUTLOOK * each.entry
     return [first, *later]

@@ -1,24 +1,29 @@
 """The ways to decide a problem, and what each is expected to cost before it shows progress."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from outward.errors import InputError
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
-from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.cells import Cells, Space, join
 from outward.kernel.proof.obligation import Obligation
 from outward_trainer.prover.attacks.attacker import Attacker
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.linear import LinearBounder
-from outward_trainer.prover.branchers.inputs import moving_inputs
+from outward_trainer.prover.branchers.inputs import is_moving
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder, Judge, start_search
-from outward_trainer.prover.evaluation import PointGraph, gradient, pass_seconds
+from outward_trainer.prover.evaluation import SECONDS_PER_PRODUCT, PointGraph, gradient, pass_seconds
 from outward_trainer.prover.sketch import Sketch, Steps
 
 TORCH_IMPORT_SECONDS = 1.5
+MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
 ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
 
 
@@ -85,18 +90,37 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
     """Each with its entry cost in seconds, the most precise first.
 
     To split inputs shows progress once every input that matters has been halved. A linear bound on one cell takes a
-    pass for each neuron that bends, and an affine one a pass for each input, but many more cells.
+    pass for each neuron that bends. An affine one takes a pass for each input, but needs smaller cells.
     """
-    space, cell = problem.space, problem.cells.take(slice(1))
+    space, boxes = problem.space, len(problem.cells.lo)
+    cell = problem.cells.take(slice(boxes // 2, boxes // 2 + 1))
     bounds = enclose(space.nodes, space.known(cell))
     bent = sum(int(node.function.bends(bounds[node.args[0]]).sum()) for node in space.activations)
-    cells, each = 2.0 ** min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
-    neurons = ROOT_SECONDS + TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + bent * each / 8
+    moving = np.flatnonzero(is_moving(bounds[space.graph.input])[0])
+    inputs, each = min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
+    linear, affine = boxes * 2**inputs * (4 + bent / 8) * each, math.inf
+    if 2**inputs * each < 1:
+        affine = boxes * 2 ** min(inputs * _affine_halvings(space, cell, moving), 200) * (4 + len(moving)) * each
+    unstable = min(bent, MOST_CONDENSED)
+    root = ROOT_SECONDS + bent * each / 8 + SECONDS_PER_PRODUCT * unstable**3 / 6
     return [
-        (cells * (4 + bent / 4) * each, lambda: InputSearch(problem, LinearBounder(space))),
-        (cells**1.5 * (4 + space.inputs) * 2 * each, lambda: InputSearch(problem, AffineBounder(space))),
-        (neurons, lambda: _neuron_search(problem)),
+        (linear, lambda: InputSearch(problem, LinearBounder(space))),
+        (affine, lambda: InputSearch(problem, AffineBounder(space))),
+        (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),
     ]
+
+
+def _affine_halvings(space: Space, cell: Cells, moving: Array) -> float:
+    """How often all sides must be halved before an affine form's error is as small as its slopes. At least once."""
+    middle, quarter = 0.5 * cell.lo + 0.5 * cell.hi, 0.25 * cell.hi - 0.25 * cell.lo
+    both = join([cell, cell._replace(lo=middle - quarter, hi=middle + quarter)])
+    try:
+        form = propagate(space.nodes, space.known(both), inputs=moving)
+    except InputError:
+        return math.inf
+    errors, slopes = form.error.sum(1), np.abs(form.slopes).sum((0, 2))
+    excess = np.log2((errors + 1e-300) / (slopes + 1e-300))
+    return max(float(np.nan_to_num(excess[0] / max(excess[0] - excess[-1], 0.5), nan=np.inf)), 0.0) + 1
 
 
 def _neuron_search(problem: Problem) -> Strategy:
@@ -114,6 +138,6 @@ def _effective_inputs(space: Space, cell: Cells) -> float:
     slopes = gradient(PointGraph([terms]).values(points), terms, random.normal(size=(2, terms.size)), np.ones((2, 1)))
     influence = np.nan_to_num(np.abs(slopes).sum(0) * (hi - lo)[0], posinf=0.0)
     if not influence.any():
-        return len(moving_inputs(space))
+        return int(np.count_nonzero(hi > lo))
     effects = np.sort((influence[:, None] * 0.5 ** np.arange(1, 12)).ravel())[::-1]  # of each halving, greatest first
     return float(effects.cumsum().searchsorted(7 / 8 * influence.sum()) + 1) / 3

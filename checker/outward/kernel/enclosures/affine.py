@@ -8,13 +8,17 @@ import numpy as np
 from outward.deadline import raise_if_late
 from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import Apply, Input, Node
 
 
-def propagate(nodes: list[Node], known: Mapping[Node, Interval], zonotope: bool = False) -> Affine:
+def propagate(
+    nodes: list[Node], known: Mapping[Node, Interval], zonotope: bool = False, inputs: Array | None = None
+) -> Affine:
     """The form of the last node. Each input has a symbol; in a zonotope, so does each neuron's relaxation error.
 
-    `known` holds the input's boxes, and any bounds proved before.
+    `known` holds the input's boxes, and any bounds proved before. If `inputs` lists some, none of them twice, only
+    those get symbols, and the others' ranges stay in the error.
     """
     forms: dict[Node, Affine] = {}
     ranges = dict(known)  # bounds that may be tighter than a form's own range
@@ -27,7 +31,8 @@ def propagate(nodes: list[Node], known: Mapping[Node, Interval], zonotope: bool 
     for node in nodes:
         raise_if_late()
         if isinstance(node, Input):
-            forms[node], symbols = Affine.of(known[node]).named(0, np.arange(node.size)), node.size
+            named = np.arange(node.size) if inputs is None else inputs
+            forms[node], symbols = Affine.of(known[node]).named(0, named), len(named)
         elif node.is_source:
             ranges[node] = node.enclose([range_of(arg) for arg in node.args])
             forms[node] = Affine.of(ranges[node])

@@ -15,7 +15,7 @@ from outward.kernel.proof.rules import AffineRule, IntervalRule
 from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
 from outward_trainer.prover.bounders.multipliers import best_mixture
-from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
+from outward_trainer.prover.branchers.inputs import Unresolved, is_moving, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
@@ -36,6 +36,8 @@ class AffineBounder:
         self.read = np.flatnonzero(read)
         if len(moving := np.intersect1d(self.read, moving_inputs(space))):
             self.read = moving
+        # Where most inputs are points, only those that move in a batch get symbols.
+        self.sparing = 2 * np.median(is_moving(space.obligation.boxes).sum(1)) < space.inputs and space.inputs > 16
         self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
@@ -44,13 +46,15 @@ class AffineBounder:
             cells = try_rule(sketch, cells, rule)
         if not len(cells.lo):
             return Unresolved(cells, cells.lo[:, 0], cells.lo, cells.lo)
-        form, goals = self._form(cells), space.goals(cells)
+        box = Interval(cells.lo, cells.hi)[:, : space.inputs]
+        named = np.flatnonzero(is_moving(box).any(0)).astype(np.int32) if self.sparing else None
+        form, goals = self._form(cells, named), space.goals(cells)
         weights = self._weights(form, goals)
         outcome = AffineRule.combine(
             space, form, goals, np.ones(goals.shape) if weights is None else weights.astype(float)
         )
         closed = np.all(outcome.closed, 1)
-        sketch.close(cells, AffineRule(weights), closed)
+        sketch.close(cells, AffineRule(weights, inputs=named), closed)
         rest = np.flatnonzero(~closed & ~(self.measuring & met(space.obligation, form.range().hi).any(1)))
         cells, worst = (
             cells.take(rest),
@@ -62,24 +66,28 @@ class AffineBounder:
         nearness = _nearness(form, rest, terms)
         term = terms[np.arange(len(rest)), nearness.argmax(1)]
         pull = np.zeros_like(sizes)
-        pull[:, : len(form.slopes)] = form.slopes[:, rest, term].T
+        pull[:, slice(len(form.slopes)) if named is None else named[: len(form.slopes)]] = form.slopes[:, rest, term].T
         gains = np.full_like(sizes, -1.0)
         gains[:, self.read] = sizes[:, self.read]
-        if 1 < len(self.read) <= MOST_TRIALS and len(rest) and not self.measuring:
+        read = self.read if named is None else np.intersect1d(self.read, named)
+        choice = named is None or is_moving(box).sum(1).max(initial=0) > 1
+        if choice and 1 < len(read) <= MOST_TRIALS and len(rest) and not self.measuring:
             # Any term may be the one to close the cell, and no side may stay long for ever.
             promise = np.exp(3 * nearness.clip(-1.5, 1))
-            raised = self._gains(cells, terms, Affine(form.centre[rest], form.slopes[:, rest], form.error[rest]))
-            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * sizes[:, self.read] ** 0.25
+            raised = self._gains(
+                cells, terms, Affine(form.centre[rest], form.slopes[:, rest], form.error[rest]), read, named
+            )
+            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * sizes[:, read] ** 0.25
             known = np.isfinite(measured).all(1) & (measured.max(1) > 0)
-            gains[np.ix_(known, self.read)] = measured[known]
+            gains[np.ix_(known, read)] = measured[known]
         bounds = -sizes[:, self.read].prod(1) if self.measuring else nearness.max(1)
         likeliest = np.argsort(np.nan_to_num(bounds, nan=0.0))[:32]
         suspects = np.concatenate([box.midpoint()[likeliest], np.where(pull > 0, box.lo, box.hi)[likeliest]])
         return Unresolved(cells, bounds, gains, suspects)
 
-    def _form(self, cells: Cells) -> Affine:
+    def _form(self, cells: Cells, named: Array | None) -> Affine:
         """The terms, with a row for each cell and the margin added to their error."""
-        form = propagate(self.space.nodes, self.space.known(cells))
+        form = propagate(self.space.nodes, self.space.known(cells), inputs=named)
         rows = np.arange(len(cells.lo)) % len(form.centre)
         return Affine(form.centre[rows], form.slopes[:, rows], (form.error + MARGIN * form.magnitude)[rows])
 
@@ -89,14 +97,16 @@ class AffineBounder:
         cell = np.arange(len(goals))[:, None, None]
         return best_mixture((form.centre - form.error)[cell, goals], np.moveaxis(form.slopes, 0, -1)[cell, goals])
 
-    def _gains(self, cells: Cells, terms: Array, form: Affine) -> Array:
+    def _gains(self, cells: Cells, terms: Array, form: Affine, inputs: Array, named: Array | None) -> Array:
         """How much halving each input about its middle raises each term's bound, in units of the term's radius."""
         rows, gains = np.arange(len(terms))[:, None], []
-        for i in self.read:
+        for i in inputs:
             lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, i] - cells.lo[:, i]) / 4
             lo[:, i], hi[:, i] = lo[:, i] + quarter, hi[:, i] - quarter
             gains.append(
-                ((self._form(cells._replace(lo=lo, hi=hi)).range().lo - form.range().lo) / form.radius)[rows, terms]
+                ((self._form(cells._replace(lo=lo, hi=hi), named).range().lo - form.range().lo) / form.radius)[
+                    rows, terms
+                ]
             )
         return np.stack(gains, 1)
 

@@ -22,14 +22,15 @@ from outward.kernel.graph.nodes.linear import Straight
 from outward.kernel.proof.cells import Space
 from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.bounders.curves import Curve
-from outward_trainer.prover.bounders.relaxed import NEGLIGIBLE, UNLISTED, Relaxed, Target, Through
+from outward_trainer.prover.bounders.relaxed import NEGLIGIBLE, UNLISTED, Pulled, Relaxed, Target, Through
 from outward_trainer.prover.torch_graph import TorchGraph
 
+MOST_ERRORS = 1024  # with more, a pass through the graph itself is cheaper
 MOST_ELEMENTS = 2**29  # in the network and the forms that are held at one time
 
 
 class TooLarge(Exception):
-    """The forms would not fit in memory."""
+    """The forms would not fit in memory, or would save no time."""
 
 
 class Forms(NamedTuple):
@@ -70,16 +71,18 @@ class Condensed(Relaxed):
         h[:, : slopes.shape[1] - self.inputs] = slopes[:, self.inputs :]
         return Target(forms.centre[0], slopes[:, : self.inputs].contiguous(), h)
 
-    def pull_back(self, target: Target, through: Through, exact: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def pull_back(self, target: Target, through: Through, exact: bool) -> Pulled:
         weights, pull = target.h.clone(), target.x.clone()
         passed = torch.empty_like(weights)
         for layer, earlier in zip(reversed(self.layers), reversed(self.H), strict=True):
             passed[:, layer.place] = own = through(layer, weights[:, layer.place])
             earlier.add_left(weights, own, exact)
         self.X.add_left(pull, passed, exact)
-        return target.centre + passed @ self.b, pull, weights
+        return Pulled(target.centre + passed @ self.b, pull, weights, {})
 
-    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+    def push(
+        self, corner: Tensor, slopes: Tensor, offsets: Tensor, others: dict[Node, Tensor]
+    ) -> tuple[Tensor, Callable[[], Tensor]]:
         z = self.b.repeat(len(corner), 1)
         self.X.add_right(z, corner)
         h = torch.empty_like(z)
@@ -106,6 +109,8 @@ def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver |
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)
+    if sum(node.size for node in space.nodes if node.relaxed_operands and not isinstance(node, Apply)) > MOST_ERRORS:
+        raise TooLarge
     widest = max(node.size for node in space.nodes)
     for node in space.nodes:
         held = sum(form.slopes.numel() for form in forms.values()) + (net.inputs + net.size) * net.size

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from outward.deadline import raise_if_late
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import Node
 from outward_trainer.prover.bounders.curves import Lines
 from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target
 
@@ -41,12 +42,12 @@ class Pass(NamedTuple):
     slopes: Tensor  # the line that each neuron took
     offsets: Tensor
     curved: dict[int, Lines]  # by the start of a curve's layer
+    others: dict[Node, Tensor]
 
     def take(self, rows: Tensor) -> "Pass":
         curved = {start: Lines(*(part[rows] for part in lines)) for start, lines in self.curved.items()}
-        return Pass(
-            self.bound[rows], self.pull[rows], self.weights[rows], self.slopes[rows], self.offsets[rows], curved
-        )
+        others = {node: a[rows] for node, a in self.others.items()}
+        return Pass._make([*(part[rows] for part in self[:5]), curved, others])
 
 
 def default_rows(net: Relaxed, count: int, splits: bool = False) -> Rows:
@@ -102,15 +103,15 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True) -> Pa
         passed = a * slopes[:, at]
         return passed if multipliers is None else passed.sub_(multipliers[:, at])
 
-    constant, pull, weights = net.pull_back(target, through, exact)
+    constant, pull, weights, others = net.pull_back(target, through, exact)
     bound = sum(gained, constant) + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
-    return Pass(bound, pull, weights, slopes, offsets, curved)
+    return Pass(bound, pull, weights, slopes, offsets, curved, others)
 
 
 def forward(net: Relaxed, result: Pass) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
     """ε and z where the relaxed network attains the bound, and a way to get the terms there."""
     corner = -torch.sign(result.pull)
-    return corner, *net.push(corner, result.slopes, result.offsets)
+    return corner, *net.push(corner, result.slopes, result.offsets, result.others)
 
 
 class Adam:

@@ -34,7 +34,9 @@ class Attempt(NamedTuple):
 class LinearBounder:
     def __init__(self, space: Space) -> None:
         self.space, self.input, self.terms = space, space.graph.input, space.obligation.terms
-        self.batch = max(1, min(batch_size(space) // len(space.obligation.alternatives), 384))
+        goals = len(space.obligation.alternatives)
+        self.many_goals = 32 * goals > space.width  # then their passes cost about as much as the neurons' do
+        self.batch = max(1, min(batch_size(space) // (min(goals, 4) if self.many_goals and goals < 32 else goals), 384))
         self.moving = moving_inputs(space)
         readers = Counter(node.args[0] for node in space.activations)  # a neuron has one hint, whatever reads it
         self.relus = [node for node in space.activations if node.function.name == "relu" and readers[node.args[0]] == 1]
@@ -54,13 +56,13 @@ class LinearBounder:
             rest = rest[~self._close_with_slopes(model, cells, attempt, rest, sketch)]
         worst = attempt.bounds[rest].argmin(1)
         bounds, box = attempt.bounds[rest, worst], space.known(cells)[self.input][rest]
-        trace = {n: a[rest, worst] for n, a in attempt.trace.items() if isinstance(n, Apply) or n is self.input}
+        trace = {n: a[rest, worst] for n, a in attempt.trace.items() if n.relaxed_operands or n is self.input}
         middle, half = box.ball()
         pull = trace.get(self.input, np.zeros_like(half))
         gains = self._gains(model, rest, trace, half) + np.abs(pull) * half
         likeliest = np.argsort(bounds)[: max(len(rest) // 8, 8)]
         suspects = np.concatenate([np.where(pull > 0, box.lo, box.hi)[likeliest], middle[likeliest]])
-        return Unresolved(cells.take(rest), bounds, gains, suspects)
+        return Unresolved(self._one_goal_each(cells, attempt, rest, sketch), bounds, gains, suspects)
 
     def _attempt(self, model: Linearisation, cells: Cells) -> Attempt:
         goals = self.space.goals(cells)
@@ -79,7 +81,9 @@ class LinearBounder:
 
     def _multipliers(self, model: Linearisation, cells: Cells, goals: Array) -> Array:
         trace: Coefficients = {}
-        lows = model.lower({self.terms: np.tile(np.eye(self.terms.size), (len(goals), 1, 1))}, trace=trace)
+        used, goals = np.unique(goals, return_inverse=True)
+        units = (used[:, None] == np.arange(self.terms.size)) * 1.0
+        lows = model.lower({self.terms: np.tile(units, (len(goals), 1, 1))}, trace=trace)
         half = self.space.known(cells)[self.input].ball()[1]
         slopes = trace.get(self.input, np.zeros((*lows.shape, 1))) * half[:, None]
         cell = np.arange(len(goals))[:, None, None]
@@ -119,15 +123,33 @@ class LinearBounder:
         return closed
 
     def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
-        """Each relaxation's cost to the bound, shared among the inputs by how far each moves its argument."""
-        steps = {node: model.step(node) for node in trace if isinstance(node, Apply) and node.varies}
-        slopes = {node: pick(s.slopes.mean - s.slopes.half_gap, rows) for node, s in steps.items()}
-        pulls = (np.abs(trace.get(self.input, 1.0)) * half).sum(0)[self.moving]
-        inputs = self.moving[np.argsort(-pulls)[:MOST_CANDIDATES]]
+        """Each relaxation's cost to the bound, divided among the inputs by how far each moves its operands."""
+        steps = {node: model.step(node) for node in trace if node.relaxed_operands and node.varies}
+        functions = {node: step.slopes for node, step in steps.items() if isinstance(node, Apply)}
+        slopes = {node: pick(lines.mean - lines.half_gap, rows) for node, lines in functions.items()}
+        pulls = ((np.abs(trace.get(self.input, 0.0)) + 1e-300) * half).sum(0)[self.moving]
+        inputs = self.moving[np.argsort(-pulls)[: min(np.count_nonzero(pulls), MOST_CANDIDATES)]]
         changes = push_forward(model, rows, half[:, None] * (inputs[:, None] == np.arange(half.shape[1])), slopes)
         gains = np.zeros_like(half)
         for node, step in steps.items():
-            moves = np.abs(changes[node.args[0]])
             cost = np.abs(trace[node]) * pick(step.radius, rows)[:, 0]
-            gains[:, inputs] += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
+            for operand in node.relaxed_operands:
+                moves = np.abs(changes[operand])
+                if not node.elementwise:
+                    moves = moves.sum(-1, keepdims=True)
+                gains[:, inputs] += np.matvec(
+                    moves, (cost if node.elementwise else cost.sum(1, keepdims=True)) / (moves.sum(1) + 1e-300)
+                )
         return gains
+
+    def _one_goal_each(self, cells: Cells, attempt: Attempt, rest: Array, sketch: Sketch) -> Cells:
+        """The open cells. One with a single open alternative closes the others now, so that its parts need not."""
+        result, unmet = cells.take(rest), ~(attempt.bounds[rest] > 0)
+        single = np.flatnonzero(unmet.sum(1) == 1)
+        if not self.many_goals or unmet.shape[1] == 1 or not len(single):
+            return result
+        cases, still = sketch.cases(result.take(single)), unmet[single].ravel()
+        weights = None if attempt.weights is None else attempt.weights[rest[single]].reshape(len(still), 1, -1)
+        sketch.close(cases, LinearRule(weights), ~still)
+        result.goal[single], result.label[single] = cases.goal[still], cases.label[still]
+        return result

@@ -14,7 +14,7 @@ from torch import Tensor
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.functions.function import Relaxation
-from outward.kernel.graph.nodes import Apply
+from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Space
 from outward_trainer.prover.bounders.curves import Curve
 from outward_trainer.prover.torch_graph import TorchGraph
@@ -39,6 +39,13 @@ class Target(NamedTuple):
         return Target(*(part[rows] for part in self))
 
 
+class Pulled(NamedTuple):
+    constant: Tensor  # but for the neurons' offsets
+    pull: Tensor  # the coefficients of ε
+    weights: Tensor  # the coefficients of h
+    others: dict[Node, Tensor]  # those of the nonlinear nodes that are no neurons, where `push` needs them
+
+
 Through = Callable[[Layer, Tensor], Tensor]  # from the coefficients of a layer's h to those of its z
 
 
@@ -54,11 +61,13 @@ class Relaxed(ABC):
         """Σλe, for each row of λ: (rows, terms)."""
 
     @abstractmethod
-    def pull_back(self, target: Target, through: Through, exact: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """From the last layer to the first: the constant but for the neurons' offsets, and ε's and h's coefficients."""
+    def pull_back(self, target: Target, through: Through, exact: bool) -> Pulled:
+        """From the last layer to the first."""
 
     @abstractmethod
-    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+    def push(
+        self, corner: Tensor, slopes: Tensor, offsets: Tensor, others: dict[Node, Tensor]
+    ) -> tuple[Tensor, Callable[[], Tensor]]:
         """z at ε = corner, if each neuron is the given line, and a way to get the terms there."""
 
     @property

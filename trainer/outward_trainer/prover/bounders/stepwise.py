@@ -13,7 +13,7 @@ from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Space
-from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target, Through
+from outward_trainer.prover.bounders.relaxed import Layer, Pulled, Relaxed, Target, Through
 from outward_trainer.prover.torch_graph import TorchGraph
 
 
@@ -38,10 +38,11 @@ class Stepwise(Relaxed):
     def target(self, multipliers: Tensor) -> Target:
         return Target(multipliers.new_zeros(len(multipliers)), multipliers, multipliers[:, :0])
 
-    def pull_back(self, target: Target, through: Through, exact: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def pull_back(self, target: Target, through: Through, exact: bool) -> Pulled:
         rows, tensor = len(target.x), self.graph.tensor
         pending = {self.space.obligation.terms: _array(target.x)}
         sums, weights = Sums(np.zeros((1, rows)), np.zeros((1, rows))), target.x.new_zeros(rows, self.size)
+        others: dict[Node, Tensor] = {}
         for node in reversed(self.model.nodes):
             if node is self.space.graph.input or not (node in pending or node in self.neurons):
                 continue
@@ -51,6 +52,8 @@ class Stepwise(Relaxed):
                 layer, kept = self.neurons[node]
                 weights[:, layer.place], a = tensor(a[0][:, kept]), a.copy()
                 a[..., kept] = 0.0
+            elif node.relaxed_operands and not isinstance(node, Apply):
+                others[node] = tensor(a[0])
             sums = sums.charged(a, magnitude := np.abs(a), step)
             for arg, passed in [] if node.is_source else node.substitute(a, magnitude, step.slopes):
                 if node in self.neurons:
@@ -58,9 +61,11 @@ class Stepwise(Relaxed):
                 pending[arg] = pending[arg] + passed if arg in pending else passed
         a = pending.get(self.space.graph.input, np.zeros((1, rows, self.space.inputs)))[0]
         constant = (sums.value - sums.spread)[0] + a @ self.middle[0]
-        return target.centre + tensor(constant), tensor((a * self.half)[:, self.moving]), weights
+        return Pulled(target.centre + tensor(constant), tensor((a * self.half)[:, self.moving]), weights, others)
 
-    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+    def push(
+        self, corner: Tensor, slopes: Tensor, offsets: Tensor, others: dict[Node, Tensor]
+    ) -> tuple[Tensor, Callable[[], Tensor]]:
         x, z = np.tile(self.middle, (1, len(corner), 1)), torch.empty_like(slopes)
         x[..., self.moving] += _array(corner) * self.half[:, self.moving]
         values = {self.space.graph.input: x}
@@ -74,6 +79,8 @@ class Stepwise(Relaxed):
                 (at, _), kept = self.neurons[node]
                 z[:, at], value = self.graph.tensor(values[node.args[0]][0][:, kept]), value.copy()
                 value[..., kept] = _array(z[:, at] * slopes[:, at] + offsets[:, at])
+            elif node in others:
+                value = value - np.sign(_array(others[node])) * step.radius
             values[node] = value
         terms = self.graph.tensor(values[self.space.obligation.terms][0])
         return z, lambda: terms

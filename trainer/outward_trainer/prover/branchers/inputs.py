@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.cells import EVERY, Cells, Space, join
 from outward_trainer.prover.branchers import Children
@@ -23,10 +24,13 @@ class Unresolved(NamedTuple):
     suspects: Array  # (points, inputs): the likeliest counterexamples
 
 
+def is_moving(boxes: Interval) -> Array:
+    """Marks the sides that are more than a rounded point."""
+    return boxes.hi - boxes.lo > ROUNDED_POINT * boxes.magnitude()
+
+
 def moving_inputs(space: Space) -> Array:
-    """The inputs whose range is more than a rounded point."""
-    boxes = space.obligation.boxes
-    wide = (boxes.hi - boxes.lo > ROUNDED_POINT * boxes.magnitude()).any(0)
+    wide = is_moving(space.obligation.boxes).any(0)
     return np.flatnonzero(wide) if wide.any() else np.zeros(1, int)
 
 
@@ -61,8 +65,7 @@ class InputBrancher:
         middles, sizes = 0.5 * lo + 0.5 * hi, self._sizes(cells)
         usable = (lo < middles) & (middles < hi) & (sizes > FINEST) & ~(gains < 0)
         informed = np.isfinite(gains).all(1) & (np.where(usable, gains, 0.0).max(1) > 0)
-        lengths = sizes * FINEST
-        lengths[:, self.moving] = sizes[:, self.moving]
+        lengths = np.where(is_moving(Interval(lo, hi)), sizes, sizes * FINEST)
         variables = np.where(usable, np.where(informed[:, None], gains, lengths), -np.inf).argmax(1)
         rows = np.flatnonzero(usable.any(1))
         halves = cells.take(rows)

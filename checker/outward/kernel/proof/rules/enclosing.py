@@ -11,7 +11,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules.hints import Floats, term_multipliers
+from outward.kernel.proof.rules.hints import Floats, Integers, term_multipliers
 from outward.kernel.proof.rules.outcome import Outcome, require_room, term_by_term
 
 
@@ -28,9 +28,11 @@ class AffineRule:
     kind: ClassVar = "affine"
     multipliers: Floats | None = None  # λ: (rows, goals, width)
     zonotope: bool = False
+    inputs: Integers | None = None  # those that get symbols, if not all; the others cost a leaf no time
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
-        form = propagate(space.nodes, space.known(cells), self.zonotope)
+        named = None if self.inputs is None else np.flatnonzero(np.isin(np.arange(space.inputs), self.inputs))
+        form = propagate(space.nodes, space.known(cells), self.zonotope, named)
         goals = space.goals(cells)
         return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals))
 
