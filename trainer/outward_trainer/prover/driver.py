@@ -25,6 +25,7 @@ LONGEST_TASK = 3.0  # seconds
 FRONTIER_BYTES = 2**29
 BUNDLE = 32
 MOST_STUCK = 64
+VOLUME_DOUBT = 1000.0  # the last of a box's volume takes far longer than the first, so it is a forecast of last resort
 UNKNOWN = -1e300  # the priority of a cell that has no bound
 
 Judge = Callable[[Array], Any]  # evidence that one of the points breaks the obligation, or None
@@ -78,7 +79,7 @@ class Search:
         self.seconds = 0.0
         self.waiting = 0
         self._marks: list[Mark] = []
-        self._closings = [(0.0, 0.0)]  # the seconds and the closed fraction after each run
+        self._closings = [(0.0, 0.0)]  # the seconds and the closed fraction at each forecast
         self._frontier: list[Bundle] = []  # a heap
         self._tickets = itertools.count()
         self._batch = bounder.batch
@@ -163,8 +164,6 @@ class Search:
             if hires and self.going(soft):
                 self._run_in_workers(budget, soft, bar)
         self.seconds += budget.spent()
-        if self.brancher.deepest_first:
-            self._closings.append((self.seconds, self.closed()))
         return self
 
     def _run_in_workers(self, budget: Budget, soft: Budget, bar: Any) -> None:
@@ -197,22 +196,26 @@ class Search:
         return 1 - self._weight([]) / self._first_weight if self._first_weight else 0.0
 
     def forecast(self) -> float:
-        """The seconds that the search still needs, by its progress so far.
+        """The seconds that the search still needs, by its progress since half of its time or its cells.
 
-        Deepest first, the tree closes by fits and starts, so the overall rate and the latest both count.
-        Worst first, either the frontier shrinks, or the worst bound rises by about the same amount each time that
-        the effort doubles.
+        Deepest first, the tree closes by fits and starts, so the overall rate and the latest both count. Worst first,
+        either the frontier shrinks, or the worst bound rises by about the same amount each time the effort doubles.
         """
+        then = next((mark for mark in reversed(self._marks) if 2 * mark.examined <= self.examined), None)
+        closed = self.closed()
+        seconds, earlier = next(pair for pair in reversed(self._closings) if 2 * pair[0] <= self.seconds)
+        if not self.seconds or (self.brancher.deepest_first and closed <= 0):
+            return math.inf
+        self._closings.append((self.seconds, closed))
+        overall, lately = closed / self.seconds, (closed - earlier) / (self.seconds - seconds)
+        steady = (1 - closed) / math.sqrt(overall * max(lately, 1e-4 * overall)) if closed > 0 else math.inf
         if self.brancher.deepest_first:
-            closed = self.closed()
-            seconds, earlier = next(pair for pair in reversed(self._closings) if 2 * pair[0] <= self.seconds)
-            overall, lately = closed / self.seconds, (closed - earlier) / (self.seconds - seconds)
-            return (1 - closed) / math.sqrt(overall * max(lately, 1e-4 * overall)) if closed > 0 else math.inf
-        forecast = math.inf
-        if then := next((mark for mark in reversed(self._marks) if 2 * mark.examined <= self.examined), None):
+            return steady
+        forecast = VOLUME_DOUBT * max(steady, self.seconds)
+        if then:
             now = self._marks[-1]
             if now.waiting < then.waiting:
-                forecast = (now.seconds - then.seconds) * now.waiting / (then.waiting - now.waiting)
+                forecast = min(forecast, (now.seconds - then.seconds) * now.waiting / (then.waiting - now.waiting))
             if UNKNOWN < then.priority < now.priority < 0:
                 doublings = math.log2(now.examined / then.examined) * now.priority / (then.priority - now.priority)
                 forecast = min(forecast, self.seconds * 2 ** min(doublings, 60))

@@ -16,6 +16,7 @@ __all__ = ["Decision", "Problem", "decide"]
 FIRST_TURN = 0.5  # seconds
 FIRST_ATTACK = 2.0  # a cheap attack has already failed, so the next waits for this many seconds of proving
 LEAST_WEIGHT = 1 / 16  # of a strategy's time, beside the leader's
+OVERRUN = 3  # a rival that takes this many times its entry cost to set up is cut off
 OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
 FURTHEST_ENTRY = 3600.0  # seconds
 
@@ -40,12 +41,21 @@ class Contender:
     def alive(self) -> bool:
         return self.strategy is None or not self.strategy.ended
 
-    def take_turn(self, budget: Budget, seconds: float) -> Strategy:
+    def take_turn(self, firm: Budget, seconds: float) -> Strategy:
+        """One that is cut off while it sets up must begin again, and waits for longer before it does."""
         clock = Budget()
-        self.strategy = self.strategy or self.begin()
-        self.strategy.advance(budget, seconds)
-        self.spent, self.forecast = self.spent + clock.spent(), self.strategy.forecast()
-        return self.strategy
+        strategy = self.strategy or self.begin()
+        self.strategy = None
+        with firm.enforced():
+            strategy.advance(firm, seconds)
+            self.strategy = strategy
+        self.spent += clock.spent()
+        if self.strategy:
+            self.forecast = strategy.forecast()
+        else:
+            self.entry = max(self.entry, 4 * self.spent)
+            self.forecast = OUTLOOK * self.entry
+        return strategy
 
 
 def decide(problem: Problem, budget: Budget) -> Decision:
@@ -61,9 +71,10 @@ def decide(problem: Problem, budget: Budget) -> Decision:
                 break
             chosen = _next(alive, attack, sum(each.spent for each in field))
             turn = max(FIRST_TURN, chosen.spent / 2) if chosen is not attack else chosen.spent / 2
-            alone = chosen is not attack and len(alive) == 1 and budget.cells < math.inf
+            rivals = chosen is not attack and len(alive) > 1 and not chosen.strategy
+            firm = budget.part(seconds=OVERRUN * chosen.entry + turn if rivals and chosen is not field[0] else math.inf)
             try:
-                strategy = chosen.take_turn(budget, math.inf if alone else turn)
+                strategy = chosen.take_turn(firm, turn)
             except LostWorker:
                 raise
             except InputError:  # past one of the checker's limits, which another strategy may keep to

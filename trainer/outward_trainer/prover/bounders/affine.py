@@ -1,6 +1,7 @@
 """Bounds cells with the checker's affine rule, for smooth graphs in few dimensions."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,12 +15,15 @@ from outward.kernel.proof.points import met
 from outward.kernel.proof.rules import AffineRule, IntervalRule
 from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
+from outward_trainer.prover.bounders.goals import with_one_goal
 from outward_trainer.prover.bounders.multipliers import best_mixture
 from outward_trainer.prover.branchers.inputs import Unresolved, is_moving, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
 LEAST_GAIN = 0.03
+MANY_GOALS = 8
+RESTING_BATCHES = 8
 MOST_TRIALS = 128  # with more inputs, it costs too much to try a split of each
 
 
@@ -28,7 +32,7 @@ class AffineBounder:
 
     def __init__(self, space: Space, hints: Sequence[Leaf] = (), measuring: bool = False) -> None:
         self.space, self.hints, self.measuring = space, hints, measuring
-        self.batch = int(np.clip(batch_size(space), 64, 2048))
+        self.batch = int(np.clip(batch_size(space), min(64, 8 * batch_size(space)), 2048))
         readers = [node for node in space.nodes if space.graph.input in node.args]
         read = np.zeros(space.inputs, bool)
         for node in readers:
@@ -38,52 +42,55 @@ class AffineBounder:
             self.read = moving
         # Where most inputs are points, only those that move in a batch get symbols.
         self.sparing = 2 * np.median(is_moving(space.obligation.boxes).sum(1)) < space.inputs and space.inputs > 16
+        self.resting = 0
         self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
         space = self.space
-        for rule in (IntervalRule(), *self.hints):
-            cells = try_rule(sketch, cells, rule)
+        cells = self._after_other_rules(cells, sketch)
         if not len(cells.lo):
             return Unresolved(cells, cells.lo[:, 0], cells.lo, cells.lo)
         box = Interval(cells.lo, cells.hi)[:, : space.inputs]
         named = np.flatnonzero(is_moving(box).any(0)).astype(np.int32) if self.sparing else None
-        form, goals = self._form(cells, named), space.goals(cells)
+        form, goals, rule = self._form(cells, named), space.goals(cells), partial(AffineRule, inputs=named)
         weights = self._weights(form, goals)
-        outcome = AffineRule.combine(
-            space, form, goals, np.ones(goals.shape) if weights is None else weights.astype(float)
-        )
+        multipliers = np.ones(goals.shape) if weights is None else weights.astype(float)
+        outcome = AffineRule.combine(space, form, goals, multipliers)
         closed = np.all(outcome.closed, 1)
-        sketch.close(cells, AffineRule(weights, inputs=named), closed)
+        sketch.close(cells, rule(weights), closed)
         rest = np.flatnonzero(~closed & ~(self.measuring & met(space.obligation, form.range().hi).any(1)))
-        cells, worst = (
-            cells.take(rest),
-            np.where(outcome.closed, np.inf, np.nan_to_num(outcome.bound, nan=-1e300))[rest].argmin(1),
-        )
-        terms = goals[rest, worst]
-        box = Interval(cells.lo, cells.hi)[:, : space.inputs]
-        sizes = (box.hi - box.lo) / self.sides
-        nearness = _nearness(form, rest, terms)
-        term = terms[np.arange(len(rest)), nearness.argmax(1)]
-        pull = np.zeros_like(sizes)
-        pull[:, slice(len(form.slopes)) if named is None else named[: len(form.slopes)]] = form.slopes[:, rest, term].T
-        gains = np.full_like(sizes, -1.0)
+        worst = np.where(outcome.closed, np.inf, np.nan_to_num(outcome.bound, nan=-1e300))[rest].argmin(1)
+        cells, box, terms, form = cells.take(rest), box[rest], goals[rest, worst], _rows_of(form, rest)
+        if goals.shape[1] >= MANY_GOALS and not self.measuring:
+            cells = with_one_goal(
+                cells, ~outcome.closed[rest], None if weights is None else weights[rest], rule, sketch
+            )
+        rows, sizes = np.arange(len(rest)), (box.hi - box.lo) / self.sides
+        # Each term's middle in units of its radius: above 1 it closes the cell, and below -1 it holds throughout.
+        nearness = np.nan_to_num((form.centre / form.radius)[rows[:, None], terms], nan=0.0)
+        pull, symbols = np.zeros_like(sizes), np.arange(space.inputs) if named is None else named
+        pull[:, symbols[: len(form.slopes)]] = form.slopes[:, rows, terms[rows, nearness.argmax(1)]].T
+        gains, read = np.full_like(sizes, -1.0), np.intersect1d(self.read, symbols)
         gains[:, self.read] = sizes[:, self.read]
-        read = self.read if named is None else np.intersect1d(self.read, named)
         choice = named is None or is_moving(box).sum(1).max(initial=0) > 1
         if choice and 1 < len(read) <= MOST_TRIALS and len(rest) and not self.measuring:
-            # Any term may be the one to close the cell, and no side may stay long for ever.
-            promise = np.exp(3 * nearness.clip(-1.5, 1))
-            raised = self._gains(
-                cells, terms, Affine(form.centre[rest], form.slopes[:, rest], form.error[rest]), read, named
-            )
-            measured = np.vecdot(raised.clip(0) + LEAST_GAIN, promise[:, None]) * sizes[:, read] ** 0.25
+            measured = self._gains(cells, terms, nearness, form, read, named)
             known = np.isfinite(measured).all(1) & (measured.max(1) > 0)
             gains[np.ix_(known, read)] = measured[known]
-        bounds = -sizes[:, self.read].prod(1) if self.measuring else nearness.max(1)
+        bounds = -sizes[:, self.read].prod(1) if self.measuring else nearness.max(1) - 1
         likeliest = np.argsort(np.nan_to_num(bounds, nan=0.0))[:32]
         suspects = np.concatenate([box.midpoint()[likeliest], np.where(pull > 0, box.lo, box.hi)[likeliest]])
         return Unresolved(cells, bounds, gains, suspects)
+
+    def _after_other_rules(self, cells: Cells, sketch: Sketch) -> Cells:
+        """Intervals close small cells ever more rarely, so they rest for a few batches after closing none."""
+        self.resting -= 1
+        if self.resting <= 0:
+            before, cells = len(cells.lo), try_rule(sketch, cells, IntervalRule())
+            self.resting = RESTING_BATCHES if len(cells.lo) == before >= self.batch // 4 else 0
+        for rule in self.hints:
+            cells = try_rule(sketch, cells, rule)
+        return cells
 
     def _form(self, cells: Cells, named: Array | None) -> Affine:
         """The terms, with a row for each cell and the margin added to their error."""
@@ -97,20 +104,21 @@ class AffineBounder:
         cell = np.arange(len(goals))[:, None, None]
         return best_mixture((form.centre - form.error)[cell, goals], np.moveaxis(form.slopes, 0, -1)[cell, goals])
 
-    def _gains(self, cells: Cells, terms: Array, form: Affine, inputs: Array, named: Array | None) -> Array:
-        """How much halving each input about its middle raises each term's bound, in units of the term's radius."""
-        rows, gains = np.arange(len(terms))[:, None], []
+    def _gains(
+        self, cells: Cells, terms: Array, nearness: Array, form: Affine, inputs: Array, named: Array | None
+    ) -> Array:
+        """How much halving each of `inputs` about its middle raises the terms' bounds, in units of their radii."""
+        rows, rises = np.arange(len(terms))[:, None], []
         for i in inputs:
             lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, i] - cells.lo[:, i]) / 4
             lo[:, i], hi[:, i] = lo[:, i] + quarter, hi[:, i] - quarter
-            gains.append(
-                ((self._form(cells._replace(lo=lo, hi=hi), named).range().lo - form.range().lo) / form.radius)[
-                    rows, terms
-                ]
-            )
-        return np.stack(gains, 1)
+            raised = self._form(cells._replace(lo=lo, hi=hi), named).range().lo
+            rises.append(((raised - form.range().lo) / form.radius)[rows, terms])
+        sizes = ((cells.hi - cells.lo)[:, : len(self.sides)] / self.sides)[:, inputs]
+        # Any term may be the one to close the cell, and no side may stay long for ever.
+        promise = np.exp(3 * nearness.clip(-1.5, 1))
+        return np.vecdot(np.stack(rises, 1).clip(0) + LEAST_GAIN, promise[:, None]) * sizes**0.25
 
 
-def _nearness(form: Affine, rows: Array, terms: Array) -> Array:
-    """Each term's middle in units of its radius: above 1 it closes the cell, and below -1 it holds throughout."""
-    return np.nan_to_num((form.centre / form.radius)[rows[:, None], terms], nan=0.0)
+def _rows_of(form: Affine, rows: Array | slice) -> Affine:
+    return Affine(form.centre[rows], form.slopes[:, rows], form.error[rows])

@@ -13,6 +13,7 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import LinearRule, term_by_term
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import batch_size
+from outward_trainer.prover.bounders.goals import with_one_goal
 from outward_trainer.prover.bounders.multipliers import best_mixture
 from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
 from outward_trainer.prover.sketch import Sketch
@@ -62,7 +63,10 @@ class LinearBounder:
         gains = self._gains(model, rest, trace, half) + np.abs(pull) * half
         likeliest = np.argsort(bounds)[: max(len(rest) // 8, 8)]
         suspects = np.concatenate([np.where(pull > 0, box.lo, box.hi)[likeliest], middle[likeliest]])
-        return Unresolved(self._one_goal_each(cells, attempt, rest, sketch), bounds, gains, suspects)
+        cells, weights = cells.take(rest), None if attempt.weights is None else attempt.weights[rest]
+        if self.many_goals:
+            cells = with_one_goal(cells, ~(attempt.bounds[rest] > 0), weights, LinearRule, sketch)
+        return Unresolved(cells, bounds, gains, suspects)
 
     def _attempt(self, model: Linearisation, cells: Cells) -> Attempt:
         goals = self.space.goals(cells)
@@ -141,15 +145,3 @@ class LinearBounder:
                     moves, (cost if node.elementwise else cost.sum(1, keepdims=True)) / (moves.sum(1) + 1e-300)
                 )
         return gains
-
-    def _one_goal_each(self, cells: Cells, attempt: Attempt, rest: Array, sketch: Sketch) -> Cells:
-        """The open cells. One with a single open alternative closes the others now, so that its parts need not."""
-        result, unmet = cells.take(rest), ~(attempt.bounds[rest] > 0)
-        single = np.flatnonzero(unmet.sum(1) == 1)
-        if not self.many_goals or unmet.shape[1] == 1 or not len(single):
-            return result
-        cases, still = sketch.cases(result.take(single)), unmet[single].ravel()
-        weights = None if attempt.weights is None else attempt.weights[rest[single]].reshape(len(still), 1, -1)
-        sketch.close(cases, LinearRule(weights), ~still)
-        result.goal[single], result.label[single] = cases.goal[still], cases.label[still]
-        return result

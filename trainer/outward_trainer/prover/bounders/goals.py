@@ -1,0 +1,27 @@
+"""Spares the parts of a cell the alternatives that the cell itself has refuted."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.cells import Cells
+from outward.kernel.proof.shape import Rule
+from outward_trainer.prover.sketch import Sketch
+
+
+def with_one_goal(
+    cells: Cells, unmet: Array, multipliers: Array | None, rule: Callable[[Array | None], Rule], sketch: Sketch
+) -> Cells:
+    """The same cells, but each that has a single alternative left now closes the others with `rule`.
+
+    `unmet` is (cells, goals), and `multipliers` are the rule's for each of those.
+    """
+    single = np.flatnonzero(unmet.sum(1) == 1)
+    if unmet.shape[1] == 1 or not len(single):
+        return cells
+    cases, left = sketch.cases(cells.take(single)), unmet[single].ravel()
+    sketch.close(cases, rule(None if multipliers is None else multipliers[single].reshape(len(left), 1, -1)), ~left)
+    goal, label = cells.goal.copy(), cells.label.copy()
+    goal[single], label[single] = cases.goal[left], cases.label[left]
+    return cells._replace(goal=goal, label=label)
