@@ -34,6 +34,7 @@ METHODS = {
     "affine": lambda case, known: propagate(case.nodes, known).range(),
     "zonotope": lambda case, known: propagate(case.nodes, known, zonotope=True).range(),
     "one symbol": lambda case, known: propagate(case.nodes, known, True, np.zeros(1, int)).range(),
+    "second order": lambda case, known: propagate(case.nodes, known, True, second_order=True).range(),
     "linear": linear_bounds,
     "shallow": lambda case, known: linear_bounds(case, known, shallow=True),
     "pruned": lambda case, known: linear_bounds(case, known, prune=True),

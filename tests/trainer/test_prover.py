@@ -24,6 +24,7 @@ from outward_trainer.prover import driver, portfolio
 from outward_trainer.prover.attacks.attacker import Attacker
 from outward_trainer.prover.bounders import condensed
 from outward_trainer.prover.bounders.linear import LinearBounder
+from outward_trainer.prover.bounders.second_order import SecondOrderBounder
 from outward_trainer.prover.budget import Budget, stopping_when
 from outward_trainer.prover.evaluation import PointGraph, gradient
 from outward_trainer.prover.neuron_search import NeuronSearch
@@ -160,6 +161,17 @@ def test_a_search_that_is_cut_off_inside_a_pass_goes_on_correctly():
     assert stops > 5 and search.proved and failures(space, search.sketch) == 0
 
 
+@pytest.mark.parametrize(("level", "true"), [(-1e-3, True), (1e-3, False)])
+def test_squares_close_a_convex_quadratic_without_a_split(level, true):
+    """‖Ax − Ac‖² is least, and zero, at a point inside the box."""
+    graph = Graph(5)
+    offsets = graph.input - graph.constant(np.linspace(-0.5, 0.5, 5))
+    y = graph.linear(offsets, Matrix(np.eye(5) + 0.2))
+    space = above(graph.bilinear(y, y, 1, 1, 5, 1), level, 1.0)
+    search = driver.start_search(SecondOrderBounder(space), lambda _: None).run(Budget(cells=20))
+    assert search.proved == true == (failures(space, search.sketch) == 0) and (search.examined < 20) == true
+
+
 def test_an_unfinished_proof_keeps_its_largest_cells():
     space = nearly_tight(perceptron("relu", 4, 40), 1.0, 0.001)
     search = driver.start_search(LinearBounder(space), lambda _: None).run(Budget(cells=600))
@@ -184,7 +196,7 @@ def test_inputs_that_barely_move_do_not_count():
     for sides in (np.where(np.arange(60) < 3, 1.0, 1e-4), np.ones(60)):
         space = space_of(Obligation.of("", Interval(-sides[None], sides[None]), [[(output, False)]]))
         entries.append([entry for entry, _ in provers(Problem(space, space.roots(), lambda _: None))])
-    assert entries[0][0] < portfolio.FIRST_TURN and entries[1][0] > portfolio.FURTHEST_ENTRY
+    assert min(entries[0][:-1]) < portfolio.FIRST_TURN and min(entries[1][:-1]) > portfolio.FURTHEST_ENTRY
 
 
 @pytest.mark.parametrize("forecasts", [(1.0, 1e4), (1e4, 1.0)])

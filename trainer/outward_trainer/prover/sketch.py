@@ -15,7 +15,7 @@ from outward.kernel.proof.relations import RelationRule
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rule
 
-ROW_HINTS = ("multipliers", "slopes", "held", "forces")  # the arrays of a rule that have a row for each leaf
+ROW_HINTS = ("multipliers", "slopes", "held", "forces", "squares")  # the arrays of a rule that have a row for each leaf
 TABLE_BYTES = MAX_ELEMENTS // 2
 FIRST_LABEL = 2**32  # smaller labels are those of roots
 MOST_BYTES = MAX_BYTES // 3  # in base64, and beside the claim, this still fits in a file that the checker reads

@@ -9,6 +9,7 @@ import numpy as np
 
 from outward.errors import InputError
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.second_order import count_symbols
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.proof.cells import Cells, Space, join
@@ -16,13 +17,15 @@ from outward.kernel.proof.obligation import Obligation
 from outward_trainer.prover.attacks.attacker import Attacker
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.linear import LinearBounder
-from outward_trainer.prover.branchers.inputs import is_moving
+from outward_trainer.prover.bounders.second_order import SecondOrderBounder
+from outward_trainer.prover.branchers.inputs import is_moving, moving_inputs
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder, Judge, start_search
 from outward_trainer.prover.evaluation import SECONDS_PER_PRODUCT, PointGraph, gradient, pass_seconds
 from outward_trainer.prover.sketch import Sketch, Steps
 
 TORCH_IMPORT_SECONDS = 1.5
+MOST_SECOND_ORDER = 32  # inputs; each pair of them has a symbol
 MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
 ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
 
@@ -90,7 +93,8 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
     """Each with its entry cost in seconds, the most precise first.
 
     To split inputs shows progress once every input that matters has been halved. A linear bound on one cell takes a
-    pass for each neuron that bends. An affine one takes a pass for each input, but needs smaller cells.
+    pass for each neuron that bends. An affine one takes a pass for each input, but needs smaller cells. Second
+    order is for graphs that multiply computed values, and takes a pass for each pair of inputs.
     """
     space, boxes = problem.space, len(problem.cells.lo)
     cell = problem.cells.take(slice(boxes // 2, boxes // 2 + 1))
@@ -103,7 +107,11 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
         affine = boxes * 2 ** min(inputs * _affine_halvings(space, cell, moving), 200) * (4 + len(moving)) * each
     unstable = min(bent, MOST_CONDENSED)
     root = ROOT_SECONDS + bent * each / 8 + SECONDS_PER_PRODUCT * unstable**3 / 6
+    second_order, all_moving = math.inf, len(moving_inputs(space))
+    if all_moving <= MOST_SECOND_ORDER and any(len(node.relaxed_operands) == 2 for node in space.nodes):
+        second_order = boxes * 2**inputs * all_moving * (count_symbols(all_moving) + bent) * each
     return [
+        (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
         (linear, lambda: InputSearch(problem, LinearBounder(space))),
         (affine, lambda: InputSearch(problem, AffineBounder(space))),
         (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),

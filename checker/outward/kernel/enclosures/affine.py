@@ -9,21 +9,27 @@ from outward.deadline import raise_if_late
 from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Apply, Input, Node
+from outward.kernel.arithmetic.second_order import count_symbols, product
+from outward.kernel.graph.nodes import Apply, Bilinear, Input, Node, Product
 
 
 def propagate(
-    nodes: list[Node], known: Mapping[Node, Interval], zonotope: bool = False, inputs: Array | None = None
+    nodes: list[Node],
+    known: Mapping[Node, Interval],
+    zonotope: bool = False,
+    inputs: Array | None = None,
+    second_order: bool = False,
 ) -> Affine:
     """The form of the last node. Each input has a symbol; in a zonotope, so does each neuron's relaxation error.
 
     `known` holds the input's boxes, and any bounds proved before. If `inputs` lists some, none of them twice, only
-    those get symbols, and the others' ranges stay in the error.
+    those get symbols, and the others' ranges stay in the error. With `second_order`, each product of two of the
+    inputs' symbols is a symbol too.
     """
     forms: dict[Node, Affine] = {}
     ranges = dict(known)  # bounds that may be tighter than a form's own range
     readers = Counter(arg for node in nodes for arg in node.args)
-    symbols = 0
+    symbols = first_order = 0
 
     def range_of(node: Node) -> Interval:
         return forms[node].range().meet(ranges[node]) if node in ranges else forms[node].range()
@@ -32,10 +38,14 @@ def propagate(
         raise_if_late()
         if isinstance(node, Input):
             named = np.arange(node.size) if inputs is None else inputs
-            forms[node], symbols = Affine.of(known[node]).named(0, named), len(named)
+            forms[node], first_order = Affine.of(known[node]).named(0, named), len(named)
+            symbols = count_symbols(first_order) if second_order else first_order
         elif node.is_source:
             ranges[node] = node.enclose([range_of(arg) for arg in node.args])
             forms[node] = Affine.of(ranges[node])
+        elif second_order and isinstance(node, Product | Bilinear):
+            shape = node.shape if isinstance(node, Bilinear) else None
+            forms[node] = product(forms[node.args[0]], forms[node.args[1]], first_order, shape)
         else:
             forms[node], found = node.affine([forms[arg] for arg in node.args], range_of)
             if found is not None:

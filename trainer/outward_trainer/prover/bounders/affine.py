@@ -63,7 +63,7 @@ class AffineBounder:
         cells, box, terms, form = cells.take(rest), box[rest], goals[rest, worst], _rows_of(form, rest)
         if goals.shape[1] >= MANY_GOALS and not self.measuring:
             cells = with_one_goal(
-                cells, ~outcome.closed[rest], None if weights is None else weights[rest], rule, sketch
+                cells, ~outcome.closed[rest], [None if weights is None else weights[rest]], rule, sketch
             )
         rows, sizes = np.arange(len(rest)), (box.hi - box.lo) / self.sides
         # Each term's middle in units of its radius: above 1 it closes the cell, and below -1 it holds throughout.

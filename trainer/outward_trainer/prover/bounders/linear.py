@@ -65,7 +65,7 @@ class LinearBounder:
         suspects = np.concatenate([np.where(pull > 0, box.lo, box.hi)[likeliest], middle[likeliest]])
         cells, weights = cells.take(rest), None if attempt.weights is None else attempt.weights[rest]
         if self.many_goals:
-            cells = with_one_goal(cells, ~(attempt.bounds[rest] > 0), weights, LinearRule, sketch)
+            cells = with_one_goal(cells, ~(attempt.bounds[rest] > 0), [weights], LinearRule, sketch)
         return Unresolved(cells, bounds, gains, suspects)
 
     def _attempt(self, model: Linearisation, cells: Cells) -> Attempt:

@@ -8,10 +8,11 @@ import numpy as np
 from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.second_order import sum_of_squares
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules.hints import Floats, Integers, term_multipliers
+from outward.kernel.proof.rules.hints import Floats, Integers, hint_rows, term_multipliers
 from outward.kernel.proof.rules.outcome import Outcome, require_room, term_by_term
 
 
@@ -29,22 +30,30 @@ class AffineRule:
     multipliers: Floats | None = None  # λ: (rows, goals, width)
     zonotope: bool = False
     inputs: Integers | None = None  # those that get symbols, if not all; the others cost a leaf no time
+    second_order: bool | None = None  # whether products keep their quadratic part
+    squares: Floats | None = (
+        None  # with second_order: (rows, goals, n, 1 + n) for n input symbols; see `sum_of_squares`
+    )
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         named = None if self.inputs is None else np.flatnonzero(np.isin(np.arange(space.inputs), self.inputs))
-        form = propagate(space.nodes, space.known(cells), self.zonotope, named)
+        form = propagate(space.nodes, space.known(cells), self.zonotope, named, bool(self.second_order))
         goals = space.goals(cells)
-        return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals))
+        squares, count = None, space.inputs if named is None else len(named)
+        if self.squares is not None and self.second_order and count:
+            require_room(goals[..., 0].size * count**3)
+            squares = hint_rows(self.squares, rows, (goals.shape[1], count, 1 + count), "squares").astype(np.float64)
+        return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals), squares)
 
     @staticmethod
-    def combine(space: Space, form: Affine, goals: Array, multipliers: Array) -> Outcome:
+    def combine(space: Space, form: Affine, goals: Array, multipliers: Array, squares: Array | None = None) -> Outcome:
         """From the terms' forms, in which what two terms have in common cancels (lemmas `affine-forms` and `rules`)."""
         alone = term_by_term(space, form.range(), goals)
-        if goals.shape[-1] == 1:
+        if goals.shape[-1] == 1 and squares is None:
             return alone
         require_room(goals.size * len(form.slopes))
         cell = np.arange(len(goals))[:, None] % len(form.centre)  # constant terms have one form for all the cells
-        weighted = []
+        weighted = [] if squares is None else [-sum_of_squares(squares)]  # subtracting them only lowers Σλe
         for position in range(goals.shape[-1]):
             term = goals[..., position]
             own = Affine(form.centre[cell, term], form.slopes[:, cell, term], form.error[cell, term])
