@@ -9,6 +9,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.whole_numbers import enclose_at
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Condition, Obligation
@@ -42,7 +43,7 @@ def met(obligation: Obligation, terms: Array) -> Array:
 
 def breaks(obligation: Obligation, point: Sequence[Fraction]) -> bool:
     """Whether `point` is sure to meet an alternative. The caller must show that it lies in the exact domain."""
-    bounds = bounds_at(obligation.terms, point)
+    bounds = enclose_at(ancestors([obligation.terms]), Interval.around(point)[None])[0]
     if met(obligation, bounds.hi).any():
         return True
     if not met(obligation, np.fmax(bounds.lo, -np.inf)).any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.whole_numbers import enclose_at
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.attacks import pgd
@@ -23,7 +23,7 @@ def terms_at(space: Space, points: Array) -> Interval:
     found = Interval(*np.empty((2, len(points), terms.size)))
     for start in range(0, len(points), step):
         rows = slice(start, start + step)
-        found[rows] = enclose(space.nodes, {space.graph.input: Interval.of(points[rows])})[terms]
+        found[rows] = enclose_at(space.nodes, Interval.of(points[rows]))
     return found
 
 
