@@ -160,5 +160,7 @@ def _slope(function: Function, x: Array, blur: Array) -> Array:
     if function.smooth:
         return function.slope_at(x)
     size = np.abs(x)
-    reach = (1.5 * blur + 1e-9) * size + (0.3 * blur * size.mean(1, keepdims=True) + 1e-30)
-    return (function.value(np, x + reach) - function.value(np, x - reach)) / (2 * reach)
+    near = 0.3 * size.mean(1, keepdims=True) + 1e-30
+    reach = (1.5 * blur + 1e-9) * size + (blur * near + 1e-30)
+    slope = (function.value(np, x + reach) - function.value(np, x - reach)) / (2 * reach)
+    return slope if function.continuous else slope * (near / (near + size)) ** 2  # only the nearest signs can be turned

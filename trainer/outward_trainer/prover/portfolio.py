@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from outward.errors import InputError
+from outward_trainer.prover.attacks.attacker import has_jumps
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.crew import LostWorker
 from outward_trainer.prover.sketch import Steps
@@ -36,6 +37,7 @@ class Contender:
     strategy: Strategy | None = None
     spent: float = 0.0
     forecast: float = math.inf
+    least_weight: float = LEAST_WEIGHT
 
     @property
     def alive(self) -> bool:
@@ -65,14 +67,17 @@ def decide(problem: Problem, budget: Budget) -> Decision:
     with budget.enforced():
         field = _field(problem, budget)
         attack = Contender(0.0, lambda: attacker(problem), spent=LEAST_WEIGHT * FIRST_ATTACK)
+        if jumps := has_jumps(problem.space):  # lines fit a jump so badly that few such properties are ever proved
+            attack.least_weight = 1.0
         while budget.left():
             alive = [each for each in field if each.alive]
             if final := not alive and not attack.alive:
                 break
             chosen = _next(alive, attack, sum(each.spent for each in field))
             turn = max(FIRST_TURN, chosen.spent / 2) if chosen is not attack else chosen.spent / 2
-            rivals = chosen is not attack and len(alive) > 1 and not chosen.strategy
-            firm = budget.part(seconds=OVERRUN * chosen.entry + turn if rivals and chosen is not field[0] else math.inf)
+            setting_up = chosen is not attack and not chosen.strategy
+            rivals = jumps or (len(alive) > 1 and chosen is not field[0])
+            firm = budget.part(seconds=OVERRUN * chosen.entry + turn if setting_up and rivals else math.inf)
             try:
                 strategy = chosen.take_turn(firm, turn)
             except LostWorker:
@@ -116,7 +121,7 @@ def _next(alive: list[Contender], attack: Contender, spent: float) -> Contender:
 
     def behind(each: Contender) -> float:
         leading = each.forecast <= best and (each is not attack or best < math.inf)
-        weight = 1.0 if leading else max(LEAST_WEIGHT, (best / each.forecast) ** 2 if best < math.inf else 0)
+        weight = 1.0 if leading else max(each.least_weight, (best / each.forecast) ** 2 if best < math.inf else 0)
         return (each.spent if each.strategy or each is attack else each.entry / 2) / weight
 
     return min([*ready, attack], key=behind)

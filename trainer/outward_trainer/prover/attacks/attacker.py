@@ -24,6 +24,10 @@ IDLE_ROUNDS = 4  # without coming nearer, after which it gives up unless a proof
 JUDGED = 16
 
 
+def has_jumps(space: Space) -> bool:
+    return any(not node.function.continuous for node in space.activations)
+
+
 class Attacker:
     """A strategy that proves nothing."""
 
@@ -39,6 +43,7 @@ class Attacker:
         goals = space.obligation.alternatives[slice(None) if (cells.goal == EVERY).any() else np.unique(cells.goal)]
         aimed = ~np.isin(goals, self.equalities.terms)
         self.goals = np.where(aimed, goals, goals[np.arange(len(goals)), aimed.argmax(1)][:, None])
+        self.jumps = has_jumps(space)
         self.evidence: Any = None
         self.steps: list[Steps] = []
         self._best: tuple[Array, int] | None = None  # a point, and the number of its box
@@ -58,7 +63,7 @@ class Attacker:
         """One round, which takes about twice as long as the one before."""
         clock, effort, cost = Budget(), 2.0 ** min(self.round, 14), pass_seconds(self.graph.nodes)
         samples = int(np.clip(FIRST_SECONDS / cost, 4, 512) * effort)
-        steps = int(min(8 * effort**0.5, 300))
+        steps = int(min(8 * effort ** (1.0 if self.jumps else 0.5), 300))
         starts = np.clip(FIRST_SECONDS / cost / 8, 4, 16) * effort * 8 / steps
         starts = int(max(min(starts, samples, MOST_ELEMENTS / self.space.size), 2))
         points, boxes = self._best_samples(samples, starts)
@@ -101,11 +106,12 @@ class Attacker:
         ranks = np.where(rows % 2, (1 + rows // 2 + self.round) % len(self.goals), 0)
         ranks[-1] *= self._best is None
         goals = self.goals[nearest[rows, ranks]]
-        jumps = any(not node.function.continuous for node in self.space.activations)
-        blur = np.isin(rows % 8, (0, 1, 2, 3, 4, 7) if jumps else (2, 7))[:, None] * 1.0
+        blur = np.isin(rows % 8, (0, 1, 2, 3, 4, 7) if self.jumps else (2, 7))[:, None] * 1.0
         strides = pgd.shrinking(0.35 if self.round % 2 == 0 else 0.1, steps)
         slopes, project = (
             greatest_term(self.graph, lambda _: goals, blur),
             partial(self.equalities.project, boxes=boxes),
         )
-        return pgd.descend(np, slopes, points, boxes.lo, boxes.hi, strides, momentum=0.5, project=project)
+        return pgd.descend(
+            np, slopes, points, boxes.lo, boxes.hi, strides, momentum=0.9 if self.jumps else 0.5, project=project
+        )
