@@ -25,7 +25,9 @@ JUDGED = 16
 
 
 def has_jumps(space: Space) -> bool:
-    return any(not node.function.continuous for node in space.activations)
+    """Whether a quarter of the neurons or more belong to functions that jump, as in a binarised network."""
+    jumping = sum(node.size for node in space.activations if not node.function.continuous)
+    return 4 * jumping >= sum(node.size for node in space.activations) > 0
 
 
 class Attacker:
