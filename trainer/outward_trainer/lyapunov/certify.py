@@ -75,7 +75,7 @@ class Search:
         schedule.run()
         if (best := schedule.best) and best.proof:
             self.finisher = Finisher(best.probe, best.proof, best.candidate)
-            seconds = max(LEAST_SECONDS_FOR_ANSWERS, budget.seconds - budget.left() if budget.seconds < math.inf else 0)
+            seconds = max(LEAST_SECONDS_FOR_ANSWERS, budget.spent())
             self.finisher.finish(budget.part(seconds=seconds))
         elif (failure := schedule.failure) and not schedule.refutation:
             if failure.attempt.setback and failure.attempt.setback.real and budget.left():

@@ -73,7 +73,7 @@ def _linearised(shop: Workshop) -> Iterator[Candidate]:
 def _polynomial(shop: Workshop) -> Iterator[Candidate]:
     from outward_trainer.lyapunov.polynomials import polynomial_candidates
 
-    return _unsettled(shop, polynomial_candidates(shop.stable, shop.budget))
+    return polynomial_candidates(shop.problem, shop.budget)
 
 
 def _trained(family: str) -> Callable[[Workshop], Iterator[Candidate]]:

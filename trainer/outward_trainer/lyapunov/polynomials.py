@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Barrier, Stability
+from outward.claims.systems.theorems import Attraction, Barrier, Stability
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants import log_of_allowed_risk
@@ -17,6 +17,7 @@ from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.budget import Budget
 
 MOST_COEFFICIENTS = 130
+MOST_COEFFICIENTS_TO_GROW = 45  # where a dozen programs are solved in turn
 MOST_PARAMETERS = 4  # that a W may read
 MOST_STATES_FOR_MARKOV = 2  # in more, the degree that a small risk needs is out of reach
 GROWTH_STEPS = 14
@@ -26,22 +27,31 @@ Height = Callable[[Array], Array]  # an earlier W, over its level
 def polynomial_candidates(problem: Problem, budget: Budget) -> Iterator[Candidate]:
     """In order of degree. A W reads parameters only where one that does not is not found."""
     fitter, theorem = Fitter(problem, budget), problem.theorem
+    reading, uncertain = False, len(problem.dynamics.uncertain)
+    most = MOST_COEFFICIENTS_TO_GROW if problem.maximises_volume else MOST_COEFFICIENTS
     for degree in (2, 4, 6, 8):
-        if math.comb(problem.count + degree, degree) > MOST_COEFFICIENTS or not budget.left():
+        size = math.comb(problem.count + degree, degree)
+        if size * (1 + reading * uncertain) > most or not budget.left():
             return
-        if isinstance(theorem, Stability):
-            fit = fitter.level_set if theorem.sublevel else fitter.whole_region
-            uncertain = len(problem.dynamics.uncertain)
-            affordable = (1 + uncertain) * math.comb(problem.count + degree, degree) <= MOST_COEFFICIENTS
-            functions = [fit(degree, False)]
-            if 0 < uncertain <= MOST_PARAMETERS and affordable and not functions[0]:
-                functions = [fit(degree, True)]
+        if not isinstance(theorem, Barrier):
+            fit = fitter.level_set if problem.maximises_volume else fitter.whole_region
+            text = fit(degree, reading)
+            if not (text or reading) and 0 < uncertain <= MOST_PARAMETERS and size * (1 + uncertain) <= most:
+                reading = bool(text := fit(degree, True))
         elif not problem.dynamics.noisy and theorem.aim.kind == "safety":
-            functions = [fitter.pathwise(degree)]
+            text = fitter.pathwise(degree)
         else:
-            rare = fitter.rare(degree) if theorem.aim.kind == "safety" else None
-            functions = [rare or fitter.markov(degree)]
-        yield from (Candidate("polynomial", Witness(text)) for text in functions if text)
+            text = (fitter.rare(degree) if theorem.aim.kind == "safety" else None) or fitter.markov(degree)
+        if text:
+            yield Candidate("polynomial", Witness(text))
+
+
+def _height_from(basis: Basis, solution: Array, level: float) -> Height:
+    return lambda points: basis.values(points) @ solution[: basis.size] / level
+
+
+def _scaled(height: Height, factor: float) -> Height:
+    return lambda points: factor * height(points)
 
 
 class Fitter:
@@ -85,12 +95,13 @@ class Fitter:
     # Stability.
 
     def _decay(self, basis: Basis, points: Array, spare: float) -> Rows:
-        """LW + αW is at most half of what the margin allows; the last unknown is the slack to spare."""
-        assert isinstance(self.theorem, Stability)
-        alpha, problem = float(self.theorem.alpha), self.problem
-        restless = problem.is_restless
+        """LW + αW is well within what the margin allows; the last unknown is the slack. Attraction has α = 0."""
+        theorem, restless = self.theorem, self.problem.is_restless
         weight = basis.squared_distance(points) + (0.01 if restless else 1e-9)
-        allowed = alpha / max(float(self.theorem.margin), 1) * (0.8 if restless else 0.05 * np.minimum(weight * 10, 1))
+        alpha, allowed = 0.0, np.zeros(len(points))
+        if isinstance(theorem, Stability):
+            alpha = float(theorem.alpha)
+            allowed += alpha / max(float(theorem.margin), 1) * (0.8 if restless else 0.05 * np.minimum(weight * 10, 1))
         growth = basis.generator(points)[0] + (alpha + spare * self.pace) * basis.values(points)
         return Rows(growth / (self.pace * weight)[:, None], allowed / (self.pace * weight), [1.0])
 
@@ -124,8 +135,8 @@ class Fitter:
             height, extent = self._height_of(form), self.problem.half_widths[: self.problem.count]
         else:
             return None
-        text, growth = None, 1.3 if self.grown else 1.0
-        for step in range(GROWTH_STEPS):
+        last, growth = None, 1.3 if self.grown else 1.0
+        for _ in range(GROWTH_STEPS):
             pool = self._pool(extent)
             within = pool[height(pool) <= growth]
             if len(within) < 50:
@@ -133,34 +144,40 @@ class Fitter:
                 continue
             extent = np.abs(within - self.problem.centre).max(0)[: self.problem.count]
             basis = Basis(self.problem, range(2, degree + 1), extent, parameters)
-            solution = self._grow(basis, lambda x: height(x) <= growth, pool, step == GROWTH_STEPS - 1)  # noqa: B023
-            if solution is None:
-                growth = growth**0.4 if text or self.grown else growth / 3
-                if 1 < growth < 1.01:
-                    break
-                continue
-            before, text = (
-                (height(pool) < min(growth, 1)).sum(),
-                basis.text(solution * self.problem.scale_for_tolerance),
-            )
-            height = lambda x, basis=basis, solution=solution: basis.values(x) @ solution[: basis.size]  # type: ignore[misc]  # noqa: E731
-            self.grown = height, extent
-            if growth > 1 and (height(pool) < 1).sum() < 1.003 * before:
+            program = self._growing(basis, _scaled(height, 1 / growth), pool)
+            solution = program.solve(self.budget, climbing=False)
+            larger = None if solution is None else _height_from(basis, solution, 1.0)
+            gain = (larger(pool) < 1).sum() / max((height(pool) < 1).sum(), 1) if larger else 0.0
+            if larger and solution is not None and (gain > 1.005 or not self.grown):
+                height, growth = larger, growth if self.grown else 1.3
+                last, self.grown = (program, solution), (height, extent)
+            elif 1 < (growth := growth**0.4 if self.grown else growth / 3) < 1.03:
                 break
-            growth = max(growth, 1.3) if growth <= 1 else growth
-        return text
+        if last is None:
+            return None
+        careful = last[0].solve(self.budget)
+        return last[0].basis.text((last[1] if careful is None else careful) * self.problem.scale_for_tolerance)
 
-    def _grow(self, basis: Basis, domain: Callable[[Array], Array], pool: Array, last: bool) -> Array | None:
-        conditions = [
-            Condition(self.inside, lambda x: self._decay(basis, x, 0.05)._replace(asked=domain(x)), pool),
-            Condition(self.inside, lambda x: Rows(-basis.values(x), -1.0, asked=~domain(x)), pool),
-            *self._bowl_shaped(basis, 300.0, pool),
-            *self._high_on_edges(basis, -1.0),
-        ]
-        within = pool[domain(pool)]
+    def _growing(self, basis: Basis, height: Height, pool: Array) -> Program:
+        """W decays where `height` is at most 1, and beyond that it keeps rising, so that no island appears."""
+        core = 0.0  # where a disturbance may keep W from falling, inside the goal
+        if isinstance(self.theorem, Attraction) and self.problem.is_restless:
+            core = 0.7 * height(self.problem.away.reservoir).min()
+
+        def decay(points: Array) -> Rows:
+            heights = height(points)
+            return self._decay(basis, points, 0.05)._replace(asked=(core <= heights) & (heights <= 1))
+
+        def rising(points: Array) -> Rows:
+            heights = height(points)
+            return Rows(-basis.values(points), -(heights.clip(1, 4) ** 0.5), asked=heights > 1)
+
+        conditions = [Condition(self.inside, decay, pool), Condition(self.inside, rising, pool)]
+        conditions += [*self._bowl_shaped(basis, 300.0, pool), *self._high_on_edges(basis, -1.0)]
+        within = pool[height(pool) <= 1]
         weights = basis.squared_distance(within)  # it is the rim that matters
         cost = np.append(weights @ basis.values(within) / weights.sum(), 0.0)
-        return Program(basis, conditions, cost, [(self._cost(basis, -1), 0.0)]).solve(self.budget, lambda v: True, last)
+        return Program(basis, conditions, cost, [(self._cost(basis, -1), 0.0)])
 
     def _height_of(self, form: Array) -> Height:
         problem = self.problem
@@ -187,12 +204,12 @@ class Fitter:
             for _ in range(1 if domain is None else 4):
                 solution = self._rare_on(basis, size, rate * self.pace, domain)
                 if solution is None:
-                    domain = domain and (lambda x, wider=domain: 2 * wider(x))
+                    domain = _scaled(domain, 2) if domain else None
                     continue
                 best = solution if best is None or solution[-1] > best[-1] else best
                 if size * best[-1] > 1.25 * needed + 5:
                     return basis.text(best)
-                domain = lambda x, v=solution: basis.values(x) @ v[: basis.size] / (1.15 * v[-3])  # type: ignore[misc]  # noqa: E731
+                domain = _height_from(basis, solution, 1.15 * solution[-3])
         return basis.text(best) if best is not None and size * best[-1] > needed else None
 
     def _rare_on(self, basis: Basis, size: float, a: float, height: Height | None) -> Array | None:
@@ -246,7 +263,7 @@ class Fitter:
         """
         assert isinstance(self.theorem, Barrier)
         basis, best, horizon = Basis(self.problem, range(degree + 1), self.scale), None, float(self.theorem.horizon)
-        for factor in (1.0, 4.0, 0.2, 0.0):
+        for factor in (1.0, 0.2, 4.0, 0.0):
 
             def growth(points: Array, factor: float = factor) -> Rows:
                 change = basis.generator(points)[0] / self.pace + factor * basis.values(points)
@@ -262,6 +279,6 @@ class Fitter:
             least = 1e-4 if best is None else best[-1]
             if (solution := program.solve(self.budget, lambda v, least=least: v[-1] > least)) is not None:  # type: ignore[misc]
                 best = solution
-                if best[-1] > 0.02:
+                if best[-1] > 0.005:
                     break
         return None if best is None else f"1 + {basis.text(best)}"

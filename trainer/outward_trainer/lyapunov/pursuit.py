@@ -1,12 +1,14 @@
 """Takes one proposed W as far as it will go: choose constants, prove, and learn from the points that break them."""
 
+import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
 
 from outward.certificate.document import VERSION, Certificate
-from outward.claims.systems.theorems import Attraction
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.theorems import Attraction, Barrier
 from outward.kernel.proof.obligation import Role
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants import Estimate, estimate
@@ -19,7 +21,7 @@ ROUNDS = 4  # of choosing constants for one W, each after a point has broken the
 BOXES_FOR_TIGHT_CONSTANTS = 20_000
 BOXES_TO_FIND_A_VIOLATION = 2_000
 FAIR_TRIAL, HOPELESS = 20.0, 1000  # a proof that has had so many seconds, and needs so many times more, has stalled
-WORTHWHILE_GAIN = 0.03  # in the logarithm of the volume
+WORTHWHILE_GAIN = 0.03  # in the logarithm of the volume or the risk
 
 
 class Stop(Enum):
@@ -60,7 +62,7 @@ class Pursuit:
         self.proof: Attempt | None = None
         self.failure: Failure | None = None
         self.refutation: Certificate | None = None
-        self.log_volume, self.rounds = -np.inf, 0
+        self.worth, self.rounds = -np.inf, 0
         self._take(candidate)
 
     def _take(self, candidate: Candidate) -> None:
@@ -71,8 +73,8 @@ class Pursuit:
     def wants_more_time(self) -> bool:
         return self.proof is None and self.failure is not None and self.failure.stop is Stop.OUT_OF_TIME
 
-    def advance(self, budget: Budget, log_volume_to_beat: float | None = None) -> None:
-        self.to_beat, self.failure = log_volume_to_beat, None
+    def advance(self, budget: Budget, worth_to_beat: float | None = None) -> None:
+        self.to_beat, self.failure = worth_to_beat, None
         while True:
             if self.estimate is None:
                 self.estimate = self._constants()
@@ -111,14 +113,13 @@ class Pursuit:
             self.candidate, self.estimate = replace(self.candidate, settled=False), None
 
     def _try_each(self, found: Estimate, budget: Budget) -> Attempt | None:
-        """The last attempt; None if no witness would prove more volume than is proved already."""
+        """The last attempt; None if no witness would show more than is proved already."""
         tried = None
         for witness in found.witnesses:
             claim = with_constants(self.probe.claim, witness)
-            if self.problem.maximises_volume:
-                self.log_volume = self.probe.log_volume(float(claim.theorem.level(witness)))
-                if self.to_beat is not None and self.log_volume < self.to_beat + WORTHWHILE_GAIN:
-                    return tried
+            self.worth = self._worth_of(claim)
+            if self.to_beat is not None and self.worth < self.to_beat + WORTHWHILE_GAIN:
+                return tried
             last, own = witness is found.witnesses[-1], budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
             if isinstance(claim.theorem, Attraction):  # its volume is all that it has to show
                 own = budget.part(0.6)
@@ -131,6 +132,13 @@ class Pursuit:
             if not budget.left():
                 break
         return tried
+
+    def _worth_of(self, claim: SystemClaim) -> float:
+        """What a proof would show: the logarithm of its volume, or of the reciprocal of its risk."""
+        theorem = claim.theorem
+        if isinstance(theorem, Barrier):
+            return -math.log(max(theorem.risk(claim.witness), 1e-300))
+        return self.probe.log_volume(float(theorem.level(claim.witness))) if self.problem.maximises_volume else 0.0
 
     def _note_loose(self, tried: Attempt, budget: Budget) -> None:
         setback = tried.setback

@@ -19,7 +19,7 @@ from outward_trainer.lyapunov.simulation import Integrator
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.budget import Budget
 
-FIRST_POINTS, MORE_POINTS, ROUNDS = 160, 48, 6  # for each condition
+FIRST_POINTS, MORE_POINTS, ROUNDS = 100, 48, 8  # for each condition
 RIDGE = 1e-9
 SETTLED = 2e-3  # a smaller excess at a new point is left to the margins
 
@@ -119,7 +119,9 @@ class Program:
             excess += np.square(rows.squared @ solution[: self.basis.size]).sum(1)
         return np.nan_to_num(excess if rows.asked is None else np.where(rows.asked, excess, -np.inf), nan=-np.inf)
 
-    def solve(self, budget: Budget, acceptable: Callable[[Array], bool], climbing: bool = True) -> Array | None:
+    def solve(
+        self, budget: Budget, acceptable: Callable[[Array], bool] = lambda _: True, climbing: bool = True
+    ) -> Array | None:
         """Adds the worst points of each solution and solves again. More points only make the optimum worse."""
         pools = [each.swarm.reservoir[::-1] if each.pool is None else each.pool for each in self.conditions]
         everywhere = [each.rows(pool) for each, pool in zip(self.conditions, pools, strict=True)]
@@ -128,31 +130,34 @@ class Program:
         ]
         chosen = [pool[:: max(len(pool) // (FIRST_POINTS + 2 * self.basis.size), 1)] for pool in usable]
         solution = None
-        for _ in range(ROUNDS):
+        for turn in range(ROUNDS):
             solution = self._solve_at(chosen) if budget.left() else None
             if solution is None or not acceptable(solution):
                 return None
-            worst = 0.0
-            for number, (each, pool, rows) in enumerate(zip(self.conditions, pools, everywhere, strict=True)):
-                excess = self._excess(rows, solution)
-                broken = np.argsort(-excess)[: (excess > 1e-7).sum()]
-                worst = max(worst, excess.max())
-                fresh = (
-                    pool[broken[np.unique(np.geomspace(1, len(broken), MORE_POINTS).astype(int)) - 1]]
-                    if len(broken)
-                    else pool[:0]
-                )
-                if climbing and self.basis.count > 1 and len(usable[number]):
-                    score = lambda x: self._excess(each.rows(x), solution)  # noqa: B023, E731
-                    summit = each.swarm.climb(score, each.pool, 32)
-                    worst, fresh = (
-                        max(worst, summit.score),
-                        np.vstack([fresh, summit.climbers[score(summit.climbers) > 0]]),
-                    )
-                chosen[number] = np.vstack([chosen[number], fresh])
-            if worst < SETTLED:
+            found = [self._worst_of(pool, rows, solution) for pool, rows in zip(pools, everywhere, strict=True)]
+            if climbing and self.basis.count > 1 and (turn >= 2 or max(worst for worst, _ in found) < SETTLED):
+                for number, each in enumerate(self.conditions):
+                    worst, points = found[number]
+                    higher, climbers = self._climbed(each, solution)
+                    found[number] = max(worst, higher), np.vstack([points, climbers])
+            if max(worst for worst, _ in found) < SETTLED:
                 break
+            chosen = [np.vstack([old, fresh]) for old, (_, fresh) in zip(chosen, found, strict=True)]
         return solution
+
+    def _worst_of(self, pool: Array, rows: Rows, solution: Array) -> tuple[float, Array]:
+        """The greatest excess, and points that have one: the worst, and ever fewer of the milder ones."""
+        excess = self._excess(rows, solution)
+        broken = np.argsort(-excess)[: (excess > 1e-7).sum()]
+        ranks = np.unique(np.geomspace(1, len(broken), MORE_POINTS).astype(int)) - 1 if len(broken) else broken
+        return excess.max(), pool[broken[ranks]]
+
+    def _climbed(self, condition: Condition, solution: Array) -> tuple[float, Array]:
+        def excess(points: Array) -> Array:
+            return self._excess(condition.rows(points), solution)
+
+        summit = condition.swarm.climb(excess, condition.pool, 32)
+        return summit.score, summit.climbers[excess(summit.climbers) > 1e-7]
 
     def _solve_at(self, chosen: list[Array]) -> Array | None:
         """|u|² ≤ s is the second-order cone |(2u, s − 1)| ≤ s + 1."""

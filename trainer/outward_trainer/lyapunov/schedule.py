@@ -1,5 +1,6 @@
 """Divides the time among the families of W, by the progress that each has made."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ FIRST_TURN = 8.0  # seconds for a proof; each later turn of the same proof is GR
 GROWTH = 3.0
 HEAD_START = 10.0  # seconds that a family may use before the next one begins
 FOR_MORE_VOLUME = 0.25  # of the time limit, once there is a proof
+SMALL_RISK = 0.02  # if no probability is asked for, a proof with a larger risk does not end the search
 SIMULATING_SECONDS = 3.0
 
 
@@ -57,14 +59,16 @@ class Schedule:
         while self.budget.left() and not self._is_decided() and (lanes := self._open_lanes()):
             lane, clock = min(lanes, key=lambda lane: lane.cost), self.budget.part()
             self._take_turn(lane, alone=len(lanes) == 1)
-            lane.spent += clock.seconds - clock.left()
+            lane.spent += clock.spent()
             if self.failure and not self.best and not self._simulated and (lane.spent > 2 or not self.untried):
                 self._simulated = True
                 self.trial = try_to_fail(self.problem, self.budget.part(0.2, SIMULATING_SECONDS))
 
     def _is_decided(self) -> bool:
         if self.best:
-            return not self.problem.maximises_volume
+            aim = self.problem.stated.claim
+            modest = aim.initial is not None and not aim.probability and self.best.worth < -math.log(SMALL_RISK)
+            return not (self.problem.maximises_volume or modest)
         hopeless = (self.failure and self.failure.is_in_the_equations) or (self.trial and self.trial.refutes)
         return bool(self.refutation or hopeless)
 
@@ -88,7 +92,7 @@ class Schedule:
         seconds = max(lane.turn, 0.1 * self.problem.count**2 if pursuit.candidate.settled else 0)
         pursuit.advance(
             self.budget if last_chance else self.budget.part(seconds=seconds),
-            self.best.log_volume if self.best else None,
+            self.best.worth if self.best else None,
         )
         self._record(pursuit, lane)
 
@@ -96,7 +100,10 @@ class Schedule:
         self.refutation = pursuit.refutation
         if pursuit.proof:
             if not self.best:
-                self.shop.budget = self.budget = self.budget.part(seconds=FOR_MORE_VOLUME * self.budget.seconds)
+                # In place, since the families hold this budget.
+                self.budget.seconds = min(
+                    self.budget.seconds, self.budget.spent() + FOR_MORE_VOLUME * self.budget.seconds
+                )
             self.best = pursuit
         elif pursuit.failure:
             if (

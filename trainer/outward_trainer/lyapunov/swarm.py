@@ -36,7 +36,7 @@ class Swarm:
         points = (lo + (hi - lo) * self.random.uniform(-0.05, 1.05, lo.shape)).clip(lo, hi)
         self.scales = np.abs(np.nan_to_num(self.terms(points), posinf=0, neginf=0)).mean(0) + 1e-300
         if focus is not None:  # much is decided near the equilibrium, at every scale
-            near, centre = points[::4], np.array(focus, float)
+            near, centre = points[::4, : len(focus)], np.array(focus, float)
             near[:] = centre + (near - centre) * 10 ** self.random.uniform(-2.5, 0, (len(near), 1))
         points = self._pulled_in(points, lo, hi, 60)
         inside = self.holds(points)
@@ -154,7 +154,7 @@ class Swarms:
             running, ends = outside(theorem.goal + theorem.unsafe), outside(theorem.goal)
             self.initial = swarm_on(theorem, theorem.initial, seed=seed)
             self.unsafe = swarm_on(theorem, theorem.unsafe, seed=seed) if theorem.unsafe else None
-        self.inside = Swarm(theorem.never("", Role.PROPERTY, _always(theorem), running), focus, seed)
+        self.inside = Swarm(theorem.never("", Role.PROPERTY, _always(theorem), running), focus[: theorem.states], seed)
         self.walls: list[Swarm] = []
         if theorem.aim.leaving != "allowed":
             walls = theorem.never_on_boundary("", _always(theorem), ends, sealed=sealed)
