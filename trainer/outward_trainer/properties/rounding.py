@@ -12,8 +12,9 @@ from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
 from outward.errors import InputError
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Space
+from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules import LinearRule
+from outward.kernel.proof.tighten import Tighten
 from outward.verdict import judge
 from outward_trainer.prover.bounders.cheap_rules import closes
 from outward_trainer.prover.budget import Budget
@@ -45,18 +46,26 @@ def with_note_on_property(
 
 
 def note_on_images(claim: DatasetClaim, timeout: float) -> dict[str, str]:
-    """A detail about images left out that one linear bound certifies over the reals, and not in float32."""
+    """A detail about open images that are quick to certify over the reals, and need more than that in float32."""
     images = np.setdiff1d(np.arange(len(claim.labels)), np.union1d(claim.certified, claim.refuted))
     if claim.arithmetic == "real" or not len(images):
         return {}
     real, stopped = replace(claim, arithmetic="real", runtime=None), 0
     with np.errstate(all="ignore"), suppress(InputError), _brief(timeout).enforced():
         for image in images[:MOST_IMAGES, None]:
-            stopped += _is_closed(real, image) and not _is_closed(claim, image)
+            in_float32, over_reals = (_space(each, image) for each in (claim, real))
+            cell = over_reals.roots()
+            if _closes(over_reals, cell):
+                stopped += not _closes(in_float32, in_float32.roots())
+            elif claim.radius == 0 and timeout > LEAST_SECONDS:  # then rounding is all that a search had to bound
+                stopped += _closes(over_reals, Tighten().apply(over_reals, cell))
     note = f"it stops the proof for at least {stopped} of the images, which --arithmetic real certifies at once"
     return {"rounding": note} if stopped else {}
 
 
-def _is_closed(claim: DatasetClaim, image: Array) -> bool:
-    space = Space(claim.robustness(int(claim.labels[image[0]]), image))
-    return bool(closes(space, space.roots(), LinearRule()).all())
+def _space(claim: DatasetClaim, image: Array) -> Space:
+    return Space(claim.robustness(int(claim.labels[image[0]]), image))
+
+
+def _closes(space: Space, cell: Cells) -> bool:
+    return bool(closes(space, cell, LinearRule()).all())

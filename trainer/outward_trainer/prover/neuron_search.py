@@ -15,6 +15,7 @@ from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
 from outward.kernel.proof.tighten import Tighten
 from outward_trainer.prover.attacks.pgd import towards_goals
+from outward_trainer.prover.bounders import waists
 from outward_trainer.prover.bounders.condensed import TooLarge, condense
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, DomainBounder
 from outward_trainer.prover.bounders.dual import backward, default_rows, slope_bytes
@@ -86,6 +87,8 @@ class NeuronSearch:
     def _one_box(self, cell: Cells) -> Work:
         """Each effort has the checker tighten the box by a plan made here, and then searches below it."""
         space, graph = self.space, self.graph
+        if waists.is_worth_trying(space, cell) and waists.close_by_waists(self.sketch, cell, self._budget.jobs):
+            return True
         for steps, domains in ROOT_EFFORTS:
             if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):
                 return False
