@@ -11,6 +11,7 @@ from outward.files import MAX_BYTES
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.relations import RelationRule
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rule
@@ -27,11 +28,12 @@ class Steps(NamedTuple):
     children: Array  # (steps, arity) of labels
     variables: Array | None = None
     values: Array | None = None
+    forms: LemmaForms | None = None  # of the lemmas that this step and the next ones prove
 
     def take(self, rows: Array) -> "Steps":
         action = self.action if isinstance(self.action, int) else with_rows(self.action, rows)
         variables, values = (None if part is None else part[rows] for part in (self.variables, self.values))
-        return Steps(self.labels[rows], action, self.children[rows], variables, values)
+        return Steps(self.labels[rows], action, self.children[rows], variables, values, self.forms)
 
 
 class Sketch:
@@ -103,6 +105,15 @@ class Sketch:
         self.steps.append(Steps(cells.label, CASES, children))
         return self.space.cases(cells)._replace(label=children.ravel())
 
+    def lemmas(self, label: Array, step: Lemmas, forms: LemmaForms | None) -> tuple[Array, Array]:
+        """For one cell: the labels of the children in which a lemma is broken, and of the one that has them all.
+
+        Forms are numbered as their steps were made, so only one search may add any to a proof.
+        """
+        children = self._labels(1, step.count + 1)
+        self.steps.append(Steps(label, step, children, forms=forms))
+        return children[0, :-1], children[0, -1:]
+
     def proof(self, cuts: Sequence[str] = (), roots: Array | None = None) -> Proof:
         """`roots` gives the label of each box, if that is not its number."""
         tables: dict[Hashable, list[Steps]] = defaultdict(list)
@@ -128,7 +139,17 @@ class Sketch:
         order = np.concatenate(levels(label, first, arities, self.space.roots().label if roots is None else roots))
         actions, arguments = actions[order].astype(np.int32), arguments[order].astype(np.int32)
         splits = values[order][actions == SPLIT]
-        return Proof(actions, arguments, splits, tuple(rules), tuple(cuts), self.space.every_operand or None)
+        return Proof(
+            actions, arguments, splits, tuple(rules), tuple(cuts), self.space.every_operand or None, _forms(self.steps)
+        )
+
+
+def _forms(steps: Sequence[Steps]) -> LemmaForms | None:
+    if not (parts := [each.forms for each in steps if each.forms is not None]):
+        return None
+    starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum().astype(np.int32)
+    lists = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(LemmaForms)[1:])
+    return LemmaForms(starts, *lists)
 
 
 def levels(label: Array, first: Array, arity: Array, level: Array) -> list[Array]:

@@ -22,6 +22,7 @@ from outward_trainer.prover.branchers.inputs import is_moving, moving_inputs
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder, Judge, start_search
 from outward_trainer.prover.evaluation import SECONDS_PER_PRODUCT, PointGraph, gradient, pass_seconds
+from outward_trainer.prover.relations.search import RelationSearch, find_relation
 from outward_trainer.prover.sketch import Sketch, Steps
 
 TORCH_IMPORT_SECONDS = 1.5
@@ -110,7 +111,9 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
     second_order, all_moving = math.inf, len(moving_inputs(space))
     if all_moving <= MOST_SECOND_ORDER and any(len(node.relaxed_operands) == 2 for node in space.nodes):
         second_order = boxes * 2**inputs * all_moving * (count_symbols(all_moving) + bent) * each
+    relation = find_relation(space, cell)
     return [
+        *([(0.0, lambda: RelationSearch(*problem, relation))] if relation else []),
         (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
         (linear, lambda: InputSearch(problem, LinearBounder(space))),
         (affine, lambda: InputSearch(problem, AffineBounder(space))),

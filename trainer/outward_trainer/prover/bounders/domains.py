@@ -174,6 +174,9 @@ class DomainBounder:
         return domains.take(~closed)
 
     def _close(self, domains: Domains, result: Pass, sketch: Sketch) -> None:
+        sketch.close_labels(domains.label.cpu().numpy(), self.rule(domains, result))
+
+    def rule(self, domains: Domains, result: Pass) -> LinearRule:
         mixture = domains.mixture[:, None].cpu().numpy() if self.alternatives.shape[1] > 1 else None
         slopes = slope_bytes(self.net, domains.rows(), result)[:, None]
         held = forces = None
@@ -182,5 +185,4 @@ class DomainBounder:
             top = pulls.abs().topk(min(-(-count // 16) * 16, self.net.size), 1).indices  # few widths, so few tables
             forces = pulls.gather(1, top)[:, None].cpu().numpy()
             held = self.net.variables[top.cpu().numpy()] * (forces[:, 0] != 0)
-        rule = LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)
-        sketch.close_labels(domains.label.cpu().numpy(), rule)
+        return LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)

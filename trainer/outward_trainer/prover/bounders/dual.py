@@ -104,6 +104,7 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True) -> Pa
         return passed if multipliers is None else passed.sub_(multipliers[:, at])
 
     constant, pull, weights, others = net.pull_back(target, through, exact)
+    constant = net.add_cuts(constant, pull, weights, offsets, exact)
     bound = sum(gained, constant) + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
     return Pass(bound, pull, weights, slopes, offsets, curved, others)
 

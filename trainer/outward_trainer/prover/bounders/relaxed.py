@@ -70,6 +70,10 @@ class Relaxed(ABC):
     ) -> tuple[Tensor, Callable[[], Tensor]]:
         """z at ε = corner, if each neuron is the given line, and a way to get the terms there."""
 
+    def add_cuts(self, constant: Tensor, pull: Tensor, weights: Tensor, offsets: Tensor, exact: bool) -> Tensor:
+        """The constant of a finished pass, once a network with cuts has changed it and `pull` by them."""
+        return constant
+
     @property
     def inputs(self) -> int:
         return len(self.moving)

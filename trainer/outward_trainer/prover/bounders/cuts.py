@@ -1,0 +1,232 @@
+"""Cuts that relax a first-layer ReLU together with all its inputs, and the lemmas that prove them.
+
+The triangle's upper line sees only the range of z = w·x + b. The least concave function above relu(z) on the box of x
+is lower, and most so where a neuron has few inputs, as in a convolution. Each of its facets comes from one order of the
+inputs. A mixture of facets is a plane above the neuron too, so ascent can find one plane for each neuron and goal,
+which then stands in for the triangle's line.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.intervals import Bounds
+from outward.kernel.enclosures.linear import Linearisation
+from outward.kernel.graph.nodes import Apply, ancestors
+from outward.kernel.proof.cells import Space
+from outward.kernel.proof.lemmas import LemmaForms, Lemmas
+from outward.kernel.proof.rules import LinearRule
+from outward_trainer.prover.bounders.banded import Banded
+from outward_trainer.prover.bounders.condensed import Condensed
+from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains
+from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, forward
+from outward_trainer.prover.sketch import Sketch
+
+STEPS, RATE = 50, 0.1
+MOST_INPUTS = 256  # of a neuron. With more, its envelope is next to the triangle wherever a bound is least
+LEAST_GAIN = 0.05  # of what the root lacks
+KEPT_GAIN = 0.9  # the cuts that bring this much of the whole gain are kept
+MARGIN = 1e-6  # of a neuron's range, by which a lemma clears the checker's bound
+ROWS = 64  # lemmas in one step, and in one pass
+
+
+class Planes(NamedTuple):
+    """For each of some neurons, h ≤ constant + Σ slopes·ε[reads]."""
+
+    neurons: Tensor
+    reads: Tensor  # (neurons, most inputs)
+    slopes: Tensor
+    constants: Tensor
+
+    def take(self, rows: Tensor) -> "Planes":
+        return Planes(*(part[rows] for part in self))
+
+    def at(self, corners: Tensor) -> Tensor:
+        """(rows, inputs) to (rows, neurons)."""
+        return self.constants + (corners[:, self.reads] * self.slopes).sum(-1)
+
+
+class CutNetwork(Condensed):
+    """A condensed network in which some free neurons of the first layer have a plane above them, and not a line."""
+
+    def __init__(self, net: Condensed, planes: Planes, lines: Planes) -> None:
+        vars(self).update(vars(net))
+        self.neurons, self.lowering = planes.neurons, Banded()
+        changes = planes.slopes.new_zeros(len(planes.neurons), net.inputs)
+        self.lowering.append(changes.scatter_add_(1, planes.reads, planes.slopes - lines.slopes).T)
+        self.drops = planes.constants - lines.constants
+
+    def cut_multipliers(self, weights: Tensor, offsets: Tensor) -> Tensor:
+        """A neuron has an offset just where it took the line above."""
+        return -weights[:, self.neurons] * (offsets[:, self.neurons] > 0)
+
+    def add_cuts(self, constant: Tensor, pull: Tensor, weights: Tensor, offsets: Tensor, exact: bool) -> Tensor:
+        coefficients = -self.cut_multipliers(weights, offsets)
+        self.lowering.add_left(pull, coefficients, exact)
+        return constant + coefficients @ self.drops
+
+    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+        drops, lowered = self.drops.repeat(len(corner), 1), offsets.clone()
+        self.lowering.add_right(drops, corner)
+        lowered[:, self.neurons] += drops * (offsets[:, self.neurons] > 0)
+        return super().push(corner, slopes, lowered)
+
+
+class FirstLayer:
+    """The ReLUs that read the input alone: z = w·ε + b."""
+
+    def __init__(self, space: Space, net: Condensed, node: Apply, weights: Tensor) -> None:
+        self.space, self.net, self.node, count = space, net, node, len(weights)
+        reads = weights.abs().topk(int((weights != 0).sum(1).max()), 1).indices
+        self.z = Planes(torch.arange(count, device=reads.device), reads, weights.gather(1, reads), net.b[:count])
+        slope = (net.hi / (net.hi - net.lo))[:count]
+        self.lines = self.z._replace(slopes=slope[:, None] * self.z.slopes, constants=slope * (net.b - net.lo)[:count])
+
+    @staticmethod
+    def of(space: Space, net: Condensed) -> "FirstLayer | None":
+        """None where cuts cannot be had, or would gain little."""
+        if not net.layers or net.layers[0].curve or space.graph.ball is not None:
+            return None
+        count, first = net.layers[0].place.stop, net.variables[0]
+        node = next(node for node in space.activations if _holds(space.places[node.args[0]], first))
+        if any(each.varies and each.relaxed_operands for each in ancestors(node.args)):
+            return None
+        weights = net.b.new_zeros(count, net.inputs)
+        for rows, columns, block, _ in net.X.blocks:
+            if columns.stop <= count:
+                weights[columns, rows] = block.T
+        return FirstLayer(space, net, node, weights) if 1 < (weights != 0).sum(1).max() <= MOST_INPUTS else None
+
+    def facets(self, point: Tensor) -> Planes:
+        """The least plane at one ε: raise the inputs from their worst ends in turn, the furthest raised first."""
+        z = self.z
+        order = (z.slopes.sign() * point[z.reads]).argsort(1, descending=True)
+        least = (z.constants - z.slopes.abs().sum(1))[:, None]
+        heights = (least + 2 * z.slopes.abs().gather(1, order).cumsum(1)).relu()
+        rises = torch.empty_like(heights).scatter_(1, order, heights.diff(dim=1, prepend=least.relu()))
+        return z._replace(slopes=rises * z.slopes.sign() / 2, constants=least[:, 0].relu() + rises.sum(1) / 2)
+
+    def best_planes(self, bounder: DomainBounder, root: Domains, point: Tensor) -> tuple[Planes, float]:
+        """For one domain, whose bound is least near `point`: the planes that are worth a lemma, and their bound."""
+        root, target, planes = root.take(torch.tensor([0])), bounder.target(root), self.lines
+        net = _Moving(self.net, self.lines)
+        ascent, point = Ascent(net, root.rows(), RATE), point.clone()
+        for step in range(STEPS):
+            rate, facets = 2 / (step + 8), self.facets(point)
+            net.planes = planes = planes._replace(
+                slopes=planes.slopes.lerp(facets.slopes, rate), constants=planes.constants.lerp(facets.constants, rate)
+            )
+            corner, z, _ = forward(net, result := backward(net, target, ascent.rows))
+            point.lerp_(corner[0], rate)
+            ascent.step(result, z)
+        drops = (self.lines.at(point[None]) - planes.at(point[None]))[0].clamp(min=0)
+        gains, order = (net.cut_multipliers(result.weights, result.offsets)[0] * drops).sort(descending=True)
+        # Half as much again as closes the root leaves room for the estimate's error.
+        needed = min(KEPT_GAIN * float(gains.sum()), float(gains.sum()) - 0.5 * float(result.bound[0]))
+        kept = order[: int((gains.cumsum(0) < needed).sum()) + 1].sort().values
+        return planes.take(kept), float(result.bound[0])
+
+    def lemmas(self, planes: Planes, bounds: Bounds) -> tuple[LemmaForms, Planes]:
+        """h − slopes·x − constant ≤ 0, with each constant raised to what the checker proves; and those planes."""
+        space, source, argument = self.space, self.space.graph.input, self.node.args[0]
+        middle, half = (part[0] for part in bounds[source].ball())
+        inputs = self.net.moving[planes.reads.cpu().numpy()]
+        slopes = (planes.slopes.double().cpu().numpy() / half[inputs]).astype(np.float32)
+        elements = self.net.variables[planes.neurons.cpu().numpy()] - space.places[argument].start
+        at_middle = np.vecdot(slopes, middle[inputs])
+        least = at_middle - np.vecdot(np.abs(slopes), half[inputs])  # of slopes·x − h, where h is 0
+        model = Linearisation(ancestors([argument]), bounds)
+        for rows in np.split(np.arange(len(least)), range(ROWS, len(least), ROWS)):
+            seeds = {node: np.zeros((1, len(rows), node.size)) for node in (source, argument)}
+            np.add.at(seeds[source][0], (np.arange(len(rows))[:, None], inputs[rows]), slopes[rows])
+            seeds[argument][0, np.arange(len(rows)), elements[rows]] -= 1.0
+            least[rows] = np.minimum(least[rows], model.lower(seeds)[0])  # where h is z
+        constants = MARGIN * (bounds[argument].hi - bounds[argument].lo)[0, elements] - least
+        firsts = dict(zip(space.nodes, np.cumsum([0, *(node.size for node in space.nodes)]), strict=False))
+        named = np.column_stack([firsts[self.node] + elements, firsts[source] + inputs]).astype(np.int32)
+        coefficients = np.column_stack([np.ones(len(least), np.float32), -slopes])
+        starts = np.concatenate([[0], np.count_nonzero(coefficients, 1).cumsum()]).astype(np.int32)
+        forms = LemmaForms(starts, named[coefficients != 0], coefficients[coefficients != 0], -constants)
+        return forms, planes._replace(constants=self.net.graph.tensor(constants + at_middle))
+
+
+def _holds(place: slice, variable: int) -> bool:
+    return bool(place.start <= variable < place.stop)
+
+
+class _Moving(CutNetwork):
+    """For one row, with planes that change at every step, and so are not worth laying out in blocks."""
+
+    def __init__(self, net: Condensed, lines: Planes) -> None:
+        vars(self).update(vars(net))
+        self.neurons, self.lines, self.planes = lines.neurons, lines, lines
+
+    def add_cuts(self, constant: Tensor, pull: Tensor, weights: Tensor, offsets: Tensor, exact: bool) -> Tensor:
+        coefficients = -self.cut_multipliers(weights, offsets)[0]
+        changes = coefficients[:, None] * (self.planes.slopes - self.lines.slopes)
+        pull[0].index_add_(0, self.lines.reads.ravel(), changes.ravel())
+        return constant + coefficients @ (self.planes.constants - self.lines.constants)
+
+    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
+        lowered = offsets.clone()
+        lowered[:, self.neurons] += (self.planes.at(corner) - self.lines.at(corner)) * (offsets[:, self.neurons] > 0)
+        return Condensed.push(self, corner, slopes, lowered)
+
+
+class CutBounder(DomainBounder):
+    """Its leaves lie below the steps that prove its network's planes, whose forms are the variables from `first` on."""
+
+    def __init__(self, plain: DomainBounder, net: CutNetwork, first: int) -> None:
+        vars(self).update(vars(plain))
+        self.net = self.cut_network = net
+        self.lemmas = first + np.arange(len(net.neurons), dtype=np.int32)
+
+    def rule(self, domains: Domains, result: Pass) -> LinearRule:
+        rule = super().rule(domains, result)
+        forces = self.cut_network.cut_multipliers(result.weights, result.offsets)[:, None].cpu().numpy()
+        held = np.broadcast_to(self.lemmas, (len(forces), len(self.lemmas)))
+        if rule.held is not None and rule.forces is not None:
+            held, forces = np.hstack([rule.held, held]), np.concatenate([rule.forces, forces], -1)
+        return replace(rule, held=held, forces=forces)
+
+
+def prove_lemmas(sketch: Sketch, label: Array, forms: LemmaForms, neurons: Array, first: int) -> Array:
+    """Below one cell with one goal, proves lemmas numbered from `first`. Returns the label of the cell that has them.
+
+    Each is proved by a split of its neuron, since the neuron is linear on both sides.
+    """
+    width = sketch.space.obligation.alternatives.shape[1]
+    for rows in np.split(np.arange(len(neurons)), range(ROWS, len(neurons), ROWS)):
+        broken, label = sketch.lemmas(label, Lemmas(first + int(rows[0]), len(rows)), forms if rows[0] == 0 else None)
+        leaves = sketch.split_labels(broken, neurons[rows], np.zeros(len(rows))).ravel()
+        held = (sketch.space.width + first + rows).repeat(2).astype(np.int32)[:, None]
+        no_terms, slopes = np.zeros((len(held), 1, width), np.float32), np.zeros((len(held), 1, len(rows)), np.uint8)
+        forces = np.full((len(held), 1, 1), -1, np.float32)
+        sketch.close_labels(leaves, LinearRule(no_terms, neurons[rows], slopes, held, forces, reuse=True))
+    return label
+
+
+def with_cuts(
+    layer: FirstLayer, plain: DomainBounder, root: Bounded, bounds: Bounds, sketch: Sketch
+) -> Iterator[tuple[DomainBounder, Domains]]:
+    """The open roots, each with its bounder: the worst first, and at the end together all that cuts do not help."""
+    proved, rest = 0, []
+    for row in root.result.bound.argsort().tolist():
+        domain, before = root.cells.take(torch.tensor([row])), float(root.result.bound[row])
+        planes, after = layer.best_planes(plain, domain, root.corner[row])
+        if not after - before > -LEAST_GAIN * before:
+            rest.append(row)
+            continue
+        forms, planes = layer.lemmas(planes, bounds)
+        neurons = layer.net.variables[planes.neurons.cpu().numpy()]
+        label = prove_lemmas(sketch, domain.label.cpu().numpy(), forms, neurons, proved)
+        net = CutNetwork(layer.net, planes, layer.lines.take(planes.neurons))
+        yield CutBounder(plain, net, layer.space.width + proved), domain._replace(label=domain.label.new_tensor(label))
+        proved += len(neurons)
+    if rest:
+        yield plain, root.cells.take(torch.tensor(rest))
