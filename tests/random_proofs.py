@@ -137,7 +137,7 @@ def random_squares(rng, space):
         rule,
         sectors=Sectors(variables, kinds, low, high, np.abs(numbers(rng, 6))),
         ellipsoid=pick(rng, None, *in_inputs),
-        units=pick(rng, None, 2.0 ** rng.integers(-40, 40, len(parts.basis()))),
+        units=pick(rng, None, 2.0 ** rng.integers(-40, 40, len(parts.basis))),
         forces=pick(rng, None, numbers(rng, 1, space.inputs)) if rule.basis is None else None,
     )
 

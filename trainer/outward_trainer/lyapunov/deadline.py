@@ -37,26 +37,25 @@ def stopping_after(seconds: float) -> Iterator[None]:
     thread, ended, lock = threading.get_ident(), threading.Event(), threading.Lock()
     imports = _import_depth(thread)
 
-    def send(exception: type[BaseException] | None) -> None:
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), exception and ctypes.py_object(exception))
-
     def watch() -> None:
         pause = seconds
-        while not ended.wait(pause):
+        while not ended.wait(pause) and running:
             with lock:
                 if _import_depth(thread) > imports:  # half an import would leave the module broken for good
                     pause = 0.02
-                elif not ended.is_set():
-                    send(OutOfTime)
+                elif running:
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(OutOfTime))
                     pause = 1.0  # Python drops an exception that lands in a finaliser
 
-    threading.Thread(target=watch, daemon=True).start()
+    running = True
     try:
+        threading.Thread(target=watch, daemon=True).start()
         yield
     finally:
+        running = False  # first, and with no call, so that no exception can come before it
+        # One that is on its way arrives in the call below. To withdraw it would hang Python 3.11 under a profiler.
         with lock:
             ended.set()
-            send(None)  # withdraws one that is still on its way
 
 
 def _import_depth(thread: int) -> int:

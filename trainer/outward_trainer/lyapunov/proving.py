@@ -84,9 +84,12 @@ def prove_obligation(
     cells = space.roots()
     for rule in hints:
         cells = try_rule(sketch, cells, rule)
-    cells = try_rule(sketch, cells, IntervalRule())
+    if obligation.role not in candidate.outlines:
+        cells = try_rule(sketch, cells, IntervalRule())
     if len(cells.lo) and not (candidate.bounder or candidate.power or measuring):
         cells = _by_squares(claim, candidate, sketch, cells, budget)
+    if obligation.role in candidate.outlines:  # where intervals seldom do, and cost as much
+        cells = try_rule(sketch, cells, IntervalRule())
     if len(cells.lo) and many and isinstance(theorem, Barrier):
         cells = _simplify(claim, candidate, sketch, cells, budget)
     if not len(cells.lo):

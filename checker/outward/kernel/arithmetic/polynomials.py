@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +22,7 @@ MAX_DEGREE = 64
 MAX_BITS = 2**15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Polynomial:
     """Whole numbers over one denominator, in lowest terms and with no zero among them. So equal values are equal."""
 
@@ -33,6 +32,8 @@ class Polynomial:
     @staticmethod
     def of(numerators: dict[Monomial, int], denominator: int) -> Polynomial:
         divisor = math.gcd(denominator, *numerators.values())
+        if divisor == 1 and all(numerators.values()):
+            return Polynomial(dict(numerators), denominator)
         return Polynomial({m: n // divisor for m, n in numerators.items() if n}, denominator // divisor)
 
     @staticmethod
@@ -63,7 +64,7 @@ class Polynomial:
         dropped = set(monomials)
         return Polynomial.of({m: n for m, n in self.numerators.items() if m not in dropped}, self.denominator)
 
-    @cached_property
+    @property
     def bits(self) -> int:
         return max(map(int.bit_length, [self.denominator, *self.numerators.values()]))
 
@@ -102,6 +103,8 @@ class Ring:
     def multiply(self, a: Polynomial, b: Polynomial) -> Polynomial:
         if not (a and b):
             return ZERO
+        if ONE in (a, b):
+            return b if a == ONE else a
         degree = max(map(len, a)) + max(map(len, b))
         require(degree <= MAX_DEGREE, f"the expansion passes degree {MAX_DEGREE}")
         self.spend(len(a) * len(b) * (1 + degree // 8), a.bits + b.bits)
@@ -114,7 +117,7 @@ class Ring:
     def product(self, factors: Iterable[Polynomial]) -> Polynomial:
         result = ONE
         for factor in factors:
-            result = factor if result is ONE else self.multiply(result, factor)
+            result = self.multiply(result, factor)
         return result
 
 

@@ -17,7 +17,7 @@ from outward.kernel.proof.cells import EVERY, Cells, Space, join
 from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.squares.matrices import Ellipsoid
 from outward.kernel.proof.squares.ranges import Bounds, Ranges
-from outward.kernel.proof.squares.rule import Combination
+from outward.kernel.proof.squares.rule import Combination, Form
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.gram import by_gram
@@ -62,15 +62,18 @@ def _close_alternative(
     with suppress(InputError, np.linalg.LinAlgError):  # past one of the checker's limits, or past the floats
         model = Model(sketch.space, outline, terms)
         if model.rule.ellipsoid == terms[0] and model.misses_ellipsoid(cells).any():
-            cells = _closed(sketch, cells, replace(model.rule, multipliers=()), model.misses_ellipsoid(cells))
+            cells = _closed(
+                sketch, cells, model.prepared(replace(model.rule, multipliers=())), model.misses_ellipsoid(cells)
+            )
         if len(cells.lo) and not outline.sectors and (rule := model.by_sides(cells)):
-            cells = _closed(sketch, cells, rule)
+            cells = _closed(sketch, cells, model.prepared(rule))
         failures = 0
         for label in cells.label:
             if failures >= MOST_FAILURES or not budget.left():
                 break
             cell = cells.take(cells.label == label)
-            for rule in chain(model.by_solver(cell, budget), model.by_gram(cell, budget) if any_degree else ()):
+            rules = map(model.prepared, model.by_solver(cell, budget))
+            for rule in chain(rules, model.by_gram(cell, budget) if any_degree else ()):
                 if label not in (cells := _closed(sketch, cells, rule, cells.label == label)).label:
                     break
             failures += label in cells.label
@@ -130,11 +133,11 @@ class Model:
         self.ellipsoid = self._find_ellipsoid(parts)
         if self.rule.centre != outline.centre:
             parts = Combination(self.rule, space.obligation)
-            self.ellipsoid = self.ellipsoid and Ellipsoid(parts.terms[self.rule.ellipsoid or 0], space.inputs)
-        self.expansion, self.basis = parts.expansion, parts.basis()
-        self.polynomials = {term: parts.terms[term] for term in terms}
+            self.ellipsoid = self.ellipsoid and parts.ellipsoid(self.rule.ellipsoid or 0)
+        self.expansion, self.basis = parts.expansion, parts.basis
+        self.parts = parts
         first = self.expansion.add([(1, parts.terms[terms[0]]), (1, parts.hinted)])
-        self.forms = [parts.as_form(p, self.basis) for p in (first, *(parts.terms[term] for term in terms[1:]))]
+        self.forms = [parts.as_form(p) for p in (first, *(parts.terms[term] for term in terms[1:]))]
         in_basis = {v for member in self.basis.members for v in member} if outline.basis is None else set()
         self.ranges = Ranges(self.expansion, in_basis.union(*(form.entries.variables() for form in self.forms)))
         self.centre = Interval.around(self.expansion.centre)
@@ -151,6 +154,11 @@ class Model:
                     self.rule = replace(self.rule, centre=_bottom(polynomial, ellipsoid, parts.expansion.centre))
                 return ellipsoid
         return None
+
+    def prepared(self, rule: SquaresRule) -> SquaresRule:
+        """Spares the trial of a rule the expansion that it has in common with the outline."""
+        self.space.memo.remembered(rule, lambda: Form(rule, self.parts))
+        return rule
 
     def _inputs(self, cells: Cells) -> tuple[Interval, Array | None]:
         inputs = Interval(cells.lo, cells.hi)[:, : self.space.inputs] - self.centre
@@ -256,7 +264,7 @@ class Model:
         if self.rule.basis is not None:
             sizes = abs(self.on(cell)[0].values[0]).hi
             inputs, own = self._inputs(cell)[0][0], budget.part(0.25, GRAM_SECONDS)
-            if rule := by_gram(self.rule, self.polynomials, inputs, sizes, self.rule.basis, own):
+            if rule := by_gram(self.rule, self.parts.terms, inputs, sizes, self.rule.basis, own):
                 yield rule
 
     def _sides(self, inputs: Interval, used: Array) -> dict[tuple[int, int], Array]:

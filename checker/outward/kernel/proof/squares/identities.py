@@ -28,6 +28,7 @@ def value_call(expansion: Expansion, variable: int) -> Call | None:
 def with_waves_summed(expansion: Expansion, polynomial: Polynomial) -> Polynomial:
     """Leaves no product of sines and cosines. So sin² + cos² becomes 1, and any two ways to write a wave agree."""
 
+    @cache
     def is_wave(variable: int) -> bool:
         return bool((call := value_call(expansion, variable)) and call.name in ("sin", "cos"))
 
@@ -52,6 +53,7 @@ def with_taylor_forms(expansion: Expansion, polynomial: Polynomial, missing: Cal
     So 1 − cos x becomes R·x², and x·sin x becomes S·x², whose signs an enclosure can see.
     """
 
+    @cache
     def is_function(variable: int) -> bool:
         return bool((call := value_call(expansion, variable)) and call.offset)
 
@@ -76,6 +78,8 @@ def with_taylor_forms(expansion: Expansion, polynomial: Polynomial, missing: Cal
             lambda functions: expansion.product(taylor_form(variable, order) for variable in functions),
         )
 
+    if not any(map(is_function, polynomial.variables())):
+        return polynomial
     orders = {monomial: missing(monomial) for monomial in polynomial}
     return expansion.add((1, to_order(order)) for order in sorted(set(orders.values())))
 
@@ -90,6 +94,7 @@ def _rewritten(
     cofactors: dict[Monomial, dict[Monomial, int]] = {}
     for monomial, numerator in polynomial.numerators.items():
         chosen = choose(monomial)
-        cofactors.setdefault(chosen, {})[tuple(v for v in monomial if v not in chosen)] = numerator
+        rest = tuple(v for v in monomial if v not in chosen) if chosen else monomial
+        cofactors.setdefault(chosen, {})[rest] = numerator
     scale = Fraction(1, polynomial.denominator)
     return expansion.add((scale, expansion.multiply(rewrite(c), Polynomial(rest))) for c, rest in cofactors.items())

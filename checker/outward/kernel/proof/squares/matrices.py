@@ -20,6 +20,7 @@ class Basis:
     def __init__(self, members: Sequence[Monomial], ring: Ring) -> None:
         self.members, self._ring = list(dict.fromkeys([(), *members])), ring
         self.places = {member: place for place, member in enumerate(self.members)}
+        self._known: dict[Monomial, tuple[int, int, Monomial]] = {}
         self._degrees = sorted({len(member) for member in members} - {0})
 
     def __len__(self) -> int:
@@ -27,6 +28,11 @@ class Basis:
 
     def factored(self, monomial: Monomial) -> tuple[int, int, Monomial]:
         """(i, j, cofactor), where the monomial is zᵢ·zⱼ·cofactor and i ≤ j."""
+        if monomial not in self._known:
+            self._known[monomial] = self._factored(monomial)
+        return self._known[monomial]
+
+    def _factored(self, monomial: Monomial) -> tuple[int, int, Monomial]:
         if monomial[::2] == monomial[1::2] and monomial[::2] in self.places:  # a square belongs on the diagonal
             return self.places[monomial[::2]], self.places[monomial[::2]], ()
         i, rest = self._divided(monomial)

@@ -30,7 +30,7 @@ from outward.kernel.proof.squares.matrices import Basis, Ellipsoid, QuadraticFor
 from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
 
 MAX_BASIS = 2048
-MAX_VARIABLES = 2**17
+MAX_ATOMS = 2**17
 BATCH_ELEMENTS = 2**20
 
 
@@ -70,7 +70,8 @@ class SquaresRule:
     forces: Floats | None = None  # (rows, inputs): ν for the side ν·(x − hi) if ν > 0, or else ν·(x − lo)
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
-        form, goals = space.memo.remembered(self, lambda: Form(self, space.obligation)), space.goals(cells)
+        form = space.memo.remembered(self, lambda: Form(self, Combination(self, space.obligation)))
+        goals = space.goals(cells)
         slack, batch = np.zeros(len(goals)), max(1, BATCH_ELEMENTS // form.size)
         for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
             forces = None if self.forces is None else hint_rows(self.forces, rows[part], (space.inputs,), "forces")
@@ -104,7 +105,8 @@ class Combination:
             parts = [(1, self._equation(number, text)) for number, text in rule.equations]
             parts += [(-1, self._squares(*pair)) for pair in zip(rule.squares, self.weights, strict=True)]
         require(all(len(member) == 1 for member in members), "a member of the basis is not a single product")
-        self.members: list[Monomial] = [next(iter(member)) for member in members]
+        self.basis = self._basis([next(iter(member)) for member in members])
+        self._forms: dict[Polynomial, QuadraticForm] = {}
         self.hinted = self.expansion.add(parts)  # Σ μ·h − Σ weight·‖Lz‖²
 
     def _outer(self, node: Node) -> Polynomial:
@@ -143,27 +145,25 @@ class Combination:
             parts.append((multiplier, expansion.product(expansion.add([(1, w), (-s, d)]) for s in (low, high))))
         return expansion.add(parts)
 
-    def basis(self) -> Basis:
+    def _basis(self, members: list[Monomial]) -> Basis:
         """A lifted rule has every variable in it, but for those that stand for the last digits of constants."""
         expansion = self.expansion
-        members = self.members
         if isinstance(expansion, Lifting):
             members = [(v,) for v in range(expansion.inputs + len(expansion.atoms)) if expansion.varies(v)]
         require(len(members) < MAX_BASIS, f"the basis has {MAX_BASIS} members or more")
         return Basis(members, expansion)
 
-    def as_form(self, polynomial: Polynomial, basis: Basis) -> QuadraticForm:
-        if self.rule.angles:
-            polynomial = with_waves_summed(self.expansion, polynomial)
-        if self.rule.basis is not None:
-            polynomial = with_taylor_forms(self.expansion, polynomial, basis.missing)
-        require(len(self.expansion.atoms) <= MAX_VARIABLES, f"the expansion has more than {MAX_VARIABLES:,} atoms")
-        return QuadraticForm(polynomial, basis)
+    def as_form(self, polynomial: Polynomial) -> QuadraticForm:
+        if polynomial not in self._forms:
+            rewritten = with_waves_summed(self.expansion, polynomial) if self.rule.angles else polynomial
+            if self.rule.basis is not None:
+                rewritten = with_taylor_forms(self.expansion, rewritten, self.basis.missing)
+            require(len(self.expansion.atoms) <= MAX_ATOMS, f"the expansion has more than {MAX_ATOMS:,} atoms")
+            self._forms[polynomial] = QuadraticForm(rewritten, self.basis)
+        return self._forms[polynomial]
 
-    def ellipsoid(self) -> Ellipsoid | None:
-        if self.rule.ellipsoid is None:
-            return None
-        polynomial, inputs = self.terms[self.rule.ellipsoid], self.expansion.inputs
+    def ellipsoid(self, term: int) -> Ellipsoid:
+        polynomial, inputs = self.terms[term], self.expansion.inputs
         require(all(v < inputs for v in polynomial.variables()), "the ellipsoid is not a polynomial in the inputs")
         return Ellipsoid(polynomial, inputs)
 
@@ -171,18 +171,18 @@ class Combination:
 class Form:
     """All of a rule's work that does not depend on the cell."""
 
-    def __init__(self, rule: SquaresRule, obligation: Obligation) -> None:
+    def __init__(self, rule: SquaresRule, parts: Combination) -> None:
         require(all(weight >= 0 for _, weight in rule.multipliers), "a multiplier is negative")
-        self.rule, parts = rule, Combination(rule, obligation)
-        self.strict = any(weight > 0 and obligation.strict[term] for term, weight in rule.multipliers)
+        self.rule = rule
+        self.strict = any(weight > 0 and parts.obligation.strict[term] for term, weight in rule.multipliers)
         expansion = parts.expansion
         total = [(weight, parts.terms[term]) for term, weight in rule.multipliers] + [(Fraction(1), parts.hinted)]
         total += [(Fraction(1), parts.facts(rule.sectors))] if rule.sectors else []
-        self.basis = parts.basis()
-        self.quadratic = parts.as_form(expansion.add(total), self.basis)
+        self.basis, self.quadratic = parts.basis, parts.as_form(expansion.add(total))
         usable = rule.units is None or (rule.units.shape == (len(self.basis),) and (rule.units > 0).all())
         require(usable, f"units: give {len(self.basis)} positive numbers")
-        self.weights, self.ellipsoid = PolynomialBounds(parts.weights), parts.ellipsoid()
+        self.weights = PolynomialBounds(parts.weights)
+        self.ellipsoid = None if rule.ellipsoid is None else parts.ellipsoid(rule.ellipsoid)
         in_sectors = rule.sectors.variables.tolist() if rule.sectors else []
         self.ranges = Ranges(expansion, {*self.quadratic.entries.variables(), *self.weights.variables(), *in_sectors})
         self.centre = Interval.around(expansion.centre)
