@@ -11,82 +11,69 @@ from typing import Any, NoReturn
 import numpy as np
 
 from outward.certificate.document import canonical
+from outward.certificate.hashes import completed
 from outward.claims.claim import Claim, exactly
 from outward.claims.networks.dataset import DatasetClaim
+from outward.claims.networks.model import Model
+from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Property
+from outward.claims.networks.questions import OutputRange, Question, Sides
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import System
 from outward.errors import InputError, at, require
 from outward.files import PathLike
-from outward.formats.labelled_images import LabelledImages, as_model_inputs, labelled, model_for, read_labelled_images
+from outward.formats.labelled_images import LabelledImages, as_model_inputs, model_for
 from outward.formats.model_files import ModelFiles, Models
+from outward.formats.options import Changes, Number, Options, exact, in_model_order, names
+from outward.formats.samples import class_places, is_path, targets
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
-from outward.kernel.arithmetic.rounding import require_ieee_defaults
-from outward.kernel.graph.numbers import parse_number
+from outward.kernel.arithmetic.rounding import float_above, require_ieee_defaults
 from outward.report import Report
 
-Number = str | int | float | Fraction  # a float stands for its shortest decimal
-UNIT_RANGE = (0, 1)
 
+@dataclass(frozen=True, kw_only=True)
+class Demands(Options):
+    """The keywords of `outward.check`, which are the flags of `check`.
 
-@dataclass(frozen=True)
-class Demands:
-    """The keywords of `outward.check`, which are the flags of `check`. None demands nothing."""
+    A file that is not named is not demanded. But with data, a radius or a box, each option that is left out is demanded
+    to have its default.
+    """
 
     model: Models | None = None
     spec: PathLike | None = None
     system: PathLike | None = None
-    arithmetic: str | None = None  # by default that of `spec`, or float32 with `data`
-    data: PathLike | tuple[Any, Any] | None = None  # what `certify accuracy` reads, or arrays of images and labels
-    eps: Number | None = None
     at_least: Number | None = None
-    # These three describe `data`, with the defaults of `certify`.
-    divisor: Number | None = None
-    valid_range: tuple[Number, Number] | None = UNIT_RANGE
-    holdout: int | None = None
 
     def require_consistent(self) -> None:
-        require(self.arithmetic in (None, "real", "float32"), "--arithmetic is real or float32")
-        described = self.divisor is not None or self.holdout is not None or self.valid_range != UNIT_RANGE
-        require(self.data is not None or not described, "--divisor, --range, --unclipped and --holdout need --data")
-        for name in ("eps", "divisor", "at_least"):
-            self.exact(name)
-        if self.at_least is not None:
-            require(0 <= _exact("--at-least", self.at_least) <= 1, "--at-least must be from 0 to 1, such as 0.8")
-            missing = [f"--{name}" for name in ("model", "data", "eps") if getattr(self, name) is None]
-            require(
-                not missing,
-                f"--at-least also needs {', '.join(missing)}: it is for data sets, and an accuracy says nothing "
-                "while the certificate's author chooses the model, the images or the radius",
-            )
-
-    def exact(self, name: str) -> Fraction | None:
-        value = getattr(self, name)
-        return None if value is None else _exact("--" + name.replace("_", "-"), value)
+        super().require_consistent()
+        require(self.box is None or self.model is not None, "--box needs --model")
+        require(self.box is None or self.spec is None, "--box is in place of --spec")
+        if (least := self.exact("at_least")) is not None:
+            require(0 <= least <= 1, "--at-least must be from 0 to 1, such as 0.8")
+            needed = ("model", "data") if self.features is not None else ("model", "data", "eps")
+            _require_for_accuracy([f"--{name}" for name in needed if getattr(self, name) is None])
 
     @np.errstate(all="ignore")
     def read(self) -> "OwnFiles":
         self.require_consistent()
         require_ieee_defaults()  # reading rounds too
-        return OwnFiles(
-            self,
+        own = OwnFiles(
+            self if self.data is None or is_path(self.data) else replace(self, data=()),
             None if self.model is None else ModelFiles.read(self.model),
             None if self.spec is None else read_property(self.spec, self.arithmetic),
             None if self.system is None else read_system(self.system),
-            None if self.data is None else self._images(self.data),
+            None if self.box is None else self.read_sides(),
         )
-
-    def _images(self, data: PathLike | tuple[Any, Any]) -> LabelledImages:
-        if isinstance(data, tuple | list):
-            require(len(data) == 2 and self.holdout is None, "data is a path, or a pair of images and labels")
-            return labelled(*map(np.asarray, data))
-        if self.holdout is None:
-            return read_labelled_images(data)
-        training = read_labelled_images(data, "train")
-        require(0 < self.holdout <= len(training), f"{data}: it has no {self.holdout} training images to hold out")
-        return training[-self.holdout :]
+        if self.data is None:
+            return own
+        data = self.read_samples()
+        if own.model and data.columns:
+            data = in_model_order(data, model_for(own.model.files[0], data.images))
+        changes = self.read_changes(data)
+        _require_for_accuracy(["--eps"] if self.at_least is not None and changes.radius is None else [])
+        return replace(own, data=data, changes=changes)
 
 
 @dataclass(frozen=True)
@@ -97,7 +84,21 @@ class OwnFiles:
     model: ModelFiles | None = None
     spec: Property | None = None
     system: System | None = None
+    sides: Sides | None = None
     data: LabelledImages | None = None
+    changes: Changes | None = None
+
+    def completed(self, claim: Claim) -> Any:
+        """The claim, with all that it names by hash taken from these files."""
+        if not isinstance(claim, NetworkClaim | DatasetClaim) or claim.sha256 is None:
+            return claim
+        needs_data = isinstance(claim, DatasetClaim)
+        if self.model is None or (needs_data and self.data is None):
+            needed = "--model and --data" if needs_data else "--model"
+            raise InputError(f"it names its files by SHA-256, and says nothing without them; give {needed}")
+        models = self._own_models(claim, self.model)
+        images = as_model_inputs(self.data.images, models[0]) if needs_data and self.data else None
+        return completed(claim, models, images)
 
     def require_subject(self, claim: Claim) -> None:
         """An InputError unless the claim is about exactly what the user named."""
@@ -110,9 +111,15 @@ class OwnFiles:
             _require_same(place, claim.system, self.system)
         if self.model is not None or self.spec is not None:
             self._require_network(claim)
+        if self.sides is not None:
+            if not isinstance(claim, NetworkClaim) or claim.question is None:
+                raise InputError("it is not about a box, as those of `certify range`, `agree` and `monotone` are")
+            _require_question(claim.question, demands.question(self.sides, claim.models))
         if self.data is not None or demands.eps is not None:
             if not isinstance(claim, DatasetClaim):
                 raise InputError("it is not about a data set, which --data, --eps and --at-least are for")
+            self._require_goal(claim)
+            self._require_radius(claim)
             self._require_data(claim)
         self._require_arithmetic(claim)
 
@@ -139,14 +146,16 @@ class OwnFiles:
             return self.demands.arithmetic
         if self.spec is not None:
             return self.spec.element_type
-        return None if self.data is None else "float32"
+        return None if self.data is None and self.sides is None else self.demands.usual_arithmetic()
 
     def _require_network(self, claim: Claim) -> None:
         """All that --model and --spec demand."""
         if self.model is not None:
             if not isinstance(claim, NetworkClaim | DatasetClaim):
                 _other_kind(f"the model in {self.model.files[0].path}")
-            self._require_models(claim, self.model)
+            own = self._own_models(claim, self.model)
+            for file, theirs, ours in zip(self._files(claim, self.model), claim.models, own, strict=True):
+                _require_same(f"the model in {file.path}", theirs, ours)
         if self.spec is not None:
             place = f"the property in {self.demands.spec}"
             if not isinstance(claim, NetworkClaim):
@@ -154,54 +163,100 @@ class OwnFiles:
             self._require_arithmetic(claim)  # first, since it changes how the file is read
             _require_same(place, claim.property, self.spec)
 
-    def _require_models(self, claim: NetworkClaim | DatasetClaim, given: ModelFiles) -> None:
-        """Every network is bound. The query or the data fix dynamic axes; with neither, the claim's own shapes do."""
-        stated = claim.models if isinstance(claim, NetworkClaim) else [claim.model]
-        spec = self.spec or (claim.property if isinstance(claim, NetworkClaim) else None)
+    def _files(self, claim: NetworkClaim | DatasetClaim, given: ModelFiles) -> list[Any]:
+        """One for each of the claim's models, so that every one is bound."""
+        spec = self.spec or (claim.property if isinstance(claim, NetworkClaim) and not claim.question else None)
         with at("--model"):
-            files = given.for_networks(spec.declared_networks() if spec else ())
-        require(len(files) == len(stated), f"it is about {len(stated)} models, not the {len(files)} given")
+            files = given.for_networks(spec.declared_networks()) if spec else given.files
+        require(len(files) == len(claim.models), f"it is about {len(claim.models)} models, not the {len(files)} given")
+        return files
+
+    def _own_models(self, claim: NetworkClaim | DatasetClaim, given: ModelFiles) -> list[Model]:
+        """The query or the data fix dynamic axes; with neither, the claim's own shapes do."""
+        files = self._files(claim, given)
         if isinstance(claim, DatasetClaim) and self.data is not None:
-            own = [model_for(files[0], self.data.images)]
-        elif self.spec is None:
-            own = [f.model([port.shape for port in model.inputs]) for f, model in zip(files, stated, strict=True)]
-        else:
-            own = given.models(self.spec.declared_networks(), self.spec.inputs)
-        for file, theirs, ours in zip(files, stated, own, strict=True):
-            _require_same(f"the model in {file.path}", theirs, ours)
+            return [model_for(file, self.data.images) for file in files]
+        if self.spec is not None:
+            return given.models(self.spec.declared_networks(), self.spec.inputs)
+        if self.sides is not None:
+            return self.box_models()
+        return [f.model([port.shape for port in model.inputs]) for f, model in zip(files, claim.models, strict=True)]
+
+    def box_models(self) -> list[Model]:
+        """With their dynamic axes fixed for the box."""
+        assert self.model is not None and self.sides is not None
+        size = len(self.sides.lower) if self.sides.names or len(self.sides.lower) > 1 else None
+        return [file.model(size=size) for file in self.model.files]
+
+    def _require_goal(self, claim: DatasetClaim) -> None:
+        stated, own = claim.tolerance, self.demands.exact("tolerance")
+        theirs, ours = ("none" if each is None else exactly(each) for each in (stated, own))
+        require(stated == own, f"it is not about the tolerance demanded: it has {theirs}, not {ours} (--tolerance)")
+        require(self.model is not None or claim.other_model is None, "it is about two models; give each with --model")
+
+    def _require_radius(self, claim: DatasetClaim) -> None:
+        """A claim with a radius for each image has none to compare; `with_least_accuracy` counts those."""
+        stated, own = claim.norm or "linf", self.demands.norm or "linf"
+        require(stated == own, f"it is not about the norm demanded: it has {stated}, not {own} (--norm)")
+        if self.changes is None:
+            uniform = claim.features is None or set(claim.features.scales) == {1}
+            require(uniform, "its features have radii of their own; give --data, with --features or --frozen")
+        if (radius := self._radius()) is None:
+            return
+        if claim.radii is None:
+            _require_number("radius", "--eps", claim.radius, radius)
+        elif self.demands.eps is not None:
+            advice = "add --at-least, for the fraction that must reach --eps"
+            require(self.demands.at_least is not None, f"it has a radius for each {claim.noun}; {advice}")
+
+    def _radius(self) -> Fraction | None:
+        return self.changes.radius if self.changes else self.demands.exact("eps")
 
     def _require_data(self, claim: DatasetClaim) -> None:
-        """The claim's boxes follow from its images, divisor, radius and range, so each of those is compared."""
+        """The claim's boxes follow from its images, divisor, range and features, so each of those is compared."""
         demands = self.demands
-        if (radius := demands.exact("eps")) is not None:
-            _require_number("radius", "--eps", claim.radius, radius)
-        if self.data is None:
+        if self.data is None or self.changes is None:
             return
-        with at("it is not about the data" + ("" if isinstance(demands.data, tuple | list) else f" in {demands.data}")):
-            count = f"it has {claim.labels.size:,} images, and the data {len(self.data):,}"
-            require(claim.labels.shape == self.data.labels.shape, count)
+        with at("it is not about the data" + (f" in {demands.data}" if is_path(demands.data) else "")):
+            count = f"it has {claim.labels.size:,} {claim.noun}s, and the data {len(self.data):,}"
+            require(claim.labels.shape == (len(self.data),), count)
             require(claim.model.inputs, "its model has no input")
             images = as_model_inputs(self.data.images, claim.model)
-            require(claim.images.shape == images.shape, "its images have another size")
-            pixels, labels = (claim.images != images).any(1), claim.labels != claim.classifier.places(self.data.labels)
-            require(not pixels.any(), f"they differ in the pixels of image {pixels.argmax()}")
-            require(not labels.any(), f"they differ in the label of image {labels.argmax()}")
-        divisor = _exact("--divisor", self.data.divisor if demands.divisor is None else demands.divisor)
-        _require_number("divisor", "--divisor", claim.divisor, divisor)
-        ends = None if demands.valid_range is None else tuple(_exact("--range", end) for end in demands.valid_range)
+            require(claim.images.shape == images.shape, f"its {claim.noun}s have another size")
+            _require_rows(f"{'features' if claim.features else 'pixels'} of {claim.noun}", claim.images, images)
+            if claim.other_model is None and claim.tolerance is None:
+                _require_rows(f"label of {claim.noun}", claim.labels, self.labels(claim.classifier))
+            elif claim.other_model is None:
+                own = targets(self.data)
+                require(claim.targets is not None and claim.targets.shape == own.shape, "it has other targets")
+                _require_rows("targets of sample", claim.targets, own)
+        _require_number("divisor", "--divisor", claim.divisor, self.divisor())
+        _require_features(claim.features, self.changes.features)
         require(
-            claim.valid_range == ends,
+            claim.valid_range == self.changes.valid_range,
             f"it is not about the range demanded: its inputs are {_range_in_words(claim.valid_range)}, and yours "
-            f"{_range_in_words(ends)} (--range, --unclipped)",
+            f"{_range_in_words(self.changes.valid_range)} (--range, --unclipped)",
         )
 
-    def with_least_accuracy(self, report: Report) -> Report:
+    def labels(self, reading: Any) -> np.ndarray:
+        assert self.data is not None
+        return class_places(self.data, reading, names(self.demands.classes) or None)
+
+    def divisor(self) -> Fraction:
+        assert self.data is not None
+        return exact("--divisor", self.data.divisor if self.demands.divisor is None else self.demands.divisor)
+
+    def with_least_accuracy(self, report: Report, claim: Claim) -> Report:
         """Lowers `holds` to `unproven` if too few images are certified. It raises no verdict."""
-        least = self.demands.exact("at_least")
+        least, radius = self.demands.exact("at_least"), self._radius()
         if least is None or not report:
             return report
-        images = report.details["images"]
-        if round(report.certified * images) >= least * images:  # the count itself, not its rounded quotient
+        assert isinstance(claim, DatasetClaim) and radius is not None  # `require_subject` has seen to both
+        count = (
+            len(claim.certified) if claim.radii is None else int((claim.radii >= np.float64(float_above(radius))).sum())
+        )
+        report = replace(report, certified=count / len(claim.labels))
+        if count >= least * len(claim.labels):
             return report
         return replace(
             report,
@@ -211,9 +266,46 @@ class OwnFiles:
         )
 
 
-def _exact(flag: str, number: Number) -> Fraction:
-    with at(flag):
-        return parse_number(str(number))
+def _require_for_accuracy(missing: list[str]) -> None:
+    require(
+        not missing,
+        f"--at-least also needs {', '.join(missing)}: it is for data sets, and an accuracy says nothing "
+        "while the certificate's author chooses the model, the images or the radius",
+    )
+
+
+def _require_question(stated: Question, own: Question) -> None:
+    """Bounds that a search found may be any within the user's. Other bounds must be the user's own."""
+    require(stated.kind == own.kind, f"it answers the question `{stated.kind}`, and these flags ask `{own.kind}`")
+    same_box = (stated.sides.lower, stated.sides.upper) == (own.sides.lower, own.sides.upper)
+    require(same_box, f"it is not about the box demanded: it has {stated.sides.words()}")
+    require(stated.sides.names == own.sides.names, "it is not about the box demanded: its sides have other names")
+    if (
+        isinstance(stated, OutputRange)
+        and isinstance(own, OutputRange)
+        and (stated.witnesses is not None or not own.lower)
+    ):
+        ends = zip(own.lower, stated.lower, stated.upper, own.upper, strict=False)  # the claim validates its lengths
+        for number, (least, lo, hi, most) in enumerate(ends):
+            proved = f"[{exactly(lo)}, {exactly(hi)}]"
+            require(least <= lo and hi <= most, f"it is not about the bounds demanded: it has Y_{number} in {proved}")
+    else:
+        _require_same("the question demanded", stated, own)
+
+
+def _require_features(stated: Features | None, own: Features | None) -> None:
+    """The user's own columns place each number, so the names that the claim prints are only compared for its words."""
+    place, flags = "the features demanded", "(--features, --frozen, --eps, --range)"
+    if stated is None or own is None:
+        require(stated is own, f"it is not about {place}: only {'it' if stated else 'the demand'} has any {flags}")
+        return
+    for key, words in (("scales", "radii"), ("lower", "ranges"), ("upper", "ranges"), ("names", "names")):
+        require(getattr(stated, key) == getattr(own, key), f"it is not about {place}: their {words} differ {flags}")
+
+
+def _require_rows(what: str, stated: Any, own: np.ndarray) -> None:
+    differ = (stated != own).reshape(len(own), -1).any(1)
+    require(not differ.any(), f"they differ in the {what} {differ.argmax()}")
 
 
 def _other_kind(place: str) -> NoReturn:
@@ -222,8 +314,9 @@ def _other_kind(place: str) -> NoReturn:
 
 
 def _require_same(place: str, stated: Any, own: Any) -> None:
-    names = [f.name for f in fields(own) if canonical(getattr(stated, f.name)) != canonical(getattr(own, f.name))]
-    require(not names, f"it is not about {place}: they differ in {', '.join(names)}")
+    pairs = {f.name: (getattr(stated, f.name), getattr(own, f.name)) for f in fields(own)}
+    differing = [name for name, (a, b) in pairs.items() if a is not b and canonical(a) != canonical(b)]
+    require(not differing, f"it is not about {place}: they differ in {', '.join(differing)}")
 
 
 def _require_number(name: str, flag: str, stated: Fraction, own: Fraction) -> None:

@@ -32,24 +32,27 @@ def replay_here(pairs: Pairs, worker: int = 0, workers: int = 1, threads: int = 
     return tallies
 
 
-def replay_part(text: str, worker: int, workers: int) -> list[Tally]:
-    """For a worker, which derives everything again from the certificate's text."""
+def replay_part(text: str, worker: int, workers: int, own: OwnFiles | None = None) -> list[Tally]:
+    """For a worker, which derives everything again from the certificate's text, and any files that it names."""
     with np.errstate(all="ignore"):
         require_ieee_defaults()
-        return replay_here(_paired(parse_certificate(text)), worker, workers)
+        certificate = parse_certificate(text)
+        claim = certificate.claim if own is None else own.completed(certificate.claim)
+        return replay_here(_paired(replace(certificate, claim=claim)), worker, workers)
 
 
 def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here) -> Report:
     """Raises InputError if the text is no certificate, or is one about something other than `own`."""
     with np.errstate(all="ignore"):
         require_ieee_defaults()
-        certificate = parse_certificate(text)
+        written = parse_certificate(text)
+        certificate = replace(written, claim=own.completed(written.claim))
         restated = own.restated(certificate.claim)
         own.require_subject(restated or certificate.claim)
-        report = judge(certificate, replayer)
+        report = judge(certificate, replayer, digest(written.claim))
         if restated and report.verdict != "unproven":
             _require_verdict_again(replace(certificate, claim=restated), report)
-        return own.with_least_accuracy(report)
+        return own.with_least_accuracy(report, certificate.claim)
 
 
 def _require_verdict_again(restated: Certificate, report: Report) -> None:
@@ -63,15 +66,16 @@ def _require_verdict_again(restated: Certificate, report: Report) -> None:
     )
 
 
-def judge(certificate: Certificate, replayer: Replayer = replay_here) -> Report:
+def judge(certificate: Certificate, replayer: Replayer = replay_here, written_digest: str = "") -> Report:
     """`holds` needs every leaf of every required obligation closed, and every side condition of the claim met.
 
     proofs/README.md argues why that implies the claim's words.
     """
     claim: Claim = certificate.claim
+    require(getattr(claim, "sha256", None) is None, "it says nothing without the files that it names")
     with at("claim"):
         obligations = claim.obligations
-    report = Report("unproven", "", claim.words(), digest(claim))
+    report = Report("unproven", "", claim.words(), written_digest or digest(claim))
     if certificate.counterexample is not None:
         require(not certificate.proofs, "it has both proofs and a counterexample")
         if reason := claim.refuted_by(certificate.counterexample):

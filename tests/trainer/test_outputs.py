@@ -76,12 +76,11 @@ def test_an_unwritable_folder_is_found_before_the_search(monkeypatch):
         require_usable_output("new/c.json")
 
 
-def test_the_limits_are_found_before_the_search(monkeypatch):
+def test_data_past_the_limits_is_named_by_hash(monkeypatch):
     mlp([2, 2]).save("m.onnx")
     monkeypatch.setattr(limits, "MAX_ELEMENTS", 19)
-    with pytest.raises(InputError, match="images are 20 numbers"):
-        certify_dataset("m.onnx", np.zeros((10, 2), np.uint8), np.zeros(10, int), 0, "c.json", jobs=1)
-    assert not Path("c.json").exists()
+    report = certify_dataset("m.onnx", np.zeros((10, 2), np.uint8), np.zeros(10, int), 0, "c.json", jobs=1)
+    assert report and "SHA-256" in report.details["files"]
 
 
 def test_a_file_that_is_too_large_gives_up_counterexamples(monkeypatch):

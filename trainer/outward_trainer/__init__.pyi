@@ -1,7 +1,12 @@
 from .accuracy.certify import certify_dataset as certify_dataset
+from .accuracy.certify import certify_radius as certify_radius
+from .accuracy.results import sample_results as sample_results
 from .latent import certify_latent as certify_latent
 from .lyapunov import certify_system as certify_system
 from .properties.prove import prove as prove
+from .properties.questions import certify_agreement as certify_agreement
+from .properties.questions import certify_monotone as certify_monotone
+from .properties.questions import certify_range as certify_range
 from .prover.cluster import on_cluster as on_cluster
 from .reports import figures as figures
 from .reports import write_report as write_report

@@ -1,6 +1,7 @@
 """What each kind of claim gives the checker."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Inexact
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +15,14 @@ class Conclusion(NamedTuple):
     certified: float
     details: dict[str, Any]  # what follows if the claim holds
     flaw: str = ""  # a side condition that fails
+
+
+@dataclass(frozen=True)
+class Hashes:
+    """What a claim leaves to the user's files, by SHA-256. Without those it states nothing."""
+
+    models: tuple[str, ...]
+    images: str | None = None
 
 
 class Claim(Protocol):

@@ -5,7 +5,7 @@ The trainer makes a claim from what is read here, and `check --data` compares a 
 
 import importlib.util
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -29,12 +29,16 @@ class LabelledImages:
     images: np.ndarray  # one along each row of the first axis
     labels: np.ndarray
     divisor: int  # by default, a pixel's exact value is the stored one over this
+    columns: tuple[str, ...] | None = None  # the features of a table
+    names: np.ndarray | None = None  # of the samples, for the table of results
+    classes: tuple[str, ...] | None = None  # the folders of pictures, in order
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: slice | np.ndarray) -> "LabelledImages":
-        return LabelledImages(self.images[index], self.labels[index], self.divisor)
+        names = None if self.names is None else self.names[index]
+        return replace(self, images=self.images[index], labels=self.labels[index], names=names)
 
 
 def read_labelled_images(source: PathLike, part: Part = "test") -> LabelledImages:
@@ -59,13 +63,16 @@ def read_labelled_images(source: PathLike, part: Part = "test") -> LabelledImage
 
 
 def labelled(images: np.ndarray, labels: np.ndarray) -> LabelledImages:
-    """Floats are rounded to float32, which is what a model is given."""
+    """Floats are rounded to float32, which is what a model is given. Only float targets may be several for each."""
     require(images.ndim >= 2 and images.size, f"expected one or more images, not an array of shape {images.shape}")
-    require(labels.shape in ((len(images),), (len(images), 1)), f"{len(images)} images, but labels of {labels.shape}")
+    if not (labels.ndim == 2 and len(labels) == len(images) and labels.shape[1] != 1 and labels.dtype.kind == "f"):
+        fitting = labels.shape in ((len(images),), (len(images), 1))
+        require(fitting, f"{len(images)} images, but labels of {labels.shape}")
+        labels = labels.reshape(-1)
     if images.dtype == np.uint8:
-        return LabelledImages(images, labels.reshape(-1), 255)
+        return LabelledImages(images, labels, 255)
     require(images.dtype.kind == "f", f"images must be uint8 or floats, not {images.dtype}")
-    return LabelledImages(images.astype(np.float32, copy=False), labels.reshape(-1), 1)
+    return LabelledImages(images.astype(np.float32, copy=False), labels, 1)
 
 
 def model_for(file: OnnxFile, images: np.ndarray) -> Model:

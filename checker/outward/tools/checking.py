@@ -18,7 +18,8 @@ from outward.report import Report
 from outward.tools.workers import process_pool, result_of, sent_once, submit
 from outward.verdict import Pairs, replay_here, replay_part, verdict_on
 
-Remote = Callable[[str, int], list[Tally]]  # replays a certificate's text in so many parts, on the user's executor
+# It replays a certificate's text, with any files that it names, in so many parts on the user's executor.
+Remote = Callable[[str, OwnFiles | None, int], list[Tally]]
 
 
 def check(
@@ -32,7 +33,7 @@ def check(
     """Check a certificate. Bad input gives the verdict `error`, not an exception.
 
     `model`, `spec`, `system` and `data` are your own files, and the certificate must be about exactly them. `eps`,
-    `divisor`, `valid_range`, `holdout` and `arithmetic` likewise. `at_least` demands a certified accuracy.
+    `box` and the other options of the question likewise. `at_least` demands a certified accuracy.
     A large proof is checked in up to `jobs` parts, by `executor` or else by as many new processes.
     After `timeout` seconds the check is stopped, and the verdict is `unproven`.
     """
@@ -97,23 +98,24 @@ def _read_and_judge(path: PathLike, demands: Demands, jobs: int, remote: Remote 
 
 def _judge(path: PathLike, text: str, own: OwnFiles, jobs: int, remote: Remote | None) -> Report:
     with at(path):
-        return verdict_on(text, own, partial(_replay, text, jobs, remote))
+        sent = own if '"sha256"' in text else None  # a worker that lacks files which it needs refuses the claim
+        return verdict_on(text, own, partial(_replay, text, sent, jobs, remote))
 
 
-def _replay(text: str, jobs: int, remote: Remote | None, pairs: Pairs) -> list[Tally]:
+def _replay(text: str, own: OwnFiles | None, jobs: int, remote: Remote | None, pairs: Pairs) -> list[Tally]:
     units = [replay.work(obligation, proof) for obligation, proof in pairs]
     parts = min(jobs, 1 + int(sum(units)), max(1, sum(map(replay.count_pieces, units))))
     if remote:
-        return remote(text, parts)
+        return remote(text, own, parts)
     if parts > 1:
         with process_pool(parts) as pool:
-            return _replay_on(pool, text, parts)
+            return _replay_on(pool, text, own, parts)
     return replay_here(pairs, threads=jobs)
 
 
-def _replay_on(executor: Executor, text: str, parts: int) -> list[Tally]:
+def _replay_on(executor: Executor, text: str, own: OwnFiles | None, parts: int) -> list[Tally]:
     sent = sent_once(executor, text) if parts > 1 else text
-    futures = [submit(executor, replay_part, sent, part, parts) for part in range(parts)]
+    futures = [submit(executor, replay_part, sent, part, parts, own) for part in range(parts)]
     totals, *others = map(result_of, futures)
     for tallies in others:
         for total, tally in zip(totals, tallies, strict=True):

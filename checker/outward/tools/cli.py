@@ -17,11 +17,13 @@ from outward import __version__
 from outward.errors import require
 from outward.report import Report, printable
 from outward.tools.console import crash_in_words, exit_status, show, ticking
+from outward.tools.question_flags import add_question_flags
 
 EXAMPLES = """examples:
   check a.json --model net.onnx --spec prop.vnnlib
   check c.json --system pendulum.toml --json
   check run/certificate.json --model run/model.onnx --data test.npz --eps 2/255 --at-least 0.8
+  check r.json --model net.onnx --box box.csv --bounds 0:100
   check a.json --explain
   check certificates/ --timeout 60
   check certificates/ --scheduler tcp://127.0.0.1:8786
@@ -48,21 +50,24 @@ def seconds(text: str) -> float:
 def add_demands(parser: argparse.ArgumentParser) -> None:
     """A flag for each field of `Demands`. One that is not given is left out of the namespace."""
     about = parser.add_argument_group("demand that the claim is about", argument_default=argparse.SUPPRESS)
-    about.add_argument("--model", action="append", metavar="M.onnx", help="this model")
+    about.add_argument("--model", action="append", metavar="M.onnx", help="this model; twice for two")
     about.add_argument("--spec", metavar="P.vnnlib", help="this property")
     about.add_argument("--system", metavar="S.toml", help="this system")
-    default = "default: the one that --spec declares, or float32 with --data"
+    default = "default: the one that --spec declares, or else that of `certify`"
     about.add_argument("--arithmetic", choices=["real", "float32"], help=f"this arithmetic ({default})")
-    about.add_argument("--data", metavar="PATH", help="these test images and labels: an .npz, a folder, or `digits`")
+    about.add_argument("--data", metavar="PATH", help="these samples: an .npz, a .csv, a folder, or `digits`")
     about.add_argument("--eps", metavar="R", help="this radius, read exactly: 0.1, or 8/255")
     about.add_argument("--divisor", metavar="D", help="the images of --data over D (default: 255 for uint8)")
     clipping = about.add_mutually_exclusive_group()
     ends = ("LOW", "HIGH")
-    clipping.add_argument("--range", dest="valid_range", nargs=2, metavar=ends, help="this range (default: 0 1)")
+    clipping.add_argument(
+        "--range", dest="valid_range", nargs=2, metavar=ends, help="this range (default for images: 0 1)"
+    )
     clipping.add_argument("--unclipped", dest="valid_range", action="store_const", const=None, help="no range")
     about.add_argument("--holdout", type=positive, metavar="N", help="the last N training images of --data")
     accuracy = "and certifies this fraction of them; it needs --model, --data and --eps"
     about.add_argument("--at-least", metavar="FRACTION", help=accuracy)
+    add_question_flags(parser, "and about this question, as it was put to `certify`")
 
 
 def given_demands(options: argparse.Namespace) -> dict[str, Any]:
@@ -108,7 +113,7 @@ def _check_all(options: argparse.Namespace) -> int:
     for report in _with_progress(_reports(options)):
         show(report, options.json, "this refutes nothing: ask its author for a complete proof")
         if options.explain and report.digest:
-            _explain(report)
+            _explain(report, given_demands(options))
         verdicts[report.verdict] += 1
         status = max(status, report.exit_code)
     if verdicts.total() > 1 and not options.json:
@@ -124,13 +129,16 @@ def _with_progress(reports: Iterator[Report]) -> Iterator[Report]:
         yield report
 
 
-def _explain(report: Report) -> None:
+def _explain(report: Report, demands: dict[str, Any]) -> None:
     from outward.certificate.document import digest, parse_certificate
+    from outward.demands import Demands
     from outward.files import read_text
     from outward.tools.explanation import explanation
 
     claim = parse_certificate(read_text(report.path)).claim
     require(digest(claim) == report.digest, f"{report.path}: it changed while it was checked")
+    if getattr(claim, "sha256", None):
+        claim = Demands(**demands).read().completed(claim)
     for heading, lines in explanation(claim).items():
         print(f"  the claim {heading}:", *map(printable, lines), sep="\n    ")
 

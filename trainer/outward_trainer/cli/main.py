@@ -14,10 +14,23 @@ from outward.errors import InputError, require
 from outward.tools.cli import prepare_process
 from outward.tools.console import exit_status
 from outward.tools.workers import dask_cluster
-from outward_trainer.cli import accuracy, latent, lyapunov, prove, report, supports, train, verify
+from outward_trainer.cli import (
+    accuracy,
+    agree,
+    latent,
+    lyapunov,
+    monotone,
+    prove,
+    radius,
+    report,
+    supports,
+    train,
+    verify,
+)
+from outward_trainer.cli import range as output_range
 from outward_trainer.prover.cluster import on_cluster
 
-COMMANDS = (prove, accuracy, lyapunov, latent, train, report, verify, supports)
+COMMANDS = (prove, accuracy, radius, output_range, agree, monotone, lyapunov, latent, train, report, verify, supports)
 EXTRAS = {
     "report": ("matplotlib", "jinja2"),
     "train": ("torch", "scipy", "sympy", "tqdm", "onnxruntime"),
@@ -26,6 +39,7 @@ STATUS = "exit status: 0 holds, 1 unproven, 2 error, 3 violated"
 EXAMPLES = f"""examples:
   certify prove net.onnx prop.vnnlib -o a.json
   certify accuracy net.onnx --data test.npz --eps 2/255 -o b.json
+  certify range net.onnx --box 0:1 -o r.json
   certify lyapunov pendulum.toml -o c.json
   certify report c.json
   certify COMMAND --help

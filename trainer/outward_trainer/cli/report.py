@@ -23,6 +23,7 @@ EXTRA = "report"
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "artifact", PATH, "a .json or .json.gz", metavar="ARTIFACT")
     add_flag(parser, "-o --output", PATH, "default: beside it, ending in .html", metavar="PAGE")
+    add_flag(parser, "--table", PATH, "also write each sample's result", metavar="T.csv")
     add_demands(parser)
     add_flag(parser, "--timeout", SECONDS, "of the illustrations", 60)
     add_common_flags(parser)
@@ -32,7 +33,7 @@ def run(options: argparse.Namespace) -> int:
     with ticking("checking and drawing"):
         from outward_trainer.reports import write_report
 
-        own = given_demands(options)
+        own = given_demands(options) | {"table": options.table}
         report = write_report(options.artifact, options.output, **own, timeout=options.timeout, jobs=options.jobs)
     if report.verdict == "unproven":
         report = replace(report, next_step="open the page, which shows where this proof fails")

@@ -5,8 +5,10 @@ import json
 import os
 import shutil
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from fractions import Fraction
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,9 @@ from typing import Any
 import outward
 from outward.certificate.codec import encode
 from outward.certificate.document import VERSION, Certificate, canonical, parse_certificate, require_certificate_name
+from outward.certificate.hashes import by_hash
+from outward.claims.networks.questions import OutputRange
+from outward.claims.systems.stochastic import SystemClaim
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
 from outward.kernel.arithmetic.rounding import require_ieee_defaults
@@ -25,7 +30,18 @@ from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.cluster import CURRENT
 
 # The trainer chooses these keys of a claim, and the user all the others.
-NOT_ASKED = ("witness", "certified", "refuted", "counterexamples", "runtime", "implied_ends", "pooled")
+NOT_ASKED = (
+    "witness",
+    "certified",
+    "refuted",
+    "counterexamples",
+    "runtime",
+    "implied_ends",
+    "pooled",
+    "radii",
+    "refuted_radii",
+    "batch",
+)
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
 BETTER = "the earlier certificate, which is better"
@@ -40,32 +56,47 @@ def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
     require_ieee_defaults()  # or the checker would refuse whatever is found, as after torch.set_flush_denormal(True)
 
 
+def files_among(demands: Mapping[str, Any]) -> list[PathLike]:
+    """Those that the keywords of `outward.check` name."""
+    named: list[Any] = []
+    for given in map(demands.get, ("model", "spec", "system", "data", "features", "box")):
+        named += given.values() if isinstance(given, dict) else given if isinstance(given, list | tuple) else [given]
+    return [each for each in named if isinstance(each, str | os.PathLike)]
+
+
 def write_certificate(path: PathLike, certificate: Certificate) -> None:
     """With no check. A search ends with `publish`."""
     write_output(path, CERTIFICATE, _file_content(path, certificate))
 
 
-def check_with_workers(path: PathLike, jobs: int) -> outward.Report:
+def check_with_workers(path: PathLike, jobs: int, demands: Mapping[str, Any] | None = None) -> outward.Report:
     executor, jobs = CURRENT.get() or (None, jobs)
-    return outward.check(path, jobs=jobs, executor=executor)
+    return outward.check(path, jobs=jobs, executor=executor, **(demands or {}))
 
 
-def publish(path: PathLike, certificate: Certificate, budget: Budget, **details: Any) -> outward.Report:
+def publish(
+    path: PathLike, certificate: Certificate, budget: Budget, named: Mapping[str, Any] | None = None, /, **details: Any
+) -> outward.Report:
     """Write what a search found, and return the checker's report on the file that is then at `path`.
 
     An earlier certificate stays if `check` refuses the new one, or if it answers the same question better. In the
     second case the report is about the earlier one, and says so in the detail `kept`.
+    `named` holds the demands of `check` for a certificate that is to name its files by hash.
     """
+    if named is not None:
+        assert not isinstance(certificate.claim, SystemClaim)
+        certificate = replace(certificate, claim=by_hash(certificate.claim))
+    check = partial(check_with_workers, jobs=budget.jobs, demands=named)
     seconds = round(time.monotonic() - budget.start, 3)
     certificate = replace(certificate, provenance=certificate.provenance | {"search_seconds": str(seconds)})
     require_usable_output(path)  # once more: a file may have appeared there during the search
     data = _file_content(path, certificate)
     with ticking("checking", budget.progress):
         if os.path.exists(path):
-            report = _replace_unless_worse(path, data, certificate, budget.jobs)
+            report = _replace_unless_worse(path, data, certificate, check)
         else:
             write_atomically(path, data)  # first, so that an interrupted check loses nothing
-            report = check_with_workers(path, budget.jobs)
+            report = check(path)
     about_earlier = report.details.get("kept", "").startswith(BETTER)
     notes = {} if about_earlier else details  # they describe the new certificate
     return replace(report, details=report.details | notes | {"search_seconds": seconds})
@@ -78,14 +109,16 @@ def _file_content(path: PathLike, certificate: Certificate) -> bytes:
     return gzip.compress(data, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else data
 
 
-def _replace_unless_worse(path: PathLike, data: bytes, certificate: Certificate, jobs: int) -> outward.Report:
+def _replace_unless_worse(
+    path: PathLike, data: bytes, certificate: Certificate, check: Callable[[PathLike], outward.Report]
+) -> outward.Report:
     with drafted(path, data) as draft:
-        report = check_with_workers(draft, jobs)
+        report = check(draft)
         report = replace(report, path=str(path), reason=report.reason.replace(str(draft), f"the new {path}"))
         if report.verdict == "error":
             return replace(report, reason=f"{report.reason}; the earlier {path} is kept")
         if earlier := _rival(path, certificate, report):
-            checked = check_with_workers(path, jobs)
+            checked = check(path)
             better = _merit(checked, earlier) > _merit(report, certificate)
             # The first release's float32 claims cover fewer executions, so their verdicts cannot stand in for ours.
             narrower = getattr(earlier.claim, "runtime", None) != getattr(certificate.claim, "runtime", None)
@@ -113,7 +146,7 @@ def _with_note(report: outward.Report, kept: str) -> outward.Report:
 
 def _rival(path: PathLike, new: Certificate, report: outward.Report) -> Certificate | None:
     """The certificate at `path`, if it is about the same question and may answer it better."""
-    if new.claim.kind == "network" and report.verdict != "unproven":
+    if new.claim.kind == "network" and report.verdict != "unproven" and _found_range(new) is None:
         return None
     try:
         earlier = parse_certificate(read_text(path))
@@ -126,8 +159,16 @@ def _question(certificate: Certificate) -> str:
     """What the user asked. A search that also chooses its model, as `latent` does, notes that in the provenance."""
     if "question" in certificate.provenance:
         return certificate.provenance["question"]
-    claim = certificate.claim
+    claim: Any = certificate.claim
+    if found := _found_range(certificate):
+        return canonical([claim.model, claim.sha256, claim.arithmetic, found.sides])
     return canonical({f.name: getattr(claim, f.name) for f in fields(claim) if f.name not in NOT_ASKED})
+
+
+def _found_range(certificate: Certificate) -> OutputRange | None:
+    """If its bounds are the search's own, and not the user's."""
+    question = getattr(certificate.claim, "question", None)
+    return question if isinstance(question, OutputRange) and question.witnesses is not None else None
 
 
 def _merit(report: outward.Report, certificate: Certificate) -> tuple[Any, ...]:
@@ -135,4 +176,8 @@ def _merit(report: outward.Report, certificate: Certificate) -> tuple[Any, ...]:
     rank = VERDICT_RANKS[report.verdict]
     if certificate.claim.kind == "system":
         return rank, Fraction(report.details.get("volume_at_least", 0))
+    if found := _found_range(certificate):
+        return rank, sum(found.lower) - sum(found.upper)
+    if (radii := getattr(certificate.claim, "radii", None)) is not None:
+        return rank, float(radii.sum())
     return rank, report.certified, report.details.get("refuted_accuracy", 0)

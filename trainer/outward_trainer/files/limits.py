@@ -52,4 +52,5 @@ def with_fewer_counterexamples(certificate: Certificate, written_bytes: int) -> 
         return None
     kept = slice(max(len(claim.refuted) - excess // claim.counterexamples[0].nbytes - 1, 0))
     fewer = replace(claim, refuted=claim.refuted[kept], counterexamples=claim.counterexamples[kept])
+    fewer = fewer if claim.refuted_radii is None else replace(fewer, refuted_radii=claim.refuted_radii[kept])
     return replace(certificate, claim=fewer)

@@ -59,12 +59,12 @@ def note_on_images(claim: DatasetClaim, timeout: float) -> dict[str, str]:
                 stopped += not _closes(in_float32, in_float32.roots())
             elif claim.radius == 0 and timeout > LEAST_SECONDS:  # then rounding is all that a search had to bound
                 stopped += _closes(over_reals, Tighten().apply(over_reals, cell))
-    note = f"it stops the proof for at least {stopped} of the images, which --arithmetic real certifies at once"
+    note = f"it stops the proof for at least {stopped} of the {claim.noun}s, which --arithmetic real certifies at once"
     return {"rounding": note} if stopped else {}
 
 
 def _space(claim: DatasetClaim, image: Array) -> Space:
-    return Space(claim.robustness(int(claim.labels[image[0]]), image))
+    return Space(claim.robustness(int(claim.labels[image[0]]), claim.boxes(image)))
 
 
 def _closes(space: Space, cell: Cells) -> bool:

@@ -12,13 +12,15 @@ OPEN_ROWS = 12  # a longer table starts folded
 
 
 class Table:
-    def __init__(self, title: str, head: Sequence[str], rows: Iterable[Sequence[object]], note: str = "") -> None:
+    def __init__(
+        self, title: str, head: Sequence[str], rows: Iterable[Sequence[object]], note: str = "", most: int = MAX_ROWS
+    ) -> None:
         """A column whose heading ends in # holds numbers, and one whose heading ends in = holds formulas."""
         self.title, self.note, self.head = title, note, [name.rstrip("#=") for name in head]
         self.kinds = [{"#": "number", "=": "formula"}.get(name[-1:], "text") for name in head]
-        self.rows = list(islice(rows, MAX_ROWS + 1))
-        if self.rows[MAX_ROWS:]:
-            self.rows, self.note = self.rows[:MAX_ROWS], f"{note} Only the first {MAX_ROWS} rows are shown."
+        self.rows = list(islice(rows, most + 1))
+        if self.rows[most:]:
+            self.rows, self.note = self.rows[:most], f"{note} Only the first {most:,} rows are shown."
         self.folded = len(self.rows) > OPEN_ROWS
 
 

@@ -4,14 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
+from outward.claims.claim import exactly
 from outward.claims.networks.model import Model
 from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.questions import OutputRange
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.tree import SPLIT
 from outward.tools.explanation import model_in_words
 from outward_trainer.reports.boxes import draw_boxes
-from outward_trainer.reports.content import Picture, Section, Table
+from outward_trainer.reports.content import Picture, Section, Table, listed
 from outward_trainer.reports.evaluation import Clearance, Evaluator
 from outward_trainer.reports.images import as_image, pairs_figure
 from outward_trainer.reports.planes import Plane, draw_slack
@@ -32,9 +34,37 @@ class NetworkView(View):
     subject = "property of a network"
 
     def parts(self) -> list[Part]:
+        asked = [self.question] if self.claim.question else []
         if self.report.verdict == "violated":
-            return [self.counterexample, self.statement]
-        return [self.statement, *[self.input_set] * bool(self.trees)]
+            return [self.counterexample, *asked, self.statement]
+        return [*asked, self.statement, *[self.input_set] * bool(self.trees)]
+
+    def question(self) -> Section:
+        question, tables = self.claim.question, []
+        assert question is not None
+        sides = question.sides
+        if isinstance(question, OutputRange):
+            reached = self.report.details.get("reached", {})
+            bounds = (
+                (name := f"Y_{k}", exactly(lo), *reached.get(name, ("", "")), exactly(hi))
+                for k, (lo, hi) in enumerate(zip(question.lower, question.upper, strict=True))
+            )
+            head = ["output", "lower bound#", "comes down to#", "comes up to#", "upper bound#"]
+            note = "The true extremes lie between each bound and the value beside it." if reached else ""
+            tables.append(Table("Bounds" if self.report else "Bounds that are only claimed", head, bounds, note))
+            if reached and question.witnesses is not None:
+                points = (
+                    (f"Y_{k} is {how}", listed(point, 24))
+                    for k, pair in enumerate(question.witnesses)
+                    for how, point in zip(("low", "high"), pair, strict=True)
+                )
+                tables.append(Table("Witnesses", ["where", "input="], points))
+        ends = enumerate(zip(sides.lower, sides.upper, strict=True))
+        box = ((f"X_{i}", sides.name(i), exactly(lo), exactly(hi)) for i, (lo, hi) in ends)
+        tables.append(Table("The box", ["input", "name", "low#", "high#"], box))
+        twice = not isinstance(question, OutputRange)
+        text = "The formulas below number the inputs and outputs of the second run after those of the first." * twice
+        return Section("The question", f"It claims that {question.words()}. {text}", tables=tables)
 
     def statement(self) -> Section:
         words, cases = self.claim.property_words, list(enumerate(self.claim.property.cases, 1))

@@ -14,9 +14,12 @@ import outward
 from outward import Report
 from outward.certificate.document import digest, parse_certificate
 from outward.claims.claim import at_least, at_most, shortened
+from outward.demands import Demands
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
 from outward.report import ANSWERS, plain, printable
+from outward_trainer.accuracy.results import require_usable_table, with_table
+from outward_trainer.files.certificates import files_among
 from outward_trainer.files.outputs import PAGE, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.datasets import DatasetView
@@ -45,21 +48,24 @@ def write_report(
     *,
     timeout: float = 60.0,
     jobs: int = 1,
+    table: PathLike | None = None,
     **demands: Any,
 ) -> Report:
     """Check a certificate with the `demands` of `outward.check`, write its page, and return the checker's report.
 
     The page goes beside the certificate unless `output` is given. `timeout` limits the illustrations, not the check.
+    `table` is a CSV file for each sample's result.
     """
-    own = _own_files(demands)
+    own = files_among(demands)
     name = Path(certificate).name
     require(name, f"{certificate}: name a certificate, not a folder")
     stem = Path(name[:-3] if name.lower().endswith(".gz") else name).stem
     output = Path(certificate).with_name(f"{stem}.html") if output is None else output
     require_writable(output, PAGE, certificate, *own)
+    require_usable_table(table, certificate, output, *own)
     report = outward.check(certificate, jobs=jobs, **demands)
     with drawing():
-        view = _view(report, timeout)
+        view = _view(report, timeout, demands)
         page = _template().render(
             view=view,
             report=report,
@@ -76,41 +82,37 @@ def write_report(
             version=outward.__version__,
         )
     write_output(output, PAGE, page.encode())
+    report = with_table(report, table, view.own)
     return replace(report, details=report.details | {"page": os.fspath(output)})
 
 
-def _own_files(demands: dict[str, Any]) -> list[PathLike]:
-    named: list[Any] = []
-    for given in map(demands.get, ("model", "spec", "system", "data")):
-        named += given.values() if isinstance(given, dict) else given if isinstance(given, list | tuple) else [given]
-    return [each for each in named if isinstance(each, str | os.PathLike)]
-
-
-def figures(certificate: PathLike, *, timeout: float = 60.0, jobs: int = 1) -> dict[str, Figure]:
+def figures(certificate: PathLike, *, timeout: float = 60.0, jobs: int = 1, **demands: Any) -> dict[str, Figure]:
     """The page's plots, by name. Each says what the checker's verdict is."""
-    report = outward.check(certificate, jobs=jobs)
+    report = outward.check(certificate, jobs=jobs, **demands)
     with drawing():
-        view = _view(report, timeout)
+        view = _view(report, timeout, demands)
         found = {picture.name: picture.figure for section in view.sections() for picture in section.pictures}
         for figure in found.values():
             figure.suptitle(f"Illustration of a {view.subject}. Verdict: {report.verdict}", x=0.01, ha="left", size=9)
     return found
 
 
-def _view(report: Report, timeout: float) -> View:
+def _view(report: Report, timeout: float, demands: dict[str, Any]) -> View:
     if report.verdict == "error":
         raise InputError(report.reason)
     with at(report.path):
         certificate = parse_certificate(read_text(report.path))
         require(digest(certificate.claim) == report.digest, "it changed while it was checked")
-        return VIEWS[certificate.claim.kind](certificate, report, Budget(timeout))
+        own = Demands(**demands).read()
+        certificate = replace(certificate, claim=own.completed(certificate.claim))
+        return VIEWS[certificate.claim.kind](certificate, report, Budget(timeout), own)
 
 
 def _tiles(view: View) -> dict[str, str]:
     """The checker's figures. Each is rounded to its safe side."""
     report, tiles = view.report, {}
     if report.verdict != "violated" and "certified_accuracy" not in report.details:
-        tiles[f"of the {'images' if isinstance(view, DatasetView) else 'volume'} proved"] = report.percent
+        tiles[f"of the {view.claim.noun + 's' if isinstance(view, DatasetView) else 'volume'} proved"] = report.percent
     for name, value in report.details.items():
         if name in ANSWERS or isinstance(value, dict):
             continue

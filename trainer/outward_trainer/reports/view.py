@@ -6,6 +6,7 @@ from functools import cached_property
 
 from outward import Report
 from outward.certificate.document import Certificate
+from outward.demands import Demands, OwnFiles
 from outward.kernel.proof.tree import Tree
 from outward.tools.explanation import AnyClaim, assumptions
 from outward_trainer.prover.budget import Budget
@@ -22,7 +23,8 @@ class View(ABC):
     subject: str
     warning = ""  # which comes before all else
 
-    def __init__(self, certificate: Certificate, report: Report, budget: Budget) -> None:
+    def __init__(self, certificate: Certificate, report: Report, budget: Budget, own: OwnFiles | None = None) -> None:
+        self.own = own or OwnFiles(Demands())
         self.certificate, self.claim, self.report, self.budget = certificate, certificate.claim, report, budget
         self.trees = list(map(Tree, self.claim.obligations, certificate.proofs))
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from outward.claims.networks import float32
-from outward.claims.networks.arithmetic import Arithmetic, Runtime, build
+from outward.claims.networks.arithmetic import Arithmetic, Runtime
 from outward.claims.networks.heads import SOFTMAXES, Trace, softmax_slack
-from outward.claims.networks.lowering import Lowering, input_size
+from outward.claims.networks.lowering import Lowering, input_size, lower
 from outward.claims.networks.model import ML, Layer, Model
 from outward.claims.networks.operators.support_vectors import as_regression
 from outward.claims.networks.operators.table import FIRST_OPERATORS
@@ -37,9 +37,9 @@ class Classifier:
     slack: float = 0.0  # the size of each score's noise in float32
     rule: str = ""  # how the class is read from the file, in words
 
-    def scores(self, arithmetic: Arithmetic, runtime: Runtime | None) -> Node:
-        """One for each class, in a graph of their own."""
-        y = build(self.body, arithmetic, runtime)
+    def scores(self, x: Node, arithmetic: Arithmetic, runtime: Runtime | None) -> Node:
+        """One for each class."""
+        y = lower(self.body, x, arithmetic, runtime)
         graph = y.graph
         if self.slack and arithmetic == "float32":
             y = graph.sum([y, graph.noise(y, 0.0, self.slack, float32.LARGEST / 4)], [1, 1])

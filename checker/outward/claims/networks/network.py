@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from outward.claims.claim import Conclusion, at_most, shortened
+from outward.claims.claim import Conclusion, Hashes, at_most, shortened
 from outward.claims.networks import layout, rankings, terms
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, widened
 from outward.claims.networks.counterexamples import unsafe_point
@@ -16,6 +16,7 @@ from outward.claims.networks.model import Model
 from outward.claims.networks.ports import lower_networks, models_as_declared
 from outward.claims.networks.property import Comparison, Property
 from outward.claims.networks.property_words import PropertyWords
+from outward.claims.networks.questions import OutputRange, Question
 from outward.claims.networks.regions import Constraints, ImpliedEnd
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
@@ -38,6 +39,8 @@ class NetworkClaim:
     arithmetic: Arithmetic
     runtime: Runtime | None = None
     other_models: tuple[Model, ...] | None = None  # of the later networks, except those equal to an earlier one
+    question: Question | None = None  # the property in the user's terms
+    sha256: Hashes | None = None
     # The last two shape the obligations, and leave what is claimed as it is.
     implied_ends: tuple[tuple[ImpliedEnd, ...], ...] | None = None  # for each case
     pooled: Literal[True] | None = None
@@ -49,6 +52,9 @@ class NetworkClaim:
     @cached_property
     def declared_models(self) -> list[Model]:
         """One for each network, whose outputs are all that the query declares it to compute."""
+        if self.question is not None:
+            require(self.property == self.question.property(self.models), "its property is not its question's")
+            require(not self.pooled, "the cases of a question are not pooled")
         return models_as_declared(self.models, self.property)
 
     @cached_property
@@ -164,7 +170,8 @@ class NetworkClaim:
         networks = words.networks(self.declared_models)
         if not self.property.cases:
             return f"The property's input set is empty, or its conditions conflict: it says nothing of {networks}."
-        return f"For {networks}, {arithmetic_in_words(self.arithmetic, self.runtime)}: {words.cases()}."
+        stated = self.question.words() if self.question else words.cases()
+        return f"For {networks}, {arithmetic_in_words(self.arithmetic, self.runtime)}: {stated}."
 
     def conclude(self, proved: list[Array]) -> Conclusion:
         """Each box counts equally. A property with no input certifies nothing."""
@@ -172,9 +179,12 @@ class NetworkClaim:
             return Conclusion(0.0, {"vacuous": VACUOUS})
         defined = all((fractions == 1).all() for fractions in proved[len(self.safety) :])
         each = np.concatenate(proved[: len(self.safety)]).tolist()
-        return Conclusion(float_below(sum(map(Fraction, each), Fraction(0)) / len(each)) * defined, {})
+        details = self.question.details(self.output, self.arithmetic) if isinstance(self.question, OutputRange) else {}
+        return Conclusion(float_below(sum(map(Fraction, each), Fraction(0)) / len(each)) * defined, details)
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
+        found_by_search = isinstance(self.question, OutputRange) and self.question.witnesses is not None
+        require(not found_by_search, "a range has witnesses or a counterexample, and not both")
         given = points.get("input", ())
         require(len(given) == self.property.inputs, f"the point named input needs {self.property.inputs} numbers")
         if (point := unsafe_point(self, given)) is None:

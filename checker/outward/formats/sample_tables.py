@@ -1,0 +1,127 @@
+"""Reads samples from a CSV file or a DataFrame: a header, and then a row for each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from outward.errors import InputError, require
+from outward.files import PathLike
+from outward.formats.labelled_images import LabelledImages
+from outward.formats.tables import NUMBER, heading, read_table
+
+SUFFIXES = (".csv", ".tsv", ".txt")
+LABEL_HEADINGS = ("label", "target", "class", "y")
+INDEX_HEADINGS = ("", "Unnamed: 0")  # of the row numbers that pandas and R write
+TRUTH = {"false": "0", "true": "1"}
+
+
+class Columns(NamedTuple):
+    """Those that are not features."""
+
+    labels: Sequence[str] | None  # None for the one with a usual name, if there is one
+    ignored: Sequence[str] = ()  # the first of them names the rows
+
+
+def is_table(path: PathLike) -> bool:
+    return str(path).lower().removesuffix(".gz").endswith(SUFFIXES)
+
+
+def read_csv(path: PathLike, columns: Columns) -> LabelledImages:
+    wanted = [*(columns.labels or ()), *columns.ignored]
+
+    def is_header(cells: list[str]) -> bool:
+        if wanted:
+            return heading(wanted[0]) in map(heading, cells) and sum(map(bool, cells)) > 1
+        names = _without_blank_end(cells)[1:]
+        return bool(names) and all(names) and not any(any(c.isdigit() for c in name[:1]) for name in names)
+
+    rows = read_table(path, is_header)
+    require(rows, f"no row names a column {wanted[0]!r}" if wanted else "it needs a header that names its columns")
+    header, *body = rows
+    names = _without_blank_end(header.cells)
+    for row in body:
+        count = len(_without_blank_end(row.cells))
+        require(count <= len(names), f"line {row.line} has {count} cells, and the header {len(names)}")
+    cells = [[row.cells[i] if i < len(row.cells) else "" for row in body] for i in range(len(names))]
+    return _samples(names, cells, [f"line {row.line}" for row in body], columns)
+
+
+def from_frame(frame: Any, columns: Columns) -> LabelledImages:
+    """Of pandas, or of any library whose frames have `columns`, and columns with `to_numpy`."""
+    names = list(map(str, frame.columns))
+    _require_distinct(names)
+    cells = [frame[column].to_numpy() for column in frame.columns]
+    return _samples(names, cells, [f"row {number}" for number in range(len(frame))], columns)
+
+
+def find(name: str, names: Sequence[str], kind: str = "column") -> int:
+    """By its exact name, or else without case and unit."""
+    found = [i for i, each in enumerate(names) if each == name]
+    found = found or [i for i, each in enumerate(names) if heading(each) == heading(name)]
+    require(len(found) == 1, f"{'several' if found else 'no'} {kind}s are named {name!r}, among {list(names)[:30]}")
+    return found[0]
+
+
+def _without_blank_end(cells: list[str]) -> list[str]:
+    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
+
+
+def _require_distinct(names: list[str]) -> None:
+    name, count = Counter(names).most_common(1)[0] if names else ("", 0)
+    require(count < 2, f"{count} columns are named {name!r}")
+
+
+def _samples(names: list[str], cells: Sequence[Any], places: list[str], columns: Columns) -> LabelledImages:
+    _require_distinct(names)
+    require(places, "it has no rows of samples")
+    ignored = [find(name, names) for name in columns.ignored] + [0] * (names[0] in INDEX_HEADINGS)
+    if columns.labels is None:
+        labels = [i for i, name in enumerate(names) if heading(name) in LABEL_HEADINGS and i not in ignored]
+        require(len(labels) < 2, f"{[names[i] for i in labels]} may each be the label; name it with --label")
+    else:
+        labels = [find(name, names) for name in columns.labels]
+    features = [i for i in range(len(names)) if i not in (*labels, *ignored)]
+    require(features, "it has no column of features")
+    values = np.column_stack([_numbers(cells[i], names[i], places) for i in features])
+    answers = [_labels(cells[i], names[i], places) for i in labels]
+    return LabelledImages(
+        values,
+        np.column_stack(answers) if len(answers) > 1 else answers[0] if answers else np.zeros((len(places), 0)),
+        1,
+        columns=tuple(names[i] for i in features),
+        names=np.asarray(cells[ignored[0]]).astype(str) if ignored else None,
+    )
+
+
+def _numbers(cells: Any, name: str, places: list[str]) -> np.ndarray:
+    """As float32, which is what a model is given."""
+    if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"):
+        cells = [TRUTH.get(text.lower(), text) for text in map(str, cells)]
+        for place, text in zip(places, cells, strict=True):
+            if not NUMBER.fullmatch(text):
+                advice = "give the model's own numeric inputs, and leave other columns out with --ignore"
+                raise InputError(f"{place}, column {name!r}: {text[:40]!r} is not a number; {advice}")
+    values = np.asarray(cells, np.float64).astype(np.float32)
+    finite = np.isfinite(values)
+    require(finite.all(), f"{places[finite.argmin()]}, column {name!r}: it is missing, or is no finite float32")
+    return values
+
+
+def _labels(cells: Any, name: str, places: list[str]) -> np.ndarray:
+    """Text stays text, as only the model can tell whether "1" is a number or a name."""
+    labels = np.asarray(cells)
+    labels = labels if labels.dtype.kind in "biuf" else labels.astype(str)
+    missing = np.isin(labels, ("", "nan", "None", "<NA>")) if labels.dtype.kind == "U" else ~np.isfinite(labels)
+    require(not missing.any(), f"{places[missing.argmax()]}, column {name!r}: the label is missing")
+    return labels
+
+
+def as_numbers(labels: np.ndarray) -> np.ndarray | None:
+    """None unless each is a number, or a text that spells one."""
+    if labels.dtype.kind in "biuf":
+        return labels
+    texts, places = np.unique(labels.astype(str), return_inverse=True)
+    spelled = [TRUTH.get(text.lower(), text) for text in texts.tolist()]
+    return np.array(spelled, np.float64)[places].reshape(labels.shape) if all(map(NUMBER.fullmatch, spelled)) else None

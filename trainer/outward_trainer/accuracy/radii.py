@@ -1,0 +1,106 @@
+"""Brackets each image's distance to its nearest failure, by bisection: with the attack, cheap bounds, then searches."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from outward.certificate.document import Certificate
+from outward.kernel.arithmetic.rounding import Array, float_above
+from outward_trainer.accuracy.findings import Chunk, Findings
+from outward_trainer.accuracy.search import Images
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.schedule import decisions, results
+
+PRECISION = 0.01  # a bracket this narrow, beside its upper end, is finished
+SMALLEST = 2.0**-24  # of the greatest radius: nothing below this is tried
+CHUNK = 128
+
+
+class Trial(NamedTuple):
+    """The outcome for some images, each at its own radius."""
+
+    chunk: Chunk
+    radii: Array
+
+
+class Bisection:
+    """For each image, a radius at which a test passed, or 0; and one at which it failed, or inf."""
+
+    def __init__(self, passed: Array, failed: Array, greatest: float) -> None:
+        self.passed, self.failed, self.greatest = passed.copy(), failed.copy(), greatest
+
+    @property
+    def open(self) -> Array:
+        narrow = (self.passed >= (1 - PRECISION) * self.failed) | (self.failed < SMALLEST * self.greatest)
+        return ~narrow & (self.passed < self.greatest)
+
+    def next_radii(self) -> Array:
+        """Decimals of four digits, so that a gate at a round radius passes where the proof is for that radius."""
+        middle = np.where(self.passed > 0, np.sqrt(self.passed * self.failed), self.failed / 4)
+        chosen = np.where(np.isinf(self.failed), self.greatest, middle)
+        return np.array([self.greatest if r >= self.greatest else float_above(Fraction(f"{r:.4g}")) for r in chosen])
+
+    def note(self, rows: Array, radii: Array, passed: Array) -> None:
+        self.passed[rows[passed]], self.failed[rows[~passed]] = radii[passed], radii[~passed]
+
+    def run(self, images: Array, test: Callable[[Array, Array], tuple[Chunk, Array]]) -> list[Trial]:
+        trials, clock = [], Budget()
+        while len(rows := np.flatnonzero(self.open)) and clock.left():
+            radii = self.next_radii()[rows]
+            chunk, passed = test(images[rows], radii)
+            self.note(rows, radii, passed)
+            trials.append(Trial(chunk, radii))
+        return trials
+
+
+def _first_brackets(tools: Images, images: Array) -> list[Trial]:
+    def survives(images: Array, radii: Array) -> tuple[Chunk, Array]:
+        margins, found = tools.attack(images, radii)
+        return Chunk(images, [], np.zeros(len(images), bool), None, found), margins > -np.inf
+
+    nothing, greatest = np.zeros(len(images)), float_above(tools.claim.radius)
+    attack = Bisection(nothing, nothing + np.inf, greatest)
+    return attack.run(images, survives) + _raised(tools, images, nothing, attack.failed, Images.bound_roughly)
+
+
+def _raised(
+    tools: Images, images: Array, lower: Array, upper: Array, bound: Callable = Images.bound_tightly
+) -> list[Trial]:
+    def is_proved(images: Array, radii: Array) -> tuple[Chunk, Array]:
+        return (chunk := bound(tools, images, radii)), chunk.proved
+
+    return Bisection(lower, upper, float_above(tools.claim.radius)).run(images, is_proved)
+
+
+def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
+    """The claim's radius is the greatest to try. `seconds` limits all that follows the attack and the rough bounds."""
+    tools, count = Images(findings.claim), len(findings.margins)
+    certified, refuted = np.zeros(count), np.full(count, np.inf)
+
+    def record(chunk: Chunk, radii: Array) -> None:
+        if findings.add(chunk):
+            certified[chunk.images[chunk.proved]] = radii[chunk.proved]
+        attacked = np.isin(chunk.images, list(chunk.counterexamples or ()))
+        refuted[chunk.images[attacked]] = radii[attacked]
+
+    right = findings.claim.decided(np.arange(count))[0]
+    for trials in results(_first_brackets, tools, tools.chunks(right, CHUNK), budget):
+        for trial in trials:
+            record(*trial)
+    deeper = budget.part(seconds=seconds)
+    tasks = ((images, certified[images], refuted[images]) for (images,) in tools.chunks(right, CHUNK))
+    for trials in results(_raised, tools, tasks, deeper):
+        for trial in trials:
+            record(*trial)
+    bisection = Bisection(certified, np.where(right, refuted, 0), float_above(findings.claim.radius))
+    while len(waiting := np.flatnonzero(bisection.open)) and deeper.left():
+        radii, proved = bisection.next_radii(), np.zeros(count, bool)
+        problems = partial(tools.problem, radii=radii)
+        for image, decision in decisions(problems, waiting.tolist(), deeper.part(1 / 3), "images"):
+            proved[image] = decision.proved
+            record(Chunk(np.array([image]), decision.steps, proved[[image]], None, decision.evidence), radii[[image]])
+        bisection.note(waiting, radii[waiting], proved[waiting])
+    return findings.certificate(deeper, (certified, refuted))

@@ -1,0 +1,115 @@
+"""Each sample's result, as rows and as a CSV file. It needs only the checker."""
+
+import csv
+import io
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import outward
+from outward import Report
+from outward.certificate.document import digest, parse_certificate
+from outward.claims.claim import at_least, at_most
+from outward.claims.networks.dataset import DatasetClaim
+from outward.demands import Demands, OwnFiles
+from outward.errors import InputError, at, require
+from outward.files import PathLike, read_text
+from outward.formats.options import names
+from outward.formats.tables import NUMBER
+from outward.kernel.arithmetic.rounding import Array
+from outward_trainer.files.outputs import Kind, require_writable, write_output
+
+COLUMNS = ("sample", "name", "label", "result", "certified_radius", "refuted_radius")
+RESULTS = ("certified", "undecided", "has a counterexample", "wrong as it stands")
+CERTIFIED, UNDECIDED, ATTACKED, WRONG = range(4)
+TABLE = Kind("a table of results", lambda data: data.startswith(f"\ufeff{','.join(COLUMNS)}\r\n".encode()))
+
+
+def sample_results(certificate: PathLike, **demands: Any) -> list[dict[str, Any]]:
+    """Check a certificate with the `demands` of `outward.check`, and give a row for each sample if it holds.
+
+    `pandas.DataFrame(rows)` takes them. With `data`, the rows bear the samples' own names and labels.
+    """
+    report = outward.check(certificate, **{name: value for name, value in demands.items() if name != "at_least"})
+    if not report:
+        raise InputError(f"{certificate} does not hold, so it has no results: {report.reason}")
+    own = Demands(**demands).read()
+    with np.errstate(all="ignore"):
+        return list(rows(_checked_claim(report, own), own))
+
+
+def require_usable_table(table: PathLike | None, *others: PathLike) -> None:
+    if table is not None:
+        require_writable(table, TABLE, *others)
+
+
+def with_table(report: Report, table: PathLike | None, own: OwnFiles) -> Report:
+    """Writes the results of the certificate that `report` is about. Those of a claim that fails are not results."""
+    if table is None:
+        return report
+    if not report:
+        return replace(report, details=report.details | {"table": "not written, as the verdict is not `holds`"})
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    with np.errstate(all="ignore"):
+        writer.writerows(map(_as_text, row.values()) for row in rows(_checked_claim(report, own), own))
+    write_output(table, TABLE, text.getvalue().encode("utf-8-sig", "backslashreplace"))  # the mark is for spreadsheets
+    return replace(report, details=report.details | {"table": os.fspath(table)})
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run a cell that starts like a formula."""
+    risky = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@＝＋－＠")) and not NUMBER.fullmatch(value)
+    return f"'{value}" if risky or (isinstance(value, str) and value[:1] in ("\t", "\r", "\n")) else value
+
+
+def _checked_claim(report: Report, own: OwnFiles) -> DatasetClaim:
+    with at(report.path):
+        claim = parse_certificate(read_text(report.path)).claim
+        require(digest(claim) == report.digest, "it changed while it was checked")
+        require(isinstance(claim, DatasetClaim), "it is not about samples, so it has no table of them")
+        return own.completed(claim)
+
+
+def results(claim: DatasetClaim) -> Array:
+    """A place in RESULTS for each sample. One with a radius of its own counts as certified if any radius is."""
+    found = np.full(len(claim.labels), UNDECIDED)
+    found[claim.refuted[claim.outcomes.checked]] = ATTACKED
+    found[claim.certified] = CERTIFIED
+    found[claim.outcomes.wrong] = WRONG
+    return found
+
+
+def class_names(claim: DatasetClaim, own: OwnFiles) -> list[str]:
+    """As the user names them, or else the model, or else by their places."""
+    known: Any = names(own.demands.classes) or claim.classifier.labels or (own.data and own.data.classes) or ()
+    return list(map(str, known if len(known) == claim.goal.groups else range(claim.goal.groups)))
+
+
+def rows(claim: DatasetClaim, own: OwnFiles) -> Iterator[dict[str, Any]]:
+    """Radii are rounded to their safe sides, and are None where nothing is known."""
+    found, given = results(claim), None if own.data is None else own.data.names
+    classes = class_names(claim, own) if claim.tolerance is None else []
+    lower, upper = claim.brackets() if claim.radii is not None else (None, None)
+    for number, result in enumerate(found.tolist()):
+        if lower is None or upper is None:
+            certified: Any = claim.radius if result == CERTIFIED else None
+            refuted: Any = {ATTACKED: claim.radius, WRONG: 0.0}.get(result)
+        else:
+            certified = float(lower[number]) if result == CERTIFIED else None
+            refuted = float(upper[number]) if upper[number] < math.inf else None
+        targets = " ".join(map(repr, claim.targets[number].tolist())) if claim.targets is not None else ""
+        cells = (
+            number,
+            "" if given is None else str(given[number]),
+            classes[claim.labels[number]] if classes else targets,
+            RESULTS[result],
+            None if certified is None else float(at_least(certified)),
+            None if refuted is None else float(at_most(refuted)),
+        )
+        yield dict(zip(COLUMNS, cells, strict=True))

@@ -1,0 +1,53 @@
+"""The flags of the commands that ask about samples or about a box, and how each of them runs."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from outward.report import Report
+from outward.tools.console import show
+from outward.tools.question_flags import OF_SAMPLES, add_question_flags
+from outward_trainer.cli.flags import ARITHMETIC, DATA, PATH, add_flag, add_search_flags, add_switch
+from outward_trainer.options import EXACT, EXACT_POSITIVE
+from outward_trainer.prover.budget import stopping_on_interrupt
+
+RUNNING = ("table", "up_to", "by_hash", "timeout", "jobs")
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add_flag(parser, "model", PATH, "M.onnx, with any normalisation inside it", metavar="MODEL")
+
+
+def add_radius(parser: argparse.ArgumentParser) -> None:
+    add_flag(parser, "--eps", EXACT, "the radius, read exactly: 0.1, or 8/255", metavar="R")
+
+
+def add_sample_flags(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    data = "a .csv file, an .npz with x_test and y_test, a folder of pictures or of IDX or CIFAR-10 files, or `digits`"
+    add_flag(parser, "--data", DATA, data, required=required)
+    add_flag(parser, "--divisor", EXACT_POSITIVE, "the model sees the images over X (default: 255 for uint8)")
+    clipping = parser.add_mutually_exclusive_group()
+    absent: dict[str, Any] = {"dest": "valid_range", "default": argparse.SUPPRESS}
+    meaning = "of every input (default: 0 1 for images, and none for a table)"
+    clipping.add_argument("--range", help=meaning, nargs=2, metavar=("LOW", "HIGH"), **absent)
+    clipping.add_argument("--unclipped", action="store_const", const=None, help="inputs have no range", **absent)
+    add_flag(parser, "--table", PATH, "also write each sample's result", metavar="T.csv")
+    add_question_flags(parser, "the samples, and how they may change", OF_SAMPLES)
+
+
+def add_claim_flags(parser: argparse.ArgumentParser, arithmetic: str = "float32") -> None:
+    add_flag(parser, "--arithmetic", ARITHMETIC, "of the claim", arithmetic)
+    add_switch(parser, "--by-hash", "name the model and the data by SHA-256; `check` then needs those files")
+    add_search_flags(parser)
+
+
+def answer(options: argparse.Namespace, certify: Callable[..., Report], *models: Any, **more: Any) -> int:
+    from outward.formats.options import Options
+
+    given = vars(options)
+    keywords = {name: given[name] for name in (*(f.name for f in fields(Options)), *RUNNING) if name in given}
+    with stopping_on_interrupt():
+        report = certify(*models, output=options.output, progress=True, **keywords, **more)
+    show(report, options.json)
+    return report.exit_code

@@ -1,0 +1,88 @@
+"""Questions about a box, with no VNN-LIB to write: the outputs' range, agreement of two models, and monotonicity."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from outward import Report
+from outward.claims.networks.arithmetic import default_runtime
+from outward.claims.networks.model import Model
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.questions import OutputRange, Question
+from outward.demands import Demands
+from outward.errors import at, require
+from outward.files import PathLike
+from outward.tools.cli import cores
+from outward_trainer.files.certificates import files_among, publish, require_usable_output
+from outward_trainer.files.limits import require_within_limits
+from outward_trainer.properties.prove import search
+from outward_trainer.properties.ranges import search_range
+from outward_trainer.properties.rounding import with_note_on_property
+from outward_trainer.prover.budget import Budget
+
+NAMED = "by SHA-256 only: check this certificate with --model"
+
+
+def certify_range(model: PathLike, box: Any, output: PathLike, **options: Any) -> Report:
+    """Bound each output over the box, with a witness near each bound. With `bounds`, prove or refute those instead.
+
+    `box` is a CSV file, a dict from each input's name to its ends, a list of pairs of ends, or one pair for all.
+    """
+    return certify_box(model, output, box=box, **options)
+
+
+def certify_monotone(model: PathLike, box: Any, output: PathLike, **options: Any) -> Report:
+    """That an output never falls as the input `increasing` rises, or never rises as the input `decreasing` does."""
+    require({"increasing", "decreasing"} & options.keys(), "name a feature with --increasing or --decreasing")
+    return certify_box(model, output, box=box, **options)
+
+
+def certify_agreement(model: PathLike, other: PathLike, output: PathLike, **options: Any) -> Report:
+    """That two models agree within `tolerance`, or else on their labels: over a `box`, or within `eps` of `data`."""
+    require(options.get("box") is not None or options.get("data") is not None, "give --box, or --data and --eps")
+    if options.get("box") is not None:
+        require(options.pop("table", None) is None, "--table is for --data")
+        return certify_box([model, other], output, **options)
+    from outward_trainer.accuracy.certify import certify_samples  # it imports torch
+
+    return certify_samples([model, other], output, **options)
+
+
+def certify_box(
+    model: Any,
+    output: PathLike,
+    *,
+    by_hash: bool = False,
+    timeout: float = 300.0,
+    jobs: int | None = None,
+    progress: bool = False,
+    **question: Any,
+) -> Report:
+    """`question` holds keywords of `outward.check`, which with the same ones demands this very claim."""
+    budget, demands = Budget(timeout, jobs=jobs or cores(), progress=progress), question | {"model": model}
+    require_usable_output(output, *files_among(demands))
+    own = Demands(**demands).read()
+    assert own.model is not None and own.sides is not None
+    paths, arithmetic = [file.path for file in own.model.files], own.demands.usual_arithmetic()
+    with np.errstate(all="ignore"), at(", ".join(map(str, paths))):
+        models = own.box_models()
+        asked = own.demands.question(own.sides, models)
+        if finds_bounds := isinstance(asked, OutputRange) and not asked.lower:
+            certificate = search_range(lambda found: _claim(models, found, arithmetic), asked, models[0], budget)
+        else:
+            certificate = search(_claim(models, asked, arithmetic), budget)
+    certificate = replace(certificate, provenance={"model": ", ".join(Path(path).name for path in paths)})
+    report = publish(output, certificate, budget, demands if by_hash else None, **({"files": NAMED} if by_hash else {}))
+    if report.verdict == "unproven" and arithmetic == "float32" and not finds_bounds:
+        return with_note_on_property(report, lambda: _claim(models, asked, "real"), search, timeout)
+    return report
+
+
+def _claim(models: list[Model], question: Question, arithmetic: Any) -> NetworkClaim:
+    first, *others = models
+    unsafe, runtime = question.property(models), default_runtime(arithmetic)
+    claim = NetworkClaim(first, unsafe, arithmetic, runtime, tuple(others) or None, question)
+    require_within_limits(claim)
+    return claim

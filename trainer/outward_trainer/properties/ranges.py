@@ -1,0 +1,148 @@
+"""Finds bounds on a model's outputs over a box. Each bound closes in on the furthest value that a point attains."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from outward.certificate.document import VERSION, Certificate
+from outward.claims.claim import at_least
+from outward.claims.networks.model import Model
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.questions import OutputRange, output_count
+from outward.errors import require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import Node
+from outward.kernel.proof.points import bounds_on
+from outward.kernel.proof.shape import Proof
+from outward_trainer.prover.attacks import pgd
+from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.evaluation import PointGraph, gradient
+from outward_trainer.prover.portfolio import decide
+from outward_trainer.prover.sketch import MOST_BYTES, Sketch
+from outward_trainer.prover.strategies import Problem, space_of
+
+PRECISION = 1e-3  # a bound this near to its witness, beside the output's spread, is finished
+FIRST_SHRINK, LEAST_SHRINK = 16.0, 1.15  # by which an attempt narrows a gap
+STARTS, STEPS, ELEMENTS = 32, 60, 2**22
+
+Stating = Callable[[OutputRange], NetworkClaim]
+
+
+@dataclass
+class Side:
+    """A lower bound on sign·output."""
+
+    output: int
+    sign: int
+    witness: Array
+    reached: float
+    bound: Fraction = Fraction(0)
+    proof: Proof | None = None
+    shrink: float = FIRST_SHRINK
+
+    def below(self, gap: float) -> Fraction:
+        """A short decimal that is `gap` below the witness, or a little more."""
+        digits = 3 + max(math.ceil(math.log10(abs(self.reached) / gap + 1e-300)), 0)
+        return Fraction(at_least(self.reached - gap, digits))
+
+    @property
+    def gap(self) -> float:
+        return self.reached - float(self.bound)
+
+
+def search_range(stating: Stating, asked: OutputRange, model: Model, budget: Budget) -> Certificate:
+    """A proof's steps do not depend on the other bounds, so each bound keeps the best proof that it has had."""
+    zeros = (Fraction(0),) * output_count(model)
+    blank = stating(replace(asked, lower=zeros, upper=zeros))
+    sides = [_attacked(blank.output, blank.boxes[0], k, sign) for k in range(len(zeros)) for sign in (1, -1)]
+    require(all(math.isfinite(side.reached) for side in sides), "an output is not finite at some point of the box")
+    spreads = [-high.reached - low.reached for low, high in zip(sides[::2], sides[1::2], strict=True)]
+    enough = [max(PRECISION * spreads[side.output], 1e-9 * abs(side.reached), 1e-30) for side in sides]
+
+    def stated(bounds: list[Fraction]) -> NetworkClaim:
+        witnesses = np.array([side.witness for side in sides]).reshape(len(zeros), 2, -1)
+        return stating(
+            replace(asked, lower=tuple(bounds[::2]), upper=tuple(-b for b in bounds[1::2]), witnesses=witnesses)
+        )
+
+    whole = bounds_on(blank.output, blank.boxes[0])[0]
+    for side, least in zip(sides, enough, strict=True):
+        end = whole.lo[side.output] if side.sign > 0 else -whole.hi[side.output]
+        side.bound = side.below(1.01 * (side.reached - end) + least if math.isfinite(end) else 1e6 * least)
+    claim = stated([side.bound for side in sides])
+    for side, obligation in zip(sides, claim.safety, strict=True):  # intervals, which need no time
+        try_cheap_rules(sketch := Sketch(space_of(obligation)))
+        side.proof = sketch.proof()
+    narrowing = budget.part(0.9 if len(claim.obligations) > len(claim.safety) else 1.0)
+    while narrowing.left():
+        waiting = [i for i, side in enumerate(sides) if side.gap > 1.1 * enough[i] and side.shrink > LEAST_SHRINK]
+        if not waiting:
+            break
+        bounds = [side.below(max(side.gap / side.shrink, least)) for side, least in zip(sides, enough, strict=True)]
+        attempt, seconds = stated(bounds), narrowing.left() / 3 / len(waiting)
+        for i in waiting:
+            _narrow(sides[i], attempt, i, bounds[i], enough[i], narrowing.part(seconds=seconds))
+    claim = stated([side.bound for side in sides])
+    return Certificate(VERSION, claim, (*(side.proof for side in sides if side.proof), *_definedness(claim, budget)))
+
+
+def _narrow(side: Side, claim: NetworkClaim, number: int, bound: Fraction, enough: float, budget: Budget) -> None:
+    """One attempt, which raises the bound, or lowers the witness, or makes the next attempt more modest."""
+    box, sketch = claim.boxes[number], Sketch(space_of(claim.safety[number]))
+
+    def judge(points: Array) -> Side | None:
+        found = _lowest(claim.output, side.output, side.sign, np.clip(points, box.lo, box.hi))
+        return found if found.reached < bound + enough / 2 else None
+
+    cells = sketch.space.roots()
+    with budget.enforced():
+        cells = try_cheap_rules(sketch)
+    decision = decide(Problem(sketch.space, cells, judge), budget) if len(cells.lo) else None
+    if decision is not None and decision.evidence is not None and decision.evidence.reached < side.reached:
+        better = _attacked(claim.output, box, side.output, side.sign, decision.evidence.witness)
+        side.witness, side.reached = better.witness, better.reached
+        return
+    sketch.adopt(decision.steps if decision is not None and decision.proved else [])
+    if (decision is None or decision.proved) and sketch.size() <= MOST_BYTES / len(claim.safety):
+        side.bound, side.proof = bound, sketch.proof()
+    else:
+        side.shrink = math.sqrt(min(side.shrink, side.gap / enough))
+
+
+def _lowest(output: Node, number: int, sign: int, points: Array) -> Side:
+    values = np.nan_to_num(sign * PointGraph([output])(points)[0][:, number], nan=np.inf, posinf=np.inf, neginf=-np.inf)
+    return Side(number, sign, points[values.argmin()], float(values.min()))
+
+
+def _attacked(output: Node, box: Interval, number: int, sign: int, hint: Array | None = None) -> Side:
+    graph, random = PointGraph([output]), np.random.default_rng(number)
+    starts = int(np.clip(ELEMENTS // sum(node.size for node in graph.nodes), 2, STARTS))
+    points = box.lo + (box.hi - box.lo) * random.random((starts, box.lo.shape[1]))
+    points[0] = box.midpoint()[0] if hint is None else hint
+    seeds, blur = np.zeros((starts, output.size)), np.zeros((starts, 1))
+    seeds[:, number] = sign
+
+    def slopes(x: Array, wanted: bool) -> tuple[Array, Array | None]:
+        values = graph.values(x)
+        heights = sign * np.broadcast_to(values[output], seeds.shape)[:, number]
+        return heights, gradient(values, output, seeds, blur) if wanted else None
+
+    found = pgd.descend(np, slopes, points, box.lo, box.hi, pgd.shrinking(0.2, STEPS), momentum=0.5)
+    return _lowest(output, number, sign, found.points)
+
+
+def _definedness(claim: NetworkClaim, budget: Budget) -> list[Proof]:
+    """Every case has the same box, so the proofs for the first serve them all."""
+    each = len(claim.obligations) // len(claim.safety) - 1
+    proofs = []
+    for obligation in claim.obligations[len(claim.safety) :][:each]:
+        cells = try_cheap_rules(sketch := Sketch(space_of(obligation)))
+        if len(cells.lo):
+            sketch.adopt(decide(Problem(sketch.space, cells, lambda _: None), budget).steps)
+        proofs.append(sketch.proof())
+    return proofs * len(claim.safety)
