@@ -1,4 +1,4 @@
-"""The inputs near each sample of a data set: a box, which an ℓ₂ ball may cut (`proofs/questions.md`)."""
+"""The inputs near each sample of a data set: a box, which an ℓ₂ ball may cut (lemma `neighbourhoods`)."""
 
 from dataclasses import dataclass
 from fractions import Fraction
