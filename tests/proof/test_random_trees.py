@@ -1,5 +1,6 @@
 """Random trees with random hints: none hides a counterexample, and none depends on how the work is divided."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -12,14 +13,14 @@ from outward.kernel.graph.functions import FUNCTIONS, Function
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.replay import replay
-from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.rules import IntervalRule, LinearRule
 from outward.kernel.proof.tally import Tally
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses
 from outward_trainer.testing.strategies import rngs
-from random_proofs import flattened, random_step, random_tighten
+from random_proofs import Step, flattened, pick, random_step, random_tighten
 from small_claims import proof
 
 
@@ -54,6 +55,30 @@ def test_any_function_may_be_made_splittable(rng):
         patch.setattr(Function, "splittable", True)
         assert_encloses(FUNCTIONS["sin"].band(Interval(np.zeros(1), np.full(1, 3.0)))[2], [0, 1])
         assert_no_tree_closes(rng, False, *planted(rng, False, functions=("sin", "sin", "cos", "abs", "cosh")))
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(rngs)
+def test_no_anchor_cut_or_operand_hides_a_counterexample(rng):
+    """Every leaf lists every variable, so that it may reuse its anchor whatever was split."""
+    obligation, values = planted(rng, rng.random() < 0.3, axes=True)
+    graph = obligation.terms.graph
+    obligation.scope = {"h": graph.gather(pick(rng, *values), [0])}
+    cuts = tuple(pick(rng, "h", "h*h", "1", "sqrt(-1 - h*h)") for _ in range(2))
+    with graph.scratch():
+        space = Space(obligation, cuts, every_operand=True)
+        places = np.concatenate([values.get(node, np.zeros(node.size)) for node in space.places]).astype(float)
+        tightens = random_tighten(rng, space), Tighten(float32=True)
+    slopes, held = rng.integers(256, size=(1, 2, space.width)), rng.integers(space.width, size=(1, 3))
+    hints = np.arange(space.width, dtype="i4"), slopes.astype("u1"), held.astype("i4")
+    leaf = Step(LinearRule(None, *hints, rng.normal(size=(1, 2, 3)) * pick(rng, 0, 0.01, 1), reuse=True))
+
+    def split(child):
+        variable = rng.integers(space.width)
+        return Step(SPLIT, variable, np.nan_to_num(places[variable] + pick(rng, 0, 0.1) * rng.normal()), (child, leaf))
+
+    root = Step(tightens[0], children=(split(Step(tightens[1], children=(split(leaf),))),))
+    assert replay(obligation, replace(flattened([root], cuts), every_operand=True)).failed
 
 
 def assert_no_tree_closes(rng, wild, obligation, values):

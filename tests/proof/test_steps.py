@@ -1,5 +1,6 @@
 """For each kind of step: some that are accepted, then near misses."""
 
+import tracemalloc
 from dataclasses import replace
 from fractions import Fraction
 from itertools import combinations_with_replacement
@@ -391,3 +392,28 @@ MALFORMED = [
 def test_malformed_proofs(steps, message):
     with pytest.raises(InputError, match=message):
         replay(never("relu(x) <= 0"), steps)
+
+
+@pytest.mark.parametrize(("text", "expected"), [("x + 2 <= 0", True), ("x <= 0", False)])
+def test_a_force_on_an_unread_cut_is_ignored_below_an_anchor(text, expected):
+    rule = LinearRule(held=np.array([[2]], "i4"), forces=np.full((1, 1, 1), -9.0), reuse=True)
+    assert closes(text, proof([RULE, RULE + 1], rules=[Tighten(), rule], cuts=("x*y",))) == expected
+
+
+def test_a_pass_refuses_a_seed_that_it_would_leave_out():
+    space = Space(never("x <= 0"), ("x*y",))
+    bounds = dict.fromkeys(space.nodes, Interval(-np.ones((1, 1)), np.ones((1, 1))))
+    with pytest.raises(AssertionError, match="seed"):
+        Linearisation(space.nodes, bounds).lower({list(space.places)[-1]: np.ones((1, 1, 1))})
+
+
+def test_many_leaves_with_one_long_row_of_hints_take_little_memory(monkeypatch):
+    monkeypatch.setattr("outward.kernel.proof.rules.hints.MOST_COPIED", 2**14)
+    rule = LinearRule(held=np.zeros((1, 2**12), "i4"), forces=np.zeros((1, 1, 2**12)))
+    obligation, steps = never("x + 2 <= 0", boxes=256), proof([RULE] * 256, rules=[rule])
+    tracemalloc.start()
+    try:
+        assert replay(obligation, steps).failed == 0
+        assert tracemalloc.get_traced_memory()[1] < 256 * rule.forces.nbytes
+    finally:
+        tracemalloc.stop()

@@ -13,6 +13,11 @@ For example, take y = relu(x) with x in [−1, 3], and the target −y. The line
 
 The inequality holds for whatever floats the coefficients are. So they need no intervals: when one is rounded, the step
 adds to `spread` the most that this can matter, which is the rounding error times the size of that operand.
+Each step's radius holds that charge, as a multiple of `gamma`: twice the relative error of the longest sum in a pass.
+The same charge pays for adding the new coefficients to those from an operand's other readers, and for adding the
+step into `value` and `spread`. So nothing in this file rounds outward until `Sums.lower`.
+
+A pass serves a batch of cells at once, here called *boxes*, and has a *row* for each target on each of them.
 """
 
 from collections.abc import Mapping
@@ -38,7 +43,7 @@ class Hint(NamedTuple):
 
     elements: Array | slice  # none of them twice
     fractions: Array  # (boxes, rows, elements), from 0 to 1
-    bounds: Interval  # on their arguments, for each box of the pass, within the linearisation's own bounds
+    bounds: Interval  # on their arguments, for each box of the pass; the lines and their charge rest on these alone
 
 
 class Linearisation:
@@ -46,6 +51,7 @@ class Linearisation:
 
     A `shallow` pass stops at the first functions that it meets, and takes their intervals.
     To `prune` pays where many rows have the same dead neurons. Such a pass may stop short of the input.
+    `strips` keeps the layers' matrices for pruning, from one batch to the next.
     """
 
     def __init__(
@@ -81,7 +87,10 @@ class Linearisation:
         hints: Mapping[Node, Hint] | None = None,
         trace: Coefficients | None = None,
     ) -> Array:
-        """A lower bound, (boxes, rows), on Σ seeds[node]·node. `trace` receives each node's coefficients."""
+        """A lower bound, (boxes, rows), on Σ seeds[node]·node.
+
+        `boxes` picks the cells of the batch that the seeds are for. `trace` receives each node's coefficients.
+        """
         return Pass(self, {node: SparseRows(a) for node, a in seeds.items()}, boxes).lower(hints or {}, trace)
 
     def lower_elements(
@@ -90,6 +99,7 @@ class Linearisation:
         """A lower bound on each sign times its element of a node. `elements` and `signs` are (boxes, rows)."""
         if isinstance(node, Linear) and node.map.is_dense and self.pruning:
             # An element of a dense layer is exactly a column of its weights, plus a bias. Starting there saves a step.
+            # Copying and negating round nothing, so there is no charge.
             columns = SparseRows(node.map.weights.T.take(elements, 0) * signs[..., None])
             bound = Pass(self, {node.args[0]: self.pruning.pruned(node.args[0], columns)}, boxes).lower(hints or {})
             return bound if node.bias is None else (Interval.of(bound) + signs * node.bias[elements]).lo
@@ -99,7 +109,11 @@ class Linearisation:
 
 
 def _longest_sum(nodes: list[Node]) -> int:
-    """The most terms in any sum of a pass: a dot product over one node, and then a few for each node and edge."""
+    """The most terms in any sum of a pass: a dot product over one node, and then a few for each node and edge.
+
+    An edge adds once to its operand's coefficients. A node adds its seed's charge, centre, credit, radius and floor to
+    the sums. The counts below are larger than that, which only costs precision.
+    """
     dot_product = max(max(node.size, node.fan_out) for node in nodes)
     return dot_product + sum(2 * len(node.args) + 6 for node in nodes)
 
@@ -130,6 +144,8 @@ class Pass:
                 in_ball = self._lower_in_ball(node, rows, node.graph.ball)
             for arg, passed in self._replace(node, rows, hints.get(node)):
                 self.pending[arg] = self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed
+        if self.pending:  # to leave a term out would be unsound
+            raise AssertionError("a seed is on a node that the pass does not have")
         return self.sums.lower() if in_ball is None else np.fmax(self.sums.lower(), in_ball)
 
     def _lower_in_ball(self, node: Node, rows: SparseRows, ball: Ball) -> Array:

@@ -1,8 +1,7 @@
 """Spares a backward pass the elements that its rows do not reach, and those that are zero on every cell.
 
 Pruning changes which terms are written down, and no inequality (lemma `backward-pass`).
-`tests/enclosures/test_pruning.py`
-holds it to the plain pass.
+`tests/enclosures/test_pruning.py` holds it to the plain pass.
 """
 
 from __future__ import annotations

@@ -16,10 +16,14 @@ Floats = Annotated[Array, "float32", "float64"]
 Integers = Annotated[Array, "int32"]
 Bytes = Annotated[Array, "uint8"]
 
+MOST_COPIED = 2**22  # numbers, where a batch names more rows than its table has
+
 
 def hint_rows(table: Array, rows: Array, shape: tuple[int, ...], name: str) -> Array:
     require(table.shape[1:] == shape, f"each row of {name} has shape {table.shape[1:]}, and needs {shape}")
     require(rows.min() >= 0 and rows.max() < len(table), f"a step names a row that {name} does not have")
+    # Many leaves may name one long row. The walk then halves their batch, and a single leaf always fits.
+    require(len(rows) <= len(table) or len(rows) * table[0].size <= MOST_COPIED, f"too many copies of {name}")
     return table[rows]
 
 

@@ -45,7 +45,8 @@ class LinearRule:
         if space.anchor is not None and reusing.all():
             anchor = space.anchor
             model = anchor.remembered(self.shallow, lambda: self._linearised(space, anchor.cell))
-            bounds = model.bounds | space.known(cells)
+            # A cut that the terms do not read has no step in the pass, so it must not be seeded.
+            bounds = model.bounds | {node: x for node, x in space.known(cells).items() if node in model.bounds}
         else:
             model = self._linearised(space, cells)
             bounds = model.bounds
