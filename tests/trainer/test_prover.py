@@ -22,7 +22,7 @@ from outward.kernel.proof.shape import SPLIT
 from outward_trainer import on_cluster
 from outward_trainer.prover import driver, portfolio
 from outward_trainer.prover.attacks.attacker import Attacker
-from outward_trainer.prover.bounders import condensed
+from outward_trainer.prover.bounders import condensed, dual
 from outward_trainer.prover.bounders.linear import LinearBounder
 from outward_trainer.prover.bounders.second_order import SecondOrderBounder
 from outward_trainer.prover.budget import Budget, stopping_when
@@ -138,6 +138,25 @@ def test_any_function_is_split(function, radius):
     assert (proof.arguments[proof.actions == SPLIT] >= space.inputs).all()
 
 
+@pytest.mark.parametrize("level", [-1e-3, 1e-3])
+def test_a_linear_program_decides_a_domain_with_nothing_left_to_split(level, monkeypatch):
+    """The least of |x₀ − x₁ − 0.3| + |x₀ + 2x₁ − 0.4| is 0, inside the box. Ascent is switched off."""
+    monkeypatch.setattr(dual.Ascent, "step", lambda *_: None)
+    monkeypatch.setattr(NeuronSearch, "_attack", lambda *_: False)
+    graph = Graph(2)
+    z = graph.linear(
+        graph.input, Matrix(np.array([[1.0, -1, 1, -1], [-1, 1, 2, -2]])), np.array([-0.3, 0.3, -0.4, 0.4])
+    )
+    space = above(graph.sums(graph.apply("relu", z), 4), level, 1.0)
+    search = NeuronSearch(space, space.roots(), lambda points: points[0].tolist())
+    while not search.ended:
+        search.advance(Budget(), math.inf)
+    if level < 0:
+        assert search.proved and failures(space, search.sketch) == 0
+    else:
+        assert search.evidence == pytest.approx([1 / 3, 1 / 30], abs=1e-3)
+
+
 @pytest.mark.parametrize("workers", ["processes", "cluster"])
 def test_workers_split_neurons(workers, monkeypatch):
     monkeypatch.setattr(driver, "SOLO_SECONDS", 0)
@@ -195,7 +214,9 @@ def test_inputs_that_barely_move_do_not_count():
     output, entries = perceptron("relu", 60, 16), []
     for sides in (np.where(np.arange(60) < 3, 1.0, 1e-4), np.ones(60)):
         space = space_of(Obligation.of("", Interval(-sides[None], sides[None]), [[(output, False)]]))
-        entries.append([entry for entry, _ in provers(Problem(space, space.roots(), lambda _: None))])
+        entries.append(
+            [entry for entry, _ in provers(Problem(space, space.roots(), lambda _: None), Budget(cells=100))]
+        )
     assert min(entries[0][:-1]) < portfolio.FIRST_TURN and min(entries[1][:-1]) > portfolio.FURTHEST_ENTRY
 
 

@@ -100,7 +100,7 @@ def decide(problem: Problem, budget: Budget) -> Decision:
 
 def _field(problem: Problem, budget: Budget) -> list[Contender]:
     """The first that can show progress within a turn begins, or else the cheapest. Hopeless ones are left out."""
-    field = [Contender(entry, begin) for entry, begin in provers(problem)]
+    field = [Contender(entry, begin) for entry, begin in provers(problem, budget)]
     first = min(field, key=lambda each: max(each.entry, FIRST_TURN))
     later = [each for each in field if each is not first and each.entry < min(budget.left(), FURTHEST_ENTRY)]
     for each in later:

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,6 +28,8 @@ from outward_trainer.prover.sketch import Sketch, Steps
 
 TORCH_IMPORT_SECONDS = 1.5
 MOST_SECOND_ORDER = 32  # inputs; each pair of them has a symbol
+# A bound that is nearly good enough needs few splits, however many inputs there are. A few cells show whether it is.
+PROBED_CELLS, PROBED_CELL_SECONDS, MOST_PROBED = 24, 0.02, 64
 MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
 ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
 
@@ -90,7 +93,7 @@ def attacker(problem: Problem) -> Strategy:
     return Attacker(*problem, first_round=2)
 
 
-def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
+def provers(problem: Problem, budget: Budget) -> list[tuple[float, Callable[[], Strategy]]]:
     """Each with its entry cost in seconds, the most precise first.
 
     To split inputs shows progress once every input that matters has been halved. A linear bound on one cell takes a
@@ -103,7 +106,18 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
     bent = sum(int(node.function.bends(bounds[node.args[0]]).sum()) for node in space.activations)
     moving = np.flatnonzero(is_moving(bounds[space.graph.input])[0])
     inputs, each = min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
-    linear, affine = boxes * 2**inputs * (4 + bent / 8) * each, math.inf
+    one_cell = (4 + bent / 8) * each
+    linear, affine = boxes * 2**inputs * one_cell, math.inf
+    by_linear_bounds = cache(lambda: InputSearch(problem, LinearBounder(space)))
+    if (
+        boxes * one_cell < PROBED_CELL_SECONDS < linear / PROBED_CELLS
+        and inputs <= MOST_PROBED
+        and budget.cells == math.inf
+    ):
+        by_linear_bounds().advance(budget.part(cells=PROBED_CELLS * boxes), math.inf)
+        if by_linear_bounds().proved or by_linear_bounds().evidence:
+            return [(0.0, by_linear_bounds)]
+        linear = min(linear, by_linear_bounds().forecast())
     if 2**inputs * each < 1:
         affine = boxes * 2 ** min(inputs * _affine_halvings(space, cell, moving), 200) * (4 + len(moving)) * each
     unstable = min(bent, MOST_CONDENSED)
@@ -115,7 +129,7 @@ def provers(problem: Problem) -> list[tuple[float, Callable[[], Strategy]]]:
     return [
         *([(0.0, lambda: RelationSearch(*problem, relation))] if relation else []),
         (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
-        (linear, lambda: InputSearch(problem, LinearBounder(space))),
+        (linear, by_linear_bounds),
         (affine, lambda: InputSearch(problem, AffineBounder(space))),
         (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),
     ]

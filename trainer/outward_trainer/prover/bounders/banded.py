@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 GROUP = 128
+LEAST_ROUGH = 2**14  # entries; a smaller product gains less than its conversions cost
 
 
 @cache
@@ -18,7 +19,7 @@ def rough_type(device: torch.device) -> torch.dtype:
 class Banded:
     def __init__(self) -> None:
         self.blocks: list[tuple[slice, slice, Tensor, Tensor]] = []
-        self.columns = 0
+        self.columns = self.entries = 0
 
     def append(self, matrix: Tensor) -> None:
         """Cut new columns into groups, and join neighbours again where that wastes little."""
@@ -34,17 +35,22 @@ class Banded:
             block = matrix[top:bottom, start:stop].contiguous()
             place = slice(self.columns + start, self.columns + stop)
             self.blocks.append((slice(top, bottom), place, block, block.to(rough_type(block.device))))
+            self.entries += block.numel()
         self.columns += matrix.shape[1]
 
     def add_right(self, total: Tensor, x: Tensor) -> None:
         """total += x @ matrix, roughly."""
+        if self.entries < LEAST_ROUGH:
+            for rows, columns, block, _ in self.blocks:
+                total[:, columns].addmm_(x[:, rows], block)
+            return
         rough_x = _rough(x)
         for rows, columns, _, rough in self.blocks:
             total[:, columns] += (rough_x[:, rows] @ rough)[: len(x)]
 
     def add_left(self, total: Tensor, y: Tensor, exact: bool) -> None:
         """total += y @ matrix.T."""
-        if exact or rough_type(y.device) == y.dtype:
+        if exact or self.entries < LEAST_ROUGH or rough_type(y.device) == y.dtype:
             for rows, columns, block, _ in self.blocks:
                 total[:, rows].addmm_(y[:, columns], block.T)
             return

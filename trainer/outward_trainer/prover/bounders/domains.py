@@ -10,6 +10,7 @@ from torch import Tensor
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.rules import LinearRule
+from outward_trainer.prover.bounders import linear_program
 from outward_trainer.prover.bounders.dual import (
     Adam,
     Ascent,
@@ -108,11 +109,29 @@ class DomainBounder:
             curve.fill(cells.pieces[:, at])
         steps, rate = (STEPS, RATE) if cells.depth.all() else (self.root_steps, ROOT_RATE)
         bounded = self._raised(cells, sketch, steps, rate)
-        if not self.splittable(bounded.cells).any(1).all():
+        if len(last := (~self.splittable(bounded.cells).any(1)).nonzero()[:, 0]):
+            if linear_program.is_small(self.net):
+                return self._by_linear_programs(bounded, last, sketch)
             bounded = self._raised(bounded.cells, sketch, LAST_STEPS if self.net.size else steps, LAST_RATE, exact=True)
         if len(bounded.z):
             bounded = bounded._replace(suspects=self.suspects(bounded.corner[bounded.result.bound.argsort()[:4]]))
         return bounded
+
+    def _by_linear_programs(self, bounded: Bounded, rows: Tensor, sketch: Sketch) -> Bounded:
+        """Gives the rows that have nothing left to split their best multipliers. Their optima are the suspects."""
+        domains, corners = bounded.cells, bounded.corner[rows]
+        for number, row in enumerate(rows):
+            split, goal = domains.split[row], self.alternatives[domains.goal[row]]
+            if found := linear_program.solve(self.net, split, goal, self.margins):
+                corners[number], domains.mixture[row], multipliers = map(self.net.graph.tensor, found)
+                domains.hints[row] = multipliers / split.abs()
+        result = backward(self.net, self.target(domains), domains.rows())
+        if (closed := result.bound > 0).any():
+            self._close(domains.take(closed), result.take(closed), sketch)
+        rest = ~closed
+        return Bounded(
+            domains.take(rest), result.take(rest), bounded.corner[rest], bounded.z[rest], self.suspects(corners)
+        )
 
     def _raised(self, domains: Domains, sketch: Sketch, steps: int, rate: float, exact: bool = False) -> Bounded:
         """Close the domains that ascent can. A rough pass only nominates one, and an exact pass then decides."""

@@ -1,4 +1,4 @@
-"""Second-order products against rational arithmetic."""
+"""Lemma `second-order`, sampled against rational arithmetic."""
 
 from fractions import Fraction
 

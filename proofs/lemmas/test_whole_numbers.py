@@ -1,3 +1,5 @@
+"""Lemma `whole-numbers`, sampled against rational arithmetic."""
+
 from fractions import Fraction
 
 import numpy as np
