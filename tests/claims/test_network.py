@@ -151,7 +151,8 @@ def test_an_operation_that_the_property_ignores_must_still_be_defined():
     claim = on_boxes(box((1, 1), (2, 2)), box((1, 0), (2, 2)), alternatives=((NEVER,),), model=model)
     report = checked(Certificate(1, claim, tuple(bisected(each, 2) for each in claim.obligations)))
     assert (report.verdict, report.certified) == ("unproven", 0)
-    assert claim.conclude([np.ones(2)] * 2).certified == 1
+    far = on_boxes(box((1, 1), (2, 2)), alternatives=((Comparison(((2, Fraction(1)),), Fraction(9), False),),))
+    assert [far.conclude([np.ones(1), np.full(1, defined)]).certified for defined in (0.5, 1)] == [0, 1]
 
 
 def test_the_certified_share_is_rounded_down():

@@ -76,6 +76,7 @@ def _prove_all(path: Path, options: argparse.Namespace) -> int:
             searched = "-" if "search_seconds" not in report.details else f"{report.details['search_seconds']:.2f}"
             row = f"{report.verdict:9}{searched:>9}{report.seconds:9.2f}  {instance.name}"
             row += f": {report.reason}" * (report.verdict == "error")
+            row += f" (vacuous: {report.details['vacuous']})" if "vacuous" in report.details else ""
             if options.json:
                 show(report, True, "allow a longer time limit")
             else:

@@ -18,6 +18,7 @@ from outward.claims.networks.property import Comparison, Property
 from outward.claims.networks.property_words import PropertyWords
 from outward.claims.networks.questions import OutputRange, Question
 from outward.claims.networks.regions import Constraints, ImpliedEnd
+from outward.claims.networks.vacuity import conditions_conflict
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, float_below
@@ -26,7 +27,7 @@ from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.obligation import Obligation, definedness, rectangle
 from outward.kernel.proof.points import Point, bounds_at
 
-VACUOUS = "no input meets the property's own conditions, so this holds of every network"
+VACUOUS = "the property's own conditions can never be met, so this holds of every network and says nothing of yours"
 
 
 @dataclass(frozen=True)
@@ -174,8 +175,8 @@ class NetworkClaim:
         return f"For {networks}, {arithmetic_in_words(self.arithmetic, self.runtime)}: {stated}."
 
     def conclude(self, proved: list[Array]) -> Conclusion:
-        """Each box counts equally. A property with no input certifies nothing."""
-        if all((boxes.lo > boxes.hi).any(1).all() for boxes in self.boxes):
+        """Each box counts equally. A property that no network could break certifies nothing."""
+        if all((boxes.lo > boxes.hi).any(1).all() for boxes in self.boxes) or conditions_conflict(self.property):
             return Conclusion(0.0, {"vacuous": VACUOUS})
         defined = all((fractions == 1).all() for fractions in proved[len(self.safety) :])
         each = np.concatenate(proved[: len(self.safety)]).tolist()
