@@ -15,7 +15,7 @@ from outward_trainer.prover.strategies import Problem, Strategy, attacker, prove
 __all__ = ["Decision", "Problem", "decide"]
 
 FIRST_TURN = 0.5  # seconds
-FIRST_ATTACK = 2.0  # a cheap attack has already failed, so the next waits for this many seconds of proving
+SHORT_ENTRY = 4.0  # a cheap attack has already failed, so no other comes before a strategy that starts this soon
 LEAST_WEIGHT = 1 / 16  # of a strategy's time, beside the leader's
 OVERRUN = 3  # a rival that takes this many times its entry cost to set up is cut off
 OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
@@ -66,7 +66,7 @@ def decide(problem: Problem, budget: Budget) -> Decision:
     final = False
     with budget.enforced():
         field = _field(problem, budget)
-        attack = Contender(0.0, lambda: attacker(problem), spent=LEAST_WEIGHT * FIRST_ATTACK)
+        attack = Contender(0.0, lambda: attacker(problem))
         if jumps := has_jumps(problem.space):  # lines fit a jump so badly that few such properties are ever proved
             attack.least_weight = 1.0
         while budget.left():
@@ -115,6 +115,8 @@ def _next(alive: list[Contender], attack: Contender, spent: float) -> Contender:
     """The one that is furthest behind its due. A rival begins only once the others have spent its entry cost."""
     if not alive:
         return attack
+    if not spent and alive[0].entry < SHORT_ENTRY:
+        return alive[0]
     ready = [each for each in alive if each.strategy or each.entry <= spent] if spent else alive[:1]
     ready = ready or [min(alive, key=lambda each: each.entry)]
     best = min(each.forecast for each in [*ready, attack])
