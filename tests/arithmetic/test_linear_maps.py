@@ -1,4 +1,5 @@
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -124,3 +125,17 @@ def test_a_convolution_may_take_a_few_images_at_a_time(monkeypatch, images):
     monkeypatch.setattr("outward.kernel.arithmetic.convolution.TRANSPOSE_ELEMENTS", 1)
     x, y = (rng.integers(-9, 10, (7, size)).astype(float) for size in dense.shape)
     assert np.array_equal(map.apply(x, map.weights), x @ dense) and np.array_equal(map.transposed(y), y @ dense.T)
+
+
+@pytest.mark.parametrize("most_zeros", [0, 256])
+@given(rng=rngs)
+def test_part_of_a_sparse_transpose_is_that_of_the_whole(most_zeros, rng):
+    """Whole numbers, so that both are exact. Some weights have the same place, and some columns are zero."""
+    sources, targets = rng.integers(9, size=(2, rng.integers(1, 14)))
+    matrix = SparseMatrix(rng.integers(-3, 4, len(sources)), sources, targets, 9, 9)
+    outputs, y = np.flatnonzero((rng.random(9) < 0.5) | (np.arange(9) == 0)), np.zeros((2, 3, 9))
+    y[..., outputs] = rng.integers(-3, 4, (2, 3, len(outputs))) * rng.integers(2, size=len(outputs))
+    with mock.patch("outward.kernel.arithmetic.sparse_matrix.MOST_ZEROS", most_zeros):
+        entries, inputs = matrix.transposed_part(y[..., outputs], outputs)
+    whole = matrix.transposed(y)
+    assert (whole[..., inputs] == entries).all() and not np.delete(whole, inputs, -1).any()

@@ -11,6 +11,7 @@ from outward.kernel.arithmetic.rounding import Array
 
 LEAST_SIZE = 2**18  # below this, or above the density, a dense product is faster
 MOST_DENSITY = 1 / 256
+MOST_ZEROS = 256  # for each weight in a block that BLAS multiplies; zeros cause no rounding
 MOST_PER_ELEMENT = 8  # weights for each element of the longer side, so that the products take little more memory
 
 
@@ -45,6 +46,21 @@ class SparseMatrix(LinearMap):
 
     def transposed(self, y: Array) -> Array:
         return self._backward(y, self.weights)
+
+    def transposed_part(self, y: Array, outputs: Array) -> tuple[Array, Array]:
+        """Only the weights of outputs that some row uses take part. If few do, they make a small dense block."""
+        used = np.flatnonzero(y.reshape(-1, len(outputs)).any(0))
+        columns = np.full(self.outputs, -1)
+        columns[outputs[used]] = np.arange(len(used))
+        entries = np.flatnonzero(columns[self.targets] >= 0)
+        inputs, places = np.unique(self.sources[entries], return_inverse=True)
+        y, columns, weights = y.take(used, -1), columns[self.targets[entries]], self.weights[entries]
+        if len(used) * len(inputs) <= MOST_ZEROS * len(entries) or not len(entries):
+            block = np.zeros((len(used), len(inputs)))
+            block[columns, places] = weights
+            if np.count_nonzero(block) == np.count_nonzero(weights):  # else two weights have the same place
+                return y @ block, inputs
+        return _Sums(columns, places, len(inputs))(y, weights), inputs
 
 
 class _Sums:
