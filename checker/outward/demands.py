@@ -140,6 +140,11 @@ class OwnFiles:
             stated = getattr(claim, "arithmetic", "real")
             advice = f"pass --arithmetic {stated} if that is the claim you want"
             require(stated == wanted, f"it is not about the {wanted} arithmetic demanded, but {stated}; {advice}")
+            if wanted == "float32" and isinstance(claim, NetworkClaim | DatasetClaim) and claim.runtime is None:
+                require(
+                    _fits_format_1(claim),
+                    "it is not about the float32 arithmetic demanded: it leaves out a default onnxruntime session",
+                )
 
     def _arithmetic(self) -> str | None:
         if self.demands.arithmetic:
@@ -264,6 +269,12 @@ class OwnFiles:
             reason=f"the claim holds, but it certifies less than the {exactly(least)} demanded",
             next_step="train for robustness, or certify again with a longer --timeout if images are undecided",
         )
+
+
+def _fits_format_1(claim: NetworkClaim | DatasetClaim) -> bool:
+    """Only what the first release could have written may keep its narrower float32. Every later key is optional."""
+    own = all(getattr(claim, f.name) is None for f in fields(claim) if f.default is None)
+    return own and (isinstance(claim, DatasetClaim) or claim.property.networks is None)
 
 
 def _require_for_accuracy(missing: list[str]) -> None:

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 Verdict = Literal["holds", "unproven", "error", "violated"]
 EXIT_CODES: dict[Verdict, int] = {"holds": 0, "unproven": 1, "error": 2, "violated": 3}
-# The details that are in the user's own units. They are printed before the claim, which speaks of W.
+# The details that are warnings, or in the user's own units. They are printed before the claim.
 ANSWERS = (
+    "vacuous",
     "caution",
     "starts",
     "range_kept",

@@ -1,5 +1,6 @@
 """What each kind of claim gives the checker."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Inexact
@@ -63,3 +64,14 @@ def _decimal(value: Fraction | float, context: Context) -> str:
 
 def shortened(text: str, length: int = 400) -> str:
     return text if len(text) <= length else f"{text[:length]}… ({len(text):,} characters in all)"
+
+
+def in_quotes(name: str, length: int = 40) -> str:
+    """A name that the author chose, so that it cannot pass for the claim's own words, nor seem to end its quotes."""
+
+    def safe(letter: str) -> bool:
+        left_to_right = unicodedata.category(letter) in ("Lu", "Ll", "Lo") and unicodedata.bidirectional(letter) == "L"
+        return left_to_right or letter in "°²³€£" or (" " <= letter <= "~" and letter not in "\"'`\\")
+
+    shown = "".join(letter if safe(letter) else f"\\u{ord(letter):04x}" for letter in name[:length])
+    return f'"{shown}{"…" * (len(name) > length)}"'

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from outward.claims.claim import exactly, shortened
+from outward.claims.claim import exactly, in_quotes, shortened
 from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.pixels import PixelMap
 from outward.errors import require
@@ -30,6 +30,9 @@ class Features:
 
     def name(self, number: int) -> str:
         return self.names[number] if self.names else f"input {number}"
+
+    def quoted(self, number: int) -> str:
+        return in_quotes(self.names[number]) if self.names else self.name(number)
 
 
 @dataclass(frozen=True)
@@ -147,16 +150,16 @@ class Neighbourhoods:
             clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
             return (f"ℓ₂ length at most {radius}" if self.norm else f"at most {radius} to each input") + clipped
         numbers = range(len(features.scales))
-        scales = ", ".join(f"{features.name(i)} {exactly(features.scales[i])}" for i in numbers if features.scales[i])
+        scales = ", ".join(f"{features.quoted(i)} {exactly(scale)}" for i, scale in enumerate(features.scales) if scale)
         if set(features.scales) <= {0, 1}:
             size = f"ℓ₂ length at most {radius}" if self.norm else f"at most {radius} to each feature"
         elif self.norm:
             size = f"ℓ₂ length at most {radius}, in these units: {shortened(scales)}"
         else:
             size = "at most " + f"{radius} times " * (radius != "1") + f"these amounts: {shortened(scales)}"
-        frozen = ", ".join(features.name(i) for i in numbers if not features.scales[i])
+        frozen = ", ".join(features.quoted(i) for i in numbers if not features.scales[i])
         ranges = ", ".join(
-            f"{features.name(i)} in [{'-inf' if lo is None else exactly(lo)}, {'inf' if hi is None else exactly(hi)}]"
+            f"{features.quoted(i)} in [{'-inf' if lo is None else exactly(lo)}, {'inf' if hi is None else exactly(hi)}]"
             for i, (lo, hi) in enumerate(zip(features.lower, features.upper, strict=True))
             if lo is not None or hi is not None
         )

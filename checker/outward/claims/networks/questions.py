@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, exactly, shortened
+from outward.claims.claim import at_least, at_most, exactly, in_quotes, shortened
 from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import Model
@@ -40,11 +40,14 @@ class Sides:
     def name(self, number: int) -> str:
         return self.names[number] if self.names else f"X_{number}"
 
+    def quoted(self, number: int) -> str:
+        return in_quotes(self.names[number]) if self.names else self.name(number)
+
     def words(self) -> str:
         ends = [f"[{exactly(lo)}, {exactly(hi)}]" for lo, hi in zip(self.lower, self.upper, strict=True)]
         if len(set(ends)) == 1 < len(ends):
             return f"each input in {ends[0]}"
-        return shortened(", ".join(f"{self.name(i)} in {side}" for i, side in enumerate(ends)))
+        return shortened(", ".join(f"{self.quoted(i)} in {side}" for i, side in enumerate(ends)))
 
 
 @dataclass(frozen=True)
@@ -173,7 +176,7 @@ class Monotone:
         require(0 <= self.output < outputs, f"the model has no output {self.output}")
         require(self.step >= 0 and self.tolerance >= 0, "the step and the tolerance must be at least 0")
         width = box.upper[self.feature] - box.lower[self.feature]
-        require(width > 0 and self.step <= width, f"the box leaves {self.sides.name(self.feature)} no room to rise")
+        require(width > 0 and self.step <= width, f"the box leaves {self.sides.quoted(self.feature)} no room to rise")
         before, after = 2 * inputs + self.output, 2 * inputs + outputs + self.output
         low, high = (after, before) if self.increasing else (before, after)
         unsafe = (
@@ -188,7 +191,7 @@ class Monotone:
         wrong_way = ("falls" if self.increasing else "rises") + f" by more than {exactly(self.tolerance)}" * (
             self.tolerance > 0
         )
-        rise = f"{self.sides.name(self.feature)} rises" + f" by at least {exactly(self.step)}" * (self.step > 0)
+        rise = f"{self.sides.quoted(self.feature)} rises" + f" by at least {exactly(self.step)}" * (self.step > 0)
         return f"with {self.sides.words()}, Y_{self.output} never {wrong_way} when {rise} and the other inputs stay"
 
 
