@@ -49,7 +49,7 @@ class Affine:
         return Interval(sum_down(self.centre - self.radius), sum_up(self.centre + self.radius))
 
     def take(self, indices: Array) -> Affine:
-        require_room(self.slopes[..., 0].size * len(indices))
+        require_room(len(self.slopes) * self.slopes.shape[1] * len(indices))
         return Affine(self.centre[:, indices], self.slopes[..., indices], self.error[:, indices])
 
     def named(self, first: int, elements: Array) -> Affine:
