@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from outward.claims.systems.system import Witness
 from outward.claims.systems.theorems import Stability, Theorem
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
@@ -25,18 +24,19 @@ from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.squares.expansion import Lifting
 from outward.kernel.proof.squares.matrices import Basis
 from outward.kernel.proof.squares.ranges import Bounds, Ranges
-from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up, shifted, squares
+from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up
 from outward_trainer.lyapunov.energy import with_definite_mass
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
-from outward_trainer.lyapunov.networks import quadratic_form
+from outward_trainer.lyapunov.quadratic_functions import by_taylor_forms, quadratic_witness, top_level
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 from outward_trainer.prover.squares.pencil import Pencil, Procedure, SectorTable, climb, solve, vector
 
 MOST_MEMBERS = 1500  # of z
-MOST_STATES_TO_SOLVE, MOST_MEMBERS_TO_SOLVE = 32, 100  # beyond these, P grows by Lyapunov equations alone
-MOST_STATES_IN_A_FORMULA = 24  # a larger W is written as a network, whose derivatives are far cheaper
+# The most states and members for a semidefinite program. The larger are for when nothing else meets the claim.
+QUICK_TO_SOLVE, SLOW_TO_SOLVE = (32, 100), (48, 200)
 STEPS = 20
+MOST_REACH = 0.6  # about the fraction by which one step may lower P
 LEAST_GAIN = 0.004  # in the mean logarithm of the semi-axes, for one more step
 SPARE = 0.02  # of α, and of the c that the margin allows
 
@@ -58,8 +58,11 @@ def ellipsoid_candidates(theorem: Theorem, budget: Budget) -> Iterator[Candidate
         return
     with suppress(InputError, np.linalg.LinAlgError):  # past one of the rule's limits, or past the floats
         lifted = LiftedSystem(theorem, budget)
-        if lifted.is_usable and (shape := lifted.grow()):
-            candidate = lifted.candidate(shape)
+        shape = lifted.grow() if lifted.is_usable else None
+        candidate = lifted.candidate(shape) if shape else None
+        if lifted.is_too_large:
+            candidate = by_taylor_forms(theorem, budget)
+        if candidate:
             yield with_definite_mass(theorem.system, candidate, budget) if theorem.dynamics.unknowns else candidate
 
 
@@ -81,7 +84,8 @@ class LiftedSystem:
         self.units = np.minimum(-self.inputs.lo, self.inputs.hi)[0, : self.n]
         self.is_usable = bool((self.units > 1e-9 * (self.inputs.hi - self.inputs.lo)[0, : self.n]).all())
         entries = [entry for column in (dynamics.drift, *dynamics.noise) for entry in column]
-        self.is_usable &= _count_nonlinear(entries) < MOST_MEMBERS
+        self.is_too_large = self.is_usable and _count_nonlinear(entries) >= MOST_MEMBERS
+        self.is_usable &= not self.is_too_large
         if not self.is_usable:
             return
         lifting = Lifting(dynamics.graph, self.centre)
@@ -105,8 +109,11 @@ class LiftedSystem:
         has_sector = np.isin(table.variables, table.variables[table.numbers > 0])
         needed = (table.numbers > 0) | ~has_sector & (table.variables >= self.n)
         self.table = table.take(needed)
-        self.is_solvable = self.n <= MOST_STATES_TO_SOLVE and len(self.basis) <= MOST_MEMBERS_TO_SOLVE
+        self.is_solvable = self._fits(QUICK_TO_SOLVE)
         self.whole = None if theorem.sublevel else whole
+
+    def _fits(self, limits: tuple[int, int]) -> bool:
+        return self.n <= limits[0] and len(self.basis) <= limits[1]
 
     # The S-procedure for one P.
 
@@ -199,29 +206,52 @@ class LiftedSystem:
             if (seed := lyapunov_matrix(linear, noises, self.alpha)) is None:
                 return None
         seed *= np.linalg.inv(seed).diagonal().max()
-        best = shape = self.fitted(seed, min(self.most_c, self.alpha), None, 3.0)
-        if (
-            shape.c == np.inf and not self.whole
-        ):  # no level is small enough, so the sectors do not close up: P itself must change
-            best = shape = self.judged(seed * 100, self.most_c, None)
-        solvable, reach, setbacks = self.is_solvable, 0.6, 0
+        best = self.fitted(seed, min(self.most_c, self.alpha), None, 3.0)
+        if best.c == np.inf and not self.whole:  # no level is small enough, so P itself must change
+            best = self.judged(seed * 100, self.most_c, None)
+        if not self.is_solvable:
+            best = self._grown_by_equations(best)
+        if self.is_solvable or (not self._meets_claim(best) and self._fits(SLOW_TO_SOLVE)):
+            best = self._grown_by_programs(best)
+        return best if self._meets_claim(best) else None
+
+    def _meets_claim(self, shape: Shape) -> bool:
+        return shape.c < np.inf and shape.c <= self.most_c / (1 - SPARE / 2)
+
+    def _is_done(self, best: Shape) -> bool:
+        """On a whole region there is no volume to gain."""
+        return not self.budget.left() or bool(self.whole and self._meets_claim(best) and best.c <= self.most_c / 2)
+
+    def _grown_by_equations(self, best: Shape) -> Shape:
+        shape = best
         for _ in range(STEPS):
-            if not self.budget.left() or setbacks > 2 or (self.whole and best.c <= 0.5 * self.most_c):
+            if self._is_done(best) or (trial := self._refitted(shape)) is None:
                 break
-            if (trial := self._solved(shape, reach) if solvable else self._refitted(shape)) is None:
+            earlier, shape = shape, self.fitted(trial.P, trial.c, trial.multipliers, 0.3)
+            best = max(best, shape, key=self.merit)
+            gain = shape.log_radius() - earlier.log_radius()
+            if shape.c == np.inf or (gain < 10 * LEAST_GAIN and not shape.c < 0.9 * earlier.c):
                 break
-            shape = self.fitted(trial.P, trial.c, trial.multipliers, 0.03 if solvable else 0.3)
+        return best
+
+    def _grown_by_programs(self, best: Shape) -> Shape:
+        """Each step has a reach, which shrinks when the step gains less than its linearisation promised."""
+        shape, reach, setbacks = best, MOST_REACH, 0
+        for _ in range(STEPS):
+            if self._is_done(best) or setbacks > 2 or (trial := self._solved(shape, reach)) is None:
+                break
+            shape = self.fitted(trial.P, trial.c, trial.multipliers, 0.03)
             if shape.c == np.inf and best.c == np.inf:
                 shape, setbacks = trial, setbacks + 1
             elif self.merit(shape) <= self.merit(best):
-                shape, reach, setbacks = best, reach / 3, setbacks + (1 if solvable else 3)
+                shape, reach, setbacks = best, reach / 3, setbacks + 1
             else:
-                gain, settled = shape.log_radius() - best.log_radius(), best.c <= self.most_c
-                best, hoped = shape, trial.log_radius() - best.log_radius()
-                reach = reach / 2 if gain < hoped / 2 else min(1.5 * reach, 0.6)
-                if settled and max(gain, hoped) < LEAST_GAIN * (1 if solvable else 10):
+                gain, hoped = (each.log_radius() - best.log_radius() for each in (shape, trial))
+                reach = reach / 2 if gain < hoped / 2 else min(1.5 * reach, MOST_REACH)
+                best, was_met = shape, self._meets_claim(best)
+                if (was_met and max(gain, hoped) < LEAST_GAIN) or (self._meets_claim(best) and not self.is_solvable):
                     break
-        return best if best.c <= self.most_c / (1 - SPARE / 2) and best.c < np.inf else None
+        return best
 
     def _refitted(self, shape: Shape) -> Shape | None:
         """Solves the Lyapunov equation for the decay that the atoms now take, and more in the states near a face."""
@@ -330,16 +360,9 @@ class LiftedSystem:
     # The claim.
 
     def candidate(self, shape: Shape) -> Candidate:
-        """Scaling W changes no ratio, and makes any tolerance easy: c never needs to pass α·m."""
-        aim, dynamics = self.theorem.aim, self.theorem.dynamics
-        top = min(1.0, float(aim.tolerance / self.theorem.alpha)) if aim.tolerance else 1.0
-        P, offsets = top * shape.P / self.units[:, None] / self.units, shifted(dynamics.system.states, self.centre)
-        if self.n <= MOST_STATES_IN_A_FORMULA:
-            witness = Witness(squares(np.linalg.cholesky(P).T, offsets, 9))
-        else:
-            name = next(name for name in (f"P{i or ''}" for i in range(10**4)) if name not in dynamics.scope)
-            witness = Witness(f"{name}({', '.join(offsets)})", {name: quadratic_form(P)})
-        if dynamics.constraints:  # the level that they allow is for the sampled search to find
+        top = top_level(self.theorem)
+        witness = quadratic_witness(self.theorem, top * shape.P / self.units[:, None] / self.units)
+        if self.theorem.dynamics.constraints:  # the level that they allow is for the sampled search to find
             return Candidate("ellipsoid", witness)
         m = rounded_down(0.9999 * top, 5) if self.theorem.margin else Fraction(0)
         exact = shape.c < 1e-13 * self.alpha and not (self.drift[:, 0].any() or self.noise[:, :, 0].any())

@@ -192,7 +192,7 @@ class Energy:
             cell = whole if fraction == 1 else whole._replace(lo=core.lo[None], hi=core.hi[None])
             m = 0.999 * fraction**2 * level
             most_c = 0.999 * self.alpha * m / float(theorem.margin) if theorem.margin else np.inf
-            if (c := _least_c(decay.on(cell)[1][0], self.alpha * m, most_c)) is not None:
+            if (c := least_c(decay.on(cell)[1][0], self.alpha * m, most_c)) is not None:
                 witness = replace(candidate.witness, c=rounded_up(c), m=rounded_down(m))
                 return replace(
                     candidate, witness=witness, settled=True, bowl=bowl, core=None if fraction == 1 else core
@@ -200,7 +200,7 @@ class Energy:
         return candidate
 
 
-def _least_c(ball: Ball, size: float, most: float) -> float | None:
+def least_c(ball: Ball, size: float, most: float) -> float | None:
     """A c with which the matrices of −LW − αW + c are all definite, on a ladder that starts at the noise floor."""
     ball = ball.part(np.union1d([0], np.flatnonzero(ball.used())))
     if not ball.part(np.arange(1, len(ball.centre))).best_units()[1] > 0:

@@ -169,8 +169,10 @@ class Model:
         assert radii is not None
         return np.any(abs(inputs).lo > radii[:, : self.space.inputs], 1)
 
-    def on(self, cell: Cells) -> tuple[Bounds, list[Ball]]:
+    def on(self, cell: Cells, level: float = 1.0) -> tuple[Bounds, list[Ball]]:
+        """`level` multiplies that of the ellipsoid, if there is one."""
         inputs, radii = self._inputs(cell)
+        radii = None if radii is None else radii * level**0.5
         bounds = self.ranges.on(inputs, self.space.known(cell), radii)
         return bounds, [Ball(*form.on(bounds.values)[0].ball()) for form in self.forms]
 

@@ -57,7 +57,8 @@ class Theorem(ABC):
             given = getattr(self.aim, key) is not None
             require(given or key not in self.needs, f"claim: a {kind} claim needs {key}")
             require(not given or key in self.needs + self.takes, f"claim: a {kind} claim takes no {key}")
-        for key in (field.name for field in fields(witness) if field.default is None):
+        require(witness.definite_mass or witness.mass_weights is None, "witness: mass_weights needs definite_mass")
+        for key in (field.name for field in fields(witness) if field.default is None and field.name != "mass_weights"):
             require(getattr(witness, key) is None or key in self.reads, f"witness: a {kind} claim takes no {key}")
 
     @abstractmethod
