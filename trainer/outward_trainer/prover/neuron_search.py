@@ -16,8 +16,9 @@ from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
 from outward.kernel.proof.tighten import Tighten
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders import waists
-from outward_trainer.prover.bounders.condensed import TooLarge, condense
-from outward_trainer.prover.bounders.domains import ROOT_STEPS, DomainBounder
+from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense
+from outward_trainer.prover.bounders.cuts import FirstLayer, with_cuts
+from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
 from outward_trainer.prover.bounders.dual import backward, default_rows, slope_bytes
 from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.bounders.root import RootPlanner
@@ -123,7 +124,6 @@ class NeuronSearch:
             net = Stepwise(space, self.graph, bounds)
         corners, margins = Corners(space, net, cell), self._margins(net, bounds, np.unique(space.goals(cells)[~easy]))
         bounder = DomainBounder(space, net, margins, corners.suspects)
-        search = Search(bounder, NeuronBrancher(bounder), self.judge, sketch)
         root = bounder.examine(bounder.roots(cells.label[~easy], cells.goal[~easy].clip(0)), sketch)
         if not len(goals := root.cells.goal.cpu().numpy()):
             return True
@@ -131,6 +131,20 @@ class NeuronSearch:
             cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)
         ):
             return False
+        # A proof numbers its lemmas once for all its boxes, and each cell pays for them all.
+        cutting = domains == math.inf and isinstance(net, Condensed) and space.obligation.boxes.count() == 1
+        if not (cutting and (layer := FirstLayer.of(space, net))):
+            return (yield from self._branch(bounder, root, sketch, domains))
+        for own, domain in with_cuts(layer, bounder, root, bounds, sketch):
+            if not (yield from self._branch(own, own.examine(domain, sketch), sketch, domains)):
+                return False
+        return True
+
+    def _branch(self, bounder: DomainBounder, root: Bounded, sketch: Sketch, domains: float) -> Work:
+        """Closes the domains that a bound has left open, by splitting their neurons."""
+        if not len(root.cells.label):
+            return True
+        search = Search(bounder, NeuronBrancher(bounder), self.judge, sketch)
         children = search.brancher.split(root, sketch)
         search.push(children.cells, children.priorities)
         search.stuck = children.stuck

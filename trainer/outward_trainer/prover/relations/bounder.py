@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.steps import pick
 from outward.kernel.enclosures.linear import Coefficients, Linearisation
@@ -15,16 +16,16 @@ from outward_trainer.prover.branchers.inputs import Unresolved
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.tangents import push_forward
 
-MOST_INPUT_TERMS = 64  # with more, no search on inputs gets far enough for them to matter
 MOST_DIRECTIONS = 256  # with more inputs that move, the brancher goes by their coefficients alone
 
 
 class PairBounder(LinearBounder):
-    def __init__(self, space: Space, on_inputs: Array, exact: dict[int, MonotoneRule]) -> None:
-        """`on_inputs` marks the terms that read inputs alone, and `exact` has a rule for some alternatives."""
+    def __init__(
+        self, space: Space, weighed: Array, differences: Array, sides: Interval, exact: dict[int, MonotoneRule]
+    ) -> None:
+        """`weighed` lists the terms that are not limits or `sides` of the moved inputs. `exact` is by alternative."""
         super().__init__(space)
-        self.exact = exact
-        self.weighed = np.flatnonzero(~on_inputs | (on_inputs.sum() <= MOST_INPUT_TERMS))
+        self.weighed, self.differences, self.sides, self.exact = weighed, differences, sides, exact
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
         for goal in self.exact.keys() & set(cells.goal.clip(0).tolist()):
@@ -37,18 +38,40 @@ class PairBounder(LinearBounder):
         return super().examine(cells, sketch)
 
     def _multipliers(self, model: Linearisation, cells: Cells, goals: Array) -> Array:
+        """First the best mixture of the networks' terms. Then each moved input's side adds as much as helps.
+
+        Mixed all together, the terms on inputs alone would win on a wide cell, and leave the brancher no guidance.
+        """
         trace: Coefficients = {}
         seeds = np.tile(1.0 * (self.weighed[:, None] == np.arange(self.terms.size)), (len(goals), 1, 1))
-        lows = model.lower({self.terms: seeds}, trace=trace)
-        half = self.space.known(cells)[self.input].ball()[1]
+        lows, box = model.lower({self.terms: seeds}, trace=trace), self.space.known(cells)[self.input]
+        middle, half = box.ball()
         slopes = trace.get(self.input, np.zeros((*lows.shape, 1))) * half[:, None]
-        columns = np.isin(goals, self.weighed).any((0, 1))  # the goals have their terms on inputs in any place
+        columns = np.isin(goals, self.weighed).any((0, 1))  # a limit may stand in another place in each goal
         weighed = np.isin(goals[..., columns], self.weighed)
         cell, rows = np.arange(len(goals))[:, None, None], self.weighed.searchsorted(goals[..., columns] * weighed)
-        weights = np.zeros(goals.shape, np.float32)
         centres = np.where(weighed, (lows + np.abs(slopes).sum(-1))[cell, rows], np.nan)
-        weights[..., columns] = best_mixture(centres, slopes[cell, rows]) * weighed
+        weights = np.zeros(goals.shape, np.float32)
+        weights[..., columns] = mixture = best_mixture(centres, slopes[cell, rows]) * weighed
+        if len(self.differences):
+            pull = np.vecmat(mixture, trace.get(self.input, slopes)[cell, rows])
+            weights[..., -2 * len(self.differences) :] = self._side_multipliers(pull, middle, half)
         return weights
+
+    def _side_multipliers(self, pull: Array, middle: Array, half: Array) -> Array:
+        """A side is ±(base + difference − end). The bound bends where its multiplier cancels the pull on either one."""
+        pull, middle, half = (
+            pull[..., self.differences],
+            middle[:, None, self.differences],
+            half[:, None, self.differences],
+        )
+        found = []
+        for sign, end in ((1, self.sides.hi), (-1, self.sides.lo)):
+            trials = np.concatenate([np.zeros_like(pull[..., :1]), np.maximum(-sign * pull, 0.0)], -1)
+            lost = np.vecdot(np.abs(pull[..., None, :] + sign * trials[..., None]), half[..., None, :])
+            bounds = trials * (sign * (middle.sum(-1) - end))[..., None] - lost
+            found.append(np.take_along_axis(trials, np.nan_to_num(bounds).argmax(-1)[..., None], -1)[..., 0])
+        return np.nan_to_num(np.concatenate(found, -1))
 
     def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
         """A pair's relaxation narrows with its difference, and ends once its arguments no longer straddle a bend."""
@@ -60,8 +83,17 @@ class PairBounder(LinearBounder):
         slopes = {node: pick((lines := model.step(node).slopes).mean - lines.half_gap, rows) for node in functions}
         changes = push_forward(model, rows, half[:, None] * (self.moving[:, None] == np.arange(half.shape[1])), slopes)
         for node, step in steps.items():
-            cost = np.abs(trace[node]) * pick(step.radius, rows)[:, 0] / len(node.args)
-            for arg in node.args:
-                moves = np.abs(changes[arg])
-                gains[:, self.moving] += np.matvec(moves, cost / (moves.sum(1) + 1e-300))
+            x = model.bounds[node.args[-1]]
+            half_gap = (
+                step.radius
+                - (0.0 if step.credit is None else step.credit)
+                - step.slopes.half_gap * x.midpoint()[:, None]
+            )
+            cost = np.abs(trace[node]) * pick(half_gap, rows)[:, 0].clip(0)
+            moves = sum(np.abs(changes[arg]) for arg in node.args[:2])
+            parts = moves / (moves.sum(1, keepdims=True) + 1e-300)
+            if isinstance(node, Change):
+                moves = np.abs(changes[node.args[2]])
+                parts = parts + moves / (np.maximum(moves.sum(1), pick(x.magnitude(), rows)) + 1e-300)[:, None]
+            gains[:, self.moving] += np.matvec(parts, cost)
         return gains

@@ -48,6 +48,8 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
         neurons = _neurons(space.nodes)
         if neurons - _neurons(nodes) + sum(2 * len(each.left) for each in pairs) < LEAST_RELATED * neurons:
             return None
+        if len(limits) == space.obligation.terms.size:  # no term reads a network
+            return None
         if not merges:  # pairs number the nodes of the merged graph
             obligation = rule.related(space, cell)
             nodes = ancestors([obligation.terms])
@@ -140,8 +142,11 @@ class RelationSearch:
         sketch, cells = Sketch(space), space.roots()
         if exact and len(space.obligation.alternatives) > 1:
             cells = sketch.cases(cells)
-        judge = OriginalJudge(self.judge, rule.differences, self.space.known(cell)[self.space.graph.input])
-        return start_search(PairBounder(space, on_inputs, exact), judge, sketch, cells)
+        box = self.space.known(cell)[self.space.graph.input]
+        bounder = PairBounder(
+            space, np.flatnonzero(~on_inputs), rule.differences, box[0, rule.differences[:, 0]], exact
+        )
+        return start_search(bounder, OriginalJudge(self.judge, rule.differences, box), sketch, cells)
 
 
 def _monotone_rules(space: Space, terms: Array, on_inputs: Array, zeros: tuple[int, ...]) -> dict[int, MonotoneRule]:
