@@ -16,7 +16,7 @@ from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
 from outward.kernel.proof.tighten import Tighten
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders import waists
-from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense
+from outward_trainer.prover.bounders.condensed import TooLarge, condense
 from outward_trainer.prover.bounders.cuts import FirstLayer, with_cuts
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
 from outward_trainer.prover.bounders.dual import backward, default_rows, slope_bytes
@@ -33,6 +33,7 @@ FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
 # Ascent steps for each neuron's bound, and the most domains to try with them. The last is for a tree that is stuck.
 ROOT_EFFORTS = ((0, 64), (10, math.inf), (50, math.inf))
 ATTACK_ROWS = 64
+DOMAINS_BEFORE_CUTS = 128  # a tree this small costs less than cuts do
 
 Work = Generator[None, None, bool]  # it yields at the end of each turn, and returns whether its box is closed
 
@@ -132,9 +133,15 @@ class NeuronSearch:
         ):
             return False
         # A proof numbers its lemmas once for all its boxes, and each cell pays for them all.
-        cutting = domains == math.inf and isinstance(net, Condensed) and space.obligation.boxes.count() == 1
+        cutting = domains == math.inf and space.obligation.boxes.count() == 1
         if not (cutting and (layer := FirstLayer.of(space, net))):
             return (yield from self._branch(bounder, root, sketch, domains))
+        trial = sketch.branch_off()
+        if (yield from self._branch(bounder, root, trial, DOMAINS_BEFORE_CUTS)):
+            sketch.steps += trial.steps
+            return True
+        if self.evidence is not None:
+            return False
         for own, domain in with_cuts(layer, bounder, root, bounds, sketch):
             if not (yield from self._branch(own, own.examine(domain, sketch), sketch, domains)):
                 return False

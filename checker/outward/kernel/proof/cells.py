@@ -117,7 +117,7 @@ class Space:
         for node in self.nodes if every_operand else splittable:
             for operand in node.relaxed_operands if node.varies else ():
                 self.readers.setdefault(operand, []).append(node)
-        forms = [] if lemmas is None else [lemmas.node(self.nodes)]
+        self.lemma_forms = forms = [] if lemmas is None else [lemmas.node(self.nodes)]
         self.nodes_with_lemmas = ancestors([obligation.terms, *forms]) if forms else self.nodes
         self.inputs = self.graph.input.size
         self.width = 0

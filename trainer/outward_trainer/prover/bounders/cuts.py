@@ -17,7 +17,7 @@ from torch import Tensor
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.enclosures.linear import Linearisation
-from outward.kernel.graph.nodes import Apply, ancestors
+from outward.kernel.graph.nodes import Apply, Node, ancestors
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.rules import LinearRule
@@ -25,11 +25,13 @@ from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.bounders.condensed import Condensed
 from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains
 from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, forward
+from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.sketch import Sketch
 
 STEPS, RATE = 50, 0.1
 MOST_INPUTS = 256  # of a neuron. With more, its envelope is next to the triangle wherever a bound is least
 LEAST_GAIN = 0.05  # of what the root lacks
+MOST_WEIGHTS = 2**26  # of the layer, written out in full
 KEPT_GAIN = 0.9  # the cuts that bring this much of the whole gain are kept
 MARGIN = 1e-6  # of a neuron's range, by which a lemma clears the checker's bound
 ROWS = 64  # lemmas in one step, and in one pass
@@ -70,11 +72,18 @@ class CutNetwork(Condensed):
         self.lowering.add_left(pull, coefficients, exact)
         return constant + coefficients @ self.drops
 
-    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
-        drops, lowered = self.drops.repeat(len(corner), 1), offsets.clone()
+    def drops_at(self, corner: Tensor) -> Tensor:
+        """Each plane less its line."""
+        drops = self.drops.repeat(len(corner), 1)
         self.lowering.add_right(drops, corner)
-        lowered[:, self.neurons] += drops * (offsets[:, self.neurons] > 0)
-        return super().push(corner, slopes, lowered)
+        return drops
+
+    def push(
+        self, corner: Tensor, slopes: Tensor, offsets: Tensor, others: dict[Node, Tensor]
+    ) -> tuple[Tensor, Callable[[], Tensor]]:
+        lowered = offsets.clone()
+        lowered[:, self.neurons] += self.drops_at(corner) * (offsets[:, self.neurons] > 0)
+        return super().push(corner, slopes, lowered, others)
 
 
 class FirstLayer:
@@ -88,13 +97,15 @@ class FirstLayer:
         self.lines = self.z._replace(slopes=slope[:, None] * self.z.slopes, constants=slope * (net.b - net.lo)[:count])
 
     @staticmethod
-    def of(space: Space, net: Condensed) -> "FirstLayer | None":
+    def of(space: Space, net: Relaxed) -> "FirstLayer | None":
         """None where cuts cannot be had, or would gain little."""
-        if not net.layers or net.layers[0].curve or space.graph.ball is not None:
+        if not isinstance(net, Condensed) or not net.layers or net.layers[0].curve or space.graph.ball is not None:
             return None
         count, first = net.layers[0].place.stop, net.variables[0]
         node = next(node for node in space.activations if _holds(space.places[node.args[0]], first))
-        if any(each.varies and each.relaxed_operands for each in ancestors(node.args)):
+        if count * net.inputs > MOST_WEIGHTS or any(
+            each.varies and each.relaxed_operands for each in ancestors(node.args)
+        ):
             return None
         weights = net.b.new_zeros(count, net.inputs)
         for rows, columns, block, _ in net.X.blocks:
@@ -124,7 +135,7 @@ class FirstLayer:
             corner, z, _ = forward(net, result := backward(net, target, ascent.rows))
             point.lerp_(corner[0], rate)
             ascent.step(result, z)
-        drops = (self.lines.at(point[None]) - planes.at(point[None]))[0].clamp(min=0)
+        drops = (-net.drops_at(point[None])[0]).clamp(min=0)
         gains, order = (net.cut_multipliers(result.weights, result.offsets)[0] * drops).sort(descending=True)
         # Half as much again as closes the root leaves room for the estimate's error.
         needed = min(KEPT_GAIN * float(gains.sum()), float(gains.sum()) - 0.5 * float(result.bound[0]))
@@ -172,10 +183,8 @@ class _Moving(CutNetwork):
         pull[0].index_add_(0, self.lines.reads.ravel(), changes.ravel())
         return constant + coefficients @ (self.planes.constants - self.lines.constants)
 
-    def push(self, corner: Tensor, slopes: Tensor, offsets: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
-        lowered = offsets.clone()
-        lowered[:, self.neurons] += (self.planes.at(corner) - self.lines.at(corner)) * (offsets[:, self.neurons] > 0)
-        return Condensed.push(self, corner, slopes, lowered)
+    def drops_at(self, corner: Tensor) -> Tensor:
+        return self.planes.at(corner) - self.lines.at(corner)
 
 
 class CutBounder(DomainBounder):

@@ -90,7 +90,7 @@ class PairBounder(LinearBounder):
                 - step.slopes.half_gap * x.midpoint()[:, None]
             )
             cost = np.abs(trace[node]) * pick(half_gap, rows)[:, 0].clip(0)
-            moves = sum(np.abs(changes[arg]) for arg in node.args[:2])
+            moves = np.sum([np.abs(changes[arg]) for arg in node.args[:2]], 0)
             parts = moves / (moves.sum(1, keepdims=True) + 1e-300)
             if isinstance(node, Change):
                 moves = np.abs(changes[node.args[2]])

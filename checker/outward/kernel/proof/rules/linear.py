@@ -47,6 +47,8 @@ class LinearRule:
             model = anchor.remembered(self.shallow, lambda: self._linearised(space, anchor.cell))
             # A cut that the terms do not read has no step in the pass, so it must not be seeded.
             bounds = model.bounds | {node: x for node, x in space.known(cells).items() if node in model.bounds}
+            for forms in bounds.keys() & space.lemma_forms:  # a cell may leave them unbounded, and 0·∞ is NaN
+                bounds[forms] = bounds[forms].meet(model.bounds[forms])
         else:
             model = self._linearised(space, cells)
             bounds = model.bounds
