@@ -1,6 +1,7 @@
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -32,3 +33,20 @@ def test_the_ends_are_the_nearest_float32s(values, divisor, shift, valid_range):
     ends = PixelMap(divisor, shift, valid_range).enclose(np.array([values], "f4"), "float32")
     assert ends.lo.tolist() == [[rounded(x, -1) for x in exact]]
     assert ends.hi.tolist() == [[rounded(x, 1) for x in exact]]
+
+
+@pytest.mark.parametrize("arithmetic", ["real", "float32"])
+@given(
+    st.lists(floats, min_size=1, max_size=20),
+    st.sampled_from(["1", "1", "16", "255", "1/2", "3/2", "1e-30"]).map(Fraction),
+    numbers,
+    ranges,
+)
+@example([0.1, -0.1, 0.0, 0.9, 1e-45, 3.4028235e38], Fraction(1), Fraction("-0.1"), None)
+@example([0.25, -0.25, 0.0, 0.75, 1e-45, 3.4028235e38], Fraction(1), Fraction("0.25"), None)
+@example([1.0, -1.0, 0.5], Fraction(1), 1 + Fraction(1, 2**200), None)
+def test_floats_give_the_ends_that_fractions_do(arithmetic, values, divisor, shift, valid_range):
+    pixels, values = PixelMap(divisor, shift, valid_range), np.array(values, "f4")
+    with np.errstate(all="ignore"):
+        fast, exact = pixels.enclose(values, arithmetic), pixels.by_fractions(values, arithmetic)
+    assert (fast.lo.tolist(), fast.hi.tolist()) == (exact.lo.tolist(), exact.hi.tolist())

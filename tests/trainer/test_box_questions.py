@@ -117,7 +117,7 @@ def test_agreement_on_labels(margin, verdict):
     ("options", "verdict"),
     [
         ({"increasing": "b", "step": "0.01"}, "holds"),
-        ({"increasing": "b", "tolerance": "0.001"}, "holds"),
+        ({"increasing": "b"}, "holds"),
         ({"decreasing": "b"}, "violated"),
         ({"increasing": "a"}, "violated"),
         ({"increasing": "a", "tolerance": "1.1"}, "holds"),
