@@ -23,7 +23,11 @@ def write_files(folder: Path, count: int) -> None:
     random = np.random.default_rng(0)
     patterns, labels = random.random((CLASSES, PIXELS), np.float32) - 0.5, random.integers(CLASSES, size=count)
     first = np.vstack([patterns / 16, random.normal(size=(HIDDEN - CLASSES, PIXELS)) / 400]).T
-    weights = {"A": first, "a": -first.sum(0) / 2, "B": np.eye(HIDDEN, CLASSES) + random.normal(size=(HIDDEN, CLASSES)) / 50}
+    weights = {
+        "A": first,
+        "a": -first.sum(0) / 2,
+        "B": np.eye(HIDDEN, CLASSES) + random.normal(size=(HIDDEN, CLASSES)) / 50,
+    }
     nodes = [("Gemm", ["x", "A", "a"], ["z"]), ("Relu", ["z"], ["h"]), ("MatMul", ["h", "B"], ["y"])]
     x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, k]) for n, k in (("x", PIXELS), ("y", CLASSES)))
     stored = [numpy_helper.from_array(value.astype(np.float32), name) for name, value in weights.items()]

@@ -146,3 +146,12 @@ def test_monotonicity(options, verdict):
 def test_a_question_that_makes_no_sense_is_refused(box, options, cause):
     with pytest.raises(InputError, match=cause):
         certify_monotone("m.onnx", box, "c.json", **options)
+
+
+def test_a_property_by_hash():
+    declared = "".join(f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0"))
+    box = "".join(f"(assert (<= X_{i} 1)) (assert (>= X_{i} 0))" for i in range(2))
+    Path("p.vnnlib").write_text(f"{declared} {box} (assert (>= Y_0 3))")
+    assert main(["prove", "m.onnx", "p.vnnlib", "--by-hash", "-o", "c.json", "--jobs", "1"]) == 0
+    assert not certificate().claim.model.tensors and outward.check("c.json", model="m.onnx")
+    assert outward.check("c.json", spec="p.vnnlib").verdict == "error"

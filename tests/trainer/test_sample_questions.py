@@ -18,7 +18,7 @@ from onnx_models import Net, mlp, run_onnxruntime
 from outward.certificate.document import parse_certificate
 from outward.errors import InputError
 from outward.kernel.proof import replay
-from outward_trainer import certify_agreement, certify_dataset, certify_radius, sample_results, write_report
+from outward_trainer import certify_agreement, certify_dataset, certify_radius, export, sample_results, write_report
 from outward_trainer.accuracy import certify
 from outward_trainer.cli.main import main
 from small_claims import checked
@@ -267,3 +267,16 @@ def test_a_bad_table_is_refused_with_its_cause(text, options, cause):
     Path("bad.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         certify_dataset("m.onnx", "bad.csv", None, 1, "c.json", **options)
+
+
+@pytest.mark.parametrize("normed", [torch.nn.utils.spectral_norm, torch.nn.utils.parametrizations.spectral_norm])
+def test_a_spectral_normed_module_exports_from_a_loader(normed):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(normed(torch.nn.Linear(3, 8)), torch.nn.ReLU(), normed(torch.nn.Linear(8, 2)))
+    x = torch.rand(8, 3)
+    module(x).sum().backward()  # which leaves computed weights on the module
+    before = {name: value.clone() for name, value in module.state_dict().items()}
+    loader = DataLoader(TensorDataset(x, module.eval()(x).argmax(1)), 3)
+    report = export(module.train(), loader, None, "0.001", "run", norm="l2", by_hash=True, **QUICK)
+    assert report.certified == 1 and all(torch.equal(before[name], v) for name, v in module.state_dict().items())
+    assert outward.check("run/certificate.json", model="run/model.onnx", data=loader, eps="0.001", norm="l2")

@@ -21,7 +21,8 @@ from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward.formats.labelled_images import as_model_inputs, model_for
 from outward.formats.options import Number, exact
-from outward.formats.samples import targets
+from outward.formats.sample_tables import Columns
+from outward.formats.samples import read_samples, targets
 from outward.kernel.arithmetic.rounding import Array
 from outward.tools.cli import cores
 from outward_trainer.accuracy import radii, search
@@ -194,7 +195,10 @@ def _greatest_radius(claim: DatasetClaim, up_to: Number | None) -> Fraction:
 
 
 def labelled_arrays(images: Any, labels: Any) -> tuple[Array, Array]:
-    """From arrays, or from tensors on any device."""
+    """From arrays, or from tensors on any device; with no labels, from a DataLoader or a Dataset."""
+    if labels is None:
+        samples = read_samples(images, Columns(None))
+        images, labels = samples.images, samples.labels
     pixels, classes = (a.detach().cpu().numpy() if torch.is_tensor(a) else np.asarray(a) for a in (images, labels))
     require(pixels.dtype in (np.uint8, np.float32), f"the images are {pixels.dtype}; give uint8 or float32")
     require(

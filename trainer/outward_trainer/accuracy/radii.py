@@ -97,10 +97,10 @@ def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
             record(*trial)
     bisection = Bisection(certified, np.where(right, refuted, 0), float_above(findings.claim.radius))
     while len(waiting := np.flatnonzero(bisection.open)) and deeper.left():
-        radii, proved = bisection.next_radii(), np.zeros(count, bool)
+        radii, (tried, proved) = bisection.next_radii(), np.zeros((2, count), bool)
         problems = partial(tools.problem, radii=radii)
         for image, decision in decisions(problems, waiting.tolist(), deeper.part(1 / 3), "images"):
-            proved[image] = decision.proved
+            tried[image], proved[image] = True, decision.proved
             record(Chunk(np.array([image]), decision.steps, proved[[image]], None, decision.evidence), radii[[image]])
-        bisection.note(waiting, radii[waiting], proved[waiting])
+        bisection.note(np.flatnonzero(tried), radii[tried], proved[tried])
     return findings.certificate(deeper, (certified, refuted))

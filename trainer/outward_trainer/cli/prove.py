@@ -14,6 +14,7 @@ from outward_trainer.cli.flags import (
     PATH,
     add_flag,
     add_search_flags,
+    add_switch,
 )
 from outward_trainer.options import TEXT
 from outward_trainer.prover.budget import interrupted, stopping_on_interrupt
@@ -32,6 +33,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "files", TEXT, meaning, nargs="+", metavar="FILE")
     add_flag(parser, "--arithmetic", ARITHMETIC, "default: what the property declares")
     add_flag(parser, "--result", PATH, "also write VNN-COMP's result file")
+    add_switch(parser, "--by-hash", "name the weights by SHA-256; `check` then needs --model")
     add_search_flags(parser, timeout=None)  # an instances.csv has limits of its own
 
 
@@ -52,7 +54,14 @@ def run(options: argparse.Namespace) -> int:
         require_writable(options.result, RESULT, *(each.path for each in named_paths(models)), spec, options.output)
     try:
         with stopping_on_interrupt():
-            report = prove(*files, timeout=timeout, arithmetic=options.arithmetic, jobs=options.jobs, progress=True)
+            report = prove(
+                *files,
+                timeout=timeout,
+                arithmetic=options.arithmetic,
+                jobs=options.jobs,
+                progress=True,
+                by_hash=options.by_hash,
+            )
     except InputError as error:
         report = Report("error", str(options.output), reason=str(error))
     if options.result:
@@ -67,6 +76,7 @@ def _prove_all(path: Path, options: argparse.Namespace) -> int:
 
     require(".csv" in path.name.lower(), "give a model and a property, or one instances.csv")
     require(not options.result, "--result is for one property; each instance gets a .result file in the folder")
+    require(not options.by_hash, "--by-hash is for one property")
     instances, status, verdicts = read_instances(path), 0, Counter[str]()
     timeout = math.inf if options.timeout is None else options.timeout
     if not options.json:

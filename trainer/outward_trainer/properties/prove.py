@@ -38,12 +38,15 @@ def prove(
     arithmetic: Arithmetic | None = None,
     jobs: int | None = None,
     progress: bool = False,
+    by_hash: bool = False,
 ) -> Report:
     """Write a certificate, a partial one if time runs out, and return the checker's report on it.
 
     For a query about several networks, `model` is a list of files in their order, or a dict from their names to files.
+    With `by_hash` the certificate names the weights by SHA-256, and a check needs the models' files.
     """
-    return prove_by(search, model, spec, output, arithmetic, Budget(timeout, jobs=jobs or cores(), progress=progress))
+    budget = Budget(timeout, jobs=jobs or cores(), progress=progress)
+    return prove_by(search, model, spec, output, arithmetic, budget, by_hash)
 
 
 def prove_by(
@@ -53,6 +56,7 @@ def prove_by(
     output: PathLike,
     arithmetic: Arithmetic | None,
     budget: Budget,
+    by_hash: bool = False,
 ) -> Report:
     paths = [each.path for each in named_paths(model)]
     require_usable_output(output, *paths, spec)
@@ -62,7 +66,12 @@ def prove_by(
             require_within_limits(claim)
         certificate = searcher(claim, budget) if is_bounded(claim) else decide_unbounded(searcher, claim, spec, budget)
     provenance = {"model": ", ".join(Path(path).name for path in paths), "spec": Path(spec).name}
-    report = publish(output, replace(certificate, provenance=provenance), budget)
+    report = publish(
+        output,
+        replace(certificate, provenance=provenance),
+        budget,
+        {"model": model, "spec": spec, "arithmetic": claim.arithmetic} if by_hash else None,
+    )
     if report.verdict == "unproven" and claim.arithmetic == "float32" and is_bounded(claim):
         return with_note_on_property(report, lambda: read_claim(model, spec, "real"), searcher, budget.seconds)
     return report

@@ -16,10 +16,13 @@ from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import Node
-from outward.kernel.proof.points import bounds_on
+from outward.kernel.proof.cells import Cells
+from outward.kernel.proof.points import bounds_on, tight_bounds_on
+from outward.kernel.proof.rules import LinearRule
 from outward.kernel.proof.shape import Proof
+from outward.kernel.proof.tighten import Tighten
 from outward_trainer.prover.attacks import pgd
-from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
+from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules, try_rule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.evaluation import PointGraph, gradient
 from outward_trainer.prover.portfolio import decide
@@ -27,7 +30,8 @@ from outward_trainer.prover.sketch import MOST_BYTES, Sketch
 from outward_trainer.prover.strategies import Problem, space_of
 
 PRECISION = 1e-3  # a bound this near to its witness, beside the output's spread, is finished
-FIRST_SHRINK, LEAST_SHRINK = 16.0, 1.15  # by which an attempt narrows a gap
+UNKNOWN_GAP = 1e30  # to try where an enclosure has no end
+FIRST_SHRINK, LEAST_SHRINK = 3.0, 1.05  # by which an attempt narrows a gap
 STARTS, STEPS, ELEMENTS = 32, 60, 2**22
 
 Stating = Callable[[OutputRange], NetworkClaim]
@@ -43,6 +47,7 @@ class Side:
     reached: float
     bound: Fraction = Fraction(0)
     proof: Proof | None = None
+    is_proved: bool = False
     shrink: float = FIRST_SHRINK
 
     def below(self, gap: float) -> Fraction:
@@ -70,25 +75,36 @@ def search_range(stating: Stating, asked: OutputRange, model: Model, budget: Bud
             replace(asked, lower=tuple(bounds[::2]), upper=tuple(-b for b in bounds[1::2]), witnesses=witnesses)
         )
 
-    whole = bounds_on(blank.output, blank.boxes[0])[0]
-    for side, least in zip(sides, enough, strict=True):
-        end = whole.lo[side.output] if side.sign > 0 else -whole.hi[side.output]
-        side.bound = side.below(1.01 * (side.reached - end) + least if math.isfinite(end) else 1e6 * least)
-    claim = stated([side.bound for side in sides])
-    for side, obligation in zip(sides, claim.safety, strict=True):  # intervals, which need no time
-        try_cheap_rules(sketch := Sketch(space_of(obligation)))
-        side.proof = sketch.proof()
-    narrowing = budget.part(0.9 if len(claim.obligations) > len(claim.safety) else 1.0)
+    def bound_directly(enclose: Callable[[Node, Interval], Interval], prove: Callable[[Sketch], Cells]) -> None:
+        """Just outside an enclosure, by the rule that finds it again."""
+        whole = enclose(blank.output, blank.boxes[0])[0]
+        ends = np.stack([whole.lo, -whole.hi], 1).ravel()
+        gaps = np.nan_to_num([side.reached for side in sides] - ends, nan=UNKNOWN_GAP, posinf=UNKNOWN_GAP)
+        bounds = [side.below(1.001 * max(gap, 0) + least) for side, gap, least in zip(sides, gaps, enough, strict=True)]
+        for side, bound, obligation in zip(sides, bounds, stated(bounds).safety, strict=True):
+            closed = not len(prove(sketch := Sketch(space_of(obligation))).lo)
+            if side.proof is None or (closed and (bound > side.bound or not side.is_proved)):
+                side.bound, side.proof, side.is_proved = bound, sketch.proof(), closed
+
+    bound_directly(bounds_on, try_cheap_rules)
+    with budget.enforced():
+        bound_directly(tight_bounds_on, _try_tightening)
+    narrowing = budget.part(0.9 if len(blank.obligations) > len(blank.safety) else 1.0)
     while narrowing.left():
         waiting = [i for i, side in enumerate(sides) if side.gap > 1.1 * enough[i] and side.shrink > LEAST_SHRINK]
         if not waiting:
             break
         bounds = [side.below(max(side.gap / side.shrink, least)) for side, least in zip(sides, enough, strict=True)]
-        attempt, seconds = stated(bounds), narrowing.left() / 3 / len(waiting)
+        attempt, seconds = stated(bounds), narrowing.left() / 2 / len(waiting)
         for i in waiting:
             _narrow(sides[i], attempt, i, bounds[i], enough[i], narrowing.part(seconds=seconds))
     claim = stated([side.bound for side in sides])
     return Certificate(VERSION, claim, (*(side.proof for side in sides if side.proof), *_definedness(claim, budget)))
+
+
+def _try_tightening(sketch: Sketch) -> Cells:
+    cells = sketch.tighten(Tighten().apply(sketch.space, sketch.space.roots()), Tighten())
+    return try_rule(sketch, cells, LinearRule())
 
 
 def _narrow(side: Side, claim: NetworkClaim, number: int, bound: Fraction, enough: float, budget: Budget) -> None:
@@ -109,7 +125,8 @@ def _narrow(side: Side, claim: NetworkClaim, number: int, bound: Fraction, enoug
         return
     sketch.adopt(decision.steps if decision is not None and decision.proved else [])
     if (decision is None or decision.proved) and sketch.size() <= MOST_BYTES / len(claim.safety):
-        side.bound, side.proof = bound, sketch.proof()
+        side.bound, side.proof, side.is_proved = bound, sketch.proof(), True
+        side.shrink = min(side.shrink ** (2 if budget.spent() < budget.seconds / 8 else 1), 1e6)
     else:
         side.shrink = math.sqrt(min(side.shrink, side.gap / enough))
 

@@ -43,8 +43,8 @@ def export_onnx(model: nn.Module, input_shape: Sequence[int], path: PathLike, *,
 
 def export(
     model: nn.Module,
-    images: np.ndarray | Tensor,
-    labels: np.ndarray | Tensor,
+    images: Any,
+    labels: np.ndarray | Tensor | None,
     eps: str | float | Decimal,
     folder: PathLike,
     *,
@@ -55,7 +55,8 @@ def export(
     """Writes model.onnx and certificate.json into `folder`, and returns the checker's report on them.
 
     `output` is the index, key or attribute of the scores, if the model returns more than those.
-    `proof_options` are those of `certify_dataset`: divisor, valid_range, arithmetic, timeout, jobs and progress.
+    `images` is an array or a tensor, or else a DataLoader or a Dataset, with None for `labels`.
+    `proof_options` are those of `certify_dataset`, such as divisor, valid_range, norm, by_hash and timeout.
     """
     radius = exact_radius(eps)
     pixels, classes = labelled_arrays(images, labels)

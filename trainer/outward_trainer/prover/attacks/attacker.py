@@ -13,6 +13,7 @@ from outward.kernel.proof.tree import batch_size
 from outward_trainer.prover.attacks import pgd
 from outward_trainer.prover.attacks.equalities import Equalities
 from outward_trainer.prover.attacks.sampling import greatest_term
+from outward_trainer.prover.balls import into_balls
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge
 from outward_trainer.prover.evaluation import PointGraph, pass_seconds
@@ -80,6 +81,9 @@ class Attacker:
         if gap <= self._gap:
             self._gap, self._best = gap, (found.points[order[0]], boxes[order[0]])
 
+    def _project(self, points: Array, boxes: Interval) -> Array:
+        return self.equalities.project(into_balls(self.space.graph.ball, points), boxes)
+
     def _landmarks(self) -> Array:
         """Where a property that only just fails is likeliest to fail exactly."""
         box = self.boxes[self.random.integers(len(self.boxes.lo))]
@@ -93,7 +97,7 @@ class Attacker:
             boxes = self.boxes[chosen]
             places = np.clip(self.random.uniform(-0.125, 1.125, boxes.lo.shape), 0, 1)
             places[:3] = np.array([[0.5], [0.0], [1.0]])[: len(places)] if not start else places[:3]
-            x = self.equalities.project(np.clip(boxes.lo * (1 - places) + boxes.hi * places, boxes.lo, boxes.hi), boxes)
+            x = self._project(np.clip(boxes.lo * (1 - places) + boxes.hi * places, boxes.lo, boxes.hi), boxes)
             gaps = np.concatenate([gaps, self.graph(x)[0][:, self.goals].max(-1).min(-1)])
             best = np.argsort(gaps, kind="stable")[:kept]
             points, numbers, gaps = np.concatenate([points, x])[best], np.append(numbers, chosen)[best], gaps[best]
@@ -112,7 +116,7 @@ class Attacker:
         strides = pgd.shrinking(0.35 if self.round % 2 == 0 else 0.1, steps)
         slopes, project = (
             greatest_term(self.graph, lambda _: goals, blur),
-            partial(self.equalities.project, boxes=boxes),
+            partial(self._project, boxes=boxes),
         )
         return pgd.descend(
             np, slopes, points, boxes.lo, boxes.hi, strides, momentum=0.9 if self.jumps else 0.5, project=project

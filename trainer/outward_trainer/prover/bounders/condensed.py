@@ -106,6 +106,7 @@ def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver |
     moving = order[half[0, order] > 0]
     empty = graph.tensor(np.zeros(0))
     net = Condensed(graph, moving)
+    net.cut_by(space.graph.ball, known[space.graph.input])
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)

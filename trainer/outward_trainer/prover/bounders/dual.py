@@ -105,13 +105,13 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True) -> Pa
 
     constant, pull, weights, others = net.pull_back(target, through, exact)
     constant = net.add_cuts(constant, pull, weights, offsets, exact)
-    bound = sum(gained, constant) + (weights * offsets).sum(1) - torch.linalg.vector_norm(pull, 1, 1)
+    bound = sum(gained, constant) + (weights * offsets).sum(1) + net.least(pull)
     return Pass(bound, pull, weights, slopes, offsets, curved, others)
 
 
 def forward(net: Relaxed, result: Pass) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
     """ε and z where the relaxed network attains the bound, and a way to get the terms there."""
-    corner = -torch.sign(result.pull)
+    corner = net.corner(result.pull)
     return corner, *net.push(corner, result.slopes, result.offsets, result.others)
 
 

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from outward.kernel.arithmetic.ball import Ball
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.functions.function import Relaxation
 from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Space
+from outward_trainer.prover.balls import CutBox
 from outward_trainer.prover.bounders.curves import Curve
 from outward_trainer.prover.torch_graph import TorchGraph
 
@@ -50,11 +52,28 @@ Through = Callable[[Layer, Tensor], Tensor]  # from the coefficients of a layer'
 
 
 class Relaxed(ABC):
+    cut_box: CutBox | None = None
+
     def __init__(self, graph: TorchGraph, moving: Array) -> None:
         self.graph, self.moving = graph, moving  # the input that each ε spans
         self.lo = self.hi = graph.tensor(np.zeros(0))  # of each z
         self.variables = np.zeros(0, np.int32)  # each neuron's number in a proof, or UNLISTED
         self.layers: list[Layer] = []
+
+    def cut_by(self, ball: Ball | None, box: Interval) -> None:
+        self.cut_box = ball and CutBox(ball, box, self.moving)
+
+    def least(self, pull: Tensor) -> Tensor:
+        """Of pull·ε, for each row."""
+        if self.cut_box is None:
+            return -torch.linalg.vector_norm(pull, 1, 1)
+        return self.graph.tensor(self.cut_box.least(pull.double().cpu().numpy()))
+
+    def corner(self, pull: Tensor) -> Tensor:
+        """The ε at which that is attained."""
+        if self.cut_box is None:
+            return -torch.sign(pull)
+        return self.graph.tensor(self.cut_box.corner(pull.double().cpu().numpy()))
 
     @abstractmethod
     def target(self, multipliers: Tensor) -> Target:

@@ -23,6 +23,7 @@ class Stepwise(Relaxed):
     def __init__(self, space: Space, graph: TorchGraph, bounds: Bounds) -> None:
         self.middle, self.half = bounds[space.graph.input].ball()
         super().__init__(graph, np.flatnonzero(self.half[0] > 0))
+        self.cut_by(space.graph.ball, bounds[space.graph.input])
         self.space, self.model = space, Linearisation(space.nodes, bounds)
         self.neurons: dict[Node, tuple[Layer, Array]] = {}  # a function's layer, and the elements in it
         for node in space.nodes:
