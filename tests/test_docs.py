@@ -64,6 +64,11 @@ def test_an_accuracy_and_its_audit(folder, capsys):
     assert "the claim assumes that:" in capsys.readouterr().out
 
 
+def test_the_questions(folder):
+    assert "certified" in run_python(*blocks("questions.md", "python"))["results"].result.tolist()
+    run_commands(*blocks("questions.md", "sh"))
+
+
 def test_a_false_claim_and_its_mending(folder):
     shutil.copytree("examples", ".", dirs_exist_ok=True)
     assert tomllib.loads(blocks("systems.md", "toml")[0]) == tomllib.loads(Path("balance.toml").read_text())

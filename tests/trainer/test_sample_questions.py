@@ -225,6 +225,9 @@ def test_every_source_of_images_gives_the_same_claim():
         assert outward.check("c.json", model="p.onnx", data=source, eps="1/255")
     assert [sample_results("c.json", data="pictures")[2][key] for key in ("name", "label")] == ["bee/2.PNG", "bee"]
     assert "shuffle=False" in outward.check("c.json", data=DataLoader(dataset, shuffle=True)).reason
+    Path("pictures/ant").rename("ant")  # the others must not move up a place
+    with pytest.raises(InputError, match="has 3 classes, and 2 are named"):
+        certify_dataset("p.onnx", "pictures", None, 0, "c.json")
     Path("pictures/cat/cut.png").write_bytes(b"\x89PNG")
     assert "cut.png: cannot be read as a picture" in outward.check("c.json", data="pictures").reason
 
@@ -253,6 +256,7 @@ def test_a_table_as_a_spreadsheet_saves_it_and_its_results_as_text():
         ("a,b,c,label\n1,2,3", {}, "the label is missing"),
         ("a,b,c,label\n1,2,3,0,7", {}, "line 2 has 5 cells"),
         ("a,a,c,label\n1,2,3,0", {}, "2 columns are named 'a'"),
+        ("id,a,b,c,label\nx,1,2,3,0\nTotal,1,2,3,0", {"ignore": "id"}, "line 3: the row 'Total' is no sample"),
         ("1,2,3,0\n1,2,3,0", {}, "needs a header"),
         ("a,b,c\n1,2,3", {}, "name their column with --label"),
         ("a,b,c,label\n1,2,3,yes", {}, "with --classes"),

@@ -15,7 +15,7 @@ HEADINGS = {
     "radius": ("radius", "eps"),
     "low": ("low", "lower", "min"),
     "high": ("high", "upper", "max"),
-    "": ("", "note", "notes", "comment", "description", "unit"),  # which are not read
+    "": ("", "note", "notes", "comment", "comments", "remarks", "description", "unit"),  # which are not read
 }
 _KEYS = {word: key for key, words in HEADINGS.items() for word in words}
 Ends = tuple[Fraction, Fraction]

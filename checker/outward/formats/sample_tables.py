@@ -14,6 +14,7 @@ from outward.formats.tables import NUMBER, heading, read_table
 SUFFIXES = (".csv", ".tsv", ".txt")
 LABEL_HEADINGS = ("label", "target", "class", "y")
 INDEX_HEADINGS = ("", "Unnamed: 0")  # of the row numbers that pandas and R write
+SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")  # which a spreadsheet may have in its last row
 TRUTH = {"false": "0", "true": "1"}
 
 
@@ -82,6 +83,8 @@ def _samples(names: list[str], cells: Sequence[Any], places: list[str], columns:
         require(len(labels) < 2, f"{[names[i] for i in labels]} may each be the label; name it with --label")
     else:
         labels = [find(name, names) for name in columns.labels]
+    for last in (str(cells[i][-1]) for i in ignored):
+        require(last.lower().rstrip(":") not in SUMMARIES, f"{places[-1]}: the row {last!r} is no sample; remove it")
     features = [i for i in range(len(names)) if i not in (*labels, *ignored)]
     require(features, "it has no column of features")
     values = np.column_stack([_numbers(cells[i], names[i], places) for i in features])
@@ -101,7 +104,7 @@ def _numbers(cells: Any, name: str, places: list[str]) -> np.ndarray:
         cells = [TRUTH.get(text.lower(), text) for text in map(str, cells)]
         for place, text in zip(places, cells, strict=True):
             if not NUMBER.fullmatch(text):
-                advice = "give the model's own numeric inputs, and leave other columns out with --ignore"
+                advice = "write it as a plain decimal, or leave the column out with --ignore if it is no input"
                 raise InputError(f"{place}, column {name!r}: {text[:40]!r} is not a number; {advice}")
     values = np.asarray(cells, np.float64).astype(np.float32)
     finite = np.isfinite(values)

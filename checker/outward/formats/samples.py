@@ -34,7 +34,7 @@ def read_samples(data: Any, columns: Columns) -> LabelledImages:
         )
     require(columns.labels is None and not columns.ignored, "--label and --ignore are for tables")
     if is_path(data):
-        return _pictures(Path(data)) or read_labelled_images(data)
+        return (data != "digits" and _pictures(Path(data))) or read_labelled_images(data)
     if isinstance(data, tuple | list):
         require(len(data) == 2, "data is a path, a table, a DataLoader, or a pair of images and labels")
         return labelled(_array(data[0]), _array(data[1]))

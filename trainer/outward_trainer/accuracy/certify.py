@@ -20,8 +20,8 @@ from outward.demands import Demands, OwnFiles
 from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward.formats.labelled_images import as_model_inputs, model_for
-from outward.formats.options import Number, exact
-from outward.formats.sample_tables import Columns
+from outward.formats.options import Number, exact, names
+from outward.formats.sample_tables import Columns, as_numbers
 from outward.formats.samples import read_samples, targets
 from outward.kernel.arithmetic.rounding import Array
 from outward.tools.cli import cores
@@ -158,6 +158,11 @@ def _blank_claim(own: OwnFiles, greatest_radius: Callable[[DatasetClaim], Fracti
     )
     with at(own.model.files[0].path):
         claim.goal  # noqa: B018  (it validates the claim)
+    if tolerance is None and claim.other_model is None and claim.classifier.labels is None:
+        listed = names(demands.classes) or (data.classes if as_numbers(data.labels) is None else None)
+        advice = "list them all in the order of its scores with --classes"
+        known = f"the model has {claim.goal.groups} classes, and {len(listed or ())} are named"
+        require(not listed or len(listed) == claim.goal.groups, f"{known}; {advice}")
     if tolerance is None and claim.other_model is not None:
         claim = replace(claim, labels=_first_models_labels(claim))
     return claim if greatest_radius is None else replace(claim, radius=greatest_radius(claim))

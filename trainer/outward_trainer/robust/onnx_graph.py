@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from outward.errors import InputError, require
 from outward_trainer.files.onnx_writer import INPUT, OPSET, OUTPUT, Operation, chain_model
@@ -48,7 +49,19 @@ def to_onnx(model: nn.Module, input_shape: Sequence[int], output: Output = None)
 def _copy_on_cpu(model: nn.Module) -> nn.Module:
     """Pruning and weight norm leave computed tensors on a module, which `deepcopy` refuses."""
     computed = (v for part in model.modules() for v in vars(part).values() if isinstance(v, Tensor) and not v.is_leaf)
-    return copy.deepcopy(model, {id(values): values.detach().clone() for values in computed}).cpu().float().eval()
+    own = copy.deepcopy(model, {id(values): values.detach().clone() for values in computed}).cpu().float().eval()
+    for part in list(filter(parametrize.is_parametrized, own.modules())):
+        _fix_parametrized_weights(part)
+    return own
+
+
+def _fix_parametrized_weights(part: Any) -> None:
+    """Such as spectral norm's. `remove_parametrizations` would change a class that the user's own module has too."""
+    weights = {name: getattr(part, name).detach() for name in part.parametrizations}
+    part.__class__ = parametrize.type_before_parametrizations(part)
+    del part.parametrizations
+    for name, values in weights.items():
+        part.register_parameter(name, nn.Parameter(values, requires_grad=False))
 
 
 def _scores(result: Any, output: Output) -> Tensor:
