@@ -127,7 +127,7 @@ def provers(problem: Problem, budget: Budget) -> list[tuple[float, Callable[[], 
         second_order = boxes * 2**inputs * all_moving * (count_symbols(all_moving) + bent) * each
     relation = find_relation(space, cell)
     return [
-        *([(0.0, lambda: RelationSearch(*problem, relation))] if relation else []),
+        *([(relation.entry, lambda: RelationSearch(*problem, relation))] if relation else []),
         (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
         (linear, by_linear_bounds),
         (affine, lambda: InputSearch(problem, AffineBounder(space))),

@@ -22,7 +22,9 @@ from outward_trainer.prover.relations.matching import compared_inputs, matched_n
 from outward_trainer.prover.sketch import Sketch, Steps
 
 POINTS = 16
-LEAST_RELATED = 0.3  # of all neurons, merged or paired, for a graph to count as two halves
+LEAST_RELATED = 0.4  # of all neurons, merged or paired, for a graph to count as two halves
+MOSTLY_RELATED = 0.65  # with fewer, the likeness may be beside the point, so the other strategies begin
+LATE_ENTRY = 4.0  # seconds
 NO_STEPS = np.zeros(0, np.int32)
 ROUNDING = 1e-9  # a sum of terms this small, beside the terms, may be exactly zero
 
@@ -31,6 +33,7 @@ class Relation(NamedTuple):
     rule: RelationRule  # with no steps yet
     obligation: Obligation
     terms: Array  # at a few points where the differences are least, (points, terms)
+    entry: float  # the seconds that other strategies get first
 
 
 def find_relation(space: Space, cell: Cells) -> Relation | None:
@@ -46,7 +49,8 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
         values = _sampled(nodes, box, differences[:, 0])
         pairs = matched_neurons(nodes, values)
         neurons = _neurons(space.nodes)
-        if neurons - _neurons(nodes) + sum(2 * len(each.left) for each in pairs) < LEAST_RELATED * neurons:
+        related = neurons - _neurons(nodes) + sum(2 * len(each.left) for each in pairs)
+        if not (neurons or len(differences)) or related < LEAST_RELATED * neurons:
             return None
         if len(limits) == space.obligation.terms.size:  # no term reads a network
             return None
@@ -54,13 +58,14 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
             obligation = rule.related(space, cell)
             nodes = ancestors([obligation.terms])
             pairs = matched_neurons(nodes, values := _sampled(nodes, box, differences[:, 0]))
-        return Relation(replace(rule, pairs=pairs), paired(obligation, pairs), values[obligation.terms])
+        entry = LATE_ENTRY * (related < MOSTLY_RELATED * neurons)
+        return Relation(replace(rule, pairs=pairs), paired(obligation, pairs), values[obligation.terms], entry)
     except InputError:  # past one of the checker's limits
         return None
 
 
 def _neurons(nodes: list[Node]) -> int:
-    return sum(node.size for node in nodes if isinstance(node, Apply) and node.varies)
+    return sum(node.size for node in nodes if isinstance(node, Apply) and node.varies and node.function.continuous)
 
 
 def _is_chain(nodes: list[Node]) -> bool:
