@@ -1,4 +1,4 @@
-"""Proves and checks the VNN-COMP 2021 suites in ../shared. A run resumes where it was stopped."""
+"""Proves and checks the VNN-COMP suites in ../shared. A run resumes where it was stopped."""
 
 import argparse
 import csv
@@ -11,14 +11,27 @@ from commands import ROOT, SHARED, row, run, table
 
 from outward_trainer.properties.instance_list import read_instances
 
-SUITES = ("acasxu", "verivital", "eran", "cifar10_resnet", "oval21")
+SUITES_2021 = ("acasxu", "verivital", "eran", "cifar10_resnet", "oval21")
+SUITES_2024 = (
+    "cgan",
+    "dist_shift",
+    "lsnc",
+    "ml4acopf",
+    "nn4sys",
+    "safenlp",
+    "tllverifybench",
+    "traffic_signs",
+    "vit",
+    "yolo",
+)
+SUITES = SUITES_2021 + SUITES_2024
 
 
 def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
-    source = SHARED / "vnncomp2021" / name
+    source = SHARED / ("vnncomp2021" if name in SUITES_2021 else "vnncomp2024") / name
     proving = run("certify", "prove", source / "instances.csv", "-o", folder, "--timeout", timeout)
     majority = {
-        (source / case["onnx"], source / case["vnnlib"]): case["majority"]
+        (source / case["onnx"], source / case["vnnlib"]): case.get("majority") or case["winner"]
         for case in csv.DictReader((source / "expected.csv").read_text().splitlines())
     }
     verdicts, lines, checks, slow, sizes = Counter[str](), [], [], 0, []
@@ -39,13 +52,15 @@ def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
             lines.append(
                 (instance.name, report["verdict"], expected, searched, f"{checking.seconds:.2f}", f"{sizes[-1]:.1f}")
             )
-    table("instance", "verdict", "2021 majority", "search s", "check s", "MB")
+    table("instance", "verdict", "competition", "search s", "check s", "MB")
     for line in lines:
         row(*line)
     resumed = sum("resumed" in report["details"] for report in proving.reports)
     print(f"\n{name}: {dict(verdicts)}; proved and checked in {proving.seconds:.1f} s ({resumed} resumed)")
     if not verdicts["unproven"]:
         print(f"checked again, as one folder, in {run('check', folder).seconds:.1f} s")
+    if not checks:
+        return
     seconds, megabytes = max(c.seconds for c in checks), max(c.megabytes for c in checks)
     print(f"one at a time: at most {seconds:.2f} s, {megabytes:.0f} MB of memory")
     print(f"and {max(sizes):.1f} MB on disk; {slow} took over both 1 s and a fifth of their search")

@@ -22,9 +22,10 @@ def by_autograd(score: Callable[[Any], Any]) -> Slopes:
     def slopes(x: Any, wanted: bool) -> tuple[Any, Any]:
         with torch.set_grad_enabled(wanted):
             values = score(point := x.detach().requires_grad_())
+            total = values.sum()  # to pass `grad` its own seeds would import sympy, which takes half a second
         if not values.requires_grad:
             return values, torch.zeros_like(x) if wanted else None
-        return values.detach(), torch.autograd.grad(values, point, torch.ones_like(values))[0]
+        return values.detach(), torch.autograd.grad(total, point)[0]
 
     return slopes
 
