@@ -1,0 +1,226 @@
+"""Writes the kernel's graphs in the language of `proofs/coq/theories/Spec.v`, where each node is one real number.
+
+It only moves numbers and indices, and rounds nothing. A primitive that it does not know is `Missing`.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from outward.errors import InputError
+from outward.kernel.arithmetic.convolution import Convolution
+from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
+from outward.kernel.graph import nodes as kernel
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.functions import Power
+from outward.kernel.proof.obligation import Obligation
+
+FUNCTIONS = ("relu", "abs", "reciprocal", "sqrt", "exp", "log", "sin", "cos", "tanh", "sigmoid")
+MAX_WEIGHTS = 2**25
+
+Number = Fraction | float | int
+Numbers = Array | Sequence[Number]
+
+
+class Missing(InputError):
+    """The certificate needs something that is outside the proved checker's fragment."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"the proved checker lacks {what}")
+
+
+class Affine(NamedTuple):
+    operands: Any  # whole numbers; the checker is fastest if they fall
+    weights: Numbers
+    bias: Number
+
+
+class Product(NamedTuple):
+    operands: tuple[int, int]
+
+
+class Maximum(NamedTuple):
+    operands: tuple[int, int]
+
+
+class Apply(NamedTuple):
+    operands: tuple[int]
+    function: str
+    exponent: int = 0  # of "power"
+
+
+class Pi(NamedTuple):
+    operands: tuple[()] = ()
+
+
+class Noise(NamedTuple):
+    operands: Any
+    weights: Numbers
+    offset: float
+    relative: float
+    absolute: float
+    limit: float
+
+
+Scalar = Affine | Product | Maximum | Apply | Pi | Noise
+Box = tuple[Numbers, Numbers]
+Alternative = list[tuple[int, bool]]  # each term's variable, and whether it is strict
+
+
+@dataclass
+class Statement:
+    """`obligation` in Spec.v."""
+
+    inputs: int
+    nodes: list[Scalar]
+    boxes: Sequence[Box] = ()
+    alternatives: Sequence[Alternative] = ()
+    equations: list[int] = field(default_factory=list)
+
+
+class Scalars:
+    """A growing list of scalar nodes, and the variables that hold the elements of each of the kernel's nodes."""
+
+    def __init__(self, graph: Graph) -> None:
+        if getattr(graph, "ball", None) is not None:
+            raise Missing("input sets that are ℓ₂ balls")
+        self.inputs = graph.input.size
+        self.nodes: list[Scalar] = []
+        self.variables: dict[kernel.Node, Array] = {graph.input: np.arange(self.inputs)}
+        self._known: dict[Hashable, int] = {}
+        self._weights = 0
+
+    def __getitem__(self, variable: int) -> Scalar | None:
+        """None for an input."""
+        return self.nodes[variable - self.inputs] if variable >= self.inputs else None
+
+    def add(self, node: Scalar) -> int:
+        self._weights += len(node.operands) + 1
+        if self._weights > MAX_WEIGHTS:
+            raise Missing(f"room for more than {MAX_WEIGHTS:,} weights, with those of convolutions written out")
+        self.nodes.append(node)
+        return self.inputs + len(self.nodes) - 1
+
+    def once(self, node: Scalar) -> int:
+        """Equal nodes are one variable. That would be wrong for two rounding errors."""
+        key = (type(node), node)
+        if key not in self._known:
+            self._known[key] = self.add(node)
+        return self._known[key]
+
+    def affine(self, terms: Iterable[tuple[int, Number]], bias: Number = 0) -> int:
+        ordered = sorted(terms, reverse=True)
+        return self.once(Affine(tuple(k for k, _ in ordered), tuple(weight for _, weight in ordered), bias))
+
+    def product(self, a: int, b: int) -> int:
+        for factor, other in ((self[a], b), (self[b], a)):
+            if isinstance(factor, Affine) and not len(factor.operands):
+                return self.affine([(other, factor.bias)])
+        return self.once(Product((a, b)))
+
+    def of(self, target: kernel.Node) -> Array:
+        for node in kernel.ancestors([target], self.variables.__contains__):
+            if node not in self.variables:
+                self.variables[node] = np.asarray(self._elements(node), int)
+                assert self.variables[node].shape == (node.size,)
+        return self.variables[target]
+
+    def one(self, node: kernel.Node) -> int:
+        [variable] = self.of(node).tolist()
+        return variable
+
+    def behind(self, targets: Iterable[int]) -> list[int]:
+        """The nodes among the targets, and all that they read, in order."""
+        wanted = np.zeros(self.inputs + len(self.nodes), bool)
+        wanted[list(targets)] = True
+        for variable in range(len(wanted) - 1, self.inputs - 1, -1):
+            if wanted[variable]:
+                wanted[np.asarray(self.nodes[variable - self.inputs].operands, int)] = True
+        return (self.inputs + np.flatnonzero(wanted[self.inputs :])).tolist()
+
+    def _elements(self, node: Any) -> Array | list[int]:
+        """Classes are compared exactly, since a subclass may mean something else."""
+        kind, args = type(node), [self.variables[arg] for arg in node.args]
+        columns = zip(*(arg.tolist() for arg in args), strict=True)
+        if kind is kernel.Gather:
+            return args[0][node.indices]
+        if kind is kernel.Concat:
+            return np.concatenate(args)
+        if kind is kernel.Constant:
+            return [self.affine([], value) for value in node.values.tolist()]
+        if kind is kernel.Pi:
+            return [self.once(Pi())]
+        if kind is kernel.Sum:
+            return [self.affine(zip(column, node.signs, strict=True)) for column in columns]
+        if kind is kernel.Product:
+            return [self.product(a, b) for a, b in columns]
+        if kind is kernel.Maximum:
+            return [self.once(Maximum((a, b))) for a, b, _ in columns]
+        if kind is kernel.Apply:
+            return [self.once(Apply((a,), *_function(node))) for [a] in columns]
+        if kind is kernel.Linear:
+            biases = [0.0] * node.size if node.bias is None else node.bias.tolist()
+            return [self.add(Affine(*row, bias)) for row, bias in zip(_rows(node.map, args[0]), biases, strict=True)]
+        if kind is kernel.Noise:
+            rows = _rows(node.map, args[0]) if node.map else (([a], [1]) for [a] in columns)
+            offsets = np.broadcast_to(node.offset if node.map else 0.0, node.size).tolist()
+            absolutes = np.broadcast_to(node.absolute, node.size).tolist()
+            return [
+                self.add(Noise(*row, offset, node.relative, absolute, node.limit))
+                for row, offset, absolute in zip(rows, offsets, absolutes, strict=True)
+            ]
+        raise Missing(f"the primitive {kind.__name__}")
+
+    def alternatives(self, obligation: Obligation) -> list[Alternative]:
+        terms = list(zip(self.of(obligation.terms).tolist(), obligation.strict.tolist(), strict=True))
+        return [[terms[number] for number in row] for row in obligation.alternatives.tolist()]
+
+
+def _function(node: kernel.Apply) -> tuple[str, int]:
+    if isinstance(node.function, Power):
+        return "power", node.function.exponent
+    if node.function.name not in FUNCTIONS:
+        raise Missing(f"the function {node.function.name}")
+    return node.function.name, 0
+
+
+def _rows(map: LinearMap, variables: Array) -> Iterator[tuple[Array, Array]]:
+    """For each output, the variables that it reads, from the last, and their weights. Zeros are left out."""
+    for places, weights in _entries(map):
+        read, weights = variables[places[weights != 0]], weights[weights != 0]
+        order = np.argsort(-read, kind="stable")
+        yield read[order], weights[order]
+
+
+def _entries(map: Any) -> Iterator[tuple[Array, Array]]:
+    if type(map) is Matrix:
+        for block in np.arange(map.inputs).reshape(-1, map.fan_in):
+            yield from ((block, column) for column in map.weights.T)
+    elif type(map) is SparseMatrix:
+        order = np.argsort(map.targets, kind="stable")
+        for run in np.split(order, np.searchsorted(map.targets[order], np.arange(1, map.outputs))):
+            yield map.sources[run], map.weights[run]
+    elif type(map) is Convolution:
+        yield from _windows(map)
+    else:
+        raise Missing(f"the linear map {type(map).__name__}")
+
+
+def _windows(map: Convolution) -> Iterator[tuple[Array, Array]]:
+    """Output i reads the padded image at i·stride + k·dilation. The padding has the place −1."""
+    groups, rows, columns, _, channels_out = map.weights.shape
+    top, left, bottom, right = map.pads
+    for image in np.arange(map.inputs).reshape(-1, *map.in_shape):
+        padded = np.pad(image, ((top, bottom), (left, right), (0, 0)), constant_values=-1)
+        for y, x in np.ndindex(*map.out_shape[:2]):
+            ys = y * map.strides[0] + np.arange(rows) * map.dilations[0]
+            xs = x * map.strides[1] + np.arange(columns) * map.dilations[1]
+            for group, window in enumerate(np.split(padded[np.ix_(ys, xs)], groups, -1)):
+                inside = window >= 0
+                places, weights = window[inside], map.weights[group][inside]
+                yield from ((places, weights[:, channel]) for channel in range(channels_out))

@@ -1,0 +1,32 @@
+(* Coq's integers as zarith's. Trusted, with theories/Extract.v: each function means what Coq's does. *)
+
+include Z
+
+let same_index (a : int) b = a = b
+let earlier (a : int) b = a < b
+let to_count n = to_int (max zero n)
+let twice p = add p p
+let twice_plus_one p = succ (twice p)
+
+let positive_case odd even is_one p =
+  if equal p one then is_one () else (if is_odd p then odd else even) (shift_right p 1)
+
+let sign_case is_zero positive negative n =
+  let sign = sign n in
+  if sign = 0 then is_zero () else if sign > 0 then positive n else negative (neg n)
+
+let compare_case same less more a b =
+  let order = compare a b in
+  if order = 0 then same else if order < 0 then less else more
+
+(* In Coq, a / 0 is 0. *)
+let floor_div a b = if equal b zero then zero else fdiv a b
+
+let floor_div_rem a b =
+  let quotient = floor_div a b in
+  (quotient, sub a (mul quotient b))
+
+(* Only [Qred] calls it, with a positive b. *)
+let gcd_and_cofactors a b =
+  let divisor = gcd a b in
+  (divisor, (divexact a divisor, divexact b divisor))

@@ -1,0 +1,259 @@
+(** * The checker: it walks a proof from each box, and returns the parts that stay open
+
+    A proof may look at each cell before it names its next step. The theorem holds for every proof, so the code that
+    makes one, from a certificate and floating-point guesses, needs no trust. *)
+
+From Outward Require Import Ranges Table Vectors Fixed Cell Pass Steps Executions Polynomials Quadratic.
+
+Inductive proof :=
+| Open
+| Then (st : step) (next : cell -> proof)
+| Split (k : variable) (place : Z) (at_most at_least : cell -> proof)
+| Cases (each : alternative -> cell -> proof)  (* one for each goal, on the cell where its terms are met *)
+| OrElse (first : proof) (second : unit -> proof)
+(* The ways to close a cell: *)
+| Crossed (k : variable)  (* the variable's bounds cross *)
+| Unmet (k : variable)  (* its lower bound fails a term of every goal *)
+| Combined (forces : vector) (stop : variable -> bool)  (* a pass shows 0 > 0 *)
+| Squares (number : nat) (balance : member -> member -> Q).  (* the least value of that form fails a term of every goal *)
+
+Section Walk.
+Variables (unit : positive) (p : program) (forms : list form) (whole : box).
+
+Definition rules_out (goals : list alternative) (k : variable) (least : Q) : bool :=
+  let fails t := (left_side t =? k)%nat && (if strict t then Qle_bool 0 least else negb (Qle_bool least 0)) in
+  forallb (existsb fails) goals.
+
+Fixpoint sides (c : cell) (k : variable) (b : box) : box :=
+  match b with
+  | [] => []
+  | side :: rest => match range_in unit c k with Some r => r | None => side end :: sides c (S k) rest
+  end.
+
+Definition where_met (c : cell) (goal : alternative) : cell := fold_right (fun t c => at_most c (left_side t) 0) c goal.
+
+Definition closes (goals : list alternative) (c : cell) (leaf : proof) : option bool :=
+  match leaf with
+  | Crossed k => do f <- get c k; Some (negb (lo f <=? hi f)%Z)
+  | Unmet k => do r <- range_in unit c k; Some (rules_out goals k (fst r))
+  | Combined forces stop => do bound <- lower_bound unit c stop Zero forces; Some (negb (bound <=? 0)%Z)
+  | Squares number balance =>
+      do f <- nth_error forms number;
+      do least <- least_value (range_in unit c) balance f;
+      Some (rules_out goals (subject f) least)
+  | _ => None
+  end.
+
+(** Each open part is a thunk, since most are thrown away by an [OrElse]. *)
+Fixpoint walk (goals : list alternative) (c : cell) (pf : proof) : list (Datatypes.unit -> box) :=
+  match pf with
+  | Then st next => let c := apply_step unit p c st in walk goals c (next c)
+  | Split k place smaller larger =>
+      let (a, b) := (at_most c k place, at_least c k place) in
+      let first := walk goals a (smaller a) in first ++ walk goals b (larger b)
+  | Cases each => flat_map (fun goal => let c := where_met c goal in walk [goal] c (each goal c)) goals
+  | OrElse first second => match walk goals c first with [] => [] | _ => walk goals c (second tt) end
+  | leaf => match closes goals c leaf with Some true => [] | _ => [fun _ => sides c 0%nat whole] end
+  end.
+
+Variable v : valuation.
+Hypothesis P : follows unit v p.
+Hypothesis F : Forall (is_true_form v) forms.
+Hypothesis B : in_box v 0%nat whole.
+
+Lemma rules_out_sound goals k least : rules_out goals k least = true -> Q2R least <= v k -> ~ Exists (Forall (met v)) goals.
+Proof.
+  intros all ? (goal & listed & meets)%Exists_exists. eapply forallb_forall in all; [|exact listed].
+  apply existsb_exists in all as (t & in_goal & [<-%Nat.eqb_eq fails]%andb_prop).
+  eapply Forall_forall in meets; [|exact in_goal]. unfold met in meets.
+  destruct (strict t); [destruct (Qle_boolP 0 least) | destruct (Qle_boolP least 0)]; try discriminate; to_reals; lra.
+Qed.
+
+Lemma sides_sound c b : contains unit v c -> forall k, in_box v k b -> in_box v k (sides c k b).
+Proof.
+  intro C. induction b as [|[l h] rest IH]; simpl; intro k; [easy|]. intros [].
+  destruct (range_in unit c k) as [[]|] eqn:R; [apply (range_in_sound _ _ _ C) in R|]; auto.
+Qed.
+
+Lemma where_met_sound c goal : contains unit v c -> Forall (met v) goal -> contains unit v (where_met c goal).
+Proof.
+  intro C. induction 1 as [|t rest meets]; simpl; [easy|]. apply at_most_sound; [easy|].
+  unfold in_units, met in *. pose proof (positive_real unit). destruct (strict t); nra.
+Qed.
+
+Lemma closes_sound goals c leaf : contains unit v c -> closes goals c leaf = Some true -> ~ Exists (Forall (met v)) goals.
+Proof.
+  intros C E. destruct leaf; try discriminate; cbn [closes] in E.
+  - destruct (get c k) as [f|] eqn:K; [|discriminate]. destruct (C _ _ K), (lebP (lo f) (hi f)); [discriminate | lra].
+  - destruct (range_in unit c k) eqn:K; [|discriminate]. injection E as E.
+    eapply rules_out_sound, (range_in_sound _ _ _ C); eauto.
+  - destruct (lower_bound _ _ _ _ _) as [bound|] eqn:L; [|discriminate]. apply (lower_bound_sound _ _ _ _ C) in L.
+    destruct (lebP bound 0); [discriminate | simpl in L; lra].
+  - destruct (nth_error forms number) eqn:N; [|discriminate]. destruct (least_value _ _ _) eqn:L; [|discriminate].
+    injection E as E. eapply rules_out_sound, least_value_sound; eauto using range_in_sound.
+    eapply Forall_forall, nth_error_In; eauto.
+Qed.
+
+Lemma walk_sound pf : forall goals c, contains unit v c -> Exists (Forall (met v)) goals ->
+  Exists (fun part => in_box v 0%nat (part tt)) (walk goals c pf).
+Proof.
+  assert (leaves : forall leaf goals c, contains unit v c -> Exists (Forall (met v)) goals ->
+    Exists (fun part => in_box v 0%nat (part tt))
+      match closes goals c leaf with Some true => [] | _ => [fun _ => sides c 0%nat whole] end).
+  { intros leaf goals c C bad.
+    destruct (closes goals c leaf) as [[]|] eqn:E; [now apply closes_sound in E | left; now apply sides_sound..]. }
+  induction pf as [|st next IH|k place smaller IHa larger IHb|each IH|first IHa second IHb| | | |];
+    intros goals c C bad; try (now apply leaves); cbn [walk].
+  - auto using apply_step_sound.
+  - apply Exists_app. destruct (Rle_dec (in_units unit v k) (IZR place)); [left; apply IHa | right; apply IHb];
+      auto using at_most_sound. apply at_least_sound; [easy | lra].
+  - apply Exists_flat_map. eapply Exists_impl; [|exact bad]. cbv beta zeta. auto using where_met_sound.
+  - specialize (IHa goals c C bad). destruct (walk goals c first); [inversion IHa | auto].
+Qed.
+
+End Walk.
+
+(** ** From an obligation to its root cells *)
+
+Section Roots.
+Variable unit : positive.
+
+Fixpoint defined (p : program) (k : variable) (nodes : list node) : program :=
+  match nodes with [] => p | n :: rest => defined (set p k (define unit n)) (S k) rest end.
+
+Fixpoint with_inputs (c : cell) (k : variable) (b : box) : cell :=
+  match b with [] => c | side :: rest => with_inputs (narrow_to unit c k (Some side)) (S k) rest end.
+
+Definition within_limit (c : cell) (d : option definition) (n : noise) : bool :=
+  match (do d <- d; most_noise unit c d n) with Some (scale, most) => Qle_bool (scale + most) (limit n) | None => false end.
+
+(** Encloses each node in turn. It gives up unless that rules out every overflow. *)
+Fixpoint enclosed (p : program) (c : cell) (k : variable) (nodes : list node) : option cell :=
+  match nodes with
+  | [] => Some c
+  | n :: rest =>
+      let safe := match n with Noise n => within_limit c (get p k) n | _ => true end in
+      if safe then enclosed p (enclose unit p c k) (S k) rest else None
+  end.
+
+Definition check_box (o : obligation) (p : program) (forms : list form) (empty : cell) (b : box) (pf : cell -> proof) :=
+  let start := fold_right (fun h c => narrow c h 0 0) (with_inputs empty 0%nat b) (equations o) in
+  match enclosed p start (inputs o) (nodes o) with
+  | Some c => map (fun part => part tt) (walk unit p forms b (alternatives o) c (pf c))
+  | None => [b]
+  end.
+
+Fixpoint numbered {A B} (f : nat -> A -> B) (k : nat) (l : list A) : list B :=
+  match l with [] => [] | a :: rest => f k a :: numbered f (S k) rest end.
+
+(** For each box, the parts that stay open. The [helpers] are further nodes, for the proofs' own use. *)
+Definition open_parts (o : obligation) (helpers : list node) (forms : list form) (proofs : nat -> cell -> proof)
+    : option (list (list box)) :=
+  let count := (inputs o + length (nodes o))%nat in
+  let all := (count + length helpers)%nat in
+  let p := defined (blank all) (inputs o) (nodes o ++ helpers) in
+  if well_shaped o && operands_first count helpers && forallb (is_identity (node_at p)) forms
+  then let empty := blank all in Some (numbered (fun i b => check_box o p forms empty b (proofs i)) 0 (boxes o))
+  else None.
+
+Lemma defined_sound v nodes : forall p k, follows unit v p -> execution v k nodes -> follows unit v (defined p k nodes).
+Proof. induction nodes; simpl; intros p k P; [easy|]. intros []. apply IHnodes; [now apply everywhere_set | easy]. Qed.
+
+Lemma get_defined nodes : forall p k j,
+  get (defined p k nodes) j =
+  if (j <? k)%nat then get p j else match nth_error nodes (j - k) with Some n => Some (define unit n) | None => get p j end.
+Proof.
+  induction nodes as [|n rest IH]; intros p k j; cbn [defined]; [now destruct (j <? k)%nat, (j - k)%nat|].
+  rewrite IH, get_set. destruct (Nat.ltb_spec j (S k)), (Nat.ltb_spec j k), (Nat.eqb_spec j k); try lia; try easy.
+  - now replace (j - k)%nat with 0%nat by lia.
+  - now replace (j - k)%nat with (S (j - S k)) by lia.
+Qed.
+
+Lemma with_inputs_sound v b : forall c k, contains unit v c -> in_box v k b -> contains unit v (with_inputs c k b).
+Proof.
+  induction b as [|[l h] rest IH]; intros c k C; [easy|]. intros []. apply IH; [|easy].
+  apply narrow_to_sound; [easy|]. now intros ? [= <-].
+Qed.
+
+Lemma enclosed_sound v p nodes : follows unit v p -> forall c k result, contains unit v c ->
+  (forall i n, nth_error nodes i = Some n -> get p (k + i)%nat = Some (define unit n)) ->
+  enclosed p c k nodes = Some result -> contains unit v result /\ Forall (no_overflow v) nodes.
+Proof.
+  intro P. induction nodes as [|n rest IH]; cbn [enclosed]; intros c k result C listed E; [injection E as <-; auto|].
+  destruct (match n with Noise _ => _ | _ => _ end) eqn:safe; [|discriminate].
+  apply IH in E as []; [|now apply enclose_sound | intros; rewrite Nat.add_succ_comm; now apply listed].
+  split; [easy|]. constructor; [|easy]. destruct n as [| | | | |n]; try easy.
+  specialize (listed 0%nat _ eq_refl). rewrite Nat.add_0_r in listed. unfold within_limit in safe. rewrite listed in safe.
+  destruct (most_noise _ _ _ _) as [[scale most]|] eqn:M; [|discriminate]. apply (most_noise_sound _ _ _ _ _ _ C) in M.
+  destruct (Qle_boolP (scale + most) (limit n)); [|discriminate]. simpl. to_reals. lra.
+Qed.
+
+(** For an execution that runs through the helpers too. *)
+Lemma check_box_sound o helpers all forms b pf v :
+  let p := defined (blank all) (inputs o) (nodes o ++ helpers) in
+  forallb (is_identity (node_at p)) forms = true ->
+  runs_in o b v -> execution v (inputs o + length (nodes o))%nat helpers -> is_bad o v ->
+  Exists (in_box v 0%nat) (check_box o p forms (blank all) b pf).
+Proof.
+  intros p identities (B & own & zeros) further bad. unfold check_box.
+  assert (P : follows unit v p) by (apply defined_sound; [apply everywhere_blank | now apply execution_app]).
+  destruct (enclosed _ _ _ _) as [c|] eqn:E; [|now left]. apply (enclosed_sound v) in E as [C safe]; [| easy | |].
+  - destruct bad as [bad|]; [|easy]. apply Exists_map, walk_sound; try easy.
+    apply Forall_forall. intros f listed. eapply is_identity_sound; [|eapply forallb_forall in identities; eauto].
+    intros k n. now apply (node_at_sound unit).
+  - clear E. induction zeros as [|h rest zero]; simpl; [apply with_inputs_sound; [apply everywhere_blank | easy]|].
+    apply narrow_sound; [easy|]. unfold in_units. rewrite zero. lra.
+  - intros i n N. unfold p. rewrite get_defined. destruct (Nat.ltb_spec (inputs o + i) (inputs o)); [lia|].
+    replace (inputs o + i - inputs o)%nat with i by lia.
+    now rewrite nth_error_app1, N by (apply nth_error_Some; congruence).
+Qed.
+
+Lemma sides_length c b : forall k, length (sides unit c k b) = length b.
+Proof. induction b; simpl; auto. Qed.
+
+Lemma walk_lengths p forms b pf : forall goals c,
+  Forall (fun part => length (part tt) = length b) (walk unit p forms b goals c pf).
+Proof.
+  induction pf; intros goals c; cbn [walk]; try (destruct (closes _ _ _ _ _) as [[]|]; auto using sides_length).
+  - auto.
+  - apply Forall_app. auto.
+  - apply Forall_flat_map, Forall_forall. auto.
+  - destruct (walk _ _ _ _ goals c pf); auto.
+Qed.
+
+Lemma check_box_lengths o p forms empty b pf part : In part (check_box o p forms empty b pf) -> length part = length b.
+Proof.
+  unfold check_box. destruct (enclosed _ _ _ _); [|now intros [<-|[]]].
+  intros (thunk & <- & listed)%in_map_iff. eapply Forall_forall in listed; [|apply walk_lengths]. exact listed.
+Qed.
+
+Theorem open_parts_sound o helpers forms proofs parts : open_parts o helpers forms proofs = Some parts ->
+  well_shaped o = true /\ Forall2 (holds_outside o) (boxes o) parts.
+Proof.
+  unfold open_parts. set (count := (inputs o + length (nodes o))%nat).
+  destruct (_ && _) eqn:tests; [|discriminate]. intros [= <-].
+  apply andb_prop in tests as [[shaped helpers_shaped]%andb_prop identities]. split; [easy|].
+  unfold well_shaped in shaped. fold count in shaped.
+  apply andb_prop in shaped as [[[ordered sized]%andb_prop named]%andb_prop zeros_named].
+  generalize 0%nat as i. induction (boxes o) as [|b rest IH]; intro i; simpl; constructor;
+    apply andb_prop in sized as [size%Nat.eqb_eq sized]; [clear IH | now apply IH].
+  intros v (B & own & zeros) bad.
+  (* The same execution, continued through the helpers. *)
+  set (w := computed v count helpers). assert (same : agree count v w) by apply computed_agrees.
+  destruct (execution_agrees v w _ _ same ordered own) as [continued overflow].
+  assert (found : Exists (in_box w 0%nat)
+    (check_box o (defined (blank (count + length helpers)) (inputs o) (nodes o ++ helpers)) forms
+       (blank (count + length helpers)) b (proofs i))).
+  { apply check_box_sound; [easy | repeat split | now apply computed_is_execution |].
+    - apply (in_box_agrees v); [intros j ?; apply same; unfold count; lia | easy].
+    - easy.
+    - rewrite Forall_forall in *. intros h listed. rewrite <- same; eauto using all_below_spec.
+    - destruct bad as [(goal & listed & meets)%Exists_exists|]; [left | right; tauto].
+      apply Exists_exists. exists goal. split; [easy|]. eapply forallb_forall in named; [|exact listed].
+      rewrite Forall_forall in *. intros t in_goal. specialize (meets t in_goal). unfold met in *.
+      rewrite <- same; eauto using all_below_spec, in_map. }
+  apply Exists_exists in found as (part & listed & inside). apply Exists_exists. exists part. split; [easy|].
+  apply check_box_lengths in listed. apply (in_box_agrees w); [|easy]. intros j ?. symmetry. apply same. unfold count. lia.
+Qed.
+
+End Roots.
