@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: bench mutation demo test soak
+.PHONY: bench mutation demo proved test soak
 
 .venv/ready: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
@@ -19,6 +19,11 @@ test: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8
+
+proved: .venv/ready  # needs Debian's coq, libcoq-coquelicot, libcoq-interval, ocaml-findlib and libzarith-ocaml-dev
+	$(MAKE) --jobs $(JOBS) --directory proofs/coq
+	install proofs/coq/build/outward-proved $(BIN)
+	OMP_NUM_THREADS=1 OUTWARD_PROVED=$(abspath $(BIN))/outward-proved $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 proofs/coq/tests
 
 bench: .venv/ready
 	$(BIN)/python benchmarks/bounds.py

@@ -76,11 +76,11 @@ def _outcomes(engine: Engine, obligation: Obligation, proof: Proof, theorem: The
     equations = list(map(scalars.one, assumed))
     system = _system(theorem, obligation, scalars) if theorem else None
     statement = Statement(scalars.inputs, list(scalars.nodes), boxes, alternatives, equations)
-    if system and not engine.is_generator(statement, system):
-        raise Missing("a way to show that LW is the Itô generator of W")
     with obligation.terms.graph.scratch():
         hints = Hints(obligation, proof, scalars)
         written = hints.written()
+    if system and not engine.is_generator(statement, system):
+        raise Missing("a way to show that LW is the Itô generator of W")
     measured = scalars.inputs if obligation.measured_inputs is None else obligation.measured_inputs
     outcomes = engine.open_parts(statement, measured, written)
     if hints.ignored and any(each.open and proof.actions[each.step] != OPEN for each in outcomes):

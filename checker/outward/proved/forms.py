@@ -18,7 +18,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.matrices import Basis
-from outward.proved.scalars import Affine, Apply, Product, Scalars
+from outward.proved.scalars import Affine, Apply, Missing, Product, Scalars
 from outward.proved.wire import Request
 
 HALF = Fraction(1, 2)
@@ -189,8 +189,10 @@ class Forms:
         """The numbers of the forms to try, for each row of the rule's hints; or for all, if there is one list."""
         require(all(weight >= 0 for _, weight in rule.multipliers), "a multiplier is negative")
         require(all(0 <= term < self.obligation.terms.size for term, _ in rule.multipliers), "there is no such term")
-        for hint in ("variables", "power", "sectors", "ellipsoid"):
-            if getattr(rule, hint, None) not in (None, ()) and (hint != "power" or rule.power > 1):
+        if getattr(rule, "variables", ()):
+            raise Missing("the hint `variables` of the rule `quadratic`, which learned models use")
+        for hint in ("power", "sectors", "ellipsoid"):
+            if getattr(rule, hint, None) is not None and (hint != "power" or rule.power > 1):
                 self.ignored.add(f"the hint `{hint}` of the rule `{rule.kind}`")
         if rule.basis is None:
             self.ignored.add("the rule `squares` without a basis")

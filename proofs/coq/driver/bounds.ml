@@ -3,6 +3,7 @@
    A [plan] is what to do next, given the cell as it then is. Each function takes the plan to follow afterwards. *)
 
 open Proved
+module Z = Big
 
 type plan = cell -> proof
 
@@ -15,7 +16,7 @@ type t = {
   relu_of : (int, int) Hashtbl.t;  (* for a maximum *)
 }
 
-let create unit obligation (hints : Hints.t) =
+let create unit (obligation : obligation) (hints : Hints.t) =
   let listed = Array.of_list (obligation.nodes @ hints.helpers) in
   let nodes = Array.append (Array.make obligation.inputs None) (Array.map Option.some listed) in
   let count = Array.length nodes in

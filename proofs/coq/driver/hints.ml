@@ -3,6 +3,8 @@
 open Proved
 open Reader
 
+type float = Float.t  (* not the Interval library's *)
+
 (* A byte for each listed neuron, in each of many rows. *)
 type slopes = { neurons : int array; codes : string }
 

@@ -4,6 +4,7 @@
    arguments that those theorems hold for whatever they are. *)
 
 open Proved
+module Z = Big
 
 let json_list show items = "[" ^ String.concat "," (List.map show items) ^ "]"
 let json_rational q = "\"" ^ Z.format "%#x" q.qnum ^ "/" ^ Z.format "%#x" q.qden ^ "\""

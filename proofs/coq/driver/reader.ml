@@ -1,6 +1,7 @@
 (* Reads the specification's types from standard input, as checker/outward/proved/wire.py writes them. Trusted. *)
 
 open Proved
+module Z = Big
 
 let bytes count = Bytes.unsafe_of_string (really_input_string stdin count)
 let int () = Int64.to_int (Bytes.get_int64_le (bytes 8) 0)

@@ -3,6 +3,7 @@
    It follows each hint as `check` would. Its roundings differ, so a leaf that fails gets more work before it is left. *)
 
 open Proved
+module Z = Big
 open Bounds
 
 type t = {
@@ -26,13 +27,13 @@ type place = {
 }
 
 (* With the first unit, a network's products fit in a machine word, which is several times as fast. *)
-let units obligation =
+let units (obligation : obligation) =
   let weights = List.fold_left (fun sum node -> sum + List.length (operands node)) 0 obligation.nodes in
   let is_rectifier = function Apply (Relu, _) -> true | _ -> false in
   let fast = weights > 2000 && List.exists is_rectifier obligation.nodes in
   List.map (Z.shift_left Z.one) (if fast then [ 26; 80 ] else [ 128; 1200 ])
 
-let create unit obligation (hints : Hints.t) ~last =
+let create unit (obligation : obligation) (hints : Hints.t) ~last =
   let graph = Bounds.create unit obligation hints in
   let is_bounded = Array.make (Array.length graph.nodes) false in
   Array.iter (fun k -> is_bounded.(k) <- true) hints.bounded;
@@ -47,7 +48,7 @@ let first_open s box = Option.value (Hashtbl.find_opt s.opens box) ~default:box
 let note table box step = if not (Hashtbl.mem table box) then Hashtbl.add table box step
 
 (* For the generator: the cosine of each sine, and so on. *)
-let companions obligation =
+let companions (obligation : obligation) =
   let nodes = Array.of_list obligation.nodes and calls = Hashtbl.create 64 in
   Array.iteri (fun i -> function Apply (f, a) -> Hashtbl.replace calls (f, a) (obligation.inputs + i) | _ -> ()) nodes;
   fun k ->

@@ -267,7 +267,7 @@ Proof.
   apply jet_along_sound, jet_is_derivatives in J as (? & A & _). apply noise_terms_sound in N as (? & B & C).
   split; [auto|]. fold v. split.
   - unfold generator. rewrite same, at_plus, at_scale, A, B. now to_reals.
-  - intros k wanted. rewrite wanted in *. rewrite (equals_sound _ _ other). now apply C.
+  - intros k wanted. rewrite wanted in *. rewrite (equals_sound _ _ other). apply C. discriminate.
 Qed.
 
 End Jets.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 Range = tuple[Fraction, Fraction] | None  # the least and the greatest that a value may be; None if nothing is known
 
 
-def unsafe_point(claim: NetworkClaim, point: Point) -> Point | None:
-    """`point`, as it lies in the property's own input set, if it is sure to be unsafe."""
+def unsafe_point(claim: NetworkClaim, point: Point, is_unsafe: Callable[..., bool] | None = None) -> Point | None:
+    """`point`, as it lies in the property's own input set, if it is sure to be unsafe: by another checker, if given."""
     single = claim.arithmetic == "float32"
     for number, pool in enumerate(claim.pools):
         for place, case in enumerate(pool.cases):
@@ -33,7 +33,7 @@ def unsafe_point(claim: NetworkClaim, point: Point) -> Point | None:
             inside = next(filter(None, found), None)
             # The graph reads one of each set of inputs that the property equates, so the others must match it.
             equal = inside and inside == tuple(inside[source] for source in claim.sources.tolist())
-            if inside and equal and _is_unsafe(claim, number, place, inside):
+            if inside and equal and (is_unsafe or _is_unsafe)(claim, number, place, inside):
                 return inside
     return None
 
