@@ -20,6 +20,7 @@ from outward.report import Report
 Pairs = list[tuple[Obligation, Proof]]
 # It gives a tally for each pair. Any but `replay_here` is the user's choice of workers, which are then trusted.
 Replayer = Callable[[Pairs], list[Tally]]
+Judge = Callable[[Certificate], Report]  # another checker, in place of `judge`
 
 
 def replay_here(pairs: Pairs, worker: int = 0, workers: int = 1, threads: int = 1) -> list[Tally]:
@@ -41,7 +42,7 @@ def replay_part(text: str, worker: int, workers: int, own: OwnFiles | None = Non
         return replay_here(_paired(replace(certificate, claim=claim)), worker, workers)
 
 
-def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here) -> Report:
+def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here, other: Judge | None = None) -> Report:
     """Raises InputError if the text is no certificate, or is one about something other than `own`."""
     with np.errstate(all="ignore"):
         require_ieee_defaults()
@@ -49,13 +50,16 @@ def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here) -> Re
         certificate = replace(written, claim=own.completed(written.claim))
         restated = own.restated(certificate.claim)
         own.require_subject(restated or certificate.claim)
-        report = judge(certificate, replayer, digest(written.claim))
+        if other is None:
+            report = judge(certificate, replayer, digest(written.claim))
+        else:
+            report = replace(other(certificate), digest=digest(written.claim))
         if restated and report.verdict != "unproven":
-            _require_verdict_again(replace(certificate, claim=restated), report)
+            _require_verdict_again(replace(certificate, claim=restated), report, other or judge)
         return own.with_least_accuracy(report, certificate.claim)
 
 
-def _require_verdict_again(restated: Certificate, report: Report) -> None:
+def _require_verdict_again(restated: Certificate, report: Report, judge: Judge) -> None:
     """A certificate that misread the user's query stands only if its evidence decides what the query means, too."""
     with suppress(InputError):  # its hints may not fit the other obligations
         if judge(restated).verdict == report.verdict:

@@ -125,7 +125,9 @@ class ProvedNetwork(NetworkClaim):
         if point := unsafe_point(self, given, self._is_unsafe):
             return f"the input near [{shortened(', '.join(at_most(value, 9) for value in point), 200)}] is unsafe"
         if unsafe_point(self, given):
-            raise Missing("counterexamples that are unsafe in only some float32 executions, or by less than its rounding")
+            raise Missing(
+                "counterexamples that are unsafe in only some float32 executions, or by less than its rounding"
+            )
         return ""
 
     def _is_unsafe(self, _: NetworkClaim, number: int, place: int, point: Point) -> bool:
@@ -135,7 +137,9 @@ class ProvedNetwork(NetworkClaim):
         if self.arithmetic == "real":
             scalars = Scalars(obligation.terms.graph)
             alternatives = scalars.alternatives(obligation)
-            if engine.is_counterexample(Statement(scalars.inputs, scalars.nodes, [(whole, whole)], alternatives), whole):
+            if engine.is_counterexample(
+                Statement(scalars.inputs, scalars.nodes, [(whole, whole)], alternatives), whole
+            ):
                 return True
         around = Interval.around(whole)[None]
         around[:, : len(point)] = widened(around[:, : len(point)], self.arithmetic)
@@ -158,7 +162,9 @@ class ProvedDataset(DatasetClaim):
             if (own & right).any():
                 right[own & right] = _holds_on_each_box(engine, robust)
             if (own & wrong).any():
-                wrong[own & wrong] = _holds_on_each_box(engine, _never_escapes(robust, points[own & wrong], rivals[None]))
+                wrong[own & wrong] = _holds_on_each_box(
+                    engine, _never_escapes(robust, points[own & wrong], rivals[None])
+                )
         return right, wrong
 
 

@@ -56,7 +56,9 @@ class Engine:
         written += hints
         answers = sorted(self._answer(written), key=lambda answer: answer["box"])
         require([answer["box"] for answer in answers] == list(range(len(statement.boxes))), "a box was not checked")
-        return [Outcome(each["open"], each["grains"], each["step"], list(map(_number, each["near"]))) for each in answers]
+        return [
+            Outcome(each["open"], each["grains"], each["step"], list(map(_number, each["near"]))) for each in answers
+        ]
 
     def is_generator(self, statement: Statement, system: System) -> bool:
         """Theorem `generators`."""

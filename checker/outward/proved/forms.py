@@ -155,13 +155,17 @@ class Algebra(Ring):
                 continue
             if start := Polynomial.constant(u[()]):
                 sa, ca, sb, cb = parts = [self.call(f, angle) for angle in (start, d) for f in WAVES]
-                new = self._terms(*([(1, (sa, cb)), (1, (ca, sb))] if name == "sin" else [(1, (ca, cb)), (-1, (sa, sb))]))
+                new = self._terms(
+                    *([(1, (sa, cb)), (1, (ca, sb))] if name == "sin" else [(1, (ca, cb)), (-1, (sa, sb))])
+                )
                 return Rewrite((k,), new, Law(f"{name} sum", (start, d), (k, *parts)))
             sinc = self.call("sinc", d if name == "sin" else self.add([(HALF, d)]))
             chord = self.multiply(Polynomial.variable(sinc), d)
             if name == "sin":
                 return Rewrite((k,), chord, Law("sin chord", (d,), (k, sinc)))
-            return Rewrite((k,), self.add([(1, ONE), (-HALF, self.multiply(chord, chord))]), Law("cos curve", (d,), (k, sinc)))
+            return Rewrite(
+                (k,), self.add([(1, ONE), (-HALF, self.multiply(chord, chord))]), Law("cos curve", (d,), (k, sinc))
+            )
         return None
 
 
@@ -176,7 +180,9 @@ def _first_pair(members: list[Monomial], monomial: Monomial) -> tuple[Monomial, 
     """Where `quadratic` puts a monomial."""
     atoms = Counter(monomial)
     fitting = [member for member in members if all(k in atoms for k in member)]
-    return next((pair for pair in combinations_with_replacement(fitting, 2) if Counter(pair[0] + pair[1]) <= atoms), ((), ()))
+    return next(
+        (pair for pair in combinations_with_replacement(fitting, 2) if Counter(pair[0] + pair[1]) <= atoms), ((), ())
+    )
 
 
 class Forms:
@@ -274,7 +280,9 @@ class FormMaker:
         scalars, members = self.scalars, list(map(self._formula, squares.members))
         require(squares.factor.shape[1:] == (len(members),), "a factor needs one column for each member")
         require(squares.term is None or 0 <= squares.term < len(self.terms), "there is no such term")
-        rows = [scalars.affine((k, w) for k, w in zip(members, row, strict=True) if w) for row in squares.factor.tolist()]
+        rows = [
+            scalars.affine((k, w) for k, w in zip(members, row, strict=True) if w) for row in squares.factor.tolist()
+        ]
         total = scalars.affine((scalars.once(Apply((row,), "power", 2)), 1) for row in rows)
         total = scalars.product(self._formula(squares.weight), total)
         return total if squares.term is None else scalars.product(self._negated(self.terms[squares.term]), total)

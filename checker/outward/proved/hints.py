@@ -1,5 +1,6 @@
 """Writes a proof as `proofs/coq/driver/hints.ml` reads it. Nothing here is trusted: the theorems hold for any hints."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from outward.kernel.proof.rules.hints import hint_rows
 from outward.kernel.proof.shape import CASES, FIRST_RULE, SPLIT, Proof
 from outward.kernel.proof.tree import Tree
 from outward.proved.forms import Forms
-from outward.proved.scalars import Affine, Missing, Scalars
+from outward.proved.scalars import Missing, Scalars
 from outward.proved.wire import Request
 
 FORM_RULES = ("quadratic", "squares")
@@ -36,21 +37,7 @@ class Hints:
         self.space = self.tree.space
         self.forms = Forms(obligation, scalars)
         self.ignored = self.forms.ignored  # hints that go unused, and so may be why a leaf fails
-        own = np.concatenate([scalars.of(node) for node in self.space.places])
-        self.lemmas = self._lemma_nodes()
-        self.variables = np.concatenate([own[: self.space.width - len(self.lemmas)], self.lemmas]).astype(int)
-
-    def _lemma_nodes(self) -> list[int]:
-        """A lemma's form is one more affine node, which the proof splits at 0."""
-        if (lemmas := getattr(self.proof, "lemmas", None)) is None:
-            return []
-        elements = np.concatenate([self.scalars.of(node) for node in kernel.ancestors([self.obligation.terms])])
-        nodes = []
-        for start, stop, constant in zip(lemmas.starts, lemmas.starts[1:], lemmas.constants.tolist(), strict=False):
-            read = elements[lemmas.elements[start:stop]]
-            order = np.argsort(-read)
-            nodes.append(self.scalars.add(Affine(read[order], lemmas.coefficients[start:stop][order], constant)))
-        return nodes
+        self.variables = np.concatenate([scalars.of(node) for node in self.space.places])
 
     def written(self) -> bytes:
         scalars, space, proof = self.scalars, self.space, self.proof
@@ -95,23 +82,25 @@ class Hints:
                 out.each(rule.targets, lambda targets: self._targets(out, targets))
         elif rule.kind == "lemmas":
             out.text("lemmas")
-            out.wholes(self.lemmas[rule.first : rule.first + rule.count])
+            first = self.space.first_lemma + rule.first
+            require(rule.first >= 0 and first + rule.count <= self.space.width, "a step names an unknown lemma")
+            out.wholes(self.variables[first : first + rule.count])
         else:
             out.text("forms")
             out.each(self.forms.for_rule(rule, rows), out.wholes)
 
     def _table(self, table: Array, steps: Array, last: int, name: str) -> Array:
         """A table of (rows, goals, last), once it is seen to fit each step that reads it."""
-        for goals in np.unique(self._goal_counts()[steps]).tolist():
+        for goals in np.unique(self._goal_counts[steps]).tolist():
             hint_rows(table, self.proof.arguments[steps], (goals, last), name)
         return table
 
+    @cached_property
     def _goal_counts(self) -> Array:
         """For each step: 1 below a `cases` step, and otherwise the number of alternatives."""
         actions, children = self.proof.actions, self.tree.children
-        below = np.zeros(len(actions), bool)
-        parents = np.repeat(np.arange(len(actions)), np.diff(children))
-        while (actions == CASES).any() and ((reached := (below | (actions == CASES))[parents]) != below[children[0] :]).any():
+        below, parents = np.zeros(len(actions), bool), np.repeat(np.arange(len(actions)), np.diff(children))
+        while ((reached := (below | (actions == CASES))[parents]) != below[children[0] :]).any():
             below[children[0] :] = reached
         return np.where(below, 1, len(self.obligation.alternatives))
 

@@ -16,7 +16,7 @@ from outward.kernel.proof import replay
 from outward.kernel.proof.tally import Tally
 from outward.report import Report
 from outward.tools.workers import process_pool, result_of, sent_once, submit
-from outward.verdict import Pairs, replay_here, replay_part, verdict_on
+from outward.verdict import Judge, Pairs, replay_here, replay_part, verdict_on
 
 # It replays a certificate's text, with any files that it names, in so many parts on the user's executor.
 Remote = Callable[[str, OwnFiles | None, int], list[Tally]]
@@ -37,19 +37,32 @@ def check(
     A large proof is checked in up to `jobs` parts, by `executor` or else by as many new processes.
     After `timeout` seconds the check is stopped, and the verdict is `unproven`.
     """
-    work = partial(_read_and_judge, path, Demands(**demands), jobs)
+    return check_by(None, path, timeout=timeout, jobs=jobs, executor=executor, **demands)
+
+
+def check_by(
+    judge: Judge | None, path: PathLike, *, timeout: float | None, jobs: int, executor: Executor | None, **demands: Any
+) -> Report:
+    """`check`, by another checker if one is given."""
+    work = partial(_read_and_judge, judge, path, Demands(**demands), jobs)
     remote = None if executor is None else partial(_replay_on, executor)
     return _reported(path, partial(_in_time, work, remote, timeout))
 
 
 def check_each(
-    paths: Iterable[PathLike], executor: Executor, jobs: int, *, timeout: float | None = None, **demands: Any
+    paths: Iterable[PathLike],
+    executor: Executor,
+    jobs: int,
+    *,
+    timeout: float | None = None,
+    judge: Judge | None = None,
+    **demands: Any,
 ) -> Iterator[Report]:
     """Check many certificates, each whole on one of the `jobs` workers of `executor`. The files are read here."""
     own = Demands(**demands).read()
 
     def hand_over(path: PathLike) -> Report:
-        work = partial(_in_time, partial(_judge, path, _text(path), own, 1), None, timeout)
+        work = partial(_in_time, partial(_judge, judge, path, _text(path), own, 1), None, timeout)
         with at(path):
             return result_of(submit(executor, _reported, path, work))
 
@@ -90,16 +103,16 @@ def _text(path: PathLike) -> str:
         return read_certificate_text(path)
 
 
-def _read_and_judge(path: PathLike, demands: Demands, jobs: int, remote: Remote | None) -> Report:
+def _read_and_judge(judge: Judge | None, path: PathLike, demands: Demands, jobs: int, remote: Remote | None) -> Report:
     require(jobs >= 1, "jobs must be at least 1")
     own = demands.read()
-    return _judge(path, _text(path), own, jobs, remote)
+    return _judge(judge, path, _text(path), own, jobs, remote)
 
 
-def _judge(path: PathLike, text: str, own: OwnFiles, jobs: int, remote: Remote | None) -> Report:
+def _judge(judge: Judge | None, path: PathLike, text: str, own: OwnFiles, jobs: int, remote: Remote | None) -> Report:
     with at(path):
         sent = own if '"sha256"' in text else None  # a worker that lacks files which it needs refuses the claim
-        return verdict_on(text, own, partial(_replay, text, sent, jobs, remote))
+        return verdict_on(text, own, partial(_replay, text, sent, jobs, remote), judge)
 
 
 def _replay(text: str, own: OwnFiles | None, jobs: int, remote: Remote | None, pairs: Pairs) -> list[Tally]:

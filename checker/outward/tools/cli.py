@@ -1,4 +1,4 @@
-"""The `check` command."""
+"""The commands `check` and `check-proved`."""
 
 import argparse
 import io
@@ -86,12 +86,17 @@ def prepare_process() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main_proved(arguments: Sequence[str] | None = None) -> int:
+    return main(arguments, proved=True)
+
+
+def main(arguments: Sequence[str] | None = None, proved: bool = False) -> int:
     prepare_process()
+    name, how = ("check-proved", " with the checker that is proved sound in Coq") if proved else ("check", "")
     parser = argparse.ArgumentParser(
-        "check",
-        description="Check certificates. Nothing in them is believed.",
-        epilog=EXAMPLES,
+        name,
+        description=f"Check certificates{how}. Nothing in them is believed.",
+        epilog=EXAMPLES.replace("  check ", f"  {name} "),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("artifacts", nargs="+", type=Path, metavar="ARTIFACT", help="a .json or .json.gz, or a folder")
@@ -103,7 +108,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--jobs", type=positive, default=cores(), metavar="N", help="processes (default: every core)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers you then trust")
     parser.add_argument("--version", action="version", version=f"outward {__version__}")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(arguments, argparse.Namespace(proved=proved))
     return exit_status(partial(_check_all, options), options.json)
 
 
@@ -144,7 +149,7 @@ def _explain(report: Report, demands: dict[str, Any]) -> None:
 
 
 def _reports(options: argparse.Namespace) -> Iterator[Report]:
-    from outward.tools.checking import check, check_each
+    from outward.tools.checking import check_by, check_each
     from outward.tools.workers import dask_cluster, process_pool
 
     keywords, paths = given_demands(options) | {"timeout": options.timeout}, list[Path]()
@@ -153,20 +158,30 @@ def _reports(options: argparse.Namespace) -> Iterator[Report]:
         if not inside:
             yield Report("error", str(path), reason=f"{path}: the folder holds no .json or .json.gz file")
         paths += inside
+    judge = _proved_judge(options.timeout) if options.proved else None
     with ExitStack() as stack:
         executor, jobs = None, options.jobs
         if options.scheduler:
             executor, jobs = stack.enter_context(dask_cluster(options.scheduler))
         # A time limit needs a process to kill, and a cluster's workers may not start one.
-        if len(paths) >= 4 * jobs and (options.timeout is None if executor else jobs > 1):
-            yield from check_each(paths, executor or stack.enter_context(process_pool(jobs)), jobs, **keywords)
+        many = len(paths) >= (2 if judge else 4 * jobs)  # the proved checker does not divide one certificate
+        if many and (options.timeout is None if executor else jobs > 1):
+            executor = executor or stack.enter_context(process_pool(jobs))
+            yield from check_each(paths, executor, jobs, judge=judge, **keywords)
             return
         for path in paths:
             try:
-                report = check(path, **keywords, jobs=jobs, executor=executor)
+                report = check_by(judge, path, **keywords, jobs=jobs, executor=executor)
             except Exception as error:  # the other certificates still get their verdicts
                 report = Report("error", str(path), reason=f"{path}: {crash_in_words(error)}")
             yield report
+
+
+def _proved_judge(timeout: float | None) -> Any:
+    from outward.proved.claims import judge
+    from outward.proved.engine import Engine
+
+    return partial(judge, Engine(timeout))
 
 
 def _certificates_in(top: Path) -> list[Path]:

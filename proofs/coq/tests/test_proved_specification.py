@@ -1,0 +1,119 @@
+"""Tests of what no theorem covers: that a claim reaches the specification with its meaning, and the extraction."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from onnx_models import as_model, flat, lowered, run_onnxruntime
+from outward.errors import InputError
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.functions import FUNCTIONS as KERNEL_FUNCTIONS
+from outward.kernel.proof.lemmas import LemmaForms, Lemmas
+from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.replay import replay as replay_of_check
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.proved.claims import replay
+from outward.proved.engine import Engine
+from outward.proved.scalars import FUNCTIONS, Affine, Missing, Scalars, Statement
+from random_networks import RandomNetwork
+from small_claims import proof
+from system_claims import claim
+from two_checkers import KINDS, compare, wrong
+
+ENGINE = Engine()
+
+
+def evaluated(node, point):
+    scalars = Scalars(node.graph)
+    variables = scalars.of(node)
+    return ENGINE.evaluate(Statement(scalars.inputs, scalars.nodes), point, variables)
+
+
+def test_the_evaluator_agrees_with_onnxruntime():
+    compared, operators = 0, set()
+    for seed in range(150):
+        network = RandomNetwork(seed)
+        try:
+            values = evaluated(lowered(as_model(network.proto)), network.x)
+        except Missing:
+            continue
+        if None not in values:
+            expected = flat(run_onnxruntime(network.proto, network.x))
+            np.testing.assert_allclose(np.array(values, float), expected, rtol=1e-3, atol=1e-4 * abs(expected).max())
+            compared, operators = compared + 1, operators | {node.op_type for node in network.proto.graph.node}
+    assert compared > 75 and {"Conv", "Gemm", "MatMul", "MaxPool", "Relu", "Concat", "Gather"} <= operators
+
+
+def test_a_sparse_matrix_keeps_its_meaning():
+    graph, map = Graph(2), SparseMatrix(np.array([2.0, 3, 5]), np.array([1, 0, 1]), np.array([2, 0, 0]), 2, 3)
+    assert evaluated(graph.linear(graph.input, map), [Fraction(1, 3), 7]) == [36, 0, 14]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("x", [0.375, 7.0])
+def test_each_function_is_the_kernels(name, x):
+    graph, box, y = Graph(1), Interval.of(np.array([[x]])), Fraction(KERNEL_FUNCTIONS[name].value(np, x))
+    for sign in (1, -1):
+        for gap, failed in ((Fraction(1, 10**10), 0), (-Fraction(1, 10**10), 1)):
+            term = sign * (graph.apply(name, graph.input) - y) + gap
+            obligation = Obligation.of("", box, [[(term, False)]])
+            assert replay(ENGINE, obligation, proof([3], rules=[IntervalRule()])).failed == failed
+
+
+@pytest.mark.parametrize("name", ["reciprocal", "log", "sqrt"])
+def test_nothing_follows_outside_a_domain(name):
+    graph = Graph(1)
+    term = graph.apply(name, graph.input) ** 2 + 1
+    obligation = Obligation.of("", Interval(np.array([[-1.0]]), np.array([[1.0]])), [[(term, False)]])
+    assert replay(ENGINE, obligation, proof([3], rules=[AffineRule()])).failed == 1
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        Statement(1, [Affine([1], [1], 1)], [([0], [1])], [[(1, False)]]),
+        Statement(2, [Affine([0], [1], 0)], [([0], [1])], [[(2, False)]]),
+        Statement(1, [Affine([0], [1], 0)], [([0], [1])], [[(2, False)]]),
+    ],
+    ids=["a node reads itself", "a short box", "no such term"],
+)
+def test_a_wrong_shape_is_refused(statement):
+    no_hints = bytes(8 * 10)
+    with pytest.raises(InputError, match="not well shaped"):
+        ENGINE.open_parts(statement, 1, no_hints)
+
+
+@pytest.mark.parametrize("constant", [-1.0, 0.5], ids=["true", "false"])
+def test_a_lemma_holds_only_where_it_is_proved(constant):
+    """Σ relu(xᵢ) ≤ 20 on the box, so the lemma Σ relu(xᵢ) − 20 + constant ≤ 0 is true if the constant is negative."""
+    graph = Graph(20)
+    total = graph.sums(graph.apply("relu", graph.input), 20)
+    box = Interval(-np.ones((1, 20)), np.ones((1, 20)))
+    obligation = Obligation.of("", box, [[(Fraction(20 - constant + 0.25) - total, False)]])
+    forms = LemmaForms(np.array([0, 1], "i4"), np.array([40], "i4"), np.ones(1), np.array([constant - 20]))
+    uses = LinearRule(held=np.array([[20]], "i4"), forces=np.ones((1, 1, 1)))
+    refutes = LinearRule(np.zeros((1, 1, 1)), held=np.array([[20]], "i4"), forces=-np.ones((1, 1, 1)))
+    steps = proof([3, 4, 5], rules=[Lemmas(0, 1), refutes, uses], lemmas=forms)
+    assert replay(ENGINE, obligation, steps).failed == replay_of_check(obligation, steps).failed == (constant > 0)
+
+
+@pytest.mark.parametrize("W", ["x**4", "sin(x)**2*exp(x)", "tanh(x)*cos(2*x)", "log(2 + x)*sqrt(3 + x)/(4 + x)"])
+def test_only_the_true_generator_is_accepted(W):
+    theorem = claim("stability", W, diffusion=(("1 + x/2",),)).theorem
+    obligation = next(iter(theorem.obligations(claim("stability", W).witness)))
+    assert replay(ENGINE, obligation, proof([0]), theorem).failed == 1
+    theorem.LW = theorem.LW + theorem.W / 10**30
+    with pytest.raises(Missing, match="Itô generator"):
+        replay(ENGINE, replace(obligation), proof([0]), theorem)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_neither_checker_accepts_a_false_claim(kind):
+    results = [compare(kind, seed, 5) for seed in range(6 if "network" in kind else 2)]
+    assert sum(counts["true", "holds", "holds"] for counts, _ in results) > 0
+    assert sum(counts["false", "unproven", "unproven"] for counts, _ in results) > 0
+    assert not any(wrong(counts) for counts, _ in results)
