@@ -6,6 +6,7 @@ enters a verdict here: where one is used, it is a guess at what to prove.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -102,7 +103,8 @@ def _system(theorem: Theorem, obligation: Obligation, scalars: Scalars) -> Syste
             scalars.once(Apply((k,), "reciprocal"))
     drift, *diffusion = (list(map(scalars.one, field)) for field in (dynamics.drift, *dynamics.noise))
     variance = scalars.one(dynamics.variance(theorem.W)) if obligation.role is Role.RARE_EXIT else None
-    return System(candidate, made_from, drift, diffusion, scalars.one(theorem.LW), variance)
+    opaque = list(map(scalars.one, [*dynamics.unknowns, *dynamics.noise_unknowns]))
+    return System(candidate, made_from, drift, diffusion, scalars.one(theorem.LW), variance, opaque)
 
 
 def _holds_on_each_box(engine: Engine, obligation: Obligation) -> Array:
@@ -154,17 +156,14 @@ class ProvedDataset(DatasetClaim):
     def decided(self, images: Array, points: Interval | None = None) -> tuple[Array, Array]:
         """Those of `check`'s findings that the proved checker bears out."""
         engine, (right, wrong) = vars(self)["engine"], super().decided(images, points)
-        points = self.ends(images, 0 * self.radius) if points is None else points
-        for label in np.unique(self.labels[images]):
-            margins = self.margins(label)
-            rivals, own = np.arange(margins.size), self.labels[images] == label
-            robust = Obligation("", points[own & right], margins, np.zeros(margins.size, bool), rivals[:, None])
-            if (own & right).any():
-                right[own & right] = _holds_on_each_box(engine, robust)
-            if (own & wrong).any():
-                wrong[own & wrong] = _holds_on_each_box(
-                    engine, _never_escapes(robust, points[own & wrong], rivals[None])
-                )
+        points = self.near.ends(images, Fraction(0)) if points is None else points
+        boxes, labels = self.inputs_at(images, points), self.labels[images]
+        for label in np.unique(labels):
+            robust = self.robustness(label, boxes[rows := right & (labels == label)])
+            if rows.any():
+                right[rows] = _holds_on_each_box(engine, robust)
+            if (rows := wrong & (labels == label)).any():
+                wrong[rows] = _holds_on_each_box(engine, _never_escapes(robust, boxes[rows], robust.alternatives.T))
         return right, wrong
 
 

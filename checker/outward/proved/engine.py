@@ -38,6 +38,7 @@ class System(NamedTuple):
     diffusion: list[list[int]]
     generator: int
     variance: int | None
+    opaque: list[int]  # a hint: nodes that need not be expanded
 
 
 def program() -> Path:
@@ -68,6 +69,7 @@ class Engine:
         written.wholes(system.drift)
         written.each(system.diffusion, written.wholes)
         written.whole(system.generator, *([False] if system.variance is None else [True, system.variance]))
+        written.wholes(system.opaque)
         return self._answer(written) is True
 
     def is_counterexample(self, statement: Statement, point: Numbers) -> bool:

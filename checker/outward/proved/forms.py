@@ -1,8 +1,8 @@
-"""Turns the rules `quadratic` and `squares` into the forms of `proofs/coq/theories/Quadratic.v`. Nothing here is trusted.
+"""Turns the rules `quadratic` and `squares` into the forms of `proofs/coq/theories/Quadratic.v`. It is not trusted.
 
-A form says that a term e equals Σ qᵢⱼ·zᵢ·zⱼ. The *rest* is what the hints show not to be negative: other terms, squares,
-and multiples of equations. This expands e − rest, sorts its monomials by the basis z, and makes a helper node of each
-qᵢⱼ. The rest joins the entry of 1·1. Each use of an identity between functions is recorded, for the checker to verify.
+A form says that a term e equals Σ qᵢⱼ·zᵢ·zⱼ. The *rest* is what the hints show not to be negative: other terms,
+squares, and multiples of equations. This expands e − rest, sorts its monomials by the basis z, and makes a helper node
+of each qᵢⱼ. The rest joins the entry of 1·1. Each use of an identity between functions is recorded, to be verified.
 """
 
 from collections import Counter, defaultdict

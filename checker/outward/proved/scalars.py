@@ -87,7 +87,7 @@ class Scalars:
     """A growing list of scalar nodes, and the variables that hold the elements of each of the kernel's nodes."""
 
     def __init__(self, graph: Graph) -> None:
-        if getattr(graph, "ball", None) is not None:
+        if graph.ball is not None:
             raise Missing("input sets that are ℓ₂ balls")
         self.inputs = graph.input.size
         self.nodes: list[Scalar] = []

@@ -30,3 +30,14 @@ let floor_div_rem a b =
 let gcd_and_cofactors a b =
   let divisor = gcd a b in
   (divisor, (divexact a divisor, divexact b divisor))
+
+let shifted_left m count = if sign count > 0 then shift_left m (to_int count) else one
+
+(* Also says what was dropped, with all that was dropped before: nothing, or less than, just, or more than a half. *)
+let shifted_right nothing less half more m count before =
+  if sign count <= 0 || geq count (of_int (numbits m)) then (one, nothing)
+  else
+    let count = to_int count in
+    let below_half = before <> nothing || trailing_zeros m < Stdlib.(count - 1) in
+    let dropped = if testbit m Stdlib.(count - 1) then if below_half then more else half else if below_half then less else nothing in
+    (shift_right m count, dropped)

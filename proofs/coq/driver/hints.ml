@@ -97,15 +97,17 @@ let law () =
   | "abs squared", _, [ a ], [ y ] -> AbsSquared (a, y)
   | _ -> failwith ("unknown law " ^ name)
 
+let set () = Hashtbl.mem (Hashtbl.of_seq (Seq.map (fun k -> (k, ())) (Array.to_seq (ints ()))))
+
 let form () =
   let member () = match int () with -1 -> None | k -> Some (natural k) in
   let subject = count () in
   let entries = list (pair (pair member member) count) in
   let uses = list (pair polynomial law) in
-  let atoms = Hashtbl.of_seq (Seq.map (fun k -> (k, ())) (Array.to_seq (ints ()))) in
+  let opaque = set () in
   let needs = ints () in
   let members, member_units = pair ints floats () in
-  ({ subject; entries; uses; opaque = Hashtbl.mem atoms }, { needs; members; member_units })
+  ({ subject; entries; uses; opaque }, { needs; members; member_units })
 
 let read () =
   let helpers = list node in

@@ -27,7 +27,7 @@ let rec decide obligation (hints : Hints.t) units boxes =
       let numbers = Array.of_list (List.map fst boxes) in
       let proofs i = Search.proof search numbers.(i) in
       match open_parts unit { obligation with boxes = List.map snd boxes } hints.helpers hints.forms proofs with
-      | None -> failwith "the obligation is not well shaped, or an identity among its hints is false"
+      | None -> failwith "an identity among the hints is not verified"
       | Some parts ->
           let again ((number, _), _) = finer <> [] && Search.failure search number <> None in
           let retried, settled = List.partition again (List.combine boxes parts) in
@@ -49,7 +49,7 @@ let prove obligation =
 
 let generator obligation =
   let system = Reader.system () in
-  string_of_bool (check_generator obligation system (Search.companions obligation))
+  string_of_bool (check_generator obligation system (Search.companions obligation) (Hints.set ()))
 
 let values obligation =
   let known = evaluate obligation (Reader.rationals ()) in
@@ -61,6 +61,7 @@ let () =
   if Reader.text () <> "outward 1" then failwith "this program is of another version; run `make proved` again";
   let request = Reader.text () in
   let obligation = Reader.obligation () in
+  if not (well_shaped obligation) then failwith "the obligation is not well shaped";
   print_endline
     (match request with
     | "prove" -> prove obligation

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "soak: `make soak` runs it at length")
+
+
 @pytest.fixture(autouse=True)
 def built():
     if "OUTWARD_PROVED" not in os.environ:

@@ -14,8 +14,10 @@ from outward.tools.cli import main_proved
 from small_claims import chain, dataset_claim, never_above, proof, proved, refuted, written
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-LACKING = {"learned.json.gz": "`variables`", "squares_sectors.json": "`ellipsoid`", "squares_energy.json": "`squares`"}
-IN_FRAGMENT = ["convolution.json", "dataset.json", "mass_matrix.json", "network_float32.json", "network_real.json", "neuron_splits.json", "reach_avoid.json.gz", "safety.json", "stability.json", "sublevel.json.gz"]
+LACKING = {"learned.json.gz": "`variables`", "squares_sectors.json": "`ellipsoid`"}
+IN_FRAGMENT = sorted(
+    path.name for path in EXAMPLES.glob("*.json*") if path.name not in (*LACKING, "squares_energy.json")
+)
 RECTIFIER = chain(1, ("Gemm", np.ones((1, 1), "f4"), np.zeros(1, "f4")), ("Relu",))
 
 
@@ -42,7 +44,7 @@ def test_an_example_has_the_report_of_check(run, name):
     assert replace(report, seconds=0) == replace(outward.check(EXAMPLES / name), seconds=0)
 
 
-@pytest.mark.parametrize("name", ["learned.json.gz"])
+@pytest.mark.parametrize("name", LACKING)
 def test_an_example_outside_the_fragment_names_what_is_missing(run, name):
     report = run(EXAMPLES / name)
     assert report.verdict == "error"

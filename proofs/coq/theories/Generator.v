@@ -80,6 +80,8 @@ Section Jets.
 Variable graph : variable -> option node.
 (** For a function's node, the search's guess at the node of its companion, such as the cosine of a sine. *)
 Variable companion_node : variable -> variable.
+(** The nodes that need not be expanded, such as a drift that solves E·a = f. *)
+Variable opaque : variable -> bool.
 
 (** A constant is written out, so that products with zero drop at once. *)
 Definition operand (k : variable) : polynomial := match graph k with Some (Affine [] a) => Constant a | _ => single k end.
@@ -139,7 +141,8 @@ Fixpoint noise_terms (o : obligation) (s : system) (columns : list (list variabl
       Some (plus b bends, if variance_node s then plus (multiply a a) squares else squares)
   end.
 
-Definition equals (k : variable) (p : polynomial) : bool := always_zero graph (plus (single k) (scale (-1) p)).
+Definition equals (k : variable) (p : polynomial) : bool :=
+  always_zero (fun j => if opaque j then None else graph j) (plus (single k) (scale (-1) p)).
 
 Definition generator_matches (o : obligation) (s : system) : bool :=
   match jet_along o s (drift s), noise_terms o s (diffusion s) with
@@ -257,7 +260,7 @@ Qed.
 Lemma equals_sound k p : equals k p = true -> v k = at_ v p.
 Proof.
   intros E%(always_zero_sound v); [autorewrite with polynomial in E; to_reals; lra|].
-  intros j n N. unfold v. rewrite (graph_value _ _ _ N). apply node_value_allowed.
+  intros j n N. destruct (opaque j); [discriminate|]. unfold v. rewrite (graph_value _ _ _ N). apply node_value_allowed.
 Qed.
 
 Lemma generator_matches_sound : generator_matches o s = true -> has_true_generator o s x.
@@ -272,11 +275,11 @@ Qed.
 
 End Jets.
 
-Definition check_generator (o : obligation) (s : system) (companion_node : variable -> variable) : bool :=
+Definition check_generator (o : obligation) (s : system) (companion_node : variable -> variable) opaque : bool :=
   let p := defined 1 (blank (inputs o + length (nodes o))) (inputs o) (nodes o) in
-  operands_first (inputs o) (nodes o) && generator_matches (node_at p) companion_node o s.
+  operands_first (inputs o) (nodes o) && generator_matches (node_at p) companion_node opaque o s.
 
-Theorem check_generator_sound o s companion_node : check_generator o s companion_node = true ->
+Theorem check_generator_sound o s companion_node opaque : check_generator o s companion_node opaque = true ->
   forall x, regular o s x -> has_true_generator o s x.
 Proof.
   intros [shaped matches]%andb_prop x ?. eapply generator_matches_sound; [easy | | easy | exact matches].
