@@ -137,6 +137,8 @@ QUICK = {"timeout": 0, "jobs": 1}
         (lambda f, x: f(x * (1 + x.mean().item())), "differs from the module"),
         (lambda f, x: f(torch.from_numpy(x.numpy() * 2)), "differs from|fails on"),
         (lambda f, x: f(x + torch.randn_like(x)), "differs from the module"),
+        (lambda f, x: f(x - x.mean(0)), "image 0 depend on the rest of its batch"),
+        (lambda f, x: f(x / x.max()), "image 0 depend on the rest of its batch"),
         (lambda f, x: f(x.reshape(2, -1)), "fails on a batch of 4"),
         (lambda f, x: (f(x), x.sum(1)), "several results.*output=0 or output=1"),
         (lambda f, x: {"logits": f(x), "value": x}, "output='logits' or output='value'"),

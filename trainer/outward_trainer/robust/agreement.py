@@ -12,6 +12,7 @@ from outward_trainer.files.onnx_writer import INPUT
 
 # Rounding differs, as batch norm is folded and sums take another order. These allow for far more than that.
 OF_SPREAD, OF_SIZE = 1e-3, 1e-5
+ROWS_ALONE = 4  # of each batch, which are also run by themselves
 
 
 @torch.no_grad()
@@ -23,6 +24,8 @@ def require_agreement(module: nn.Module, file: bytes, batches: Iterable[tuple[st
         try:
             wanted = module(torch.tensor(inputs)).numpy()  # on a copy, since a module may change its input
             (found,) = session.run(None, {INPUT: inputs})
+            tried = np.unique(np.linspace(0, len(inputs) - 1, ROWS_ALONE, dtype=int)) if len(inputs) > 1 else []
+            alone = {row: session.run(None, {INPUT: inputs[row : row + 1]})[0] for row in tried}
         except Exception as error:  # the user's code may raise anything, and onnxruntime's errors have no base
             cause = f"{type(error).__name__}: {str(error)[:300]}"
             raise InputError(f"the module or its exported file fails on a batch of {len(inputs)} ({cause})") from None
@@ -42,6 +45,14 @@ def require_agreement(module: nn.Module, file: bytes, batches: Iterable[tuple[st
                 "path through `forward`, so it must not branch on a tensor's values, read them into Python, or draw "
                 "random numbers"
             )
+        for row, scores in alone.items():
+            tolerance = max(allowed[row], typical)
+            if scores.size != found[row].size or not np.allclose(scores.ravel(), found[row], 0, tolerance, True):
+                raise InputError(
+                    f"the scores of {name} {first + row} depend on the rest of its batch, and a certificate is about "
+                    "one input alone; the module must not reduce over the batch, as batch norm does without running "
+                    "statistics"
+                )
 
 
 def _session(file: bytes) -> onnxruntime.InferenceSession:
