@@ -102,3 +102,13 @@ def test_one_network_is_not_taken_for_two(tmp_path):
     query = twins.write_query(tmp_path / "q.vnnlib", *box(5), 2, [twins.apart(9)])
     space = space_of(read_claim(model, query, None).obligations[0])
     assert find_relation(space, space.roots()) is None
+
+
+@pytest.mark.parametrize(("bits", "margin"), [(None, 0), (None, 1e-6), (14, 0.02)])
+def test_a_copy_gives_the_same_labels(tmp_path, bits, margin):
+    """No one term can be bounded here: only the sum of the two networks' leads is small."""
+    layers = network(16, 16, 16, 2)
+    layers[-1][1][0] += 1
+    model = twins.write_model(tmp_path / "f.onnx", [layers, twins.quantised(layers, bits) if bits else layers])
+    differ = f"(or (and (> (- Y_0 Y_1) {margin:f}) (>= Y_3 Y_2)) (and (> (- Y_1 Y_0) {margin:f}) (>= Y_2 Y_3)))"
+    assert verdict(tmp_path, model, twins.write_query(tmp_path / "q.vnnlib", *box(16), 4, [differ])) == "holds"

@@ -4,7 +4,7 @@ import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.steps import pick
+from outward.kernel.arithmetic.steps import pick, scatter
 from outward.kernel.enclosures.linear import Coefficients, Linearisation
 from outward.kernel.graph.nodes import Apply
 from outward.kernel.graph.nodes.pairs import Change
@@ -21,10 +21,20 @@ MOST_DIRECTIONS = 256  # with more inputs that move, the brancher goes by their 
 
 class PairBounder(LinearBounder):
     def __init__(
-        self, space: Space, weighed: Array, differences: Array, sides: Interval, exact: dict[int, MonotoneRule]
+        self,
+        space: Space,
+        weighed: Array,
+        differences: Array,
+        sides: Interval,
+        exact: dict[int, MonotoneRule],
+        cancelling: Array,
     ) -> None:
-        """`weighed` lists the terms that are not limits or `sides` of the moved inputs. `exact` is by alternative."""
+        """`weighed` lists the terms that are not limits or `sides` of the moved inputs.
+
+        For some alternatives, `exact` has a rule, and `cancelling` has multipliers under which the networks cancel.
+        """
         super().__init__(space)
+        self.cancelling = cancelling
         self.weighed, self.differences, self.sides, self.exact = weighed, differences, sides, exact
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
@@ -56,7 +66,15 @@ class PairBounder(LinearBounder):
         if len(self.differences):
             pull = np.vecmat(mixture, trace.get(self.input, slopes)[cell, rows])
             weights[..., -2 * len(self.differences) :] = self._side_multipliers(pull, middle, half)
-        return weights
+        if not self.cancelling.any():
+            return weights
+        # Terms that were relaxed one by one do not show how they cancel, so that takes a pass of its own.
+        others = self.cancelling[cells.goal][:, None] if goals.shape[1] == 1 else self.cancelling[None]
+        mixed, cancelled = (
+            model.lower({self.terms: scatter(np.broadcast_to(each, goals.shape) * 1.0, goals, self.terms.size)})
+            for each in (weights, others)
+        )
+        return np.where(((cancelled > mixed) & others.any(-1))[..., None], others, weights)
 
     def _side_multipliers(self, pull: Array, middle: Array, half: Array) -> Array:
         """A side is ±(base + difference − end). The bound bends where its multiplier cancels the pull on either one."""

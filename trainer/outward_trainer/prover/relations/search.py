@@ -25,6 +25,7 @@ POINTS = 16
 LEAST_RELATED = 0.4  # of all neurons, merged or paired, for a graph to count as two halves
 MOSTLY_RELATED = 0.65  # with fewer, the likeness may be beside the point, so the other strategies begin
 LATE_ENTRY = 4.0  # seconds
+CANCELLED = 0.25
 NO_STEPS = np.zeros(0, np.int32)
 ROUNDING = 1e-9  # a sum of terms this small, beside the terms, may be exactly zero
 
@@ -49,7 +50,7 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
         values = _sampled(nodes, box, differences[:, 0])
         pairs = matched_neurons(nodes, values)
         neurons = _neurons(space.nodes)
-        related = neurons - _neurons(nodes) + sum(2 * len(each.left) for each in pairs)
+        related = 2 * (neurons - _neurons(nodes) + sum(len(each.left) for each in pairs))
         if not (neurons or len(differences)) or related < LEAST_RELATED * neurons:
             return None
         if len(limits) == space.obligation.terms.size:  # no term reads a network
@@ -148,10 +149,24 @@ class RelationSearch:
         if exact and len(space.obligation.alternatives) > 1:
             cells = sketch.cases(cells)
         box = self.space.known(cell)[self.space.graph.input]
-        bounder = PairBounder(
-            space, np.flatnonzero(~on_inputs), rule.differences, box[0, rule.differences[:, 0]], exact
-        )
+        weighed, sides = np.flatnonzero(~on_inputs), box[0, rule.differences[:, 0]]
+        cancelling = _cancelling(space.obligation.alternatives, relation.terms, on_inputs)
+        bounder = PairBounder(space, weighed, rule.differences, sides, exact, cancelling)
         return start_search(bounder, OriginalJudge(self.judge, rule.differences, box), sketch, cells)
+
+
+def _cancelling(alternatives: Array, terms: Array, on_inputs: Array) -> Array:
+    """For each alternative, multipliers of 1 on the two terms that cancel best, as when both rank two labels."""
+    multipliers, changes = np.zeros(alternatives.shape, np.float32), terms - terms.mean(0)
+    for row, alternative in zip(multipliers, alternatives, strict=True):
+        places = np.flatnonzero(~on_inputs[alternative])
+        own = changes[:, alternative[places]]
+        products = own.T @ own
+        sizes = products.diagonal()[:, None] + products.diagonal()
+        left = np.nan_to_num(1 + 2 * products / sizes, nan=1.0)  # of their squares, once the two are added
+        if left.min(initial=1.0) < CANCELLED:
+            row[places[list(np.unravel_index(left.argmin(), left.shape))]] = 1.0
+    return multipliers
 
 
 def _monotone_rules(space: Space, terms: Array, on_inputs: Array, zeros: tuple[int, ...]) -> dict[int, MonotoneRule]:
