@@ -47,15 +47,26 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+class _Once(argparse.Action):
+    """A second file must not take the place of the first, which would then be demanded of nothing."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest, values) != values:
+            raise argparse.ArgumentError(self, "give it once; to demand several, run one check for each")
+        setattr(namespace, self.dest, values)
+
+
 def add_demands(parser: argparse.ArgumentParser) -> None:
     """A flag for each field of `Demands`. One that is not given is left out of the namespace."""
     about = parser.add_argument_group("demand that the claim is about", argument_default=argparse.SUPPRESS)
     about.add_argument("--model", action="append", metavar="M.onnx", help="this model; twice for two")
-    about.add_argument("--spec", metavar="P.vnnlib", help="this property")
-    about.add_argument("--system", metavar="S.toml", help="this system")
+    about.add_argument("--spec", action=_Once, metavar="P.vnnlib", help="this property")
+    about.add_argument("--system", action=_Once, metavar="S.toml", help="this system")
     default = "default: the one that --spec declares, or else that of `certify`"
     about.add_argument("--arithmetic", choices=["real", "float32"], help=f"this arithmetic ({default})")
-    about.add_argument("--data", metavar="PATH", help="these samples: an .npz, a .csv, a folder, or `digits`")
+    about.add_argument(
+        "--data", action=_Once, metavar="PATH", help="these samples: an .npz, a .csv, a folder, or `digits`"
+    )
     about.add_argument("--eps", metavar="R", help="this radius, read exactly: 0.1, or 8/255")
     about.add_argument("--divisor", metavar="D", help="the images of --data over D (default: 255 for uint8)")
     clipping = about.add_mutually_exclusive_group()

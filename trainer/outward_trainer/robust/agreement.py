@@ -24,7 +24,7 @@ def require_agreement(module: nn.Module, file: bytes, batches: Iterable[tuple[st
         try:
             wanted = module(torch.tensor(inputs)).numpy()  # on a copy, since a module may change its input
             (found,) = session.run(None, {INPUT: inputs})
-            tried = np.unique(np.linspace(0, len(inputs) - 1, ROWS_ALONE, dtype=int)) if len(inputs) > 1 else []
+            tried = range(0, len(inputs), -(-len(inputs) // ROWS_ALONE)) if len(inputs) > 1 else range(0)
             alone = {row: session.run(None, {INPUT: inputs[row : row + 1]})[0] for row in tried}
         except Exception as error:  # the user's code may raise anything, and onnxruntime's errors have no base
             cause = f"{type(error).__name__}: {str(error)[:300]}"
