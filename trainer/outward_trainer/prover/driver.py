@@ -211,7 +211,7 @@ class Search:
         steady = (1 - closed) / math.sqrt(overall * max(lately, 1e-4 * overall)) if closed > 0 else math.inf
         if self.brancher.deepest_first:
             return steady
-        forecast = VOLUME_DOUBT * max(steady, self.seconds)
+        forecast = max(steady, self.seconds) * (2 if lately > overall else VOLUME_DOUBT)
         if then:
             now = self._marks[-1]
             if now.waiting < then.waiting:

@@ -112,12 +112,20 @@ def _field(problem: Problem, budget: Budget) -> list[Contender]:
 
 
 def _next(alive: list[Contender], attack: Contender, spent: float) -> Contender:
-    """The one that is furthest behind its due. A rival begins only once the others have spent its entry cost."""
+    """The one that is furthest behind its due.
+
+    A rival begins only once the others have spent its entry cost, and look slower than it is thought to be.
+    """
     if not alive:
         return attack
     if not spent and alive[0].entry < SHORT_ENTRY:
         return alive[0]
-    ready = [each for each in alive if each.strategy or each.entry <= spent] if spent else alive[:1]
+    outlook = min((each.forecast for each in alive if each.strategy), default=math.inf)
+
+    def is_ready(each: Contender) -> bool:
+        return each.strategy is not None or (each.entry <= spent and each.forecast <= max(outlook, spent))
+
+    ready = list(filter(is_ready, alive)) if spent else alive[:1]
     ready = ready or [min(alive, key=lambda each: each.entry)]
     best = min(each.forecast for each in [*ready, attack])
 
