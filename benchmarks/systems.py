@@ -14,6 +14,7 @@ FIGURES = {"ratio_at_least": "m/(c/α)", "probability_at_least": "probability", 
 
 
 def measure(label: str, system: Path, *options: str) -> None:
+    (FOLDER / "c.json").unlink(missing_ok=True)
     proving = run("certify", "lyapunov", system, "-o", FOLDER / "c.json", "--timeout", 600, *options)
     if proving.reports[0]["verdict"] == "error":
         row(label, "error", "", "", "", "")

@@ -36,7 +36,7 @@ def pendulum(friction="1"):
 @pytest.fixture(scope="module")
 def learned(tmp_path_factory):
     path = tmp_path_factory.mktemp("latent") / "c.json"
-    report = certify_latent(observe(ARM, 8192), path, Settings(steps=1200), jobs=1)
+    report = certify_latent(observe(ARM, 8192), path, Settings(steps=1600), jobs=1)
     return report, parse_certificate(path.read_text())
 
 
@@ -93,7 +93,8 @@ def test_the_push_forward_has_its_second_order_term(learned):
     noisy, quiet = (Comparison(learned[1].claim.system, each) for each in (plant, replace(plant, diffusion=None)))
     x, h = np.array([[0.4, -0.3, 0.1, 0.2]]), np.array([1e-3, 0, 0, 0])
     term = evaluate(noisy.plant.generator(noisy.y), x) - evaluate(quiet.plant.generator(quiet.y), x)
-    curvature = (evaluate(noisy.y, x + h) - 2 * evaluate(noisy.y, x) + evaluate(noisy.y, x - h)) / 1e-6
+    y = [evaluate(noisy.y, x + k * h) for k in range(-2, 3)]
+    curvature = np.tensordot([-1, 16, -30, 16, -1], y, 1) / 12e-6  # three points alone are off by more than 1e-4
     assert np.allclose(term, curvature / 2, atol=1e-4) and np.abs(term).max() > 0.01
 
 

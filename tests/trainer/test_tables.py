@@ -111,7 +111,7 @@ def test_options_settle_what_is_in_doubt(tmp_path):
         data = read_observations(file, 0.1, time_scale=0.001, **options)
         assert data.system.states == ("a", "w") and (data.dt == 0.00025).all()
         assert (data.before == np.delete(STATES, [50, 101], 0)).all()
-    with pytest.raises(InputError, match="0 columns are called 'v'"):
+    with pytest.raises(InputError, match="no columns are named 'v'"):
         read_observations(file, 0.1, states=["a", "v"])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from outward.errors import InputError, require
 from outward.files import PathLike
+from outward.formats.sample_tables import find
 from outward.formats.tables import NUMBER, Row, heading, read_table, unit
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import RESERVED
@@ -78,17 +79,11 @@ def _columns(header: Row, body: list[Row], layout: Layout) -> tuple[int, list[in
     """The numbers of the column of times, of the one that names the paths (if any), and of the states."""
     line, keys = header.line, list(map(heading, header.cells))
 
-    def called(name: str) -> int:
-        found = [i for i, cell in enumerate(header.cells) if name.strip() in (cell, _identifier(cell))]
-        found = found or [i for i, key in enumerate(keys) if key == heading(name.strip())]
-        require(len(found) == 1, f"line {line}: {len(found)} columns are called {name[:40]!r}, and one must be")
-        return found[0]
-
-    named = [called(name) for name in layout.states or ()]
+    named = [find(name.strip(), header.cells) for name in layout.states or ()]
     times = [i for i, key in enumerate(keys) if TIME.fullmatch(key) and i not in named]
     require(times, f"line {line}: a row above the numbers must name the columns, and one of them t or time")
     require(len(times) == 1, f"line {line}: only one column may be called t or time")
-    paths = [called(layout.path)] if layout.path else [i for i, key in enumerate(keys) if key in PATH]
+    paths = [find(layout.path, header.cells)] if layout.path else [i for i, key in enumerate(keys) if key in PATH]
     require(len(paths) < 2, f"line {line}: {' and '.join(keys[i] for i in paths)} may name the path; give --path")
     others = [i for i, key in enumerate(keys) if key not in ROW_NUMBERS and i not in times + paths]
     remarks = [i for i in others if _holds_remarks(body, i)]
