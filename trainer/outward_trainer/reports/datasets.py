@@ -31,9 +31,9 @@ class DatasetView(View):
     @property
     def subject(self) -> str:  # type: ignore[override]
         if self.claim.other_model:
-            return "agreement of two models on samples"
+            return "comparison of two models on samples"
         model = "classifier" if self.claim.tolerance is None else "regression"
-        return f"robust {'accuracy' if self.claim.radii is None else 'radii'} of a {model}"
+        return f"robust accuracy of a {model}" if self.claim.radii is None else f"{model}'s robust radii"
 
     def parts(self) -> list[Part]:
         first = self.by_class if self.claim.radii is None else self.radii
