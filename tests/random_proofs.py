@@ -148,6 +148,11 @@ def random_rule(rng, space, goals, expand):
     if kind >= 5:
         return (random_quadratic if kind < 7 else random_squares)(rng, space)
     multipliers = numbers(rng, 1, goals, space.obligation.alternatives.shape[1]) + pick(rng, 0, 0.5, 1)
+    if kind == 1 and rng.random() < 0.5:
+        inputs = rng.integers(-1, space.inputs + 1, 3).astype("i4")  # some twice, and some that do not exist
+        count = np.isin(np.arange(space.inputs), inputs).sum()
+        squares = pick(rng, None, numbers(rng, 1, goals, count, 1 + count))
+        return AffineRule(multipliers, pick(rng, False, True), inputs, True, squares)
     if kind < 3:
         flag = pick(rng, False, True)
         return (IntervalRule(), AffineRule(multipliers, flag), LinearRule(multipliers, reuse=flag))[kind]

@@ -51,7 +51,7 @@ class SecondOrderBounder:
         space, form, goals = self.space, self._form(cells), self.space.goals(cells)
         multipliers, squares, point = _best_hints(_convex_below(form, goals, len(self.inputs)))
         outcome = AffineRule.combine(space, form, goals, multipliers.astype(float), squares.astype(float))
-        closed = outcome.closed.all(1)
+        closed = np.all(outcome.closed, 1)
         sketch.close(cells, self.rule(multipliers, squares), closed)
         rest = np.flatnonzero(~closed)
         bounds = np.where(outcome.closed, np.inf, np.nan_to_num(outcome.bound, nan=-1e300))[rest]
