@@ -107,13 +107,18 @@ class Paired(Restated):
         return args[-1]
 
     def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
-        """Each side takes the route whose line is the closer at the middle of the cell. Any choice is sound."""
+        """Each side takes the route whose lines promise the closer bound. Any choice is sound.
+
+        Lines with different slopes do not cancel, which costs the gap between the slopes times the arguments' radius.
+        """
         change, (a, b, difference) = self.args[3], args[:3]
         assert isinstance(change, Change)
         together = _at_middle(change.relax(a, b, difference), difference)
-        at_a, at_b = (_at_middle(change.function.relax(x), x) for x in (a, b))
-        bends = change.bends(a, b)
-        routes = Routes(bends & (together.lo > at_a.lo - at_b.hi), bends & (together.hi < at_a.hi - at_b.lo))
+        of_a, of_b, radius = change.function.relax(a), change.function.relax(b), (a.hi - a.lo + b.hi - b.lo) / 4
+        at_a, at_b, bends = _at_middle(of_a, a), _at_middle(of_b, b), change.bends(a, b)
+        lower = at_a.lo - at_b.hi - radius * np.abs(of_a.lower_slope - of_b.upper_slope)
+        upper = at_a.hi - at_b.lo + radius * np.abs(of_a.upper_slope - of_b.lower_slope)
+        routes = Routes(bends & (together.lo > lower), bends & (together.hi < upper))
         return Step(gamma * args[-1].magnitude(), None, None, routes)
 
     def substitute(self, a: Array, magnitude: Array, slopes: Any) -> Passed:
