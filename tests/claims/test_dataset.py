@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from outward.certificate.document import Certificate
+from outward.claims.networks import dataset
 from outward.kernel.arithmetic.interval import Interval
 from small_claims import RECIPROCALS, chain, checked, dataset_claim, proved
 
@@ -125,3 +126,14 @@ def test_a_float32_counterexample_is_judged_in_the_exact_box(radius, refuted):
     box = claim.boxes(np.array([0]))
     assert box.lo[0, 0] < box.hi[0, 1]
     assert claim.are_counterexamples(np.array([0]), np.array([[box.lo[0, 0], box.hi[0, 1]]])) == [refuted]
+
+
+@pytest.mark.parametrize(
+    ("certified", "free_work", "clean", "skipped"), [([], 0, 0, 5), ([0, 1], 0, 0.8, 1), ([], 2**38, 0.8, 0)]
+)
+def test_linear_bounds_go_to_no_more_images_than_were_settled(monkeypatch, certified, free_work, clean, skipped):
+    """Intervals decide no image here, as in a deep network."""
+    monkeypatch.setattr(dataset, "bounds_on", lambda node, boxes: Interval(np.array(-np.inf), np.array(np.inf)))
+    monkeypatch.setattr(dataset, "FREE_WORK", free_work)
+    details = checked(proved(dataset_claim(certified, [], [])), jobs=1).details
+    assert (details["clean_accuracy"], details.get("unevaluated_images", 0)) == (clean, skipped)

@@ -153,9 +153,9 @@ class ProvedNetwork(NetworkClaim):
 
 @dataclass(frozen=True)
 class ProvedDataset(DatasetClaim):
-    def decided(self, images: Array, points: Interval | None = None) -> tuple[Array, Array]:
+    def decided(self, images: Array, points: Interval | None = None, tight: bool = True) -> tuple[Array, Array]:
         """Those of `check`'s findings that the proved checker bears out."""
-        engine, (right, wrong) = vars(self)["engine"], super().decided(images, points)
+        engine, (right, wrong) = vars(self)["engine"], super().decided(images, points, tight)
         points = self.near.ends(images, Fraction(0)) if points is None else points
         boxes, labels = self.inputs_at(images, points), self.labels[images]
         for label in np.unique(labels):

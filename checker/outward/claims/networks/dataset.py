@@ -25,6 +25,8 @@ from outward.kernel.proof.points import Point, bounds_on, tight_bounds_on
 from outward.kernel.proof.rules import Floats, Integers
 from outward.kernel.proof.tree import BATCH_ELEMENTS
 
+FREE_WORK = 2**38  # linear bounds at one point count as the square of the graph's size; this is a few seconds
+
 
 class Outcomes(NamedTuple):
     """What evaluation shows of each sample, given that the certified ones are robust."""
@@ -32,6 +34,7 @@ class Outcomes(NamedTuple):
     right: Array  # it is sure to meet the goal as it stands
     wrong: Array  # it is sure not to
     checked: Array  # for each of the counterexamples given: it is one
+    skipped: int  # how many are neither right nor wrong because they got no linear bounds
 
 
 @dataclass(frozen=True)
@@ -175,14 +178,14 @@ class DatasetClaim:
         size = max(1, BATCH_ELEMENTS // sum(node.size for node in self.nodes))
         return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
-    def decided(self, images: Array, points: Interval | None = None) -> tuple[Array, Array]:
+    def decided(self, images: Array, points: Interval | None = None, tight: bool = True) -> tuple[Array, Array]:
         """Whether each point (by default, the image) is sure to meet the goal, and sure not to.
 
         Plain intervals settle most points. The slower, tighter bounds get only the points that are left.
         """
         right, wrong = np.zeros((2, len(images)), bool)
         for rows in self._runs(len(images)):
-            for bound in (bounds_on, tight_bounds_on):
+            for bound in (bounds_on, tight_bounds_on) if tight else (bounds_on,):
                 if len(rows := rows[~right[rows] & ~wrong[rows]]):
                     at = self.near.ends(images[rows], Fraction(0)) if points is None else points[rows]
                     found, shape = bound(self.output, self.inputs_at(images[rows], at)), (len(rows), self.output.size)
@@ -201,11 +204,19 @@ class DatasetClaim:
 
     @cached_property
     def outcomes(self) -> Outcomes:
-        """A certified image meets the goal, since its neighbourhood holds it. Only the others are evaluated."""
+        """A certified image meets the goal, since its neighbourhood holds it. Only the others are evaluated.
+
+        In a deep network, linear bounds at a point cost about as much as a proof. So that an unfinished search is not
+        followed by a longer check, they go to no more images than the search has settled, and to those that are cheap.
+        """
         right, wrong = np.ones(len(self.labels), bool), np.zeros(len(self.labels), bool)
         others = np.setdiff1d(np.arange(len(self.labels)), self.certified)
-        right[others], wrong[others] = self.decided(others)
-        return Outcomes(right, wrong, self.are_counterexamples(self.refuted, self.counterexamples, self.refuted_radii))
+        right[others], wrong[others] = self.decided(others, tight=False)
+        most = len(self.certified) + len(self.refuted) + FREE_WORK // sum(node.size for node in self.nodes) ** 2
+        chosen, skipped = np.split(np.flatnonzero(~right & ~wrong), [most])
+        right[chosen], wrong[chosen] = self.decided(chosen)
+        checked = self.are_counterexamples(self.refuted, self.counterexamples, self.refuted_radii)
+        return Outcomes(right, wrong, checked, len(skipped))
 
     @property
     def noun(self) -> str:
@@ -233,13 +244,15 @@ class DatasetClaim:
 
     def conclude(self, proved: list[Array]) -> Conclusion:
         """Every figure is counted anew. The claim's lists only say which images to look at."""
-        count, (right, wrong, checked) = len(self.labels), self.outcomes
+        count, (right, wrong, checked, skipped) = len(self.labels), self.outcomes
         robustness, defined = proved[: len(self.batches)], proved[len(self.batches) :]
         robust = 0
         if all((boxes == 1).all() for boxes in defined):
             robust = sum(int((boxes == 1).sum()) for boxes in robustness)
         refuted = len(np.union1d(np.flatnonzero(wrong), self.refuted[checked]))
         details: dict[str, Any] = {f"{self.noun}s": count, "clean_accuracy": int(right.sum()) / count}
+        if skipped:
+            details[f"unevaluated_{self.noun}s"] = skipped
         if self.radii is None:
             details["certified_accuracy"], details["refuted_accuracy"] = robust / count, refuted / count
             details[f"undecided_{self.noun}s"] = count - robust - refuted
