@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from outward.certificate.document import Certificate
 from outward.claims.networks import binary32
 from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.property import Affine, Operation
+from outward.claims.networks.property import Affine, Network, Operation, Result
 from outward.claims.networks.regions import Constraints, ImpliedEnd
 from outward.errors import InputError
 from outward.formats.vnnlib import read_property
@@ -240,3 +240,12 @@ def test_a_term_that_overflows_proves_and_refutes_nothing(read):
     spec = read("float32", within("X", [2], "1e30", "2e30"), "(> (* X[0] X[1]) (* X[0] X[1] 2))")
     claim, point = NetworkClaim(FIRST, spec, "float32"), (Fraction(float(np.float32(1.5e30))),) * 2
     assert is_covered(claim, point) and not claim.refuted_by({"input": point})
+
+
+def test_a_result_is_no_float32_over_the_reals_whatever_a_certificate_declares(read):
+    """1 + 2⁻⁷⁰ is above 1, which is the only float32 in its enclosure."""
+    spec = read("real", "(= X[0] 1)", "(= X[1] 1)", "(<= Y[0] 1)")
+    networks = (Network("N", ((2,),), (Result((1,), "float32"),)),)
+    spec = replace(spec, input_shapes=(), output_shapes=(), networks=networks)
+    claim = NetworkClaim(chain(2, ("MatMul", [[1], [2.0**-70]])), spec, "real")
+    assert checked(refuted(claim, input=(1, 1))).verdict == "unproven"

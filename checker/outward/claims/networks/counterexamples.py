@@ -92,7 +92,7 @@ def _results(claim: NetworkClaim, point: Point | None, around: Interval) -> Iter
     for bound in (bounds_on, tight_bounds_on):
         bounds = bound(claim.output, around)
         lo, hi = (np.broadcast_to(end, (1, claim.output.size))[0] for end in (bounds.lo, bounds.hi))
-        if types == {"float32"}:  # then each result is one of the float32 numbers within its bounds
+        if types == {"float32"} and claim.arithmetic == "float32":  # each result is a float32 within its bounds
             lo, hi = widened(Interval.of(lo), "float32").hi, widened(Interval.of(hi), "float32").lo
         yield _ranges(Interval(lo, hi))
     if point is None:
