@@ -15,16 +15,17 @@ from outward.kernel.proof.points import bounds_on
 F = np.float32
 
 
-def run_session(proto, x, optimized=True, saved_at=""):
+def run_session(proto, x, optimized=True, saved_at="", shapes=None):
     """The flat outputs at the flat input x. Only the threads and the logging differ from the defaults."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level, options.optimized_model_filepath = 1, 4, saved_at
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session, feed, x = onnxruntime.InferenceSession(proto.SerializeToString(), options), {}, np.asarray(x, F).ravel()
-    for port in session.get_inputs():
-        part, x = np.split(x, [int(np.prod(port.shape))])
-        feed[port.name] = part.reshape(port.shape)
+    for number, port in enumerate(session.get_inputs()):
+        shape = shapes[number] if shapes else port.shape
+        part, x = np.split(x, [int(np.prod(shape))])
+        feed[port.name] = part.reshape(shape)
     return flat(session.run(None, feed))
 
 

@@ -82,5 +82,6 @@ def arithmetic_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
     return (
         "in IEEE float32 as a default onnxruntime CPU session computes it, or node by node (sums in any order, folded "
         "weights and fused layers, with or without FMA and flush-to-zero; library functions as accurate as the manual "
-        "assumes; on a GPU, switch off TF32, half precision, and Winograd and FFT convolutions)"
+        "assumes; as of onnxruntime 1.32, since older ones miscompute some layers; "
+        "on a GPU, switch off TF32, half precision, and Winograd and FFT convolutions)"
     )

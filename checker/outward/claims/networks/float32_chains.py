@@ -121,6 +121,10 @@ class Chains:
             x = x.args[0]
         return self._chains.get(x, Chain())
 
+    def continued(self, x: Node, y: Node) -> None:
+        """y is x with more noise, and a runtime sees no step between them."""
+        self._chains[y] = self._chain(x)
+
     def _record(self, y: Node, chain: Chain) -> Node:
         _require_in_range(chain.reach)
         self._chains[y] = chain

@@ -13,7 +13,7 @@ import numpy as np
 from outward.claims.networks import float32
 from outward.claims.networks.float32_chains import Chains
 from outward.claims.networks.model import MAX_LAYERS, Layer, Model, describe
-from outward.claims.networks.operators import dispatch
+from outward.claims.networks.operators import dispatch, patterns
 from outward.claims.networks.operators.table import FIRST_OPERATORS, OPSETS, SUPPORTED, require_supported
 from outward.claims.networks.operators.tensors import Builder, Shape, Tensor, count, row_major
 from outward.errors import InputError, at, require
@@ -137,3 +137,5 @@ def _require_readable(model: Model, arithmetic: str, runtime: str | None) -> Non
     require(len(model.layers) <= MAX_LAYERS, f"the model has more than {MAX_LAYERS:,} nodes")
     require(model.outputs, "the model has no output")
     require_supported([layer.op for layer in model.layers if layer.op not in SUPPORTED])
+    if runtime:
+        patterns.require_no_output_inside_fold(model)

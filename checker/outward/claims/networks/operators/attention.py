@@ -47,7 +47,7 @@ def attention(
     qk_matmul_output_mode: int = 0,
     **window: int,
 ) -> list[Tensor]:
-    """softmax(scale·QKᵀ + mask)·V. A query that may attend to no key gives zeros."""
+    """softmax(scale·QKᵀ + mask)·V. A query that may attend to no key gives zeros (lemma `float32-attention`)."""
     require(b.chains or not b.rounds, "in float32 it needs a claim about an optimizing runtime")
     require(softmax_precision in (1, 11) or not b.rounds, "float32 arithmetic does not cover its softmax_precision")
     q, k, v = _by_head(queries, q_num_heads), _by_head(keys, kv_num_heads), _by_head(values, kv_num_heads)

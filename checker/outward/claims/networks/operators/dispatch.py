@@ -57,7 +57,7 @@ def apply(
         if not isinstance(computed, Tensor):
             return [result and _typed(b, op, inputs, result) for result in computed]
         folding.remember(b, op, inputs, results := computed)
-    typed = _typed(b, op, inputs, results)
+    typed = quantization.still_dequantized(inputs, _typed(b, op, inputs, results))
     if typed.node and not b.as_format_1 and not any(x and x.node is typed.node for x in inputs):
         b.origins[typed.node] = Origin(op, inputs, attributes, typed)  # in place of any part of this operator
     return [typed]

@@ -121,7 +121,9 @@ def _power(b: Builder, x: Tensor, exponent: Fraction) -> Tensor:
     if exponent.denominator > 2 or abs(exponent) > MOST_WHOLE_EXPONENT:
         return _general_power(b, x, Tensor(np.array(float(exponent))))
     if exponent == 0:
-        return Tensor(np.ones(x.shape, b.dtype))
+        ones = Tensor(np.ones(x.shape, b.dtype))
+        # As a node it has an origin, by which `patterns` knows the normalisation that onnxruntime would see here.
+        return b.each(lambda one: approximated(b, one, one, Accuracy()), ones) if b.chains and x.node else ones
     if exponent == Fraction(1, 2):
         return b.call("Sqrt", x)
 

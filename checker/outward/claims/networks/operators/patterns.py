@@ -6,10 +6,12 @@ pattern's other nodes have been lowered already, and stay valid for whatever els
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from outward.claims.networks.model import Model
 from outward.claims.networks.operators import activations, normalizations
 from outward.claims.networks.operators.functions import approximated
 from outward.claims.networks.operators.movement import checked_axes
@@ -18,6 +20,7 @@ from outward.errors import require
 
 ROOT_2 = float(np.float32(2**0.5))
 MOST_DEPTH = 8  # of the search for a reason that a value is never negative
+_MOVES = {"Cast", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
 
 def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Tensor | None:
@@ -31,6 +34,8 @@ def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[s
         return _quotient(b, *inputs)
     if op == "Softmax":
         require(not (b.chains and _has_computed_padding_mask(b, inputs[0])), _misread("a mask of integers"))
+    if op == "LayerNormalization" and b.chains:
+        require(not _hides_its_axis(inputs[0], inputs[1], attributes), _misread("a normalization of one axis"))
     if op == "Sqrt" and b.rounds:
         return _root_of_nonnegative(b, inputs[0])
     return None
@@ -176,6 +181,12 @@ def _resembles_normalization(b: Builder, *operands: Tensor) -> bool:
     return False
 
 
+def _hides_its_axis(x: Tensor, weight: Tensor, attributes: Mapping[str, Any]) -> bool:
+    """onnxruntime's SkipLayerNormalization takes three axes and a flat weight, and does not look at `axis`."""
+    [axis] = checked_axes([attributes.get("axis", -1)], len(x.shape))
+    return len(x.shape) == 3 and len(weight.shape) == 1 and prod(x.shape[axis:-1]) > 1
+
+
 def _has_computed_padding_mask(b: Builder, scores: Tensor) -> bool:
     """scores + (1 − mask)·c, or a Where on mask = 0. onnxruntime's fused attention cuts such a mask to integers."""
     assert b.chains is not None
@@ -187,6 +198,19 @@ def _has_computed_padding_mask(b: Builder, scores: Tensor) -> bool:
         if difference and not difference.inputs[0].node and (mask := difference.inputs[1].node):
             return not b.chains.is_constant(mask)
     return False
+
+
+def require_no_output_inside_fold(model: Model) -> None:
+    """onnxruntime folds a BatchNormalization into a MatMul across moves, even if one of those is an output."""
+    outputs, exposed = set(model.outputs), dict[str, bool]()  # for each moved product: whether it has passed an output
+    for layer in model.layers:
+        if layer.op == "MatMul":
+            exposed |= dict.fromkeys(layer.outputs, False)
+        elif layer.inputs and layer.inputs[0] in exposed:
+            before = exposed[layer.inputs[0]]
+            require(not (before and layer.op == "BatchNormalization"), _misread("one layer with no output inside it"))
+            if layer.op in _MOVES:
+                exposed |= {name: before or name in outputs for name in layer.outputs}
 
 
 def _misread(what: str) -> str:

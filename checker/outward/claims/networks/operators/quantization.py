@@ -1,7 +1,7 @@
 """Weights that are stored as small integers with a scale."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from outward.claims.networks.operators.signature import FLAG, INT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.graph.nodes import Node
 
 # onnxruntime's MatMulNBits rounds each block of its input to a multiple of max|block|/127. That is off by half a
 # step, 1/254 of the row's largest size; the rest leaves room for the float32 roundings in finding the multiple.
@@ -24,6 +25,7 @@ class Dequantized(Tensor):
     """Weights that a runtime may multiply as integers."""
 
     reach: float = 0.0  # at least (|integer| + |zero point|)·|scale|, even if it shifts both to be unsigned
+    as_stored: Array | None = None  # the array that DequantizeLinear gave, before any move
 
 
 def _per_element(b: Builder, parameter: Tensor, x: Tensor, axis: int, block_size: int) -> Array:
@@ -69,7 +71,8 @@ def dequantize(
     require(target == scale.array.dtype, "in float32 arithmetic, the result must have the type of the scale")
     require(float32.is_tame(step, 1.0), "a scale is subnormal or huge; use real arithmetic")
     with np.errstate(over="ignore"):
-        return Dequantized(exact.astype(target), reach=512 * float(abs(step).max(initial=0)))
+        stored = exact.astype(target)
+    return Dequantized(stored, reach=512 * float(abs(step).max(initial=0)), as_stored=stored)
 
 
 def quantize(
@@ -94,30 +97,50 @@ def quantize(
     return Tensor(np.asarray(steps.clip(np.iinfo(target).min, np.iinfo(target).max)).astype(target))
 
 
+def still_dequantized(inputs: Sequence[Tensor | None], result: Tensor) -> Tensor:
+    """A runtime removes what changes no weight, such as a product with 1, and then finds the integers behind it."""
+    if result.node is None and not isinstance(result, Dequantized):
+        for x in inputs:
+            if isinstance(x, Dequantized) and np.array_equal(x.array, result.array):
+                return replace(x, array=result.array, dtype=result.dtype)
+    return result
+
+
 def integer_product(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Tensor | None:
     """A product with dequantized weights, which onnxruntime by default computes with its input quantized too.
 
-    Beside that error, it takes the zero point's part off after the sum, so each term's roundings are relative to
-    `reach` and not to the weight. An input is at most doubled by its rounding to a step.
+    It does so only where the sum runs over the first axis of the stored integers, but it moves transpositions first.
+    So weights that have been rearranged are always charged. Lemma `quantized-products` derives the two errors.
     """
-    if not b.chains or op not in ("MatMul", "Gemm") or not isinstance(weights := inputs[1], Dequantized):
+    if not (chains := b.chains) or op not in ("MatMul", "Gemm"):
         return None
-    x = inputs[0]
-    if not (x and x.node and x.shape) or attributes.get("transA") or attributes.get("transB"):
+    on_left = isinstance(inputs[0], Dequantized)
+    weights, x = inputs[:2] if on_left else inputs[1::-1]
+    if not (isinstance(weights, Dequantized) and x.node and x.shape and weights.shape):
         return None
-    sizes, last = b.call("Abs", x), Tensor(np.array([-1]))
+    over_first_axis = attributes.get("transA") if on_left else not attributes.get("transB")
+    if not over_first_axis and weights.array is weights.as_stored:
+        return None
+
+    attributes = dict(attributes)
+    if attributes.pop("transB" if on_left else "transA", 0) and len(x.shape) > 1:
+        x = x.moved(x.array.swapaxes(-1, -2))
+    axis = -2 if on_left and len(x.shape) > 1 else -1
+    sizes, summed = b.call("Abs", x), Tensor(np.array([axis]))
 
     def with_error(value: Tensor, scale: Tensor, relative: float, absolute: float) -> Tensor:
-        def plus_noise(p: Any, q: Any) -> Any:
-            return b.graph.sum([p, b.graph.noise(q, relative, absolute, float32.LARGEST / 2**16)], [1, 1])
+        def plus_noise(p: Node, q: Node) -> Node:
+            noisy = float32.plus(p, b.graph.noise(q, relative, absolute, float32.LARGEST / 2**16))
+            chains.continued(p, noisy)
+            return noisy
 
         return b.each(plus_noise, value, scale)
 
-    rounded = with_error(x, b.call("ReduceMax", sizes, last), INPUT_ERROR, 2.0**-100)
-    y = b.call(op, rounded, Tensor(weights.array), *inputs[2:], **attributes)
-    total = b.call("ReduceSum", sizes, last, keepdims=int(len(weights.shape) > 1))
+    factors = [with_error(x, b.call("ReduceMax", sizes, summed), INPUT_ERROR, 2.0**-100), Tensor(weights.array)]
+    y = b.call(op, *(factors[::-1] if on_left else factors), *inputs[2:], **attributes)
+    total = b.call("ReduceSum", sizes, summed, keepdims=int(len(weights.shape) > 1))
     reach = weights.reach * max(abs(attributes.get("alpha", 1.0)), 1.0)
-    return with_error(y, total, 4 * float32.gamma(x.shape[-1] + 8) * reach, 2.0**-100 * max(reach, 1.0))
+    return with_error(y, total, 4 * float32.gamma(x.shape[axis] + 8) * reach, 2.0**-100 * max(reach, 1.0))
 
 
 _LAYOUT = {"axis": INT, "block_size": INT, "output_dtype": INT}

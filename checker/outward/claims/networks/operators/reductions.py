@@ -85,7 +85,7 @@ def smallest(b: Builder, rows: Tensor) -> Tensor:
 
 
 def product(b: Builder, rows: Tensor) -> Tensor:
-    """In float32 and in any order, n factors pass n − 1 roundings and 2n slips.
+    """In float32 and in any order, n factors pass n − 1 roundings and 2n slips (lemma `float32-products`).
 
     What multiplies a slip afterwards, and each partial product, is at most Π max(1, |x|), and so Π (1 + x²).
     """

@@ -226,7 +226,7 @@ def _ones(shape: Sequence[int]) -> Matrix:
 
 
 def _noise(b: Builder, x: Tensor, stretches: list[Stretch], taps: list[Taps]) -> Tensor:
-    """Covers weights that are computed in float32, and their sum over all axes at once or one by one.
+    """Covers weights that are computed in float32, and their sum in any order (lemma `float32-resizing`).
 
     With each weight at most `gain` ≥ 1 in size, a product of one for each axis is off by at most Σ error·Π gain, and
     its term passes at most `roundings`. Both multiply the sum of |x| over the taps, which is taken axis by axis: a

@@ -41,7 +41,7 @@ def scaler(b: Builder, x: Tensor, offset: Sequence[float] = (), scale: Sequence[
 
 
 def normalizer(b: Builder, x: Tensor, norm: str = "MAX") -> Tensor:
-    """A row of zeros is left undefined. For L2, onnxruntime takes the root of x²/Σx², so a slip there has its root."""
+    """A row of zeros is left undefined. For L2, onnxruntime takes the root of x²/Σx² (lemma `float32-normalizer`)."""
     require(norm in ("L1", "L2"), "runtimes disagree on the norm MAX; use L1 or L2")
     as_rows(x)
 

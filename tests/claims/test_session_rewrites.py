@@ -1,0 +1,104 @@
+"""Rewrites by which a default onnxruntime session computes something else: each is charged, or the model is refused."""
+
+import numpy as np
+import pytest
+
+from default_sessions import assert_covered, bounds_at, optimized_operators, run_session
+from onnx_comparison import untyped
+from onnx_models import Net, as_model
+from outward.claims.networks.arithmetic import build
+from outward.errors import InputError
+from outward.formats.onnx_file import read_model
+
+
+def transposed(add, x):
+    return add("Transpose", x, perm=[1, 0])
+
+
+DISGUISES = {
+    "times one": lambda add, w: add("MatMul", "x", add("Mul", w, 1.0)),
+    "plus zero": lambda add, w: add("MatMul", "x", add("Add", w, 0.0)),
+    "weights transposed twice": lambda add, w: add("Gemm", "x", transposed(add, w), transB=1),
+    "input transposed twice": lambda add, w: add("Gemm", transposed(add, "x"), w, transA=1),
+    "all transposed": lambda add, w: transposed(add, add("Gemm", w, "x", transA=1, transB=1)),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_a_product_that_a_session_quantizes_once_it_has_tidied_the_graph(disguise):
+    rng, net = np.random.default_rng(0), Net(21, x=[3, 32])
+    weights = net.add("DequantizeLinear", rng.integers(-100, 100, (32, 16)).astype(np.int8), 0.1, np.int8(0))
+    net.add("Neg", DISGUISES[disguise](net.add, weights))
+    x = rng.normal(size=96)
+    assert "MatMulNBits" in optimized_operators(net.proto(), x)
+    assert_covered(net.proto(), x)
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_a_large_addend_may_absorb_a_product_with_dequantized_weights(residual):
+    """A session keeps weights of 16 bits as floats, and starts their sum from the addend."""
+    terms, net = 32768, Net(21, x=[2, 32768], skip=[2, 16])
+    weights = net.add("DequantizeLinear", np.full((terms, 16), 2**14, np.int16), 0.95 / 2**24, np.int16(0))
+    net.add("Neg", net.add("Add", net.add("MatMul", "x", weights), "skip" if residual else np.full(16, 2.0**24)))
+    x = np.append(np.ones(2 * terms), np.full(32, 2.0**24))
+    assert abs(run_session(net.proto(), x) - run_session(net.proto(), x, optimized=False)).min() > 20
+    assert_covered(net.proto(), x)
+
+
+def assert_misread_and_refused(proto, x):
+    """The session departs from the file's meaning, which is still read over the reals."""
+    assert abs(run_session(proto, x) - bounds_at(proto, x, "real").midpoint()).max() > 0.01
+    with pytest.raises(InputError, match="onnxruntime may take these nodes for"):
+        build(as_model(proto), "float32", "optimizing")
+
+
+def layer_normalization(net, x, exponent=2.0):
+    add = net.add
+    deviation = add("Sub", x, add("ReduceMean", x, axes=[-1]))
+    root = add("Sqrt", add("Add", add("ReduceMean", add("Pow", deviation, exponent), axes=[-1]), 1e-5))
+    return add("Add", add("Mul", add("Div", deviation, root), np.linspace(1, 2, 8)), np.ones(8))
+
+
+def test_a_normalization_with_the_exponent_zero():
+    net = Net(17, x=[2, 8])
+    net.add("Neg", layer_normalization(net, "x", 0.0))
+    assert_misread_and_refused(net.proto(), np.arange(16))
+
+
+@pytest.mark.parametrize(("axis", "weight_shape"), [(0, [4]), (1, [4]), (1, [3, 4]), (2, [4])])
+def test_a_normalization_of_several_axes_after_a_sum(axis, weight_shape):
+    net, x = Net(17, x=[2, 3, 4], skip=[2, 3, 4]), np.random.default_rng(0).normal(size=48)
+    net.add("Neg", net.add("LayerNormalization", net.add("Add", "x", "skip"), np.ones(weight_shape), axis=axis))
+    (assert_covered if axis + len(weight_shape) == 3 else assert_misread_and_refused)(net.proto(), x)
+
+
+def test_an_output_between_a_product_and_its_batch_normalization():
+    rng, net = np.random.default_rng(0), Net(17, x=[4, 4])
+    features = net.add("Transpose", net.add("MatMul", "x", rng.normal(size=(4, 4))), perm=[0, 1])
+    scores = net.add("BatchNormalization", net.add("Reshape", features, [4, 4]), *rng.uniform(1, 2, (4, 4)))
+    scores, x = net.add("Neg", scores), rng.normal(size=16)
+    assert_covered(untyped(net.proto(scores)), x)
+    assert_misread_and_refused(untyped(net.proto(scores, features)), x)
+
+
+def test_fused_attention_cuts_its_mask_to_integers(tmp_path):
+    """The fusion needs an old opset and dynamic axes."""
+    rng, net = np.random.default_rng(0), Net(12, x=["batch", "tokens", 8], mask=["batch", "tokens"])
+    add, tokens = net.add, layer_normalization(net, "x")
+
+    def dense(x):
+        return add("Add", add("MatMul", x, rng.normal(size=(8, 8)) / 8), rng.normal(size=8))
+
+    def heads(perm):
+        return add("Transpose", add("Reshape", dense(tokens), [0, 0, 2, 4]), perm=perm)
+
+    mask = add("Mul", add("Sub", 1.0, add("Unsqueeze", add("Unsqueeze", "mask", axes=[1]), axes=[2])), -1e4)
+    scores = add("Add", add("Div", add("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), 2.0), mask)
+    mixed = add("Transpose", add("MatMul", add("Softmax", scores, axis=3), heads([0, 2, 1, 3])), perm=[0, 2, 1, 3])
+    add("Neg", add("Add", dense(add("Reshape", mixed, [0, 0, 8])), tokens))
+
+    x, shapes = np.append(rng.normal(size=32), [0.9, 0.1, 0.1, 0.1]), [[1, 4, 8], [1, 4]]
+    fused, plain = (run_session(net.proto(), x, optimized, shapes=shapes) for optimized in (True, False))
+    assert abs(fused - plain).max() > 0.01
+    with pytest.raises(InputError, match="a mask of integers"):
+        build(read_model(net.save(tmp_path / "m.onnx"), shapes), "float32", "optimizing")
