@@ -27,7 +27,7 @@ def diagnose(problem: Problem, failure: Failure | None, trial: Trial | None, unt
     if failure and failure.is_in_the_equations:
         return Diagnosis(notes, next_step)
     if hint := local_obstacle(problem):
-        notes["hint"], next_step = hint, "follow the hint: no W and no smaller region can mend it"
+        notes["hint"], next_step = hint, "start with the hint, whose cause a smaller region would not remove"
     if trial and trial.failed:
         notes["simulation"] = trial.in_words(problem)
         if trial.refutes:

@@ -147,6 +147,9 @@ def _barrier(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
     probe.explore(b)
     negative = _is_negative(probe)
     a = _finite(probe.extreme(problem.swarms.initial, 1, "initial"))
+    if not theorem.horizon:  # a lower level leaves out the places where W does not fall
+        stalling = -probe.most(lambda v: np.where(v.LW >= 0, -v.W, -np.inf))
+        b = min(b, a + 0.97 * (stalling - a)) if a < stalling else b
     found = _by_markov(probe, theorem, witness, a, b)
     if not max(a, 0) < b:
         found = Estimate(found.witnesses, f"is {a:.3g} at a start, and only {b:.3g} where a path fails", 0.0)

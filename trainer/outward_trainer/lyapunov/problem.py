@@ -9,6 +9,7 @@ from outward.claims.claim import exactly
 from outward.claims.systems.dynamics import Dynamics, Variables
 from outward.claims.systems.faces import crossing, face_box
 from outward.claims.systems.regularity import not_lipschitz
+from outward.claims.systems.sets import zero_of
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Aim, Face, System, Witness
 from outward.claims.systems.theorems import Attraction, Barrier, Set, Stability, outside
@@ -156,7 +157,10 @@ class Problem:
 
     def _is_crossed(self, face: Face) -> bool:
         box = face_box(self.dynamics, face)
-        where = Obligation.of("", box, crossing(self.dynamics, face))
+        crossed = crossing(self.dynamics, face)
+        if self.theorem.aim.kind == "reach-avoid":  # a path that runs along a face may never reach the goal
+            crossed += zero_of(self.dynamics.drift[self.system.states.index(face.state)])
+        where = Obligation.of("", box, crossed)
         fractions = np.random.default_rng(0).uniform(-0.2, 1.2, (512, box.lo.shape[1])).clip(0, 1)
         points = (box.lo + fractions * (box.hi - box.lo)).clip(box.lo, box.hi)
         return bool(met(where, Evaluator(where.terms)(points)).any())
