@@ -238,5 +238,5 @@ def test_published_systems_hold(shared, certify, tmp_path, name):
 
 
 def test_a_neural_function_proves_a_larger_area_than_the_published_quadratic(shared, certify):
-    report, _ = certify(shared / "systems" / "van_der_pol.toml", timeout=900)
+    report, _ = certify(shared / "systems" / "van_der_pol.toml", family="neural", timeout=900)
     assert report.details["family"] == "neural" and float(report.details["volume_at_least"]) >= 1.5 * 4.45

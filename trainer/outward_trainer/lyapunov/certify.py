@@ -99,7 +99,8 @@ class Search:
             proof, notes = self.finisher.result if self.finisher else best.proof, {"family": best.candidate.family}
             return Certificate(VERSION, problem.as_stated(proof.claim), proof.proofs, provenance=notes), notes, ""
         if schedule.refutation:
-            return schedule.refutation, {}, ""
+            trial = schedule.trial
+            return schedule.refutation, {"simulation": trial.in_words(problem)} if trial else {}, ""
         notes, next_step = diagnose(problem, failure, schedule.trial, schedule.untried)
         if failure is None:
             return without_proofs(problem.as_stated(problem.blank), notes), notes, next_step

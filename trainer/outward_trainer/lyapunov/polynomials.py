@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ MOST_COEFFICIENTS = 130
 MOST_COEFFICIENTS_TO_GROW = 45  # where a dozen programs are solved in turn
 MOST_PARAMETERS = 4  # that a W may read
 MOST_STATES_FOR_MARKOV = 2  # in more, the degree that a small risk needs is out of reach
-GROWTH_STEPS = 14
+GROWTH_STEPS, FIRST_GROWTH = 20, 1.4
 Height = Callable[[Array], Array]  # an earlier W, over its level
 
 
@@ -46,6 +47,11 @@ def polynomial_candidates(problem: Problem, budget: Budget) -> Iterator[Candidat
             yield Candidate("polynomial", Witness(text))
 
 
+class Fit(NamedTuple):
+    program: Program
+    solution: Array
+
+
 def _height_from(basis: Basis, solution: Array, level: float) -> Height:
     return lambda points: basis.values(points) @ solution[: basis.size] / level
 
@@ -66,7 +72,7 @@ class Fitter:
         speeds = np.abs(Basis(problem, range(1), self.scale).integrator.drift(self.inside.reservoir)) / self.scale
         typical = float(np.nanmedian(speeds.max(1))) or 1.0
         self.pace = rates.min() if rates.min() > 1e-3 * typical else 0.3 * typical  # a rate at which things decay
-        self.grown: tuple[Height, Array] | None = None  # the largest level set so far, and its extent
+        self.grown: Fit | None = None  # the largest level set so far
 
     def _high_on_edges(self, basis: Basis, bound: float, *extra: float) -> list[Condition]:
         return [Condition(edge, lambda x: Rows(-basis.values(x), bound, extra)) for edge in self.problem.edges]
@@ -128,35 +134,68 @@ class Fitter:
         return None
 
     def level_set(self, degree: int, parameters: bool) -> str | None:
-        """Grows {W < 1}: each step asks for decay on a larger set than the last, and makes W as low on it as it can."""
-        if self.grown:
-            height, extent = self.grown
-        elif (form := first_form(self.problem)) is not None:
-            height, extent = self._height_of(form), self.problem.half_widths[: self.problem.count]
-        else:
+        """Grows {W < 1}: each step asks for decay on a larger set than the last, and makes W as low on it as it can.
+
+        When the set cannot grow all round, it grows only where the last W falls, and then by a smaller factor.
+        """
+        if self.grown is None:
+            self._first_level_set(parameters)
+        if self.grown is None:
             return None
-        last, growth = None, 1.3 if self.grown else 1.0
+        first, growth, all_round = self.grown, FIRST_GROWTH, True
         for _ in range(GROWTH_STEPS):
-            pool = self._pool(extent)
-            within = pool[height(pool) <= growth]
-            if len(within) < 50:
-                extent = extent / 2
-                continue
-            extent = np.abs(within - self.problem.centre).max(0)[: self.problem.count]
-            basis = Basis(self.problem, range(2, degree + 1), extent, parameters)
-            program = self._growing(basis, _scaled(height, 1 / growth), pool)
-            solution = program.solve(self.budget, climbing=False)
-            larger = None if solution is None else _height_from(basis, solution, 1.0)
-            gain = (larger(pool) < 1).sum() / max((height(pool) < 1).sum(), 1) if larger else 0.0
-            if larger and solution is not None and (gain > 1.005 or not self.grown):
-                height, growth = larger, growth if self.grown else 1.3
-                last, self.grown = (program, solution), (height, extent)
-            elif 1 < (growth := growth**0.4 if self.grown else growth / 3) < 1.03:
+            last = self.grown
+            height = _height_from(last.program.basis, last.solution, 1.0)
+            domain = _scaled(height, 1 / growth) if all_round else self._where_it_falls(last, growth)
+            step = self._fit_within(domain, last.program.basis.scale[: self.problem.count], degree, parameters)
+            pool = self._pool(last.program.basis.scale[: self.problem.count])
+            if (
+                step
+                and (_height_from(step.program.basis, step.solution, 1.0)(pool) < 1).sum()
+                > 1.005 * (height(pool) < 1).sum()
+            ):
+                self.grown = step
+            elif all_round:
+                all_round = False
+            elif (growth := growth**0.4) > 1.03:
+                all_round = True
+            else:
                 break
-        if last is None:
+        if self.grown is first and degree > 2:
             return None
-        careful = last[0].solve(self.budget)
-        return last[0].basis.text((last[1] if careful is None else careful) * self.problem.scale_for_tolerance)
+        # The steps trusted their samples. The last one hunts for worse points, on a set that it is sure to keep.
+        basis, solution = self.grown.program.basis, self.grown.solution
+        pool = self._pool(basis.scale[: self.problem.count])
+        careful = self._growing(basis, _height_from(basis, solution, 0.99), pool).solve(self.budget)
+        return basis.text((solution if careful is None else careful) * self.problem.scale_for_tolerance)
+
+    def _first_level_set(self, parameters: bool) -> None:
+        """Within the largest level set of the linearisation's form that has room for one."""
+        if (form := first_form(self.problem)) is not None:
+            for shrink in 3.0 ** np.arange(10):
+                extent = self.problem.half_widths[: self.problem.count] / shrink**0.5
+                if not self.grown and self.budget.left():
+                    self.grown = self._fit_within(_scaled(self._height_of(form), shrink), extent, 2, parameters)
+
+    def _fit_within(self, domain: Height, extent: Array, degree: int, parameters: bool) -> Fit | None:
+        """`extent` is about that of the domain."""
+        pool = self._pool(extent)
+        within = pool[domain(pool) <= 1]
+        if len(within) < 50:
+            return None
+        extent = np.abs(within - self.problem.centre).max(0)[: self.problem.count]
+        program = self._growing(Basis(self.problem, range(2, degree + 1), extent, parameters), domain, pool)
+        solution = program.solve(self.budget, climbing=False)
+        return None if solution is None else Fit(program, solution)
+
+    def _where_it_falls(self, fit: Fit, growth: float) -> Height:
+        basis, coefficients = fit.program.basis, fit.solution[: fit.program.basis.size]
+
+        def domain(points: Array) -> Array:
+            heights, rates = basis.values(points) @ coefficients, basis.generator(points)[0] @ coefficients
+            return np.maximum(heights / growth, heights + np.minimum(rates / self.pace, 0))
+
+        return domain
 
     def _growing(self, basis: Basis, height: Height, pool: Array) -> Program:
         """W decays where `height` is at most 1, and beyond that it keeps rising, so that no island appears."""

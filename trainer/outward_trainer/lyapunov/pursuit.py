@@ -56,8 +56,8 @@ class Failure:
 class Pursuit:
     """`advance` may be called again, with more time, for as long as the stop is OUT_OF_TIME."""
 
-    def __init__(self, problem: Problem, candidate: Candidate) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, candidate: Candidate, turn: float) -> None:
+        self.problem, self.turn = problem, turn  # the seconds of its last turn
         self.to_beat: float | None = None
         self.proof: Attempt | None = None
         self.failure: Failure | None = None
@@ -68,6 +68,10 @@ class Pursuit:
     def _take(self, candidate: Candidate) -> None:
         self.candidate, self.probe = candidate, Probe(self.problem, self.problem.claim(candidate.witness))
         self.estimate = Estimate([candidate.witness]) if candidate.settled else None
+
+    @property
+    def progress(self) -> float:
+        return self.failure.progress if self.failure else 0.0
 
     @property
     def wants_more_time(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from outward.certificate.document import Certificate
 from outward_trainer.lyapunov.candidate import Candidate
@@ -24,18 +24,17 @@ class Lane:
     handicap: float
     candidates: Iterator[Candidate] | None = None
     exhausted: bool = False
-    waiting: Pursuit | None = None  # its most promising proof that ran out of time
-    turn: float = FIRST_TURN
+    waiting: list[Pursuit] = field(default_factory=list)  # its proofs that ran out of time
     spent: float = 0.0
 
     @property
     def progress(self) -> float:
-        return self.waiting.failure.progress if self.waiting and self.waiting.failure else 0.0
+        return max((pursuit.progress for pursuit in self.waiting), default=0.0)
 
     @property
     def cost(self) -> float:
         """The lane with the least goes next. One that is nearly done may use up to four times as much as another."""
-        return self.handicap + (self.spent + (self.turn if self.exhausted else 0)) / (1 + 3 * self.progress**4)
+        return self.handicap + self.spent * (GROWTH if self.exhausted else 1) / (1 + 3 * self.progress**4)
 
 
 class Schedule:
@@ -60,9 +59,16 @@ class Schedule:
             lane, clock = min(lanes, key=lambda lane: lane.cost), self.budget.part()
             self._take_turn(lane, alone=len(lanes) == 1)
             lane.spent += clock.spent()
-            if self.failure and not self.best and not self._simulated and (lane.spent > 2 or not self.untried):
-                self._simulated = True
-                self.trial = try_to_fail(self.problem, self.budget.part(0.2, SIMULATING_SECONDS))
+            patience = SIMULATING_SECONDS if self.problem.dynamics.noisy else 0  # with no noise, few steps decide
+            if self.failure and lane.spent > patience:
+                self._simulate()
+        self._simulate()
+
+    def _simulate(self) -> None:
+        """Once, and only while there is no proof. A claim that simulation refutes is not worth more search."""
+        if not self.best and not self._simulated and self.budget.left():
+            self._simulated = True
+            self.trial = try_to_fail(self.problem, self.budget.part(0.5, SIMULATING_SECONDS))
 
     def _is_decided(self) -> bool:
         if self.best:
@@ -79,21 +85,21 @@ class Schedule:
     def _take_turn(self, lane: Lane, alone: bool) -> None:
         """A new W if the family has one, and otherwise more time for the best of its old ones."""
         if lane.exhausted:
-            pursuit, lane.waiting, lane.turn = lane.waiting, None, lane.turn * GROWTH
+            pursuit = max(lane.waiting, key=lambda each: (each.progress + 0.1) / each.turn)
+            lane.waiting.remove(pursuit)
+            pursuit.turn *= GROWTH
         else:
             lane.candidates = lane.candidates or iter(lane.source.candidates(self.shop))
             candidate = next(lane.candidates, None)
             lane.exhausted = candidate is None or candidate.family == "given"
-            pursuit = Pursuit(self.problem, candidate) if candidate else None
-        if not pursuit:
-            return
-        last_chance = lane.exhausted and (alone or self.budget.left() < 1.5 * lane.turn)
-        # A larger system needs longer for the very first step of a proof.
-        seconds = max(lane.turn, 0.1 * self.problem.count**2 if pursuit.candidate.settled else 0)
-        pursuit.advance(
-            self.budget if last_chance else self.budget.part(seconds=seconds),
-            self.best.worth if self.best else None,
-        )
+            if candidate is None:
+                return
+            # A settled W needs no splitting, but its one step takes longer in more states.
+            turn = max(FIRST_TURN, 0.1 * self.problem.count**2 if candidate.settled else 0)
+            pursuit = Pursuit(self.problem, candidate, turn)
+        is_last = lane.exhausted and ((alone and not lane.waiting) or self.budget.left() < 1.5 * pursuit.turn)
+        budget = self.budget if is_last else self.budget.part(seconds=pursuit.turn)
+        pursuit.advance(budget, self.best.worth if self.best else None)
         self._record(pursuit, lane)
 
     def _record(self, pursuit: Pursuit, lane: Lane) -> None:
@@ -112,5 +118,5 @@ class Schedule:
                 or self.failure.candidate is pursuit.candidate
             ):
                 self.failure = pursuit.failure
-            if pursuit.wants_more_time and (not lane.waiting or pursuit.failure.progress >= lane.progress):
-                lane.waiting = pursuit
+            if pursuit.wants_more_time:
+                lane.waiting.append(pursuit)
