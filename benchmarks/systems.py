@@ -1,4 +1,4 @@
-"""Trains, proves and checks the N-link arm and the systems in ../shared."""
+"""Trains, proves and checks the N-link arm and the systems and plants in ../shared."""
 
 import argparse
 import csv
@@ -10,12 +10,13 @@ from outward_trainer.lyapunov import arm, write_system
 
 FOLDER = ROOT / "build" / "systems"
 ARMS = [(n, "additive") for n in (2, 4, 6, 8, 10, 25)] + [(n, "state") for n in (2, 4, 6, 8, 10)] + [(2, "actuator")]
-FIGURES = {"ratio_at_least": "m/(c/α)", "probability_at_least": "probability", "volume_at_least": "area"}
+FIGURES = {"ratio_at_least": "m/(c/α)", "probability_at_least": "probability", "volume_at_least": "volume"}
+NEEDS = ("basics", "rare", "disturbance", "attraction")  # many_states.py has the plants that need scale
 
 
-def measure(label: str, system: Path, *options: str) -> None:
+def measure(label: str, system: Path, *options: str, seconds: int = 600) -> None:
     (FOLDER / "c.json").unlink(missing_ok=True)
-    proving = run("certify", "lyapunov", system, "-o", FOLDER / "c.json", "--timeout", 600, *options)
+    proving = run("certify", "lyapunov", system, "-o", FOLDER / "c.json", "--timeout", seconds, *options)
     if proving.reports[0]["verdict"] == "error":
         row(label, "error", "", "", "", "")
         return
@@ -24,13 +25,20 @@ def measure(label: str, system: Path, *options: str) -> None:
     figures = ", ".join(
         f"{name} ≥ {report['details'][key]}" for key, name in FIGURES.items() if key in report["details"]
     )
+    if risks := report["details"].get("risk_at_most"):
+        figures += f", risk in a year ≤ {risks['year']}"
     family = proving.reports[0]["details"].get("family", "")
     row(label, report["verdict"], family, figures, f"{proving.seconds:.1f} s", f"{checking.seconds:.2f} s")
 
 
-if __name__ == "__main__":
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    table("system", "verdict", "W", "shown", "certify", "check")
+def plants(expected: tuple[str, ...], seconds: int) -> None:
+    for case in csv.DictReader((SHARED / "plants" / "expected.csv").read_text().splitlines()):
+        if case["needs"] in NEEDS and case["expected"] in expected:
+            asked = ", ".join(filter(None, [case["expected"], case["volume"] and f"volume {case['volume']}"]))
+            measure(f"{Path(case['system']).stem} ({asked})", SHARED / "plants" / case["system"], seconds=seconds)
+
+
+def arms_and_published_systems() -> None:
     for links, noise in ARMS:
         write_system(arm(links, noise), FOLDER / "arm.toml")
         measure(f"arm, {2 * links} states, {noise} noise", FOLDER / "arm.toml")
@@ -39,3 +47,16 @@ if __name__ == "__main__":
     measure("van_der_pol", SHARED / "systems" / "van_der_pol.toml", "--family", "quadratic")
     for case in csv.DictReader((SHARED / "systems" / "expected.csv").read_text().splitlines()):
         measure(Path(case["system"]).stem, SHARED / "systems" / case["system"])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["systems", "plants", "goals"], help="default: all but the goals")
+    part = parser.parse_args().part
+    table("system", "verdict", "W", "shown", "certify", "check")
+    if part in (None, "systems"):
+        arms_and_published_systems()
+    if part in (None, "plants"):
+        plants(("holds", "false"), 120)
+    if part == "goals":
+        plants(("goal",), 1800)

@@ -109,7 +109,7 @@ def _leaf_table(title: str, leaves: list[Leaf], survey: Survey, note: str) -> Ta
 
 def _histogram(survey: Survey) -> list[Picture]:
     powers = {rule: np.log10(np.concatenate(parts)) for rule, parts in survey.bounds.items() if sum(map(len, parts))}
-    if sum(map(len, powers.values())) < 30:
+    if not powers:
         return []
     every = np.concatenate(list(powers.values()))
     high = np.ceil(every.max() + 1e-9)
