@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from fractions import Fraction
 
 import numpy as np
 
@@ -141,7 +142,7 @@ class Pursuit:
         """What a proof would show: the logarithm of its volume, or of the reciprocal of its risk."""
         theorem = claim.theorem
         if isinstance(theorem, Barrier):
-            return -math.log(max(theorem.risk(claim.witness), 1e-300))
+            return -math.log(float(min(max(theorem.risk(claim.witness), Fraction(1, 10**300)), Fraction(1))))
         return self.probe.log_volume(float(theorem.level(claim.witness))) if self.problem.maximises_volume else 0.0
 
     def _note_loose(self, tried: Attempt, budget: Budget) -> None:
