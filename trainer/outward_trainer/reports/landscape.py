@@ -100,4 +100,6 @@ class Landscape:
             risks = [theorem.risk_by(witness, Fraction(time)) for time in knots]
         else:
             risks = [theorem.risk(witness) if isinstance(theorem, Barrier) else Fraction(0)] * len(knots)
-        return np.array([float(min(risk, Fraction(1))) for risk in risks])[np.searchsorted(knots, times).clip(max=len(knots) - 1)]
+        return np.array([float(min(risk, Fraction(1))) for risk in risks])[
+            np.searchsorted(knots, times).clip(max=len(knots) - 1)
+        ]
