@@ -133,6 +133,7 @@ def test_a_stable_linearisation_gives_a_region_in_many_states(certify):
     )
     report = certify(lorenz)
     assert figure(report, "ratio_at_least") >= 10 and Fraction(report.details["volume_at_least"]) > 0
+    assert float(report.details["risk_at_most"]["year"]) < 1e-20
 
 
 def test_too_many_terms_to_lift_still_give_a_region(certify, monkeypatch):

@@ -105,7 +105,7 @@ def prove_obligation(
     if outlines and candidate.settled and theorem.states >= MOST_STATES_TO_SPLIT:
         budget = budget.part(cells=0)  # a W that was made for one cell gains nothing from a few more
     outlined = [replace(rule, multipliers=FIRST_TERM) for rule in outlines if rule.basis is not None]
-    local: Sequence[Any] = hints or outlined or _local_hints(claim, space)
+    local: Sequence[Any] = hints or outlined or (_local_hints(claim, space) if budget.cells else [])
     search = start_search(bounder(space, local, measuring), judge, sketch, cells)
     search.run(budget.part(cells=MEASURING_BOXES) if measuring and not candidate.bounder else budget)
     if search.proved:

@@ -18,6 +18,7 @@ from outward_trainer.prover.squares import sdp
 
 WIDENING = 1e-7  # of a sector, so that another machine's rounding verifies it too
 ENOUGH = 1e-5  # the least eigenvalue that counts as definite, where the diagonal is near 1
+QUICK_ORDER = 64
 LARGEST_PROGRAM = 2**23  # entries of all the facts' matrices
 
 
@@ -175,6 +176,7 @@ class Procedure:
         self.pencil = Pencil(matrix, table.lines(slopes[0]), table.lines(slopes[1]), others)
         self.active = np.any([matrix.any(0), others.any((0, 1)), self.pencil.left.any(0)], 0)
         self.start = np.concatenate([np.zeros(len(table.places)), np.ones(len(others))])
+        self._is_warm = False
         self._pose(sizes)
 
     def _pose(self, sizes: Array) -> None:
@@ -219,11 +221,14 @@ class Procedure:
     def start_from(self, sectors: Sectors) -> None:
         """Takes the multipliers of a similar instance. Any other starts small."""
         known = dict(zip(zip(sectors.variables, sectors.numbers, strict=True), sectors.multipliers, strict=True))
-        self.start *= 1e-4
+        self.start, self._is_warm = 1e-4 * self.start, True
         for row, sector in enumerate(zip(self.table.variables, self.table.numbers, strict=True)):
             self.start[row] = max(known.get(sector, 0.0), self.start[row])
 
     def search(self, budget: Budget) -> Found:
         if not self.active.any():
             return Found(0 * self.start, 1.0)
-        return climb(self.posed, self.start, enough=100 * ENOUGH) or solve(self.posed, budget)
+        found = climb(self.posed, self.start, enough=100 * ENOUGH)
+        if found or (self._is_warm and self.active.sum() > QUICK_ORDER):  # a slow program would gain little
+            return found
+        return solve(self.posed, budget)
