@@ -50,7 +50,7 @@ CASES = [
     Case("pruned", (5, 64, 64, 1)),
     Case("pruned", (5, 16, 16, 16, 16, 1)),
     Case("pruned", (5, 32, 32, 1), "Tanh"),
-    Case("pruned", (1, 4, 4, 1), side=8, radius=0.1),
+    Case("quantised", (1, 4, 4, 1), side=8, radius=0.1),
     Case("quantised", (5, 32, 32, 1)),
     Case("quantised", (5, 32, 32, 1), "Sigmoid"),
     Case("quantised", (100, 32, 32, 1), radius=0.03),
@@ -84,7 +84,8 @@ def run(case: Case, folder: Path, timeout: float) -> str:
     models = [twins.write_model(folder / f"{i}.onnx", each, case.activation, case.side) for i, each in enumerate(files)]
     wall, cpu = time.monotonic(), time.process_time()
     report = prove(models, query, folder / "a.json", timeout=timeout, jobs=1)
-    return f"{report.verdict} | {time.monotonic() - wall:.2f} | {time.process_time() - cpu:.2f}"
+    changed = sum(np.count_nonzero(w != v) for (w, _), (v, _) in zip(layers, copy, strict=True))
+    return f"{changed} | {report.verdict} | {time.monotonic() - wall:.2f} | {time.process_time() - cpu:.2f}"
 
 
 def main() -> None:
@@ -94,7 +95,7 @@ def main() -> None:
     parser.add_argument("--without", action="store_true", help="leave the relation strategy out")
     options = parser.parse_args()
     disabled = mock.patch("outward_trainer.prover.strategies.find_relation", return_value=None)
-    print("| case | verdict | seconds, with the check | of CPU |\n|---|---|---|---|")
+    print("| case | weights changed | verdict | seconds, with the check | of CPU |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, disabled if options.without else nullcontext():
         for case in CASES:
             if any(text in str(case) for text in options.only):
