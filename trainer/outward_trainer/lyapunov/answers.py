@@ -27,6 +27,7 @@ from outward_trainer.prover.budget import Budget
 BOXES = 60_000  # for one addition
 BOXES_IN_MANY_STATES = 200  # where splitting is hopeless
 MANY_STATES = 6
+MOST_STATES_TO_SAMPLE = 48  # beyond them samples promise far more than a proof can show
 
 
 class Finisher:
@@ -93,7 +94,7 @@ class Finisher:
         """For the starts that the report will give, and for a year."""
         m, year = self.level, float(theorem_of_rare_exits.SPANS["year"])
         self.probe.explore(m)
-        for ease in (0.25, 1.0, 3.0):
+        for ease in (0.25, 1.0, 3.0) if self.probe.count <= MOST_STATES_TO_SAMPLE else (3.0, 8.0):
             wish = rare_exits.Wish(m / 2, np.array([m]), year, ease, math.log(year / 60))
             choice = rare_exits.choose(self.probe, wish)
             if choice is None:
