@@ -14,6 +14,7 @@ from outward_trainer.files.onnx_writer import Operation, chain_model
 from outward_trainer.latent import Settings, certify_latent
 from outward_trainer.lyapunov import arm, certify_system
 from outward_trainer.properties.prove import prove
+from outward_trainer.properties.questions import certify_agreement, certify_monotone
 
 HERE = Path(__file__).resolve().parent
 PENDULUM = HERE.parents[1] / "examples" / "pendulum.toml"
@@ -91,6 +92,27 @@ def dataset(scratch, output):
     return certify_dataset(scratch / "model.onnx", images, labels, "0.06", output, jobs=1)
 
 
+def paired_relus(count):
+    """Σ relu(a + b − 1) − a over pairs of inputs from 0 to 1. A pair gives at most 0, which only a cut shows."""
+    first, second = np.kron(np.eye(count), [[1, 1], [1, 0]]), np.tile([[1.0], [-1.0]], (count, 3))
+    layers = [Operation("Gemm", [first, np.tile([-1.0, 0], count)]), Operation("Relu")]
+    return chain_model([*layers, Operation("Gemm", [second, np.zeros(3)])], [2 * count], [3])
+
+
+def monotone(scratch, output):
+    """Every weight is positive, so the output never falls as an input rises."""
+    random = np.random.default_rng(3)
+    layers = [Operation("Gemm", [random.random(shape), random.normal(size=shape[1])]) for shape in ((2, 6), (6, 1))]
+    onnx.save(chain_model([layers[0], Operation("Relu"), layers[1]], [2], [1]), scratch / "model.onnx")
+    return certify_monotone(scratch / "model.onnx", [(-1, 1)] * 2, output, increasing=0, jobs=1)
+
+
+def agreement(scratch, output):
+    onnx.save(perceptron([3, 12, 12, 3]), scratch / "model.onnx")
+    model = scratch / "model.onnx"
+    return certify_agreement(model, model, output, box=[(-1, 1)] * 3, tolerance="0.001", jobs=1)
+
+
 def system(text, scratch, output):
     (scratch / "system.toml").write_text(text)
     return certify_system(scratch / "system.toml", output, jobs=1)
@@ -101,6 +123,9 @@ EXAMPLES = {
     "network_float32.json": partial(ceiling, perceptron([3, 12, 12, 3]), 3, 0.2, "float32"),
     "convolution.json": partial(ceiling, convolutional(), 36, 1.05, "float32"),
     "neuron_splits.json": partial(ceiling, perceptron([16, 12, 12, 3]), 16, 0.55, "real"),
+    "cuts.json": partial(ceiling, paired_relus(20), 40, 3, "real"),
+    "monotone.json": monotone,
+    "agreement.json": agreement,
     "dataset.json": dataset,
     "stability.json": partial(system, PENDULUM.read_text()),
     "sublevel.json.gz": partial(system, SUBLEVEL),

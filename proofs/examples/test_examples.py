@@ -13,10 +13,13 @@ from outward.tools.cli import main
 
 HERE = Path(__file__).resolve().parent
 DIGESTS = {
+    "agreement.json": "f3698d1cd0df318bc09ca28e803e49d2582b955659069c16f463ed0df5c4b3d2",
     "convolution.json": "ef9be740f708e03cba48dfd08729f4e86ecbd166a69ab63294795b17dbef5c80",
+    "cuts.json": "bc0b6971f4a181fb1a69afd95fd22596c2f926161247206eb32c77a2f49eeec8",
     "dataset.json": "4037043e8684971befa1c148752f5baafa57c0a5fe6cbe171eaae3c93c910ddd",
     "learned.json.gz": "f83e174fed67d9cc2c3fcd3e0635d5e811ad26084b38d408361785fdac85f4ec",
     "mass_matrix.json": "1d5f05f2b639b7d6d6efe0bd68fe915329bb6243cc211329119ca66570303484",
+    "monotone.json": "68649ffe203bd801b28f186de13142aef22a5c16506c223b1f2ec39ee9f54384",
     "network_float32.json": "61e502fc674f7478cc8b4e722961e5856b41d70a495527c70a9d039795df971c",
     "network_real.json": "cd0163d1b36c3df3acf621a1786c533942e768a3e05ddcac02877f97677b45ff",
     "neuron_splits.json": "f4ce906468983b3a6bcf1b77338ef22cfdf230c145c4804d936f79c67e7b4086",
@@ -39,15 +42,18 @@ def test_check_accepts_the_whole_folder():
     assert main([str(HERE.parent), "--jobs", "1"]) == 0
 
 
+def kinds_of_step(proof):
+    for action in set(proof.actions.tolist()):
+        rule = proof.rules[action - FIRST_RULE] if action >= FIRST_RULE else None
+        yield type(rule) if rule else action
+        if hasattr(rule, "proof"):
+            yield from kinds_of_step(rule.proof)
+
+
 def test_the_examples_use_every_kind_of_claim_and_of_step():
     certificates = {name: parse_certificate(read_text(HERE / name)) for name in DIGESTS}
     assert {type(each.claim) for each in certificates.values()} == set(get_args(Certificate.__annotations__["claim"]))
-    used = {
-        type(proof.rules[action - FIRST_RULE]) if action >= FIRST_RULE else action
-        for each in certificates.values()
-        for proof in each.proofs
-        for action in set(proof.actions.tolist())
-    }
+    used = {step for each in certificates.values() for proof in each.proofs for step in kinds_of_step(proof)}
     assert used >= {SPLIT, CASES, *get_args(Rule)}
     neurons = certificates["neuron_splits.json"]
     (proof,) = neurons.proofs
