@@ -46,8 +46,8 @@ def kinds_of_step(proof):
     for action in set(proof.actions.tolist()):
         rule = proof.rules[action - FIRST_RULE] if action >= FIRST_RULE else None
         yield type(rule) if rule else action
-        if hasattr(rule, "proof"):
-            yield from kinds_of_step(rule.proof)
+        if hasattr(rule, "actions"):  # it holds a proof of its own
+            yield from kinds_of_step(rule)
 
 
 def test_the_examples_use_every_kind_of_claim_and_of_step():

@@ -234,9 +234,9 @@ def test_a_learned_model_may_report_no_error():
 
 def test_the_limits_on_states_and_couplings(monkeypatch):
     monkeypatch.setattr("outward.claims.systems.transport.MAX_COUPLINGS", 2)
-    monkeypatch.setattr("outward.claims.systems.transport.MAX_STATES", 3)
+    monkeypatch.setattr("outward.claims.systems.transport.MAX_LEARNED_STATES", 3)
     assert len(Dynamics(learned_system()).noise) == 2
-    monkeypatch.setattr("outward.claims.systems.transport.MAX_STATES", 2)
+    monkeypatch.setattr("outward.claims.systems.transport.MAX_LEARNED_STATES", 2)
     with pytest.raises(InputError, match="more than 2 states"):
         Dynamics(learned_system())
 

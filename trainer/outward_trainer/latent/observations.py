@@ -10,7 +10,7 @@ import numpy as np
 
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.system import Aim, System
-from outward.claims.systems.transport import MAX_STATES
+from outward.claims.systems.transport import MAX_LEARNED_STATES
 from outward.errors import require
 from outward.files import PathLike
 from outward.formats.system_file import read_system
@@ -79,7 +79,9 @@ def from_transitions(
     """Σ is one number for every state, a number for each, or a matrix; an entry may be a formula in the names."""
     count = before.shape[1]
     names = tuple(names or (f"x{i + 1}" for i in range(count)))
-    require(0 < count <= MAX_STATES, f"there are {count} states, and there must be from 1 to {MAX_STATES}")
+    require(
+        0 < count <= MAX_LEARNED_STATES, f"there are {count} states, and there must be from 1 to {MAX_LEARNED_STATES}"
+    )
     require(len(names) == count, f"there are {count} states and {len(names)} names")
     require(len(dt) >= LEAST_TRANSITIONS, f"there are {len(dt)} transitions; give at least {LEAST_TRANSITIONS}")
     require(all(np.isfinite(part).all() for part in (before, after, dt)), "a state or a time is not finite")
@@ -117,7 +119,7 @@ def observe(plant: System | PathLike, count: int = 32768, seed: int = 0, starts:
     Given `starts`, one step from each of those. A ranged parameter is fixed at the middle of its range.
     """
     system = plant if isinstance(plant, System) else read_system(plant)
-    require(len(system.states) <= MAX_STATES, f"a latent model has at most {MAX_STATES} states")
+    require(len(system.states) <= MAX_LEARNED_STATES, f"a latent model has at most {MAX_LEARNED_STATES} states")
     middles = {name: (f"(({p[0]}) + ({p[1]}))/2",) for name, p in system.parameters.items() if len(p) == 2}
     box = Dynamics(system).box[0][: len(system.states)]
     dynamics = Dynamics(system := replace(system, parameters=_fixed(system, middles)))

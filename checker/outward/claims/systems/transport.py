@@ -16,7 +16,7 @@ from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.derivatives import Jets
 from outward.kernel.graph.nodes import Node
 
-MAX_STATES = 64
+MAX_LEARNED_STATES = 64
 MAX_COUPLINGS = 16
 
 
@@ -25,7 +25,7 @@ class Transport:
 
     def __init__(self, learned: Learned, graph: Graph) -> None:
         self.learned, self.graph, count = learned, graph, len(learned.states)
-        require(count <= MAX_STATES, f"there are more than {MAX_STATES} states")
+        require(count <= MAX_LEARNED_STATES, f"there are more than {MAX_LEARNED_STATES} states")
         require(len(learned.couplings) <= MAX_COUPLINGS, f"there are more than {MAX_COUPLINGS} couplings")
         require(len(learned.rest) == len(learned.scales) == count, "each state needs a rest value and a scale")
         require(all(learned.scales) and learned.divisor, "a scale or the divisor is zero")
