@@ -13,6 +13,7 @@ ANSWERS = (
     "caution",
     "starts",
     "range_kept",
+    "range_kept_until",
     "probability_at_least",
     "risk_at_most",
     "settles_to_rms",

@@ -33,6 +33,7 @@ PATHWISE = {**QUIET, "pathwise": True, "probability": "1", "c": "0"}
 LEAVING = {"leaving": "allowed", "hazard": ["0.95"], "region": {"x": ["-0.2", "1"]}}
 GUST = {"drift": ["d - x"], "disturbances": {"d": ["-0.1", "0.1"]}, "c": "0.021"}
 READS_K = {"parameters": {"k": ["1", "2"]}, "W": "k*x**2", "c": "0.05"}
+WELLS = {"region": {"x": ["-2", "2"]}, "W": "(x - 1)**2", "found": ["1"], "scope": "sublevel", "m": "0.2", **QUIET}
 PLANE = {"states": ["x", "y"], "W": "x**2 + y**2", "region": {"x": ["0", "1"], "y": ["-1", "1"]}, **QUIET}
 
 
@@ -57,6 +58,7 @@ PLANE = {"states": ["x", "y"], "W": "x**2 + y**2", "region": {"x": ["0", "1"], "
         ("stability", GUST),
         ("stability", {**GUST, "diffusion": [["d"]]}),
         ("stability", READS_K),
+        ("stability", {**WELLS, "drift": ["x - x**3"], "constraints": ["x >= 0.1"]}),  # the origin is cut away
         ("stability", {"W": "(x - 0.5)**2", "drift": ["0.5 - x"], "found": ["0.5"], "m": "0.2"}),
         ("attraction", {}),
         ("attraction", {"W": "x**2 - 5", "a": "-4.97", "b": "-4.1"}),
@@ -110,7 +112,9 @@ STOPPED = [
     ("stability", "LW + αW ≤ c", {**GUST, "c": "0.0199"}),
     ("stability", "LW + αW ≤ c", {**READS_K, "c": "0.0199"}),
     ("stability", "W ≥ m on the faces of the region", {**READS_K, "m": "1.01"}),
-    ("stability", "m > W(x*) and m ≥ margin·W(x*)", {"found": ["0.4"]}),
+    ("stability", "m > W(x*) and m ≥ margin·W(x*)", {"drift": ["0.001 - x"], "found": ["0.4"]}),
+    ("stability", "x* is the origin, which is at rest", {**WELLS, "drift": ["x - x**3"]}),  # the origin repels
+    ("stability", "x* is the origin, which is at rest", {**WELLS, "drift": ["x - x**3 + sin(pi)"]}),
     ("attraction", "LW ≤ −ζ where a ≤ W ≤ b", {"zeta": "0.061"}),
     ("attraction", "LW ≤ −ζ where a ≤ W ≤ b", {"drift": ["2*x**3 - x"]}),
     ("attraction", "ζ > 0", {"drift": ["0"], "zeta": "0"}),
@@ -175,6 +179,7 @@ def test_what_a_theorem_does_not_cover_is_an_error(kind, changes, message):
     ("kind", "changes", "points"),
     [
         ("stability", {**HALF, "sealed": None}, {"edge": [0], "inside": [0]}),  # that face may be sealed
+        ("stability", {**HALF, "W": "x**2 + 0.001", "sealed": None, "found": ["0.5"]}, {"edge": [0], "inside": [0]}),
         ("stability", {"found": ["0.9"]}, {"edge": [1]}),  # the author's x* is a bad one
         ("stability", {"found": ["0.9"], "tolerance": "0.01"}, {"inside": [0]}),
         ("safety", LEAVING, {"initial": ["0.1"], "edge": ["-0.2"]}),

@@ -75,7 +75,7 @@ class SystemView(View):
             head = [f"by the {span}#" if span == "horizon" else f"in one {span}#" for span in risks]
             tables.append(
                 Table(
-                    "The risk of leaving that range is at most",
+                    f"The risk of {'failure' if 'range_kept_until' in details else 'leaving that range'} is at most",
                     head,
                     [[*risks.values()]],
                     "Time is taken to be in seconds.",
@@ -88,7 +88,8 @@ class SystemView(View):
             if "starts" in details
             else "a start where W is low"
         )
-        text = f"From {origin}, a path keeps to this range, but for the risk that the claim gives."
+        until = f" until {details['range_kept_until']}" if "range_kept_until" in details else ""
+        text = f"From {origin}, a path keeps to this range{until}, but for the risk that the claim gives."
         if "settles_to_rms" in details:
             text += (
                 " The size that it settles to is measured from the equilibrium, and counts a path as 0 after an exit."

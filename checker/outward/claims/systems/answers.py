@@ -98,6 +98,8 @@ class Answers:
             found["starts"] = self._by_state([[exactly(lo), exactly(hi)] for lo, hi in starts])
         kept = self.kept()
         found["range_kept"] = self._by_state([[at_least(lo), at_most(hi)] for lo, hi in kept])
+        if until := theorem.tracked_until():
+            found["range_kept_until"] = until
         if risks := theorem.risks(self.witness):
             found["risk_at_most"] = risks
         if settled := self.settled():
@@ -106,8 +108,9 @@ class Answers:
             found["volume_at_least"] = at_least(self.volume(measured, starts))
         if (level := theorem.start_level(self.witness)) is not None:
             found["starts_have_W_at_most"] = exactly(level)
-        if not starts and measured is not None and found["volume_at_least"] == "0":
-            found["caution"] = "no start but one point is shown to be covered: the set may be too small to be of use"
+        flat = starts is not None and not _volume_of(starts)
+        if flat if measured is None else found["volume_at_least"] == "0":
+            found["caution"] = "the starts shown to be covered have no volume: the set may be too small to be of use"
         return found
 
     def _by_state(self, values: list[Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.graph.derivatives import Jets
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role
+from outward.kernel.proof.points import bounds_on
 
 __all__ = ["MAX_STATES", "Dynamics", "Variables", "definite_mass"]
 
@@ -30,7 +31,8 @@ class Dynamics(Variables):
             require(system.diffusion is None, "write diffusion or forcing, not both")
             require(system.mass is not None, "forcing needs a mass matrix; without one, write diffusion")
             require(system.calculus == "ito", "forcing is for Itô systems only; write diffusion")
-        self.drift = [self.formula(f"drift[{i}]", text) for i, text in enumerate(system.drift)]
+        self.forces = [self.formula(f"drift[{i}]", text) for i, text in enumerate(system.drift)]
+        self.drift = self.forces  # unless there is a mass matrix, or the equation is Stratonovich
         place = "diffusion" if system.forcing is None else "forcing"
         readable = self.steady_scope() if system.calculus == "stratonovich" else self.scope
         rows = [] if noise is None else self.matrix(place, noise, None, readable)
@@ -60,6 +62,15 @@ class Dynamics(Variables):
     @property
     def noisy(self) -> bool:
         return any(entry is not self.graph.zero for column in self.noise for entry in column)
+
+    def rests_at_origin(self) -> bool:
+        """Whether the origin is inside the region, and no force is shown to act there with each range at its middle."""
+        count, point = len(self.drift), self.box.midpoint()
+        point[:, :count] = 0.0
+        if not ((self.low.hi < 0) & (self.high.lo > 0))[:count].all():
+            return False
+        bounds = bounds_on(self.graph.concat([*self.forces, *self.constraints]), Interval.of(point))[0]
+        return not ((abs(bounds[:count]).lo > 0).any() or (bounds[count:].lo >= 0).any())
 
     def _convert_to_ito(self) -> None:
         """The Itô drift of a Stratonovich equation is f + ½ Σ (Dgₖ)gₖ."""

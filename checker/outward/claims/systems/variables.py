@@ -39,7 +39,6 @@ class Variables:
         self.scope: dict[str, Meaning] = {}
         self.constants: dict[str, Node] = {}
         self._appearances: dict[str, str] = {}
-        self._weights = 0
 
         for name, node in zip([*states, *self.ranged], self.inputs, strict=False):
             self.declare(name, node)
@@ -74,17 +73,17 @@ class Variables:
             self.declare(name, self._caller(name, model))
 
     def _caller(self, name: str, model: Model) -> Callable[[list[Node]], Node]:
-        calls: dict[Node, Node] = {}
+        graph = self.graph  # it keeps the calls, so that one made by a hint is forgotten with the hint's nodes
 
         def call(args: list[Node]) -> Node:
             require(len(args) == input_size(model), f"{name} takes {input_size(model)} arguments, not {len(args)}")
-            x = self.graph.input if args == self.inputs else self.graph.concat(args)
-            if x not in calls:  # each call holds its own copy of the weights
-                self._weights += len(model.layers) + sum(tensor.size for tensor in model.tensors.values())
-                require(self._weights <= MAX_ELEMENTS, f"the network calls hold more than {MAX_ELEMENTS:,} weights")
+            x = graph.input if args == self.inputs else graph.concat(args)
+            if (name, x) not in graph.calls:  # each call holds its own copy of the weights
+                graph.weights += len(model.layers) + sum(tensor.size for tensor in model.tensors.values())
+                require(graph.weights <= MAX_ELEMENTS, f"the network calls hold more than {MAX_ELEMENTS:,} weights")
                 with at(f"network {name}"):
-                    calls[x] = lower(model, x)
-            return calls[x]
+                    graph.calls[name, x] = lower(model, x)
+            return graph.calls[name, x]
 
         return call
 

@@ -52,11 +52,16 @@ class Graph:
         self._known: dict[Hashable, Node] = {}
         self._elements = 0
         self.work = 0  # elements that the layers of all its networks have read and built
+        self.calls: dict[tuple[str, Node], Node] = {}  # of a formula's networks, by name and argument
+        self.weights = 0  # that those calls hold
         self.input = self.add(Input, inputs, ())
         self.zero = self.node(0)
 
     def add(self, kind: type[Node], size: int, args: Sequence[Node], *fields: Any) -> Node:
         """The node of this kind with these operands and fields. The methods below see that the sizes agree."""
+        for arg in args:  # a key names an operand by its index, which a forgotten node has passed on to another
+            if arg.index >= len(self.nodes) or self.nodes[arg.index] is not arg:
+                raise ValueError("an operand is not a node of this graph")
         identity = kind.identity(*fields)
         key: Any = len(self.nodes) if identity is None else (kind, tuple(arg.index for arg in args), identity)
         if key not in self._known:
@@ -74,14 +79,16 @@ class Graph:
 
         They can still be evaluated, but nothing may be built on them.
         """
-        count, elements, work = len(self.nodes), self._elements, self.work
+        count, calls, totals = len(self.nodes), len(self.calls), (self._elements, self.work, self.weights)
         try:
             yield
         finally:
             while len(self.nodes) > count:  # each node has one key, and both are kept in order
                 self.nodes.pop()
                 self._known.popitem()
-            self._elements, self.work = elements, work
+            while len(self.calls) > calls:
+                self.calls.popitem()
+            self._elements, self.work, self.weights = totals
 
     def _broadcast(self, args: Sequence[Node]) -> list[Node]:
         size = max(arg.size for arg in args)

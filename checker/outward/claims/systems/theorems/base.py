@@ -83,6 +83,10 @@ class Theorem(ABC):
         """Bounds on the probability that W reaches its level, by the length of time."""
         return {}
 
+    def tracked_until(self) -> str:
+        """The event after which the theorem no longer keeps a path below the level, or "" if there is none."""
+        return ""
+
     def start_level(self, witness: Witness) -> Fraction | None:
         """How high W may be at the starts that the report gives; None if the claim names its own."""
         return None

@@ -29,6 +29,9 @@ class ReachAvoid(Barrier):
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
         return {"ζ > 0": witness.zeta > 0, **super().side_conditions(witness)}
 
+    def tracked_until(self) -> str:
+        return "the path reaches the goal"
+
     def event(self) -> str:
         return f"reaches {{{quoted(self.aim.goal or '')}}} before it {self.failure()}"
 

@@ -57,6 +57,9 @@ class Safety(Barrier):
             conditions["the hazard given is in the unsafe set"] = self.has_point(self.unsafe, witness.hazard or ())
         return conditions
 
+    def tracked_until(self) -> str:
+        return "the path first leaves the region, which it may" if self.may_leave else ""
+
     def event(self) -> str:
         until = " or until it first leaves the region, which is allowed" if self.may_leave else ""
         return f"never {self.failure()} up to time {exactly(self.horizon)}{until}"

@@ -81,7 +81,14 @@ class Stability(Theorem):
             "c ≥ 0": witness.c >= 0,
             "m ≥ margin·c/α": witness.m * self.alpha >= self.margin * witness.c or not self.margin,
             **rare_exits.side_conditions(witness.rare),
+            **self._choice_of_equilibrium(witness),
         }
+
+    def _choice_of_equilibrium(self, witness: Witness) -> dict[str, bool]:
+        """A system that names none means the origin if that is at rest. Another, stable point must not stand in."""
+        if not any(witness.equilibrium or ()):
+            return {}
+        return {"x* is the origin, which is at rest": not self.dynamics.rests_at_origin()}
 
     def start_level(self, witness: Witness) -> Fraction | None:
         if not self.margin:
@@ -115,8 +122,12 @@ class Stability(Theorem):
             f"W ≥ 0, and LW + {alpha}·W ≤ {c} {where}. So from any start in {inner}, with τ the first exit from it, "
             f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
         )
+        chosen = ""
+        if witness.equilibrium is not None:
+            place = shortened(", ".join(map(exactly, witness.equilibrium)))
+            chosen = f" The system names no equilibrium, and the search took x* = ({place})."
         if not self.margin:
-            return f"{inequality}. The margin is 0, so this is the bare inequality, and no exit bound follows."
+            return f"{inequality}. The margin is 0, so this is the bare inequality, and no exit bound follows.{chosen}"
         boundary = "the boundary"
         if witness.sealed:
             boundary += f" (but for {shortened(', '.join(map(face_in_words, witness.sealed)))}, which no path crosses)"
@@ -129,10 +140,7 @@ class Stability(Theorem):
                 f" As c > 0, this shows settling to a neighbourhood, in which the mean of W is at most {floor}, and "
                 "not that paths approach the equilibrium."
             )
-        if witness.equilibrium is not None:
-            place = shortened(", ".join(map(exactly, witness.equilibrium)))
-            text += f" The system names no equilibrium, and the search took x* = ({place})."
-        return text
+        return text + chosen
 
     def _title(self, witness: Witness, blank: bool) -> str:
         if self.margin < STABLE_MARGIN:
@@ -162,7 +170,7 @@ class Stability(Theorem):
         most_c = (bounds_on(self.LW, self.centre)[0, 0] + tolerance).hi
         if stated and self.aim.tolerance is not None and least_c.lo > most_c:
             return "LW + αW is above β + tolerance at the point inside"
-        if self.margin and "edge" in points and self._bounds_m(points["edge"]):
+        if self.margin and "edge" in points and self._bounds_m(points["edge"], stated):
             most_m, rest = self.sized(self.W, points, "edge").hi, bounds_on(self.W, self.centre)[0, 0]
             if stated and (most_m <= rest.lo or most_m < (margin * rest).lo):
                 return "W at the point on the edge is not above W(x*) by the margin"
@@ -170,12 +178,15 @@ class Stability(Theorem):
                 return "the point inside needs a c so large that W at the point on the edge is below margin·c/α"
         return ""
 
-    def _bounds_m(self, point: Point) -> bool:
-        """Whether every certificate has W ≥ m at a point of the region: it is on a part that cannot be sealed."""
+    def _bounds_m(self, point: Point, stated: bool) -> bool:
+        """Whether every certificate has W ≥ m at a point of the region: it is on a part that cannot be sealed.
+
+        If x* is not `stated`, another certificate may put it on any face.
+        """
         dynamics = self.dynamics
         walls = [[(-h, False)] for h in dynamics.constraints]
         for x, rest, lo, hi in zip(dynamics.inputs, self.equilibrium, dynamics.lower, dynamics.upper, strict=False):
-            walls += [[(x - lo, False)]] * (rest is not lo) + [[(hi - x, False)]] * (rest is not hi)
+            walls += [[(wall, False)] for end, wall in ((lo, x - lo), (hi, hi - x)) if stated and rest is not end]
         return lies_in(walls, point)
 
 

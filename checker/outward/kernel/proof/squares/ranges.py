@@ -43,6 +43,7 @@ class Operands:
 
     def __init__(self, expansion: Expansion, polynomials: list[Polynomial], first: int) -> None:
         self.rows = slice(first, first + len(polynomials))  # of `Ranges.directions`
+        expansion.spend(len(polynomials) * expansion.inputs // 8)  # a float takes far less room than a term
         self.directions = np.zeros((len(polynomials), expansion.inputs))
         rests = []
         for row, polynomial in zip(self.directions, polynomials, strict=True):

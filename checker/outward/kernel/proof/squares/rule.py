@@ -30,6 +30,7 @@ from outward.kernel.proof.squares.matrices import Basis, Ellipsoid, QuadraticFor
 from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
 
 MAX_BASIS = 2048
+MAX_INPUTS = 2048  # the ranges and the ellipsoid hold square matrices of that order
 MAX_ATOMS = 2**17
 BATCH_ELEMENTS = 2**20
 
@@ -91,6 +92,7 @@ class Combination:
 
     def __init__(self, rule: SquaresRule, obligation: Obligation) -> None:
         self.rule, self.obligation, graph = rule, obligation, obligation.terms.graph
+        require(graph.input.size < MAX_INPUTS, f"sums of squares are for fewer than {MAX_INPUTS} inputs")
         require(all(0 <= term < obligation.terms.size for term in rule.terms_used()), "there is no such term")
         # The equations hold where every node is defined, and so an obligation of definedness lists none.
         self.equations = [*obligation.equations, *obligation.noise_equations]
