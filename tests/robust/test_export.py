@@ -196,3 +196,9 @@ def test_only_our_own_model_is_replaced(tmp_path):
         export_onnx(model, (2,), path)
     with pytest.raises(InputError, match="not a model that Outward wrote"):
         export(model, *POINTS, 0.02, tmp_path, overwrite=True, **QUICK)
+
+
+def test_what_tracing_refuses_goes_through_the_newer_exporter(tmp_path):
+    model = nn.Sequential(nn.Conv2d(1, 2, 1), nn.AdaptiveAvgPool2d(3), nn.Flatten(), nn.Linear(18, 3))
+    export_onnx(model, (1, 4, 4), tmp_path / "m.onnx")
+    operators_after_comparing(tmp_path / "m.onnx", model, torch.rand(5, 1, 4, 4))

@@ -132,7 +132,7 @@ def _pair(value: Any) -> list[int]:
 
 
 def _through_torch(model: nn.Module, example: Tensor) -> Exported:
-    """For a module that is no chain of known layers. The tracing exporter needs no package beyond torch."""
+    """For a module that is no chain of known layers. The tracing exporter comes first, as it is far quicker."""
     buffer: Any = io.BytesIO()
     try:
         with warnings.catch_warnings(record=True) as raised:
@@ -148,8 +148,23 @@ def _through_torch(model: nn.Module, example: Tensor) -> Exported:
                 dynamo=False,
             )
     except RuntimeError as error:
-        raise InputError(f"torch cannot export the model: {str(error).splitlines()[0]}") from None
-    proto = onnx.load_from_string(buffer.getvalue())
+        proto, raised = _by_dynamo(model, example, error), []
+    else:
+        proto = onnx.load_from_string(buffer.getvalue())
     proto.producer_name = PRODUCER
     may_branch = any(issubclass(each.category, torch.jit.TracerWarning) for each in raised)
     return Exported(proto.SerializeToString(), model, may_branch)
+
+
+def _by_dynamo(model: nn.Module, example: Tensor, refusal: RuntimeError) -> onnx.ModelProto:
+    """The newer exporter writes out more layers, such as an adaptive pool of any size. It refuses a branch on data."""
+    names: dict[str, Any] = {"input_names": [INPUT], "output_names": [OUTPUT]}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                model, (example,), dynamic_shapes=({0: "batch"},), dynamo=True, verbose=False, **names
+            )
+    except RuntimeError:
+        raise InputError(f"torch cannot export the model: {str(refusal).splitlines()[0]}") from None
+    assert program is not None
+    return program.model_proto
