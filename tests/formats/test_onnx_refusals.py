@@ -172,3 +172,11 @@ def test_damaged_models_raise_only_input_errors(seed):
             lowered(replace(model, layers=layers, tensors=stored), choose("real", "float32"))
         except InputError:
             continue
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_the_exact_coordinates_of_a_resize_count_as_work(monkeypatch, mode):
+    monkeypatch.setattr(tensors, "MAX_WORK", 2**14)
+    assert lowered(as_model(single("Resize", [2], None, [2.0], mode=mode))).size == 4
+    with pytest.raises(InputError, match="read and build more than"):
+        lowered(as_model(single("Resize", [2], None, [32.0], mode=mode)))

@@ -17,6 +17,7 @@ from outward.kernel.arithmetic.rounding import Array, float_above
 from outward.kernel.graph.nodes import Node
 
 MAX_TAPS = 2**16  # weights along one axis
+FRACTION_COST = 512  # elements that one exact coordinate or weight counts as, in the limit on a model's work
 HALF, UNIT_ROUNDOFF = Fraction(1, 2), Fraction(1, 2**24)
 _COORDINATES = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric")
 _TENSORFLOW_NEAREST = ("tf_half_pixel_for_nn", "nearest", "floor")
@@ -115,6 +116,7 @@ def _resized(
         require(coordinates != "half_pixel_symmetric", "runtimes disagree on the nearest element in this mode")
         for stretch in stretches:
             b.reserve(_shape_after(x, stretch))
+            b.reserve((stretch.new_size, FRACTION_COST))
             x = x.moved(x.array.take(_nearest(stretch, coordinates, nearest_mode), stretch.axis))
         return x
     usual = cubic_coeff_a in (-0.5, -0.75)
@@ -211,6 +213,7 @@ def _taps(stretch: Stretch, mode: str, shape: Filter, rounds: bool) -> Taps:
 def _interpolated(b: Builder, x: Tensor, stretch: Stretch, taps: Taps) -> Tensor:
     """Each tap times its weight, summed."""
     b.reserve((*_shape_after(x, stretch), taps.places.shape[1]))
+    b.reserve((taps.places.size, FRACTION_COST))
     graph, read = b.graph, x.moved(np.moveaxis(x.array, stretch.axis, -1)[..., taps.places])
     weights = graph.sum(
         [graph.constant(taps.weights)], [1]
