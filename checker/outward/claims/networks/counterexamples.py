@@ -16,7 +16,7 @@ from outward.claims.networks.property import Affine, Box, Case, Comparison, Oper
 from outward.claims.networks.terms import operations_behind
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.enclosures.exact import MAX_BITS, exact_value
-from outward.kernel.proof.points import Point, bounds_on, breaks, met, tight_bounds_on
+from outward.kernel.proof.points import Point, bounds_on, breaks, guards_hold, met, tight_bounds_on
 
 if TYPE_CHECKING:
     from outward.claims.networks.network import NetworkClaim
@@ -33,9 +33,18 @@ def unsafe_point(claim: NetworkClaim, point: Point, is_unsafe: Callable[..., boo
             inside = next(filter(None, found), None)
             # The graph reads one of each set of inputs that the property equates, so the others must match it.
             equal = inside and inside == tuple(inside[source] for source in claim.sources.tolist())
-            if inside and equal and (is_unsafe or _is_unsafe)(claim, number, place, inside):
+            if not (inside and equal and (is_unsafe or _is_unsafe)(claim, number, place, inside)):
+                continue
+            if guards_hold(claim.output.graph, _around(claim, inside, claim.extra_inputs(pool, place))).all():
                 return inside
     return None
+
+
+def _around(claim: NetworkClaim, point: Point, constants: Point) -> Interval:
+    """The graph's inputs, with every value that the arithmetic may round the point to."""
+    around = Interval.around(point + constants)[None]
+    around[:, : len(point)] = widened(around[:, : len(point)], claim.arithmetic)
+    return around
 
 
 def _inside(box: Box | Region, point: Point, single: bool) -> Point | None:
@@ -71,8 +80,7 @@ def _is_unsafe(claim: NetworkClaim, number: int, place: int, point: Point) -> bo
     """
     obligation, case = claim.safety[number], claim.property.cases[claim.pools[number].cases[place]]
     constants = claim.extra_inputs(claim.pools[number], place)
-    around = Interval.around(point + constants)[None]
-    around[:, : len(point)] = widened(around[:, : len(point)], claim.arithmetic)
+    around = _around(claim, point, constants)
     if not met(obligation, np.fmax(bounds_on(obligation.terms, around).lo, -np.inf)).any():
         return False
     sharp = claim.arithmetic == "real" or all(map(_is_float32, point))

@@ -21,7 +21,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.obligation import Obligation, definedness
-from outward.kernel.proof.points import Point, bounds_on, tight_bounds_on
+from outward.kernel.proof.points import Point, bounds_on, guards_hold, tight_bounds_on
 from outward.kernel.proof.rules import Floats, Integers
 from outward.kernel.proof.tree import BATCH_ELEMENTS
 
@@ -131,7 +131,7 @@ class DatasetClaim:
     @property
     def nodes(self) -> list[Node]:
         """Those of the models, whether or not the output reads them."""
-        return self.output.graph.nodes[: self.output.index + 1]
+        return self.output.graph.nodes_up_to(self.output)
 
     def boxes(self, images: Array, radius: Radius | None = None) -> Interval:
         """Of the graph's inputs."""
@@ -188,9 +188,11 @@ class DatasetClaim:
             for bound in (bounds_on, tight_bounds_on) if tight else (bounds_on,):
                 if len(rows := rows[~right[rows] & ~wrong[rows]]):
                     at = self.near.ends(images[rows], Fraction(0)) if points is None else points[rows]
-                    found, shape = bound(self.output, self.inputs_at(images[rows], at)), (len(rows), self.output.size)
+                    at = self.inputs_at(images[rows], at)
+                    found, shape = bound(self.output, at), (len(rows), self.output.size)
                     found = Interval(np.broadcast_to(found.lo, shape), np.broadcast_to(found.hi, shape))
-                    right[rows], wrong[rows] = self.goal.decide(found, self.labels[images[rows]])
+                    defined = guards_hold(self.output.graph, at, bound is tight_bounds_on)
+                    right[rows], wrong[rows] = np.array(self.goal.decide(found, self.labels[images[rows]])) & defined
         return right, wrong
 
     def are_counterexamples(self, images: Array, candidates: Array, radii: Array | None = None) -> Array:

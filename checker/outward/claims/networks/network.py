@@ -109,7 +109,7 @@ class NetworkClaim:
 
     @cached_property
     def obligations(self) -> list[Obligation]:
-        nodes = self.output.graph.nodes[: self.output.index + 1]
+        nodes = self.output.graph.nodes_up_to(self.output)
         return self.safety + [each for pool in self.safety for each in definedness(nodes, pool.boxes)]
 
     def extra_inputs(self, pool: layout.Pool, place: int) -> Point:

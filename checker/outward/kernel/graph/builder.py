@@ -54,8 +54,13 @@ class Graph:
         self.work = 0  # elements that the layers of all its networks have read and built
         self.calls: dict[tuple[str, Node], Node] = {}  # of a formula's networks, by name and argument
         self.weights = 0  # that those calls hold
+        self.guards: list[Node] = []  # a model's results are right only where these are defined, though none reads them
         self.input = self.add(Input, inputs, ())
         self.zero = self.node(0)
+
+    def nodes_up_to(self, output: Node) -> list[Node]:
+        """All that the models behind `output` have made, whether or not it reads them."""
+        return self.nodes[: max(node.index for node in (output, *self.guards)) + 1]
 
     def add(self, kind: type[Node], size: int, args: Sequence[Node], *fields: Any) -> Node:
         """The node of this kind with these operands and fields. The methods below see that the sizes agree."""

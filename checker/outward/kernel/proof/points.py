@@ -10,6 +10,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.whole_numbers import enclose_at
+from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Condition, Obligation
@@ -33,6 +34,18 @@ def tight_bounds_on(node: Node, boxes: Interval) -> Interval:
     for side in (LOWER, UPPER):
         tighten_where(model, node, np.ones((len(boxes.lo), node.size), bool), side)
     return model.bounds[node]
+
+
+def guards_hold(graph: Graph, points: Interval, tight: bool = True) -> Array:
+    """For each point, whether every guard is sure to be defined there. Elsewhere the graph is not the model."""
+    hold = np.ones(len(points.lo), bool)
+    bounds = enclose(ancestors(graph.guards), {graph.input: points}) if graph.guards else {}
+    for guard in graph.guards:
+        defined = np.broadcast_to(np.isfinite(bounds[guard].magnitude()).all(-1), hold.shape).copy()
+        if tight and (left := hold & ~defined).any():
+            defined[left] = np.isfinite(tight_bounds_on(guard, points[left]).magnitude()).all(-1)
+        hold &= defined
+    return hold
 
 
 def met(obligation: Obligation, terms: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from outward.claims.networks.operators.conversions import numpy_type
 from outward.claims.networks.operators.folding import fitted
-from outward.claims.networks.operators.masks import require_no_overflow
+from outward.claims.networks.operators.masks import require_numbers
 from outward.claims.networks.operators.movement import checked_axes
 from outward.claims.networks.operators.signature import FLAG, INT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast
@@ -100,8 +100,8 @@ def is_infinite(b: Builder, x: Tensor, detect_negative: int = 1, detect_positive
 
 def _tested(b: Builder, x: Tensor, answer: Array) -> Tensor:
     """A computed real is a number, as every function must be shown to be defined. So is a float32 that has bounds."""
-    if x.node and b.rounds:
-        require_no_overflow(b, x)
+    if x.node:
+        require_numbers(b, x)
     return Tensor(np.asarray(answer))
 
 

@@ -9,14 +9,17 @@ from outward.claims.networks import float32
 from outward.claims.networks.operators.tensors import MINUS_INFINITY, Builder, Tensor, broadcast
 
 
-def require_no_overflow(b: Builder, x: Tensor) -> None:
-    """For float32 values that no output reads, but whose overflow would change one.
+def require_numbers(b: Builder, x: Tensor) -> None:
+    """For values that no output reads, but that would change one if they were undefined, or overflowed float32.
 
     The noise is 0 where they have bounds, and undefined elsewhere. A claim must show that its root is defined.
     """
     if (finite := x.array[~x.minus_infinities()]).size:
-        guard = b.graph.noise(b.flat(x.moved(finite)), 0.0, 0.0, float32.LARGEST)
-        b.graph.apply("sqrt", b.graph.sums(guard, guard.size) + 1)
+        guard = b.flat(x.moved(finite))
+        if b.rounds:
+            noise = b.graph.noise(guard, 0.0, 0.0, float32.LARGEST)
+            guard = b.graph.apply("sqrt", b.graph.sums(noise, noise.size) + 1)
+        b.graph.guards.append(guard)
 
 
 def select(b: Builder, condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
@@ -47,7 +50,7 @@ def masked(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, 
             return None
     for x, other in zip(inputs, hidden[::-1], strict=True):
         if b.rounds and x.node and other.any():  # ∞ − ∞ is no number
-            require_no_overflow(b, x)
+            require_numbers(b, x)
     finite = [x.moved(np.where(places, 0, x.array)) for x, places in zip(inputs, hidden, strict=True)]
     result = b.call(op, *finite)
     return result.moved(np.where(hidden[0] | hidden[1], MINUS_INFINITY, result.array))
