@@ -8,7 +8,7 @@ of each qᵢⱼ. The rest joins the entry of 1·1. Each use of an identity betwe
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
@@ -96,7 +96,7 @@ class Algebra(Ring):
     def called(self, k: int) -> tuple[str, Polynomial]:
         """The function of an atom, and its argument; no name if the laws do not apply to it."""
         node = self.scalars[k]
-        if isinstance(node, Apply) and node.function not in (*PARTIAL, "power", "sinc"):
+        if isinstance(node, Apply) and node.function not in (*PARTIAL, "power", "sinc", "sine tail"):
             return node.function, self.of(node.operands[0])
         return "", ONE
 
@@ -147,8 +147,11 @@ class Algebra(Ring):
         new = self._terms((HALF, (minus,)), (-HALF if g == "sin" else HALF, (plus,)))
         return Rewrite(tuple(waves[:2]), new, Law(f"{f} {g}", (a, b), (*waves[:2], minus, plus)))
 
-    def taylor_form(self, monomial: Monomial) -> Rewrite | None:
-        """Brings out the argument as a factor: sin d = sinc(d)·d, and cos d = 1 − (sinc(d/2)·d)²/2."""
+    def taylor_form(self, order: int, monomial: Monomial) -> Rewrite | None:
+        """Brings out the argument as a factor: sin d = sinc(d)·d, and cos d = 1 − (sinc(d/2)·d)²/2.
+
+        To the second order, sin d = d − tail(d)·d³/6.
+        """
         for k in monomial:
             name, u = self.called(k)
             if name not in WAVES or not (d := u.without([()])):
@@ -159,6 +162,9 @@ class Algebra(Ring):
                     *([(1, (sa, cb)), (1, (ca, sb))] if name == "sin" else [(1, (ca, cb)), (-1, (sa, sb))])
                 )
                 return Rewrite((k,), new, Law(f"{name} sum", (start, d), (k, *parts)))
+            if name == "sin" and order == 2:
+                cubic = self.product([Polynomial.variable(tail := self.call("sine tail", d)), d, d, d])
+                return Rewrite((k,), self.add([(1, d), (Fraction(-1, 6), cubic)]), Law("sin cubic", (d,), (k, tail)))
             sinc = self.call("sinc", d if name == "sin" else self.add([(HALF, d)]))
             chord = self.multiply(Polynomial.variable(sinc), d)
             if name == "sin":
@@ -298,9 +304,11 @@ class FormMaker:
         members, units = self._members(algebra)
         basis = Basis(members, algebra)
         if self.is_squares:
-            whole = polynomial.without([monomial for monomial in polynomial if basis.missing(monomial)])
-            short = algebra.rewritten(polynomial.without(list(whole)), canonical, algebra.taylor_form)
-            polynomial = algebra.add([(1, whole), (1, short)])
+            # A term that lacks one or two factors from the basis takes them from its functions' arguments.
+            parts = [polynomial.without([m for m in polynomial if basis.missing(m) != order]) for order in range(3)]
+            for order in (1, 2):
+                parts[order] = algebra.rewritten(parts[order], canonical, partial(algebra.taylor_form, order))
+            polynomial = algebra.add((1, part) for part in parts)
 
         def place(monomial: Monomial) -> tuple[Monomial, Monomial]:
             if not self.is_squares:

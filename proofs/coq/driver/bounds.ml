@@ -70,7 +70,7 @@ let approximately f x =
   | Cos -> Float.cos x
   | Tanh -> Float.tanh x
   | Sigmoid -> 1. /. (1. +. Float.exp (-.x))
-  | Sinc -> 1.
+  | Sinc | SineTail -> 1.
 
 (* The slopes below and above a ReLU. A hint is a byte, as in docs/format.md. *)
 let relu_slopes g style hint x =
@@ -99,7 +99,7 @@ let relax g style ?hint k next : plan =
   match g.nodes.(k) with
   | Some (Apply (f, a)) -> (
       match (f, get cell a) with
-      | _, None | Sinc, _ -> next cell
+      | _, None | (Sinc | SineTail), _ -> next cell
       | Relu, Some x ->
           let lower, upper = relu_slopes g style hint x in
           Then (Relax (k, lower, upper, []), next)

@@ -93,6 +93,7 @@ let law () =
   | "sin sin", _, [ a; b ], [ y; z; minus; plus ] -> SinSin (a, b, y, z, minus, plus)
   | "sin cos", _, [ a; b ], [ y; z; minus; plus ] -> SinCos (a, b, y, z, minus, plus)
   | "sin chord", _, [ a ], [ y; sinc ] -> SinAsChord (a, y, sinc)
+  | "sin cubic", _, [ a ], [ y; tail ] -> SinAsCubic (a, y, tail)
   | "cos curve", _, [ a ], [ y; sinc ] -> CosAsCurve (a, y, sinc)
   | "abs squared", _, [ a ], [ y ] -> AbsSquared (a, y)
   | _ -> failwith ("unknown law " ^ name)

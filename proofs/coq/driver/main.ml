@@ -45,7 +45,7 @@ let prove obligation =
       (json_list json_rational (List.map middle near))
   in
   let boxes = List.mapi (fun number box -> (number, box)) obligation.boxes in
-  json_list show (decide obligation hints (Search.units obligation) boxes)
+  json_list show (decide obligation hints (Search.units obligation hints) boxes)
 
 let generator obligation =
   let system = Reader.system () in

@@ -50,6 +50,7 @@ let function_ () =
   | "tanh" -> Tanh
   | "sigmoid" -> Sigmoid
   | "sinc" -> Sinc
+  | "sine tail" -> SineTail
   | name -> failwith ("unknown function " ^ name)
 
 (* OCaml evaluates arguments in no fixed order, so each read has a [let] of its own. *)

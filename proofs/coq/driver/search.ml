@@ -27,11 +27,11 @@ type place = {
 }
 
 (* With the first unit, a network's products fit in a machine word, which is several times as fast. *)
-let units (obligation : obligation) =
+let units (obligation : obligation) (hints : Hints.t) =
   let weights = List.fold_left (fun sum node -> sum + List.length (operands node)) 0 obligation.nodes in
   let is_rectifier = function Apply (Relu, _) -> true | _ -> false in
   let fast = weights > 2000 && List.exists is_rectifier obligation.nodes in
-  List.map (Z.shift_left Z.one) (if fast then [ 26; 80 ] else [ 128; 1200 ])
+  List.map (Z.shift_left Z.one) (if fast then [ 26; 80 ] else if Array.length hints.usages = 0 then [ 128; 1200 ] else [ 128 ])
 
 let create unit (obligation : obligation) (hints : Hints.t) ~last =
   let graph = Bounds.create unit obligation hints in
@@ -187,7 +187,8 @@ let as_hinted s place (rule : Hints.rule) row : plan =
   | Forms _, _ -> sweep g order goals
   | _ -> tighten_every s { plain with parallel = true } goals
 
-let most_halvings = 12
+(* Among many inputs, halving a few only makes up for rounding. *)
+let most_halvings s place = if List.length s.boxes.(place.box) <= 5 then 12 else 3
 let most_moving_inputs = 16
 let most_attempts = 256
 
@@ -212,7 +213,7 @@ let insist s place rule row : plan =
     if !attempts_left < 0 then Open else first_of [ attempt; halve depth ] cell
   and halve depth cell =
     match widest_input s place cell with
-    | Some (_, k, middle) when depth < most_halvings -> Split (k, middle, within (depth + 1), within (depth + 1))
+    | Some (_, k, middle) when depth < most_halvings s place -> Split (k, middle, within (depth + 1), within (depth + 1))
     | _ ->
         attempts_left := 0;
         Open

@@ -27,6 +27,7 @@ Definition function_range (f : function) (r : range) : option range :=
   | Tanh => do s <- sigmoid_range (scaled 2 r); Some (sum (scaled 2 s) (exactly (-1)))
   | Sigmoid => sigmoid_range r
   | Sinc => let m := snd (sizes r) in Some (if Qle_bool m 3 then 1 - m * m / 6 else -1, 1)%Q
+  | SineTail => Some (0, 1)%Q
   end.
 
 Lemma falling_sigmoid_sound x r s : inside x r -> falling_sigmoid r = Some s -> inside (/ (1 + exp x)) s.
@@ -72,6 +73,19 @@ Proof.
   split; [nra|]. intros ?%cubic. apply Rmult_le_reg_r with (Rabs x); lra.
 Qed.
 
+Lemma sine_tail_bounds x : 0 <= value SineTail x <= 1.
+Proof.
+  cbn [value]. destruct (Req_EM_T x 0) as [|nonzero]; [lra|].
+  assert (positive : 0 < Rabs x) by now apply Rabs_pos_lt.
+  assert (same : 6 * (Rabs x - sin (Rabs x)) = 6 * (x - sin x) / x ^ 3 * Rabs x ^ 3)
+    by (by_cases; rewrite ?sin_neg; field; lra).
+  revert positive same. generalize (6 * (x - sin x) / x ^ 3) as tail, (Rabs x) as y. intros tail y positive same.
+  destruct (sine_near_zero y positive) as [? cubic]. pose proof (pow_lt y 3 positive). pose proof (SIN_bound y).
+  assert (6 * (y - sin y) <= y ^ 3).
+  { destruct (Rle_dec y 3) as [?%cubic|]; [lra|]. assert (9 <= y * y) by nra. nra. }
+  split; apply Rmult_le_reg_r with (y ^ 3); lra.
+Qed.
+
 Lemma function_range_sound f x r s : inside x r -> function_range f r = Some s ->
   in_domain f x /\ inside (value f x) s.
 Proof.
@@ -92,6 +106,7 @@ Proof.
   - destruct (sizes_sound _ _ H) as [_ small], (sinc_bounds x) as [? near]. pose proof (Rabs_pos x).
     revert E small. generalize (snd (sizes r)). intros m [= <-] small.
     destruct (Qle_boolP m 3); ends; [|lra]. split; [|lra]. assert (Rabs x <= 3) as ?%near by lra. nra.
+  - injection E as <-. ends. apply sine_tail_bounds.
 Qed.
 
 (** ** Derivatives
@@ -99,7 +114,7 @@ Qed.
     Each is a formula in the argument x, the value y, and one more number z, the function's companion. *)
 
 Definition smooth_at (f : function) (x : R) : Prop :=
-  match f with Relu | Abs | Sinc => False | Reciprocal => x <> 0 | Sqrt | Log => 0 < x | _ => True end.
+  match f with Relu | Abs | Sinc | SineTail => False | Reciprocal => x <> 0 | Sqrt | Log => 0 < x | _ => True end.
 
 Inductive companion := Alone | OfArgument (g : function) | OfValue (g : function).
 
@@ -127,7 +142,7 @@ Definition first_formula (f : function) (x y z : expression) : expression :=
   | Cos => Mul (Num (-1)) z
   | Tanh => Sub (Num 1) (Pow y 2)
   | Sigmoid => Mul y (Sub (Num 1) y)
-  | Relu | Abs | Sinc => Num 0
+  | Relu | Abs | Sinc | SineTail => Num 0
   end.
 
 Definition second_formula (f : function) (x y z : expression) : expression :=
@@ -140,7 +155,7 @@ Definition second_formula (f : function) (x y z : expression) : expression :=
   | Sin | Cos => Mul (Num (-1)) y
   | Tanh => Mul (Num (-2)) (Mul y (Sub (Num 1) (Pow y 2)))
   | Sigmoid => Mul (Mul y (Sub (Num 1) y)) (Sub (Num 1) (Mul (Num 2) y))
-  | Relu | Abs | Sinc => Num 0
+  | Relu | Abs | Sinc | SineTail => Num 0
   end.
 
 Definition at_point (f : function) (x : R) : valuation :=
@@ -170,7 +185,7 @@ Proof.
 Qed.
 
 Definition smooth_on (f : function) (r : range) : bool :=
-  match f with Relu | Abs | Sinc => false | Sqrt => negb (Qle_bool (fst r) 0) | _ => true end.
+  match f with Relu | Abs | Sinc | SineTail => false | Sqrt => negb (Qle_bool (fst r) 0) | _ => true end.
 
 Definition second_range (f : function) (r : range) : option range :=
   do y <- (if smooth_on f r then function_range f r else None);

@@ -19,6 +19,7 @@ Inductive law :=
 | SinSin (a b : expression) (y z minus plus : variable)
 | SinCos (a b : expression) (y z minus plus : variable)
 | SinAsChord (a : expression) (y sinc : variable)
+| SinAsCubic (a : expression) (y tail : variable)
 | CosAsCurve (a : expression) (y half_sinc : variable)
 | AbsSquared (a : expression) (y : variable).
 
@@ -46,6 +47,7 @@ Definition statement (l : law) : list call * expression * expression :=
   | SinSin a b y z m p => ([(y, Sin, a); (z, Sin, b); (m, Cos, a - b); (p, Cos, a + b)], y * z, half * (m - p))
   | SinCos a b y z m p => ([(y, Sin, a); (z, Cos, b); (m, Sin, a - b); (p, Sin, a + b)], y * z, half * (m + p))
   | SinAsChord a y s => ([(y, Sin, a); (s, Sinc, a)], Var y, s * a)
+  | SinAsCubic a y t => ([(y, Sin, a); (t, SineTail, a)], Var y, a - Num (/ 6) * (t * Pow a 3))
   | CosAsCurve a y s => ([(y, Cos, a); (s, Sinc, half * a)], Var y, Num 1 - half * Pow (s * a) 2)
   | AbsSquared a y => ([(y, Abs, a)], Pow y 2, Pow a 2)
   end%formula.
@@ -140,6 +142,7 @@ Proof.
        rewrite ?sin_0, ?cos_0, ?Ropp_0, ?exp_0; lra.
   all: repeat match goal with H : v _ = _ |- _ => rewrite H; clear H end.
   9: apply sine_as_chord.
+  9: { cbn [value]. destruct (Req_EM_T _ 0) as [->|]; [rewrite sin_0; ring | now field]. }
   9: { generalize (meaning v a). intro x. change (value Cos x) with (cos x). replace x with (2 * (/ 2 * x)) at 1 by field.
        rewrite cos_2a_sin, sine_as_chord. field. }
   9: apply pow2_abs.

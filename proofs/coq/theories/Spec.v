@@ -16,7 +16,8 @@ Definition variable := nat.
 Definition valuation := variable -> R.
 
 Inductive function :=
-  Relu | Abs | Power (exponent : nat) | Reciprocal | Sqrt | Exp | Log | Sin | Cos | Tanh | Sigmoid | Sinc.
+| Relu | Abs | Power (exponent : nat) | Reciprocal | Sqrt | Exp | Log | Sin | Cos | Tanh | Sigmoid
+| Sinc | SineTail.  (* these two serve only in proofs *)
 
 Definition value (f : function) (x : R) : R :=
   match f with
@@ -32,6 +33,7 @@ Definition value (f : function) (x : R) : R :=
   | Tanh => tanh x
   | Sigmoid => / (1 + exp (- x))
   | Sinc => if Req_EM_T x 0 then 1 else sin x / x
+  | SineTail => if Req_EM_T x 0 then 1 else 6 * (x - sin x) / x ^ 3
   end.
 
 Definition in_domain (f : function) (x : R) : Prop :=
