@@ -70,7 +70,7 @@ let approximately f x =
   | Cos -> Float.cos x
   | Tanh -> Float.tanh x
   | Sigmoid -> 1. /. (1. +. Float.exp (-.x))
-  | Sinc | SineTail -> 1.
+  | SineTail -> 1.
 
 (* The slopes below and above a ReLU. A hint is a byte, as in docs/format.md. *)
 let relu_slopes g style hint x =
@@ -99,7 +99,7 @@ let relax g style ?hint k next : plan =
   match g.nodes.(k) with
   | Some (Apply (f, a)) -> (
       match (f, get cell a) with
-      | _, None | (Sinc | SineTail), _ -> next cell
+      | _, None | SineTail, _ -> next cell
       | Relu, Some x ->
           let lower, upper = relu_slopes g style hint x in
           Then (Relax (k, lower, upper, []), next)
@@ -163,3 +163,31 @@ let sweep g order ?style ?(refine = fun _ next -> next) next : plan =
       | _ -> Then (Enclose k, refined)
   in
   for_each order visit next
+
+(* ---- Curves ---- *)
+
+let curve_halvings = 7
+
+(* Bounds a curve by its enclosures on many pieces of its argument's range. A first walk over the pieces only looks.
+   Then the cell is split at each bound that it found, and a second walk shows that the outer part is empty. *)
+let bound_curve g (curve : Hints.curve) next : plan =
+  let rec pieces depth last cell =
+    match get cell curve.argument with
+    | Some x when depth > 0 ->
+        Split (curve.argument, Z.((x.lo + x.hi) asr 1), pieces (depth - 1) last, pieces (depth - 1) last)
+    | _ -> sweep g curve.between last cell
+  in
+  let found = ref [] in
+  let look cell =
+    Option.iter (fun x -> found := x.lo :: x.hi :: !found) (get cell curve.result);
+    Open
+  in
+  let empty = pieces curve_halvings (fun _ -> Crossed curve.result) in
+  let narrowed cell () =
+    match !found with
+    | [] -> next cell
+    | first :: _ ->
+        let least = Z.pred (List.fold_left Z.min first !found) and most = Z.succ (List.fold_left Z.max first !found) in
+        Split (curve.result, least, empty, fun _ -> Split (curve.result, most, next, empty))
+  in
+  fun cell -> OrElse (pieces curve_halvings look cell, narrowed cell)

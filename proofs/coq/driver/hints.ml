@@ -30,8 +30,11 @@ type rule =
   | Forms of int array array  (* for each row, the forms to try *)
   | Unaided
 
+(* A node that varies only with one variable, through the nodes between. *)
+type curve = { result : int; argument : int; between : int array }
+
 (* How to use a form: the nodes to enclose first, and a unit for each member of its basis. *)
-type usage = { needs : int array; members : int array; member_units : float array }
+type usage = { needs : int array; curves : curve list; members : int array; member_units : float array }
 
 type t = {
   helpers : node list;
@@ -92,9 +95,8 @@ let law () =
   | "cos cos", _, [ a; b ], [ y; z; minus; plus ] -> CosCos (a, b, y, z, minus, plus)
   | "sin sin", _, [ a; b ], [ y; z; minus; plus ] -> SinSin (a, b, y, z, minus, plus)
   | "sin cos", _, [ a; b ], [ y; z; minus; plus ] -> SinCos (a, b, y, z, minus, plus)
-  | "sin chord", _, [ a ], [ y; sinc ] -> SinAsChord (a, y, sinc)
   | "sin cubic", _, [ a ], [ y; tail ] -> SinAsCubic (a, y, tail)
-  | "cos curve", _, [ a ], [ y; sinc ] -> CosAsCurve (a, y, sinc)
+  | "cos curve", _, [ a ], [ y; tail ] -> CosAsCurve (a, y, tail)
   | "abs squared", _, [ a ], [ y ] -> AbsSquared (a, y)
   | _ -> failwith ("unknown law " ^ name)
 
@@ -107,8 +109,10 @@ let form () =
   let uses = list (pair polynomial law) in
   let opaque = set () in
   let needs = ints () in
+  let curve ((result, argument), between) = { result; argument; between } in
+  let curves = List.map curve (list (pair (pair count count) ints)) in
   let members, member_units = pair ints floats () in
-  ({ subject; entries; uses; opaque }, { needs; members; member_units })
+  ({ subject; entries; uses; opaque }, { needs; curves; members; member_units })
 
 let read () =
   let helpers = list node in

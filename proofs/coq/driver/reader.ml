@@ -49,7 +49,6 @@ let function_ () =
   | "cos" -> Cos
   | "tanh" -> Tanh
   | "sigmoid" -> Sigmoid
-  | "sinc" -> Sinc
   | "sine tail" -> SineTail
   | name -> failwith ("unknown function " ^ name)
 

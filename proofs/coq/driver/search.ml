@@ -138,7 +138,10 @@ let form_attempts s number : plan =
   let is_entry = Hashtbl.create 64 in
   List.iter (fun (_, q) -> Hashtbl.replace is_entry q ()) s.forms.(number).entries;
   let refine k next = if Hashtbl.mem is_entry k then tighten g k ~upper:true (tighten g k ~upper:false next) else next in
-  first_of [ sweep g usage.needs attempts; sweep g usage.needs ~style:plain ~refine attempts ]
+  let curves = Hashtbl.of_seq (Seq.map (fun (c : Hints.curve) -> (c.result, c)) (List.to_seq usage.curves)) in
+  let by_pieces k next = match Hashtbl.find_opt curves k with Some curve -> bound_curve g curve next | None -> next in
+  let thorough = first_of [ attempts; sweep g usage.needs ~style:plain ~refine attempts ] in
+  first_of [ sweep g usage.needs attempts; sweep g usage.needs ~refine:by_pieces thorough ]
 
 (* ---- Tightening ---- *)
 

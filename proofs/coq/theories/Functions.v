@@ -26,8 +26,9 @@ Definition function_range (f : function) (r : range) : option range :=
   | Cos => cos_range r
   | Tanh => do s <- sigmoid_range (scaled 2 r); Some (sum (scaled 2 s) (exactly (-1)))
   | Sigmoid => sigmoid_range r
-  | Sinc => let m := snd (sizes r) in Some (if Qle_bool m 3 then 1 - m * m / 6 else -1, 1)%Q
-  | SineTail => Some (0, 1)%Q
+  | SineTail =>
+      let (l, m) := sizes r in
+      Some (if Qle_bool m 4 then (1 - m * m / 20, 1 - l * l / 20 + m * m * (m * m) / 840) else (0, 1))%Q
   end.
 
 Lemma falling_sigmoid_sound x r s : inside x r -> falling_sigmoid r = Some s -> inside (/ (1 + exp x)) s.
@@ -54,36 +55,21 @@ Proof.
   rewrite !exp_Ropp, exp_plus. pose proof (exp_pos x). field. split; nra.
 Qed.
 
-Lemma sine_near_zero x : 0 < x -> - x <= sin x <= x /\ (x <= 3 -> x - x * x * x / 6 <= sin x).
+Lemma sine_tail_bounds x : let (y, tail) := (Rabs x, value SineTail x) in
+  (y <= 4 -> 1 - y * y / 20 <= tail <= 1 - y * y / 20 + y * y * (y * y) / 840) /\ 0 <= tail <= 1.
 Proof.
-  intro positive. pose proof (sin_lt_x x positive).
-  assert (cubic : x <= 3 -> x - x * x * x / 6 <= sin x).
-  { intro. destruct (pre_sin_bound x 0) as [below _]; try lra.
-    unfold sin_approx, sin_term in below. simpl in below. lra. }
-  split; [|exact cubic]. pose proof (SIN_bound x). destruct (Rle_dec x 1); [|lra].
-  assert (x * x <= 1) by nra. assert (x * x * x <= x) by nra. lra.
-Qed.
-
-Lemma sinc_bounds x : -1 <= value Sinc x <= 1 /\ (Rabs x <= 3 -> 1 - Rabs x * Rabs x / 6 <= value Sinc x).
-Proof.
-  simpl. destruct (Req_EM_T x 0) as [->|nonzero]; [rewrite Rabs_R0; lra|].
-  assert (positive : 0 < Rabs x) by now apply Rabs_pos_lt.
-  assert (same : sin (Rabs x) = sin x / x * Rabs x) by (by_cases; rewrite ?sin_neg; field; lra).
-  destruct (sine_near_zero _ positive) as [? cubic]. rewrite same in *.
-  split; [nra|]. intros ?%cubic. apply Rmult_le_reg_r with (Rabs x); lra.
-Qed.
-
-Lemma sine_tail_bounds x : 0 <= value SineTail x <= 1.
-Proof.
-  cbn [value]. destruct (Req_EM_T x 0) as [|nonzero]; [lra|].
+  cbn [value]. destruct (Req_EM_T x 0) as [->|nonzero]; [rewrite Rabs_R0; lra|].
   assert (positive : 0 < Rabs x) by now apply Rabs_pos_lt.
   assert (same : 6 * (Rabs x - sin (Rabs x)) = 6 * (x - sin x) / x ^ 3 * Rabs x ^ 3)
     by (by_cases; rewrite ?sin_neg; field; lra).
   revert positive same. generalize (6 * (x - sin x) / x ^ 3) as tail, (Rabs x) as y. intros tail y positive same.
-  destruct (sine_near_zero y positive) as [? cubic]. pose proof (pow_lt y 3 positive). pose proof (SIN_bound y).
-  assert (6 * (y - sin y) <= y ^ 3).
-  { destruct (Rle_dec y 3) as [?%cubic|]; [lra|]. assert (9 <= y * y) by nra. nra. }
-  split; apply Rmult_le_reg_r with (y ^ 3); lra.
+  pose proof (pow_lt y 3 positive). pose proof (sin_lt_x y positive). pose proof (SIN_bound y).
+  destruct (Rle_dec y 4) as [small|].
+  - destruct (pre_sin_bound y 0) as [first fifth], (pre_sin_bound y 1) as [seventh _]; try lra.
+    unfold sin_approx, sin_term in *. cbn [sum_f_R0 Nat.mul Nat.add] in *. rewrite ?fact_simpl, ?mult_INR in *.
+    simpl in first, fifth, seventh. repeat split; apply Rmult_le_reg_r with (y ^ 3); lra.
+  - assert (16 <= y * y) by nra. assert (16 * y <= y ^ 3) by nra.
+    split; [lra|]. split; apply Rmult_le_reg_r with (y ^ 3); lra.
 Qed.
 
 Lemma function_range_sound f x r s : inside x r -> function_range f r = Some s ->
@@ -103,10 +89,13 @@ Proof.
     apply (sigmoid_range_sound _ _ _ (scaled_sound 2 _ _ H)), (scaled_sound 2) in S.
     change (value Tanh x) with (tanh x). rewrite tanh_as_sigmoid. ends. lra.
   - eapply sigmoid_range_sound; eauto.
-  - destruct (sizes_sound _ _ H) as [_ small], (sinc_bounds x) as [? near]. pose proof (Rabs_pos x).
-    revert E small. generalize (snd (sizes r)). intros m [= <-] small.
-    destruct (Qle_boolP m 3); ends; [|lra]. split; [|lra]. assert (Rabs x <= 3) as ?%near by lra. nra.
-  - injection E as <-. ends. apply sine_tail_bounds.
+  - destruct (sizes_sound _ _ H) as [large small], (sine_tail_bounds x) as [near ?].
+    assert (positive : 0 <= Q2R (fst (sizes r))) by (cbn [sizes fst]; to_reals; apply Rmax_l).
+    destruct (sizes r) as [l m]. injection E as <-. cbn [fst snd] in *. destruct (Qle_boolP m 4); ends; [|easy].
+    assert (Rabs x <= 4) as ?%near by lra.
+    assert (Q2R l * Q2R l <= Rabs x * Rabs x <= Q2R m * Q2R m) by nra. pose proof (Rle_0_sqr (Rabs x)).
+    assert (Rabs x * Rabs x * (Rabs x * Rabs x) <= Q2R m * Q2R m * (Q2R m * Q2R m)) by now apply Rmult_le_compat.
+    lra.
 Qed.
 
 (** ** Derivatives
@@ -114,7 +103,7 @@ Qed.
     Each is a formula in the argument x, the value y, and one more number z, the function's companion. *)
 
 Definition smooth_at (f : function) (x : R) : Prop :=
-  match f with Relu | Abs | Sinc | SineTail => False | Reciprocal => x <> 0 | Sqrt | Log => 0 < x | _ => True end.
+  match f with Relu | Abs | SineTail => False | Reciprocal => x <> 0 | Sqrt | Log => 0 < x | _ => True end.
 
 Inductive companion := Alone | OfArgument (g : function) | OfValue (g : function).
 
@@ -142,7 +131,7 @@ Definition first_formula (f : function) (x y z : expression) : expression :=
   | Cos => Mul (Num (-1)) z
   | Tanh => Sub (Num 1) (Pow y 2)
   | Sigmoid => Mul y (Sub (Num 1) y)
-  | Relu | Abs | Sinc | SineTail => Num 0
+  | Relu | Abs | SineTail => Num 0
   end.
 
 Definition second_formula (f : function) (x y z : expression) : expression :=
@@ -155,7 +144,7 @@ Definition second_formula (f : function) (x y z : expression) : expression :=
   | Sin | Cos => Mul (Num (-1)) y
   | Tanh => Mul (Num (-2)) (Mul y (Sub (Num 1) (Pow y 2)))
   | Sigmoid => Mul (Mul y (Sub (Num 1) y)) (Sub (Num 1) (Mul (Num 2) y))
-  | Relu | Abs | Sinc | SineTail => Num 0
+  | Relu | Abs | SineTail => Num 0
   end.
 
 Definition at_point (f : function) (x : R) : valuation :=
@@ -185,7 +174,7 @@ Proof.
 Qed.
 
 Definition smooth_on (f : function) (r : range) : bool :=
-  match f with Relu | Abs | Sinc | SineTail => false | Sqrt => negb (Qle_bool (fst r) 0) | _ => true end.
+  match f with Relu | Abs | SineTail => false | Sqrt => negb (Qle_bool (fst r) 0) | _ => true end.
 
 Definition second_range (f : function) (r : range) : option range :=
   do y <- (if smooth_on f r then function_range f r else None);

@@ -90,7 +90,7 @@ Definition applies (z : variable) (g : function) (a : variable) : bool :=
   match graph z with Some (Apply f b) => if same_function f g then (a =? b)%nat else false | _ => false end.
 
 Definition may_differentiate (f : function) (k a : variable) : bool :=
-  match f with Relu | Abs | Sinc | SineTail => false | _ => true end &&
+  match f with Relu | Abs | SineTail => false | _ => true end &&
   match companion_of f with
   | Alone => true
   | OfArgument g => applies (companion_node k) g a

@@ -18,9 +18,8 @@ Inductive law :=
 | CosCos (a b : expression) (y z minus plus : variable)
 | SinSin (a b : expression) (y z minus plus : variable)
 | SinCos (a b : expression) (y z minus plus : variable)
-| SinAsChord (a : expression) (y sinc : variable)
 | SinAsCubic (a : expression) (y tail : variable)
-| CosAsCurve (a : expression) (y half_sinc : variable)
+| CosAsCurve (a : expression) (y half_tail : variable)
 | AbsSquared (a : expression) (y : variable).
 
 Definition call := (variable * function * expression)%type.
@@ -35,6 +34,7 @@ Local Coercion Var : variable >-> expression.
 (** Which function and argument each variable must have, and two formulas that are then equal. *)
 Definition statement (l : law) : list call * expression * expression :=
   let half := Num (/ 2) in
+  let sine (a : expression) (tail : variable) := (a - Num (/ 6) * (tail * Pow a 3))%formula in
   let waves a b sa ca sb cb := [(sa, Sin, a); (ca, Cos, a); (sb, Sin, b); (cb, Cos, b)] in
   match l with
   | Same f a y z => ([(y, f, a); (z, f, a)], Var y, Var z)
@@ -46,9 +46,8 @@ Definition statement (l : law) : list call * expression * expression :=
   | CosCos a b y z m p => ([(y, Cos, a); (z, Cos, b); (m, Cos, a - b); (p, Cos, a + b)], y * z, half * (m + p))
   | SinSin a b y z m p => ([(y, Sin, a); (z, Sin, b); (m, Cos, a - b); (p, Cos, a + b)], y * z, half * (m - p))
   | SinCos a b y z m p => ([(y, Sin, a); (z, Cos, b); (m, Sin, a - b); (p, Sin, a + b)], y * z, half * (m + p))
-  | SinAsChord a y s => ([(y, Sin, a); (s, Sinc, a)], Var y, s * a)
-  | SinAsCubic a y t => ([(y, Sin, a); (t, SineTail, a)], Var y, a - Num (/ 6) * (t * Pow a 3))
-  | CosAsCurve a y s => ([(y, Cos, a); (s, Sinc, half * a)], Var y, Num 1 - half * Pow (s * a) 2)
+  | SinAsCubic a y t => ([(y, Sin, a); (t, SineTail, a)], Var y, sine a t)
+  | CosAsCurve a y t => ([(y, Cos, a); (t, SineTail, half * a)], Var y, Num 1 - Num 2 * Pow (sine (half * a) t) 2)
   | AbsSquared a y => ([(y, Abs, a)], Pow y 2, Pow a 2)
   end%formula.
 
@@ -129,8 +128,8 @@ Variable v : valuation.
 
 Definition is_true_call '((y, f, argument) : call) := v y = value f (meaning v argument).
 
-Lemma sine_as_chord x : sin x = value Sinc x * x.
-Proof. simpl. destruct (Req_EM_T x 0) as [->|]; [rewrite sin_0; ring | now field]. Qed.
+Lemma sine_as_cubic x : sin x = x - / 6 * (value SineTail x * x ^ 3).
+Proof. cbn [value]. destruct (Req_EM_T x 0) as [->|]; [rewrite sin_0; ring | now field]. Qed.
 
 Lemma law_sound l : let '(calls, left_side, right_side) := statement l in
   Forall is_true_call calls -> meaning v left_side = meaning v right_side.
@@ -141,10 +140,9 @@ Proof.
   2: destruct f; try easy; rewrite is; simpl; to_reals; unfold tanh, sinh, cosh;
        rewrite ?sin_0, ?cos_0, ?Ropp_0, ?exp_0; lra.
   all: repeat match goal with H : v _ = _ |- _ => rewrite H; clear H end.
-  9: apply sine_as_chord.
-  9: { cbn [value]. destruct (Req_EM_T _ 0) as [->|]; [rewrite sin_0; ring | now field]. }
+  9: apply sine_as_cubic.
   9: { generalize (meaning v a). intro x. change (value Cos x) with (cos x). replace x with (2 * (/ 2 * x)) at 1 by field.
-       rewrite cos_2a_sin, sine_as_chord. field. }
+       rewrite cos_2a_sin, sine_as_cubic. field. }
   9: apply pow2_abs.
   all: cbn [value]; rewrite ?Rminus_0_l, ?sin_neg, ?cos_neg, ?sin_minus, ?cos_minus, ?sin_plus, ?cos_plus; field.
 Qed.

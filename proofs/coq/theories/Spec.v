@@ -17,7 +17,7 @@ Definition valuation := variable -> R.
 
 Inductive function :=
 | Relu | Abs | Power (exponent : nat) | Reciprocal | Sqrt | Exp | Log | Sin | Cos | Tanh | Sigmoid
-| Sinc | SineTail.  (* these two serve only in proofs *)
+| SineTail.  (* it serves only in proofs *)
 
 Definition value (f : function) (x : R) : R :=
   match f with
@@ -32,7 +32,6 @@ Definition value (f : function) (x : R) : R :=
   | Cos => cos x
   | Tanh => tanh x
   | Sigmoid => / (1 + exp (- x))
-  | Sinc => if Req_EM_T x 0 then 1 else sin x / x
   | SineTail => if Req_EM_T x 0 then 1 else 6 * (x - sin x) / x ^ 3
   end.
 
