@@ -2,7 +2,7 @@
 
 A form says that a term e equals Σ qᵢⱼ·zᵢ·zⱼ. The *rest* is what the hints show not to be negative: other terms,
 squares, and multiples of equations. This expands e − rest, sorts its monomials by the basis z, and makes a helper node
-of each qᵢⱼ. The rest joins the entry of 1·1.
+of each qᵢⱼ. The parts of the rest are further entries.
 """
 
 from collections import Counter, defaultdict
@@ -19,13 +19,15 @@ from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.matrices import Basis
 from outward.proved.algebra import Algebra, Law, quotient
 from outward.proved.lifted import Lifted
-from outward.proved.scalars import Apply, Missing, Scalars
+from outward.proved.scalars import Missing, Scalars
 from outward.proved.wire import Request
+
+Entry = tuple[int, int, int]  # zᵢ and zⱼ, which are −1 for the number 1, and qᵢⱼ
 
 
 class Form(NamedTuple):
     subject: int
-    entries: list[tuple[int, int, int]]  # zᵢ and zⱼ, which are −1 for the number 1, and qᵢⱼ
+    entries: list[Entry]
     uses: dict[Law, Polynomial]
     opaque: Sequence[int]
     units: dict[int, float]
@@ -127,35 +129,47 @@ class FormMaker:
         first, self.weight = max(rule.multipliers, key=lambda pair: (pair[1] > 0, obligation.strict[pair[0]]))
         self.subject, others = self.terms[first], list(rule.multipliers)
         others.remove((first, self.weight))
-        self.rest = [(self._negated(self.terms[term]), weight) for term, weight in others]
+        # A multiplier or a square is a member of its entry, so that it needs no bounds.
+        self.rest = [self._entry(-1, -1, self._negated(self.terms[term]), weight) for term, weight in others]
         equations = [*obligation.equations, *obligation.noise_equations]
         for number, text in rule.equations if self.is_squares else enumerate(rule.equations):
             require(0 <= number < len(equations), "there is no such equation")
-            self.rest.append((scalars.product(self._formula(text), scalars.one(equations[number])), Fraction(-1)))
-        parts = map(self._squares, rule.squares) if self.is_squares else [self._formula(rule.rest)]
-        self.rest += [(part, Fraction(1)) for part in parts]
+            self.rest.append(self._entry(self._formula(text), -1, scalars.one(equations[number]), Fraction(-1)))
+        for squares in rule.squares if self.is_squares else ():
+            self.rest += self._squares(squares)
+        if not self.is_squares:
+            self.rest.append(self._entry(-1, -1, self._formula(rule.rest)))
         self.basis = None if rule.basis is None else list(map(self._formula, rule.basis))
 
     def _formula(self, text: str) -> int:
         with at("a hint"):
             return self.scalars.one(parse_formula(text, self.graph, self.scope))
 
+    def _entry(self, y: int, z: int, q: int, multiplier: Fraction = Fraction(1)) -> Entry:
+        return y, z, self.scalars.affine([(q, multiplier / self.weight)])
+
     def _negated(self, k: int) -> int:
         return self.scalars.affine([(k, -1)])
 
-    def _squares(self, squares: Any) -> int:
+    def _squares(self, squares: Any) -> list[Entry]:
         scalars, members = self.scalars, list(map(self._formula, squares.members))
         require(squares.factor.shape[1:] == (len(members),), "a factor needs one column for each member")
         require(squares.term is None or 0 <= squares.term < len(self.terms), "there is no such term")
         rows = [
             scalars.affine((k, w) for k, w in zip(members, row, strict=True) if w) for row in squares.factor.tolist()
         ]
-        total = scalars.affine((scalars.once(Apply((row,), "power", 2)), 1) for row in rows)
-        total = scalars.product(self._formula(squares.weight), total)
-        return total if squares.term is None else scalars.product(self._negated(self.terms[squares.term]), total)
+        weight = self._formula(squares.weight)
+        if squares.term is not None:
+            weight = scalars.product(self._negated(self.terms[squares.term]), weight)
+        return [self._entry(row, row, weight) for row in rows]
 
     def _sides(self, forces: list[float]) -> int:
         return self.scalars.affine((i, -Fraction(force) / self.weight) for i, force in enumerate(forces) if force)
+
+    def _less(self, algebra: Algebra, entries: list[Entry]) -> Polynomial:
+        """The subject less the entries, expanded."""
+        products = [(-1, algebra.product(algebra.of(k) for k in entry if k >= 0)) for entry in entries]
+        return algebra.add([(1, algebra.of(self.subject)), *products])
 
     def lifted(self, forces: list[list[float]]) -> list[Form]:
         """As `expanded`, with the kernel's own atoms for members. Each sector's fact joins the rest."""
@@ -163,10 +177,9 @@ class FormMaker:
         for row in forces:
             algebra = Algebra(scalars, self.rule.centre, self.opaque)
             lifted = Lifted(self.rule, self.obligation, algebra, self.unbounded)
-            rest = scalars.affine((k, weight / self.weight) for k, weight in [*self.rest, *lifted.facts()])
-            entries = [*lifted.entries(row, 1 / self.weight), (-1, -1, rest), (-1, -1, self._sides(row))]
-            products = [(-1, Polynomial({tuple(sorted(k for k in entry if k >= 0)): 1})) for entry in entries]
-            algebra.record_zero(algebra.add([(1, Polynomial.variable(self.subject)), *products]))
+            facts = [self._entry(-1, -1, *fact) for fact in lifted.facts()]
+            entries = [*lifted.entries(row, 1 / self.weight), *self.rest, *facts, (-1, -1, self._sides(row))]
+            algebra.record_zero(self._less(algebra, entries))
             forms.append(Form(self.subject, entries, algebra.laws_used(), self.opaque, lifted.units(), algebra.curves))
         return forms
 
@@ -174,8 +187,7 @@ class FormMaker:
         """One form for each row of multipliers on the cell's sides."""
         rule, scalars = self.rule, self.scalars
         algebra = Algebra(scalars, rule.centre, self.opaque)
-        rest = scalars.affine((k, weight / self.weight) for k, weight in self.rest)
-        polynomial = algebra.add([(1, algebra.of(self.subject)), (-1, algebra.of(rest))])
+        polynomial = self._less(algebra, self.rest)
         canonical = algebra.one_atom_for_each_value
         polynomial = algebra.rewritten(polynomial, canonical, *[algebra.waves_summed] * rule.angles)
         members, units = self._members(algebra)
@@ -204,7 +216,7 @@ class FormMaker:
                 y, z = place(monomial)
                 sorted_out[member(y), member(z)][quotient(monomial, y + z)] = numerator
             entries = [(*pair, algebra.node(Polynomial.of(q, total.denominator))) for pair, q in sorted_out.items()]
-            entries += [(-1, -1, rest), (-1, -1, sides)]
+            entries += [*self.rest, (-1, -1, sides)]
             measures = {member(monomial): unit for monomial, unit in units.items()}
             forms.append(Form(self.subject, entries, uses, self.opaque, measures, algebra.curves))
         return forms

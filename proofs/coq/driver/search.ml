@@ -116,10 +116,11 @@ let form_attempts s number : plan =
   let usage = s.hints.usages.(number) and g = s.graph in
   let hinted = Hashtbl.create 16 in
   Array.iteri (fun i k -> Hashtbl.add hinted (if k < 0 then None else Some k) usage.member_units.(i)) usage.members;
-  let attempt units _ =
+  let attempt ?(bits = 53) units _ =
     let unit_of z = Option.value (Hashtbl.find_opt units z) ~default:1. in
     let balance i j =
-      let ratio = unit_of j /. unit_of i in
+      let mantissa, exponent = Float.frexp (unit_of j /. unit_of i) in
+      let ratio = Float.ldexp (Float.round (Float.ldexp mantissa bits)) (exponent - bits) in
       Reader.of_zarith (if Float.is_finite ratio then Q.of_float ratio else Q.one)
     in
     Squares (number, balance)
@@ -134,7 +135,9 @@ let form_attempts s number : plan =
     List.iter add s.forms.(number).entries;
     attempt units cell
   in
-  let attempts = first_of ([ attempt hinted; balanced ] @ if usage.members = [||] then [] else [ attempt (Hashtbl.create 1) ]) in
+  (* Short ratios keep the exact elimination fast. *)
+  let others = if usage.members = [||] then [] else [ attempt hinted; attempt (Hashtbl.create 1) ] in
+  let attempts = first_of (attempt ~bits:5 hinted :: balanced :: others) in
   let is_entry = Hashtbl.create 64 in
   List.iter (fun (_, q) -> Hashtbl.replace is_entry q ()) s.forms.(number).entries;
   let refine k next = if Hashtbl.mem is_entry k then tighten g k ~upper:true (tighten g k ~upper:false next) else next in
