@@ -15,9 +15,7 @@ from small_claims import chain, dataset_claim, never_above, proof, proved, refut
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 LACKING = {"learned.json.gz": "`variables`", "squares_sectors.json": "`ellipsoid`"}
-IN_FRAGMENT = sorted(
-    path.name for path in EXAMPLES.glob("*.json*") if path.name not in LACKING
-)
+IN_FRAGMENT = sorted(path.name for path in EXAMPLES.glob("*.json*") if path.name not in LACKING)
 RECTIFIER = chain(1, ("Gemm", np.ones((1, 1), "f4"), np.zeros(1, "f4")), ("Relu",))
 
 
