@@ -15,7 +15,7 @@ from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.replay import replay
 from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tree import FIRST_RULE, SPLIT
-from small_claims import chain, checked, proof, proved
+from small_claims import chain, checked, given_function, proof, proved, refuted
 from system_claims import claim
 
 
@@ -76,6 +76,12 @@ def test_the_bare_inequality_names_the_point_at_which_its_author_took_the_noise_
     own = claim("stability", drift=["0.5 - x"], found=["0.25"], margin="0", tolerance="0.2", c="0.3")
     report = checked(proved(own))
     assert report and "x* = (0.25)" in report.claim
+
+
+def test_a_refutation_says_so_if_it_rests_on_an_origin_that_the_system_need_not_mean():
+    for drift, assumed in [("0.5 - x", True), ("-x", False)]:
+        report = checked(refuted(given_function(claim("stability", "(x - 0.5)**2", drift=[drift])), edge=[1]))
+        assert report.verdict == "violated" and ("if x* is the origin" in report.reason) == assumed
 
 
 def test_sums_of_squares_refuse_an_image_before_they_make_a_matrix_of_its_pixels():

@@ -166,14 +166,16 @@ class Stability(Theorem):
             Interval.around([v])[0] for v in (self.alpha, self.margin, self.aim.tolerance or Fraction(0))
         )
         stated = witness.equilibrium is None
+        assumed = self.system.equilibrium is None and not self.dynamics.rests_at_origin()
+        proviso = ", if x* is the origin" if assumed else ""
         least_c = self.sized(self.LW + self.alpha * self.W, points, "inside").only(np.array(not self.sublevel))
         most_c = (bounds_on(self.LW, self.centre)[0, 0] + tolerance).hi
         if stated and self.aim.tolerance is not None and least_c.lo > most_c:
-            return "LW + αW is above β + tolerance at the point inside"
+            return f"LW + αW is above β + tolerance at the point inside{proviso}"
         if self.margin and "edge" in points and self._bounds_m(points["edge"], stated):
             most_m, rest = self.sized(self.W, points, "edge").hi, bounds_on(self.W, self.centre)[0, 0]
             if stated and (most_m <= rest.lo or most_m < (margin * rest).lo):
-                return "W at the point on the edge is not above W(x*) by the margin"
+                return f"W at the point on the edge is not above W(x*) by the margin{proviso}"
             if most_m < (margin * least_c / alpha).lo:
                 return "the point inside needs a c so large that W at the point on the edge is below margin·c/α"
         return ""
