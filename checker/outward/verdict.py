@@ -39,6 +39,7 @@ def replay_part(text: str, worker: int, workers: int, own: OwnFiles | None = Non
         require_ieee_defaults()
         certificate = parse_certificate(text)
         claim = certificate.claim if own is None else own.completed(certificate.claim)
+        _require_whole(claim)
         return replay_here(_paired(replace(certificate, claim=claim)), worker, workers)
 
 
@@ -76,7 +77,7 @@ def judge(certificate: Certificate, replayer: Replayer = replay_here, written_di
     proofs/README.md argues why that implies the claim's words.
     """
     claim: Claim = certificate.claim
-    require(getattr(claim, "sha256", None) is None, "it says nothing without the files that it names")
+    _require_whole(claim)
     with at("claim"):
         obligations = claim.obligations
     report = Report("unproven", "", claim.words(), written_digest or digest(claim))
@@ -97,6 +98,10 @@ def judge(certificate: Certificate, replayer: Replayer = replay_here, written_di
         certified = conclusion.certified if conclusion.certified < 1 else 0.0
         return replace(report, certified=certified, reason="; ".join(reasons[:3]))
     return replace(report, verdict="holds", certified=conclusion.certified, details=conclusion.details)
+
+
+def _require_whole(claim: Claim) -> None:
+    require(getattr(claim, "sha256", None) is None, "it says nothing without the files that it names")
 
 
 def _failure(name: str, tally: Tally) -> str:

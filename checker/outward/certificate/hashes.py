@@ -29,6 +29,9 @@ def by_hash(claim: AboutModels) -> AboutModels:
 def completed(claim: AboutModels, models: Sequence[Model], images: Array | None) -> AboutModels:
     """With the tensors of the user's models, and their images. An InputError unless those are the ones named."""
     assert claim.sha256 is not None
+    has_images = isinstance(claim, DatasetClaim) and claim.images.size
+    hollow = not has_images and not any(model.tensors for model in claim.models)
+    require(hollow, "it names its files by SHA-256, and yet has weights or samples of its own")
     pairs = zip(claim.models, models, strict=True)
     whole: Any = _with_models(claim, [replace(stated, tensors=own.tensors) for stated, own in pairs])
     whole = whole if images is None else replace(whole, images=images)

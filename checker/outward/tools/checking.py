@@ -111,7 +111,8 @@ def _read_and_judge(judge: Judge | None, path: PathLike, demands: Demands, jobs:
 
 def _judge(judge: Judge | None, path: PathLike, text: str, own: OwnFiles, jobs: int, remote: Remote | None) -> Report:
     with at(path):
-        sent = own if '"sha256"' in text else None  # a worker that lacks files which it needs refuses the claim
+        # JSON may spell a key with escapes. No verdict rests on this: a worker refuses a claim whose files it lacks.
+        sent = own if '"sha256"' in text or "\\u" in text else None
         return verdict_on(text, own, partial(_replay, text, sent, jobs, remote), judge)
 
 
