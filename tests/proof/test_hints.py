@@ -1,5 +1,7 @@
 """Whatever its hints, a rule's bound is a bound."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -63,3 +65,14 @@ def test_a_linear_or_affine_bound_holds_for_any_hints(counts, wild, rng):
             terms = values[case.output][goals]
             assert_between(bound, np.inf, np.maximum((reals(weights) * terms).sum(1), terms.max(1)))
             counts["containment cases"] += int(np.isfinite(bound).sum())
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.5])
+def test_squares_cancel_no_symbol_that_is_not_an_input_s(factor):
+    """The term reads no input, and is −1/2 where both noises are −1. Its ReLUs then have the first two symbols."""
+    graph = Graph(1)
+    a, b = (graph.apply("relu", graph.noise(graph.node(1), 1.0, 0.0, 9.0) + Fraction(255, 256)) for _ in range(2))
+    box = Interval(np.zeros((1, 1)), np.ones((1, 1)))
+    space = Space(Obligation.of("", box, [[(4 * a + b - Fraction(1, 2), False)]]))
+    rule = AffineRule(zonotope=True, second_order=True, squares=np.full((1, 1, 1, 2), factor))
+    assert rule.apply(space, space.roots(), np.zeros(1, int)).bound[0, 0] <= -0.5

@@ -40,7 +40,8 @@ class AffineRule:
         form = propagate(space.nodes, space.known(cells), self.zonotope, named, bool(self.second_order))
         goals = space.goals(cells)
         squares, count = None, space.inputs if named is None else len(named)
-        if self.squares is not None and self.second_order and count:
+        # Where the terms do not read the input, its symbols may stand for other things, which no square may cancel.
+        if self.squares is not None and self.second_order and count and space.graph.input in space.nodes:
             require_room(goals[..., 0].size * count**3)
             squares = hint_rows(self.squares, rows, (goals.shape[1], count, 1 + count), "squares").astype(np.float64)
         return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals), squares)
