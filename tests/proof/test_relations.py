@@ -17,6 +17,7 @@ from outward.kernel.graph.functions import FUNCTIONS, Power
 from outward.kernel.graph.functions.slopes import chord_slopes
 from outward.kernel.graph.nodes import Apply, ancestors
 from outward.kernel.graph.nodes.pairs import Change, Paired
+from outward.kernel.proof import shape, tree
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation
@@ -327,3 +328,28 @@ def test_a_lemma_closes_what_the_relaxation_cannot():
     assert attempt(0.99) and attempt(1.2)  # the first is false, and the second too weak
     with pytest.raises(InputError, match="unknown lemma"):
         attempt(1.01, Lemmas(1, 1))
+
+
+def positive_on_a_square():
+    graph = Graph(2)
+    return Obligation.of(
+        "", Interval(np.ones((1, 2)), np.ones((1, 2)) * 2), [[(graph.elements(graph.input)[0], False)]]
+    )
+
+
+def test_a_relation_s_steps_count_for_each_leaf_that_names_it(monkeypatch):
+    halves = (Step(IntervalRule()), Step(IntervalRule()))
+    leaf = Step(relation(flattened([Step(SPLIT, 0, 1.5, halves)])))
+    monkeypatch.setattr(shape, "MAX_STEPS", 8)
+    assert not fails(positive_on_a_square(), Step(SPLIT, 1, 1.5, (leaf, halves[0])))
+    with pytest.raises(InputError, match="each relation leaf"):
+        fails(positive_on_a_square(), Step(SPLIT, 1, 1.5, (leaf, leaf)))
+
+
+def test_nested_lemmas_count_together_and_successive_ones_apart(monkeypatch):
+    forms, leaf = LemmaForms(integers(0, 1), integers(0), np.ones(1), np.zeros(1)), Step(IntervalRule())
+    inner = Step(Lemmas(0, 1), children=(leaf, leaf))
+    monkeypatch.setattr(tree, "STACK_ELEMENTS", 3)  # one cell of two inputs and a form
+    assert not fails(positive_on_a_square(), Step(Lemmas(0, 1), children=(leaf, inner)), lemmas=forms)
+    with pytest.raises(InputError, match="too many lemmas"):
+        fails(positive_on_a_square(), Step(Lemmas(0, 1), children=(inner, leaf)), lemmas=forms)

@@ -51,6 +51,9 @@ class Shape:
         require(actions.ndim == 1 and proof.arguments.shape == actions.shape, "each step needs one argument")
         require(boxes <= len(actions) <= MAX_STEPS, f"a proof needs a step for each box, and at most {MAX_STEPS:,}")
         require(actions.min() >= 0 and actions.max() < FIRST_RULE + len(proof.rules), "a step has an unknown action")
+        nested = [rule.actions.size if isinstance(rule, RelationRule) else 0 for rule in proof.rules]
+        steps = len(actions) + np.array([0] * FIRST_RULE + nested)[actions].sum()  # each leaf replays its rule's steps
+        require(steps <= MAX_STEPS, f"a proof may have at most {MAX_STEPS:,} steps, with those of each relation leaf")
         arity = np.array([0, 2, alternatives, *map(_arity, proof.rules)])[actions]
         # The children of step i are the steps from children[i] up to children[i + 1].
         self.children = boxes + np.concatenate([[0], arity.cumsum()])
@@ -78,6 +81,16 @@ class Shape:
             before = _sums_before(totals[below] if passing is None else totals[below] * passing[below])
             totals[level] += np.diff(before[self.children[level.start : level.stop + 1] - below.start])
         return totals
+
+    def most_waiting(self, siblings: Array) -> int:
+        """The greatest sum of `siblings` along a path. A step that it leaves by the last child does not count."""
+        waiting = np.zeros(len(siblings), np.int64)
+        for level, below in pairwise(self._levels):
+            ends = self.children[level.start : level.stop + 1]
+            waiting[below] = (waiting[level] + siblings[level]).repeat(np.diff(ends))
+            parents = np.flatnonzero(siblings[level])
+            waiting[ends[parents + 1] - 1] = waiting[level][parents]
+        return int(waiting.max())
 
     def _number_leaves(self, arity: Array) -> Array:
         """A child starts where its parent does, after the leaves of its elder siblings."""

@@ -52,6 +52,10 @@ class Tree(Shape):
         variables = proof.arguments[splits]
         require(proof.values.shape == variables.shape, "each split needs one value")
         require(((variables >= 0) & (variables < self.space.width)).all(), "a split names an unknown variable")
+        if any(lemmas := [rule.count if isinstance(rule, Lemmas) else 0 for rule in proof.rules]):
+            # The cells of a step's lemmas are all made at once, and wait while any one of them is proved.
+            waiting = self.most_waiting(np.array([0] * FIRST_RULE + lemmas)[proof.actions])
+            require(waiting * self.space.width <= STACK_ELEMENTS, "too many lemmas for a step, and those nested in it")
         self.value_number = splits.cumsum() - 1
         self.is_anchor = self._find_anchors()
 
@@ -124,7 +128,6 @@ class Tree(Shape):
 
     def _lemmas(self, step: Lemmas, cells: Cells) -> list[Cells]:
         """The cells that must wait at this step; the first one's last child; and the children that prove its lemmas."""
-        require(step.count * self.space.width <= STACK_ELEMENTS, "too many lemmas for one step")
         children = self.space.lemma_cases(cells.take(slice(1)), step)
         children = children._replace(label=self.children[children.label] + np.arange(step.count + 1))
         return [cells.take(slice(1, None)), children.take(np.array([step.count])), children.take(slice(-1))]

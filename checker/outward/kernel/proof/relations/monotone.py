@@ -39,11 +39,14 @@ class MonotoneRule:
             0 <= term < space.obligation.terms.size and value > 0 for term, value in self.multipliers
         )
         require(usable, "multipliers must be positive, and on terms that exist")
+        require(len(set(terms)) == len(terms), "a term has two multipliers")
         distinct = len(set(self.zeros)) == len(self.zeros)
         require(distinct and all(0 <= i < space.inputs for i in self.zeros), "zeros must be inputs, each listed once")
         require(not self.zeros or space.graph.ball is None, "zeros cannot be used in a ball, which they may leave")
         goals = space.goals(cells)
-        closed = np.all([(goals == term).any(-1) for term in terms], 0) & self.starts_unmet(space)
+        closed = np.full(goals.shape[:-1], self.starts_unmet(space))
+        for term in terms:
+            closed &= (goals == term).any(-1)
         if closed.any():
             closed &= np.all(self.least_rates(space, cells) >= 0, 1, keepdims=True)
         return Outcome(closed, np.where(closed, 0.0, np.nan))
