@@ -1,4 +1,4 @@
-"""Brackets each image's distance to its nearest failure, by bisection: with the attack, cheap bounds, then searches."""
+"""Brackets each image's distance to its nearest failure, by bisection: with cheap bounds, the attack, then searches."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -17,6 +17,7 @@ from outward_trainer.prover.schedule import decisions, results
 PRECISION = 0.01  # a bracket this narrow, beside its upper end, is finished
 SMALLEST = 2.0**-24  # of the greatest radius: nothing below this is tried
 CHUNK = 128
+ATTACK_FRACTION = 0.5  # of the time that the cheapest bounds leave
 
 
 class Trial(NamedTuple):
@@ -56,14 +57,16 @@ class Bisection:
         return trials
 
 
-def _first_brackets(tools: Images, images: Array) -> list[Trial]:
+def _attacked(tools: Images, images: Array, lower: Array, upper: Array) -> list[Trial]:
     def survives(images: Array, radii: Array) -> tuple[Chunk, Array]:
         margins, found = tools.attack(images, radii)
         return Chunk(images, [], np.zeros(len(images), bool), None, found), margins > -np.inf
 
-    nothing, greatest = np.zeros(len(images)), float_above(tools.claim.radius)
-    attack = Bisection(nothing, nothing + np.inf, greatest)
-    return attack.run(images, survives) + _raised(tools, images, nothing, attack.failed, Images.bound_roughly)
+    return Bisection(lower, upper, float_above(tools.claim.radius)).run(images, survives)
+
+
+def _roughly_raised(tools: Images, images: Array, lower: Array, upper: Array) -> list[Trial]:
+    return _raised(tools, images, lower, upper, Images.bound_roughly)
 
 
 def _raised(
@@ -76,7 +79,8 @@ def _raised(
 
 
 def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
-    """The claim's radius is the greatest to try. `seconds` limits all that follows the attack and the rough bounds."""
+    """The claim's radius is the greatest to try. Cheap bounds go first, so that a short search proves something."""
+    budget = budget.part(seconds=seconds)
     tools, count = Images(findings.claim), len(findings.margins)
     certified, refuted = np.zeros(count), np.full(count, np.inf)
 
@@ -87,20 +91,17 @@ def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
         refuted[chunk.images[attacked]] = radii[attacked]
 
     right = findings.claim.decided(np.arange(count))[0]
-    for trials in results(_first_brackets, tools, tools.chunks(right, CHUNK), budget):
-        for trial in trials:
-            record(*trial)
-    deeper = budget.part(seconds=seconds)
-    tasks = ((images, certified[images], refuted[images]) for (images,) in tools.chunks(right, CHUNK))
-    for trials in results(_raised, tools, tasks, deeper):
-        for trial in trials:
-            record(*trial)
+    for stage, fraction in ((_roughly_raised, 1.0), (_attacked, ATTACK_FRACTION), (_raised, 1.0)):
+        tasks = ((images, certified[images], refuted[images]) for (images,) in tools.chunks(right, CHUNK))
+        for trials in results(stage, tools, tasks, budget.part(fraction)):
+            for trial in trials:
+                record(*trial)
     bisection = Bisection(certified, np.where(right, refuted, 0), float_above(findings.claim.radius))
-    while len(waiting := np.flatnonzero(bisection.open)) and deeper.left():
+    while len(waiting := np.flatnonzero(bisection.open)) and budget.left():
         radii, (tried, proved) = bisection.next_radii(), np.zeros((2, count), bool)
         problems = partial(tools.problem, radii=radii)
-        for image, decision in decisions(problems, waiting.tolist(), deeper.part(1 / 3), "images"):
+        for image, decision in decisions(problems, waiting.tolist(), budget.part(1 / 3), "images"):
             tried[image], proved[image] = True, decision.proved
             record(Chunk(np.array([image]), decision.steps, proved[[image]], None, decision.evidence), radii[[image]])
         bisection.note(np.flatnonzero(tried), radii[tried], proved[tried])
-    return findings.certificate(deeper, (certified, refuted))
+    return findings.certificate(budget, (certified, refuted))
