@@ -41,6 +41,8 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
     """None unless the graph has two halves that are much alike."""
     try:
         differences, limits = compared_inputs(space.obligation.terms, space.goals(cell)[0])
+        if 1 < len(limits) == space.obligation.terms.size:  # a linear model's change is a multiple of the input's too
+            limits = np.delete(limits, np.flatnonzero(space.obligation.strict[limits])[-1:])
         rule = RelationRule(NO_STEPS, NO_STEPS, np.zeros(0), (), (), differences, limits)
         # Merging hashes every weight. It can gain nothing where the functions form one chain.
         merges = len(differences) or not _is_chain(space.nodes)
