@@ -25,7 +25,7 @@ from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward.formats.labelled_images import LabelledImages, as_model_inputs, model_for
 from outward.formats.model_files import ModelFiles, Models
-from outward.formats.options import Changes, Number, Options, exact, in_model_order, names
+from outward.formats.options import Changes, Number, Options, exact, in_model_order, names, sides_in_model_order
 from outward.formats.samples import class_places, is_path, targets
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
@@ -66,11 +66,12 @@ class Demands(Options):
             None if self.system is None else read_system(self.system),
             None if self.box is None else self.read_sides(),
         )
+        ports = [port.name for port in own.model.files[0].inputs] if own.model else []
+        if own.sides is not None:
+            return replace(own, sides=sides_in_model_order(own.sides, ports))
         if self.data is None:
             return own
-        data = self.read_samples()
-        if own.model and data.columns:
-            data = in_model_order(data, model_for(own.model.files[0], data.images))
+        data = in_model_order(self.read_samples(), ports)
         changes = self.read_changes(data)
         _require_for_accuracy(["--eps"] if self.at_least is not None and changes.radius is None else [])
         return replace(own, data=data, changes=changes)
@@ -225,10 +226,11 @@ class OwnFiles:
         with at("it is not about the data" + (f" in {demands.data}" if is_path(demands.data) else "")):
             count = f"it has {claim.labels.size:,} {claim.noun}s, and the data {len(self.data):,}"
             require(claim.labels.shape == (len(self.data),), count)
-            require(claim.model.inputs, "its model has no input")
-            images = as_model_inputs(self.data.images, claim.model)
-            require(claim.images.shape == images.shape, f"its {claim.noun}s have another size")
-            _require_rows(f"{'features' if claim.features else 'pixels'} of {claim.noun}", claim.images, images)
+            for model in claim.models:  # both read the same rows, which must be laid out as each takes them
+                require(model.inputs, "its model has no input")
+                images = as_model_inputs(self.data.images, model)
+                require(claim.images.shape == images.shape, f"its {claim.noun}s have another size")
+                _require_rows(f"{'features' if claim.features else 'pixels'} of {claim.noun}", claim.images, images)
             if claim.other_model is None and claim.tolerance is None:
                 _require_rows(f"label of {claim.noun}", claim.labels, self.labels(claim.classifier))
             elif claim.other_model is None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from outward.errors import at, require
 from outward.files import PathLike
-from outward.formats.tables import heading, read_table
+from outward.formats.tables import heading, read_table, unit
 from outward.kernel.graph.numbers import parse_number
 
 HEADINGS = {
@@ -38,6 +38,7 @@ def read_features(source: PathLike | Mapping[Any, Any]) -> dict[str, Feature]:
         require(rows[1:], "it needs a header such as feature,radius,low,high, and then a row for each feature")
         for cell in rows[0].cells:
             require(heading(cell) in _KEYS, f"the column {cell!r} is none of feature, radius, low, high and note")
+            require("%" not in unit(cell), f"the column {cell!r} is relative; give it in each feature's own units")
         keys, found = [_KEYS[heading(cell)] for cell in rows[0].cells], {}
         require(all(keys.count(key) == 1 for key in keys if key), "two columns mean the same")
         for line, cells in rows[1:]:

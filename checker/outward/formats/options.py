@@ -1,12 +1,10 @@
 """A user's question, as flags or keywords. `certify` makes its claim from them, and `check` demands the same claim."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import Enum
 from fractions import Fraction
 from typing import Any
-
-import numpy as np
 
 from outward.claims.networks.lowering import input_size
 from outward.claims.networks.model import Model
@@ -15,7 +13,7 @@ from outward.claims.networks.questions import Agreement, Monotone, OutputRange, 
 from outward.errors import at, require
 from outward.formats.feature_tables import Ends, Feature, pairs, read_box, read_features
 from outward.formats.labelled_images import LabelledImages, read_labelled_images
-from outward.formats.sample_tables import Columns, find
+from outward.formats.sample_tables import Columns, find, matches
 from outward.formats.samples import is_path, read_samples
 from outward.kernel.graph.numbers import parse_number
 
@@ -130,6 +128,7 @@ class Options:
         if any(entry.radius for entry in entries):  # then the scales are the radii themselves
             lacking = [name for name, entry in zip(known, entries, strict=True) if entry.radius is None]
             require(radius is not None or not lacking, f"{lacking[:20]} have no radius; give each one, or give --eps")
+            require(radius is None or lacking, "--eps means nothing here, since each feature has a radius of its own")
             radius, default = Fraction(1), radius or Fraction(0)
         low, high = ends or (None, None)
         features = Features(
@@ -195,10 +194,31 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def in_model_order(data: LabelledImages, model: Model) -> LabelledImages:
-    """A model may have an input for each column, by name. Otherwise it takes the columns as they stand."""
-    ports = [port.name for port in model.inputs]
-    if not data.columns or len(ports) < 2 or sorted(ports) != sorted(data.columns):
+def in_model_order(data: LabelledImages, ports: Sequence[str]) -> LabelledImages:
+    if not data.columns or (order := _order_by_name(data.columns, ports)) is None:
         return data
-    order = np.array([data.columns.index(name) for name in ports])
-    return LabelledImages(data.images[:, order], data.labels, data.divisor, tuple(ports), data.names)
+    return replace(data, images=data.images[:, order], columns=tuple(data.columns[i] for i in order))
+
+
+def sides_in_model_order(sides: Sides, ports: Sequence[str]) -> Sides:
+    if not sides.names or (order := _order_by_name(sides.names, ports)) is None:
+        return sides
+    lower, upper = (tuple(ends[i] for i in order) for ends in (sides.lower, sides.upper))
+    return Sides(lower, upper, tuple(sides.names[i] for i in order))
+
+
+def _order_by_name(features: Sequence[str], ports: Sequence[str]) -> list[int] | None:
+    """A model may have an input for each feature, by name. None if it takes the features as they stand."""
+    if len(ports) != len(features):
+        return None
+    found = [matches(port, features) for port in ports]
+    order = [places[0] for places in found if len(places) == 1]
+    if len(set(order)) == len(ports):
+        return order
+    for number, (port, places) in enumerate(zip(ports, found, strict=True)):
+        require(
+            not places or number in places,
+            f"{port!r} is input {number} of the model, and stands elsewhere among the features; "
+            f"name or order them as the model does: {list(ports)[:30]}",
+        )
+    return None

@@ -9,7 +9,7 @@ import numpy as np
 from outward.errors import InputError, require
 from outward.files import PathLike
 from outward.formats.labelled_images import LabelledImages
-from outward.formats.tables import NUMBER, heading, read_table
+from outward.formats.tables import NUMBER, heading, read_table, unit
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 LABEL_HEADINGS = ("label", "target", "class", "y")
@@ -58,11 +58,17 @@ def from_frame(frame: Any, columns: Columns) -> LabelledImages:
 
 
 def find(name: str, names: Sequence[str], kind: str = "column") -> int:
-    """By its exact name, or else without case and unit."""
-    found = [i for i, each in enumerate(names) if each == name]
-    found = found or [i for i, each in enumerate(names) if heading(each) == heading(name)]
+    found = matches(name, names)
     require(len(found) == 1, f"{'several' if found else 'no'} {kind}s are named {name!r}, among {list(names)[:30]}")
     return found[0]
+
+
+def matches(name: str, names: Sequence[str]) -> list[int]:
+    """The places of the exact name, or else of those that differ only in case, or in that one of the two has a unit."""
+    exact = [i for i, each in enumerate(names) if each == name]
+    return exact or [
+        i for i, each in enumerate(names) if heading(each) == heading(name) and len({unit(each), unit(name)} - {""}) < 2
+    ]
 
 
 def _without_blank_end(cells: list[str]) -> list[str]:

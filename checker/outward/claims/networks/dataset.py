@@ -15,6 +15,7 @@ from outward.claims.networks.goals import KeepsLabel, StaysWithin
 from outward.claims.networks.lowering import input_size, lower
 from outward.claims.networks.model import Model
 from outward.claims.networks.neighbourhoods import Features, Neighbourhoods, Norm, Radius
+from outward.claims.networks.two_models import require_same_inputs, require_same_outputs, scores_in_order
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.arithmetic.rounding import Array
@@ -93,10 +94,12 @@ class DatasetClaim:
         x = graph.gather(graph.input, np.arange(inputs))
         if self.tolerance is None:
             readings = [self.classifier, *map(classifier, self.models[1:])]
-            named = {tuple(each.labels) for each in readings if each.labels}
-            require(len(named) < 2, "the two models name their classes differently")
-            goal: Any = KeepsLabel([each.scores(x, self.arithmetic, self.runtime) for each in readings])
+            scores = [each.scores(x, self.arithmetic, self.runtime) for each in readings]
+            if self.other_model is not None:
+                scores[1] = scores_in_order(readings[0], readings[1], scores[1])
+            goal: Any = KeepsLabel(scores)
         else:
+            require_same_outputs(self.model, self.models[-1])
             results = [lower(model, x, self.arithmetic, self.runtime) for model in self.models]
             if self.targets is not None:
                 results.append(graph.gather(graph.input, np.arange(first_target, graph.input.size)))
@@ -121,6 +124,7 @@ class DatasetClaim:
         else:
             fitting = self.targets is not None and self.targets.ndim == 2 and len(self.targets) == count
             require(fitting, "with a tolerance, each sample needs a row of targets")
+        require_same_inputs(self.model, self.models[-1])
         self.near.validate()
 
     @property

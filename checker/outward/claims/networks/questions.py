@@ -13,6 +13,7 @@ from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Box, Case, Comparison, Network, Property, Result
+from outward.claims.networks.two_models import require_same_inputs, require_same_outputs
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
@@ -112,6 +113,8 @@ class Agreement:
 
     def property(self, models: Sequence[Model]) -> Property:
         require(len(models) == 2, "agreement is between two models")
+        require_same_inputs(*models)
+        require_same_outputs(*models)
         self.sides.box(models[0])
         box, inputs = self.sides.box(models[1], 2), len(self.sides.lower)
         outputs, others = map(output_count, models)

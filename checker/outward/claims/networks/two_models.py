@@ -1,0 +1,35 @@
+"""Two models are compared place by place, so each place must mean the same in both."""
+
+from collections.abc import Sequence
+
+from outward.claims.networks.classifiers import Classifier
+from outward.claims.networks.model import Model
+from outward.claims.networks.ports import fits
+from outward.errors import require
+from outward.kernel.graph.nodes import Node
+
+
+def require_same_inputs(first: Model, second: Model) -> None:
+    _require_same_order("inputs", *([port.name for port in model.inputs] for model in (first, second)))
+    if len(first.inputs) == len(second.inputs):
+        alike = all(fits(ours.shape, theirs.shape) for ours, theirs in zip(first.inputs, second.inputs, strict=True))
+        require(alike, "the second model's inputs have other shapes than the first's; export the two alike")
+
+
+def require_same_outputs(first: Model, second: Model) -> None:
+    _require_same_order("outputs", first.outputs, second.outputs)
+
+
+def _require_same_order(what: str, ours: Sequence[str], theirs: Sequence[str]) -> None:
+    places = {name: place for place, name in enumerate(ours)}
+    kept = list(ours) == list(theirs) or all(places.get(name, place) == place for place, name in enumerate(theirs))
+    require(kept, f"the second model has its {what} in another order than the first; export the two alike")
+
+
+def scores_in_order(first: Classifier, second: Classifier, scores: Node) -> Node:
+    """The second's scores, in the order of the first's classes. A model that names none numbers them from 0."""
+    ours, theirs = (list(each.labels or range(scores.size)) for each in (first, second))
+    if ours != theirs and len(ours) == len(set(ours)) == scores.size and set(ours) == set(theirs):
+        return scores.graph.gather(scores, [theirs.index(label) for label in ours])
+    require(ours == theirs or not (first.labels and second.labels), "the two models name their classes differently")
+    return scores
