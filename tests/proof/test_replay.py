@@ -50,12 +50,14 @@ def batches(obligation, proof, workers):
     return seen, total.failed, total.first and total.first.step, list(total.proved_fractions(len(obligation.boxes.lo)))
 
 
-@settings(max_examples=25)
+@pytest.mark.parametrize("small", [0, replays.SMALL_SPACE])
+@settings(max_examples=15)
 @given(rngs)
-def test_every_number_of_workers_meets_the_same_batches(rng):
+def test_every_number_of_workers_meets_the_same_batches(small, rng):
     obligation, proof = drawn(rng)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(replays, "count_pieces", lambda units: 5)
+        patch.setattr(replays, "SMALL_SPACE", small)
         assert batches(obligation, proof, 1) == batches(obligation, proof, 2) == batches(obligation, proof, 7)
 
 

@@ -6,6 +6,7 @@ one row, unless hints give each row its own relaxation, and they may have one bo
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import prod
 from typing import Any, NamedTuple
 
@@ -30,17 +31,22 @@ class Step(NamedTuple):
 
     def at(self, boxes: Array | slice) -> Step:
         """The step for some of its boxes."""
-        radius, centre, credit = (None if part is None else pick(part, boxes) for part in self[:3])
-        slopes = self.slopes and self.slopes._make([pick(part, boxes) for part in self.slopes])
-        return Step(radius, centre, credit, slopes)  # type: ignore[arg-type]
+        return self._each(pick, boxes)
 
     def on(self, elements: Array | None) -> Step:
         """The step for some elements, in increasing order, of a node that is linear or elementwise."""
         if elements is None or len(elements) == self.radius.shape[-1]:
             return self
-        radius, centre, credit = (None if part is None else part.take(elements, -1) for part in self[:3])
-        slopes = self.slopes and self.slopes._make([part.take(elements, -1) for part in self.slopes])
-        return Step(radius, centre, credit, slopes)  # type: ignore[arg-type]
+        return self._each(np.ndarray.take, elements, -1)
+
+    def _each(self, select: Callable[..., Array], *where: Any) -> Step:
+        radius, centre, credit, slopes = self
+        return Step(
+            select(radius, *where),
+            None if centre is None else select(centre, *where),
+            None if credit is None else select(credit, *where),
+            slopes and slopes._make([select(part, *where) for part in slopes]),
+        )
 
 
 def interval_step(bounds: Interval, gamma: float) -> Step:

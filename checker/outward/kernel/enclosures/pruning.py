@@ -130,9 +130,9 @@ class Pruning:
 
     def substitute(self, node: Linear | Gather | Concat, rows: SparseRows) -> list[tuple[Node, SparseRows]]:
         """What `node.substitute` gives, without the elements that the rows do not reach."""
-        a, outputs = rows.a, rows.listed()
         if isinstance(node, Linear) and node in self.layers:
             return [(node.args[0], self.transposed(node, rows))]
+        a, outputs = rows.a, rows.listed()
         if isinstance(node, Linear):
             parts = [SparseRows(*node.map.transposed_part(a, outputs))]
         elif isinstance(node, Gather):

@@ -4,7 +4,7 @@
 each piece is walked by itself. So every cell meets the same batches, and the same roundings, whichever worker takes it.
 """
 
-from math import ceil, sqrt
+from math import ceil
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from outward.kernel.proof.tree import Leaves, Tree
 
 WORK_UNIT = 2**21  # steps times graph elements; less than this costs more to hand to a worker than it saves
 MOST_UNITS_IN_A_PIECE = 16
+SMALL_SPACE = 2**11  # elements; below this, one more cell in a batch costs much less than a batch of its own
 
 
 def replay(obligation: Obligation, proof: Proof, worker: int = 0, workers: int = 1, threads: int = 1) -> Tally:
@@ -42,8 +43,8 @@ def work(obligation: Obligation, proof: Proof) -> float:
 
 
 def count_pieces(units: float) -> int:
-    """Each piece starts with small batches at the top of the tree, so a longer proof gets both more and longer ones."""
-    return 1 if units < 1 else max(2 * ceil(sqrt(units) / 2), ceil(units / MOST_UNITS_IN_A_PIECE))
+    """Each piece starts with small batches at the top of the tree, which cost about one unit. So pieces are long."""
+    return 1 if units < 1 else 2 * ceil(units / (2 * MOST_UNITS_IN_A_PIECE))
 
 
 def count_leaves(obligation: Obligation, proof: Proof) -> int:
@@ -54,8 +55,8 @@ def count_leaves(obligation: Obligation, proof: Proof) -> int:
 class Trunk:
     """The steps above a piece that also have leaves outside it.
 
-    Several pieces need such a step. A `tighten` among them is applied to its cell alone, so its result is the same for
-    each piece and can be kept for the next.
+    Several pieces need such a step. A costly `tighten` among them is applied to its cell alone, so its result is the
+    same for each piece and can be kept for the next. A cheap one is done again, in each piece's own batch.
     """
 
     def __init__(self, tree: Tree) -> None:
@@ -78,7 +79,7 @@ class Trunk:
         """`rule.apply`, with the cells in the order given."""
         first, stop = self._leaves_below(cells)
         on_trunk = (first < self.piece.start) | (self.piece.stop < stop)
-        if not on_trunk.any():
+        if not on_trunk.any() or (rule.targets is None and space.size < SMALL_SPACE):
             return rule.apply(space, cells)
         parts = [] if on_trunk.all() else [rule.apply(space, cells.take(~on_trunk))]
         for number in np.flatnonzero(on_trunk):

@@ -80,6 +80,8 @@ def _tighten_bent(space: Space, model: Linearisation, node: Node) -> None:
     if _patch_shape(model, node):
         marks = space.memo.remembered("reached", lambda: reached(space.nodes))
         bent = [wanted & marks[node] for wanted in bent]
+    if not any(wanted.any() for wanted in bent):
+        return
     tighten_where(model, node, np.logical_or.reduce(bent), UPPER)
     for wanted, reader in zip(bent, readers, strict=True):
         if isinstance(reader, Apply):
