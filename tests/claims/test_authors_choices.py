@@ -29,7 +29,8 @@ def test_a_name_stays_inside_its_quotes(name, shown):
 
 def test_a_name_does_not_pass_for_prose():
     features = Features((ONE, ZERO), (None, None), (None, None), ("age", "nothing"))
-    assert 'with "nothing" frozen' in dataset_claim(features=features, valid_range=None).words()
+    words = dataset_claim(features=features, valid_range=None).words()
+    assert 'reading "age", "nothing" in that order' in words and 'with "nothing" frozen' in words
     words = Monotone(Sides((ZERO, ZERO), (ONE, 2 * ONE), ("any input", "X_0")), 0, 0, True, ZERO, ZERO).words()
     assert 'when "any input" rises' in words and '"X_0" in [0, 2]' in words
 

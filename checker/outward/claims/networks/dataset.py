@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from outward.claims.claim import Conclusion, Hashes, at_least, at_most, exactly, shortened
+from outward.claims.claim import Conclusion, Hashes, at_least, at_most, exactly, in_quotes, shortened
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words
 from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.goals import KeepsLabel, StaysWithin
@@ -239,7 +239,7 @@ class DatasetClaim:
             subject += f" ({self.classifier.rule})" if self.classifier.rule else ""
             goal = "get one label from both models, and keep it" if self.other_model else "keep their label"
         if self.features and self.features.names:  # the model cannot tell if they are in the wrong order
-            subject += f" reading {shortened(', '.join(self.features.names), 200)} in that order"
+            subject += f" reading {shortened(', '.join(map(in_quotes, self.features.names)), 200)} in that order"
         own = self.radii is not None
         changes = self.near.words("the radius listed for each" if own else exactly(self.radius))
         return (

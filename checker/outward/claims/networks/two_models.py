@@ -12,7 +12,8 @@ from outward.kernel.graph.nodes import Node
 def require_same_inputs(first: Model, second: Model) -> None:
     _require_same_order("inputs", *([port.name for port in model.inputs] for model in (first, second)))
     if len(first.inputs) == len(second.inputs):
-        alike = all(fits(ours.shape, theirs.shape) for ours, theirs in zip(first.inputs, second.inputs, strict=True))
+        pairs = zip(first.inputs, second.inputs, strict=True)
+        alike = all(fits(tuple(ours.shape), theirs.shape) for ours, theirs in pairs)
         require(alike, "the second model's inputs have other shapes than the first's; export the two alike")
 
 
