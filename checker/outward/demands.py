@@ -13,6 +13,7 @@ import numpy as np
 from outward.certificate.document import canonical
 from outward.certificate.hashes import completed
 from outward.claims.claim import Claim, exactly
+from outward.claims.networks.arithmetic import default_runtime
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.model import Model
 from outward.claims.networks.neighbourhoods import Features
@@ -135,6 +136,15 @@ class OwnFiles:
             return None
         misread = replace(read_property(self.demands.spec, "real"), element_type="float32")
         return replace(claim, property=self.spec) if claim.property == misread else None
+
+    def with_default_runtime(self, claim: Claim) -> NetworkClaim | DatasetClaim | None:
+        """The claim for a default onnxruntime session too, if float32 is demanded and it has format 1's meaning.
+
+        Any author can write that meaning, and a user who demands float32 deploys with defaults.
+        """
+        if self._arithmetic() == "float32" and isinstance(claim, NetworkClaim | DatasetClaim) and claim.runtime is None:
+            return replace(claim, runtime=default_runtime("float32"))
+        return None
 
     def _require_arithmetic(self, claim: Claim) -> None:
         if wanted := self._arithmetic():

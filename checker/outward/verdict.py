@@ -17,6 +17,15 @@ from outward.kernel.proof.shape import Proof
 from outward.kernel.proof.tally import Tally
 from outward.report import Report
 
+MISREAD_QUERY = (
+    "it is not about the property given: it takes the query's float32 numbers and terms as exact, and its evidence "
+    "does not decide what they mean in float32; run `certify prove` again"
+)
+NARROWER_FLOAT32 = (
+    "it is not about the float32 arithmetic demanded: it leaves out a default onnxruntime session, and its evidence "
+    "does not cover one; run `certify` again"
+)
+
 Pairs = list[tuple[Obligation, Proof]]
 # It gives a tally for each pair. Any but `replay_here` is the user's choice of workers, which are then trusted.
 Replayer = Callable[[Pairs], list[Tally]]
@@ -56,19 +65,18 @@ def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here, other
         else:
             report = replace(other(certificate), digest=digest(written.claim))
         if restated and report.verdict != "unproven":
-            _require_verdict_again(replace(certificate, claim=restated), report, other or judge)
+            _require_verdict_again(replace(certificate, claim=restated), report, other or judge, MISREAD_QUERY)
+        if report and (wider := own.with_default_runtime(restated or certificate.claim)):
+            _require_verdict_again(replace(certificate, claim=wider), report, other or judge, NARROWER_FLOAT32)
         return own.with_least_accuracy(report, certificate.claim)
 
 
-def _require_verdict_again(restated: Certificate, report: Report, judge: Judge) -> None:
-    """A certificate that misread the user's query stands only if its evidence decides what the query means, too."""
+def _require_verdict_again(restated: Certificate, report: Report, judge: Judge, refusal: str) -> None:
+    """A format 1 certificate that says less than the user demands stands only if its evidence decides that, too."""
     with suppress(InputError):  # its hints may not fit the other obligations
         if judge(restated).verdict == report.verdict:
             return
-    raise InputError(
-        "it is not about the property given: it takes the query's float32 numbers and terms as exact, and its "
-        "evidence does not decide what they mean in float32; run `certify prove` again"
-    )
+    raise InputError(refusal)
 
 
 def judge(certificate: Certificate, replayer: Replayer = replay_here, written_digest: str = "") -> Report:
