@@ -72,6 +72,8 @@ class Hints:
         if not len(rows) or rule.kind == "interval":
             out.text("interval")
         elif rule.kind == "affine":
+            if rule.second_order:
+                self.ignored.add("the hint `second_order` of the rule `affine`")
             out.text("affine")
             self._multipliers(out, rule, steps)
         elif rule.kind == "linear":

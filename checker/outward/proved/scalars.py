@@ -3,7 +3,7 @@
 It only moves numbers and indices, and rounds nothing. A primitive that it does not know is `Missing`.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -92,7 +92,7 @@ class Scalars:
         self.inputs = graph.input.size
         self.nodes: list[Scalar] = []
         self.variables: dict[kernel.Node, Array] = {graph.input: np.arange(self.inputs)}
-        self._known: dict[Hashable, int] = {}
+        self._known: dict[Any, int] = {}
         self._weights = 0
 
     def __getitem__(self, variable: int) -> Scalar | None:
@@ -179,7 +179,7 @@ class Scalars:
             biases = [0.0] * node.size if node.bias is None else node.bias.tolist()
             return [self.add(Affine(*row, bias)) for row, bias in zip(_rows(node.map, args[0]), biases, strict=True)]
         if kind is kernel.Noise:
-            rows = _rows(node.map, args[0]) if node.map else (([a], [1]) for [a] in columns)
+            rows: Any = _rows(node.map, args[0]) if node.map else (([a], [1]) for [a] in columns)
             offsets = np.broadcast_to(node.offset if node.map else 0.0, node.size).tolist()
             absolutes = np.broadcast_to(node.absolute, node.size).tolist()
             return [

@@ -14,8 +14,15 @@ from outward.tools.cli import main_proved
 from small_claims import chain, dataset_claim, never_above, proof, proved, refuted, written
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-LACKING = {"learned.json.gz": "`variables`", "squares_sectors.json": "`ellipsoid`"}
-IN_FRAGMENT = sorted(path.name for path in EXAMPLES.glob("*.json*") if path.name not in LACKING)
+LACKING = {
+    "agreement.json": "`relation`",
+    "monotone.json": "`relation`",
+    "learned.json.gz": "`variables`",
+    "squares_sectors.json": "`ellipsoid`",
+}
+IN_FRAGMENT = ["convolution.json", "dataset.json", "network_float32.json", "network_real.json", "neuron_splits.json"]
+IN_FRAGMENT += ["mass_matrix.json", "reach_avoid.json.gz", "safety.json", "squares_energy.json", "stability.json"]
+IN_FRAGMENT += ["sublevel.json.gz"]
 RECTIFIER = chain(1, ("Gemm", np.ones((1, 1), "f4"), np.zeros(1, "f4")), ("Relu",))
 
 
@@ -89,9 +96,12 @@ def test_an_open_leaf_costs_its_volume(run):
 
 
 def test_a_data_set_with_a_false_counterexample(run):
-    honest = proved(dataset_claim())
+    honest = proved(dataset_claim(counterexamples=[(0.46, 0.54)], radius=Fraction(3, 20)))
     assert run(honest).verdict == "holds"
-    assert run(replace(honest, claim=replace(honest.claim, radius=Fraction(0)))).verdict == "unproven"
+    assert (
+        run(replace(honest, claim=replace(honest.claim, counterexamples=np.array([[0.51, 0.49]])))).verdict
+        == "unproven"
+    )
 
 
 @pytest.mark.parametrize("name", ["stability.json", "mass_matrix.json"])
