@@ -18,7 +18,7 @@ from outward_trainer.properties.instance_list import read_instances
 FOLDER = ROOT / "build" / "proved"
 SPLITTING = {"oval21": "vnncomp2021", "eran": "vnncomp2021", "safenlp": "vnncomp2024"}
 HEADINGS = ("certificate", "check", "its time", "check-proved", "its time")
-LIMIT = 900  # seconds for one certificate
+LIMIT = 300  # seconds for one certificate
 
 
 def both(label: str, path: Path, *demands: object) -> None:
@@ -55,8 +55,9 @@ def networks(options: argparse.Namespace) -> None:
     for suite, year in SPLITTING.items():
         for number, instance in enumerate(read_instances(SHARED / year / suite / "instances.csv")):
             path = FOLDER / f"{suite}{number}.json.gz"
-            proved = made(path, "prove", instance.model, instance.spec, "--timeout", 30)
-            if "sigmoid" not in instance.model.name and proved and (splits := neuron_splits(path)):
+            rectified = "sigmoid" not in instance.model.name.lower()
+            proved = rectified and made(path, "prove", instance.model, instance.spec, "--timeout", 30)
+            if proved and (splits := neuron_splits(path)):
                 label = f"{suite}, {instance.spec.name}: {splits:,} neuron splits"
                 both(label, path, "--model", instance.model, "--spec", instance.spec)
                 break
@@ -76,6 +77,9 @@ def systems(options: argparse.Namespace) -> None:
         if made(path := FOLDER / f"{system.stem}.json.gz", "lyapunov", system):
             witness = parse_certificate(read_certificate_text(path)).claim.witness
             both(system.stem + ", neural W" * bool(witness.networks), path, "--system", system)
+            path = FOLDER / f"{system.stem}-polynomial.json.gz"
+            if witness.networks and made(path, "lyapunov", system, "--family", "polynomial"):
+                both(f"{system.stem}, polynomial W", path, "--system", system)
 
 
 def forgeries(options: argparse.Namespace) -> None:

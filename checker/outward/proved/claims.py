@@ -32,7 +32,7 @@ from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.shape import FIRST_RULE, OPEN, Proof
 from outward.kernel.proof.tally import GRAIN, Failure, Tally
 from outward.proved.engine import Engine, Outcome, System
-from outward.proved.hints import Hints, uses_equations
+from outward.proved.hints import Hints, generator_guesses, uses_equations
 from outward.proved.scalars import Apply, Missing, Scalars, Statement
 from outward.report import Report
 
@@ -76,11 +76,12 @@ def _outcomes(engine: Engine, obligation: Obligation, proof: Proof, theorem: The
     assumed = [*obligation.equations, *obligation.noise_equations] if uses_equations(proof) else []
     equations = list(map(scalars.one, assumed))
     system = _system(theorem, obligation, scalars) if theorem else None
+    guesses = generator_guesses(theorem, scalars) if theorem and system else b""
     statement = Statement(scalars.inputs, list(scalars.nodes), boxes, alternatives, equations)
     with obligation.terms.graph.scratch():
         hints = Hints(obligation, proof, scalars)
         written = hints.written()
-    if system and not engine.is_generator(statement, system):
+    if system and not engine.is_generator(statement, system, guesses):
         raise Missing("a way to show that LW is the Itô generator of W")
     measured = scalars.inputs if obligation.measured_inputs is None else obligation.measured_inputs
     outcomes = engine.open_parts(statement, measured, written)
@@ -103,8 +104,7 @@ def _system(theorem: Theorem, obligation: Obligation, scalars: Scalars) -> Syste
             scalars.once(Apply((k,), "reciprocal"))
     drift, *diffusion = (list(map(scalars.one, field)) for field in (dynamics.drift, *dynamics.noise))
     variance = scalars.one(dynamics.variance(theorem.W)) if obligation.role is Role.RARE_EXIT else None
-    opaque = list(map(scalars.one, [*dynamics.unknowns, *dynamics.noise_unknowns]))
-    return System(candidate, made_from, drift, diffusion, scalars.one(theorem.LW), variance, opaque)
+    return System(candidate, made_from, drift, diffusion, scalars.one(theorem.LW), variance)
 
 
 def _holds_on_each_box(engine: Engine, obligation: Obligation) -> Array:

@@ -16,8 +16,9 @@ from outward.proved.scalars import Numbers, Statement
 from outward.proved.wire import Request, request
 
 PROGRAM = "outward-proved"
+MAX_KIBIBYTES = 2**23
 # The extracted code recurses along lists, and so needs a deep stack.
-LAUNCH = 'ulimit -s "$(ulimit -H -s)"; ulimit -t "$1" 2>/dev/null; exec "$0"'
+LAUNCH = 'ulimit -s "$(ulimit -H -s)"; ulimit -v "$2" 2>/dev/null; ulimit -t "$1" 2>/dev/null; exec "$0"'
 
 
 class Outcome(NamedTuple):
@@ -38,7 +39,6 @@ class System(NamedTuple):
     diffusion: list[list[int]]
     generator: int
     variance: int | None
-    opaque: list[int]  # a hint: nodes that need not be expanded
 
 
 def program() -> Path:
@@ -61,7 +61,7 @@ class Engine:
             Outcome(each["open"], each["grains"], each["step"], list(map(_number, each["near"]))) for each in answers
         ]
 
-    def is_generator(self, statement: Statement, system: System) -> bool:
+    def is_generator(self, statement: Statement, system: System, guesses: bytes) -> bool:
         """Theorem `generators`."""
         written = request("generator", statement)
         written.whole(system.candidate)
@@ -69,7 +69,7 @@ class Engine:
         written.wholes(system.drift)
         written.each(system.diffusion, written.wholes)
         written.whole(system.generator, *([False] if system.variance is None else [True, system.variance]))
-        written.wholes(system.opaque)
+        written += guesses
         return self._answer(written) is True
 
     def is_counterexample(self, statement: Statement, point: Numbers) -> bool:
@@ -89,7 +89,9 @@ class Engine:
         path = program()
         require(path.is_file(), f"{path} is not built: run `make proved` in a clone of Outward")
         limit = "unlimited" if self.seconds is None or self.seconds > 1e9 else str(math.ceil(self.seconds) + 1)
-        run = subprocess.run(["sh", "-c", LAUNCH, path.absolute(), limit], input=written, capture_output=True)
+        run = subprocess.run(
+            ["sh", "-c", LAUNCH, path.absolute(), limit, str(MAX_KIBIBYTES)], input=written, capture_output=True
+        )
         complaint = run.stderr.decode(errors="replace").strip()
         require(run.returncode == 0, f"the proved checker stopped with status {run.returncode}: {complaint}")
         return json.loads(run.stdout)

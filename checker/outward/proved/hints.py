@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from outward.claims.systems.theorems import Theorem
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph import nodes as kernel
+from outward.kernel.graph.derivatives import Jets
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.rules.hints import hint_rows
 from outward.kernel.proof.shape import CASES, FIRST_RULE, SPLIT, Proof
@@ -22,6 +24,23 @@ RULES = ("interval", "affine", "linear", "tighten", "lemmas", *FORM_RULES)
 
 def uses_equations(proof: Proof) -> bool:
     return any(getattr(rule, "equations", ()) for rule in proof.rules)
+
+
+def generator_guesses(theorem: Theorem, scalars: Scalars) -> bytes:
+    """What need not be expanded; and, if W has a network, which nodes hold the derivatives of its layers."""
+    dynamics, out = theorem.dynamics, Request()
+    out.wholes(list(map(scalars.one, [*dynamics.unknowns, *dynamics.noise_unknowns])))
+    nodes = [node for node in kernel.ancestors([theorem.W]) if node.varies and node.args]
+    fields = [dynamics.drift, *dynamics.noise] if any(isinstance(node, kernel.Linear) for node in nodes) else []
+    out.whole(len(fields))
+    for field in fields:
+        out.wholes(list(map(scalars.one, field)))
+        jets = []
+        for node in nodes:
+            first, second = (np.broadcast_to(scalars.of(part), node.size) for part in Jets(node).along(field, True))
+            jets += zip(scalars.of(node), first, second, strict=True)
+        out.each(jets, lambda jet: out.whole(*jet))
+    return bytes(out)
 
 
 class Hints:

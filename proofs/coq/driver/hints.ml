@@ -123,3 +123,16 @@ let read () =
   let children, values = pair ints floats () in
   let rules = array rule in
   { helpers; forms; usages = Array.of_list usages; order; bounded; restated; actions; arguments; children; values; rules }
+
+(* For the generator. Each field has a list of nodes, with the nodes of their two derivatives. *)
+let guesses companion_node =
+  let opaque = set () in
+  let table (field, jets) =
+    let holders = Hashtbl.create 64 in
+    List.iter (fun (_, (a, b)) -> List.iter (fun k -> Hashtbl.replace holders k ()) [ a; b ]) jets;
+    let entry (k, (a, b)) = (k, ((a, b), fun j -> j <> a && j <> b && Hashtbl.mem holders j)) in
+    (field, Hashtbl.of_seq (Seq.map entry (List.to_seq jets)))
+  in
+  let tables = List.map table (list (pair variables (fun () -> list (pair count (pair count count))))) in
+  let jet_nodes field k = Option.bind (List.assoc_opt field tables) (fun table -> Hashtbl.find_opt table k) in
+  { companion_node; unexpanded = opaque; jet_nodes }

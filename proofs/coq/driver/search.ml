@@ -150,7 +150,7 @@ let form_attempts s number : plan =
 
 let tighten_every s style next =
   let g = s.graph in
-  sweep g s.hints.order ~style ~refine:(fun k next -> tighten_bent g k next) next
+  sweep g s.hints.order ~style ~refine:(fun k next -> if g.mixed.(k) then tighten_bent g k next else next) next
 
 let tighten_neurons s next =
   let g = s.graph in

@@ -76,12 +76,16 @@ Qed.
 Definition jet := (polynomial * polynomial)%type.
 Definition still : jet := (Constant 0, Constant 0).
 
+(** The search's guesses. A wrong one can only make the test slow, or fail. *)
+Record guesses := {
+  companion_node : variable -> variable;  (* of a function's node: the cosine of a sine, and so on *)
+  unexpanded : variable -> bool;  (* nodes to leave as they are, such as a drift that solves E·a = f *)
+  (* Along a field, the nodes that hold a node's two derivatives, and further nodes to leave in testing that. *)
+  jet_nodes : list variable -> variable -> option (variable * variable * (variable -> bool))
+}.
+
 Section Jets.
-Variable graph : variable -> option node.
-(** For a function's node, the search's guess at the node of its companion, such as the cosine of a sine. *)
-Variable companion_node : variable -> variable.
-(** The nodes that need not be expanded, such as a drift that solves E·a = f. *)
-Variable opaque : variable -> bool.
+Variables (graph : variable -> option node) (guess : guesses).
 
 (** A constant is written out, so that products with zero drop at once. *)
 Definition operand (k : variable) : polynomial := match graph k with Some (Affine [] a) => Constant a | _ => single k end.
@@ -93,8 +97,8 @@ Definition may_differentiate (f : function) (k a : variable) : bool :=
   match f with Relu | Abs | SineTail => false | _ => true end &&
   match companion_of f with
   | Alone => true
-  | OfArgument g => applies (companion_node k) g a
-  | OfValue g => applies (companion_node k) g k
+  | OfArgument g => applies (companion_node guess k) g a
+  | OfValue g => applies (companion_node guess k) g k
   end.
 
 Fixpoint row_jet (jets : table jet) (row : weights) : option jet :=
@@ -116,20 +120,32 @@ Definition node_jet (jets : table jet) (k : variable) : option jet :=
             plus (plus (multiply (operand j) b) (scale 2 (multiply a c))) (multiply (operand i) d))
   | Apply f i =>
       do (a, b) <- (if may_differentiate f k i then get jets i else None);
-      let slope := expanded (first_formula f (Var i) (Var k) (Var (companion_node k))) in
-      let bend := expanded (second_formula f (Var i) (Var k) (Var (companion_node k))) in
+      let slope := expanded (first_formula f (Var i) (Var k) (Var (companion_node guess k))) in
+      let bend := expanded (second_formula f (Var i) (Var k) (Var (companion_node guess k))) in
       Some (multiply slope a, plus (multiply bend (multiply a a)) (multiply slope b))
   | Maximum _ _ | Noise _ => None
   end.
 
-Definition with_jet (jets : table jet) (k : variable) := match node_jet jets k with Some j => set jets k j | None => jets end.
+Definition equals (further : variable -> bool) (k : variable) (p : polynomial) : bool :=
+  always_zero (fun j => if unexpanded guess j || further j then None else graph j) (plus (single k) (scale (-1) p)).
+
+(** A derivative that has a node is that one variable from then on, which keeps a network's polynomials short. *)
+Definition shortened (field : list variable) (k : variable) (j : jet) : jet :=
+  match jet_nodes guess field k with
+  | Some (a, b, further) =>
+      (if equals further a (fst j) then operand a else fst j, if equals further b (snd j) then operand b else snd j)
+  | None => j
+  end.
+
+Definition with_jet (field : list variable) (jets : table jet) (k : variable) :=
+  match node_jet jets k with Some j => set jets k (shortened field k j) | None => jets end.
 
 Definition input_jet (field : list variable) (i : variable) : jet :=
   match nth_error field i with Some u => (operand u, Constant 0) | None => still end.
 
 Definition jet_along (o : obligation) (s : system) (field : list variable) : option jet :=
   let start := fold_right (fun i t => set t i (input_jet field i)) (blank (S (candidate s))) (seq 0 (inputs o)) in
-  get (fold_left with_jet (made_from s) start) (candidate s).
+  get (fold_left (with_jet field) (made_from s) start) (candidate s).
 
 (** Σ gᵀ(Hess W)g, and Σ (∇W·g)² if it is wanted. *)
 Fixpoint noise_terms (o : obligation) (s : system) (columns : list (list variable)) : option (polynomial * polynomial) :=
@@ -141,12 +157,10 @@ Fixpoint noise_terms (o : obligation) (s : system) (columns : list (list variabl
       Some (plus b bends, if variance_node s then plus (multiply a a) squares else squares)
   end.
 
-Definition equals (k : variable) (p : polynomial) : bool :=
-  always_zero (fun j => if opaque j then None else graph j) (plus (single k) (scale (-1) p)).
-
 Definition generator_matches (o : obligation) (s : system) : bool :=
   match jet_along o s (drift s), noise_terms o s (diffusion s) with
   | Some (a, _), Some (bends, squares) =>
+      let equals := equals (fun _ => false) in
       equals (generator_node s) (plus a (scale (/ 2) bends))
       && match variance_node s with Some k => equals k squares | None => true end
   | _, _ => false
@@ -176,12 +190,18 @@ Proof.
 Qed.
 
 Lemma formulas_sound f k a : graph k = Some (Apply f a) -> may_differentiate f k a = true ->
-  meaning v (first_formula f (Var a) (Var k) (Var (companion_node k))) = first f (v a) /\
-  meaning v (second_formula f (Var a) (Var k) (Var (companion_node k))) = second f (v a).
+  meaning v (first_formula f (Var a) (Var k) (Var (companion_node guess k))) = first f (v a) /\
+  meaning v (second_formula f (Var a) (Var k) (Var (companion_node guess k))) = second f (v a).
 Proof.
   intros own%(graph_value x) [_ companion]%andb_prop. fold v in own. cbn [node_value] in own.
   destruct f; cbn [companion_of] in companion; try apply applies_sound in companion; formulas;
     rewrite ?companion, ?own; easy.
+Qed.
+
+Lemma equals_sound further k p : equals further k p = true -> v k = at_ v p.
+Proof.
+  intros E%(always_zero_sound v); [autorewrite with polynomial in E; to_reals; lra|].
+  intros j n N. destruct (_ || _); [discriminate|]. unfold v. rewrite (graph_value _ _ _ N). apply node_value_allowed.
 Qed.
 
 Section Along.
@@ -219,6 +239,13 @@ Proof.
   - intros [= <-]. eapply jet_same; [apply (jet_constant PI) | exact own | now values..].
 Qed.
 
+Lemma shortened_sound k j : is_jet k j -> is_jet k (shortened field k j).
+Proof.
+  unfold shortened, is_jet. destruct (jet_nodes guess field k) as [[[a b] further]|]; [|auto]. cbn [fst snd].
+  destruct (equals further a _) eqn:A, (equals further b _) eqn:B;
+    rewrite ?at_operand, ?(equals_sound _ _ _ A), ?(equals_sound _ _ _ B); auto.
+Qed.
+
 Lemma input_jet_sound i : (i < inputs o)%nat -> is_jet i (input_jet field i).
 Proof.
   intro early. unfold is_jet. eapply jet_same; [apply (jet_line (x i) (nth i (map v field) 0)) | | |].
@@ -236,9 +263,9 @@ Proof.
     unfold start. induction (seq 0 (inputs o)); simpl in *; [apply everywhere_blank|].
     apply everywhere_set; auto using input_jet_sound. }
   assert (all : forall l, incl l (made_from s) -> forall jets, everywhere is_jet jets ->
-    everywhere is_jet (fold_left with_jet l jets)).
+    everywhere is_jet (fold_left (with_jet field) l jets)).
   { induction l as [|k rest IH]; [easy|]. intros [used ?]%incl_cons_inv jets ?. apply IH; [easy|].
-    unfold with_jet. destruct (node_jet jets k) eqn:E; eauto using everywhere_set, node_jet_sound. }
+    unfold with_jet. destruct (node_jet jets k) eqn:E; eauto using everywhere_set, shortened_sound, node_jet_sound. }
   apply (all _ (incl_refl _) _ J).
 Qed.
 
@@ -257,12 +284,6 @@ Proof.
     destruct (variance_node s); [|easy]. intro wanted. rewrite at_plus, at_multiply, (first wanted). ring.
 Qed.
 
-Lemma equals_sound k p : equals k p = true -> v k = at_ v p.
-Proof.
-  intros E%(always_zero_sound v); [autorewrite with polynomial in E; to_reals; lra|].
-  intros j n N. destruct (opaque j); [discriminate|]. unfold v. rewrite (graph_value _ _ _ N). apply node_value_allowed.
-Qed.
-
 Lemma generator_matches_sound : generator_matches o s = true -> has_true_generator o s x.
 Proof.
   unfold generator_matches. destruct (jet_along o s (drift s)) as [[a b]|] eqn:J; [|discriminate].
@@ -270,16 +291,16 @@ Proof.
   apply jet_along_sound, jet_is_derivatives in J as (? & A & _). apply noise_terms_sound in N as (? & B & C).
   split; [auto|]. fold v. split.
   - unfold generator. rewrite same, at_plus, at_scale, A, B. now to_reals.
-  - intros k wanted. rewrite wanted in *. rewrite (equals_sound _ _ other). apply C. discriminate.
+  - intros k wanted. rewrite wanted in *. rewrite (equals_sound _ _ _ other). apply C. discriminate.
 Qed.
 
 End Jets.
 
-Definition check_generator (o : obligation) (s : system) (companion_node : variable -> variable) opaque : bool :=
+Definition check_generator (o : obligation) (s : system) (guess : guesses) : bool :=
   let p := defined 1 (blank (inputs o + length (nodes o))) (inputs o) (nodes o) in
-  operands_first (inputs o) (nodes o) && generator_matches (node_at p) companion_node opaque o s.
+  operands_first (inputs o) (nodes o) && generator_matches (node_at p) guess o s.
 
-Theorem check_generator_sound o s companion_node opaque : check_generator o s companion_node opaque = true ->
+Theorem check_generator_sound o s guess : check_generator o s guess = true ->
   forall x, regular o s x -> has_true_generator o s x.
 Proof.
   intros [shaped matches]%andb_prop x ?. eapply generator_matches_sound; [easy | | easy | exact matches].

@@ -1,7 +1,7 @@
 (** * The theorems
 
     [Spec.v] and [Ito.v] define the words of each conclusion. Each hypothesis is a run of the extracted code, and holds
-    whatever the search gives as [unit], [helpers], [forms], [proofs], [companions] and [opaque]. *)
+    whatever the search gives as [unit], [helpers], [forms], [proofs] and [guess]. *)
 
 From Outward Require Import Ranges Table Executions Checker Exact Ito Generator.
 
@@ -37,13 +37,13 @@ Theorem counterexamples o point : is_counterexample o point = true -> ~ holds o.
 Proof. intros (b & listed & runs & meets)%is_counterexample_sound [_ never]. apply (never _ _ listed runs). now left. Qed.
 
 (** The node that a system's obligations take for LW is the Itô generator of W, and the derivatives in it exist. *)
-Theorem generators o s companions opaque x :
-  check_generator o s companions opaque = true -> regular o s x -> has_true_generator o s x.
+Theorem generators o s guess x :
+  check_generator o s guess = true -> regular o s x -> has_true_generator o s x.
 Proof. intros. eapply check_generator_sound; eauto. Qed.
 
 (** So an obligation that holds is a statement about real derivatives, at each real point of its boxes. *)
-Theorem systems o s companions opaque b x :
-  holds o -> check_generator o s companions opaque = true ->
+Theorem systems o s guess b x :
+  holds o -> check_generator o s guess = true ->
   In b (boxes o) -> in_box x 0%nat b -> regular o s x -> Forall (fun h => graph_at o x h = 0) (equations o) ->
   has_true_generator o s x /\ ~ Exists (Forall (met (graph_at o x))) (alternatives o).
 Proof.
