@@ -44,13 +44,13 @@ def boxes_of(suite: str, name: str) -> tuple[Path, Interval]:
     return instances[0].model, Interval(*(end.astype(np.float32).astype(float) for end in (lo, hi)))
 
 
-def our_bounds(space: Space, count: int, batch: int = 1) -> np.ndarray:
+def our_bounds(space: Space, count: int, batch: int = 1, float32: bool = False) -> np.ndarray:
     """A lower bound on each output, as the checker's `tighten` and `linear` steps give it."""
     cells, outputs, found = space.roots().take(slice(count)), space.obligation.terms, []
     for start in range(0, count, batch):
         part = cells.take(slice(start, start + batch))
         seeds = np.tile(np.eye(outputs.size), (len(part.lo), 1, 1))
-        model = Tighten(float32=True).linearise(space, part)
+        model = Tighten(float32=float32).linearise(space, part)
         found.append(np.fmax(model.lower({outputs: seeds}), model.bounds[outputs].lo))
     return np.concatenate(found)
 
@@ -88,14 +88,19 @@ def linear(only: list[str]) -> None:
         peers = [BoundedModule(network, torch.zeros(shape), bound_opts={"conv_mode": mode}) for mode in modes]
         times = [fastest(partial(lirpa_bounds, peer, shape, boxes[:1], 1), 0.5) for peer in peers]
         peer = peers[np.argmin(times)]
-        compare(f"linear bounds, {name}, one box", lirpa_name(), min(times), fastest(partial(our_bounds, space, 1)), 2)
+        double, single = (fastest(partial(our_bounds, space, 1, 1, float32), 0.5) for float32 in (False, True))
+        note = f"float32: {min(times) / single:.2f}×"
+        compare(f"linear bounds, {name}, one box", lirpa_name(), min(times), double, 2, note)
         sizes = [size for size in (1, 4, 16, 64, 256, 1024) if count / 16 <= size <= count]
         theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, size), 0.5), size) for size in sizes)
         ours, own = min((fastest(partial(our_bounds, space, count, size), 0.5), size) for size in sizes)
         bounds = lirpa_bounds(peer, shape, boxes, batch)
         middle = lirpa_bounds(peer, shape, Interval.of(boxes.midpoint()), batch, "IBP")
-        gap = (middle - our_bounds(space, count, own)).sum() / (middle - bounds).sum()
-        note = f"batches {batch} and {own}; gap {gap:.3f}"
+        gaps = [
+            (middle - our_bounds(space, count, own, each)).sum() / (middle - bounds).sum() for each in (False, True)
+        ]
+        single = fastest(partial(our_bounds, space, count, own, True), 0.5)
+        note = f"batches {batch} and {own}; gap {gaps[0]:.3f}; float32: {theirs / single:.2f}×, gap {gaps[1]:.3f}"
         compare(f"the same, {count} boxes", lirpa_name(), theirs, ours, 2, note)
 
 

@@ -19,18 +19,16 @@ def count(path: Path) -> tuple[int, int]:
     return len(lines), len(code)
 
 
-def show(name: str, *patterns: str, aim: str = "") -> None:
+def show(name: str, *patterns: str) -> None:
     counts = [count(path) for pattern in patterns for path in CHECKER.glob(pattern)]
-    row(name, len(counts), *(f"{sum(column):,}" for column in zip(*counts, strict=True)), aim)
+    row(name, len(counts), *(f"{sum(column):,}" for column in zip(*counts, strict=True)))
 
 
 if __name__ == "__main__":
-    table("layer", "files", "lines", "lines of code", "aim")
-    for layer in KERNEL:
+    table("layer", "files", "lines", "lines of code")
+    for layer in (*(f"kernel/{part}" for part in KERNEL), "claims/networks", "claims/systems", "formats"):
         show(f"`{layer}`", f"{layer}/**/*.py")
-    show("**these four**", *(f"{layer}/**/*.py" for layer in KERNEL), aim="2,000")
-    for layer in ("claims", "formats"):
-        show(f"`{layer}`", f"{layer}/**/*.py")
-    show("the verdict and the command", "*.py")
-    show("`affine`, a library that no verdict uses", "affine/**/*.py")
-    show("**all**", "**/*.py", aim="4,000")
+    show("the certificate, the demands and the verdict", "*.py", "claims/*.py", "certificate/*.py")
+    show("`proved`, which feeds the second checker", "proved/**/*.py")
+    show("`tools`, `affine` and `interface`, on which no verdict rests", "tools/*.py", "affine/*.py", "interface/*.py")
+    show("**all**", "**/*.py")
