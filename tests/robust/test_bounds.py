@@ -157,6 +157,6 @@ def test_a_users_module_is_read_as_its_chain(forward):
         lambda: prune.l1_unstructured(nn.Linear(6, 6), "weight", 0.5),
     ],
 )
-def test_what_is_no_known_chain_is_refused(build):
+def test_zonotopes_refuse_what_is_no_known_chain(build):
     with pytest.raises(InputError, match="LirpaEngine"):
-        ibp_loss(build(), torch.rand(4, 6), torch.arange(4), 0.1)
+        bound_zonotope(build(), box_zonotope(torch.zeros(4, 6), torch.ones(4, 6)))

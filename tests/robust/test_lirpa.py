@@ -10,14 +10,12 @@ from outward_trainer.robust import (
     LirpaEngine,
     bound_zonotope,
     box_zonotope,
+    crown_ibp_loss,
     ibp_loss,
     sabr_loss,
     taps_loss,
 )
-from outward_trainer.robust.data import load_dataset
 from outward_trainer.robust.intervals import margins_of
-from outward_trainer.robust.options import Settings
-from outward_trainer.robust.training import Trainer
 
 
 @pytest.fixture
@@ -93,10 +91,12 @@ def test_the_engine_bounds_and_trains_a_residual_network(lirpa, method):
         assert (after.proxy_margins <= margins_of(model(point), y) + 1e-5).all()
 
 
-def test_the_trainer_runs_crown_ibp(lirpa, tmp_path):
-    trainer = Trainer(Settings(eps="0.02", method="crown-ibp", epochs=6), load_dataset("digits"), tmp_path)
-    trainer.fit()
-    assert trainer.history[-1]["proxy_error_rate"] < 0.5
+@pytest.mark.parametrize("training", [False, True])
+def test_our_crown_ibp_agrees_with_auto_lirpa(lirpa, single, training):
+    model = network().train(training)
+    twin = copy.deepcopy(model)
+    engine = LirpaEngine(twin, single[0], "CROWN-IBP")
+    assert_same(crown_ibp_loss(model, *single, 0.03), model, ibp_loss(engine, *single, 0.03), twin)
 
 
 def test_a_missing_library_is_named(monkeypatch):

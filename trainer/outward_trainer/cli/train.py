@@ -18,9 +18,9 @@ from outward_trainer.cli.flags import (
 )
 from outward_trainer.options import COUNT, SECONDS, TEXT
 from outward_trainer.prover.budget import stopping_on_interrupt
-from outward_trainer.robust.options import Settings, StapsOptions, ZonotopeOptions
+from outward_trainer.robust.options import MtlIbpOptions, Settings, StapsOptions, ZonotopeOptions
 
-LOSS_OPTIONS = (StapsOptions, ZonotopeOptions)  # between them, those of every loss
+LOSS_OPTIONS = (StapsOptions, MtlIbpOptions, ZonotopeOptions)  # between them, those of every loss
 SUMMARY = "train a robust classifier and certify its accuracy"
 EXAMPLES = (
     "certify train --method ibp --data digits --eps 0.1 -o run/",
@@ -38,6 +38,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "--device", TEXT, "such as cpu or cuda:1 (default: CUDA where there is one)", metavar="NAME")
     add_flag(parser, "--holdout", COUNT, "certify the last N training images, unseen, not the test set")
     add_flag(parser, "--timeout", SECONDS, "of the search for a proof", DEFAULT_SECONDS)
+    add_switch(parser, "--by-hash", "name the model and the data by SHA-256; `check` then needs those files")
     add_common_flags(parser)
     add_options(parser.add_argument_group("training"), Settings)
     add_options(parser.add_argument_group("losses"), *LOSS_OPTIONS)
@@ -79,5 +80,6 @@ def _train(options: argparse.Namespace) -> Report | None:
     if not team.leads:
         return None
     proof = {"divisor": data.divisor, "timeout": options.timeout, "jobs": options.jobs, "progress": True}
+    proof["by_hash"] = options.by_hash
     with stopping_on_interrupt():  # the trainer has made sure that the folder is this run's own
         return export(model, data.test.images, data.test.labels, options.eps, options.output, overwrite=True, **proof)

@@ -4,12 +4,16 @@ from .layers import Normalize as Normalize
 from .layers import clean_statistics as clean_statistics
 from .lirpa import LirpaEngine as LirpaEngine
 from .losses import Loss as Loss
+from .losses import crown_ibp_loss as crown_ibp_loss
 from .losses import ibp_loss as ibp_loss
+from .losses import mtl_ibp_loss as mtl_ibp_loss
 from .losses import sabr_loss as sabr_loss
 from .losses import zonotope_loss as zonotope_loss
 from .models import build_model as build_model
 from .models import initialize as initialize
 from .optimizer import CubicAdam as CubicAdam
+from .regularisers import l1_regulariser as l1_regulariser
+from .regularisers import shi_regulariser as shi_regulariser
 from .taps import staps_loss as staps_loss
 from .taps import taps_loss as taps_loss
 from .zonotopes import Zonotope as Zonotope

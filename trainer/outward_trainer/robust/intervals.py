@@ -58,6 +58,11 @@ class _Relu(torch.autograd.Function):
         return by_lower.add_(by_radius), by_radius
 
 
+def relu_bounds(lower: Tensor, upper: Tensor, upper_retention: float) -> tuple[Tensor, Tensor]:
+    kept = upper if upper_retention == 1 else torch.where(lower < 0, upper * upper_retention, upper)
+    return lower.relu(), kept.relu()
+
+
 def propagate(stages: Sequence[Stage], box: Box, relu_upper_retention: float = 1) -> Box:
     for stage in stages:
         if isinstance(stage, Affine):
@@ -67,8 +72,7 @@ def propagate(stages: Sequence[Stage], box: Box, relu_upper_retention: float = 1
         elif relu_upper_retention == 1:
             box = Box(*_Relu.apply(*box))
         else:
-            lower, upper = box.bounds()
-            box = Box.between(lower.relu(), torch.where(lower < 0, upper * relu_upper_retention, upper).relu())
+            box = Box.between(*relu_bounds(*box.bounds(), relu_upper_retention))
     return box
 
 
@@ -85,7 +89,7 @@ def box_margins(logits: Box, labels: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Chain:
-    """The built-in bound engine."""
+    """The bound engine for a chain of the commonest layers, and the fastest."""
 
     stages: Sequence[Stage]
     relu_upper_retention: float = 1
@@ -97,6 +101,14 @@ class Chain:
 
     def bound(self, box: Box) -> Box:
         return propagate(self.stages, box, self.relu_upper_retention)
+
+    def relu_inputs(self, box: Box) -> list[Box]:
+        found = []
+        for stage in self.stages:
+            if isinstance(stage, nn.ReLU):
+                found.append(box)
+            box = propagate([stage], box, self.relu_upper_retention)
+        return found
 
     def margins(self, box: Box, labels: Tensor) -> Tensor:
         """Lower bounds on the margins. A last dense layer is folded into them, which is exact over its input's box."""

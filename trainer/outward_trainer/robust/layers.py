@@ -1,6 +1,7 @@
 """Reads a model as a chain of layers, and takes its batch statistics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from weakref import WeakKeyDictionary
 
 import torch
@@ -9,13 +10,14 @@ from torch.nn import functional
 
 from outward.errors import InputError
 
-BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
 Statistics = dict[nn.Module, tuple[Tensor, Tensor]]  # a batch norm's mean and biased variance
 
 
 class UnsupportedModel(InputError):
     def __init__(self, what: str) -> None:
         super().__init__(f"the built-in bounds do not cover {what}; LirpaEngine may")
+        self.what = what
 
 
 class Normalize(nn.Module):
@@ -37,6 +39,17 @@ def per_channel(values: Tensor, dimensions: int) -> Tensor:
     return values.view(1, -1, *[1] * (dimensions - 2))
 
 
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+
+
 def has_hooks(module: nn.Module) -> bool:
     """Hooks, as in pruning, change what a module computes without changing its type."""
     return bool(module._forward_hooks or module._forward_pre_hooks)
@@ -52,13 +65,18 @@ def layers_of(model: nn.Module) -> list[nn.Module]:
         return [model]
     traces = _TRACES.setdefault(model, {})
     if model.training not in traces:
-        traces[model.training] = _trace(model)
-    steps = (model.get_submodule(step) if isinstance(step, str) else step for step in traces[model.training])
+        try:
+            traces[model.training] = _trace(model)
+        except UnsupportedModel as error:
+            traces[model.training] = error.what
+    if isinstance(trace := traces[model.training], str):
+        raise UnsupportedModel(trace)
+    steps = (model.get_submodule(step) if isinstance(step, str) else step for step in trace)
     return [layer for step in steps for layer in layers_of(step)]
 
 
-# Children are kept by name, so that one which is replaced later is still found.
-_TRACES: WeakKeyDictionary[nn.Module, dict[bool, list[str | nn.Module]]] = WeakKeyDictionary()
+# Children are kept by name, so that one which is replaced later is still found. Text says why there is no chain.
+_TRACES: WeakKeyDictionary[nn.Module, dict[bool, list[str | nn.Module] | str]] = WeakKeyDictionary()
 
 
 class _Tracer(fx.Tracer):
@@ -115,14 +133,20 @@ def uses_batch_statistics(model: nn.Module) -> bool:
 def clean_pass(model: nn.Module, inputs: Tensor) -> tuple[Tensor, Statistics]:
     """The model's output, and the statistics that it took from the batch. Running statistics move as usual."""
     statistics: Statistics = {}
-    for layer in layers_of(model):
-        if uses_batch_statistics(layer):
-            x = inputs.to(torch.promote_types(inputs.dtype, torch.float32))
-            axes = [0, *range(2, x.dim())]
-            mean = x.mean(axes)
-            statistics[layer] = mean, (x - per_channel(mean, x.dim())).square().mean(axes)
-        inputs = layer(inputs)
-    return inputs, statistics
+
+    def record(norm: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+        x = arguments[0].to(torch.promote_types(arguments[0].dtype, torch.float32))
+        axes = [0, *range(2, x.dim())]
+        mean = x.mean(axes)
+        statistics[norm] = mean, (x - per_channel(mean, x.dim())).square().mean(axes)
+
+    norms = (module for module in model.modules() if isinstance(module, BatchNorm) and uses_batch_statistics(module))
+    hooks = [norm.register_forward_pre_hook(record) for norm in norms]
+    try:
+        return model(inputs.clone()), statistics  # a model may change its input
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
 def clean_statistics(model: nn.Module, inputs: Tensor) -> Statistics:

@@ -1,8 +1,6 @@
-"""auto_LiRPA as a bound engine: for CROWN-IBP, and for modules that the built-in bounds do not cover."""
+"""auto_LiRPA as a bound engine: for full CROWN, and for CROWN-IBP of a model that is no chain."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -12,17 +10,7 @@ from torch import Tensor, nn
 from outward.errors import InputError
 from outward_trainer.options import one_of, require_in
 from outward_trainer.robust.intervals import Box
-
-
-@contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        yield
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
+from outward_trainer.robust.layers import evaluating
 
 
 class LirpaEngine:
@@ -38,7 +26,7 @@ class LirpaEngine:
             ) from None
         self.model, self.method = model, method
         learned = {parameter: parameter.requires_grad for parameter in model.parameters()}
-        with warnings.catch_warnings(), _evaluating(model):
+        with warnings.catch_warnings(), evaluating(model):
             warnings.simplefilter("ignore")  # about its own use of torch's tracer, which no caller can act on
             self._bounded = self._library.BoundedModule(model, example, device=example.device)
         for parameter, flag in learned.items():
@@ -49,7 +37,7 @@ class LirpaEngine:
             self._classes = self(example).shape[1]
 
     def __call__(self, x: Tensor) -> Tensor:
-        with _evaluating(self.model):  # a search must not move the running statistics
+        with evaluating(self.model):  # a search must not move the running statistics
             return self.model(x)
 
     def observe(self, clean: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The IBP, SABR and zonotope losses. `eps` is an ℓ∞ radius on the model's raw input."""
+"""The IBP, SABR, MTL-IBP, CROWN-IBP and zonotope losses. `eps` is an ℓ∞ radius on the model's raw input."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from outward_trainer.robust.crown import crown_margins
 from outward_trainer.robust.engines import Engine, Model, engines_for
 from outward_trainer.robust.intervals import Box, ValidRange, margins_of
-from outward_trainer.robust.layers import clean_statistics
-from outward_trainer.robust.options import IbpOptions, SabrOptions, ZonotopeOptions
+from outward_trainer.robust.layers import clean_statistics, evaluating
+from outward_trainer.robust.options import IbpOptions, MtlIbpOptions, SabrOptions, SearchOptions, ZonotopeOptions
 from outward_trainer.robust.search import maximise
 from outward_trainer.robust.stages import training_stages
 from outward_trainer.robust.zonotopes import bound_box, zonotope_margins
@@ -61,17 +62,51 @@ def small_box(
     engines: list[Engine], inputs: Tensor, labels: Tensor, eps: float, valid_range: ValidRange, options: SabrOptions
 ) -> Box:
     """SABR's box: as near to the worst point found as it can lie without leaving the nominal box."""
+    nominal = Box.around(inputs, eps, valid_range)
+    worst = _attack(engines, inputs, labels, eps, valid_range, options)
+    radius = nominal.radius * options.subselection_ratio
+    lowest, highest = Box(nominal.centre, nominal.radius - radius).bounds()
+    return Box(worst.clamp(min=lowest).clamp(max=highest), radius)
 
+
+def _attack(
+    engines: list[Engine], inputs: Tensor, labels: Tensor, eps: float, valid_range: ValidRange, options: SearchOptions
+) -> Tensor:
     def score(x: Tensor) -> Tensor:
         for engine in engines:
             x = engine(x)
         return torch.logsumexp(-margins_of(x, labels), 1)  # orders points as the cross-entropy does
 
-    nominal = Box.around(inputs, eps, valid_range)
-    worst = maximise(score, *Box.around(inputs, eps * options.pgd_eps_factor, valid_range).bounds(), options)
-    radius = nominal.radius * options.subselection_ratio
-    lowest, highest = Box(nominal.centre, nominal.radius - radius).bounds()
-    return Box(worst.clamp(min=lowest).clamp(max=highest), radius)
+    return maximise(score, *Box.around(inputs, eps * options.pgd_eps_factor, valid_range).bounds(), options)
+
+
+def mtl_ibp_loss(
+    model: Model, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1), **options: Any
+) -> Loss:
+    """A convex combination of the IBP loss and the cross-entropy at an adversarial point. See `MtlIbpOptions`.
+
+    After De Palma et al., "Expressive Losses for Verified Robustness via Convex Combinations". As there, batch norm
+    uses its running statistics in the attack, and those of the adversarial batch in both losses.
+    """
+    chosen = MtlIbpOptions(**options)
+    with evaluating(model if isinstance(model, nn.Module) else model.model), torch.no_grad():
+        attacked = engines_for([model], inputs, 1)
+    worst = _attack(attacked, inputs, labels, eps, valid_range, chosen)
+    (engine,) = engines_for([model], worst, chosen.relu_upper_retention)
+    adversarial = Loss.of(margins_of(engine(worst), labels))
+    interval = Loss.of(engine.margins(Box.around(inputs, eps, valid_range), labels))
+    return Loss(
+        (1 - chosen.ibp_weight) * adversarial.value + chosen.ibp_weight * interval.value, interval.proxy_margins
+    )
+
+
+def crown_ibp_loss(
+    model: nn.Module, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1)
+) -> Loss:
+    """The cross-entropy of CROWN-IBP's margins, for a chain of layers. It is never computed in bfloat16."""
+    with torch.autocast(inputs.device.type, enabled=False):
+        stages = training_stages(model, clean_statistics(model, inputs))
+        return Loss.of(crown_margins(stages, Box.around(inputs, eps, valid_range), labels))
 
 
 def zonotope_loss(

@@ -7,7 +7,7 @@ from outward.errors import require
 from outward.kernel.graph.numbers import parse_number
 from outward_trainer.options import COUNT, FRACTION, NONNEGATIVE, POSITIVE, STEPS, WHOLE, Options, one_of, option, whole
 
-METHODS = ("ibp", "sabr", "taps", "staps", "zonotope", "crown-ibp")
+METHODS = ("ibp", "mtl-ibp", "sabr", "taps", "staps", "zonotope", "crown-ibp")
 MODELS = ("mlp", "cnn-small", "cnn-wide", "cnn7")
 ERROR_PROPAGATIONS = ("interval", "generators")
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -46,6 +46,11 @@ class SabrOptions(SearchOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MtlIbpOptions(SearchOptions):
+    ibp_weight: float = option(0.5, FRACTION, "MTL-IBP's α: the IBP loss's weight, beside the adversarial one's")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TapsOptions(SearchOptions):
     split: int | None = option(None, COUNT, "layers in the feature extractor (default: up to the last two affine ones)")
     gradient_link_thresh: float = option(0.5, FRACTION, "how far into the latent box a bound receives gradient")
@@ -65,6 +70,7 @@ class ZonotopeOptions(Options):
 
 LOSS_OPTIONS: dict[str, type[Options]] = {
     "ibp": IbpOptions,
+    "mtl-ibp": MtlIbpOptions,
     "sabr": SabrOptions,
     "taps": TapsOptions,
     "staps": StapsOptions,
@@ -89,6 +95,10 @@ class Settings(Options):
     warmup: float = option(0.2, FRACTION, "fraction of the run in which the radius grows from 0")
     train_eps_factor: float = option(1.0, POSITIVE, "the training radius over the certified one")
     clean_weight: float = option(0.0, FRACTION, "weight of the plain cross-entropy in the loss")
+    # A checkpoint that lacks a setting matches None, so None is how these three are switched off.
+    shi_weight: float | None = option(None, NONNEGATIVE, "weight of Shi et al.'s regularisers; it fades in the warm-up")
+    l1_weight: float | None = option(None, NONNEGATIVE, "weight of the weights' absolute sum in the loss")
+    average_last: float | None = option(None, FRACTION, "end with the mean weights of this last fraction of the run")
     shift: int = option(1, COUNT, "the most pixels that a training image is moved by")
     shift_share: float = option(0.0, FRACTION, "fraction of the training images that are moved")
     mirror_share: float = option(0.0, FRACTION, "fraction of the training images that are mirrored")
@@ -100,6 +110,7 @@ class Settings(Options):
         super().__post_init__()
         exact_radius(self.eps)
         require(self.epochs is None or self.train_seconds is None, "give epochs or train_seconds, not both")
+        require(self.warmup or not self.shi_weight, "shi_weight acts in the warm-up, so warmup must be above 0")
         known = {entry.name for entry in fields(LOSS_OPTIONS[self.method])}
         for name in self.loss_options:
             require(name in known, f"{name} is no option of the method {self.method}")

@@ -79,13 +79,14 @@ class Averaging:
 Affine = Weighted | Scaling | Averaging
 Stage = Affine | nn.ReLU | nn.MaxPool2d
 _RELU = nn.ReLU()  # never in place, whatever the model's own is
+_SKIPPED = (nn.Identity, nn.Dropout, nn.Dropout2d)
 
 
 def folded_stages(model: nn.Module, statistics: Statistics | None = None) -> list[Stage]:
     """Differentiable in the parameters and in `statistics`; a batch norm without any uses its running ones."""
     stages: list[Stage] = []
     for layer in layers_of(model):
-        if type(layer) in (nn.Identity, nn.Dropout, nn.Dropout2d):
+        if type(layer) in _SKIPPED:
             continue
         stage = _stage(layer, statistics or {})
         if isinstance(layer, BatchNorm) and stages and isinstance(before := stages[-1], Weighted):
@@ -96,6 +97,13 @@ def folded_stages(model: nn.Module, statistics: Statistics | None = None) -> lis
         else:
             stages.append(stage)
     return stages
+
+
+def is_stage(layer: nn.Module) -> bool:
+    try:
+        return type(layer) in _SKIPPED or isinstance(layer, BatchNorm) or _stage(layer, {}) is not None
+    except UnsupportedModel:
+        return False
 
 
 def _stage(layer: nn.Module, statistics: Statistics) -> Stage:

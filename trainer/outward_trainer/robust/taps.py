@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from outward.errors import require
-from outward_trainer.robust.engines import Engine, Model, engines_for
-from outward_trainer.robust.intervals import Box, ValidRange
-from outward_trainer.robust.layers import layers_of
+from outward_trainer.robust.engines import Engine, Model, built_in_engine, engines_for, is_chain
+from outward_trainer.robust.intervals import Box, Chain, ValidRange
+from outward_trainer.robust.layers import clean_statistics, layers_of
 from outward_trainer.robust.losses import Loss, small_box
 from outward_trainer.robust.options import StapsOptions, TapsOptions
 from outward_trainer.robust.search import maximise
@@ -23,7 +23,7 @@ def taps_loss(
     """The latent-margin loss times the IBP loss. See `TapsOptions`."""
     chosen = TapsOptions(**options)
     box = Box.around(inputs, eps, valid_range)
-    engines = engines_for(_halves(model, chosen.split), inputs, chosen.relu_upper_retention)
+    engines = _engines(model, inputs, chosen)
     return _product(engines, box, labels, chosen)
 
 
@@ -32,8 +32,17 @@ def staps_loss(
 ) -> Loss:
     """The TAPS loss of SABR's small box. See `StapsOptions`."""
     chosen = StapsOptions(**options)
-    engines = engines_for(_halves(model, chosen.split), inputs, chosen.relu_upper_retention)
+    engines = _engines(model, inputs, chosen)
     return _product(engines, small_box(engines, inputs, labels, eps, valid_range, chosen), labels, chosen)
+
+
+def _engines(model: Splittable, inputs: Tensor, options: TapsOptions) -> list[Engine]:
+    """For the feature extractor and for the classifier."""
+    if isinstance(model, nn.Module) and options.split is None and not is_chain(model):
+        whole = built_in_engine(model, inputs, clean_statistics(model, inputs), options.relu_upper_retention)
+        assert not isinstance(whole, Chain)
+        return list(whole.halves())
+    return engines_for(_halves(model, options.split), inputs, options.relu_upper_retention)
 
 
 def _halves(model: Splittable, split: int | None) -> Sequence[Model]:
@@ -41,7 +50,7 @@ def _halves(model: Splittable, split: int | None) -> Sequence[Model]:
         require(len(model) == 2 and split is None, "give a model and a split, or the model's two halves")
         return model
     require(isinstance(model, nn.Module), "an engine cannot be split: give (feature extractor, classifier)")
-    layers = layers_of(model)
+    layers = list(model) if type(model) is nn.Sequential and not is_chain(model) else layers_of(model)
     if split is None:
         affine = [index for index, layer in enumerate(layers) if isinstance(layer, nn.Linear | nn.Conv2d)]
         require(len(affine) >= 3, "a model with fewer than three affine layers needs an explicit split")

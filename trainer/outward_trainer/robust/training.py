@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel, update_bn
 from tqdm import tqdm
 
 from outward.errors import InputError, require
@@ -18,22 +19,22 @@ from outward.files import PathLike
 from outward_trainer.robust.augmentation import augment
 from outward_trainer.robust.data import Dataset
 from outward_trainer.robust.devices import Team, autocast
-from outward_trainer.robust.engines import Model
-from outward_trainer.robust.lirpa import LirpaEngine
-from outward_trainer.robust.losses import Loss, ibp_loss, sabr_loss, zonotope_loss
+from outward_trainer.robust.losses import Loss, crown_ibp_loss, ibp_loss, mtl_ibp_loss, sabr_loss, zonotope_loss
 from outward_trainer.robust.models import build_model
 from outward_trainer.robust.optimizer import CubicAdam
 from outward_trainer.robust.options import LOSS_OPTIONS, Settings
+from outward_trainer.robust.regularisers import l1_regulariser, shi_regulariser
 from outward_trainer.robust.run_folder import RunFolder
 from outward_trainer.robust.taps import staps_loss, taps_loss
 
 LOSSES: dict[str, Callable[..., Loss]] = {
     "ibp": ibp_loss,
+    "mtl-ibp": mtl_ibp_loss,
     "sabr": sabr_loss,
     "taps": taps_loss,
     "staps": staps_loss,
     "zonotope": zonotope_loss,
-    "crown-ibp": ibp_loss,
+    "crown-ibp": crown_ibp_loss,
 }
 # While the radius grows these methods train as plain IBP, which costs a fraction as much.
 WARMED_BY_IBP = ("sabr", "taps", "staps")
@@ -77,11 +78,8 @@ class Trainer:
         self.model = build_model(name, shape, data.classes, *self._moments()).to(team.device)
         self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimizer = CubicAdam(self.model.parameters(), settings.lr, settings.weight_decay)
-        example = self._inputs(self.images[:2])
-        self.bounded: Model = self.model
-        if settings.method == "crown-ibp":
-            self.bounded = LirpaEngine(self.model, example, "CROWN-IBP")
-        self._try_loss(example)
+        self.average = AveragedModel(self.model) if settings.average_last else None
+        self._try_loss(self._inputs(self.images[:2]))
 
         identity: dict[str, Any] = asdict(self.settings) | {"eps": str(Fraction(settings.eps)), "processes": team.size}
         identity |= asdict(LOSS_OPTIONS[settings.method](**identity.pop("loss_options")))
@@ -102,7 +100,12 @@ class Trainer:
             while self.progress < 1:
                 row = self.epoch(lambda progress: bar.update(progress - bar.n))
                 bar.set_postfix_str(f"epoch {row['epoch']}, loss {row['loss']:.3f}", refresh=False)
-        return self.model.eval()
+        if self.average is None:
+            return self.model.eval()
+        # The mean weights need batch statistics of their own. Mixed batches, since a file may be sorted by class.
+        order = torch.from_numpy(np.random.default_rng(self.settings.seed).permutation(len(self.labels)))
+        update_bn((self._inputs(self.images[batch]) for batch in self._batches(order)), self.average.module)
+        return self.average.module.eval()
 
     def epoch(self, show: Callable[[float], object] | None = None) -> dict[str, float]:
         """One pass over the data, or what the time leaves of one; then a checkpoint."""
@@ -110,7 +113,7 @@ class Trainer:
         start = time.perf_counter() - (self.history[-1]["seconds"] if self.history else 0)
         random = np.random.default_rng([settings.seed, number])
         order = torch.from_numpy(random.permutation(len(self.labels)))
-        batches = order[: len(order) // self.batch_size * self.batch_size].view(-1, self.batch_size)
+        batches = self._batches(order)
         torch.manual_seed(int(random.integers(2**62)) + team.rank)
         self.model.train()
         diverged = f"training diverged in epoch {number + 1}; try a lower lr or radius"
@@ -123,6 +126,8 @@ class Trainer:
                 progress = min(1, seconds / settings.train_seconds)
             elif settings.epochs:
                 progress = (number + steps / len(batches)) / settings.epochs
+            if self.average is not None and progress >= 1 - (settings.average_last or 0):
+                self.average.update_parameters(self.model)
             if show:
                 show(progress)
         require(all(parameter.isfinite().all() for parameter in self.model.parameters()), diverged)
@@ -131,8 +136,13 @@ class Trainer:
         self.history.append(row | {"loss": loss, "proxy_error_rate": error})
         if team.leads:
             state = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
+            if self.average is not None:
+                state["average"] = self.average.state_dict()
             self.folder.save(state | {"history": self.history})
         return self.history[-1]
+
+    def _batches(self, order: Tensor) -> Tensor:
+        return order[: len(order) // self.batch_size * self.batch_size].view(-1, self.batch_size)
 
     def _step(self, batch: Tensor, progress: float, start: float) -> list[float]:
         """The loss, the error rate and the run's seconds, on which the whole team agrees."""
@@ -149,6 +159,11 @@ class Trainer:
             value = loss.value
             if settings.clean_weight:
                 value = value.lerp(functional.cross_entropy(self.model(inputs), labels), settings.clean_weight)
+            if settings.shi_weight and progress < settings.warmup:
+                fading = 1 - progress / settings.warmup
+                value = value + settings.shi_weight * fading * shi_regulariser(self.model, inputs, eps)
+            if settings.l1_weight:
+                value = value + settings.l1_weight * l1_regulariser(self.model)
         self.optimizer.zero_grad()
         value.backward()
         figures = value.new_tensor([value.item(), loss.proxy_error_rate, time.perf_counter() - start])
@@ -160,7 +175,7 @@ class Trainer:
         return figures.tolist()
 
     def _loss(self, inputs: Tensor, labels: Tensor, eps: float) -> Loss:
-        return LOSSES[self.settings.method](self.bounded, inputs, labels, eps, **self.settings.loss_options)
+        return LOSSES[self.settings.method](self.model, inputs, labels, eps, **self.settings.loss_options)
 
     def _try_loss(self, example: Tensor) -> None:
         """An option that does not fit the model should fail now, not after the warm-up."""
@@ -181,6 +196,8 @@ class Trainer:
         try:
             self.model.load_state_dict(state["model"])
             self.optimizer.load_state_dict(state["optimizer"])
+            if self.average is not None:
+                self.average.load_state_dict(state["average"])
             self.history = state["history"]
         except (KeyError, RuntimeError, ValueError):
             raise InputError(f"{self.folder.path}: the checkpoint does not fit {self.settings.model}") from None
