@@ -7,7 +7,16 @@ from torch.nn import functional as F
 from torch.nn.utils import prune
 
 from outward.errors import InputError
-from outward_trainer.robust import ibp_loss, mtl_ibp_loss, sabr_loss, shi_regulariser, staps_loss, taps_loss
+from outward_trainer.robust import (
+    crown_ibp_loss,
+    ibp_loss,
+    mtl_ibp_loss,
+    sabr_loss,
+    shi_regulariser,
+    staps_loss,
+    taps_loss,
+    zonotope_loss,
+)
 from outward_trainer.robust.engines import is_chain
 from outward_trainer.robust.intervals import margins_of
 
@@ -59,19 +68,23 @@ def pruned():
     return nn.Sequential(nn.Flatten(), prune.l1_unstructured(nn.Linear(72, 4), "weight", 0.5))
 
 
-@pytest.mark.parametrize("build", [residual, activations, images, sequences, pruned])
-def test_bounds_hold_samples_and_close_on_a_point(build, batch):
+@pytest.mark.parametrize(
+    ("build", "method"),
+    [(build, ibp_loss) for build in (residual, activations, images, sequences, pruned)]
+    + [(build, method) for build in (residual, images) for method in (crown_ibp_loss, zonotope_loss)],
+)
+def test_bounds_hold_samples_and_close_on_a_point(build, method, batch):
     model, (x, y) = build().double().eval(), batch
-    torch.testing.assert_close(ibp_loss(model, x, y, 0).proxy_margins, margins_of(model(x), y))
+    torch.testing.assert_close(method(model, x, y, 0).proxy_margins, margins_of(model(x), y))
     for eps in (1e-4, 0.1):
-        loss = ibp_loss(model, x, y, eps)
+        loss = method(model, x, y, eps)
         for trial in range(20):
             noise = torch.randn_like(x).sign() if trial % 2 else 2 * torch.rand_like(x) - 1
             assert (loss.proxy_margins <= margins_of(model((x + eps * noise).clamp(0, 1)), y) + 1e-9).all()
         assert all(slope.isfinite().all() for slope in torch.autograd.grad(loss.value, list(model.parameters())))
 
 
-@pytest.mark.parametrize("loss", [ibp_loss, taps_loss])
+@pytest.mark.parametrize("loss", [ibp_loss, taps_loss, crown_ibp_loss, zonotope_loss])
 def test_a_traced_chain_has_the_chains_loss_and_gradient(model, batch, loss):
     twin = Module(lambda x, chain: chain(x + 0), copy.deepcopy(model.train()))
     assert is_chain(model) and not is_chain(twin)
@@ -110,3 +123,9 @@ def test_a_residual_network_trains(loss, batch):
 def test_what_has_no_bounds_is_refused_by_name(forward, cause):
     with pytest.raises(InputError, match=cause):
         ibp_loss(Module(forward), torch.rand(4, 6), torch.arange(4), 0.1)
+
+
+@pytest.mark.parametrize("loss", [crown_ibp_loss, zonotope_loss])
+def test_linear_bounds_refuse_a_moved_batch_axis(loss):
+    with pytest.raises(InputError, match="moves its batch axis"):
+        loss(Module(lambda x: x.T.relu().T), torch.rand(4, 4), torch.arange(4), 0.1)

@@ -152,11 +152,10 @@ def test_a_users_module_is_read_as_its_chain(forward):
     [
         lambda: Own(lambda m, x: m.b(m.a(x).relu() + x)),
         lambda: Own(lambda m, x: (m.a(x), m.b(x))[0]),
-        lambda: Own(lambda m, x: m.a(x) if x.sum() > 0 else x),
         lambda: nn.Sequential(nn.Linear(6, 6), nn.Tanh()),
         lambda: prune.l1_unstructured(nn.Linear(6, 6), "weight", 0.5),
     ],
 )
-def test_zonotopes_refuse_what_is_no_known_chain(build):
-    with pytest.raises(InputError, match="LirpaEngine"):
-        bound_zonotope(build(), box_zonotope(torch.zeros(4, 6), torch.ones(4, 6)))
+def test_what_is_no_known_chain_is_not_taken_for_one(build):
+    model, x, y = build(), torch.rand(4, 6), torch.arange(4)
+    torch.testing.assert_close(ibp_loss(model, x, y, 0).proxy_margins, margins_of(model(x), y))

@@ -18,9 +18,8 @@ from outward_trainer.cli.flags import (
 )
 from outward_trainer.options import COUNT, SECONDS, TEXT
 from outward_trainer.prover.budget import stopping_on_interrupt
-from outward_trainer.robust.options import MtlIbpOptions, Settings, StapsOptions, ZonotopeOptions
+from outward_trainer.robust.options import EveryLossOption, Settings
 
-LOSS_OPTIONS = (StapsOptions, MtlIbpOptions, ZonotopeOptions)  # between them, those of every loss
 SUMMARY = "train a robust classifier and certify its accuracy"
 EXAMPLES = (
     "certify train --method ibp --data digits --eps 0.1 -o run/",
@@ -41,7 +40,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_switch(parser, "--by-hash", "name the model and the data by SHA-256; `check` then needs those files")
     add_common_flags(parser)
     add_options(parser.add_argument_group("training"), Settings)
-    add_options(parser.add_argument_group("losses"), *LOSS_OPTIONS)
+    add_options(parser.add_argument_group("losses"), EveryLossOption)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -60,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _train(options: argparse.Namespace) -> Report | None:
     """None in all but the first of torchrun's processes."""
-    loss_options = given_options(options, *LOSS_OPTIONS)
+    loss_options = given_options(options, EveryLossOption)
     settings = Settings(eps=options.eps, loss_options=loss_options, **given_options(options, Settings))
     from outward_trainer.files.limits import require_within_limits
     from outward_trainer.robust.data import load_dataset

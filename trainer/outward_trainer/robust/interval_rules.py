@@ -17,6 +17,13 @@ from outward_trainer.robust.layers import UnsupportedModel, per_channel
 
 Operator = Callable[..., Any]
 RULES: dict[str, Callable[..., Any]] = {}
+_NONNEGATIVE_MAPS = """
+    alias clone view _unsafe_view permute expand squeeze unsqueeze slice select cat repeat flip diagonal unfold copy
+    slice_scatter select_scatter constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d
+    replication_pad2d replication_pad3d sum mean cumsum avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d upsample_trilinear3d
+"""
+AFFINE = frozenset([*_NONNEGATIVE_MAPS.split(), "add", "sub", "neg"])
 
 
 @dataclass(frozen=True)
@@ -48,13 +55,8 @@ def _hull(values: Sequence[Tensor]) -> Interval:
     return Interval(reduce(torch.minimum, values), reduce(torch.maximum, values))
 
 
-@_rule("alias clone detach view _unsafe_view permute expand squeeze unsqueeze slice select split_with_sizes cat")
-@_rule("repeat flip diagonal unfold as_strided copy slice_scatter select_scatter constant_pad_nd")
-@_rule("reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d replication_pad3d")
-@_rule("sum mean cumsum amax amin logsumexp maximum minimum clamp logical_and logical_or")
-@_rule("avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d")
-@_rule("upsample_nearest1d upsample_nearest2d upsample_nearest3d")
-@_rule("upsample_linear1d upsample_bilinear2d upsample_trilinear3d")
+@_rule(_NONNEGATIVE_MAPS)
+@_rule("split_with_sizes as_strided detach amax amin logsumexp maximum minimum clamp logical_and logical_or")
 @_rule("relu hardtanh sigmoid hardsigmoid tanh softplus elu celu softshrink hardshrink exp expm1 erf")
 @_rule("log log1p log2 log10 sqrt asin atan sinh asinh acosh atanh sign floor ceil round trunc")
 @_rule("full_like empty_like zeros_like ones_like new_zeros new_ones new_full new_empty")

@@ -1,4 +1,4 @@
-"""auto_LiRPA as a bound engine: for full CROWN, and for CROWN-IBP of a model that is no chain."""
+"""auto_LiRPA as a bound engine: for full CROWN, and for modules that the built-in bounds do not cover."""
 
 import warnings
 from importlib import import_module

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from outward_trainer.robust.crown import crown_margins
-from outward_trainer.robust.engines import Engine, Model, engines_for
-from outward_trainer.robust.intervals import Box, ValidRange, margins_of
+from outward_trainer.robust.engines import Engine, Model, built_in_engine, engines_for, is_chain
+from outward_trainer.robust.intervals import Box, Chain, ValidRange, margins_of
 from outward_trainer.robust.layers import clean_statistics, evaluating
 from outward_trainer.robust.options import IbpOptions, MtlIbpOptions, SabrOptions, SearchOptions, ZonotopeOptions
 from outward_trainer.robust.search import maximise
 from outward_trainer.robust.stages import training_stages
-from outward_trainer.robust.zonotopes import bound_box, zonotope_margins
+from outward_trainer.robust.zonotopes import bound_box, bound_zonotope, box_zonotope, zonotope_margins
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,15 @@ def mtl_ibp_loss(
 def crown_ibp_loss(
     model: nn.Module, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1)
 ) -> Loss:
-    """The cross-entropy of CROWN-IBP's margins, for a chain of layers. It is never computed in bfloat16."""
+    """The cross-entropy of CROWN-IBP's margins. It is never computed in bfloat16."""
     with torch.autocast(inputs.device.type, enabled=False):
-        stages = training_stages(model, clean_statistics(model, inputs))
-        return Loss.of(crown_margins(stages, Box.around(inputs, eps, valid_range), labels))
+        box = Box.around(inputs, eps, valid_range)
+        engine = built_in_engine(model, inputs, clean_statistics(model, inputs), 1)
+        if isinstance(engine, Chain):
+            return Loss.of(crown_margins(engine.stages, box, labels))
+        from outward_trainer.robust.traced_linear import traced_crown_margins  # torch's tracer is slow to import
+
+        return Loss.of(traced_crown_margins(engine, box, labels))
 
 
 def zonotope_loss(
@@ -114,5 +119,9 @@ def zonotope_loss(
 ) -> Loss:
     """The cross-entropy of the worst margins of the zonotope around the outputs. See `ZonotopeOptions`."""
     box = Box.around(inputs, eps, valid_range)
-    stages = training_stages(model, clean_statistics(model, inputs))
-    return Loss.of(zonotope_margins(bound_box(stages, box, ZonotopeOptions(**options).error_propagation), labels))
+    errors, statistics = ZonotopeOptions(**options).error_propagation, clean_statistics(model, inputs)
+    if is_chain(model):
+        logits = bound_box(training_stages(model, statistics), box, errors)
+    else:
+        logits = bound_zonotope(model, box_zonotope(*box.bounds()), errors, statistics)
+    return Loss.of(zonotope_margins(logits, labels))

@@ -68,6 +68,11 @@ class ZonotopeOptions(Options):
     error_propagation: str = option("generators", one_of(ERROR_PROPAGATIONS), "how the ReLUs' errors are kept")
 
 
+@dataclass(frozen=True, kw_only=True)
+class EveryLossOption(ZonotopeOptions, MtlIbpOptions, StapsOptions):
+    """The flags of `certify train`."""
+
+
 LOSS_OPTIONS: dict[str, type[Options]] = {
     "ibp": IbpOptions,
     "mtl-ibp": MtlIbpOptions,

@@ -56,10 +56,10 @@ class Traced:
                 elif node.op == "get_attr":
                     constants[node] = getattr(graph, node.target)
                 elif all(source in constants for source in node.all_input_nodes):
-                    constants[node] = _evaluate(node, constants)
+                    constants[node] = evaluate(node, constants)
                 else:
                     steps.append(node)
-        if missing := sorted({_name(node) for node in steps} - {*RULES, "getitem"}):
+        if missing := sorted({name_of(node) for node in steps} - {*RULES, "getitem"}):
             raise UnsupportedModel(f"{', '.join(missing)} in {type(model).__name__}")
         end = output.args[0]
         require(end not in constants, "the model's scores do not depend on its input")
@@ -67,13 +67,13 @@ class Traced:
 
     def __call__(self, x: Tensor) -> Tensor:
         """A trace has one batch size, of which `x` may hold a multiple."""
-        return torch.cat([self._run(part, _evaluate)[self.end] for part in x.split(self.batch_size)])
+        return torch.cat([self._run(part, evaluate)[self.end] for part in x.split(self.batch_size)])
 
     def bound(self, box: Box) -> Box:
-        return self._intervals(box)[self.end].box()
+        return self.intervals(box)[self.end].box()
 
     def relu_inputs(self, box: Box) -> list[Box]:
-        values = self._intervals(box)
+        values = self.intervals(box)
         return [values[node.args[0]].box() for node in self.steps if node.target is aten.relu.default]
 
     def margins(self, box: Box, labels: Tensor) -> Tensor:
@@ -99,8 +99,8 @@ class Traced:
                     return [features, replace(self, start=before, steps=self.steps[index:])]
         raise UnsupportedModel("splitting this model; give its halves, (feature extractor, classifier)")
 
-    def _intervals(self, box: Box) -> dict[Any, Any]:
-        return self._run(Interval(*box.bounds()), self._bound_step)
+    def intervals(self, box: Box) -> dict[Any, Any]:
+        return self._run(Interval(*box.bounds()), self.bound_step)
 
     def _run(self, x: Tensor | Interval, step: Callable[[fx.Node, dict[fx.Node, Any]], Any]) -> dict[fx.Node, Any]:
         values = self.constants | {self.start: x}
@@ -109,7 +109,7 @@ class Traced:
                 values[node] = step(node, values)
         return values
 
-    def _bound_step(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
+    def bound_step(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
         arguments, keywords = _arguments(node, values)
         if node.target is operator.getitem:
             results, index = arguments
@@ -118,10 +118,10 @@ class Traced:
             return results[index]
         if node.target is aten.relu.default:
             return Interval(*relu_bounds(arguments[0].lower, arguments[0].upper, self.relu_upper_retention))
-        return RULES[_name(node)](node.target, *arguments, **keywords)
+        return RULES[name_of(node)](node.target, *arguments, **keywords)
 
 
-def _name(node: Any) -> str:
+def name_of(node: Any) -> str:
     return node.target.__name__.partition(".")[0]
 
 
@@ -129,7 +129,7 @@ def _arguments(node: fx.Node, values: dict[fx.Node, Any]) -> Any:
     return fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
 
 
-def _evaluate(node: Any, values: dict[fx.Node, Any]) -> Any:
+def evaluate(node: Any, values: dict[fx.Node, Any]) -> Any:
     arguments, keywords = _arguments(node, values)
     # Strides may differ from those that were traced, and only a view would mind.
     return (torch.reshape if node.target is aten.view.default else node.target)(*arguments, **keywords)
@@ -172,7 +172,9 @@ def _trace(model: nn.Module, tensors: dict[str, Tensor], inputs: Tensor) -> fx.G
     graph.graph.eliminate_dead_code()
     for node in graph.graph.nodes:
         value = node.meta.get("val")
-        node.meta = {"rows": len(value) if isinstance(value, Tensor) and value.dim() else None}
+        node.meta = {"rows": None, "is_float": False}
+        if isinstance(value, Tensor):
+            node.meta = {"rows": len(value) if value.dim() else None, "is_float": value.is_floating_point()}
     return graph
 
 

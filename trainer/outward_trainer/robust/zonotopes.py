@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from outward.errors import require
+from outward_trainer.robust.engines import is_chain
 from outward_trainer.robust.intervals import Box, margins_of, propagate
 from outward_trainer.robust.layers import Statistics
 from outward_trainer.robust.options import ZonotopeOptions
@@ -49,6 +50,12 @@ def bound_zonotope(
     bn_statistics: Statistics | None = None,
 ) -> Zonotope:
     """Encloses the model's image of the zonotope. `bn_statistics` comes from `clean_statistics`."""
+    if not is_chain(model):
+        from outward_trainer.robust.traced_linear import Traced, traced_zonotope  # torch's tracer is slow to import
+
+        ZonotopeOptions(error_propagation=error_propagation)
+        with torch.autocast(zonotope.c.device.type, enabled=False):
+            return traced_zonotope(Traced.of(model, zonotope.c, bn_statistics or {}, 1), zonotope, error_propagation)
     given = _Generators(zonotope.c.shape[1:], zonotope.G.new_ones(zonotope.G.shape[:2]), zonotope.G.flatten(2))
     stages = training_stages(model, bn_statistics)
     return _propagate(stages, Box(zonotope.c, zonotope.r), [given], error_propagation)
@@ -129,7 +136,7 @@ def _propagate(stages: Sequence[Stage], box: Box, groups: list[_Generators], err
             (centre, error), groups = propagate([stage], hull), []
             box = Box(centre, torch.zeros_like(error))
         else:
-            slopes, error = _relu_relaxation(*hull.bounds())
+            slopes, error = relu_relaxation(*hull.bounds())
             box = Box(slopes * box.centre + error, slopes * box.radius)
             groups = [group.scaled(slopes) for group in groups]
         if error_propagation == "generators":
@@ -140,7 +147,7 @@ def _propagate(stages: Sequence[Stage], box: Box, groups: list[_Generators], err
     return Zonotope(box.centre, torch.cat([group.dense() for group in groups] or [none], 1), box.radius)
 
 
-def _relu_relaxation(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+def relu_relaxation(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
     """s and e such that relu(x) lies within e of s·x + e."""
     below, above = (-lower).relu(), upper.relu()
     width = below + above
