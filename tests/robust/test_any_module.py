@@ -64,14 +64,24 @@ def sequences():
     return Module(forward, nn.TransformerEncoderLayer(4, 2, 4, batch_first=True), nn.LSTM(4, 4, batch_first=True))
 
 
+def masked():
+    def forward(x, last):
+        x = F.pad(x[:, :, 0], (1, 1), "circular") - 0.5
+        x[:, 0] = -2 * x[:, 1]
+        weights = (x + torch.tensor([0.0] * 7 + [-torch.inf])).softmax(2)
+        return last(torch.cat([(weights * x).sum(2), x.var(2), x.prod(2), torch.ones_like(x)[:, 0, :2]], 1))
+
+    return Module(forward, nn.Linear(8, 4))
+
+
 def pruned():
     return nn.Sequential(nn.Flatten(), prune.l1_unstructured(nn.Linear(72, 4), "weight", 0.5))
 
 
 @pytest.mark.parametrize(
     ("build", "method"),
-    [(build, ibp_loss) for build in (residual, activations, images, sequences, pruned)]
-    + [(build, method) for build in (residual, images) for method in (crown_ibp_loss, zonotope_loss)],
+    [(build, ibp_loss) for build in (residual, activations, images, sequences, masked, pruned)]
+    + [(build, method) for build in (residual, images, masked) for method in (crown_ibp_loss, zonotope_loss)],
 )
 def test_bounds_hold_samples_and_close_on_a_point(build, method, batch):
     model, (x, y) = build().double().eval(), batch

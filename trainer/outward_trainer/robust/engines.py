@@ -1,6 +1,7 @@
 """What the losses need from a bound engine, and how a model becomes one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 from torch import Tensor, nn
@@ -55,7 +56,7 @@ def is_chain(model: Model) -> bool:
 
 
 def built_in_engine(model: nn.Module, inputs: Tensor, statistics: Statistics, retention: float) -> "Chain | Traced":
-    if is_chain(model):
+    with suppress(UnsupportedModel):
         return Chain(training_stages(model, statistics), retention)
     from outward_trainer.robust.traced import Traced  # torch's tracer is slow to import
 

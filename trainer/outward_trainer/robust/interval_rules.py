@@ -18,7 +18,7 @@ from outward_trainer.robust.layers import UnsupportedModel, per_channel
 Operator = Callable[..., Any]
 RULES: dict[str, Callable[..., Any]] = {}
 _NONNEGATIVE_MAPS = """
-    alias clone view _unsafe_view permute expand squeeze unsqueeze slice select cat repeat flip diagonal unfold copy
+    alias clone view _unsafe_view permute expand squeeze unsqueeze slice select cat repeat flip diagonal unfold
     slice_scatter select_scatter constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d
     replication_pad2d replication_pad3d sum mean cumsum avg_pool2d avg_pool3d _adaptive_avg_pool2d _adaptive_avg_pool3d
     upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d upsample_trilinear3d
@@ -59,13 +59,12 @@ def _hull(values: Sequence[Tensor]) -> Interval:
 @_rule("split_with_sizes as_strided detach amax amin logsumexp maximum minimum clamp logical_and logical_or")
 @_rule("relu hardtanh sigmoid hardsigmoid tanh softplus elu celu softshrink hardshrink exp expm1 erf")
 @_rule("log log1p log2 log10 sqrt asin atan sinh asinh acosh atanh sign floor ceil round trunc")
-@_rule("full_like empty_like zeros_like ones_like new_zeros new_ones new_full new_empty")
 def _increasing(operator: Operator, *arguments: Any, **keywords: Any) -> Any:
     lower, upper = (operator(*ends, **keywords) for ends in _ends(arguments))
     return Interval(lower, upper) if isinstance(lower, Tensor) else list(map(Interval, lower, upper))
 
 
-@_rule("index index_select gather index_put scatter scatter_add")
+@_rule("index _unsafe_index index_select gather index_put scatter scatter_add")
 def _indexed(operator: Operator, x: Any, *rest: Any, **keywords: Any) -> Interval:
     parts = [part for value in rest for part in (value if isinstance(value, list | tuple) else [value])]
     if keywords.get("reduce") or any(isinstance(p, Interval) and not p.lower.is_floating_point() for p in parts):
@@ -169,6 +168,20 @@ def _power(operator: Operator, base: Any, exponent: Any) -> Interval:
 @_rule("linalg_vector_norm")
 def _norm(operator: Operator, x: Interval, *rest: Any, **keywords: Any) -> Interval:
     return _increasing(operator, _valley(torch.abs, x), *rest, **keywords)
+
+
+@_rule("prod")
+def _product(operator: Operator, x: Interval, axis: int, keepdim: bool = False) -> Interval:
+    product = reduce(partial(_corners, torch.mul), _increasing(torch.split, x, 1, axis))
+    return product if keepdim else _increasing(torch.squeeze, product, axis)
+
+
+@_rule("var")
+def _variance(operator: Operator, x: Interval, axes: Any, correction: Any = None, keepdim: bool = False) -> Interval:
+    mean = _increasing(torch.mean, x, axes, True)
+    degrees = x.lower.numel() // mean.lower.numel() - (1 if correction is None else correction)
+    squares = _valley(torch.square, _subtract(torch.sub, x, mean))
+    return _increasing(lambda end: end.sum(axes, keepdim) / degrees, squares)
 
 
 @_rule("gt ge lt le")

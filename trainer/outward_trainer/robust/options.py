@@ -7,7 +7,7 @@ from outward.errors import require
 from outward.kernel.graph.numbers import parse_number
 from outward_trainer.options import COUNT, FRACTION, NONNEGATIVE, POSITIVE, STEPS, WHOLE, Options, one_of, option, whole
 
-METHODS = ("ibp", "mtl-ibp", "sabr", "taps", "staps", "zonotope", "crown-ibp")
+METHODS = ("ibp", "sabr", "taps", "staps", "mtl-ibp", "zonotope", "crown-ibp")
 MODELS = ("mlp", "cnn-small", "cnn-wide", "cnn7")
 ERROR_PROPAGATIONS = ("interval", "generators")
 PRECISIONS = ("auto", "float32", "bfloat16")

@@ -3,12 +3,13 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, fx, nn
-from torch._decomp import core_aten_decompositions
+from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -151,8 +152,7 @@ def _trace(model: nn.Module, tensors: dict[str, Tensor], inputs: Tensor) -> fx.G
         require(isinstance(scores, Tensor), f"it returns a {type(scores).__name__}, not a tensor")
         return scores
 
-    table = {op: how for op, how in core_aten_decompositions().items() if op.__name__.partition(".")[0] not in RULES}
-    table |= dict.fromkeys((aten.native_batch_norm.default, aten.cudnn_batch_norm.default), _batch_norm)
+    table = _decompositions()
     examples = [values.detach().clone() for values in (inputs, *tensors.values())]
     # Hooks, as in pruning, store tensors on their module, and those of a trace must not stay there.
     attributes = [(vars(module), dict(vars(module))) for module in model.modules()]
@@ -176,6 +176,24 @@ def _trace(model: nn.Module, tensors: dict[str, Tensor], inputs: Tensor) -> fx.G
         if isinstance(value, Tensor):
             node.meta = {"rows": len(value) if value.dim() else None, "is_float": value.is_floating_point()}
     return graph
+
+
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    """How operators without a rule are spelt in those with one."""
+    known = {**core_aten_decompositions(), **get_decompositions([aten.upsample_bicubic2d])}
+    table = {op: how for op, how in known.items() if op.__name__.partition(".")[0] not in RULES}
+    table[aten.native_batch_norm.default] = _batch_norm
+    table[aten.copy.default] = lambda target, source, *_: source.to(target.dtype).expand(target.shape)
+
+    def filled(x: Tensor, shape: Any, value: float, dtype: torch.dtype | None = None, **_: Any) -> Tensor:
+        return torch.full(shape, value, dtype=dtype or x.dtype, device=x.device)  # a constant, whatever x holds
+
+    table[aten.full_like.default] = lambda x, value, **keywords: filled(x, x.shape, value, **keywords)
+    table[aten.new_full.default] = filled
+    for name, value in (("empty", 0), ("zeros", 0), ("ones", 1)):
+        table[getattr(aten, f"{name}_like").default] = partial(table[aten.full_like.default], value=value)
+        table[getattr(aten, f"new_{name}").default] = partial(filled, value=value)
+    return table
 
 
 def _batch_norm(x: Tensor, scale: Any, shift: Any, mean: Any, variance: Any, *settings: Any) -> tuple[Tensor, ...]:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from outward.errors import require
 from outward_trainer.robust.crown import dot, margin_rows, through_relu
 from outward_trainer.robust.interval_rules import AFFINE, Interval
 from outward_trainer.robust.intervals import Box
@@ -21,21 +22,22 @@ def traced_zonotope(traced: Traced, given: Zonotope, error_propagation: str) -> 
     """The samples of a batch use the same symbols, each in its own row."""
     _require_batch_first(traced)
     forms: dict[fx.Node, Form] = {traced.start: (Box(given.c, given.r), given.G.transpose(0, 1))}
-    lists: dict[fx.Node, Any] = {}  # the intervals of steps with several results
+    formless: dict[fx.Node, Any] = {}  # the intervals of lists, of truth values and of what a mask makes infinite
     symbols = given.G.shape[1]
     for node in traced.steps:
-        if _is_affine(traced, node):
+        has_forms = not any(source in formless for source in node.all_input_nodes)
+        if has_forms and _is_affine(traced, node):
             forms[node] = _mapped(traced, node, forms)
             continue
         hulls = {source: _hull(forms[source]) for source in node.all_input_nodes if source in forms}
-        if node.target is torch.ops.aten.relu.default:
+        if has_forms and node.target is torch.ops.aten.relu.default:
             ((source, hull),) = hulls.items()
             (box, generators), (slopes, error) = forms[source], relu_relaxation(hull.lower, hull.upper)
             box, generators = Box(slopes * box.centre + error, slopes * box.radius), slopes * generators
         else:
-            bounds = traced.bound_step(node, traced.constants | lists | hulls)
-            if isinstance(bounds, list) or not bounds.lower.is_floating_point():
-                lists[node] = bounds
+            bounds = traced.bound_step(node, traced.constants | formless | hulls)
+            if isinstance(bounds, list) or not (node.meta["is_float"] and bounds.lower.isfinite().all()):
+                formless[node] = bounds
                 continue
             centre, error = bounds.box()
             box, generators = Box(centre, torch.zeros_like(error)), error.new_zeros(0, *error.shape)
@@ -46,6 +48,7 @@ def traced_zonotope(traced: Traced, given: Zonotope, error_propagation: str) -> 
         else:
             box = Box(box.centre, box.radius + error)
         forms[node] = box, generators
+    require(traced.end in forms, "the model's scores have no finite bounds")
     box, generators = forms[traced.end]
     return Zonotope(box.centre, generators.transpose(0, 1), box.radius)
 
@@ -100,6 +103,9 @@ def traced_crown_margins(traced: Traced, box: Box, labels: Tensor) -> Tensor:
 def _is_affine(traced: Traced, node: fx.Node) -> bool:
     varying = [value for value in node.args if isinstance(value, fx.Node) and value not in traced.constants]
     if not all(source.meta["is_float"] for source in (node, *node.all_input_nodes) if source not in traced.constants):
+        return False
+    constants = (traced.constants[source] for source in node.all_input_nodes if source in traced.constants)
+    if name_of(node) == "add" and not all(values.isfinite().all() for values in constants):  # a mask
         return False
     if name_of(node) == "div":
         return varying == [node.args[0]] and not node.kwargs
