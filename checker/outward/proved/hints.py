@@ -35,7 +35,7 @@ def generator_guesses(theorem: Theorem, scalars: Scalars) -> bytes:
     out.whole(len(fields))
     for field in fields:
         out.wholes(list(map(scalars.one, field)))
-        jets = []
+        jets: list[tuple[int, int, int]] = []
         for node in nodes:
             first, second = (np.broadcast_to(scalars.of(part), node.size) for part in Jets(node).along(field, True))
             jets += zip(scalars.of(node), first, second, strict=True)

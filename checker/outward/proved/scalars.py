@@ -93,6 +93,7 @@ class Scalars:
         self.nodes: list[Scalar] = []
         self.variables: dict[kernel.Node, Array] = {graph.input: np.arange(self.inputs)}
         self._known: dict[Any, int] = {}
+        self._layers: dict[Any, list[int]] = {}
         self._weights = 0
 
     def __getitem__(self, variable: int) -> Scalar | None:
@@ -176,15 +177,18 @@ class Scalars:
         if kind is kernel.Apply:
             return [self.once(Apply((a,), *_function(node))) for [a] in columns]
         if kind is kernel.Linear:
-            biases = [0.0] * node.size if node.bias is None else node.bias.tolist()
-            return [self.add(Affine(*row, bias)) for row, bias in zip(_rows(node.map, args[0]), biases, strict=True)]
+            biases = (0.0,) * node.size if node.bias is None else tuple(node.bias.tolist())
+            if (key := (node.map, args[0].tobytes(), biases)) not in self._layers:
+                rows = zip(_rows(node.map, args[0]), biases, strict=True)
+                self._layers[key] = [self.add(Affine(*row, bias)) for row, bias in rows]
+            return self._layers[key]
         if kind is kernel.Noise:
-            rows: Any = _rows(node.map, args[0]) if node.map else (([a], [1]) for [a] in columns)
+            scales: Any = _rows(node.map, args[0]) if node.map else (([a], [1]) for [a] in columns)
             offsets = np.broadcast_to(node.offset if node.map else 0.0, node.size).tolist()
             absolutes = np.broadcast_to(node.absolute, node.size).tolist()
             return [
-                self.add(Noise(*row, offset, node.relative, absolute, node.limit))
-                for row, offset, absolute in zip(rows, offsets, absolutes, strict=True)
+                self.add(Noise(row[0], row[1], offset, node.relative, absolute, node.limit))
+                for row, offset, absolute in zip(scales, offsets, absolutes, strict=True)
             ]
         raise Missing(f"the primitive {kind.__name__}")
 

@@ -125,11 +125,13 @@ let read () =
   { helpers; forms; usages = Array.of_list usages; order; bounded; restated; actions; arguments; children; values; rules }
 
 (* For the generator. Each field has a list of nodes, with the nodes of their two derivatives. *)
-let guesses companion_node =
+let guesses (obligation : obligation) companion_node =
+  let nodes = Array.of_list obligation.nodes in
+  let varies k = k >= obligation.inputs && operands nodes.(k - obligation.inputs) <> [] in
   let opaque = set () in
   let table (field, jets) =
     let holders = Hashtbl.create 64 in
-    List.iter (fun (_, (a, b)) -> List.iter (fun k -> Hashtbl.replace holders k ()) [ a; b ]) jets;
+    List.iter (fun (_, (a, b)) -> List.iter (fun k -> if varies k then Hashtbl.replace holders k ()) [ a; b ]) jets;
     let entry (k, (a, b)) = (k, ((a, b), fun j -> j <> a && j <> b && Hashtbl.mem holders j)) in
     (field, Hashtbl.of_seq (Seq.map entry (List.to_seq jets)))
   in

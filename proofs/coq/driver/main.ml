@@ -49,7 +49,7 @@ let prove obligation =
 
 let generator obligation =
   let system = Reader.system () in
-  string_of_bool (check_generator obligation system (Hints.guesses (Search.companions obligation)))
+  string_of_bool (check_generator obligation system (Hints.guesses obligation (Search.companions obligation)))
 
 let values obligation =
   let known = evaluate obligation (Reader.rationals ()) in
