@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from outward.errors import at, require
+from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward.formats.tables import heading, read_table, unit
 from outward.kernel.graph.numbers import parse_number
@@ -34,14 +34,16 @@ def read_features(source: PathLike | Mapping[Any, Any]) -> dict[str, Feature]:
     if isinstance(source, Mapping):
         return {str(name): _feature(f"feature {name!r}", entry) for name, entry in source.items()}
     with at(source):
-        rows = read_table(source, lambda cells: {"feature"} < {_KEYS.get(heading(c)) for c in cells} - {"", None})
-        require(rows[1:], "it needs a header such as feature,radius,low,high, and then a row for each feature")
-        for cell in rows[0].cells:
+        sizes = [*HEADINGS["radius"], *HEADINGS["low"], *HEADINGS["high"]]
+        header, body = read_table(source, ["|".join(HEADINGS["feature"]), "|".join(sizes)])
+        if not (header and body):
+            raise InputError("it needs a header such as feature,radius,low,high, and then a row for each feature")
+        for cell in header.cells:
             require(heading(cell) in _KEYS, f"the column {cell!r} is none of feature, radius, low, high and note")
             require("%" not in unit(cell), f"the column {cell!r} is relative; give it in each feature's own units")
-        keys, found = [_KEYS[heading(cell)] for cell in rows[0].cells], {}
+        keys, found = [_KEYS[heading(cell)] for cell in header.cells], {}
         require(all(keys.count(key) == 1 for key in keys if key), "two columns mean the same")
-        for line, cells in rows[1:]:
+        for line, cells in body:
             require(not any(cells[len(keys) :]), f"line {line} has more cells than the header")
             entry = {key: cell for key, cell in zip(keys, cells, strict=False) if key and cell}
             name = entry.pop("feature", "")

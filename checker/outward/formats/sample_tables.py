@@ -1,5 +1,6 @@
 """Reads samples from a CSV file or a DataFrame: a header, and then a row for each."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from outward.errors import InputError, require
 from outward.files import PathLike
 from outward.formats.labelled_images import LabelledImages
-from outward.formats.tables import NUMBER, heading, read_table, unit
+from outward.formats.tables import NUMBER, heading, read_table, unit, without_blank_end
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 LABEL_HEADINGS = ("label", "target", "class", "y")
@@ -31,19 +32,14 @@ def is_table(path: PathLike) -> bool:
 
 def read_csv(path: PathLike, columns: Columns) -> LabelledImages:
     wanted = [*(columns.labels or ()), *columns.ignored]
-
-    def is_header(cells: list[str]) -> bool:
-        if wanted:
-            return heading(wanted[0]) in map(heading, cells) and sum(map(bool, cells)) > 1
-        names = _without_blank_end(cells)[1:]
-        return bool(names) and all(names) and not any(any(c.isdigit() for c in name[:1]) for name in names)
-
-    rows = read_table(path, is_header)
-    require(rows, f"no row names a column {wanted[0]!r}" if wanted else "it needs a header that names its columns")
-    header, *body = rows
-    names = _without_blank_end(header.cells)
+    header, body = read_table(path, [re.escape(heading(name)) for name in wanted[:1]])
+    if header is None:
+        raise InputError(
+            f"no row names a column {wanted[0]!r}" if wanted else "it needs a header that names its columns"
+        )
+    names = without_blank_end(header.cells)
     for row in body:
-        count = len(_without_blank_end(row.cells))
+        count = len(without_blank_end(row.cells))
         require(count <= len(names), f"line {row.line} has {count} cells, and the header {len(names)}")
     cells = [[row.cells[i] if i < len(row.cells) else "" for row in body] for i in range(len(names))]
     return _samples(names, cells, [f"line {row.line}" for row in body], columns)
@@ -69,10 +65,6 @@ def matches(name: str, names: Sequence[str]) -> list[int]:
     return exact or [
         i for i, each in enumerate(names) if heading(each) == heading(name) and len({unit(each), unit(name)} - {""}) < 2
     ]
-
-
-def _without_blank_end(cells: list[str]) -> list[str]:
-    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
 def _require_distinct(names: list[str]) -> None:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from outward.errors import InputError
@@ -19,18 +19,50 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: PathLike, starts: Callable[[list[str]], bool]) -> list[Row]:
-    """The rows that are not blank, from the first that `starts` the table. Titles and comments may stand above it.
+class Table(NamedTuple):
+    header: Row | None
+    body: list[Row]
 
-    That row shows the delimiter. Numbers come back with a decimal point and an ASCII minus.
+
+def read_table(
+    path: PathLike,
+    headings: Sequence[str] = (),
+    is_record: Callable[[list[str]], bool] = lambda _: False,
+    numbers_may_head: bool = True,
+) -> Table:
+    """The rows that are not blank, from the header on. Titles and comments may stand above it.
+
+    A row that `is_record` starts a table with no header, so that data are never passed over as a title.
+    The first row shows the delimiter. Numbers come back with a decimal point and an ASCII minus.
     """
     lines = io.StringIO(read_text(path), newline="").readlines()
     for skipped, line in enumerate(lines):
         delimiter = max(",;\t", key=line.count)
-        if any(starts(row.cells) for row in _rows([line], delimiter, skipped)):
-            rows = _rows(lines[skipped:], delimiter, skipped)
-            return _with_plain_numbers(rows, delimiter != "," and _has_decimal_commas(rows))
-    return []
+        for _, cells in _rows([line], delimiter, skipped):
+            headed = _is_header(cells, headings, numbers_may_head)
+            if headed or is_record(cells):
+                rows = _rows(lines[skipped:], delimiter, skipped)
+                rows = _with_plain_numbers(rows, delimiter != "," and _has_decimal_commas(rows))
+                return Table(rows[0], rows[1:]) if headed else Table(None, rows)
+    return Table(None, [])
+
+
+def _is_header(cells: list[str], headings: Sequence[str], numbers_may_head: bool) -> bool:
+    """It has several cells, and one for each of the patterns. With none to look for, each cell must be a name."""
+    if not headings:
+        names = without_blank_end(cells)[1:]  # the column of row numbers may have none
+        return bool(names) and all(name and not name[0].isdigit() for name in names)
+    if sum(map(bool, cells)) < 2 or (not numbers_may_head and any(map(NUMBER.fullmatch, cells))):
+        return False
+    return all(columns_headed(pattern, cells) for pattern in headings)
+
+
+def columns_headed(pattern: str, cells: list[str]) -> list[int]:
+    return [i for i, cell in enumerate(cells) if re.fullmatch(pattern, heading(cell))]
+
+
+def without_blank_end(cells: list[str]) -> list[str]:
+    return cells[: max((i + 1 for i, cell in enumerate(cells) if cell), default=0)]
 
 
 def heading(cell: str) -> str:

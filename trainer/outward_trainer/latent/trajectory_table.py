@@ -9,7 +9,7 @@ import numpy as np
 from outward.errors import InputError, require
 from outward.files import PathLike
 from outward.formats.sample_tables import find
-from outward.formats.tables import NUMBER, Row, heading, read_table, unit
+from outward.formats.tables import NUMBER, Row, columns_headed, heading, read_table, unit
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import RESERVED
 
@@ -42,9 +42,9 @@ class Transitions(NamedTuple):
 
 def read_transitions(path: PathLike, layout: Layout) -> Transitions:
     """Each pair of rows that follow one another on a path."""
-    rows = read_table(path, _starts_the_table)
-    require(len(rows) > 1, "it needs a header with a column called t or time, and rows of numbers")
-    (line, header), *body = rows
+    top, body = read_table(path, [TIME.pattern], _is_record, numbers_may_head=False)  # "time, 5" is a title
+    require(len(body) > (top is None), "it needs a header with a column called t or time, and rows of numbers")
+    line, header = top or body.pop(0)  # numbers in its place are refused below
     has_units = len(body) > 1 and not any(re.match(r"[+-]?\.?\d[^/]*$", cell) for cell in body[0].cells)
     units = body.pop(0).cells if has_units else []  # such as m/s2 or 1/s
     time, paths, states = _columns(Row(line, header), body, layout)
@@ -68,11 +68,8 @@ def read_transitions(path: PathLike, layout: Layout) -> Transitions:
     return Transitions(before, after, dt * (layout.time_scale or 1), [_identifier(header[i]) for i in states])
 
 
-def _starts_the_table(row: list[str]) -> bool:
-    """The header does. So do numbers, which must be refused and not passed over as a title."""
-    numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
-    names_time = any(TIME.fullmatch(heading(cell)) for cell in row)
-    return numbers > 1 or (not numbers and sum(map(bool, row)) > 1 and names_time)
+def _is_record(row: list[str]) -> bool:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in row) > 1
 
 
 def _columns(header: Row, body: list[Row], layout: Layout) -> tuple[int, list[int], list[int]]:
@@ -80,7 +77,7 @@ def _columns(header: Row, body: list[Row], layout: Layout) -> tuple[int, list[in
     line, keys = header.line, list(map(heading, header.cells))
 
     named = [find(name.strip(), header.cells) for name in layout.states or ()]
-    times = [i for i, key in enumerate(keys) if TIME.fullmatch(key) and i not in named]
+    times = [i for i in columns_headed(TIME.pattern, header.cells) if i not in named]
     require(times, f"line {line}: a row above the numbers must name the columns, and one of them t or time")
     require(len(times) == 1, f"line {line}: only one column may be called t or time")
     paths = [find(layout.path, header.cells)] if layout.path else [i for i, key in enumerate(keys) if key in PATH]

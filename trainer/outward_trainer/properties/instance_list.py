@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from outward.errors import at, require
-from outward.formats.tables import NUMBER, heading, read_table
+from outward.formats.tables import NUMBER, columns_headed, read_table
 
-HEADINGS = ("onnx|model|net", "vnn|spec|prop", "time|second|limit")
+HEADINGS = ("(onnx|model|net)[^.]*", "(vnn|spec|prop)[^.]*", "(time|second|limit)[^.]*")  # and no file's name
 _TEXT = r"""\s*(?:'([^']*)'|"([^"]*)")\s*"""
 _PAIR = rf"\s*[(\[]{_TEXT},{_TEXT}[)\]]\s*"
 _PAIRS = re.compile(rf"\[{_PAIR}(?:,{_PAIR})*,?\s*\]")
@@ -41,9 +41,9 @@ def read_instances(path: Path) -> list[Instance]:
     """Paths are relative to the file. A path that is absent is also looked for with `.gz` added, as VNN-COMP has it."""
     instances = []
     with at(path):
-        rows, columns, width = read_table(path, _starts_the_list), [0, 1, 2], 3
-        if rows and (named := _named_columns(rows[0].cells)):
-            columns, width = named, len(rows.pop(0).cells)
+        (header, rows), columns, width = read_table(path, HEADINGS, _is_record), [0, 1, 2], 3
+        if header and (named := _named_columns(header.cells)):
+            columns, width = named, len(header.cells)
         require(rows, "it lists no instance; write model.onnx,property.vnnlib,seconds on each row")
         for line, row in rows:
             with at(f"line {line}"):
@@ -82,17 +82,16 @@ def _with_distinct_names(instances: list[Instance], folder: Path) -> list[Instan
     return [replace(i, name=i.name + suffix(i)) if len(suffixes[i.name.lower()]) > 1 else i for i in instances]
 
 
-def _named_columns(row: list[str]) -> list[int]:
-    """Those of the model, the property and the time limit, if the row is a header that names each once."""
-    names = ["" if "." in cell else heading(cell) for cell in row]
-    found = [[i for i, name in enumerate(names) if re.match(pattern, name)] for pattern in HEADINGS]
+def _named_columns(header: list[str]) -> list[int]:
+    """Those of the model, the property and the time limit, if the header names each once."""
+    found = [columns_headed(pattern, header) for pattern in HEADINGS]
     return [i for (i,) in found] if all(len(each) == 1 for each in found) else []
 
 
-def _starts_the_list(row: list[str]) -> bool:
+def _is_record(row: list[str]) -> bool:
     """A row that names a file counts however bad it is, so that it is refused and not passed over as a title."""
     instance = re.search(r"\.(onnx|vnnlib)", " ".join(row), re.IGNORECASE) or (row[2:] and NUMBER.fullmatch(row[2]))
-    return bool(_named_columns(row) or (instance and not row[0].startswith("#")))
+    return bool(instance) and not row[0].startswith("#")
 
 
 def _located(folder: Path, name: str) -> Path:
