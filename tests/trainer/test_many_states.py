@@ -112,6 +112,19 @@ def test_actuator_noise_at_twelve_states_with_rare_exits(certify):
     assert figure(report, "ratio_at_least") >= 10 and float(report.details["risk_at_most"]["year"]) < 1e-100
 
 
+def test_actuator_noise_on_two_links_costs_little_more_than_its_floor(certify):
+    report = certify(arm(2, "actuator"))
+    assert figure(report, "c") < 1.5 * float(report.details["noise_floor"][1])
+
+
+def test_an_energy_in_two_states_keeps_its_own_level_on_the_boundary(certify):
+    """At θ = 1 the potential is 9.81·(1 − cos 1) = 4.51, and the best quadratic under it gives less."""
+    region, claim = {"x": (-1, 1), "v": (-4, 4)}, {"kind": "stability", "alpha": 0.3}
+    system = from_sympy(["x", "v"], ["v", "-9.81*sin(x) - v"], diffusion=[[0], [0.05]], region=region, claim=claim)
+    report = certify(system, max_boxes=1000)
+    assert report.details["family"] == "energy" and figure(report, "m") > 4.5
+
+
 def test_an_arm_with_no_noise_is_attracted(certify):
     assert figure(certify(replace(arm(4, gravity=9.81), diffusion=None)), "c") == 0
 

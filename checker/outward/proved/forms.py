@@ -120,9 +120,7 @@ class FormMaker:
         self.rule, self.scalars, self.is_squares = rule, scalars, rule.kind == "squares"
         self.obligation, self.unbounded = obligation, set[str]()
         self.graph, self.terms = obligation.terms.graph, scalars.of(obligation.terms).tolist()
-        unknowns = list(obligation.unknowns)
-        if self.is_squares:
-            unknowns = [*unknowns, *obligation.noise_unknowns] if rule.equations else []
+        unknowns = rule.unknowns(obligation) if self.is_squares else list(obligation.unknowns)
         self.scope = {**obligation.scope, **{f"_u{i}": node for i, node in enumerate(unknowns)}}
         self.opaque = [k for node in unknowns for k in scalars.of(node).tolist()]
         # A strict term needs only a bound of 0, so it is the best subject.

@@ -96,13 +96,15 @@ class Finisher:
         self.probe.explore(m)
         for ease in (0.25, 1.0, 3.0) if self.probe.count <= MOST_STATES_TO_SAMPLE else (3.0, 8.0):
             wish = rare_exits.Wish(m / 2, np.array([m]), year, ease, math.log(year / 60))
-            choice = rare_exits.choose(self.probe, wish)
+            choice = rare_exits.choose(self.probe, wish, self._says_something)
             if choice is None:
                 return
             rare = choice.constants()
-            if theorem_of_rare_exits.risk(rare, self.witness.m / 2, self.witness.m, Fraction(60)) >= 0.5:
-                return
             yield replace(self.witness, rare=rare), theorem_of_rare_exits.obligation(self.theorem, rare, self.witness.m)
+
+    def _says_something(self, choice: rare_exits.Choice) -> bool:
+        m = self.witness.m
+        return theorem_of_rare_exits.risk(choice.constants(), m / 2, m, theorem_of_rare_exits.SPANS["minute"]) < 0.5
 
     def _starts(self) -> Iterator[tuple[Witness, Obligation]]:
         """Boxes about the centre, each side in proportion to how far that state can go alone."""

@@ -27,6 +27,7 @@ class Candidate:
     family: str
     witness: Witness
     settled: bool = False  # whether the witness has its constants already
+    theorem: Theorem | None = None  # for this W, if the family has derived it already
     hints: dict[Role, list[QuadraticRule]] = field(default_factory=dict)
     outlines: dict[Role, list[SquaresRule]] = field(default_factory=dict)  # the search adds their multipliers
     rare_outline: Callable[[Fraction], SquaresRule] | None = None  # for rare exits, if it depends on θ

@@ -1,7 +1,9 @@
 """From a system to a certificate: propose a W, prove it, and say what follows or why it failed."""
 
+import gc
 import math
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +28,7 @@ from outward_trainer.prover.budget import Budget
 
 LEAST_SECONDS_FOR_ANSWERS = 20.0  # and beyond that, as long as the proof took
 KEPT_FOR_ANSWERS = 0.1  # of the time limit, where the answer is a volume
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 MEASURING_SECONDS = 3.0
 
 
@@ -48,7 +51,7 @@ def certify_system(
     stated = system if isinstance(system, System) else read_system(system)
     require(family == "auto" or not stated.claim.function, "claim.function gives W, so there is no family to choose")
     search = Search(stated, family, budget, seed)
-    with np.errstate(all="ignore"), at("system" if system is stated else system):
+    with _collecting_seldom(), np.errstate(all="ignore"), at("system" if system is stated else system):
         with ExitStack() as stack, within(budget):
             search.run(stack)
         certificate, notes, next_step = search.outcome()
@@ -57,6 +60,17 @@ def certify_system(
         return replace(report, next_step=next_step) if report.verdict == "unproven" else report
     assert certificate
     return publish(output, certificate, budget, **notes)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A large system is millions of small objects that all stay alive, and each full collection visits every one."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], OBJECTS_BETWEEN_COLLECTIONS) if usual[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class Search:

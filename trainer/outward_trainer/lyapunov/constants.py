@@ -18,6 +18,7 @@ from outward_trainer.lyapunov import rare_exits
 from outward_trainer.lyapunov.candidate import exact_point, rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values
 
+SMALL_RISK = 0.02  # training aims at it; and if no probability is asked for, a larger one does not end the search
 BANDS = 8  # into which the levels between the starts and the edge are cut
 
 
@@ -183,11 +184,12 @@ def _by_markov(probe: Probe, theorem: Barrier, witness: Witness, a: float, b: fl
     plausible = risk < allowed and (rate < 0 or horizon > 0)
     room = min((allowed / max(risk, 1e-30)) ** (1 / 3), 1.5) if plausible else 1.0
     witnesses = []
-    for ease in (1 + 0.3 * (room - 1), 1 + 0.98 * (room - 1)):  # each of a, b and c is eased by this factor
+    for part, part_for_b in ((0.3, 0.06), (0.98, 0.98)):  # b at first gets less, as a face has one dimension fewer
+        ease, ease_of_b = 1 + part * (room - 1), 1 + part_for_b * (room - 1)
         least = min(1e-12, 1e-3 * allowed)
         c = ease * max(rate, 0) + (ease - 1) * max(risk, least) * b / horizon if horizon and plausible else max(rate, 0)
         zeta = Fraction(0) if horizon else rounded_down(1e-3 * abs(rate) or 1e-9, 1)
-        low, high = rounded_up(ease * max(a, least * b)), rounded_down(b / ease)
+        low, high = rounded_up(ease * max(a, least * b)), rounded_down(b / ease_of_b)
         witnesses.append(replace(witness, a=low, b=high, c=rounded_up(c if horizon else 0), zeta=zeta))
     if plausible:
         return Estimate(witnesses)

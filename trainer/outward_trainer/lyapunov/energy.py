@@ -118,13 +118,27 @@ class Energy:
         lower = replace(plain, squares=mechanism.kinetic_squares(self.grams, u, scale / 2), angles=True)
         decay = partial(self._decay_outline, theorem, plain, u, scale)
         outlines = {Role.GENERATOR: [decay()], Role.RARE_EXIT: [decay()], Role.STARTS: [plain]}
-        candidate = Candidate("energy", witness, outlines=outlines | {role: [lower] for role in ON_W})
+        candidate = Candidate("energy", witness, theorem=theorem, outlines=outlines | {role: [lower] for role in ON_W})
         candidate.rare_outline = decay if theorem.dynamics.noise_unknowns else None
         candidate = self.with_definite_mass(candidate) if theorem.dynamics.unknowns else candidate
-        return candidate if self.system.constraints else self._settled(theorem, candidate)
+        if self.system.constraints:
+            return candidate
+        choices = [candidate]
+        if theorem.dynamics.noise_unknowns and theorem.states <= MOST_STATES_TO_SPLIT:
+            # For so few joints, the enclosure of M⁻¹σ may be tighter than the floor under M.
+            enclosing = self._decay_outline(theorem, plain, u, scale, solving_for_noise=False)
+            choices.append(replace(candidate, outlines=candidate.outlines | {Role.GENERATOR: [enclosing]}))
+        settled = (self._settled(theorem, each) for each in choices)
+        return min(settled, key=lambda each: (not each.settled, -each.witness.m, each.witness.c))
 
     def _decay_outline(
-        self, theorem: Stability, plain: SquaresRule, u: list[str], scale: Fraction, theta: Fraction = Fraction(0)
+        self,
+        theorem: Stability,
+        plain: SquaresRule,
+        u: list[str],
+        scale: Fraction,
+        theta: Fraction = Fraction(0),
+        solving_for_noise: bool = True,
     ) -> SquaresRule:
         """Each equation of motion is taken u times, which removes the accelerations.
 
@@ -138,6 +152,8 @@ class Energy:
         rows, weights = [joint.velocity for joint in mechanism.joints], [scale * each for each in mechanism.weights]
         pushes = [times(weight, speed) for weight, speed in zip(weights, u, strict=True)]
         equations, squares = list(zip(rows, pushes, strict=True)), list[Squares]()
+        if not solving_for_noise:
+            return replace(outline, equations=tuple(equations))
         names = {node: f"_u{i}" for i, node in enumerate([*dynamics.unknowns, *dynamics.noise_unknowns])}
         for number, column in enumerate(dynamics.noise if dynamics.noise_unknowns else ()):
             entries = [names.get(entry) or f"({exactly(rational(entry) or Fraction(0))})" for entry in column]

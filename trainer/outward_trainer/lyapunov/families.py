@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -52,7 +53,8 @@ def _unsettled(shop: Workshop, candidates: Iterator[Candidate]) -> Iterator[Cand
     """Constants and hints that were made for a stand-in claim do not carry over."""
     for each in candidates:
         blank = replace(shop.problem.blank.witness, function=each.witness.function, networks=each.witness.networks)
-        yield each if shop.stable is shop.problem else replace(each, witness=blank, settled=False, hints={}, core=None)
+        plain = replace(each, witness=blank, settled=False, theorem=None, hints={}, core=None)
+        yield each if shop.stable is shop.problem else plain
 
 
 def _energy(shop: Workshop) -> Iterator[Candidate]:
@@ -88,20 +90,28 @@ def _trained(family: str) -> Callable[[Workshop], Iterator[Candidate]]:
 
 _ENERGY = Source("energy", _energy, most_states_to_improve=4)
 _ELLIPSOID = Source("quadratic", _ellipsoid, most_states_to_improve=128)
-_OTHERS = (
-    Source("quadratic", _linearised, most_states_to_improve=4),
-    Source("polynomial", _polynomial, most_states=6, most_states_to_improve=3),
-    Source("quadratic", _trained("quadratic"), most_states_to_improve=3),
-    Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3),
-)
+_LINEARISED = Source("quadratic", _linearised, most_states_to_improve=4)
+_POLYNOMIAL = Source("polynomial", _polynomial, most_states=6, most_states_to_improve=3)
+_TRAINED = Source("quadratic", _trained("quadratic"), most_states_to_improve=3)
+_NEURAL = Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3)
+MOST_PROBABILITY_FOR_MARKOV = Fraction(99, 100)
 FAMILIES = ("energy", "quadratic", "polynomial", "neural")
 
 
 def sources_for(problem: Problem, family: str) -> list[Source]:
-    """An energy reaches furthest into a whole region, and an ellipsoid is grown for its volume."""
+    """An energy reaches furthest into a whole region, and an ellipsoid is grown for its volume.
+
+    Where Markov's bound will do, or is the only one, a power of a trained function beats a polynomial of low degree.
+    """
     if problem.stated.claim.function:
         return [Source("given", _given)]
-    sources = [_ELLIPSOID, _ENERGY, *_OTHERS] if problem.maximises_volume else [_ENERGY, _ELLIPSOID, *_OTHERS]
+    algebraic = [_ELLIPSOID, _ENERGY] if problem.maximises_volume else [_ENERGY, _ELLIPSOID]
+    aim = problem.stated.claim
+    modest = problem.dynamics.noisy and 0 < (aim.probability or 0) <= MOST_PROBABILITY_FOR_MARKOV
+    fitted = (
+        [_TRAINED, _NEURAL, _POLYNOMIAL] if modest or aim.kind == "reach-avoid" else [_POLYNOMIAL, _TRAINED, _NEURAL]
+    )
+    sources = [*algebraic, _LINEARISED, *fitted]
     if family == "auto":
         return [source for source in sources if problem.count <= source.most_states]
     return [source for source in sources if source.family == family]

@@ -17,7 +17,7 @@ from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.points import Point, lies_in, met
-from outward_trainer.lyapunov.candidate import exact_point, jacobian, rest_point, rounded_down
+from outward_trainer.lyapunov.candidate import Candidate, exact_point, jacobian, rest_point, rounded_down
 from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.reports.evaluation import Evaluator
@@ -87,9 +87,12 @@ class Problem:
         centre = tuple(map(exactly, rest_point(self.dynamics)[: self.count]))
         return Problem(replace(self.system, claim=aim, equilibrium=centre), self.seed)
 
-    def claim(self, witness: Witness) -> SystemClaim:
+    def claim(self, candidate: Candidate) -> SystemClaim:
         """For the search, whose families read the equilibrium from the system."""
-        return SystemClaim(self.system, witness)
+        claim = SystemClaim(self.system, candidate.witness)
+        if candidate.theorem:
+            vars(claim)["theorem"] = candidate.theorem
+        return claim
 
     def as_stated(self, claim: SystemClaim) -> SystemClaim:
         """For the certificate, which has the same obligations but states the user's own system."""

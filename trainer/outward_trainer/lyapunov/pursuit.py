@@ -9,13 +9,14 @@ import numpy as np
 
 from outward.certificate.document import VERSION, Certificate
 from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import Witness
 from outward.claims.systems.theorems import Attraction, Barrier
 from outward.kernel.proof.obligation import Role
-from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.candidate import Candidate, rounded_down
 from outward_trainer.lyapunov.constants import Estimate, estimate
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem, with_constants
-from outward_trainer.lyapunov.proving import Attempt, attempt
+from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT, Attempt, attempt
 from outward_trainer.prover.budget import Budget
 
 ROUNDS = 4  # of choosing constants for one W, each after a point has broken the last ones
@@ -67,8 +68,16 @@ class Pursuit:
         self._take(candidate)
 
     def _take(self, candidate: Candidate) -> None:
-        self.candidate, self.probe = candidate, Probe(self.problem, self.problem.claim(candidate.witness))
-        self.estimate = Estimate([candidate.witness]) if candidate.settled else None
+        self.candidate, self.probe = candidate, Probe(self.problem, self.problem.claim(candidate))
+        self.estimate = Estimate([*self._higher_level(), candidate.witness]) if candidate.settled else None
+
+    def _higher_level(self) -> list[Witness]:
+        """A settled m comes from a quadratic under W. In few states, splitting the boundary soon shows W's own."""
+        witness = self.candidate.witness
+        if self.problem.count >= MOST_STATES_TO_SPLIT or self.problem.maximises_volume or not witness.c:
+            return []
+        edge = 0.998 * self.probe.edge()
+        return [replace(witness, m=rounded_down(edge))] if 0 < (1 + WORTHWHILE_GAIN) * witness.m < edge < np.inf else []
 
     @property
     def progress(self) -> float:
@@ -132,7 +141,7 @@ class Pursuit:
             if not tried.setback and all(claim.side_conditions().values()):
                 self.proof = tried
                 break
-            if tried.setback and tried.setback.real and self.rounds < ROUNDS - 1:
+            if tried.setback and tried.setback.real and self.rounds < ROUNDS - 1 and not self.candidate.settled:
                 break
             if not budget.left():
                 break

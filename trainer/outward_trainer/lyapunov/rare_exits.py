@@ -1,5 +1,6 @@
 """Chooses the constants of LW + (θ/2)·|gᵀ∇W|² + a·W ≤ b, and with them the level, for the least risk."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values
 
+CLIMBS = 4  # searches for worse points, each after the constants have changed
 GIVEN_UP_FOR_DECAY = 0.1  # of the best exponent: a larger `a` leaves slack everywhere, which keeps the proof small
 
 
@@ -70,16 +72,17 @@ def from_table(table: Values, wish: Wish, rough: bool = False) -> Choice | None:
     return _on_grid(table, wish, coarse.theta * 1.12 ** np.arange(-8, 10), coarse.a * 1.4 ** np.arange(-3, 5))
 
 
-def choose(probe: Probe, wish: Wish) -> Choice | None:
-    """The same, once a search for worse points has found none that matters."""
-    choice = None
-    for _ in range(4):
-        if (choice := from_table(probe.table(), wish)) is None or choice.log_risk >= wish.enough + 1:
-            return choice
+def choose(probe: Probe, wish: Wish, is_useful: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
+    """The same, once a search for worse points has found none that matters. None as soon as it is of no use."""
+    for climbs in range(CLIMBS + 1):
+        if (choice := from_table(probe.table(), wish)) is None or not is_useful(choice):
+            return None
+        if choice.log_risk >= wish.enough + 1 or climbs == CLIMBS:
+            break
 
         def growth(values: Values, chosen: Choice = choice) -> Array:
             return np.where(chosen.level >= values.W, _growth(values, chosen.theta, chosen.a, wish.ease / 2), -np.inf)
 
         if probe.most(growth) <= choice.b:
-            return choice
-    return from_table(probe.table(), wish)
+            break
+    return choice

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 
 from outward.certificate.document import Certificate
 from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import SMALL_RISK
 from outward_trainer.lyapunov.families import Source, Workshop
 from outward_trainer.lyapunov.pursuit import Failure, Pursuit
 from outward_trainer.lyapunov.simulation import Trial, try_to_fail
 
 FIRST_TURN = 8.0  # seconds for a proof; each later turn of the same proof is GROWTH times as long
 GROWTH = 3.0
+PROVING_PER_TRAINING = 5.0  # the least first turn of a trained W, over the time that its training took
 HEAD_START = 10.0  # seconds that a family may use before the next one begins
 FOR_MORE_VOLUME = 0.25  # of the time limit, once there is a proof
-SMALL_RISK = 0.02  # if no probability is asked for, a proof with a larger risk does not end the search
 SIMULATING_SECONDS = 3.0
 
 
@@ -90,12 +91,15 @@ class Schedule:
             pursuit.turn *= GROWTH
         else:
             lane.candidates = lane.candidates or iter(lane.source.candidates(self.shop))
+            clock = self.budget.part()
             candidate = next(lane.candidates, None)
             lane.exhausted = candidate is None or candidate.family == "given"
             if candidate is None:
                 return
             # A settled W needs no splitting, but its one step takes longer in more states.
             turn = max(FIRST_TURN, 0.1 * self.problem.count**2 if candidate.settled else 0)
+            if candidate.retrain:  # it is cheaper to finish this proof than to train another W
+                turn = max(turn, PROVING_PER_TRAINING * clock.spent())
             pursuit = Pursuit(self.problem, candidate, turn)
         is_last = lane.exhausted and ((alone and not lane.waiting) or self.budget.left() < 1.5 * pursuit.turn)
         budget = self.budget if is_last else self.budget.part(seconds=pursuit.turn)

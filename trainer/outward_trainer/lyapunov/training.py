@@ -10,6 +10,7 @@ from torch import Tensor
 from outward.claims.systems.theorems import Barrier, Stability, Theorem
 from outward.kernel.arithmetic.rounding import Array
 from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import SMALL_RISK
 from outward_trainer.lyapunov.descent import descend
 from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root, to_array
 from outward_trainer.lyapunov.plant import Plant
@@ -18,6 +19,7 @@ from outward_trainer.prover.budget import Budget
 
 FRESH = 512
 GREED = 0.06  # the weight of log volume against violations, for a sublevel claim
+AMBITIOUS_PART = 0.4  # of the steps
 CALM_STEPS = 60  # training ends after this many steps in a row with nothing to mend
 
 
@@ -55,7 +57,7 @@ class Trainer:
 
     def _loss(self, done: float) -> Tensor:
         self.greed = GREED * 0.03 ** (2 * max(done - 0.5, 0))  # volume first, and then validity
-        return self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss()
+        return self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss(done)
 
     def candidate(self) -> Candidate:
         aim, level = self.theorem.aim, max(float(self._least_on_edges().detach()), 1e-12)
@@ -109,14 +111,16 @@ class Trainer:
         point[0, : self.theorem.states] = self.function.origin
         return bool(self.plant.fields(point)[1].any())
 
-    def _barrier_loss(self) -> Tensor:
+    def _barrier_loss(self, done: float) -> Tensor:
+        """It first aims at a small risk, and settles for the one that the claim allows if that is out of reach."""
         theorem, power = self.theorem, self.power
         assert isinstance(theorem, Barrier) and self.swarms.initial
         edge, start = self._least_on_edges(), self._extreme(self.swarms.initial, 1)
         value, generator, variance = self.plant.act_on(self.function, self._tensor(self.swarms.inside.propose(FRESH)))
         value = value.clamp(min=1e-30)
         rate = generator / value + (power - 1) / 2 * variance / value**2  # LW/(power·W)
-        risk = float(1 - theorem.wanted) if theorem.wanted else 0.02
+        allowed = float(1 - theorem.wanted) if theorem.wanted else SMALL_RISK
+        risk = min(allowed, SMALL_RISK) if done < AMBITIOUS_PART else allowed
         allowance = 0.45 * risk + 1e-12  # for a, and again for cT
         growth, height = allowance / float(theorem.horizon or np.inf) / power, (value / edge).clamp(1e-3, 2) ** power
         excess = ((rate + 0.08 * self.pace) * height - growth) / (self.pace * height + growth)

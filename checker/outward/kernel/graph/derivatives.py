@@ -34,6 +34,8 @@ class Jets:
             if isinstance(node, Input):
                 first[node] = graph.concat([*direction, *[zero] * (node.size - len(direction))])
                 continue
+            if first.keys().isdisjoint(node.args) and second.keys().isdisjoint(node.args):
+                continue  # as most are, along one column of the noise
             d, dd = [first.get(arg, zero) for arg in node.args], [second.get(arg, zero) for arg in node.args]
             moves, accelerates = (any(change is not zero for change in changes) for changes in (d, dd))
             if moves:

@@ -44,6 +44,10 @@ class Constant(Source):
         return values[0].as_integer_ratio() if values.size == 1 else None
 
     @cached_property
+    def first_value(self) -> Fraction:
+        return Fraction(self.values[0])
+
+    @cached_property
     def enclosure(self) -> Interval:
         return Interval.around(self.values) if self.values.dtype == object else Interval.of(self.values)
 
@@ -56,7 +60,7 @@ class Constant(Source):
 
 def rational(node: Node) -> Fraction | None:
     """The value of a constant with one element."""
-    return Fraction(node.values[0]) if isinstance(node, Constant) and node.size == 1 else None
+    return node.first_value if isinstance(node, Constant) and node.size == 1 else None
 
 
 @dataclass(eq=False, repr=False)

@@ -82,6 +82,11 @@ class SquaresRule:
             uses_only_goal &= (goals == term).any(-1)
         return Outcome((slack >= 0)[:, None] & uses_only_goal, np.where(uses_only_goal, slack[:, None], -np.inf))
 
+    def unknowns(self, obligation: Obligation) -> list[Node]:
+        """The nodes that stay atoms. The noise's are multiplied out, unless one of its own equations is used."""
+        of_noise = any(number >= len(obligation.equations) for number, _ in self.equations)
+        return [*obligation.unknowns, *(obligation.noise_unknowns if of_noise else ())] if self.equations else []
+
     def terms_used(self) -> list[int]:
         named = [*(term for term, _ in self.multipliers), *(each.term for each in self.squares), self.ellipsoid]
         return [term for term in named if term is not None]
@@ -97,7 +102,7 @@ class Combination:
         # The equations hold where every node is defined, and so an obligation of definedness lists none.
         self.equations = [*obligation.equations, *obligation.noise_equations]
         require(all(0 <= number < len(self.equations) for number, _ in rule.equations), "there is no such equation")
-        self.unknowns = [*obligation.unknowns, *obligation.noise_unknowns] if rule.equations else []
+        self.unknowns = rule.unknowns(obligation)
         self.expansion = (Lifting if rule.basis is None else Expansion)(graph, rule.centre, self.unknowns)
         self.scope = {**obligation.scope, **{f"_u{i}": node for i, node in enumerate(self.unknowns)}}
         with graph.scratch():
