@@ -39,5 +39,11 @@ let shifted_right nothing less half more m count before =
   else
     let count = to_int count in
     let below_half = before <> nothing || trailing_zeros m < Stdlib.(count - 1) in
-    let dropped = if testbit m Stdlib.(count - 1) then if below_half then more else half else if below_half then less else nothing in
+    let dropped =
+      match (testbit m Stdlib.(count - 1), below_half) with
+      | true, true -> more
+      | true, false -> half
+      | false, true -> less
+      | false, false -> nothing
+    in
     (shift_right m count, dropped)

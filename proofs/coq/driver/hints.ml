@@ -122,7 +122,8 @@ let read () =
   let actions, arguments = pair ints ints () in
   let children, values = pair ints floats () in
   let rules = array rule in
-  { helpers; forms; usages = Array.of_list usages; order; bounded; restated; actions; arguments; children; values; rules }
+  let usages = Array.of_list usages in
+  { helpers; forms; usages; order; bounded; restated; actions; arguments; children; values; rules }
 
 (* For the generator. Each field has a list of nodes, with the nodes of their two derivatives. *)
 let guesses (obligation : obligation) companion_node =

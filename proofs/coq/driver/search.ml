@@ -1,6 +1,6 @@
 (* Turns a certificate's proof into the checker's steps. Not trusted: a mistake here can only leave a cell open.
 
-   It follows each hint as `check` would. Its roundings differ, so a leaf that fails gets more work before it is left. *)
+   It follows each hint as `check` would. Its roundings differ, so a leaf that fails gets more work. *)
 
 open Proved
 module Z = Big
@@ -31,7 +31,8 @@ let units (obligation : obligation) (hints : Hints.t) =
   let weights = List.fold_left (fun sum node -> sum + List.length (operands node)) 0 obligation.nodes in
   let is_rectifier = function Apply (Relu, _) -> true | _ -> false in
   let fast = weights > 2000 && List.exists is_rectifier obligation.nodes in
-  List.map (Z.shift_left Z.one) (if fast then [ 26; 80 ] else if Array.length hints.usages = 0 then [ 128; 1200 ] else [ 128 ])
+  let bits = if fast then [ 26; 80 ] else if Array.length hints.usages = 0 then [ 128; 1200 ] else [ 128 ] in
+  List.map (Z.shift_left Z.one) bits
 
 let create unit (obligation : obligation) (hints : Hints.t) ~last =
   let graph = Bounds.create unit obligation hints in
@@ -87,7 +88,8 @@ let combined s ?(stop = never) weighted : plan =
   first_of [ attempt 2; attempt 40 ]
 
 let term_by_term s goal : plan =
-  for_each (Array.of_list goal) (fun _ t next -> tighten s.graph t.left_side ~upper:false (unless_unmet goal next)) give_up
+  let bound _ t next = tighten s.graph t.left_side ~upper:false (unless_unmet goal next) in
+  for_each (Array.of_list goal) bound give_up
 
 (* [close] gets each goal with its row in a table of hints, which has one for each goal of each leaf. *)
 let each_goal s place row close : plan =
@@ -111,7 +113,7 @@ let linear_goal s (rule : Hints.linear) leaf_row goal row : plan =
 
 (* ---- Forms ---- *)
 
-(* Each way to charge an uncertain entry to the diagonal: by the hint's units, evenly, and by the diagonal's own size. *)
+(* Each way to charge an uncertain entry to the diagonal: by the hint's units, by the diagonal's size, and evenly. *)
 let form_attempts s number : plan =
   let usage = s.hints.usages.(number) and g = s.graph in
   let hinted = Hashtbl.create 16 in
@@ -168,7 +170,8 @@ let tighten_listed s (lists : Hints.targets list) next =
     let wanted reader = reader < k in
     with_slopes g slopes ~row ~wanted (tighten g k ~upper (with_slopes g slopes ~wanted next))
   in
-  sweep g s.hints.order ~style:plain ~refine:(fun k next -> List.fold_left (one k) next (Hashtbl.find_all wanted k)) next
+  let refine k next = List.fold_left (one k) next (Hashtbl.find_all wanted k) in
+  sweep g s.hints.order ~style:plain ~refine next
 
 (* ---- Leaves ---- *)
 
@@ -179,15 +182,19 @@ let goals s place (rule : Hints.rule) row : plan =
   match rule with
   | Linear rule -> first_of [ linear_goal s rule row goal own; by_terms ]
   | Affine_forms multipliers -> first_of [ combined s (weighted_terms multipliers own goal); by_terms ]
-  | Forms rows -> first_of (List.map (form_attempts s) (Array.to_list rows.(min row (Array.length rows - 1))) @ [ by_terms ])
+  | Forms rows ->
+    first_of (List.map (form_attempts s) (Array.to_list rows.(min row (Array.length rows - 1))) @ [ by_terms ])
   | _ -> by_terms
 
 let as_hinted s place (rule : Hints.rule) row : plan =
   let g = s.graph and order = s.hints.order and goals = goals s place rule row in
+  let keeps_lines (rule : Hints.linear) k =
+    (g.readers.(k) = [] && Option.is_some g.nodes.(k)) || Array.mem k rule.slopes.neurons
+  in
   match (rule, place.stale) with
   | Interval, _ -> sweep g order (each_goal s place row (fun _ _ -> give_up))
   | Linear _, Some [] -> goals
-  | Linear rule, Some split when rule.reuse && List.for_all (fun k -> g.readers.(k) = [] && g.nodes.(k) <> None || Array.mem k rule.slopes.neurons) split ->
+  | Linear rule, Some split when rule.reuse && List.for_all (keeps_lines rule) split ->
       first_of [ goals; sweep g order ~style:plain goals ]
   | Linear _, _ -> sweep g order ~style:plain goals
   | Forms _, _ -> sweep g order goals
@@ -208,7 +215,8 @@ let widest_input s place cell =
     | _ -> None
   in
   let moving = List.filter_map Fun.id (List.mapi fraction s.boxes.(place.box)) in
-  if moving = [] || List.length moving > most_moving_inputs then None else Some (List.fold_left max (List.hd moving) moving)
+  if moving = [] || List.length moving > most_moving_inputs then None
+  else Some (List.fold_left max (List.hd moving) moving)
 
 (* Tightens all that it can, and then halves the cell. It stops at the first part that it cannot close. *)
 let insist s place rule row : plan =

@@ -15,7 +15,7 @@ Inductive proof :=
 | Crossed (k : variable)  (* the variable's bounds cross *)
 | Unmet (k : variable)  (* its lower bound fails a term of every goal *)
 | Combined (forces : vector) (stop : variable -> bool)  (* a pass shows 0 > 0 *)
-| Squares (number : nat) (balance : member -> member -> Q).  (* the least value of that form fails a term of every goal *)
+| Squares (number : nat) (balance : member -> member -> Q).  (* that form's least value fails such a term *)
 
 Section Walk.
 Variables (unit : positive) (p : program) (forms : list form) (whole : box).
@@ -61,7 +61,8 @@ Hypothesis P : follows unit v p.
 Hypothesis F : Forall (is_true_form v) forms.
 Hypothesis B : in_box v 0%nat whole.
 
-Lemma rules_out_sound goals k least : rules_out goals k least = true -> Q2R least <= v k -> ~ Exists (Forall (met v)) goals.
+Lemma rules_out_sound goals k least :
+  rules_out goals k least = true -> Q2R least <= v k -> ~ Exists (Forall (met v)) goals.
 Proof.
   intros all ? (goal & listed & meets)%Exists_exists. eapply forallb_forall in all; [|exact listed].
   apply existsb_exists in all as (t & in_goal & [<-%Nat.eqb_eq fails]%andb_prop).
@@ -81,7 +82,8 @@ Proof.
   unfold in_units, met in *. pose proof (positive_real unit). destruct (strict t); nra.
 Qed.
 
-Lemma closes_sound goals c leaf : contains unit v c -> closes goals c leaf = Some true -> ~ Exists (Forall (met v)) goals.
+Lemma closes_sound goals c leaf :
+  contains unit v c -> closes goals c leaf = Some true -> ~ Exists (Forall (met v)) goals.
 Proof.
   intros C E. destruct leaf; try discriminate; cbn [closes] in E.
   - destruct (get c k) as [f|] eqn:K; [|discriminate]. destruct (C _ _ K), (lebP (lo f) (hi f)); [discriminate | lra].
@@ -125,7 +127,8 @@ Fixpoint with_inputs (c : cell) (k : variable) (b : box) : cell :=
   match b with [] => c | side :: rest => with_inputs (narrow_to unit c k (Some side)) (S k) rest end.
 
 Definition within_limit (c : cell) (d : option definition) (n : noise) : bool :=
-  match (do d <- d; most_noise unit c d n) with Some (scale, most) => Qle_bool (scale + most) (limit n) | None => false end.
+  match (do d <- d;
+    most_noise unit c d n) with Some (scale, most) => Qle_bool (scale + most) (limit n) | None => false end.
 
 (** Encloses each node in turn. It gives up unless that rules out every overflow. *)
 Fixpoint enclosed (p : program) (c : cell) (k : variable) (nodes : list node) : option cell :=
@@ -161,7 +164,8 @@ Proof. induction nodes; simpl; intros p k P; [easy|]. intros []. apply IHnodes; 
 
 Lemma get_defined nodes : forall p k j,
   get (defined p k nodes) j =
-  if (j <? k)%nat then get p j else match nth_error nodes (j - k) with Some n => Some (define unit n) | None => get p j end.
+  if (j <? k)%nat then get p j else match nth_error nodes (j - k) with
+  Some n => Some (define unit n) | None => get p j end.
 Proof.
   induction nodes as [|n rest IH]; intros p k j; cbn [defined]; [now destruct (j <? k)%nat, (j - k)%nat|].
   rewrite IH, get_set. destruct (Nat.ltb_spec j (S k)), (Nat.ltb_spec j k), (Nat.eqb_spec j k); try lia; try easy.
@@ -183,7 +187,8 @@ Proof.
   destruct (match n with Noise _ => _ | _ => _ end) eqn:safe; [|discriminate].
   apply IH in E as []; [|now apply enclose_sound | intros; rewrite Nat.add_succ_comm; now apply listed].
   split; [easy|]. constructor; [|easy]. destruct n as [| | | | |n]; try easy.
-  specialize (listed 0%nat _ eq_refl). rewrite Nat.add_0_r in listed. unfold within_limit in safe. rewrite listed in safe.
+  specialize (listed 0%nat _ eq_refl). rewrite Nat.add_0_r in listed. unfold within_limit in safe.
+  rewrite listed in safe.
   destruct (most_noise _ _ _ _) as [[scale most]|] eqn:M; [|discriminate]. apply (most_noise_sound _ _ _ _ _ _ C) in M.
   destruct (Qle_boolP (scale + most) (limit n)); [|discriminate]. simpl. to_reals. lra.
 Qed.
@@ -253,7 +258,8 @@ Proof.
       rewrite Forall_forall in *. intros t in_goal. specialize (meets t in_goal). unfold met in *.
       rewrite <- same; eauto using all_below_spec, in_map. }
   apply Exists_exists in found as (part & listed & inside). apply Exists_exists. exists part. split; [easy|].
-  apply check_box_lengths in listed. apply (in_box_agrees w); [|easy]. intros j ?. symmetry. apply same. unfold count. lia.
+  apply check_box_lengths in listed. apply (in_box_agrees w); [|easy]. intros j ?. symmetry. apply same.
+  unfold count. lia.
 Qed.
 
 End Roots.

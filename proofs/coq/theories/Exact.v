@@ -30,14 +30,16 @@ Fixpoint exact_nodes (values : table Q) (k : variable) (nodes : list node) : tab
   match nodes with
   | [] => values
   | n :: rest =>
-      let values := match exact_node values n with Some a => if is_short a then set values k a else values | None => values end in
+      let values :=
+        match exact_node values n with Some a => if is_short a then set values k a else values | None => values end in
       exact_nodes values (S k) rest
   end.
 
 Definition as_valuation (point : list Q) : valuation := fun k => Q2R (nth k point 0%Q).
 
 Definition evaluate (o : obligation) (point : list Q) : table Q :=
-  let start := fold_right (fun k t => set t k (nth k point 0%Q)) (blank (inputs o + length (nodes o))) (seq 0 (inputs o)) in
+  let start :=
+    fold_right (fun k t => set t k (nth k point 0%Q)) (blank (inputs o + length (nodes o))) (seq 0 (inputs o)) in
   exact_nodes start (inputs o) (nodes o).
 
 Fixpoint lies_in (values : table Q) (k : variable) (b : box) : bool :=
@@ -73,13 +75,15 @@ Lemma exact_node_sound values n y a : exact values -> may_be v n y -> exact_node
 Proof.
   intros V value. destruct n as [row bias|i j|i j|f i| |]; try discriminate; cbn [exact_node may_be] in *.
   1: rewrite value; now apply exact_row_sound.
-  1,2: destruct (get values i) eqn:I, (get values j) eqn:J; intros [= <-]; to_reals; now rewrite <- (V _ _ I), <- (V _ _ J).
+  1,2: destruct (get values i) eqn:I, (get values j) eqn:J; intros [= <-]; to_reals;
+    now rewrite <- (V _ _ I), <- (V _ _ J).
   destruct f; try discriminate; destruct (get values i) as [b|] eqn:I; try discriminate; rewrite (V _ _ I) in value.
   4: destruct (Qle_boolP (size b) 0); [discriminate|].
   all: intros [= <-]; to_reals; apply value; simpl; try easy. by_cases; lra.
 Qed.
 
-Lemma exact_nodes_sound nodes : forall values k, exact values -> execution v k nodes -> exact (exact_nodes values k nodes).
+Lemma exact_nodes_sound nodes :
+  forall values k, exact values -> execution v k nodes -> exact (exact_nodes values k nodes).
 Proof.
   induction nodes as [|n rest IH]; intros values k V; [easy|]. intros []. apply IH; [|easy].
   destruct (exact_node values n) eqn:E; [|easy]. destruct (is_short _); [|easy].
@@ -116,7 +120,8 @@ Theorem is_counterexample_sound o point : is_counterexample o point = true ->
   exists b, In b (boxes o) /\ runs_in o b v /\ Exists (Forall (met v)) (alternatives o).
 Proof.
   intros [[[shaped none]%andb_prop (b & ? & ?)%existsb_exists]%andb_prop (goal & ? & meets)%existsb_exists]%andb_prop v.
-  assert (runs : execution v (inputs o) (nodes o)) by (unfold well_shaped in shaped; conjuncts; now apply computed_is_execution).
+  assert (runs : execution v (inputs o) (nodes o))
+    by (unfold well_shaped in shaped; conjuncts; now apply computed_is_execution).
   pose proof (evaluate_sound v o point (computed_agrees _ _ _) runs) as V.
   exists b. repeat split; [easy | eapply lies_in_sound; eauto | easy | now destruct (equations o) |].
   apply Exists_exists. exists goal. split; [easy|]. apply Forall_forall. intros t ?.

@@ -15,7 +15,8 @@ Lemma jet_is_derivatives F a b : has_jet F a b -> twice_differentiable F /\ Deri
 Proof.
   intros (F' & near & <- & again).
   assert (twice : is_derive (Derive F) 0 b).
-  { eapply is_derive_ext_loc; [|exact again]. eapply filter_imp; [|exact near]. intros. symmetry. now apply is_derive_unique. }
+  { eapply is_derive_ext_loc; [|exact again]. eapply filter_imp; [|exact near]. intros. symmetry.
+    now apply is_derive_unique. }
   repeat split.
   - eapply filter_imp; [|exact near]. intros t ?. now exists (F' t).
   - now exists b.
@@ -49,7 +50,8 @@ Qed.
 Lemma jet_product F G a b c d : has_jet F a b -> has_jet G c d ->
   has_jet (fun t => F t * G t) (a * G 0 + F 0 * c) (b * G 0 + 2 * (a * c) + F 0 * d).
 Proof.
-  intros (F' & nearF & <- & ?) (G' & nearG & <- & ?). exists (fun t => F' t * G t + F t * G' t). split; [|split; [easy|]].
+  intros (F' & nearF & <- & ?) (G' & nearG & <- & ?). exists (fun t => F' t * G t + F t * G' t).
+  split; [|split; [easy|]].
   - eapply filter_imp; [|exact (filter_and _ _ nearF nearG)]. intros t []. differentiate.
   - apply locally_singleton in nearF, nearG. differentiate.
 Qed.
@@ -88,7 +90,8 @@ Section Jets.
 Variables (graph : variable -> option node) (guess : guesses).
 
 (** A constant is written out, so that products with zero drop at once. *)
-Definition operand (k : variable) : polynomial := match graph k with Some (Affine [] a) => Constant a | _ => single k end.
+Definition operand (k : variable) : polynomial :=
+  match graph k with Some (Affine [] a) => Constant a | _ => single k end.
 
 Definition applies (z : variable) (g : function) (a : variable) : bool :=
   match graph z with Some (Apply f b) => if same_function f g then (a =? b)%nat else false | _ => false end.

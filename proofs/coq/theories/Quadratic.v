@@ -141,7 +141,8 @@ Proof.
        rewrite ?sin_0, ?cos_0, ?Ropp_0, ?exp_0; lra.
   all: repeat match goal with H : v _ = _ |- _ => rewrite H; clear H end.
   9: apply sine_as_cubic.
-  9: { generalize (meaning v a). intro x. change (value Cos x) with (cos x). replace x with (2 * (/ 2 * x)) at 1 by field.
+  9: { generalize (meaning v a). intro x. change (value Cos x) with (cos x).
+       replace x with (2 * (/ 2 * x)) at 1 by field.
        rewrite cos_2a_sin, sine_as_cubic. field. }
   9: apply pow2_abs.
   all: cbn [value]; rewrite ?Rminus_0_l, ?sin_neg, ?cos_neg, ?sin_minus, ?cos_minus, ?sin_plus, ?cos_plus; field.
@@ -169,7 +170,8 @@ Proof.
   apply Forall_forall. intros. eapply is_call_sound, forallb_forall; eauto.
 Qed.
 
-Lemma under_entry_sound i j q r t : inside (v q) r -> meaning v (under_entry i j r t) <= meaning v (entry_formula (i, j, q)).
+Lemma under_entry_sound i j q r t :
+  inside (v q) r -> meaning v (under_entry i j r t) <= meaning v (entry_formula (i, j, q)).
 Proof.
   intros [low high]. unfold under_entry. destruct (same_member i j) eqn:same.
   - assert (i = j) as <- by (destruct i, j; try easy; f_equal; now apply Nat.eqb_eq).
@@ -179,10 +181,13 @@ Proof.
     cbn [meaning Sub entry_formula]. to_reals. revert positive.
     generalize (Q2R u) as a, (meaning v (member_formula i)) as y, (meaning v (member_formula j)) as z. intros a y z ?.
     assert (square : forall sign, sign * sign = 1 -> 0 <= a * (y * y) + / a * (z * z) + 2 * sign * y * z).
-    { intros sign unit. replace (_ + _ + _) with (/ a * (a * y + sign * z) ^ 2 + / a * z * z * (1 - sign * sign)) by (field; lra).
+    { intros sign unit.
+      replace (_ + _ + _) with (/ a * (a * y + sign * z) ^ 2 + / a * z * z * (1 - sign * sign)) by (field; lra).
       rewrite unit. pose proof (Rinv_0_lt_compat a positive). pose proof (pow2_ge_0 (a * y + sign * z)). nra. }
-    assert (0 <= (v q - Q2R (fst r)) * (a * (y * y) + / a * (z * z) + 2 * 1 * y * z)) by (apply Rmult_le_pos, square; lra).
-    assert (0 <= (Q2R (snd r) - v q) * (a * (y * y) + / a * (z * z) + 2 * -1 * y * z)) by (apply Rmult_le_pos, square; lra).
+    assert (0 <= (v q - Q2R (fst r)) * (a * (y * y) + / a * (z * z) + 2 * 1 * y * z))
+      by (apply Rmult_le_pos, square; lra).
+    assert (0 <= (Q2R (snd r) - v q) * (a * (y * y) + / a * (z * z) + 2 * -1 * y * z))
+      by (apply Rmult_le_pos, square; lra).
     lra.
 Qed.
 

@@ -30,7 +30,7 @@ Definition define (n : node) : definition :=
 
 (** ** Affine nodes *)
 
-(** Bounds on row·x; bounds on Σ fraction·x, for any fractions in [0, 1]; and the row without the variables that are 0. *)
+(** Bounds on row·x; bounds on Σ fraction·x, for any fractions in [0, 1]; and the row without its dead variables. *)
 Record totals := { least_sum : Z; most_sum : Z; below_zero : Z; above_zero : Z; alive : vector }.
 
 Fixpoint total (c : cell) (row : vector) : option totals :=
@@ -211,7 +211,8 @@ Proof.
     by (unfold x, in_units, s; ring).
   destruct (_ && _) eqn:dead.
   - apply andb_prop in dead as [H%Z.eqb_eq L%Z.eqb_eq]. rewrite H, L in bounds. replace (x k) with 0; lra.
-  - pose proof (least_multiple_sound _ _ _ C n _ _ F) as low. pose proof (least_multiple_sound _ _ _ C (- n) _ _ F) as high.
+  - pose proof (least_multiple_sound _ _ _ C n _ _ F) as low.
+    pose proof (least_multiple_sound _ _ _ C (- n) _ _ F) as high.
     fold x in low, high. cbn [least_sum most_sum below_zero above_zero alive dot]. from_integers. split; [lra|].
     enough (e * Rmin 0 (IZR (lo f)) <= (s * Q2R w - IZR n) * x k <= e * Rmax 0 (IZR (hi f))) by lra.
     revert close. generalize (s * Q2R w - IZR n). clear - bounds. intros. by_cases; nra.
@@ -315,7 +316,8 @@ Proof.
     assert (y <= kink <= 0 \/ 0 <= kink <= y) as [|] by (unfold kink; by_cases; lra).
     + rewrite (on_left kink), (on_left y), (on_left l) by lra. destruct (Rle_dec 0 left); [right; left | left]; nra.
     + rewrite (on_right kink), (on_right y), (on_right h) by lra. destruct (Rle_dec 0 right); [left | do 2 right]; nra.
-  - assert (linear : forall m, m * y <= m * l \/ m * y <= m * h) by (intro m; destruct (Rle_dec 0 m); [right | left]; nra).
+  - assert (linear : forall m, m * y <= m * l \/ m * y <= m * h)
+      by (intro m; destruct (Rle_dec 0 m); [right | left]; nra).
     unfold g. destruct (linear left), (linear right); by_cases; lra.
 Qed.
 
@@ -357,7 +359,8 @@ Qed.
 
 Lemma relax_sound p c k lower upper cuts : follows p -> contains c -> contains (relax p c k lower upper cuts).
 Proof.
-  intros P C. unfold relax. destruct (node_at p k) as [[| | |f a| |]|] eqn:N; try easy. apply (node_at_sound _ _ _ P) in N.
+  intros P C. unfold relax. destruct (node_at p k) as [[| | |f a| |]|] eqn:N; try easy.
+  apply (node_at_sound _ _ _ P) in N.
   assert (contains match curved_lines c f a lower upper cuts with
                    | Some (under, over) => with_lines c k under over | None => with_lines c k Flat Flat end).
   { destruct (curved_lines _ _ _ _ _ _) as [[under over]|] eqn:L; [|now apply with_lines_sound].
@@ -374,7 +377,7 @@ Proof.
   { destruct (node_at p d) as [[[|[i m] [|[j n] []]] bias| | | | |]|] eqn:D; try discriminate.
     apply (node_at_sound _ _ _ P) in D. simpl in D, difference.
     rewrite andb_true_iff, orb_true_iff, !andb_true_iff, !Nat.eqb_eq in difference.
-    destruct difference as [B%Qeq_bool_real [[[-> M%Qeq_bool_real] [-> N%Qeq_bool_real]]|[[-> M%Qeq_bool_real] [-> N%Qeq_bool_real]]]];
+    destruct difference as [B [[[-> M] [-> N]]|[[-> M] [-> N]]]]; apply Qeq_bool_real in B, M, N;
       rewrite D, B, M, N; to_reals; ring. }
   assert (same : v k = v relu + v b) by (by_cases; lra).
   apply with_lines_sound; [easy|..]; simpl; unfold in_units, one; rewrite same; lra.

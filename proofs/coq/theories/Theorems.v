@@ -34,7 +34,9 @@ Theorem evaluation o point v k a :
 Proof. intros. eapply evaluate_sound; eauto. Qed.
 
 Theorem counterexamples o point : is_counterexample o point = true -> ~ holds o.
-Proof. intros (b & listed & runs & meets)%is_counterexample_sound [_ never]. apply (never _ _ listed runs). now left. Qed.
+Proof.
+  intros (b & listed & runs & meets)%is_counterexample_sound [_ never]. apply (never _ _ listed runs). now left.
+Qed.
 
 (** The node that a system's obligations take for LW is the Itô generator of W, and the derivatives in it exist. *)
 Theorem generators o s guess x :
