@@ -22,6 +22,7 @@ from outward.proved.scalars import FUNCTIONS, Affine, Missing, Scalars, Statemen
 from random_networks import RandomNetwork
 from small_claims import proof
 from system_claims import claim
+from trainer.test_cuts import many_neurons, searched
 from two_checkers import KINDS, compare, wrong
 
 ENGINE = Engine()
@@ -99,6 +100,16 @@ def test_a_lemma_holds_only_where_it_is_proved(constant):
     refutes = LinearRule(np.zeros((1, 1, 1)), held=np.array([[20]], "i4"), forces=-np.ones((1, 1, 1)))
     steps = proof([3, 4, 5], rules=[Lemmas(0, 1), refutes, uses], lemmas=forms)
     assert replay(ENGINE, obligation, steps).failed == replay_of_check(obligation, steps).failed == (constant > 0)
+
+
+@pytest.mark.parametrize("arithmetic", ["real", "float32"])
+def test_the_lemmas_that_the_prover_writes(tmp_path, arithmetic):
+    search = searched(tmp_path, many_neurons(30), 30 * 1.3, arithmetic)
+    steps = search.sketch.proof()
+    assert steps.lemmas.constants.size > 30
+    assert replay(ENGINE, search.space.obligation, steps).failed == 0
+    false = searched(tmp_path, many_neurons(30), 29.9, arithmetic, domains=1).space.obligation
+    assert replay(ENGINE, false, steps).failed > 0
 
 
 @pytest.mark.parametrize("W", ["x**4", "sin(x)**2*exp(x)", "tanh(x)*cos(2*x)", "log(2 + x)*sqrt(3 + x)/(4 + x)"])
