@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,6 +22,8 @@ from outward_trainer.prover.budget import Budget
 FRESH = 512
 GREED = 0.06  # the weight of log volume against violations, for a sublevel claim
 AMBITIOUS_PART = 0.4  # of the steps
+MOST_STATES_FOR_CLIMBERS = 5  # beyond them, a step of the climbers for each step of training loses the extremes
+STEPS_BETWEEN_SURVEYS = 40
 CALM_STEPS = 60  # training ends after this many steps in a row with nothing to mend
 
 
@@ -41,7 +45,7 @@ def trained_candidates(theorem: Theorem, swarms: Swarms, family: str, budget: Bu
 class Trainer:
     def __init__(self, theorem: Theorem, swarms: Swarms, function: Quadratic, power: int, budget: Budget) -> None:
         self.theorem, self.swarms, self.power, self.budget = theorem, swarms, power, budget
-        self.greed = GREED
+        self.greed, self.steps = GREED, 0
         self.plant = Plant(theorem.dynamics)
         self.function = function.to(self.plant.graph.device)
         action = self.plant.act_on(self.function, self._tensor(swarms.inside.reservoir))
@@ -57,7 +61,21 @@ class Trainer:
 
     def _loss(self, done: float) -> Tensor:
         self.greed = GREED * 0.03 ** (2 * max(done - 0.5, 0))  # volume first, and then validity
+        self.steps += 1
+        if self.theorem.states > MOST_STATES_FOR_CLIMBERS and self.steps % STEPS_BETWEEN_SURVEYS == 0:
+            self._survey()
         return self._stability_loss(self.theorem) if isinstance(self.theorem, Stability) else self._barrier_loss(done)
+
+    @torch.no_grad()
+    def _survey(self) -> None:
+        """Climbs afresh to V's extremes. Training otherwise learns to hide them where the climbers have left."""
+
+        def height(points: Array, sign: int) -> Array:
+            return sign * to_array(self.function(self._tensor(points)[:, : self.theorem.states]))
+
+        for swarm, sign in [*((edge, -1) for edge in self.swarms.edges), (self.swarms.initial, 1)]:
+            if swarm:
+                swarm.adopt(tuple(map(Fraction, swarm.climb(partial(height, sign=sign)).place)))
 
     def candidate(self) -> Candidate:
         aim, level = self.theorem.aim, max(float(self._least_on_edges().detach()), 1e-12)
