@@ -32,6 +32,18 @@ OBJECTS_BETWEEN_COLLECTIONS = 20_000
 MEASURING_SECONDS = 3.0
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A large system is millions of small objects that all stay alive, and each full collection visits every one."""
+    usual = gc.get_threshold()
+    gc.set_threshold(max(usual[0], OBJECTS_BETWEEN_COLLECTIONS) if usual[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def certify_system(
     system: System | PathLike,
     output: PathLike,
@@ -51,7 +63,7 @@ def certify_system(
     stated = system if isinstance(system, System) else read_system(system)
     require(family == "auto" or not stated.claim.function, "claim.function gives W, so there is no family to choose")
     search = Search(stated, family, budget, seed)
-    with _collecting_seldom(), np.errstate(all="ignore"), at("system" if system is stated else system):
+    with np.errstate(all="ignore"), at("system" if system is stated else system):
         with ExitStack() as stack, within(budget):
             search.run(stack)
         certificate, notes, next_step = search.outcome()
@@ -60,17 +72,6 @@ def certify_system(
         return replace(report, next_step=next_step) if report.verdict == "unproven" else report
     assert certificate
     return publish(output, certificate, budget, **notes)
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """A large system is millions of small objects that all stay alive, and each full collection visits every one."""
-    usual = gc.get_threshold()
-    gc.set_threshold(max(usual[0], OBJECTS_BETWEEN_COLLECTIONS) if usual[0] else 0)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 class Search:
