@@ -12,6 +12,7 @@ import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
+from onnx_models import Net, as_model, run_onnxruntime
 from outward.certificate.document import Certificate
 from outward.claims.networks import binary32
 from outward.claims.networks.network import NetworkClaim
@@ -249,3 +250,32 @@ def test_a_result_is_no_float32_over_the_reals_whatever_a_certificate_declares(r
     spec = replace(spec, input_shapes=(), output_shapes=(), networks=networks)
     claim = NetworkClaim(chain(2, ("MatMul", [[1], [2.0**-70]])), spec, "real")
     assert checked(refuted(claim, input=(1, 1))).verdict == "unproven"
+
+
+SQUARE = ("*", "X[0]", "X[0]")
+NAN_AFTER_OVERFLOW = [("-", SQUARE, SQUARE), ("*", "0", SQUARE), ("+", ("*", "0", SQUARE), "X[1]")]
+
+
+@pytest.mark.parametrize("term", NAN_AFTER_OVERFLOW)
+@pytest.mark.parametrize("relation", ["==", "!="])
+@pytest.mark.parametrize("against_itself", [False, True])
+def test_an_overflow_does_not_cancel(read, term, relation, against_itself):
+    formula = (relation, term, term if against_itself else "0")
+    claim = NetworkClaim(FIRST, read("float32", within("X", [2], 0, "1e30"), spelled(formula)), "float32")
+    with np.errstate(all="ignore"):
+        huge, small = (Fraction(2**80), Fraction(0)), (Fraction(1), Fraction(0))
+        assert is_unsafe([formula], huge, "float32") == (relation == "!=")
+        assert relation == "==" or is_covered(claim, huge)
+        assert not claim.refuted_by({"input": huge})
+        assert bool(claim.refuted_by({"input": small})) == (relation == "==")
+
+
+@pytest.mark.parametrize(("x", "refutes"), [(1, True), (3, False)])
+def test_no_probability_is_ranked_where_a_third_score_is_undefined(tmp_path, x, refutes):
+    net = Net(x=[1, 1])
+    net.add("Softmax", net.add("Concat", net.add("Neg", "x"), "x", net.add("Log", net.add("Sub", 2.0, "x")), axis=1))
+    path = query(tmp_path / "q.vnnlib", network(X=[1], Y=[3]), within("X", [1], 0, 4), "(<= Y[0] Y[1])")
+    claim = NetworkClaim(as_model(net.proto()), read_property(path), "real")
+    assert np.isnan(run_onnxruntime(net.proto(), np.array([x], np.float32))).all() != refutes
+    with np.errstate(all="ignore"):
+        assert bool(claim.refuted_by({"input": (Fraction(x),)})) == refutes

@@ -145,6 +145,10 @@ class IntegerTerms(ExactTerms):
 class Float32Terms(ExactTerms):
     """Every literal, sum and product is a float32. So each `Linear` here is a float32 constant, or ± a variable."""
 
+    def __init__(self, variables: Variables, spend: Callable[[int], None], operations: dict[Operation, int]) -> None:
+        super().__init__(variables, spend, operations)
+        self._may_be_nan: set[int] = set()
+
     def at_most_zero(self, low: Term, high: Term, strict: bool, form: Form) -> tuple[Linear, bool]:
         """Where one rounding is compared with a constant, the limit moves instead, and the condition stays linear."""
         for rounded, other, sign in ((low, high, ONE), (high, low, -ONE)):
@@ -156,16 +160,34 @@ class Float32Terms(ExactTerms):
                     limit, strict = binary32.before_rounding(limit, strict)
                 low, high = self.scaled(exact, sign, form), constant(limit)
                 break
+        low, high = self.linear(low), self.linear(high)
+        if low == high and self._may_be_nan.intersection(low):  # adding 0 keeps them from cancelling
+            high = Operation("+", (as_affine(high), as_affine({})))
         return _on_the_grid(*super().at_most_zero(low, high, strict, form))
 
+    def linear(self, term: Term) -> Linear:
+        found = super().linear(term)
+        if isinstance(term, Operation) and self._results_read(term):
+            self._may_be_nan.update(found)
+        return found
+
+    def _results_read(self, operation: Operation) -> set[int]:
+        """The results of other operations among its operands. Those alone may be infinite."""
+        first = self.variables.inputs + self.variables.outputs
+        return {variable for operand in operation.operands for variable, _ in operand.terms if variable >= first}
+
     def _before_rounding(self, operation: Operation, form: Form) -> Linear | None:
-        """None unless the operation rounds just once, and is linear before that."""
+        """None unless the operation rounds just once, and is linear before that, where no infinity cancels."""
         if len(operation.operands) > 2:
             return None
         left, right = map(as_linear, operation.operands)
         if operation.operator == "+":
-            return self.total([left, right], form)
-        return self.scaled(right, left.get(CONSTANT, ZERO), form) if is_constant(left) else None
+            exact = self.total([left, right], form)
+        elif is_constant(left):
+            exact = self.scaled(right, left.get(CONSTANT, ZERO), form)
+        else:
+            return None
+        return exact if self._results_read(operation) <= exact.keys() else None
 
     def _in_type(self, literal: Fraction, form: Form) -> Fraction:
         """Through float64, as the standard's own parser and VNN-COMP's validator read a literal."""

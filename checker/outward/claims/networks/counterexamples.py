@@ -35,7 +35,8 @@ def unsafe_point(claim: NetworkClaim, point: Point, is_unsafe: Callable[..., boo
             equal = inside and inside == tuple(inside[source] for source in claim.sources.tolist())
             if not (inside and equal and (is_unsafe or _is_unsafe)(claim, number, place, inside)):
                 continue
-            if guards_hold(claim.output.graph, _around(claim, inside, claim.extra_inputs(pool, place))).all():
+            around = _around(claim, inside, claim.extra_inputs(pool, place))
+            if guards_hold(claim.output.graph, around, others=claim.ranked_scores).all():
                 return inside
     return None
 

@@ -91,6 +91,11 @@ class NetworkClaim:
         return self._lowered[0]
 
     @cached_property
+    def ranked_scores(self) -> list[Node]:
+        """Those that may stand for probabilities. If one is undefined, so is every probability of its softmax."""
+        return [softmax.scores.node for softmax in self._lowered[1] if softmax.scores.node]
+
+    @cached_property
     def _lowered(self) -> tuple[Node, list[rankings.Softmax]]:
         declared = self.property.element_type
         require(declared in ("real", self.arithmetic), f"the property is about {declared}, not {self.arithmetic}")

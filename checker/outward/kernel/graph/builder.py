@@ -70,13 +70,21 @@ class Graph:
         identity = kind.identity(*fields)
         key: Any = len(self.nodes) if identity is None else (kind, tuple(arg.index for arg in args), identity)
         if key not in self._known:
-            require(len(self.nodes) < MAX_NODES, f"the graph has more than {MAX_NODES:,} nodes")
-            require(self._elements + size <= MAX_ELEMENTS, f"the graph has more than {MAX_ELEMENTS:,} elements")
+            self.require_room(1, size)
             self._elements += size
             varies = kind in (Input, Noise) or any(arg.varies for arg in args)
             self._known[key] = kind(self, len(self.nodes), size, tuple(args), varies, *fields)
             self.nodes.append(self._known[key])
         return self._known[key]
+
+    def extent(self) -> tuple[int, int]:
+        """Its nodes, and their elements."""
+        return len(self.nodes), self._elements
+
+    def require_room(self, nodes: int, elements: int) -> None:
+        """Whoever knows what is to come may ask first, so that a refusal costs no time or memory."""
+        require(len(self.nodes) + nodes <= MAX_NODES, f"the graph has more than {MAX_NODES:,} nodes")
+        require(self._elements + elements <= MAX_ELEMENTS, f"the graph has more than {MAX_ELEMENTS:,} elements")
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
@@ -85,6 +93,7 @@ class Graph:
         They can still be evaluated, but nothing may be built on them.
         """
         count, calls, totals = len(self.nodes), len(self.calls), (self._elements, self.work, self.weights)
+        guards = len(self.guards)
         try:
             yield
         finally:
@@ -93,6 +102,7 @@ class Graph:
                 self._known.popitem()
             while len(self.calls) > calls:
                 self.calls.popitem()
+            del self.guards[guards:]
             self._elements, self.work, self.weights = totals
 
     def _broadcast(self, args: Sequence[Node]) -> list[Node]:

@@ -36,11 +36,11 @@ def tight_bounds_on(node: Node, boxes: Interval) -> Interval:
     return model.bounds[node]
 
 
-def guards_hold(graph: Graph, points: Interval, tight: bool = True) -> Array:
+def guards_hold(graph: Graph, points: Interval, tight: bool = True, others: Sequence[Node] = ()) -> Array:
     """For each point, whether every guard is sure to be defined there. Elsewhere the graph is not the model."""
-    hold = np.ones(len(points.lo), bool)
-    bounds = enclose(ancestors(graph.guards), {graph.input: points}) if graph.guards else {}
-    for guard in graph.guards:
+    hold, guards = np.ones(len(points.lo), bool), [*graph.guards, *others]
+    bounds = enclose(ancestors(guards), {graph.input: points}) if guards else {}
+    for guard in guards:
         defined = np.broadcast_to(np.isfinite(bounds[guard].magnitude()).all(-1), hold.shape).copy()
         if tight and (left := hold & ~defined).any():
             defined[left] = np.isfinite(tight_bounds_on(guard, points[left]).magnitude()).all(-1)

@@ -59,8 +59,8 @@ def triangle(b: Builder, x: Tensor, k: Tensor | None = None, upper: int = 1) -> 
     """Trilu."""
     require(len(x.shape) >= 2 and (k is None or k.is_integer()), "it needs matrices, and a constant integer k")
     rows, columns = np.indices(x.shape[-2:], sparse=True)
-    diagonal = k.scalar("k") if k else 0
-    kept = columns - rows >= diagonal if upper else columns - rows <= diagonal
+    diagonal = rows + min(max(int(k.scalar("k")) if k else 0, -rows.size), columns.size)
+    kept = columns >= diagonal if upper else columns <= diagonal
     return select(b, Tensor(kept), x, b.filler(x, 0))
 
 

@@ -56,15 +56,16 @@ def _whole(b: Builder, x: Tensor, least: int, most: int) -> Tensor:
     return Tensor(np.arange(node.size).reshape(x.shape), node).typed(INT64)
 
 
-def looked_up(b: Builder, table: Sequence[int], index: Tensor) -> Tensor:
+def looked_up(b: Builder, entries: Sequence[int] | np.ndarray, index: Tensor) -> Tensor:
     """table[index] for a computed index: the first entry, plus each later difference that the index has reached."""
+    require(len(entries) <= 2**22, "the table is too long")
+    table = np.asarray(entries).tolist()
     least, most = b.ranges.get(index.node, (-1, 0))  # type: ignore[arg-type]
     require(least >= 0 and most < len(table), "a computed index must come from ArgMax or ArgMin, and fit its table")
     require(max(map(abs, table)) <= 2**52, "a label is too large")
-    if list(table) == list(range(len(table))):
+    if table == list(range(len(table))):
         return index
     halves = np.arange(len(table) - 1) + 0.5
-    require(len(table) <= 2**22, "the table is too long")
     reached = b.call("Less", Tensor(halves.astype(np.float32)), Tensor(index.array[..., None], index.node))
     rises, first = np.diff(table).astype(np.float64)[:, None], np.full(index.array.size, float(table[0]))
     node = b.graph.linear(b.flat(reached), Matrix(rises, index.array.size), first)
@@ -76,7 +77,7 @@ def named(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, A
     if op != "Gather" or not (inputs[1].node and inputs[0].is_integer() and len(inputs[0].shape) == 1):
         return None
     checked_axes([attributes.get("axis", 0)], 1)
-    return looked_up(b, inputs[0].array.tolist(), inputs[1]).typed(inputs[0].array.dtype)
+    return looked_up(b, inputs[0].array, inputs[1]).typed(inputs[0].array.dtype)
 
 
 _ATTRIBUTES = {"axis": INT, "keepdims": FLAG, "select_last_index": FLAG}

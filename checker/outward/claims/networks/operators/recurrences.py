@@ -18,6 +18,7 @@ from outward.kernel.graph.nodes import Node
 
 ACTIVATIONS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh"}  # runtimes take the names in any case
 DIRECTIONS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
+TYPICAL_STEP = 3  # from here on each step is as large as the last, so a sequence that cannot fit is refused at once
 
 States = Sequence[Tensor]  # the hidden state, and an LSTM's cell state; each is (batch, hidden)
 Step = Callable[[Tensor, States], States]
@@ -141,8 +142,12 @@ def _unrolled(
         states: States = [start.moved(start.array[number]) for start in starts]
         history = []
         for row in x.array[::order]:
+            before = b.graph.extent()
             states = step(x.moved(row), states)
             history.append(states[0])
+            if len(history) == TYPICAL_STEP:
+                left = steps * (directions - number) - TYPICAL_STEP
+                b.graph.require_room(*(left * (now - then) for now, then in zip(b.graph.extent(), before, strict=True)))
         outputs.append(_stacked(b, history[::order], 0))
         finals.append(states)
     y = _stacked(b, outputs, 1)

@@ -48,6 +48,7 @@ def split(b: Builder, x: Tensor, sizes: Tensor | None = None, axis: int = 0, kee
     require(sizes is None or (sizes.is_integer() and len(sizes.shape) <= 1), "split must be constant sizes")
     require(not isinstance(x, TensorSequence), "the input is a sequence")
     if sizes and sizes.shape:
+        require(sizes.array.size <= MAX_LENGTH, f"a sequence has more than {MAX_LENGTH:,} tensors")
         lengths = sizes.array.tolist()
     else:
         length = int(sizes.array) if sizes else 1

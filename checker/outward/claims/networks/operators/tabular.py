@@ -112,7 +112,7 @@ def feature_extractor(b: Builder, x: Tensor, indices: Tensor) -> Tensor:
     indices = indices.moved(indices.array.ravel())
     if indices.node:
         require(x.is_integer() and len(x.shape) == 1, "computed indices can only pick from a constant list of labels")
-        picked = looked_up(b, x.array.tolist(), indices).typed(x.array.dtype)
+        picked = looked_up(b, x.array, indices).typed(x.array.dtype)
     else:
         require(indices.array.min(initial=0) >= 0, "an index is negative")
         picked = b.call("Gather", x, indices, axis=-1)

@@ -155,6 +155,12 @@ class Builder:
         self.graph.work += count(shape)
         require(self.graph.work <= MAX_WORK, f"the layers read and build more than {MAX_WORK:,} elements")
 
+    def require_room_for_copies(self, size: int, operands: Sequence[Tensor]) -> None:
+        """A constant or a repeated node is copied out to `size` elements, and a node as large then reads the copies."""
+        copied = {x for x in operands if (x.node.size < size if x.node else not self.as_format_1)}
+        if size > 1 and copied:
+            self.graph.require_room(0, (len(copied) + 1) * size)
+
     def weights(self, x: Tensor, what: str = "an operand") -> Array:
         require(x.node is None, f"{what} must be a stored constant")
         usable = x.array.dtype.kind == "f" and (not self.rounds or _is_float32(x.array))
@@ -169,12 +175,15 @@ class Builder:
             return self.graph.constant(self.weights(x))
         require(x.array.size, "an operand is empty")
         require(not x.is_masked(), "an operand holds −∞, which only a softmax can take")
+        if not self.as_format_1:  # whose graphs may fill the limit with one copy
+            self.require_room_for_copies(x.array.size, [x])
         return self.graph.gather(x.node, x.array)
 
     def layout(self, *operands: Tensor) -> Array:
         """Where an elementwise result keeps its elements: as the first operand that has them all, else row-major."""
         shape = broadcast(*(x.shape for x in operands))
         self.reserve(shape)
+        self.require_room_for_copies(prod(shape), operands)
         whole = (x.array.reshape(shape) for x in operands if x.array.size == prod(shape) and x.is_permutation())
         return next(whole, row_major(shape))
 
