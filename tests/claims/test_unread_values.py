@@ -42,3 +42,14 @@ def test_a_tested_value_must_be_defined_even_if_it_comes_after_the_output(arithm
     net.add("Where", net.add("IsNaN", net.add("Sqrt", "x")), 5.0, "x")
     assert run_onnxruntime(net.proto(), np.float32([-1]))[0] == 5
     assert checked(proved(never_above(as_model(net.proto()), low, 1, 4, arithmetic=arithmetic))).verdict == verdict
+
+
+@pytest.mark.parametrize(("pixel", "refuted_accuracy"), [(-1, 0), (1, 1)])
+def test_an_image_with_an_undefined_score_is_not_sure_to_be_misclassified(pixel, refuted_accuracy):
+    net = Net(x=[1, 2])
+    scores = net.add("Concat", net.add("Add", net.add("Abs", "x"), [0.0, 1.0]), net.add("Log", "x"), axis=1)
+    net.add("Softmax", scores)
+    assert run_onnxruntime(net.proto(), np.float32([pixel, 1]))[0].argmax() == refuted_accuracy
+    data = {"images": np.float32([[pixel, 1]]), "labels": np.int32([0]), "divisor": Fraction(1), "valid_range": None}
+    report = checked(proved(dataset_claim([], [], [], model=as_model(net.proto()), **data)))
+    assert report.details["refuted_accuracy"] == refuted_accuracy

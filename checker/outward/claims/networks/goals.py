@@ -47,7 +47,8 @@ class KeepsLabel:
 
     def _gets(self, scores: Interval, labels: Array) -> tuple[Array, Array]:
         own, lo, hi = labels[:, None] == np.arange(self.groups), scores.lo, scores.hi
-        return (own | (lo[own][:, None] > hi)).all(1), (~own & (hi[own][:, None] <= lo)).any(1)
+        defined = np.isfinite(scores.magnitude()).all(1)  # one NaN makes a softmax all NaN, and any label may result
+        return (own | (lo[own][:, None] > hi)).all(1), defined & (~own & (hi[own][:, None] <= lo)).any(1)
 
 
 class StaysWithin:
