@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any
 
-from outward.errors import InputError, require
-from outward.kernel.graph.numbers import parse_number
+from outward.interface.commands import InputError, parse_number, require
 
 
 @dataclass(frozen=True)

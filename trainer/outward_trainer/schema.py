@@ -9,11 +9,9 @@ from fractions import Fraction
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from outward.certificate.codec import DTYPES, MAX_AXES, annotations, is_required
-from outward.certificate.document import Certificate
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.builder import MAX_ELEMENTS
-from outward.kernel.graph.numbers import MAX_DIGITS, NUMBER
+from outward.interface.certificates import DTYPES, MAX_AXES, Certificate, annotations, is_required
+from outward.interface.commands import MAX_DIGITS, NUMBER
+from outward.interface.graphs import MAX_ELEMENTS, Array
 
 Schema = dict[str, Any]
 

@@ -6,10 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.claims.networks.dataset import DatasetClaim
-from outward.claims.networks.neighbourhoods import Radius
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array, Interval
+from outward.interface.networks import DatasetClaim, Radius
 from outward_trainer.prover.attacks.pgd import Found, by_autograd, shrinking, towards_goals
 from outward_trainer.prover.evaluation import PointGraph
 from outward_trainer.prover.torch_graph import TorchGraph

@@ -11,20 +11,21 @@ import numpy as np
 import torch
 
 from outward import Report
-from outward.certificate.document import Certificate
-from outward.claims.claim import at_least, at_most
-from outward.claims.networks.arithmetic import default_runtime
-from outward.claims.networks.classifiers import classifier
-from outward.claims.networks.dataset import DatasetClaim
-from outward.demands import Demands, OwnFiles
-from outward.errors import InputError, at, require
-from outward.files import PathLike
-from outward.formats.labelled_images import as_model_inputs, model_for
-from outward.formats.options import Number, exact, names
-from outward.formats.sample_tables import Columns, as_numbers
-from outward.formats.samples import read_samples, targets
-from outward.kernel.arithmetic.rounding import Array
-from outward.tools.cli import cores
+from outward.interface.certificates import Certificate, Demands, OwnFiles, at_least, at_most
+from outward.interface.commands import InputError, PathLike, at, cores, require
+from outward.interface.graphs import Array
+from outward.interface.networks import DatasetClaim, classifier, default_runtime
+from outward.interface.readers import (
+    Columns,
+    Number,
+    as_model_inputs,
+    as_numbers,
+    exact,
+    model_for,
+    names,
+    read_samples,
+    targets,
+)
 from outward_trainer.accuracy import radii, search
 from outward_trainer.accuracy.attack import predictions
 from outward_trainer.accuracy.findings import Findings

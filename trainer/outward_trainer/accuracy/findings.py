@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.networks.dataset import DatasetClaim
-from outward.files import MAX_BYTES
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.builder import MAX_ELEMENTS
-from outward.kernel.proof.shape import Proof
+from outward.interface.certificates import VERSION, Certificate
+from outward.interface.commands import MAX_BYTES
+from outward.interface.graphs import MAX_ELEMENTS, Array
+from outward.interface.networks import DatasetClaim
+from outward.interface.proofs import Proof
 from outward_trainer.files.limits import Size
 from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
 from outward_trainer.prover.budget import Budget

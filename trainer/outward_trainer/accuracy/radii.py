@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.certificate.document import Certificate
-from outward.kernel.arithmetic.rounding import Array, float_above
+from outward.interface.certificates import Certificate
+from outward.interface.graphs import Array, float_above
 from outward_trainer.accuracy.findings import Chunk, Findings
 from outward_trainer.accuracy.search import Images
 from outward_trainer.prover.budget import Budget

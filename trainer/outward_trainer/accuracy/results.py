@@ -12,15 +12,11 @@ import numpy as np
 
 import outward
 from outward import Report
-from outward.certificate.document import digest, parse_certificate
-from outward.claims.claim import at_least, at_most
-from outward.claims.networks.dataset import DatasetClaim
-from outward.demands import Demands, OwnFiles
-from outward.errors import InputError, at, require
-from outward.files import PathLike, read_text
-from outward.formats.options import names
-from outward.formats.tables import NUMBER
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.certificates import Demands, OwnFiles, at_least, at_most, digest, parse_certificate
+from outward.interface.commands import InputError, PathLike, at, read_text, require
+from outward.interface.graphs import Array
+from outward.interface.networks import DatasetClaim
+from outward.interface.readers import NUMBER, names
 from outward_trainer.files.outputs import Kind, require_writable, write_output
 
 COLUMNS = ("sample", "name", "label", "result", "certified_radius", "refuted_radius")

@@ -9,14 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from outward.certificate.document import Certificate
-from outward.claims.networks.dataset import DatasetClaim
-from outward.claims.networks.neighbourhoods import Radius
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import EVERY, Cells, Space
-from outward.kernel.proof.rules import LinearRule
-from outward.kernel.proof.tighten import Tighten
-from outward.kernel.proof.tree import batch_size
+from outward.interface.certificates import Certificate
+from outward.interface.graphs import Array
+from outward.interface.networks import DatasetClaim, Radius
+from outward.interface.proofs import EVERY, Cells, LinearRule, Space, Tighten, batch_size
 from outward_trainer.accuracy.attack import attack, checked, of_rows
 from outward_trainer.accuracy.findings import Chunk, Findings
 from outward_trainer.prover.bounders.cheap_rules import closes, try_rule

@@ -2,7 +2,7 @@
 
 import argparse
 
-from outward.tools.question_flags import add_question_flags
+from outward.interface.commands import add_question_flags
 from outward_trainer.cli.flags import PATH, add_flag
 from outward_trainer.cli.questions import add_claim_flags, add_model, add_radius, add_sample_flags, answer
 

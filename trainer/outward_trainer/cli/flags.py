@@ -5,8 +5,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from outward.errors import InputError
-from outward.tools.cli import cores
+from outward.interface.commands import InputError, cores
 from outward_trainer.options import SECONDS, TEXT, Options, Range, one_of, require_in, whole
 
 Parser = argparse._ActionsContainer  # a parser, or a group of its flags

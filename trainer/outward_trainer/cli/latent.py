@@ -3,9 +3,7 @@
 import argparse
 from typing import Any
 
-from outward.errors import require
-from outward.report import Report
-from outward.tools.console import show
+from outward.interface.commands import Report, require, show
 from outward_trainer.cli.flags import (
     ARM_NOISE,
     PATH,

@@ -3,8 +3,7 @@
 import argparse
 import math
 
-from outward.errors import require
-from outward.tools.console import show
+from outward.interface.commands import require, show
 from outward_trainer.cli.flags import (
     ARM_NOISE,
     PATH,

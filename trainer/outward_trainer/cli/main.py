@@ -10,10 +10,7 @@ from concurrent.futures import BrokenExecutor
 from importlib.util import find_spec
 
 from outward import __version__
-from outward.errors import InputError, require
-from outward.tools.cli import prepare_process
-from outward.tools.console import exit_status
-from outward.tools.workers import dask_cluster
+from outward.interface.commands import InputError, dask_cluster, exit_status, prepare_process, require
 from outward_trainer.cli import (
     accuracy,
     agree,

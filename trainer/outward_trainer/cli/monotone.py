@@ -2,8 +2,7 @@
 
 import argparse
 
-from outward.errors import require
-from outward.tools.question_flags import add_question_flags
+from outward.interface.commands import add_question_flags, require
 from outward_trainer.cli.questions import add_claim_flags, add_model, answer
 
 SUMMARY = "prove that an output never falls, or never rises, as one input rises"

@@ -5,9 +5,7 @@ import math
 from collections import Counter
 from pathlib import Path
 
-from outward.errors import InputError, require
-from outward.report import Report, printable
-from outward.tools.console import show
+from outward.interface.commands import InputError, Report, printable, require, show
 from outward_trainer.cli.flags import (
     ARITHMETIC,
     DEFAULT_SECONDS,
@@ -41,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     *given, spec = options.files
     if not given:
         return _prove_all(Path(spec), options)
-    from outward.formats.model_files import named_paths
+    from outward.interface.readers import named_paths
     from outward_trainer.files.outputs import RESULT, require_writable
     from outward_trainer.properties.instance_list import named_models
     from outward_trainer.properties.prove import prove

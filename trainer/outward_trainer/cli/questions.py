@@ -5,9 +5,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from outward.report import Report
-from outward.tools.console import show
-from outward.tools.question_flags import OF_SAMPLES, add_question_flags
+from outward.interface.commands import OF_SAMPLES, Report, add_question_flags, show
 from outward_trainer.cli.flags import ARITHMETIC, DATA, PATH, add_flag, add_search_flags, add_switch
 from outward_trainer.options import EXACT, EXACT_POSITIVE
 from outward_trainer.prover.budget import stopping_on_interrupt
@@ -43,7 +41,7 @@ def add_claim_flags(parser: argparse.ArgumentParser, arithmetic: str = "float32"
 
 
 def answer(options: argparse.Namespace, certify: Callable[..., Report], *models: Any, **more: Any) -> int:
-    from outward.formats.options import Options
+    from outward.interface.readers import Options
 
     given = vars(options)
     keywords = {name: given[name] for name in (*(f.name for f in fields(Options)), *RUNNING) if name in given}

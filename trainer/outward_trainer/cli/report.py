@@ -3,8 +3,7 @@
 import argparse
 from dataclasses import replace
 
-from outward.tools.cli import add_demands, given_demands
-from outward.tools.console import show, ticking
+from outward.interface.commands import add_demands, given_demands, show, ticking
 from outward_trainer.cli.flags import (
     PATH,
     add_common_flags,

@@ -28,8 +28,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from outward.claims.networks.operators.table import OPERATORS, OPSETS
-    from outward.formats.vnnlib import VERSIONS
+    from outward.interface.networks import OPERATORS, OPSETS
+    from outward.interface.readers import VERSIONS
 
     answers: dict[str, list[object]] = {
         "onnx-opset-versions": [OPSETS[0], OPSETS[-1]],

@@ -3,9 +3,7 @@
 import argparse
 import sys
 
-from outward.errors import InputError
-from outward.report import Report
-from outward.tools.console import show
+from outward.interface.commands import InputError, Report, show
 from outward_trainer.cli.flags import (
     DATA,
     DEFAULT_SECONDS,

@@ -4,8 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from outward.errors import InputError, require
-from outward.tools.cli import cores
+from outward.interface.commands import InputError, cores, require
 from outward_trainer.cli.flags import DEFAULT_SECONDS, PATH, add_flag
 from outward_trainer.options import COUNT, SECONDS, TEXT
 from outward_trainer.prover.budget import stopping_on_interrupt
@@ -54,7 +53,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _models(arguments: list[str], query: Path) -> dict[str, str]:
     """The standard demands exactly one for each network that is not equal to another."""
-    from outward.formats.vnnlib import read_variables
+    from outward.interface.readers import read_variables
 
     models: dict[str, str] = {}
     for argument in arguments:

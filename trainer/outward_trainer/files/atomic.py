@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from outward.errors import InputError
-from outward.files import PathLike
+from outward.interface.commands import InputError, PathLike
 
 
 def write_atomically(path: PathLike, data: bytes) -> None:

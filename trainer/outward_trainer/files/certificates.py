@@ -14,15 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import outward
-from outward.certificate.codec import encode
-from outward.certificate.document import VERSION, Certificate, canonical, parse_certificate, require_certificate_name
-from outward.certificate.hashes import by_hash
-from outward.claims.networks.questions import OutputRange
-from outward.claims.systems.stochastic import SystemClaim
-from outward.errors import InputError, at, require
-from outward.files import PathLike, read_text
-from outward.kernel.arithmetic.rounding import require_ieee_defaults
-from outward.tools.console import ticking
+from outward.interface.certificates import (
+    VERSION,
+    Certificate,
+    by_hash,
+    canonical,
+    encode,
+    parse_certificate,
+    require_certificate_name,
+)
+from outward.interface.commands import InputError, PathLike, at, read_text, require, ticking
+from outward.interface.graphs import require_ieee_defaults
+from outward.interface.networks import OutputRange
+from outward.interface.systems import SystemClaim
 from outward_trainer.files.atomic import drafted, put_in_place, write_atomically
 from outward_trainer.files.limits import with_fewer_counterexamples
 from outward_trainer.files.outputs import CERTIFICATE, is_stream, require_writable, write_output

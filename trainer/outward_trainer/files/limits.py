@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from outward.certificate.document import MAX_VALUES, Certificate
-from outward.claims.networks.dataset import DatasetClaim
-from outward.errors import require
-from outward.files import MAX_BYTES
-from outward.kernel.graph.builder import MAX_ELEMENTS
+from outward.interface.certificates import MAX_VALUES, Certificate
+from outward.interface.commands import MAX_BYTES, require
+from outward.interface.graphs import MAX_ELEMENTS
+from outward.interface.networks import DatasetClaim
 
 
 @dataclass

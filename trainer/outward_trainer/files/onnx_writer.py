@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.files.outputs import PRODUCER
 
 OPSET, IR_VERSION = 17, 8

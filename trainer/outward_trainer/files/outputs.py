@@ -12,8 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from outward.errors import InputError, at, require
-from outward.files import PathLike, read_bytes
+from outward.interface.commands import InputError, PathLike, at, read_bytes, require
 from outward_trainer.files.atomic import write_atomically
 
 PRODUCER = "outward"  # of our ONNX files
@@ -28,7 +27,7 @@ class Kind(NamedTuple):
 
 def _is_certificate(data: bytes) -> bool:
     """As we wrote it, even if it was cut short, or as another program has laid it out since."""
-    from outward.certificate.document import parse_certificate
+    from outward.interface.certificates import parse_certificate
 
     if re.match(rb'\{\s*"version":\s*[12],\s*"claim":\s*\{\s*"kind":\s*"(network|dataset|system)"', data):
         return True

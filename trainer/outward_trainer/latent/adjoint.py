@@ -6,7 +6,7 @@ import torch
 from scipy.linalg import solve_continuous_lyapunov
 from torch import Tensor
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.lyapunov.functions import to_array
 
 

@@ -11,15 +11,10 @@ import numpy as np
 import torch
 
 from outward import Report
-from outward.certificate.document import VERSION, Certificate, canonical
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import System
-from outward.claims.systems.theorems import DEFAULT_MARGIN
-from outward.errors import require
-from outward.files import PathLike
-from outward.kernel.proof.points import bounds_at
-from outward.tools.cli import cores
+from outward.interface.certificates import VERSION, Certificate, canonical
+from outward.interface.commands import PathLike, cores, require
+from outward.interface.proofs import bounds_at
+from outward.interface.systems import DEFAULT_MARGIN, Dynamics, System, SystemClaim
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.function import LatentFunction, Motion, draw_from_region

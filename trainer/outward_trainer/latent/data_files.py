@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from outward.errors import at, require
-from outward.files import PathLike
-from outward.formats.npz import read_arrays
+from outward.interface.commands import PathLike, at, require
+from outward.interface.readers import read_arrays
 from outward_trainer.latent.observations import Observations, from_paths, from_transitions
 from outward_trainer.latent.trajectory_table import Layout, read_transitions
 

@@ -5,9 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.errors import require
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.commands import require
+from outward.interface.graphs import Array
+from outward.interface.systems import Dynamics
 from outward_trainer.latent.adjoint import DifferentiableSolution
 from outward_trainer.latent.model import Coupling, LatentModel
 from outward_trainer.latent.observations import Observations

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.system import Witness
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import Dynamics, Witness
 from outward_trainer.lyapunov.descent import descend
 from outward_trainer.lyapunov.functions import Neural, to_array
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix

@@ -7,7 +7,7 @@ import torch
 from scipy.linalg import schur
 from torch import Tensor, nn
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 
 LOG_SCALE_BOUND = 0.25
 SPECTRAL_CAP = 1.0

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.system import Aim, System
-from outward.claims.systems.transport import MAX_LEARNED_STATES
-from outward.errors import require
-from outward.files import PathLike
-from outward.formats.system_file import read_system
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.points import Point
+from outward.interface.commands import PathLike, require
+from outward.interface.graphs import Array
+from outward.interface.proofs import Point
+from outward.interface.readers import read_system
+from outward.interface.systems import MAX_LEARNED_STATES, Aim, Dynamics, System
 from outward_trainer.lyapunov.candidate import jacobian, rest_point
 from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.lyapunov.systems import as_text

@@ -6,13 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from outward.claims.claim import exactly
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Witness
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
+from outward.interface.certificates import exactly
+from outward.interface.graphs import Interval
+from outward.interface.proofs import Cells, QuadraticRule, Role, Space, enclose_form
+from outward.interface.systems import SystemClaim, Witness
 from outward_trainer.latent.function import LatentFunction
 from outward_trainer.latent.statement import squared_norm
 from outward_trainer.lyapunov.candidate import Candidate, rounded_down

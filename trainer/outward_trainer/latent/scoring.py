@@ -5,12 +5,9 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.system import System, Witness
-from outward.claims.systems.transport import Transport
-from outward.errors import require
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Node
+from outward.interface.commands import require
+from outward.interface.graphs import Array, Node
+from outward.interface.systems import Dynamics, System, Transport, Witness
 from outward_trainer.latent.observations import Observations
 from outward_trainer.prover.torch_graph import TorchGraph
 

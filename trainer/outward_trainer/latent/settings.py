@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from outward.errors import at
-from outward.kernel.graph.numbers import parse_number
+from outward.interface.commands import at, parse_number
 from outward_trainer.options import COUNT, EXACT_POSITIVE, SEED, Options, one_of, option, whole
 
 Number = str | int | float | Fraction

@@ -10,10 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from outward import Report
-from outward.claims.systems.stochastic import SystemClaim
-from outward.errors import require
-from outward.files import PathLike
-from outward.tools.cli import cores
+from outward.interface.commands import PathLike, cores, require
+from outward.interface.systems import SystemClaim
 from outward_trainer.files.certificates import require_usable_output
 from outward_trainer.files.outputs import CERTIFICATE, write_output
 from outward_trainer.latent.certify import Learner, seeded

@@ -5,10 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.claim import exactly
-from outward.claims.networks.model import Model
-from outward.claims.systems.system import Aim, Coupling, Learned, System
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.certificates import exactly
+from outward.interface.graphs import Array
+from outward.interface.networks import Model
+from outward.interface.systems import Aim, Coupling, Learned, System
 from outward_trainer.latent import model as trainable
 from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.observations import Observations

@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from outward.claims.systems.theorems import Theorem
-from outward.kernel.arithmetic import elementary
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.derivatives import Jets
-from outward.kernel.proof.points import bounds_on
+from outward.interface.graphs import Array, Interval, Jets, elementary
+from outward.interface.proofs import bounds_on
+from outward.interface.systems import Theorem
 
 
 def exact_trace(theorem: Theorem, boxes: Interval) -> Array:

@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.errors import InputError, require
-from outward.files import PathLike
-from outward.formats.sample_tables import find
-from outward.formats.tables import NUMBER, Row, columns_headed, heading, read_table, unit
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.formulas import RESERVED
+from outward.interface.commands import InputError, PathLike, require
+from outward.interface.graphs import RESERVED, Array
+from outward.interface.readers import NUMBER, Row, columns_headed, find, heading, read_table, unit
 
 PATH = ("path", "trajectory", "episode", "run")
 ROW_NUMBERS = ("", "index", "unnamed: 0")  # as pandas heads them

@@ -6,8 +6,8 @@ Each test allows for chance, and for the noise in the steps, which can be far la
 import numpy as np
 from scipy.spatial import KDTree
 
-from outward.claims.systems.stochastic import SystemClaim
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import SystemClaim
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.scoring import Comparison, evaluate
 

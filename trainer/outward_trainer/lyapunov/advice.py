@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.claims.systems.theorems import Barrier, Stability
-from outward.kernel.proof.obligation import Role
+from outward.interface.proofs import Role
+from outward.interface.systems import Barrier, Stability
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.proving import Setback
 from outward_trainer.lyapunov.pursuit import Failure, Stop

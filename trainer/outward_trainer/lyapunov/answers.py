@@ -10,12 +10,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.systems.answers import Answers, rounded_inward
-from outward.claims.systems.system import LowerBowl, Starts, Witness
-from outward.claims.systems.theorems import Stability
-from outward.claims.systems.theorems import rare_exits as theorem_of_rare_exits
-from outward.kernel.proof.obligation import Obligation, Role
-from outward.kernel.proof.shape import Proof
+from outward.interface.proofs import Obligation, Proof, Role
+from outward.interface.systems import Answers, LowerBowl, Stability, Starts, Witness, rounded_inward
+from outward.interface.systems import rare_exits as theorem_of_rare_exits
 from outward_trainer.lyapunov import rare_exits
 from outward_trainer.lyapunov.candidate import Candidate, rounded_up, short_form
 from outward_trainer.lyapunov.probe import Probe

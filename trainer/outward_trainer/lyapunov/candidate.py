@@ -7,18 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, exactly
-from outward.claims.systems.dynamics import Variables
-from outward.claims.systems.system import LowerBowl, Witness
-from outward.claims.systems.theorems import Theorem
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Node, rational
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.points import Point, bounds_on
-from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.squares import SquaresRule
+from outward.interface.certificates import at_least, at_most, exactly
+from outward.interface.graphs import Array, Interval, Node, rational
+from outward.interface.proofs import Point, QuadraticRule, Role, Space, bounds_on
+from outward.interface.squares import SquaresRule
+from outward.interface.systems import LowerBowl, Theorem, Variables, Witness
 from outward_trainer.prover.driver import Bounder
 
 

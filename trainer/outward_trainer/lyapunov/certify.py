@@ -9,12 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from outward import Report
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.systems.system import System
-from outward.errors import at, require
-from outward.files import PathLike
-from outward.formats.system_file import read_system
-from outward.tools.cli import cores
+from outward.interface.certificates import VERSION, Certificate
+from outward.interface.commands import PathLike, at, cores, require
+from outward.interface.readers import read_system
+from outward.interface.systems import System
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.advice import diagnose
 from outward_trainer.lyapunov.answers import Finisher

@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.claims.claim import at_least
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Attraction, Barrier, Safety, Stability, outside
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Linear, ancestors
-from outward.kernel.proof.points import bounds_on, lies_in
+from outward.interface.certificates import at_least
+from outward.interface.graphs import Array, Linear, ancestors
+from outward.interface.proofs import bounds_on, lies_in
+from outward.interface.systems import Attraction, Barrier, Safety, Stability, Witness, outside
 from outward_trainer.lyapunov import rare_exits
 from outward_trainer.lyapunov.candidate import exact_point, rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from outward import Report
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.systems.stochastic import SystemClaim
-from outward.files import PathLike
-from outward.kernel.proof.cells import Space
+from outward.interface.certificates import VERSION, Certificate
+from outward.interface.commands import PathLike
+from outward.interface.proofs import Space
+from outward.interface.systems import SystemClaim
 from outward_trainer.files.certificates import publish
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch

@@ -14,16 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from outward.claims.systems.theorems import Stability, Theorem
-from outward.errors import InputError
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Apply, Node, Product, ancestors
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.squares import SquaresRule
-from outward.kernel.proof.squares.expansion import Lifting
-from outward.kernel.proof.squares.matrices import Basis
-from outward.kernel.proof.squares.ranges import Bounds, Ranges
+from outward.interface.commands import InputError
+from outward.interface.graphs import Apply, Array, Interval, Node, Product, ancestors
+from outward.interface.proofs import Role
+from outward.interface.squares import Basis, Bounds, Lifting, Ranges, SquaresRule
+from outward.interface.systems import Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up
 from outward_trainer.lyapunov.energy import with_definite_mass
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix

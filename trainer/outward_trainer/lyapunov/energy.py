@@ -12,16 +12,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from outward.claims.claim import exactly
-from outward.claims.systems.system import LowerBowl, System, Witness
-from outward.claims.systems.theorems import Stability
-from outward.errors import InputError
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import rational
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.squares import Squares, SquaresRule
+from outward.interface.certificates import exactly
+from outward.interface.commands import InputError
+from outward.interface.graphs import Array, Interval, rational
+from outward.interface.proofs import Role, Space
+from outward.interface.squares import Squares, SquaresRule
+from outward.interface.systems import LowerBowl, Stability, System, Witness
 from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_down, rounded_up, short_form
 from outward_trainer.lyapunov.mass_squares import Gram
 from outward_trainer.lyapunov.mechanism import Mechanism, times

@@ -4,10 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Node, rational
-from outward.kernel.proof.points import Point
+from outward.interface.graphs import Array, Node, rational
+from outward.interface.proofs import Point
+from outward.interface.systems import Dynamics
 from outward_trainer.reports.evaluation import Evaluator
 
 NEWTON_STEPS = 40

@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from outward.claims.systems.theorems import Attraction
+from outward.interface.systems import Attraction
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.ellipsoid import ellipsoid_candidates
 from outward_trainer.lyapunov.energy import energy_candidates

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.system import Witness
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import Dynamics, Witness
 from outward_trainer.lyapunov.candidate import jacobian, rest_point, shifted, squares
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.networks import tanh_network

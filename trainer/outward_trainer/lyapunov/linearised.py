@@ -5,9 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Barrier, Stability
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import Barrier, Stability, Witness
 from outward_trainer.lyapunov import rare_exits
 from outward_trainer.lyapunov.candidate import Candidate, rest_point, shifted, squares
 from outward_trainer.lyapunov.constants import rare_wish

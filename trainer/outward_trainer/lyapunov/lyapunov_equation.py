@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_continuous_lyapunov
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 
 
 def lyapunov_matrix(

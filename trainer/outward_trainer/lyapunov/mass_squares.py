@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag, null_space
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 

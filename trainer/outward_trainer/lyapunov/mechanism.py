@@ -12,15 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from outward.claims.claim import exactly
-from outward.claims.systems.system import System
-from outward.claims.systems.variables import Variables
-from outward.kernel.arithmetic.polynomials import ONE, Monomial, Polynomial
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.squares import Squares
-from outward.kernel.proof.squares.atoms import Call
-from outward.kernel.proof.squares.expansion import Expansion
-from outward.kernel.proof.squares.identities import value_call, with_waves_summed
+from outward.interface.certificates import exactly
+from outward.interface.graphs import Array
+from outward.interface.squares import ONE, Call, Expansion, Monomial, Polynomial, Squares, value_call, with_waves_summed
+from outward.interface.systems import System, Variables
 from outward_trainer.lyapunov.candidate import combination, jacobian, rest_point, shifted, values_at
 from outward_trainer.lyapunov.mass_squares import Gram, Waves, mass_gram
 from outward_trainer.prover.budget import Budget

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from outward.claims.networks.model import Layer, Model, Port
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.networks import Layer, Model, Port
 
 
 def tanh_network(weights: Sequence[Array], biases: Sequence[Array | None], linear: Array | None = None) -> Model:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from outward.claims.systems.dynamics import Dynamics
+from outward.interface.systems import Dynamics
 from outward_trainer.prover.torch_graph import TorchGraph
 
 

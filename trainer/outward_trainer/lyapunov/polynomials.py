@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Attraction, Barrier, Stability
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import Attraction, Barrier, Stability, Witness
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants import log_of_allowed_risk
 from outward_trainer.lyapunov.linearised import first_form

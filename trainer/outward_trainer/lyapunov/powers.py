@@ -7,19 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import lsq_linear
 
-from outward.claims.claim import exactly
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Barrier, Theorem, below
-from outward.errors import InputError
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.polynomial import Expansion, Polynomial
-from outward.kernel.graph.nodes import Node
-from outward.kernel.proof.cells import Cells, join
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.points import Point
-from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.rules import IntervalRule
+from outward.interface.certificates import exactly
+from outward.interface.commands import InputError
+from outward.interface.enclosures import Expansion, Polynomial
+from outward.interface.graphs import Array, Interval, Node
+from outward.interface.proofs import Cells, IntervalRule, Point, QuadraticRule, Role, join
+from outward.interface.systems import Barrier, Theorem, Witness, below
 from outward_trainer.lyapunov.candidate import exact_point, rest_point, shifted, squares
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.bounders.cheap_rules import try_rule

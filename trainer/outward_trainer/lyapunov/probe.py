@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Face
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.points import Point
+from outward.interface.graphs import Array
+from outward.interface.proofs import Point
+from outward.interface.systems import Face, SystemClaim
 from outward_trainer.lyapunov.candidate import exact_point
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.swarm import Swarm

@@ -5,18 +5,28 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.claims.claim import exactly
-from outward.claims.systems.dynamics import Dynamics, Variables
-from outward.claims.systems.faces import crossing, face_box
-from outward.claims.systems.regularity import not_lipschitz
-from outward.claims.systems.sets import zero_of
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Aim, Face, System, Witness
-from outward.claims.systems.theorems import Attraction, Barrier, Set, Stability, outside
-from outward.errors import require
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.obligation import Obligation
-from outward.kernel.proof.points import Point, lies_in, met
+from outward.interface.certificates import exactly
+from outward.interface.commands import require
+from outward.interface.graphs import Array
+from outward.interface.proofs import Obligation, Point, lies_in, met
+from outward.interface.systems import (
+    Aim,
+    Attraction,
+    Barrier,
+    Dynamics,
+    Face,
+    Set,
+    Stability,
+    System,
+    SystemClaim,
+    Variables,
+    Witness,
+    crossing,
+    face_box,
+    not_lipschitz,
+    outside,
+    zero_of,
+)
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, jacobian, rest_point, rounded_down
 from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on

@@ -7,16 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.theorems import Barrier
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells, Space, join
-from outward.kernel.proof.obligation import Obligation, Role
-from outward.kernel.proof.points import Point, breaks
-from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.rules import IntervalRule
-from outward.kernel.proof.squares import SquaresRule
-from outward.kernel.proof.tree import Proof
+from outward.interface.graphs import Array
+from outward.interface.proofs import (
+    Cells,
+    IntervalRule,
+    Obligation,
+    Point,
+    Proof,
+    QuadraticRule,
+    Role,
+    Space,
+    breaks,
+    join,
+)
+from outward.interface.squares import SquaresRule
+from outward.interface.systems import Barrier, SystemClaim
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
 from outward_trainer.prover.bounders.affine import AffineBounder

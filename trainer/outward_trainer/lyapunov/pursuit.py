@@ -7,11 +7,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Attraction, Barrier
-from outward.kernel.proof.obligation import Role
+from outward.interface.certificates import VERSION, Certificate
+from outward.interface.proofs import Role
+from outward.interface.systems import Attraction, Barrier, SystemClaim, Witness
 from outward_trainer.lyapunov.candidate import Candidate, rounded_down
 from outward_trainer.lyapunov.constants import Estimate, estimate
 from outward_trainer.lyapunov.probe import Probe

@@ -5,12 +5,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Stability
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.squares import SquaresRule
+from outward.interface.graphs import Array
+from outward.interface.proofs import Role, Space
+from outward.interface.squares import SquaresRule
+from outward.interface.systems import Stability, Witness
 from outward_trainer.lyapunov.candidate import (
     Candidate,
     jacobian,

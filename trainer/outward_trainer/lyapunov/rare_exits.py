@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.claims.systems.system import RareExit
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import RareExit
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values
 

@@ -12,7 +12,7 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.lyapunov.candidate import combination, rest_point, shifted
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.simulation import Integrator

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from outward.certificate.document import Certificate
+from outward.interface.certificates import Certificate
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants import SMALL_RISK
 from outward_trainer.lyapunov.families import Source, Workshop

@@ -5,14 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.system import System
-from outward.claims.systems.theorems import Barrier, Set
-from outward.errors import require
-from outward.files import PathLike
-from outward.formats.system_file import read_system
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.obligation import Obligation
+from outward.interface.commands import PathLike, require
+from outward.interface.graphs import Array
+from outward.interface.proofs import Obligation
+from outward.interface.readers import read_system
+from outward.interface.systems import Barrier, Dynamics, Set, System
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget

@@ -5,12 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.claims.systems.system import Face
-from outward.claims.systems.theorems import EVERYWHERE, Barrier, Set, Theorem, outside
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.obligation import Obligation, Role
-from outward.kernel.proof.points import Point
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import Obligation, Point, Role
+from outward.interface.systems import EVERYWHERE, Barrier, Face, Set, Theorem, outside
 from outward_trainer.reports.evaluation import Evaluator
 
 RESERVOIR = 8192

@@ -7,12 +7,9 @@ from typing import Any
 
 import tomli_w
 
-from outward.certificate.codec import decode, encode
-from outward.claims.claim import exactly
-from outward.claims.systems.dynamics import MAX_STATES, Dynamics
-from outward.claims.systems.system import System
-from outward.errors import require
-from outward.files import PathLike
+from outward.interface.certificates import decode, encode, exactly
+from outward.interface.commands import PathLike, require
+from outward.interface.systems import MAX_STATES, Dynamics, System
 from outward_trainer.files.outputs import SYSTEM, signed, write_output
 from outward_trainer.lyapunov.candidate import shifted
 
@@ -82,7 +79,7 @@ def from_sympy(
 
     A float stands for its shortest decimal, so 0.1 is one tenth. A network is an undefined sympy Function.
     """
-    from outward.formats.onnx_file import read_model
+    from outward.interface.readers import read_model
 
     values = {name: value if isinstance(value, list | tuple) else [value] for name, value in (parameters or {}).items()}
     vectors = {key: list(value) for key, value in others.items() if key == "equilibrium"}

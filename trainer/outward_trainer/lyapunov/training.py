@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.claims.systems.theorems import Barrier, Stability, Theorem
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.systems import Barrier, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants import SMALL_RISK
 from outward_trainer.lyapunov.descent import descend

@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.affine import propagate
-from outward.kernel.proof.cells import Cells, Space, join
-from outward.kernel.proof.obligation import Obligation
-from outward.kernel.proof.rules import AffineRule
-from outward.kernel.proof.shape import Proof
-from outward.kernel.proof.tree import batch_size
+from outward.interface.enclosures import propagate
+from outward.interface.graphs import Array
+from outward.interface.proofs import AffineRule, Cells, Obligation, Proof, Space, batch_size, join
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 

@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-from outward.claims.networks.arithmetic import Arithmetic, default_runtime
-from outward.claims.networks.network import NetworkClaim
-from outward.errors import at, require
-from outward.files import PathLike
-from outward.formats.model_files import ModelFiles, Models
-from outward.formats.vnnlib import read_query
+from outward.interface.commands import PathLike, at, require
+from outward.interface.networks import Arithmetic, NetworkClaim, default_runtime
+from outward.interface.readers import ModelFiles, Models, read_query
 from outward_trainer.properties.implied_ends import implied_ends
 
 MANY_CASES = 8  # from here on, cases that differ only in their constants are searched and checked together

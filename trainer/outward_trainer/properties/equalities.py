@@ -6,12 +6,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.networks import binary32
-from outward.claims.networks.property import Affine, Comparison, Property
-from outward.claims.networks.regions import CONSTANT, Linear, combination
-from outward.claims.networks.terms import operations_behind
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array, Interval
+from outward.interface.networks import (
+    CONSTANT,
+    Affine,
+    Comparison,
+    Linear,
+    Property,
+    binary32,
+    combination,
+    operations_behind,
+)
 
 THIN = Fraction(1, 10**6)  # a band this narrow, beside its own level, counts as an equality: float32 terms make such
 GRID_BITS = 16  # so that sums of a few coordinates are float32 numbers too

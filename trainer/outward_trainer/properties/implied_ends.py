@@ -6,9 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.networks.property import Case, Property
-from outward.claims.networks.regions import CONSTANT, Constraints, ImpliedEnd, Side
-from outward.kernel.arithmetic.rounding import Array, float_above
+from outward.interface.graphs import Array, float_above
+from outward.interface.networks import CONSTANT, Case, Constraints, ImpliedEnd, Property, Side
 
 MOST_PROGRAMS = 2048  # linear programs for one region
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from outward.errors import at, require
-from outward.formats.tables import NUMBER, columns_headed, read_table
+from outward.interface.commands import at, require
+from outward.interface.readers import NUMBER, columns_headed, read_table
 
 HEADINGS = ("(onnx|model|net)[^.]*", "(vnn|spec|prop)[^.]*", "(time|second|limit)[^.]*")  # and no file's name
 _TEXT = r"""\s*(?:'([^']*)'|"([^"]*)")\s*"""

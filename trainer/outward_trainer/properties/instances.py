@@ -12,13 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from outward import Report
-from outward.certificate.document import VERSION, Certificate, digest
-from outward.claims.networks.arithmetic import Arithmetic
-from outward.claims.networks.network import NetworkClaim
-from outward.errors import InputError
-from outward.kernel.proof.points import Point
-from outward.kernel.proof.shape import Proof
-from outward.tools.workers import process_pool
+from outward.interface.certificates import VERSION, Certificate, digest
+from outward.interface.commands import InputError, process_pool
+from outward.interface.networks import Arithmetic, NetworkClaim
+from outward.interface.proofs import Point, Proof
 from outward_trainer.files.certificates import check_with_workers
 from outward_trainer.files.outputs import CERTIFICATE, RESULT, require_writable, require_writable_folder
 from outward_trainer.properties.claims import read_claim

@@ -7,13 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from outward import Report
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.networks.arithmetic import Arithmetic
-from outward.claims.networks.network import NetworkClaim
-from outward.errors import at
-from outward.files import PathLike
-from outward.formats.model_files import Models, named_paths
-from outward.tools.cli import cores
+from outward.interface.certificates import VERSION, Certificate
+from outward.interface.commands import PathLike, at, cores
+from outward.interface.networks import Arithmetic, NetworkClaim
+from outward.interface.readers import Models, named_paths
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.files.limits import require_within_limits
 from outward_trainer.properties.claims import read_claim

@@ -7,14 +7,9 @@ from typing import Any
 import numpy as np
 
 from outward import Report
-from outward.claims.networks.arithmetic import default_runtime
-from outward.claims.networks.model import Model
-from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.questions import OutputRange, Question
-from outward.demands import Demands
-from outward.errors import at, require
-from outward.files import PathLike
-from outward.tools.cli import cores
+from outward.interface.certificates import Demands
+from outward.interface.commands import PathLike, at, cores, require
+from outward.interface.networks import Model, NetworkClaim, OutputRange, Question, default_runtime
 from outward_trainer.files.certificates import files_among, publish, require_usable_output
 from outward_trainer.files.limits import require_within_limits
 from outward_trainer.properties.prove import search

@@ -7,20 +7,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.claim import at_least
-from outward.claims.networks.model import Model
-from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.questions import OutputRange, output_count
-from outward.errors import require
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Node
-from outward.kernel.proof.cells import Cells
-from outward.kernel.proof.points import bounds_on, tight_bounds_on
-from outward.kernel.proof.rules import LinearRule
-from outward.kernel.proof.shape import Proof
-from outward.kernel.proof.tighten import Tighten
+from outward.interface.certificates import VERSION, Certificate, at_least
+from outward.interface.commands import require
+from outward.interface.graphs import Array, Interval, Node
+from outward.interface.networks import Model, NetworkClaim, OutputRange, output_count
+from outward.interface.proofs import Cells, LinearRule, Proof, Tighten, bounds_on, tight_bounds_on
 from outward_trainer.prover.attacks import pgd
 from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules, try_rule
 from outward_trainer.prover.budget import Budget

@@ -8,19 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from outward import Report
-from outward.certificate.document import parse_certificate
-from outward.claims.claim import exactly
-from outward.claims.networks.arithmetic import build, replayed
-from outward.claims.networks.counterexamples import unsafe_point
-from outward.claims.networks.lowering import input_size
-from outward.claims.networks.model import Model
-from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.property import Shape
-from outward.files import PathLike, read_text
-from outward.formats.vnnlib import read_variables
-from outward.formats.vnnlib_variables import INTEGER_TYPES
-from outward.kernel.enclosures.exact import exact_value
-from outward.kernel.proof.points import Point, bounds_at
+from outward.interface.certificates import exactly, parse_certificate
+from outward.interface.commands import PathLike, read_text
+from outward.interface.enclosures import exact_value
+from outward.interface.networks import Model, NetworkClaim, Shape, build, input_size, replayed, unsafe_point
+from outward.interface.proofs import Point, bounds_at
+from outward.interface.readers import INTEGER_TYPES, read_variables
 from outward_trainer.files.outputs import RESULT, Kind, write_output
 
 TENSOR_MARK = "An assignment that Outward wrote"

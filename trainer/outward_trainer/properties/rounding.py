@@ -7,15 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from outward import Report
-from outward.certificate.document import Certificate
-from outward.claims.networks.dataset import DatasetClaim
-from outward.claims.networks.network import NetworkClaim
-from outward.errors import InputError
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules import LinearRule
-from outward.kernel.proof.tighten import Tighten
-from outward.verdict import judge
+from outward.interface.certificates import Certificate, judge
+from outward.interface.commands import InputError
+from outward.interface.graphs import Array
+from outward.interface.networks import DatasetClaim, NetworkClaim
+from outward.interface.proofs import Cells, LinearRule, Space, Tighten
 from outward_trainer.prover.bounders.cheap_rules import closes
 from outward_trainer.prover.budget import Budget
 

@@ -6,15 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.certificate.document import VERSION, Certificate
-from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.property import Box, Case
-from outward.errors import InputError
-from outward.files import PathLike
-from outward.formats.vnnlib import read_variables
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.rules import IntervalRule
+from outward.interface.certificates import VERSION, Certificate
+from outward.interface.commands import InputError, PathLike
+from outward.interface.graphs import Interval
+from outward.interface.networks import Box, Case, NetworkClaim
+from outward.interface.proofs import IntervalRule, Space
+from outward.interface.readers import read_variables
 from outward_trainer.prover.bounders.cheap_rules import try_rule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch

@@ -7,14 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from outward.claims.networks import binary32
-from outward.claims.networks.arithmetic import widened
-from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.property import Box, Region
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.points import Point
+from outward.interface.graphs import Array, Interval
+from outward.interface.networks import Box, NetworkClaim, Region, binary32, widened
+from outward.interface.proofs import Point, Space
 from outward_trainer.properties.equalities import Equalities
 from outward_trainer.prover.attacks.sampling import clearance, descend, terms_at
 

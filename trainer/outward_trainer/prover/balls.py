@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from outward.kernel.arithmetic.ball import Ball, lowest_shift
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array, Ball, Interval, lowest_shift
 
 
 class CutBox:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from outward.deadline import OutOfTime, time_limit
+from outward.interface.commands import OutOfTime, time_limit
 
 _interrupted = mmap.mmap(-1, 1)  # forked workers share this byte
 _recalled = ContextVar[Callable[[], bool]]("whether this worker's task is no longer wanted", default=lambda: False)

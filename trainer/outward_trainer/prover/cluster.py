@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from outward.errors import require
+from outward.interface.commands import require
 
 
 class Cluster(NamedTuple):

@@ -18,8 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from outward.errors import InputError
-from outward.tools.workers import process_pool, result_of, sent_once, submit
+from outward.interface.commands import InputError, process_pool, result_of, sent_once, submit
 from outward_trainer.prover.budget import Budget, stopping_when
 from outward_trainer.prover.cluster import CURRENT
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells, Space
+from outward.interface.graphs import Array
+from outward.interface.proofs import Cells, Space
 from outward_trainer.prover.branchers import Brancher
 from outward_trainer.prover.branchers.inputs import InputBrancher, Unresolved
 from outward_trainer.prover.budget import Budget

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from outward.deadline import raise_if_late
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.functions import Function
-from outward.kernel.graph.nodes import (
+from outward.interface.commands import raise_if_late
+from outward.interface.graphs import (
     Apply,
+    Array,
     Bilinear,
     Concat,
     Constant,
+    Function,
     Gather,
     Input,
+    Interval,
     Linear,
     LogSumExp,
     Maximum,
@@ -27,10 +27,10 @@ from outward.kernel.graph.nodes import (
     Noise,
     Pi,
     Product,
+    Restated,
+    Straight,
     Sum,
 )
-from outward.kernel.graph.nodes.base import Restated
-from outward.kernel.graph.nodes.linear import Straight
 
 # Rough speeds of one core, which only order the strategies of a search before any has been measured.
 SECONDS_PER_PRODUCT, SECONDS_PER_ELEMENT = 6e-11, 3e-9

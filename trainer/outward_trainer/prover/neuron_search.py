@@ -8,12 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.intervals import Bounds, enclose
-from outward.kernel.enclosures.linear import Linearisation
-from outward.kernel.proof.cells import EVERY, Cells, Space
-from outward.kernel.proof.rules import IntervalRule, slope_hints, term_by_term
-from outward.kernel.proof.tighten import Tighten
+from outward.interface.enclosures import Bounds, Linearisation, enclose
+from outward.interface.graphs import Array
+from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, Tighten, slope_hints, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders import waists
 from outward_trainer.prover.bounders.condensed import TooLarge, condense

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.proof.cells import Cells, join
+from outward.interface.graphs import Interval
+from outward.interface.proofs import Cells, join
 from outward_trainer.prover.sketch import Sketch
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from outward.errors import InputError
+from outward.interface.commands import InputError
 from outward_trainer.prover.attacks.attacker import has_jumps
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.crew import LostWorker

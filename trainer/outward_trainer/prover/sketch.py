@@ -7,14 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outward.files import MAX_BYTES
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.builder import MAX_ELEMENTS
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.lemmas import LemmaForms, Lemmas
-from outward.kernel.proof.relations import RelationRule
-from outward.kernel.proof.tighten import Tighten
-from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Proof, Rule
+from outward.interface.commands import MAX_BYTES
+from outward.interface.graphs import MAX_ELEMENTS, Array
+from outward.interface.proofs import (
+    CASES,
+    FIRST_RULE,
+    OPEN,
+    SPLIT,
+    Cells,
+    LemmaForms,
+    Lemmas,
+    Proof,
+    Rule,
+    Space,
+    Tighten,
+)
+from outward.interface.relations import RelationRule
 
 ROW_HINTS = ("multipliers", "slopes", "held", "forces", "squares")  # the arrays of a rule that have a row for each leaf
 TABLE_BYTES = MAX_ELEMENTS // 2

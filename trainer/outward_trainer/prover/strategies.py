@@ -8,13 +8,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from outward.errors import InputError
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.second_order import count_symbols
-from outward.kernel.enclosures.affine import propagate
-from outward.kernel.enclosures.intervals import enclose
-from outward.kernel.proof.cells import Cells, Space, join
-from outward.kernel.proof.obligation import Obligation
+from outward.interface.commands import InputError
+from outward.interface.enclosures import count_symbols, enclose, propagate
+from outward.interface.graphs import Array
+from outward.interface.proofs import Cells, Obligation, Space, join
 from outward_trainer.prover.attacks.attacker import Attacker
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.linear import LinearBounder

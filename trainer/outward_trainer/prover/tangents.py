@@ -4,10 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.steps import pick
-from outward.kernel.enclosures.linear import Linearisation
-from outward.kernel.graph.nodes import Apply, Input, Node
+from outward.interface.enclosures import Linearisation, pick
+from outward.interface.graphs import Apply, Array, Input, Node
 
 
 def push_forward(

@@ -11,11 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from outward.kernel.arithmetic.convolution import Convolution
-from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
-from outward.kernel.graph.nodes import Gather, Linear, Node
+from outward.interface.graphs import Array, Convolution, Gather, Linear, LinearMap, Matrix, Node, SparseMatrix
 from outward_trainer.prover.evaluation import PointGraph
 from outward_trainer.prover.torch_defaults import torch_defaults
 

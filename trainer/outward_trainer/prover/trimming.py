@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.tree import SPLIT
+from outward.interface.graphs import Array
+from outward.interface.proofs import SPLIT
 from outward_trainer.prover.sketch import Sketch, Steps, levels
 
 CHECKED_FRACTION = 0.15  # of the search's time. A step takes at most as long to check as it took to find

@@ -6,9 +6,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells
-from outward.kernel.proof.tree import Tree
+from outward.interface.graphs import Array
+from outward.interface.proofs import Cells, Tree
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.planes import Plane
 from outward_trainer.reports.style import AMBER, FAINT, GREEN, PALE_GREEN

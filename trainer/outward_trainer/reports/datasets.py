@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from outward.claims.claim import exactly
-from outward.claims.networks.dataset import DatasetClaim
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.certificates import exactly
+from outward.interface.graphs import Array, Interval
+from outward.interface.networks import DatasetClaim
 from outward_trainer.accuracy.results import CERTIFIED, RESULTS, class_names, results, rows
 from outward_trainer.reports.content import Pair, Picture, Section, Table, listed
 from outward_trainer.reports.evaluation import Evaluator

@@ -7,9 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Apply, Concat, Gather, Input, Node, Noise, Sum
-from outward.kernel.proof.obligation import Obligation
+from outward.interface.graphs import Apply, Array, Concat, Gather, Input, Node, Noise, Sum
+from outward.interface.proofs import Obligation
 from outward_trainer.prover.evaluation import PointGraph, operands
 
 TABLE_ELEMENTS = 2**21

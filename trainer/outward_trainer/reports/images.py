@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from outward.claims.networks.model import Model
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
+from outward.interface.networks import Model
 from outward_trainer.reports.style import BLUE, MUTED, RED, panels
 
 LEAST_FLAT_IMAGE = 64

@@ -4,11 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Witness
-from outward.claims.systems.theorems import Attraction, Barrier, Safety, Set, Stability, rare_exits
-from outward.kernel.arithmetic.rounding import Array, float_below
-from outward.kernel.proof.obligation import Obligation
+from outward.interface.graphs import Array, float_below
+from outward.interface.proofs import Obligation
+from outward.interface.systems import Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness, rare_exits
 from outward_trainer.lyapunov.simulation import Integrator
 from outward_trainer.reports.evaluation import Clearance, Scalar
 

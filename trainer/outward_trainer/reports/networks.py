@@ -4,14 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.claims.claim import exactly
-from outward.claims.networks.model import Model
-from outward.claims.networks.network import NetworkClaim
-from outward.claims.networks.questions import OutputRange
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.tree import SPLIT
-from outward.tools.explanation import model_in_words
+from outward.interface.certificates import exactly, model_in_words
+from outward.interface.graphs import Array, Interval
+from outward.interface.networks import Model, NetworkClaim, OutputRange
+from outward.interface.proofs import SPLIT
 from outward_trainer.reports.boxes import draw_boxes
 from outward_trainer.reports.content import Picture, Section, Table, listed
 from outward_trainer.reports.evaluation import Clearance, Evaluator

@@ -12,12 +12,8 @@ from matplotlib.figure import Figure
 
 import outward
 from outward import Report
-from outward.certificate.document import digest, parse_certificate
-from outward.claims.claim import at_least, at_most, shortened
-from outward.demands import Demands
-from outward.errors import InputError, at, require
-from outward.files import PathLike, read_text
-from outward.report import ANSWERS, plain, printable
+from outward.interface.certificates import Demands, at_least, at_most, digest, parse_certificate, shortened
+from outward.interface.commands import ANSWERS, InputError, PathLike, at, plain, printable, read_text, require
 from outward_trainer.accuracy.results import require_usable_table, with_table
 from outward_trainer.files.certificates import files_among
 from outward_trainer.files.outputs import PAGE, require_writable, write_output

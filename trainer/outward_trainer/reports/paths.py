@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.landscape import Landscape
 

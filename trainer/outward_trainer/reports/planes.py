@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.reports.content import listed
 from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.style import BLUE, FAINT, INK, MUTED, RED, name_axes

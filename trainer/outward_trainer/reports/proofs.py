@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells
-from outward.kernel.proof.tighten import Tighten
-from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT, Tree
+from outward.interface.graphs import Array
+from outward.interface.proofs import CASES, FIRST_RULE, OPEN, SPLIT, Cells, Tighten, Tree
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.content import Picture, Section, Table, listed
 from outward_trainer.reports.style import BLUE, GREEN, MUTED, PURPLE, legend_below, name_axes, panels

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from outward.report import printable
+from outward.interface.commands import printable
 
 INK, MUTED, FAINT = "#1c2430", "#667085", "#e4e7ec"
 BLUE, GREEN, AMBER, RED, PURPLE = "#1f63b5", "#1d8660", "#e8a020", "#c5392f", "#7a4fb0"

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.tree import Tree
+from outward.interface.graphs import Array
+from outward.interface.proofs import Tree
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.boxes import draw_boxes
 from outward_trainer.reports.content import Picture

@@ -5,18 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.claims.claim import at_most, exactly
-from outward.claims.systems.faces import face_in_words
-from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Rows
-from outward.claims.systems.theorems import Safety, Stability, rare_exits
-from outward.claims.systems.theorems.stability import STABLE_MARGIN
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.obligation import Role
-from outward.kernel.proof.points import bounds_on
-from outward.report import plain
-from outward.tools.explanation import model_in_words
+from outward.interface.certificates import at_most, exactly, model_in_words
+from outward.interface.commands import plain
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import Role, bounds_on
+from outward.interface.systems import STABLE_MARGIN, Rows, Safety, Stability, SystemClaim, face_in_words, rare_exits
 from outward_trainer.reports import system_pictures
 from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.landscape import Landscape

@@ -5,10 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 
 from outward import Report
-from outward.certificate.document import Certificate
-from outward.demands import Demands, OwnFiles
-from outward.kernel.proof.tree import Tree
-from outward.tools.explanation import AnyClaim, assumptions
+from outward.interface.certificates import AnyClaim, Certificate, Demands, OwnFiles, assumptions
+from outward.interface.proofs import Tree
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.proofs import Survey, proof_section

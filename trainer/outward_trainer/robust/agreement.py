@@ -7,7 +7,7 @@ import onnxruntime
 import torch
 from torch import nn
 
-from outward.errors import InputError
+from outward.interface.commands import InputError
 from outward_trainer.files.onnx_writer import INPUT
 
 # Rounding differs, as batch norm is folded and sums take another order. These allow for far more than that.

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outward.errors import at, require
-from outward.files import PathLike
-from outward.formats.labelled_images import LabelledImages, Part, read_labelled_images
+from outward.interface.commands import PathLike, at, require
+from outward.interface.readers import LabelledImages, Part, read_labelled_images
 
 MAX_CLASSES = 10_000  # a stray label must not ask for a last layer that fills the memory
 

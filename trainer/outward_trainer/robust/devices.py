@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
-from outward.errors import InputError, require
+from outward.interface.commands import InputError, require
 
 
 def choose_device(name: str | None) -> torch.device:

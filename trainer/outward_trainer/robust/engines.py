@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from torch import Tensor, nn
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.robust.intervals import Box, Chain
 from outward_trainer.robust.layers import Statistics, UnsupportedModel, clean_pass, layers_of, uses_batch_statistics
 from outward_trainer.robust.lirpa import LirpaEngine

@@ -13,8 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from outward import Report
-from outward.errors import InputError
-from outward.files import PathLike
+from outward.interface.commands import InputError, PathLike
 from outward_trainer.accuracy.certify import certify_dataset, labelled_arrays
 from outward_trainer.files.certificates import require_usable_output
 from outward_trainer.files.outputs import MODEL as ONNX_FILE

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.options import NONNEGATIVE, require_in
 from outward_trainer.robust.stages import Affine, Stage, Weighted
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
-from outward.errors import InputError
+from outward.interface.commands import InputError
 
 BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
 Statistics = dict[nn.Module, tuple[Tensor, Tensor]]  # a batch norm's mean and biased variance

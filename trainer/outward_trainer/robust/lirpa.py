@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from outward.errors import InputError
+from outward.interface.commands import InputError
 from outward_trainer.options import one_of, require_in
 from outward_trainer.robust.intervals import Box
 from outward_trainer.robust.layers import evaluating

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.options import one_of, require_in
 from outward_trainer.robust.layers import Normalize
 from outward_trainer.robust.options import MODELS

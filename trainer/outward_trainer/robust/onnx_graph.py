@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from outward.errors import InputError, require
+from outward.interface.commands import InputError, require
 from outward_trainer.files.onnx_writer import INPUT, OPSET, OUTPUT, Operation, chain_model
 from outward_trainer.files.outputs import PRODUCER
 from outward_trainer.robust.layers import UnsupportedModel, per_channel

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from outward.errors import require
-from outward.kernel.graph.numbers import parse_number
+from outward.interface.commands import parse_number, require
 from outward_trainer.options import COUNT, FRACTION, NONNEGATIVE, POSITIVE, STEPS, WHOLE, Options, one_of, option, whole
 
 METHODS = ("ibp", "sabr", "taps", "staps", "mtl-ibp", "zonotope", "crown-ibp")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.options import POSITIVE, require_in
 from outward_trainer.robust.engines import built_in_engine
 from outward_trainer.robust.intervals import Box, ValidRange

@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from outward.errors import InputError, at, require
-from outward.files import PathLike
+from outward.interface.commands import InputError, PathLike, at, require
 from outward_trainer.files.atomic import write_atomically
 from outward_trainer.files.outputs import require_writable_folder
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.robust.engines import Engine, Model, built_in_engine, engines_for, is_chain
 from outward_trainer.robust.intervals import Box, Chain, ValidRange
 from outward_trainer.robust.layers import clean_statistics, layers_of

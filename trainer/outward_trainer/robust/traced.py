@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.robust.interval_rules import RULES, Interval
 from outward_trainer.robust.intervals import Box, Chain, box_margins, relu_bounds
 from outward_trainer.robust.layers import Statistics, UnsupportedModel, evaluating, per_channel

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.robust.crown import dot, margin_rows, through_relu
 from outward_trainer.robust.interval_rules import AFFINE, Interval
 from outward_trainer.robust.intervals import Box

@@ -14,8 +14,7 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, update_bn
 from tqdm import tqdm
 
-from outward.errors import InputError, require
-from outward.files import PathLike
+from outward.interface.commands import InputError, PathLike, require
 from outward_trainer.robust.augmentation import augment
 from outward_trainer.robust.data import Dataset
 from outward_trainer.robust.devices import Team, autocast

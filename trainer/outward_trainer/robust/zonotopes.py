@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from outward.errors import require
+from outward.interface.commands import require
 from outward_trainer.robust.engines import is_chain
 from outward_trainer.robust.intervals import Box, margins_of, propagate
 from outward_trainer.robust.layers import Statistics

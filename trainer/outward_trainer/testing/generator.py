@@ -9,12 +9,10 @@ import mpmath
 import sympy
 from hypothesis import strategies as st
 
-from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.system import System
-from outward.errors import require
-from outward.kernel.graph.formulas import NAME
-from outward.kernel.graph.numbers import DECIMAL
-from outward.kernel.proof.points import lies_in
+from outward.interface.commands import DECIMAL, require
+from outward.interface.graphs import NAME
+from outward.interface.proofs import lies_in
+from outward.interface.systems import Dynamics, System
 from outward_trainer.testing.oracle import Real, fractions, real
 
 DIGITS = 60

@@ -8,14 +8,19 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from outward.kernel.arithmetic.convolution import Convolution, Pair
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph import nodes as kinds
-from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.functions import FUNCTIONS, Power
-from outward.kernel.graph.nodes import Node
+from outward.interface.graphs import (
+    FUNCTIONS,
+    Array,
+    Convolution,
+    Graph,
+    Interval,
+    LinearMap,
+    Matrix,
+    Node,
+    Pair,
+    Power,
+)
+from outward.interface.graphs import nodes as kinds
 from outward_trainer.testing.oracle import DOMAINS, EXACT, mp, reals
 from outward_trainer.testing.strategies import hostile, point_in, rngs
 

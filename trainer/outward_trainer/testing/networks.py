@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array, Interval
 from outward_trainer.testing.oracle import EXACT, assert_between, reals
 from outward_trainer.testing.strategies import hostile, point_in, rngs
 

@@ -9,7 +9,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
+from outward.interface.graphs import Interval
 
 mp = mpmath.mp.clone()
 mp.prec = 2400  # any sum of two floats is exact

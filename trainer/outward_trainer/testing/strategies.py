@@ -3,8 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array, Interval
 
 LARGEST = float(np.finfo(float).max)
 EDGES = [0.0, 5e-324, 2.0**-1022, 2.0**-537, 2.0**-400, 2.0**-53, 1.0, 1 + 2.0**-52, 2.0**53, 2.0**512, LARGEST]

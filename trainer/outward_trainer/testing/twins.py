@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 
 Layers = list[tuple[Array, Array]]  # weights, (outputs, inputs) or (outputs, inputs, 3, 3), and biases
 

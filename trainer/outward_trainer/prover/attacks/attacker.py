@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import EVERY, Cells, Space
-from outward.kernel.proof.tree import batch_size
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import EVERY, Cells, Space, batch_size
 from outward_trainer.prover.attacks import pgd
 from outward_trainer.prover.attacks.equalities import Equalities
 from outward_trainer.prover.attacks.sampling import greatest_term

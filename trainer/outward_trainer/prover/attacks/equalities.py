@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.obligation import Obligation
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import Obligation
 from outward_trainer.prover.evaluation import PointGraph, gradient
 
 MOST_EQUALITIES = 256

@@ -4,11 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.whole_numbers import enclose_at
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.tree import batch_size
+from outward.interface.enclosures import enclose_at
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import Space, batch_size
 from outward_trainer.prover.attacks import pgd
 from outward_trainer.prover.evaluation import PointGraph, gradient
 

@@ -5,15 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from outward.kernel.arithmetic.affine_forms import Affine
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.affine import propagate
-from outward.kernel.graph.nodes import Gather
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.points import met
-from outward.kernel.proof.rules import AffineRule, IntervalRule
-from outward.kernel.proof.tree import batch_size
+from outward.interface.enclosures import Affine, propagate
+from outward.interface.graphs import Array, Gather, Interval
+from outward.interface.proofs import AffineRule, Cells, IntervalRule, Space, batch_size, met
 from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
 from outward_trainer.prover.bounders.goals import with_one_goal
 from outward_trainer.prover.bounders.multipliers import best_mixture

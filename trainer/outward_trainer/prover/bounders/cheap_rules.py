@@ -4,12 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.errors import InputError
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
-from outward.kernel.proof.tree import batch_size
+from outward.interface.commands import InputError
+from outward.interface.graphs import Array
+from outward.interface.proofs import AffineRule, Cells, IntervalRule, LinearRule, QuadraticRule, Space, batch_size
 from outward_trainer.prover.sketch import Sketch
 
 Leaf = IntervalRule | AffineRule | LinearRule | QuadraticRule

@@ -13,13 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.intervals import Bounds, enclose_node
-from outward.kernel.graph.nodes import Apply, Gather, Input, Linear, Node
-from outward.kernel.graph.nodes.base import Restated
-from outward.kernel.graph.nodes.linear import Straight
-from outward.kernel.proof.cells import Space
+from outward.interface.enclosures import Bounds, enclose_node
+from outward.interface.graphs import Apply, Array, Gather, Input, Interval, Linear, Node, Restated, Straight
+from outward.interface.proofs import Space
 from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.bounders.curves import Curve
 from outward_trainer.prover.bounders.relaxed import NEGLIGIBLE, UNLISTED, Pulled, Relaxed, Target, Through

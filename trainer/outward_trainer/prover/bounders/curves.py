@@ -13,9 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.functions import Function
+from outward.interface.graphs import Array, Function, Interval
 from outward_trainer.prover.torch_graph import TorchGraph
 
 STRETCHES = 6  # between knots

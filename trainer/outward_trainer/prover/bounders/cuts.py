@@ -14,13 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.intervals import Bounds
-from outward.kernel.enclosures.linear import Linearisation
-from outward.kernel.graph.nodes import Apply, Node, ancestors
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.lemmas import LemmaForms, Lemmas
-from outward.kernel.proof.rules import LinearRule
+from outward.interface.enclosures import Bounds, Linearisation
+from outward.interface.graphs import Apply, Array, Node, ancestors
+from outward.interface.proofs import LemmaForms, Lemmas, LinearRule, Space
 from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.bounders.condensed import Condensed
 from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains

@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.rules import LinearRule
+from outward.interface.graphs import Array
+from outward.interface.proofs import LinearRule, Space
 from outward_trainer.prover.bounders import linear_program
 from outward_trainer.prover.bounders.dual import (
     Adam,

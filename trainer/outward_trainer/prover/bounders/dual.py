@@ -10,9 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from outward.deadline import raise_if_late
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Node
+from outward.interface.commands import raise_if_late
+from outward.interface.graphs import Array, Node
 from outward_trainer.prover.bounders.curves import Lines
 from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target
 

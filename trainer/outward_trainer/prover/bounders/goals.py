@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import Cells
-from outward.kernel.proof.shape import Rule
+from outward.interface.graphs import Array
+from outward.interface.proofs import Cells, Rule
 from outward_trainer.prover.sketch import Sketch
 
 

@@ -5,14 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.steps import pick, scatter
-from outward.kernel.enclosures.linear import ALL, Coefficients, Hint, Linearisation
-from outward.kernel.graph.nodes import Apply
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules import LinearRule, term_by_term
-from outward.kernel.proof.tighten import Tighten
-from outward.kernel.proof.tree import batch_size
+from outward.interface.enclosures import ALL, Coefficients, Hint, Linearisation, pick, scatter
+from outward.interface.graphs import Apply, Array
+from outward.interface.proofs import Cells, LinearRule, Space, Tighten, batch_size, term_by_term
 from outward_trainer.prover.bounders.goals import with_one_goal
 from outward_trainer.prover.bounders.multipliers import best_mixture
 from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.deadline import raise_if_late
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.commands import raise_if_late
+from outward.interface.graphs import Array
 from outward_trainer.prover.bounders.relaxed import Layer, Relaxed
 
 MOST_ENTRIES = 2**20

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 
 ROUNDS = 4
 

@@ -11,12 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.ball import Ball
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.functions.function import Relaxation
-from outward.kernel.graph.nodes import Apply, Node
-from outward.kernel.proof.cells import Space
+from outward.interface.graphs import Apply, Array, Ball, Interval, Node, Relaxation
+from outward.interface.proofs import Space
 from outward_trainer.prover.balls import CutBox
 from outward_trainer.prover.bounders.curves import Curve
 from outward_trainer.prover.torch_graph import TorchGraph

@@ -4,10 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.nodes import Apply, Node
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.tighten import Targets, Tighten
+from outward.interface.graphs import Apply, Interval, Node
+from outward.interface.proofs import Space, Targets, Tighten
 from outward_trainer.prover.bounders.condensed import Condensed, Forms
 from outward_trainer.prover.bounders.dual import Ascent, backward, default_rows, forward, slope_bytes
 from outward_trainer.prover.bounders.relaxed import Target

@@ -7,13 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.kernel.arithmetic.affine_forms import Affine
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.second_order import count_symbols
-from outward.kernel.enclosures.affine import propagate
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules import AffineRule
-from outward.kernel.proof.tree import batch_size
+from outward.interface.enclosures import Affine, count_symbols, propagate
+from outward.interface.graphs import Array
+from outward.interface.proofs import AffineRule, Cells, Space, batch_size
 from outward_trainer.prover.bounders.affine import MARGIN
 from outward_trainer.prover.bounders.goals import with_one_goal
 from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs

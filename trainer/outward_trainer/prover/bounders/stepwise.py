@@ -6,13 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.deadline import raise_if_late
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.steps import Sums
-from outward.kernel.enclosures.intervals import Bounds
-from outward.kernel.enclosures.linear import Linearisation
-from outward.kernel.graph.nodes import Apply, Node
-from outward.kernel.proof.cells import Space
+from outward.interface.commands import raise_if_late
+from outward.interface.enclosures import Bounds, Linearisation, Sums
+from outward.interface.graphs import Apply, Array, Node
+from outward.interface.proofs import Space
 from outward_trainer.prover.bounders.relaxed import Layer, Pulled, Relaxed, Target, Through
 from outward_trainer.prover.torch_graph import TorchGraph
 

@@ -9,13 +9,9 @@ from copy import copy
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.intervals import Bounds, enclose
-from outward.kernel.enclosures.pruning import vanishes
-from outward.kernel.graph.nodes import Node, Noise
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules import LinearRule
-from outward.kernel.proof.tighten import LOWER, UPPER, Targets, Tighten
+from outward.interface.enclosures import Bounds, enclose, vanishes
+from outward.interface.graphs import Array, Node, Noise
+from outward.interface.proofs import LOWER, UPPER, Cells, LinearRule, Space, Targets, Tighten
 from outward_trainer.prover.bounders.cheap_rules import closes
 from outward_trainer.prover.sketch import Sketch
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.prover.sketch import Sketch
 
 Batch = TypeVar("Batch")

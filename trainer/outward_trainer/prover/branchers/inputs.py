@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import EVERY, Cells, Space, join
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import EVERY, Cells, Space, join
 from outward_trainer.prover.branchers import Children
 from outward_trainer.prover.sketch import Sketch
 

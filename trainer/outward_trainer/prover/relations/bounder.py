@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.arithmetic.steps import pick, scatter
-from outward.kernel.enclosures.linear import Coefficients, Linearisation
-from outward.kernel.graph.nodes import Apply
-from outward.kernel.graph.nodes.pairs import Change
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.relations import MonotoneRule
+from outward.interface.enclosures import Coefficients, Linearisation, pick, scatter
+from outward.interface.graphs import Apply, Array, Change, Interval
+from outward.interface.proofs import Cells, Space
+from outward.interface.relations import MonotoneRule
 from outward_trainer.prover.bounders.linear import LinearBounder
 from outward_trainer.prover.bounders.multipliers import best_mixture
 from outward_trainer.prover.branchers.inputs import Unresolved

@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Apply, Node, Noise, ancestors
-from outward.kernel.proof.relations import Pairs
-from outward.kernel.proof.relations.forms import Forms
+from outward.interface.graphs import Apply, Array, Node, Noise, ancestors
+from outward.interface.relations import Forms, Pairs
 
 CLOSE = 0.5  # the most that twins differ, beside how much they vary
 LEAST_MATCHED = 0.4  # of a layer's neurons; fewer are taken for chance

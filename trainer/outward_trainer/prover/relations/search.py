@@ -6,14 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outward.errors import InputError
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import Apply, Node, ancestors
-from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.obligation import Obligation
-from outward.kernel.proof.relations import MonotoneRule, RelationRule
-from outward.kernel.proof.relations.rewriting import paired
+from outward.interface.commands import InputError
+from outward.interface.graphs import Apply, Array, Interval, Node, ancestors
+from outward.interface.proofs import Cells, Obligation, Space
+from outward.interface.relations import MonotoneRule, RelationRule, paired
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge, Search, start_search
 from outward_trainer.prover.evaluation import PointGraph

@@ -9,15 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outward.errors import InputError
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.polynomials import Polynomial
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.cells import EVERY, Cells, Space, join
-from outward.kernel.proof.squares import SquaresRule
-from outward.kernel.proof.squares.matrices import Ellipsoid
-from outward.kernel.proof.squares.ranges import Bounds, Ranges
-from outward.kernel.proof.squares.rule import Combination, Form
+from outward.interface.commands import InputError
+from outward.interface.graphs import Array, Interval
+from outward.interface.proofs import EVERY, Cells, Space, join
+from outward.interface.squares import Bounds, Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.gram import by_gram

@@ -11,11 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from outward.claims.claim import exactly
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.polynomials import Monomial, Polynomial
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.squares import Squares, SquaresRule
+from outward.interface.certificates import exactly
+from outward.interface.graphs import Array, Interval
+from outward.interface.squares import Monomial, Polynomial, Squares, SquaresRule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 

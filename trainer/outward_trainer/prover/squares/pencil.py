@@ -7,12 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from outward.kernel.arithmetic.polynomials import Polynomial
-from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.proof.squares import Sectors
-from outward.kernel.proof.squares.expansion import Expansion
-from outward.kernel.proof.squares.matrices import Basis
-from outward.kernel.proof.squares.ranges import Bounds, carriers
+from outward.interface.graphs import Array
+from outward.interface.squares import Basis, Bounds, Expansion, Polynomial, Sectors, carriers
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from outward.kernel.arithmetic.rounding import Array
+from outward.interface.graphs import Array
 from outward_trainer.prover.budget import Budget
 
 

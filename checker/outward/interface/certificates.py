@@ -1,0 +1,44 @@
+"""Certificates, and their verdicts."""
+
+from outward.certificate.codec import DTYPES, MAX_AXES, annotations, decode, encode, is_required
+from outward.certificate.document import (
+    MAX_VALUES,
+    VERSION,
+    Certificate,
+    canonical,
+    digest,
+    parse_certificate,
+    require_certificate_name,
+)
+from outward.certificate.hashes import by_hash
+from outward.claims.claim import at_least, at_most, exactly, shortened
+from outward.demands import Demands, OwnFiles
+from outward.tools.explanation import AnyClaim, assumptions, model_in_words
+from outward.verdict import judge
+
+__all__ = [
+    "DTYPES",
+    "MAX_AXES",
+    "MAX_VALUES",
+    "VERSION",
+    "AnyClaim",
+    "Certificate",
+    "Demands",
+    "OwnFiles",
+    "annotations",
+    "assumptions",
+    "at_least",
+    "at_most",
+    "by_hash",
+    "canonical",
+    "decode",
+    "digest",
+    "encode",
+    "exactly",
+    "is_required",
+    "judge",
+    "model_in_words",
+    "parse_certificate",
+    "require_certificate_name",
+    "shortened",
+]

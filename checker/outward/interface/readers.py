@@ -1,0 +1,46 @@
+"""The readers of users' files and options."""
+
+from outward.formats.labelled_images import LabelledImages, Part, as_model_inputs, model_for, read_labelled_images
+from outward.formats.model_files import ModelFiles, Models, named_paths
+from outward.formats.npz import read_arrays
+from outward.formats.onnx_file import read_model
+from outward.formats.options import Number, Options, exact, names
+from outward.formats.sample_tables import Columns, as_numbers, find
+from outward.formats.samples import read_samples, targets
+from outward.formats.system_file import read_system
+from outward.formats.tables import NUMBER, Row, columns_headed, heading, read_table, unit
+from outward.formats.vnnlib import VERSIONS, read_query, read_variables
+from outward.formats.vnnlib_variables import INTEGER_TYPES
+
+__all__ = [
+    "INTEGER_TYPES",
+    "NUMBER",
+    "VERSIONS",
+    "Columns",
+    "LabelledImages",
+    "ModelFiles",
+    "Models",
+    "Number",
+    "Options",
+    "Part",
+    "Row",
+    "as_model_inputs",
+    "as_numbers",
+    "columns_headed",
+    "exact",
+    "find",
+    "heading",
+    "model_for",
+    "named_paths",
+    "names",
+    "read_arrays",
+    "read_labelled_images",
+    "read_model",
+    "read_query",
+    "read_samples",
+    "read_system",
+    "read_table",
+    "read_variables",
+    "targets",
+    "unit",
+]

@@ -1,0 +1,31 @@
+"""The sums-of-squares rule, and the expansions that a search needs to write its hints."""
+
+from outward.kernel.arithmetic.polynomials import ONE, Monomial, Polynomial
+from outward.kernel.proof.squares import Sectors, Squares, SquaresRule
+from outward.kernel.proof.squares.atoms import Call
+from outward.kernel.proof.squares.expansion import Expansion, Lifting
+from outward.kernel.proof.squares.identities import value_call, with_waves_summed
+from outward.kernel.proof.squares.matrices import Basis, Ellipsoid
+from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
+from outward.kernel.proof.squares.rule import Combination, Form
+
+__all__ = [
+    "ONE",
+    "Basis",
+    "Bounds",
+    "Call",
+    "Combination",
+    "Ellipsoid",
+    "Expansion",
+    "Form",
+    "Lifting",
+    "Monomial",
+    "Polynomial",
+    "Ranges",
+    "Sectors",
+    "Squares",
+    "SquaresRule",
+    "carriers",
+    "value_call",
+    "with_waves_summed",
+]

@@ -1,0 +1,73 @@
+"""Claims about dynamical systems."""
+
+from outward.claims.systems.answers import Answers, rounded_inward
+from outward.claims.systems.dynamics import MAX_STATES, Dynamics, Variables
+from outward.claims.systems.faces import crossing, face_box, face_in_words
+from outward.claims.systems.regularity import not_lipschitz
+from outward.claims.systems.sets import zero_of
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import (
+    Aim,
+    Coupling,
+    Face,
+    Learned,
+    LowerBowl,
+    RareExit,
+    Rows,
+    Starts,
+    System,
+    Witness,
+)
+from outward.claims.systems.theorems import (
+    DEFAULT_MARGIN,
+    EVERYWHERE,
+    Attraction,
+    Barrier,
+    Safety,
+    Set,
+    Stability,
+    Theorem,
+    below,
+    outside,
+    rare_exits,
+)
+from outward.claims.systems.theorems.stability import STABLE_MARGIN
+from outward.claims.systems.transport import MAX_LEARNED_STATES, Transport
+
+__all__ = [
+    "DEFAULT_MARGIN",
+    "EVERYWHERE",
+    "MAX_LEARNED_STATES",
+    "MAX_STATES",
+    "STABLE_MARGIN",
+    "Aim",
+    "Answers",
+    "Attraction",
+    "Barrier",
+    "Coupling",
+    "Dynamics",
+    "Face",
+    "Learned",
+    "LowerBowl",
+    "RareExit",
+    "Rows",
+    "Safety",
+    "Set",
+    "Stability",
+    "Starts",
+    "System",
+    "SystemClaim",
+    "Theorem",
+    "Transport",
+    "Variables",
+    "Witness",
+    "below",
+    "crossing",
+    "face_box",
+    "face_in_words",
+    "not_lipschitz",
+    "outside",
+    "rare_exits",
+    "rounded_inward",
+    "zero_of",
+]
