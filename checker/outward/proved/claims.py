@@ -1,7 +1,7 @@
 """Judges a certificate with the proved checker: its proofs, its counterexamples, and the generator of its system.
 
-The claim is read and lowered by the code that `check` uses. No bound that `check` computes on a cell or at a point
-enters a verdict here: where one is used, it is a guess at what to prove.
+The claim is read and lowered by the code that `check` uses. No bound that `check` computes on a cell enters a verdict
+here. What is said of a single point needs both checkers, and only `check` shows that the model is defined there.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,14 +14,13 @@ import numpy as np
 
 from outward import verdict
 from outward.certificate.document import Certificate
-from outward.claims.claim import at_most, shortened
 from outward.claims.networks.arithmetic import widened
 from outward.claims.networks.counterexamples import unsafe_point
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.theorems import Theorem
-from outward.errors import at, require
+from outward.errors import at
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import ancestors
@@ -122,15 +121,16 @@ def _never_escapes(obligation: Obligation, boxes: Interval, alternatives: Array)
 @dataclass(frozen=True)
 class ProvedNetwork(NetworkClaim):
     def refuted_by(self, points: Mapping[str, Point]) -> str:
-        given = points.get("input", ())
-        require(len(given) == self.property.inputs, f"the point named input needs {self.property.inputs} numbers")
-        if point := unsafe_point(self, given, self._is_unsafe):
-            return f"the input near [{shortened(', '.join(at_most(value, 9) for value in point), 200)}] is unsafe"
-        if unsafe_point(self, given):
+        """`check`'s finding, if the proved checker bears it out.
+
+        Both are needed. The specification gives 0·√−1 the value 0, where the model gives NaN: only `check` sees that.
+        """
+        reason = super().refuted_by(points)
+        if reason and not unsafe_point(self, points["input"], self._is_unsafe):
             raise Missing(
                 "counterexamples that are unsafe in only some float32 executions, or by less than its rounding"
             )
-        return ""
+        return reason
 
     def _is_unsafe(self, _: NetworkClaim, number: int, place: int, point: Point) -> bool:
         """By exact evaluation; or else in every execution, on each neighbour that a coordinate may be rounded to."""
