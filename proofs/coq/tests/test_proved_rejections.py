@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import outward
+from outward.certificate.hashes import by_hash
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import OutputRange, Sides
 from outward.tools.cli import main_proved
@@ -59,3 +60,8 @@ def test_a_run_that_goes_wrong_is_an_error(verdicts, monkeypatch, tmp_path, scri
     program.chmod(0o755)
     monkeypatch.setenv("OUTWARD_PROVED", str(program))
     assert verdicts(proved(never_above(RECTIFIER, 0, 1, 2))) == ("holds", "error")
+
+
+def test_a_claim_by_hash_says_nothing_without_its_model(verdicts):
+    honest = proved(never_above(RECTIFIER, 0, 1, 2))
+    assert verdicts(replace(honest, claim=by_hash(honest.claim))) == ("error", "error")
