@@ -3,10 +3,15 @@
 from fractions import Fraction
 
 import numpy as np
+import onnx
 import pytest
 
 from onnx_models import Net, as_model, run_onnxruntime
-from small_claims import checked, dataset_claim, never_above, proved, refuted
+from outward.certificate.document import Certificate
+from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.tree import FIRST_RULE
+from outward_trainer.properties.claims import read_claim
+from small_claims import checked, dataset_claim, never_above, proof, proved, refuted
 
 
 def five_unless(test, function, inputs=1):
@@ -53,3 +58,23 @@ def test_an_image_with_an_undefined_score_is_not_sure_to_be_misclassified(pixel,
     data = {"images": np.float32([[pixel, 1]]), "labels": np.int32([0]), "divisor": Fraction(1), "valid_range": None}
     report = checked(proved(dataset_claim([], [], [], model=as_model(net.proto()), **data)))
     assert report.details["refuted_accuracy"] == refuted_accuracy
+
+
+@pytest.mark.parametrize(("weight", "verdict"), [(1.0, "holds"), (100.0, "unproven")])
+def test_a_ranking_of_two_probabilities_minds_another_score_that_overflows(tmp_path, monkeypatch, weight, verdict):
+    """Class 1 is always above class 0, until the last score makes every probability NaN."""
+    monkeypatch.setattr("outward.claims.networks.terms.SMALL_MATRIX", 0)  # as for many classes; a matrix spreads NaN
+    net = Net(x=[1, 1])
+    last = net.add("Exp", net.add("Mul", "x", [weight]))
+    net.add("Softmax", net.add("Concat", net.add("Mul", "x", [[0.0, 1.0]]), last, axis=1))
+    assert np.isnan(run_onnxruntime(net.proto(), np.float32([2]))[0]).all() == (verdict == "unproven")
+    onnx.save(net.proto(), tmp_path / "m.onnx")
+    (tmp_path / "q.vnnlib").write_text(
+        """(vnnlib-version <2.0>)
+        (declare-network f (declare-input X float32 [1, 1]) (declare-output Y float32 [1, 3]))
+        (assert (and (<= 1.9 X[0, 0]) (<= X[0, 0] 2.0) (>= (* X[0, 0] X[0, 0]) 1.0)))
+        (assert (and (not (< Y[0, 0] Y[0, 1])) (not (< Y[0, 0] Y[0, 2]))))"""
+    )
+    claim = read_claim(tmp_path / "m.onnx", tmp_path / "q.vnnlib", "float32")
+    steps = tuple(proof([FIRST_RULE], rules=[IntervalRule()]) for _ in claim.obligations)
+    assert checked(Certificate(2, claim, steps)).verdict == verdict

@@ -17,6 +17,7 @@ from outward.claims.networks.heads import Trace, softmax_slack
 from outward.claims.networks.lowering import Lowering
 from outward.claims.networks.operators.tensors import Tensor
 from outward.claims.networks.property import Comparison
+from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import Node
 
@@ -71,8 +72,17 @@ def by_scores(
     graph, in_order = softmax.scores.node.graph, softmax.scores.array.ravel()[np.argsort(softmax.variables, axis=None)]
     scores = graph.gather(softmax.scores.node, in_order[np.array(used) - softmax.variables.min()])
     if rounds:
-        scores = graph.sum([scores, graph.noise(scores, 0.0, softmax_slack(classes), float32.LARGEST)], [1, 1])
+        slack = graph.noise(scores, 0.0, softmax_slack(classes), float32.LARGEST)
+        finite = graph.gather(_finite_rows(softmax.scores.node, softmax.scores.array), [rows[each] for each in used])
+        scores = graph.sum([scores, slack, finite], [1, 1, 1])
     return restated, scores
+
+
+def _finite_rows(node: Node, rows: Array) -> Node:
+    """Zero for each row of scores, and undefined if one of them overflows: all its probabilities are then NaN."""
+    graph, (count, classes) = node.graph, rows.shape
+    totals = Matrix(np.ones((classes, 1)), count)
+    return graph.noise(graph.gather(node, rows), 0.0, 0.0, 2 * classes * float32.LARGEST, totals)
 
 
 def _asks_for_the_largest(orders: dict[int, Order], alternatives: Sequence[Sequence[int]], classes: int) -> bool:
