@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import scipy  # it loads a submodule on first use
 
 from outward.interface.certificates import exactly
 from outward.interface.commands import InputError
@@ -46,7 +46,7 @@ class Bowl(NamedTuple):
 
     def bottom(self, lo: Array, hi: Array) -> tuple[Array, float]:
         root = np.linalg.cholesky(self.P).T
-        x = lsq_linear(
+        x = scipy.optimize.lsq_linear(
             root, -np.linalg.solve(root.T, self.q) / 2, (lo, np.maximum(hi, np.nextafter(lo, np.inf))), "bvls"
         ).x
         return x, float(x @ self.P @ x + self.q @ x + self.r)

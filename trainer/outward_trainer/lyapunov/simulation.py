@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy  # it loads a submodule on first use
 
 from outward.interface.commands import PathLike, require
 from outward.interface.graphs import Array
@@ -148,7 +148,7 @@ def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
         again = _run(theorem, integrator, starts[[first] * count], dt, duration, budget)
         paths, failed, allowed = count, int((again.failed_at >= 0).sum()), float(1 - theorem.wanted)
         refutes = failed == count or (
-            failed > 1.05 * allowed * count and bdtrc(failed - 1, count, allowed) < BEYOND_CHANCE
+            failed > 1.05 * allowed * count and scipy.special.bdtrc(failed - 1, count, allowed) < BEYOND_CHANCE
         )
         if failed:
             runs, first = again, int(np.where(again.failed_at >= 0, again.failed_at, np.inf).argmin())

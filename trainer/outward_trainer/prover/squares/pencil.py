@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # it loads a submodule on first use
 from scipy import sparse
-from scipy.optimize import minimize
 
 from outward.interface.graphs import Array
 from outward.interface.squares import Basis, Bounds, Expansion, Polynomial, Sectors, carriers
@@ -135,7 +135,9 @@ def climb(pencil: Pencil, start: Array, steps: int = 40, enough: float = 0.02) -
         for softness in (0.05, 0.004):
             first = np.log(best.multipliers / start)
             options = {"maxfun": steps // 2, "maxls": 5, "ftol": 1e-5}
-            minimize(loss, first, (softness,), "L-BFGS-B", True, bounds=[(-25, 25)] * len(start), options=options)
+            scipy.optimize.minimize(
+                loss, first, (softness,), "L-BFGS-B", True, bounds=[(-25, 25)] * len(start), options=options
+            )
             if best or best.margin < -0.3:
                 break
     except _Enough:
