@@ -106,10 +106,10 @@ plain, hinted = (partial(test_a_backward_pass, kind=kind, sign=1.0) for kind in 
 test_controls = controls(
     (test_intervals, intervals, "enclose_node", "result.meet(known[node])", "result.meet(-known[node])"),
     (zonotope, affine, "propagate", "symbols + len(bent)", "symbols"),
-    (zonotope, affine, "propagate", "np.arange(node.size)), node.size", "np.arange(node.size)), 0"),
+    (zonotope, affine, "propagate", "if second_order else first_order", "if second_order else 0"),
     (zonotope, affine, "propagate", "found.meet(ranges.get(node, found))", "ranges[node.args[0]]"),
     (zonotope, Affine, "named", "= error[:, elements].T", "= 0.5 * error[:, elements].T"),
     (plain, Pass, "lower", "self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed", "passed"),
-    (plain, Pass, "lower", "reversed(self.model.nodes)", "self.model.nodes"),
+    (plain, Pass, "lower", "or rows.is_empty", "or node.is_source"),
     (hinted, Pass, "_hinted", "others[..., columns] = 0.0", "pass"),
 )

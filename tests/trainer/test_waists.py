@@ -31,5 +31,5 @@ def test_twenty_layers_at_radius_0(tmp_path, monkeypatch):
     assert outcomes == [True] and report and report.certified == 1
 
 
-def only_neurons(problem):
-    return provers(problem)[-1:]
+def only_neurons(problem, budget):
+    return provers(problem, budget)[-1:]
