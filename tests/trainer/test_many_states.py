@@ -177,3 +177,9 @@ def test_the_plants_that_need_scale(shared, certify):
         report = certify(shared / "plants" / case["system"])
         assert report.verdict == "holds", case
         assert not case["volume"] or figure(report, "volume_at_least") >= float(case["volume"]), case
+
+
+@pytest.mark.parametrize("noise", ["state", "actuator"])
+@pytest.mark.parametrize("links", [2, 3, 4, 5])
+def test_an_energy_proves_each_short_arm(tmp_path, links, noise):
+    assert certify_system(arm(links, noise), tmp_path / "c.json", family="energy", jobs=1)

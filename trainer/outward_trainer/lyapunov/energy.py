@@ -27,6 +27,7 @@ from outward_trainer.prover.squares.closing import Ball, Model
 PLACES = (0.15, 0.05, 0.35, 0.6)  # of ε, between the least and the greatest that the linearisation allows
 CORES = 0.8 ** np.arange(20)  # fractions of the region's box, for a sublevel claim
 MOST_STATES_TO_SPLIT = 8
+MOST_STATES_TO_INVERT = 4  # beyond them, M⁻¹σ multiplied out has too many terms
 FIRST_TERM = ((0, Fraction(1)),)
 ON_W = (Role.NONNEGATIVE, Role.BOUNDARY, Role.CONSTRAINT, Role.RANGE, Role.BOWL)
 
@@ -120,7 +121,7 @@ class Energy:
         if self.system.constraints:
             return candidate
         choices = [candidate]
-        if theorem.dynamics.noise_unknowns and theorem.states <= MOST_STATES_TO_SPLIT:
+        if theorem.dynamics.noise_unknowns and theorem.states <= MOST_STATES_TO_INVERT:
             # For so few joints, the enclosure of M⁻¹σ may be tighter than the floor under M.
             enclosing = self._decay_outline(theorem, plain, u, scale, solving_for_noise=False)
             choices.append(replace(candidate, outlines=candidate.outlines | {Role.GENERATOR: [enclosing]}))
@@ -205,26 +206,28 @@ class Energy:
             m = 0.999 * fraction**2 * level
             most_c = 0.999 * self.alpha * m / float(theorem.margin) if theorem.margin else np.inf
             if (c := least_c(decay.on(cell)[1][0], self.alpha * m, most_c)) is not None:
-                witness = replace(candidate.witness, c=rounded_up(c), m=rounded_down(m))
+                witness = replace(candidate.witness, c=c, m=rounded_down(m))
                 return replace(
                     candidate, witness=witness, settled=True, bowl=bowl, core=None if fraction == 1 else core
                 )
         return candidate
 
 
-def least_c(ball: Ball, size: float, most: float) -> float | None:
+def least_c(ball: Ball, size: float, most: float) -> Fraction | None:
     """A c with which the matrices of −LW − αW + c are all definite, on a ladder that starts at the noise floor."""
     ball = ball.part(np.union1d([0], np.flatnonzero(ball.used())))
     if not ball.part(np.arange(1, len(ball.centre))).best_units()[1] > 0:
         return None
     if not ball.used()[0]:
-        return 0.0
+        return Fraction(0)
     floor = max(ball.radius[0, 0] - ball.centre[0, 0], 0.0)
+    centre, radius = ball.centre.copy(), ball.radius.copy()
+    radius[0, 0] = 0.0  # the proof will see only the constant's lower end, and must find the same units
     for spare in max(1e-3 * floor, 1e-9 * size) * 2.0 ** np.arange(48):
-        centre, c = ball.centre.copy(), min(floor + spare, most)
-        centre[0, 0] += c
-        if Ball(centre, ball.radius).best_units()[1] > 1e-5:
+        c = rounded_up(min(floor + spare, most))  # the very c of the claim: `best_units` is not monotone in it
+        centre[0, 0] = ball.centre[0, 0] - ball.radius[0, 0] + float(c)
+        if Ball(centre, radius).best_units()[1] > 1e-5:
             return c
-        if c == most:
+        if c >= most:
             break
     return None

@@ -14,7 +14,6 @@ from outward_trainer.lyapunov.candidate import (
     jacobian,
     rest_point,
     rounded_down,
-    rounded_up,
     shifted,
     squares,
 )
@@ -63,7 +62,7 @@ def by_taylor_forms(theorem: Stability, budget: Budget) -> Candidate | None:
         ball = model.on(model.space.roots(), float(m))[1][0]
         if (c := least_c(ball, alpha * float(m), most_c)) is not None:
             outlines = {role: [outline] for role in (Role.GENERATOR, Role.RARE_EXIT)}
-            return Candidate("ellipsoid", replace(witness, c=rounded_up(c), m=m), True, outlines=outlines)
+            return Candidate("ellipsoid", replace(witness, c=c, m=m), True, outlines=outlines)
         if not budget.left():
             break
     return None
