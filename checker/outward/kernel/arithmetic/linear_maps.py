@@ -26,11 +26,12 @@ class Strips(NamedTuple):
     def width(self) -> int:
         return self.matrix.shape[1]
 
-    def outputs(self, strip: int) -> range:
-        return range(strip * self.width, (strip + 1) * self.width)
+    def outputs(self, strips: Array) -> Array:
+        """Like the next: where each strip's elements start and stop, (strips, 2)."""
+        return (strips[:, None] + (0, 1)) * self.width
 
-    def inputs(self, strip: int) -> range:
-        return range(self.start + strip * self.step, self.start + strip * self.step + len(self.matrix))
+    def inputs(self, strips: Array) -> Array:
+        return strips[:, None] * self.step + (self.start, self.start + len(self.matrix))
 
 
 def expanded(values: Array, places: Array, size: int) -> Array:

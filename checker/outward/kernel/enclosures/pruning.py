@@ -166,20 +166,17 @@ class Pruning:
         if node.map not in self._strips:
             self._strips[node.map] = node.map.strips()
         strips, live = self._strips[node.map], np.flatnonzero(self.live(node.args[0]))
-        numbers = distinct(outputs // strips.width).tolist()
-        inputs = live[_between(live, strips.inputs(numbers[0]).start, strips.inputs(numbers[-1]).stop)]
-        blocks = []
-        for number in numbers:
-            writes, reads = strips.outputs(number), strips.inputs(number)
-            columns, targets = _between(outputs, writes.start, writes.stop), _between(inputs, reads.start, reads.stop)
-            known = self._weights.get((node, number))
-            if known is None or known[0] != outputs[columns].tobytes():
-                weights = strips.matrix.take(outputs[columns] - writes.start, 1).take(inputs[targets] - reads.start, 0)
-                known = self._weights[node, number] = (
-                    outputs[columns].tobytes(),
-                    weights.T.astype(self.dtype, copy=False),
-                )
-            blocks.append(Block(columns, known[1], targets))
+        numbers = distinct(outputs // strips.width)
+        writes, reads = strips.outputs(numbers), strips.inputs(numbers)  # a row of (start, stop) for each strip
+        inputs = live[_between(live, reads[0, 0], reads[-1, 1])]
+        in_strip, blocks = outputs % strips.width, []  # each output's column of the strips' matrix
+        places = zip(outputs.searchsorted(writes).tolist(), inputs.searchsorted(reads).tolist(), strict=True)
+        for number, first, (columns, targets) in zip(numbers.tolist(), reads[:, 0].tolist(), places, strict=True):
+            own, known = in_strip[slice(*columns)], self._weights.get((node, number))
+            if known is None or known[0] != own.tobytes():
+                weights = strips.matrix.take(own, 1).take(inputs[slice(*targets)] - first, 0)
+                known = self._weights[node, number] = own.tobytes(), weights.T.astype(self.dtype, copy=False)
+            blocks.append(Block(slice(*columns), known[1], slice(*targets)))
         return Plan(blocks, inputs)
 
 
