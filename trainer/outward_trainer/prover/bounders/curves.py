@@ -69,7 +69,7 @@ class Curve:
 
     def lines(self, pieces: Tensor, above: Tensor, positions: Tensor) -> Lines:
         """The lines at `positions`, from 0 to 1, rounded to those of whole bytes."""
-        scaled = positions * STRETCHES
+        scaled = positions.nan_to_num().mul_(STRETCHES)  # the line across a narrow jump can overflow an ascent
         stretch = scaled.floor().clamp_(max=STRETCHES - 1)
         places = ((pieces.long() * self.count + self.columns) * 2 + above) * STRETCHES + stretch.long()
         slope, offset, byte, slope_rate, offset_rate, span = self.table.view(-1, 6)[places].unbind(-1)
