@@ -1,5 +1,6 @@
 """`certify train` as a module, for `torchrun -m outward_trainer.robust.command`."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -11,4 +12,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    status = main()
+    if os.environ.get("RANK", "0") != "0":
+        # It ends right after its last message, and has written nothing. If gloo's thread is still releasing that
+        # message when the interpreter shuts down, the process aborts, and torchrun then kills the leader too.
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
