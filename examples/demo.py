@@ -38,7 +38,8 @@ def write_braking_network(path: Path) -> None:
 def tamper(original: Path, copy: Path) -> None:
     """Keep the proof, and swap the network's two scores."""
     certificate = json.loads(original.read_text())
-    tensor = certificate["claim"]["model"]["tensors"]["scores"]
+    model = certificate["claim"]["model"]
+    tensor = model["tensors"][model["layers"][-1]["inputs"][1]]
     tensor["data"] = base64.b64encode((-np.frombuffer(base64.b64decode(tensor["data"]), "<f4")).tobytes()).decode()
     copy.write_text(json.dumps(certificate))
 

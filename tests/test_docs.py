@@ -124,3 +124,11 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], anchor
+
+
+def test_the_demo_tampers_with_the_network_that_it_wrote(folder):
+    demo = runpy.run_path("examples/demo.py")
+    demo["write_braking_network"](Path("brake.onnx"))
+    run_commands("certify prove brake.onnx examples/brake.vnnlib -o brake.json")
+    demo["tamper"](Path("brake.json"), Path("tampered.json"))
+    run_commands("check tampered.json  # exits with 1")
