@@ -29,6 +29,9 @@ def read_system(path: PathLike) -> System:
             table["constraints"] = _listed(table["region"].pop("constraints"))
         if isinstance(table.get("parameters"), dict):
             table["parameters"] = {name: _listed(value) for name, value in table["parameters"].items()}
+        if "step" in table:
+            require("drift" not in table, "write drift for continuous time or step for discrete time, not both")
+            table["drift"] = []
         system = decode(System, table)
         return replace(system, networks={name: read_model(Path(path).parent / file) for name, file in files.items()})
 

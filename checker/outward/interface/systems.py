@@ -9,6 +9,7 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import (
     Aim,
     Coupling,
+    Distribution,
     Face,
     Learned,
     LowerBowl,
@@ -45,6 +46,7 @@ __all__ = [
     "Attraction",
     "Barrier",
     "Coupling",
+    "Distribution",
     "Dynamics",
     "Face",
     "Learned",

@@ -25,6 +25,8 @@ class Dynamics(Variables):
 
     def __init__(self, system: System) -> None:
         super().__init__(system)
+        require(system.step is None, "step: discrete time is not supported here")
+        require(system.noise is None, "noise: it is for a system with step; in continuous time, write diffusion")
         count, noise = len(system.states), system.diffusion if system.forcing is None else system.forcing
         require(len(system.drift) == count, f"drift: write {count} formulas, one for each state")
         if system.forcing is not None:

@@ -55,9 +55,18 @@ class Learned:
 
 
 @dataclass(frozen=True)
+class Distribution:
+    """The law of one noise of a discrete-time system. Exactly one key is given."""
+
+    normal: tuple[str, str] | None = None  # the mean, and the standard deviation
+    uniform: tuple[str, str] | None = None  # the two ends
+    exponential: str | None = None  # the rate
+
+
+@dataclass(frozen=True)
 class System:
     states: tuple[str, ...]
-    drift: tuple[str, ...]
+    drift: tuple[str, ...]  # empty in discrete time
     region: dict[str, tuple[str, str]]
     claim: Aim
     diffusion: Rows | None = None
@@ -70,6 +79,8 @@ class System:
     networks: dict[str, Model] = field(default_factory=dict)
     learned: Learned | None = None
     disturbances: dict[str, tuple[str, str]] | None = None  # the range of each signal
+    step: tuple[str, ...] | None = None  # discrete time: the next state, in place of `drift`
+    noise: dict[str, Distribution] | None = None  # what `step` may read: independent, and drawn afresh at each step
 
 
 @dataclass(frozen=True)
