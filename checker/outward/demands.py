@@ -20,6 +20,7 @@ from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Property
 from outward.claims.networks.questions import OutputRange, Question, Sides
+from outward.claims.systems.feedback import closed_loop
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import System
 from outward.errors import InputError, at, require
@@ -166,7 +167,9 @@ class OwnFiles:
 
     def _require_network(self, claim: Claim) -> None:
         """All that --model and --spec demand."""
-        if self.model is not None:
+        if self.model is not None and isinstance(claim, SystemClaim) and claim.system.controls:
+            _require_controller(claim, self.model)
+        elif self.model is not None:
             if not isinstance(claim, NetworkClaim | DatasetClaim):
                 _other_kind(f"the model in {self.model.files[0].path}")
             own = self._own_models(claim, self.model)
@@ -283,6 +286,14 @@ class OwnFiles:
         )
 
 
+def _require_controller(claim: SystemClaim, given: ModelFiles) -> None:
+    """The file that will be deployed is the very network that closes the loop in the proof."""
+    require(len(given.files) == 1, f"it is about one controller, not the {len(given.files)} models given")
+    file, stated = given.files[0], closed_loop(claim.system, claim.witness).controller
+    require(stated is not None, f"it is not about the controller in {file.path}: it has none")
+    _require_same(f"the controller in {file.path}", stated, file.model())
+
+
 def _fits_format_1(claim: NetworkClaim | DatasetClaim) -> bool:
     """Only what the first release could have written may keep its narrower float32. Every later key is optional."""
     own = all(getattr(claim, f.name) is None for f in fields(claim) if f.default is None)
@@ -332,7 +343,7 @@ def _require_rows(what: str, stated: Any, own: np.ndarray) -> None:
 
 
 def _other_kind(place: str) -> NoReturn:
-    advice = "--model is for networks and data sets, and --system covers a controller"
+    advice = "--model is for networks, data sets and the controller of [controls]; --system covers [networks]"
     raise InputError(f"it is not about {place}: it is another kind of claim; {advice}")
 
 

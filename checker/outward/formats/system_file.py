@@ -32,8 +32,19 @@ def read_system(path: PathLike) -> System:
         if "step" in table:
             require("drift" not in table, "write drift for continuous time or step for discrete time, not both")
             table["drift"] = []
+        if "controls" in table:
+            table["controls"] = listed_controls(table["controls"])
+        controller = decode(str, table.pop("controller"), "controller") if "controller" in table else None
         system = decode(System, table)
+        if controller is not None:
+            system = replace(system, controller=read_model(Path(path).parent / controller))
         return replace(system, networks={name: read_model(Path(path).parent / file) for name, file in files.items()})
+
+
+def listed_controls(table: Any) -> list[dict[str, str]]:
+    """In the table's own order, which is that of the controller's outputs."""
+    limits = decode(dict[str, tuple[str, str]], table, "controls")
+    return [{"name": name, "lower": lower, "upper": upper} for name, (lower, upper) in limits.items()]
 
 
 def _exact(text: str) -> str:
@@ -44,10 +55,14 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _names_files(key: str, item: Any) -> bool:
+    return key == "networks" or (key == "controller" and isinstance(item, str))
+
+
 def _as_text(value: Any) -> Any:
     """Numbers become formulas, and runs of white space single spaces."""
     if isinstance(value, dict):
-        return {key: item if key == "networks" else _as_text(item) for key, item in value.items()}
+        return {key: item if _names_files(key, item) else _as_text(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_text(item) for item in value]
     return " ".join(str(value).split()) if type(value) in (int, str) else value

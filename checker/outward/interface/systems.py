@@ -3,11 +3,13 @@
 from outward.claims.systems.answers import Answers, rounded_inward
 from outward.claims.systems.dynamics import MAX_STATES, Dynamics, Variables
 from outward.claims.systems.faces import crossing, face_box, face_in_words
+from outward.claims.systems.feedback import closed_loop
 from outward.claims.systems.regularity import not_lipschitz
 from outward.claims.systems.sets import zero_of
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import (
     Aim,
+    Control,
     Coupling,
     Distribution,
     Face,
@@ -45,6 +47,7 @@ __all__ = [
     "Answers",
     "Attraction",
     "Barrier",
+    "Control",
     "Coupling",
     "Distribution",
     "Dynamics",
@@ -64,6 +67,7 @@ __all__ = [
     "Variables",
     "Witness",
     "below",
+    "closed_loop",
     "crossing",
     "face_box",
     "face_in_words",

@@ -10,13 +10,13 @@ from outward.kernel.graph.nodes import Apply, Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role
 
 
-def continuity(nodes: Sequence[Node], boxes: Interval) -> Iterator[Obligation]:
+def continuity(nodes: Sequence[Node], boxes: Interval, subject: str = "the equations are") -> Iterator[Obligation]:
     """That no argument among `nodes` meets a jump of its function. Every other primitive is continuous."""
     for node in nodes:
         if isinstance(node, Apply) and node.varies and (marker := node.function.jump_marker(node.args[0])) is not None:
             terms = node.graph.concat([marker, -marker])
             alternatives = np.arange(terms.size).reshape(2, -1).T  # an element is both ≤ 0 and ≥ 0
-            name = f"the equations are continuous, as {node.function.name} never jumps"
+            name = f"{subject} continuous, as {node.function.name} never jumps"
             yield Obligation(name, boxes, terms, np.zeros(terms.size, bool), alternatives, role=Role.CONTINUITY)
 
 

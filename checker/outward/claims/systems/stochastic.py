@@ -10,6 +10,7 @@ from typing import ClassVar
 from outward.claims.claim import Conclusion, at_most, shortened
 from outward.claims.systems.answers import Answers
 from outward.claims.systems.dynamics import definite_mass
+from outward.claims.systems.feedback import feedback_in_words, feedback_obligations
 from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import continuity
 from outward.claims.systems.system import System, Witness
@@ -22,7 +23,7 @@ from outward.kernel.proof.obligation import Obligation, Role, definedness
 from outward.kernel.proof.points import Point
 
 POINT_NAMES = {"inside", "edge", "initial", "low"}
-WELL_POSED = (Role.MASS, Role.DEFINEDNESS, Role.CONTINUITY)  # without all of these, no other obligation means anything
+WELL_POSED = (Role.MASS, Role.DEFINEDNESS, Role.CONTINUITY, Role.LIMITS)  # all others rest on these
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,13 @@ class SystemClaim:
             require(self.system.mass is not None, "definite_mass: the system has no mass matrix of its own")
             nodes, mass = (
                 [node for node in nodes if node not in dynamics.pivots],
-                [definite_mass(self.system, self.witness.mass_weights)],
+                [definite_mass(self.theorem.system, self.witness.mass_weights)],
             )
         regular = [*definedness(nodes, dynamics.box), *continuity(nodes, dynamics.box)]
         for obligation in regular:
             obligation.scope = dynamics.scope
-        return [*mass, *regular, *self.theorem.obligations(self.witness), *self.answers.obligations()]
+        feedback = feedback_obligations(dynamics)
+        return [*mass, *regular, *feedback, *self.theorem.obligations(self.witness), *self.answers.obligations()]
 
     def side_conditions(self) -> dict[str, bool]:
         return self.theorem.side_conditions(self.witness)
@@ -65,6 +67,8 @@ class SystemClaim:
             parts.append(f"for every {_ranges(dynamics.uncertain, system.parameters)}")
         if system.disturbances:
             parts.append(f"for every signal {_ranges(dynamics.disturbances, system.disturbances)}")
+        if system.controls:
+            parts.append(feedback_in_words(system))
         if constants := self._constants_in_words():
             parts.append(f"where {constants}")
         parts.append(f"with W = {quoted(witness.function, witness.networks, 160)}")
@@ -74,6 +78,7 @@ class SystemClaim:
         """Those that the words name, so that none passes for a state."""
         system, aim = self.system, self.system.claim
         ends = [end for side in system.region.values() for end in side]
+        ends += [end for control in system.controls or () for end in (control.lower, control.upper)]
         texts = [*ends, *system.constraints, aim.initial, aim.unsafe, aim.goal, self.witness.function]
         named = set(re.findall(f"{DECIMAL}|{NAME}", " ".join(filter(None, texts))))
         fixed = sorted(named & self.theorem.dynamics.constants.keys())
@@ -97,6 +102,8 @@ class SystemClaim:
         require(points.keys() <= POINT_NAMES, "counterexample: the points are named inside, edge, initial and low")
         if self.system.claim.function is None or not all(map(theorem.contains, points.values())):
             return ""  # a W that the trainer chose says nothing against the claim
+        if self.witness.controller is not None:
+            return ""  # nor does a controller
         reason = theorem.refuted_by(points, self.witness)
         places = "; ".join(f"{name} near ({', '.join(map(at_most, point))})" for name, point in points.items())
         return reason and f"no constants make this W a certificate: {reason} ({shortened(places)})"

@@ -64,6 +64,15 @@ class Distribution:
 
 
 @dataclass(frozen=True)
+class Control:
+    """An input of the plant that a state feedback sets, within these limits."""
+
+    name: str
+    lower: str
+    upper: str
+
+
+@dataclass(frozen=True)
 class System:
     states: tuple[str, ...]
     drift: tuple[str, ...]  # empty in discrete time
@@ -81,6 +90,8 @@ class System:
     disturbances: dict[str, tuple[str, str]] | None = None  # the range of each signal
     step: tuple[str, ...] | None = None  # discrete time: the next state, in place of `drift`
     noise: dict[str, Distribution] | None = None  # what `step` may read: independent, and drawn afresh at each step
+    controls: tuple[Control, ...] | None = None  # in the order of the controller's outputs
+    controller: Model | None = None  # from the states to the controls; if it is absent, the witness gives it
 
 
 @dataclass(frozen=True)
@@ -139,3 +150,4 @@ class Witness:
     starts: Starts | None = None
     kept: Sides | None = None  # a box outside which W is at least its level
     bowl: LowerBowl | None = None
+    controller: Model | None = None  # for a system that has controls, and gives no controller

@@ -8,7 +8,7 @@ from outward.claims.networks.lowering import input_size, lower
 from outward.claims.networks.model import Model
 from outward.claims.systems.names import appearance, require_usable
 from outward.claims.systems.system import Rows, System
-from outward.errors import at, require
+from outward.errors import InputError, at, require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
 from outward.kernel.graph.formulas import Alternatives, Meaning, Scope, parse_formula, parse_set
@@ -48,6 +48,10 @@ class Variables:
                 self.constants[name] = self.formula(f"parameters.{name}", value[0], {})
                 self.declare(name, self.constants[name])
         self.declare_networks(system.networks)
+        self.controls: dict[str, Node] = {}  # each as a function of the states
+        self.limits: dict[str, tuple[Node, Node]] = {}
+        if system.controls is not None or system.controller is not None:
+            self._declare_controls()
 
         ranges: list[tuple[str, tuple[str, ...]]] = [(f"region.{name}", system.region[name]) for name in states]
         ranges += [(f"parameters.{name}", system.parameters[name]) for name in self.uncertain]
@@ -71,6 +75,25 @@ class Variables:
     def declare_networks(self, networks: Mapping[str, Model]) -> None:
         for name, model in sorted(networks.items()):
             self.declare(name, self._caller(name, model))
+
+    def _declare_controls(self) -> None:
+        """Each control names one output of the controller at the states. See "Feedback" in proofs/theorems.md."""
+        controls, controller, count = self.system.controls or (), self.system.controller, len(self.system.states)
+        require(0 < len(controls) <= MAX_STATES, f"controls: write from 1 to {MAX_STATES}, each as u = [low, high]")
+        if controller is None:
+            raise InputError("controls: there is no controller to set them; `certify lyapunov` designs one")
+        with at("controller"):
+            require(input_size(controller) == count, f"it must read the {count} states, and nothing else")
+            outputs = self._caller("of the feedback", controller)(self.inputs[:count])
+            require(outputs.size == len(controls), f"it has {outputs.size} outputs for {len(controls)} controls")
+        for control, node in zip(controls, self.graph.elements(outputs), strict=True):
+            self.declare(control.name, node)
+            place = f"controls.{control.name}"
+            lower, upper = (self.formula(place, end, self.constants) for end in (control.lower, control.upper))
+            ends = self.enclosures([lower, upper])
+            ordered = ends.hi[0] < ends.lo[1] and np.isfinite(ends.lo[0] + ends.hi[1])
+            require(ordered, f"{place}: write finite ends, the lower one first")
+            self.controls[control.name], self.limits[control.name] = node, (lower, upper)
 
     def _caller(self, name: str, model: Model) -> Callable[[list[Node]], Node]:
         graph = self.graph  # it keeps the calls, so that one made by a hint is forgotten with the hint's nodes
@@ -114,12 +137,16 @@ class Variables:
         return {name: meaning for name, meaning in self.scope.items() if name not in hidden}
 
     def state_scope(self) -> Scope:
-        """What a set may read: no ranged parameter, and no disturbance."""
-        return self.scope_without(self.ranged)
+        """What a set may read: no ranged parameter, no disturbance, and no control, whose meaning a witness chooses."""
+        return self.scope_without([*self.ranged, *self.controls])
 
     def steady_scope(self) -> Scope:
         """What a formula that is differentiated along a path may read. A disturbance has no derivative in time."""
         return self.scope_without(self.disturbances)
+
+    def function_scope(self) -> Scope:
+        """What W may read. With no control in it, a W that the claim gives is the same under every controller."""
+        return {name: meaning for name, meaning in self.steady_scope().items() if name not in self.controls}
 
     def set(self, place: str, text: str) -> Alternatives:
         with at(place):

@@ -24,6 +24,7 @@ class Role(StrEnum):
     DEFINEDNESS = "definedness"  # a function's argument stays in its domain
     CONTINUITY = "continuity"  # a function's argument stays off its jumps
     MASS = "mass"  # the mass matrix is positive definite
+    LIMITS = "limits"  # a controller keeps each control within its limits
     GENERATOR = "generator"  # the theorem's inequality on LW
     RARE_EXIT = "rare exit"  # the inequality on LW and the variance of W, which bounds e^(θW)
     NONNEGATIVE = "nonnegative"  # W ≥ 0

@@ -14,6 +14,7 @@ import numpy as np
 from outward.claims.claim import exactly
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.faces import crossing, face_box, face_in_words, faces_other_than
+from outward.claims.systems.feedback import closed_loop
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
 from outward.claims.systems.system import Face, System, Witness
 from outward.errors import at, require
@@ -42,11 +43,11 @@ class Theorem(ABC):
         if witness.equilibrium is not None:
             require(system.equilibrium is None, "the system gives the equilibrium, so the witness cannot")
             system = replace(system, equilibrium=tuple(map(exactly, witness.equilibrium)))
-        self.system = system
+        self.system = system = closed_loop(system, witness)
         self.dynamics = dynamics = Dynamics(system)
         self.read_aim()
         dynamics.declare_networks(witness.networks)
-        self.W = dynamics.formula("claim.function", witness.function, dynamics.steady_scope())
+        self.W = dynamics.formula("claim.function", witness.function, dynamics.function_scope())
         with at("claim.function"):
             self.LW = dynamics.generator(self.W)
         self.nodes = list(dynamics.graph.nodes)  # before any hint adds its own
@@ -58,8 +59,9 @@ class Theorem(ABC):
             require(given or key not in self.needs, f"claim: a {kind} claim needs {key}")
             require(not given or key in self.needs + self.takes, f"claim: a {kind} claim takes no {key}")
         require(witness.definite_mass or witness.mass_weights is None, "witness: mass_weights needs definite_mass")
-        for key in (field.name for field in fields(witness) if field.default is None and field.name != "mass_weights"):
-            require(getattr(witness, key) is None or key in self.reads, f"witness: a {kind} claim takes no {key}")
+        known = (*self.reads, "mass_weights", "controller")
+        for key in (field.name for field in fields(witness) if field.default is None):
+            require(getattr(witness, key) is None or key in known, f"witness: a {kind} claim takes no {key}")
 
     @abstractmethod
     def read_aim(self) -> None:

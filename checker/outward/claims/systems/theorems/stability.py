@@ -88,6 +88,9 @@ class Stability(Theorem):
         """A system that names none means the origin if that is at rest. Another, stable point must not stand in."""
         if not any(witness.equilibrium or ()):
             return {}
+        if witness.controller is not None:  # whoever chose it could make any point the one that is at rest
+            inside = ((self.dynamics.low.lo < 0) & (self.dynamics.high.hi > 0))[: self.states].all()
+            return {"x* is the origin, as the region holds it and the system names no other set-point": not inside}
         return {"x* is the origin, which is at rest": not self.dynamics.rests_at_origin()}
 
     def start_level(self, witness: Witness) -> Fraction | None:
