@@ -29,6 +29,7 @@ bench: .venv/ready
 	$(BIN)/python benchmarks/bounds.py
 	$(BIN)/python benchmarks/generator.py
 	$(BIN)/python benchmarks/provers.py
+	$(BIN)/python benchmarks/crown.py
 
 soak: .venv/ready
 	OMP_NUM_THREADS=1 HYPOTHESIS_PROFILE=soak $(BIN)/pytest --quiet -m soak --numprocesses $(JOBS) --maxprocesses 8 tests/enclosures tests/proof tests/soundness
