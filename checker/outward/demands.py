@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from outward.certificate.document import canonical
+from outward.certificate.document import same_text
 from outward.certificate.hashes import completed
 from outward.claims.claim import Claim, exactly
 from outward.claims.networks.arithmetic import default_runtime
@@ -349,7 +349,7 @@ def _other_kind(place: str) -> NoReturn:
 
 def _require_same(place: str, stated: Any, own: Any) -> None:
     pairs = {f.name: (getattr(stated, f.name), getattr(own, f.name)) for f in fields(own)}
-    differing = [name for name, (a, b) in pairs.items() if a is not b and canonical(a) != canonical(b)]
+    differing = [name for name, (a, b) in pairs.items() if a is not b and not same_text(a, b)]
     require(not differing, f"it is not about {place}: they differ in {', '.join(differing)}")
 
 

@@ -85,7 +85,6 @@ def test_bad_external_data_is_refused(tmp_path, entries, cause):
         (lambda m: m.ClearField("opset_import"), "one version"),
         (lambda m: m.opset_import.add(domain="ai.onnx", version=9), "one version"),
         (lambda m: m.functions.add(name="Gemm"), "redefines"),
-        (lambda m: m.graph.sparse_initializer.add(), "sparse"),
         (lambda m: m.graph.node[0].attribute.extend([helper.make_attribute("transA", 0)] * 2), "twice"),
         (lambda m: m.graph.node[0].attribute.append(helper.make_attribute("alpha", np.inf)), "not finite"),
         (lambda m: m.graph.node[0].attribute.append(helper.make_attribute("alpha", m.graph)), "type of the attribute"),

@@ -70,8 +70,9 @@ def _tensor(dtypes: tuple[str, ...], definitions: Schema) -> Schema:
         "shape": {"type": "array", "items": side, "maxItems": MAX_AXES},
         "data": {"type": "string", "contentEncoding": "base64"},
     }
-    name = "Tensor" if len(dtypes) == len(DTYPES) else "_".join(["Tensor", *dtypes])
-    return _defined(name, properties, list(properties), definitions)
+    if len(dtypes) == len(DTYPES):  # a model's, which may be sparse
+        return _defined("Tensor", properties | {"places": properties["data"]}, list(properties), definitions)
+    return _defined("_".join(["Tensor", *dtypes]), properties, list(properties), definitions)
 
 
 def _defined(name: str, properties: Schema, required: list[str], definitions: Schema) -> Schema:

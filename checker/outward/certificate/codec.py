@@ -1,26 +1,24 @@
 """Turns JSON into the checker's dataclasses, strictly, and back. Their annotations are the format."""
 
-import base64
-import binascii
+from collections.abc import Callable
 from dataclasses import MISSING, Field, fields, is_dataclass
 from difflib import get_close_matches
 from fractions import Fraction
 from functools import cache
-from math import isfinite, prod
+from math import isfinite
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NoReturn, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from outward.certificate.tensors import DTYPES, read_tensor, whole_bytes, written_whole
 from outward.claims.claim import exactly
+from outward.claims.networks.model import Model
 from outward.errors import InputError, at
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.builder import MAX_ELEMENTS
 from outward.kernel.graph.numbers import parse_number
 
-DTYPES = {"float32": "<f4", "float64": "<f8", "int32": "<i4", "int64": "<i8", "uint8": "u1", "bool": "u1"}
-DTYPES |= {"float16": "<f2", "int8": "i1", "int16": "<i2", "uint16": "<u2"}  # for weights
-MAX_AXES = 16
+Writer = Callable[[Array], dict[str, Any]]
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false", NoneType: "null"}
 
 
@@ -102,35 +100,51 @@ def _one_of(options: tuple[Any, ...], value: Any, place: str) -> Any:
 
 
 def _tensor(value: Any, dtypes: tuple[str, ...], place: str) -> Array:
-    """Only a model's tensors, which name no dtypes, may hold infinities: Clip uses them, and lowering checks them."""
-    if not isinstance(value, dict) or value.keys() != {"dtype", "shape", "data"}:
+    """Only a model's tensors, which name no dtypes, may be sparse, or hold infinities.
+
+    Clip uses infinities, and lowering checks them.
+    """
+    optional = set() if dtypes else {"places"}
+    if not isinstance(value, dict) or value.keys() - optional != {"dtype", "shape", "data"}:
         _fail(place, "expected a tensor, with exactly the keys dtype, shape and data")
-    dtype = decode(Literal[dtypes or tuple(DTYPES)], value["dtype"], f"{place}.dtype")
-    shape, data = decode(list[int], value["shape"], f"{place}.shape"), decode(str, value["data"], f"{place}.data")
-    if len(shape) > MAX_AXES or min(shape, default=0) < 0 or prod(max(n, 1) for n in shape) > MAX_ELEMENTS:
-        _fail(place, f"a tensor has at most {MAX_AXES} axes and {MAX_ELEMENTS:,} elements")
+    dtype, shape = _layout(value, dtypes, place)
+    data = decode(str, value["data"], f"{place}.data")
+    places = decode(str, value["places"], f"{place}.places") if "places" in value else None
+    with at(place.lstrip(".")[:200] or "top level"):
+        return read_tensor(dtype, shape, data, places, finite=bool(dtypes))
+
+
+def _layout(tensor: dict[str, Any], dtypes: tuple[str, ...], place: str) -> tuple[str, list[int]]:
+    dtype = decode(Literal[dtypes or tuple(DTYPES)], tensor["dtype"], f"{place}.dtype")
+    return dtype, decode(list[int], tensor["shape"], f"{place}.shape")
+
+
+def sparse_bytes(table: dict[str, Any]) -> int:
+    """What a JSON object takes once it is decoded, if it is a sparse tensor. `decode` refuses a malformed one."""
+    if table.keys() != {"dtype", "shape", "places", "data"}:
+        return 0
     try:
-        array = np.frombuffer(base64.b64decode(data, validate=True), DTYPES[dtype]).reshape(shape).astype(dtype)
-    except (binascii.Error, ValueError):
-        _fail(place, f"the data is not the base64 of {prod(shape)} {dtype} values")
-    if np.isnan(array).any() or (dtypes and np.isinf(array).any()):
-        _fail(place, "a value is not finite")
-    return array
+        return whole_bytes(*_layout(table, (), ""))
+    except InputError:
+        return 0
 
 
-def encode(value: Any) -> Any:
-    """Fields that are None by default are left out while they are None."""
+def encode(value: Any, tensor: Writer = written_whole, weights: Writer | None = None) -> Any:
+    """Fields that are None by default are left out while they are None.
+
+    `tensor` writes each array, unless it is a model's and `weights` is given.
+    """
     if isinstance(value, Fraction):
         return exactly(value)
     if isinstance(value, np.ndarray):
-        data = base64.b64encode(value.astype(DTYPES[value.dtype.name]).tobytes()).decode()
-        return {"dtype": value.dtype.name, "shape": list(value.shape), "data": data}
+        return tensor(value)
     if isinstance(value, list | tuple):
-        return [encode(item) for item in value]
+        return [encode(item, tensor, weights) for item in value]
     if isinstance(value, dict):
-        return {key: encode(item) for key, item in value.items()}
+        return {key: encode(item, tensor, weights) for key, item in value.items()}
     if not is_dataclass(value):
         return value
     kept = (f.name for f in fields(value) if getattr(value, f.name) is not None or f.default is not None)
     items = {name: getattr(value, name) for name in kept}
-    return ({"kind": value.kind} if hasattr(value, "kind") else {}) | encode(items)
+    own = weights if weights and isinstance(value, Model) else tensor
+    return ({"kind": value.kind} if hasattr(value, "kind") else {}) | encode(items, own, weights)

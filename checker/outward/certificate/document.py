@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final, Literal, NoReturn
 
-from outward.certificate.codec import decode, encode
+from outward.certificate.codec import decode, encode, sparse_bytes
+from outward.certificate.tensors import MAX_SPARSE_BYTES, base64_pieces, written_compactly
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.systems.stochastic import SystemClaim
 from outward.errors import InputError, require
 from outward.files import PathLike, read_text
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.tree import Proof
 
@@ -43,8 +46,16 @@ def read_certificate_text(path: PathLike) -> str:
 
 def parse_certificate(text: str) -> Certificate:
     require(sum(map(text.count, ",[{")) <= MAX_VALUES, f"the file has more than {MAX_VALUES:,} JSON values")
+    room = MAX_SPARSE_BYTES
+
+    def table_of(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal room
+        room -= sparse_bytes(table := _without_duplicates(pairs))
+        require(room >= 0, f"its sparse tensors stand for more than {MAX_SPARSE_BYTES:,} bytes")
+        return table
+
     try:
-        document = json.loads(text, object_pairs_hook=_without_duplicates, parse_constant=_refuse_constant)
+        document = json.loads(text, object_pairs_hook=table_of, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
         cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         cause = "the file ends too early; it may be truncated" if cut else f"not JSON ({error.msg})"
@@ -70,9 +81,32 @@ def _refuse_constant(name: str) -> NoReturn:
     raise InputError(f"{name} is not a JSON number")
 
 
+def _sorted_json(encoded: Any, **options: Any) -> str:
+    return json.dumps(encoded, sort_keys=True, separators=(",", ":"), allow_nan=False, **options)
+
+
 def canonical(value: Any) -> str:
-    return json.dumps(encode(value), sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return _sorted_json(encode(value))
+
+
+def same_text(first: Any, second: Any) -> bool:
+    """Whether their `canonical` texts are equal, without writing out the zeros of sparse tensors."""
+    return _sorted_json(encode(first, written_compactly)) == _sorted_json(encode(second, written_compactly))
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()
+    """The SHA-256 of the `canonical` text, which is never held whole: each tensor's data is hashed in its turn."""
+    gap, arrays = os.urandom(16).hex(), list[Array]()  # no file can foresee this text, and so contain it
+
+    def left_out(array: Array) -> str:
+        arrays.append(array)
+        return gap
+
+    encoded = encode(value, lambda array: {"dtype": array.dtype.name, "shape": list(array.shape), "data": array})
+    first, *rest = _sorted_json(encoded, default=left_out).split(gap)
+    found = hashlib.sha256(first.encode())
+    for array, following in zip(arrays, rest, strict=True):
+        for piece in base64_pieces(array):
+            found.update(piece)
+        found.update(following.encode())
+    return found.hexdigest()

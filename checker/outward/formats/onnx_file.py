@@ -56,6 +56,7 @@ def read_onnx(path: PathLike) -> OnnxFile:
         nodes = Nodes(proto, SUPPORTED)
         require_supported(nodes.unsupported)
         initialized = {tensor.name for tensor in proto.graph.initializer}
+        initialized |= {tensor.values.name for tensor in proto.graph.sparse_initializer}
         inputs = [value for value in proto.graph.input if value.name not in initialized]
         declared = [_input(value) for value in inputs]
         types = {INPUT_TYPES.get(value.type.tensor_type.elem_type, "") for value in inputs}

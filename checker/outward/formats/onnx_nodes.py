@@ -60,9 +60,10 @@ class Nodes:
         self._require_widened_only_in_storage()
 
     def _graph(self, graph: Any, scope: Scope) -> None:
-        require(not graph.sparse_initializer, "sparse tensors are not supported")
         for tensor in graph.initializer:
             self._store(scope.define(tensor.name), tensor)
+        for tensor in graph.sparse_initializer:
+            self._store(scope.define(tensor.values.name), tensor)
         self._nodes(graph.node, scope)
 
     def _store(self, name: str, tensor: Any) -> None:

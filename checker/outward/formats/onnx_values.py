@@ -26,7 +26,7 @@ _STORED = {
     21: ("uint8", "int32_data"),
     22: ("uint8", "int32_data"),
 }
-STRING, BOOL, FLOAT16, BFLOAT16, UINT4, INT4 = 8, 9, 10, 16, 21, 22
+INT64, STRING, BOOL, FLOAT16, BFLOAT16, UINT4, INT4 = 7, 8, 9, 10, 16, 21, 22
 WIDENED = (BFLOAT16, UINT4, INT4)  # numpy lacks these types, so their values are held as float32, uint8 and int8
 
 
@@ -48,9 +48,11 @@ def attribute(a: Any) -> Attribute:
 
 
 def constant(name: str, a: Any) -> Any:
-    """What the attribute of a Constant node holds: an array, or a TensorProto that is yet to be read."""
+    """What the attribute of a Constant node holds: an array, or a tensor that is yet to be read."""
     if name == "value" and a.type == a.TENSOR:
         return a.t
+    if name == "sparse_value" and a.type == a.SPARSE_TENSOR:
+        return a.sparse_tensor
     kinds = {
         ("value_float", a.FLOAT): (a.f, np.float32),
         ("value_floats", a.FLOATS): (a.floats, np.float32),
@@ -62,7 +64,9 @@ def constant(name: str, a: Any) -> Any:
 
 
 def array(tensor: Any, folder: Path) -> Array:
-    """The values of a TensorProto, whose external data must lie in `folder`."""
+    """The values of a TensorProto or a SparseTensorProto, whose external data must lie in `folder`."""
+    if hasattr(tensor, "indices"):
+        return _filled_in(tensor, folder)
     kind, size = tensor.data_type, math.prod(tensor.dims)
     require(kind in _STORED, "its type is no float of 16 to 64 bits, integer of 4 to 16 bits, int32, int64 or bool")
     require(not tensor.HasField("segment"), "segments are not supported")
@@ -79,6 +83,25 @@ def array(tensor: Any, folder: Path) -> Array:
     return stored.reshape(tensor.dims)
 
 
+def _filled_in(sparse: Any, folder: Path) -> Array:
+    """Each value has its place as one row-major index, or as an index on each axis. The other elements are 0."""
+    shape, counts = tuple(sparse.dims), list(sparse.values.dims)
+    require(sparse.values.data_type not in WIDENED, "a sparse tensor of this type is not supported")
+    require(shape and len(counts) == 1 and 0 <= counts[0] <= math.prod(shape), "its values do not fit its shape")
+    values = array(sparse.values, folder)
+    whole = np.zeros(math.prod(shape), values.dtype)
+    if len(values):
+        fitting = sparse.indices.data_type == INT64 and list(sparse.indices.dims) in (counts, [*counts, len(shape)])
+        require(fitting, "it needs an int64 index, or a row of them, for each value")
+        indices = array(sparse.indices, folder)
+        sizes = shape if indices.ndim == 2 else whole.shape
+        require(((indices >= 0) & (indices < sizes)).all(), "an index is out of range")
+        places = np.ravel_multi_index(tuple(indices.reshape(len(values), -1).T), sizes)
+        require((np.diff(places) > 0).all(), "its indices must increase")
+        whole[places] = values
+    return whole.reshape(shape)
+
+
 def _stored(tensor: Any, folder: Path, size: int) -> Array:
     name, field = _STORED[tensor.data_type]
     dtype, listed, raw = np.dtype(name), getattr(tensor, field), tensor.raw_data
@@ -90,7 +113,7 @@ def _stored(tensor: Any, folder: Path, size: int) -> Array:
         return (values != 0 if tensor.data_type == BOOL else values).astype(dtype)
     raw = _external(tensor, folder, size * dtype.itemsize) if external else raw
     require(len(raw) == size * dtype.itemsize, "its values do not fill its shape")
-    return np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype)
+    return np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype, copy=False)
 
 
 def _external(tensor: Any, folder: Path, size: int) -> bytes:

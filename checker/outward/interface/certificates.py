@@ -1,6 +1,6 @@
 """Certificates, and their verdicts."""
 
-from outward.certificate.codec import DTYPES, MAX_AXES, annotations, decode, encode, is_required
+from outward.certificate.codec import annotations, decode, encode, is_required
 from outward.certificate.document import (
     MAX_VALUES,
     VERSION,
@@ -11,6 +11,7 @@ from outward.certificate.document import (
     require_certificate_name,
 )
 from outward.certificate.hashes import by_hash
+from outward.certificate.tensors import DTYPES, MAX_AXES, MAX_SPARSE_BYTES, sparse_places, written_compactly
 from outward.claims.claim import at_least, at_most, exactly, shortened
 from outward.demands import Demands, OwnFiles
 from outward.tools.explanation import AnyClaim, assumptions, model_in_words
@@ -19,6 +20,7 @@ from outward.verdict import judge
 __all__ = [
     "DTYPES",
     "MAX_AXES",
+    "MAX_SPARSE_BYTES",
     "MAX_VALUES",
     "VERSION",
     "AnyClaim",
@@ -41,4 +43,6 @@ __all__ = [
     "parse_certificate",
     "require_certificate_name",
     "shortened",
+    "sparse_places",
+    "written_compactly",
 ]

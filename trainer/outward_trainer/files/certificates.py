@@ -22,6 +22,7 @@ from outward.interface.certificates import (
     encode,
     parse_certificate,
     require_certificate_name,
+    written_compactly,
 )
 from outward.interface.commands import InputError, PathLike, at, read_text, require, ticking
 from outward.interface.graphs import require_ieee_defaults
@@ -107,7 +108,8 @@ def publish(
 
 
 def _file_content(path: PathLike, certificate: Certificate) -> bytes:
-    data = (json.dumps(encode(replace(certificate, version=VERSION)), allow_nan=False) + "\n").encode()
+    encoded = encode(replace(certificate, version=VERSION), weights=written_compactly)
+    data = (json.dumps(encoded, allow_nan=False) + "\n").encode()
     if smaller := with_fewer_counterexamples(certificate, len(data)):
         return _file_content(path, smaller)
     return gzip.compress(data, 6, mtime=0) if Path(path).suffix.lower() == ".gz" else data

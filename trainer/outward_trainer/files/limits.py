@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from outward.interface.certificates import MAX_VALUES, Certificate
+from outward.interface.certificates import MAX_SPARSE_BYTES, MAX_VALUES, Certificate, sparse_places
 from outward.interface.commands import MAX_BYTES, require
 from outward.interface.graphs import MAX_ELEMENTS
 from outward.interface.networks import DatasetClaim
@@ -18,12 +18,16 @@ class Size:
 
     values: int = 0
     bytes: int = 0
+    sparse_bytes: int = 0  # of the tensors that are written without their zeros, once those are filled in
 
     def add(self, value: Any, place: str) -> None:
         if isinstance(value, np.ndarray):
             held = f"{value.size:,} numbers, and a certificate's tensor holds at most {MAX_ELEMENTS:,}"
             require(value.size <= MAX_ELEMENTS, f"the claim's {place} are {held}; certify it in parts")
-            self.bytes += value.nbytes * 4 // 3  # base64
+            if place == "tensors" and sparse_places(value) is not None:
+                self.sparse_bytes += value.nbytes
+            else:
+                self.bytes += value.nbytes * 4 // 3  # base64
         elif isinstance(value, list | tuple):
             self.values += len(value)
             if value and not isinstance(value[0], Fraction | int):
@@ -41,7 +45,8 @@ def require_within_limits(claim: Any) -> None:
     size, advice = Size(), "certify it in parts"
     size.add(claim, "values")
     require(size.values <= MAX_VALUES, f"the claim has more than a certificate's {MAX_VALUES:,} values; {advice}")
-    require(size.bytes <= MAX_BYTES, f"the claim takes more than a certificate's {MAX_BYTES:,} bytes; {advice}")
+    fits = size.bytes <= MAX_BYTES and size.sparse_bytes <= MAX_SPARSE_BYTES
+    require(fits, f"the claim takes more than a certificate's {MAX_BYTES:,} bytes; {advice}")
 
 
 def with_fewer_counterexamples(certificate: Certificate, written_bytes: int) -> Certificate | None:
