@@ -32,7 +32,8 @@ from outward.kernel.proof.shape import FIRST_RULE, OPEN, Proof
 from outward.kernel.proof.tally import GRAIN, Failure, Tally
 from outward.proved.engine import Engine, Outcome, System
 from outward.proved.hints import Hints, generator_guesses, uses_equations
-from outward.proved.scalars import Apply, Missing, Scalars, Statement
+from outward.proved.known import Missing, require_known
+from outward.proved.scalars import Apply, Scalars, Statement
 from outward.report import Report
 
 COMPANIONS = {"sin": "cos", "cos": "sin", "log": "reciprocal"}  # of the same argument, for the derivatives
@@ -42,6 +43,7 @@ def judge(engine: Engine, certificate: Certificate) -> Report:
     claim: Any = certificate.claim
     if type(claim) not in PROVED_KINDS:
         raise Missing(f"claims of the kind `{claim.kind}`")
+    require_known(claim)
     claim = PROVED_KINDS[type(claim)](**{field.name: getattr(claim, field.name) for field in fields(claim)})
     vars(claim)["engine"] = engine  # not a field, which would enter the digest
     return verdict.judge(replace(certificate, claim=claim), partial(_tallies, engine, claim))

@@ -18,8 +18,9 @@ from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.matrices import Basis
 from outward.proved.algebra import Algebra, Law, quotient
+from outward.proved.known import Missing
 from outward.proved.lifted import Lifted
-from outward.proved.scalars import Missing, Scalars
+from outward.proved.scalars import Scalars
 from outward.proved.wire import Request
 
 Entry = tuple[int, int, int]  # zᵢ and zⱼ, which are −1 for the number 1, and qᵢⱼ

@@ -15,7 +15,8 @@ from outward.kernel.proof.rules.hints import hint_rows
 from outward.kernel.proof.shape import CASES, FIRST_RULE, SPLIT, Proof
 from outward.kernel.proof.tree import Tree
 from outward.proved.forms import Forms
-from outward.proved.scalars import Missing, Scalars
+from outward.proved.known import Missing
+from outward.proved.scalars import Scalars
 from outward.proved.wire import Request
 
 FORM_RULES = ("quadratic", "squares")

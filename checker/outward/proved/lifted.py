@@ -12,7 +12,8 @@ from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.atoms import Call, Opaque, Pair
 from outward.kernel.proof.squares.rule import Combination
 from outward.proved.algebra import WAVES, Algebra
-from outward.proved.scalars import FUNCTIONS, Apply, Missing
+from outward.proved.known import Missing
+from outward.proved.scalars import FUNCTIONS, Apply
 
 
 class Lifted:

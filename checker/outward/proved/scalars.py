@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outward.errors import InputError
 from outward.kernel.arithmetic.convolution import Convolution
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
 from outward.kernel.arithmetic.rounding import Array
@@ -19,19 +18,13 @@ from outward.kernel.graph import nodes as kernel
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import Power
 from outward.kernel.proof.obligation import Obligation
+from outward.proved.known import Missing
 
 FUNCTIONS = ("relu", "abs", "reciprocal", "sqrt", "exp", "log", "sin", "cos", "tanh", "sigmoid")
 MAX_WEIGHTS = 2**25
 
 Number = Fraction | float | int
 Numbers = Array | Sequence[Number]
-
-
-class Missing(InputError):
-    """The certificate needs something that is outside the proved checker's fragment."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(f"the proved checker lacks {what}")
 
 
 class Affine(NamedTuple):

@@ -18,7 +18,8 @@ from outward.kernel.proof.replay import replay as replay_of_check
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.proved.claims import replay
 from outward.proved.engine import Engine
-from outward.proved.scalars import FUNCTIONS, Affine, Missing, Scalars, Statement
+from outward.proved.known import Missing
+from outward.proved.scalars import FUNCTIONS, Affine, Scalars, Statement
 from random_networks import RandomNetwork
 from small_claims import proof
 from system_claims import claim
