@@ -97,7 +97,7 @@ class Finisher:
             if choice is None:
                 return
             rare = choice.constants()
-            yield replace(self.witness, rare=rare), theorem_of_rare_exits.obligation(self.theorem, rare, self.witness.m)
+            yield replace(self.witness, rare=rare), self.theorem.rare_obligation(rare, self.witness.m)
 
     def _says_something(self, choice: rare_exits.Choice) -> bool:
         m = self.witness.m

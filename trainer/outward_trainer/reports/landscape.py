@@ -6,7 +6,7 @@ import numpy as np
 
 from outward.interface.graphs import Array, float_below
 from outward.interface.proofs import Obligation
-from outward.interface.systems import Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness, rare_exits
+from outward.interface.systems import Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
 from outward_trainer.lyapunov.simulation import Integrator
 from outward_trainer.reports.evaluation import Clearance, Scalar
 
@@ -57,7 +57,7 @@ class Landscape:
         if witness.pathwise:
             self.floor = float_below(witness.a)
         if rare := witness.rare:
-            self.growth_node = rare_exits.growth(theorem, rare)
+            self.growth_node = theorem.tilted(rare.theta) + rare.a * theorem.W
             self.condition = "LW + (θ/2)·|gᵀ∇W|² + a′W ≤ b′"
 
     def inside(self, point: tuple[Fraction, ...] | list[float]) -> Array:

@@ -23,9 +23,27 @@ MAX_DERIVATIVE_STEPS = 2**22
 class Dynamics(Variables):
     """f is `drift`, and the columns of g are `noise`. See "Setting" in proofs/theorems.md."""
 
-    def __init__(self, system: System) -> None:
-        super().__init__(system)
-        require(system.step is None, "step: discrete time is not supported here")
+    def __init__(self, system: System, extra: int = 0) -> None:
+        super().__init__(system, extra)
+        self.forces: list[Node] = []  # as the system writes them
+        self.drift: list[Node] = []
+        self.noise: list[list[Node]] = []
+        self._steps = 0
+        self.pivots: set[Node] = set()  # the reciprocals that elimination takes
+        self.unknowns: list[Node] = []
+        self.equations: list[Node] = []
+        self.noise_unknowns: list[Node] = []
+        self.noise_equations: list[Node] = []
+        self.read_equations()
+        self.constraints: list[Node] = []
+        for i, text in enumerate(system.constraints):
+            conditions, *others = self.set(f"region.constraints[{i}]", text)
+            require(not others, f"region.constraints[{i}]: a constraint cannot use or")
+            self.constraints += conditions
+
+    def read_equations(self) -> None:
+        system = self.system
+        require(system.step is None, "step: this is for continuous time alone")
         require(system.noise is None, "noise: it is for a system with step; in continuous time, write diffusion")
         count, noise = len(system.states), system.diffusion if system.forcing is None else system.forcing
         require(len(system.drift) == count, f"drift: write {count} formulas, one for each state")
@@ -39,12 +57,6 @@ class Dynamics(Variables):
         readable = self.steady_scope() if system.calculus == "stratonovich" else self.scope
         rows = [] if noise is None else self.matrix(place, noise, None, readable)
         self.noise = [list(column) for column in zip(*rows, strict=True)]  # the columns of g
-        self._steps = 0
-        self.pivots: set[Node] = set()  # the reciprocals that elimination takes
-        self.unknowns: list[Node] = []
-        self.equations: list[Node] = []
-        self.noise_unknowns: list[Node] = []
-        self.noise_equations: list[Node] = []
         if system.learned is not None:
             plain = noise is None and system.mass is None and system.calculus == "ito"
             require(plain, "a learned model is an Itô equation with no noise or mass matrix of its own")
@@ -55,11 +67,6 @@ class Dynamics(Variables):
         if system.calculus == "stratonovich":
             with at("diffusion"):
                 self._convert_to_ito()
-        self.constraints = []
-        for i, text in enumerate(system.constraints):
-            conditions, *others = self.set(f"region.constraints[{i}]", text)
-            require(not others, f"region.constraints[{i}]: a constraint cannot use or")
-            self.constraints += conditions
 
     @property
     def noisy(self) -> bool:

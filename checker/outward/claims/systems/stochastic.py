@@ -9,6 +9,8 @@ from typing import ClassVar
 
 from outward.claims.claim import Conclusion, at_most, shortened
 from outward.claims.systems.answers import Answers
+from outward.claims.systems.discrete.laws import noises_in_words, numbers_of
+from outward.claims.systems.discrete.theorems import DISCRETE_THEOREMS
 from outward.claims.systems.dynamics import definite_mass
 from outward.claims.systems.feedback import feedback_in_words, feedback_obligations
 from outward.claims.systems.names import quoted
@@ -34,7 +36,8 @@ class SystemClaim:
 
     @cached_property
     def theorem(self) -> Theorem:
-        return THEOREMS[self.system.claim.kind](self.system, self.witness)
+        theorems = THEOREMS if self.system.step is None else DISCRETE_THEOREMS
+        return theorems[self.system.claim.kind](self.system, self.witness)
 
     @cached_property
     def answers(self) -> Answers:
@@ -50,7 +53,7 @@ class SystemClaim:
                 [node for node in nodes if node not in dynamics.pivots],
                 [definite_mass(self.theorem.system, self.witness.mass_weights)],
             )
-        regular = [*definedness(nodes, dynamics.box), *continuity(nodes, dynamics.box)]
+        regular = [*definedness(nodes, dynamics.box), *continuity(self.theorem.continuous_nodes(), dynamics.box)]
         for obligation in regular:
             obligation.scope = dynamics.scope
         feedback = feedback_obligations(dynamics)
@@ -67,6 +70,8 @@ class SystemClaim:
             parts.append(f"for every {_ranges(dynamics.uncertain, system.parameters)}")
         if system.disturbances:
             parts.append(f"for every signal {_ranges(dynamics.disturbances, system.disturbances)}")
+        if system.noise:
+            parts.append(noises_in_words(system.noise))
         if system.controls:
             parts.append(feedback_in_words(system))
         if constants := self._constants_in_words():
@@ -79,6 +84,7 @@ class SystemClaim:
         system, aim = self.system, self.system.claim
         ends = [end for side in system.region.values() for end in side]
         ends += [end for control in system.controls or () for end in (control.lower, control.upper)]
+        ends += [number for law in (system.noise or {}).values() for number in numbers_of(law)]
         texts = [*ends, *system.constraints, aim.initial, aim.unsafe, aim.goal, self.witness.function]
         named = set(re.findall(f"{DECIMAL}|{NAME}", " ".join(filter(None, texts))))
         fixed = sorted(named & self.theorem.dynamics.constants.keys())
@@ -121,6 +127,10 @@ def _subject(system: System) -> str:
             f"This is about a learned model, and not about the plant. Its author puts the error of its drift at "
             f"{at_most(100 * learned.error, 3)}% against {against}, and {noise}; neither is checked. For that model, "
             f"whose states are a change of the coordinates {quoted(', '.join(learned.states), length=160)}"
+        )
+    if system.step is not None:
+        return (
+            f"For the stated step in discrete time, where LW is the {'mean ' * bool(system.noise)}change of W in a step"
         )
     calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus]
     return f"For the stated {calculus if system.diffusion or system.forcing else 'deterministic'} equations"

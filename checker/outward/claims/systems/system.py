@@ -104,6 +104,22 @@ class RareExit:
 
 
 @dataclass(frozen=True)
+class HighMoment:
+    """In discrete time, the mean of (W/m)^power gains at most `growth` in a step."""
+
+    power: int
+    growth: Fraction
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How one noise is cut, by its size in standard units. Beyond the window is its tail."""
+
+    window: Fraction
+    cells: tuple[Fraction, ...] | None = None  # the edges between its cells; without any list, moments are taken
+
+
+@dataclass(frozen=True)
 class Face:
     """A face of the region's box that no path crosses, so that W need not be high on it."""
 
@@ -151,3 +167,6 @@ class Witness:
     kept: Sides | None = None  # a box outside which W is at least its level
     bowl: LowerBowl | None = None
     controller: Model | None = None  # for a system that has controls, and gives no controller
+    cuts: dict[str, Cut] | None = None  # in discrete time, by the name of the noise
+    landing: Sides | None = None  # a box in which each step lands, unless a noise is in its tail
+    moment: HighMoment | None = None

@@ -17,7 +17,7 @@ from outward.kernel.proof.points import lies_in
 
 class Attraction(Theorem):
     needs, takes = ("goal",), ()
-    reads = ("sealed", "starts", "kept")
+    reads: tuple[str, ...] = ("sealed", "starts", "kept")
     level_name = "b"
 
     def read_aim(self) -> None:

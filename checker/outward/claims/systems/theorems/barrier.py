@@ -46,7 +46,7 @@ class Barrier(Theorem):
     def growth_obligation(self, witness: Witness, name: str, *sets: Set) -> Obligation:
         """LW is at most the rate wherever a path may still be running."""
         running = (outside(below(witness.b, self.W)), outside(self.goal), outside(self.unsafe))
-        return self.never(name, Role.GENERATOR, below(self.rate(witness), self.LW), *running, *sets)
+        return self.never(name, Role.GENERATOR, below(self.rate(witness), self.growth(witness)), *running, *sets)
 
     def nonnegative(self) -> Obligation:
         return self.never("W ≥ 0", Role.NONNEGATIVE, below(self.W, 0))

@@ -16,7 +16,8 @@ from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.faces import crossing, face_box, face_in_words, faces_other_than
 from outward.claims.systems.feedback import closed_loop
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
-from outward.claims.systems.system import Face, System, Witness
+from outward.claims.systems.system import Face, RareExit, System, Witness
+from outward.claims.systems.theorems import rare_exits
 from outward.errors import at, require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.formulas import intersect
@@ -32,6 +33,8 @@ class Theorem(ABC):
     takes: tuple[str, ...]  # and those that it may
     reads: tuple[str, ...]  # the optional keys of the witness that it has a use for
     level_name: str  # the constant of the witness below which W stays
+    spans = rare_exits.SPANS  # the lengths of time for which the report gives a risk
+    tilted_name = "LW + (θ/2)·|gᵀ∇W|² + a′W"
 
     def __init__(self, system: System, witness: Witness) -> None:
         self.aim, self.states = system.claim, len(system.states)
@@ -44,13 +47,42 @@ class Theorem(ABC):
             require(system.equilibrium is None, "the system gives the equilibrium, so the witness cannot")
             system = replace(system, equilibrium=tuple(map(exactly, witness.equilibrium)))
         self.system = system = closed_loop(system, witness)
-        self.dynamics = dynamics = Dynamics(system)
+        self.dynamics = dynamics = self.equations(system, witness)
         self.read_aim()
         dynamics.declare_networks(witness.networks)
         self.W = dynamics.formula("claim.function", witness.function, dynamics.function_scope())
         with at("claim.function"):
-            self.LW = dynamics.generator(self.W)
-        self.nodes = list(dynamics.graph.nodes)  # before any hint adds its own
+            self.derive()
+
+    def equations(self, system: System, witness: Witness) -> Dynamics:
+        return Dynamics(system)
+
+    def derive(self) -> None:
+        """LW, and the `nodes` that must be defined, before any hint adds its own."""
+        self.LW = self.dynamics.generator(self.W)
+        self.nodes = list(self.dynamics.graph.nodes)
+
+    def continuous_nodes(self) -> list[Node]:
+        """Those that must not jump."""
+        return self.nodes
+
+    def growth(self, witness: Witness) -> Node:
+        """What the theorem's inequality bounds."""
+        return self.LW
+
+    def tilted(self, theta: Fraction) -> Node:
+        """L e^(θW), over θ·e^(θW)."""
+        return self.LW + theta / 2 * self.dynamics.variance(self.W)
+
+    def rare_risk(self, rare: RareExit | None, start: Fraction, level: Fraction, time: Fraction) -> Fraction:
+        return rare_exits.risk(rare, start, level, time)
+
+    def rare_obligation(self, rare: RareExit, level: Fraction, *sets: Set) -> Obligation:
+        """See "Rare exits" in proofs/theorems.md."""
+        with at("claim.function"):
+            growth = self.tilted(rare.theta) + rare.a * self.W
+        name = f"{self.tilted_name} ≤ b′ where W ≤ {self.level_name}"
+        return self.never(name, Role.RARE_EXIT, below(rare.b, growth), outside(below(level, self.W)), *sets)
 
     def _require_known_keys(self, witness: Witness) -> None:
         kind = self.aim.kind

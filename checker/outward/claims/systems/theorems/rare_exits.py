@@ -6,29 +6,12 @@ from fractions import Fraction
 import numpy as np
 
 from outward.claims.claim import at_most, exactly
-from outward.claims.systems.sets import Set, below, outside
 from outward.claims.systems.system import RareExit
-from outward.claims.systems.theorems.base import Theorem
-from outward.errors import at
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.nodes import Node
-from outward.kernel.proof.obligation import Obligation, Role
 
 SPANS = {"minute": Fraction(60), "hour": Fraction(3600), "year": Fraction(31_557_600)}  # if time is in seconds
 LEAST_EXPONENT = -9999  # a smaller risk is reported as 10 to this power
-
-
-def growth(theorem: Theorem, rare: RareExit) -> Node:
-    with at("claim.function"):
-        return theorem.LW + rare.theta / 2 * theorem.dynamics.variance(theorem.W) + rare.a * theorem.W
-
-
-def obligation(theorem: Theorem, rare: RareExit, level: Fraction, *sets: Set) -> Obligation:
-    name = f"LW + (θ/2)·|gᵀ∇W|² + a′W ≤ b′ where W ≤ {theorem.level_name}"
-    return theorem.never(
-        name, Role.RARE_EXIT, below(rare.b, growth(theorem, rare)), outside(below(level, theorem.W)), *sets
-    )
 
 
 def side_conditions(rare: RareExit | None) -> dict[str, bool]:

@@ -13,7 +13,7 @@ from outward.kernel.proof.obligation import Obligation
 
 class ReachAvoid(Barrier):
     needs, takes = ("initial", "goal"), ("unsafe", "probability")
-    reads = ("sealed", "kept")
+    reads: tuple[str, ...] = ("sealed", "kept")
 
     def rate(self, witness: Witness) -> Fraction:
         return -witness.zeta

@@ -18,7 +18,7 @@ from outward.kernel.proof.obligation import Obligation
 
 class Safety(Barrier):
     needs, takes = ("initial", "horizon"), ("unsafe", "probability", "leaving")
-    reads = ("rare", "pathwise", "sealed", "hazard", "kept")
+    reads: tuple[str, ...] = ("rare", "pathwise", "sealed", "hazard", "kept")
 
     def rate(self, witness: Witness) -> Fraction:
         """Since W ≥ 0, the inequality for rare exits implies LW ≤ b′."""
@@ -27,14 +27,17 @@ class Safety(Barrier):
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         if witness.pathwise:
             require(not self.dynamics.noisy and not witness.rare, "pathwise: it is for a system with no noise")
-            yield self.growth_obligation(witness, "LW ≤ c where a ≤ W ≤ b", outside(below(self.W, witness.a)))
+            yield self.pathwise_obligation(witness)
         elif witness.rare:
-            yield rare_exits.obligation(self, witness.rare, witness.b, outside(self.unsafe))
+            yield self.rare_obligation(witness.rare, witness.b, outside(self.unsafe))
             yield self.nonnegative()
         else:
             yield self.growth_obligation(witness, "LW ≤ c where W ≤ b")
             yield self.nonnegative()
         yield from self.separation(witness)
+
+    def pathwise_obligation(self, witness: Witness) -> Obligation:
+        return self.growth_obligation(witness, "LW ≤ c where a ≤ W ≤ b", outside(below(self.W, witness.a)))
 
     def risk_by(self, witness: Witness, time: Fraction) -> Fraction:
         if witness.b <= 0:
@@ -42,13 +45,13 @@ class Safety(Barrier):
         markov = (witness.a + self.rate(witness) * time) / witness.b
         if witness.pathwise:
             return Fraction(markov >= 1)
-        return min(markov, rare_exits.risk(witness.rare, witness.a, witness.b, time))
+        return min(markov, self.rare_risk(witness.rare, witness.a, witness.b, time))
 
     def risk(self, witness: Witness) -> Fraction:
         return self.risk_by(witness, self.horizon)
 
     def risks(self, witness: Witness) -> dict[str, str]:
-        spans = {"horizon": self.horizon, **rare_exits.SPANS}
+        spans = {"horizon": self.horizon, **self.spans}
         return {name: rare_exits.in_words(self.risk_by(witness, time)) for name, time in spans.items()}
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
@@ -62,7 +65,10 @@ class Safety(Barrier):
 
     def event(self) -> str:
         until = " or until it first leaves the region, which is allowed" if self.may_leave else ""
-        return f"never {self.failure()} up to time {exactly(self.horizon)}{until}"
+        return f"never {self.failure()} up to {self.horizon_in_words()}{until}"
+
+    def horizon_in_words(self) -> str:
+        return f"time {exactly(self.horizon)}"
 
     def details(self, witness: Witness) -> dict[str, Any]:
         constants = {"a": exactly(witness.a), "b": exactly(witness.b), "c": exactly(self.rate(witness))}

@@ -23,7 +23,7 @@ STABLE_MARGIN = Fraction(10)  # Brownian motion meets a margin of nearly 2, so a
 
 class Stability(Theorem):
     needs, takes = ("alpha",), ("tolerance", "margin", "scope")
-    reads = ("equilibrium", "rare", "sealed", "starts", "kept", "bowl")
+    reads: tuple[str, ...] = ("equilibrium", "rare", "sealed", "starts", "kept", "bowl")
     level_name = "m"
 
     def read_aim(self) -> None:
@@ -61,7 +61,7 @@ class Stability(Theorem):
             return self.never(name, Role.CENTRE, bad, boxes=self.centre, cut=False)
 
         low = outside(below(m, W)) if self.sublevel else EVERYWHERE
-        yield self.never("LW + αW ≤ c", Role.GENERATOR, below(c, self.LW + self.alpha * W), low)
+        yield self.never("LW + αW ≤ c", Role.GENERATOR, below(c, self.growth(witness) + self.alpha * W), low)
         yield self.never("W ≥ 0", Role.NONNEGATIVE, below(W, 0))
         if self.dynamics.constraints:
             yield never_at_equilibrium("the equilibrium is interior", self.constraint_reached())
@@ -74,7 +74,7 @@ class Stability(Theorem):
         if self.sublevel:
             yield self.volume_obligation(witness)
         if witness.rare:
-            yield rare_exits.obligation(self, witness.rare, m)
+            yield self.rare_obligation(witness.rare, m)
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
         return {
@@ -105,12 +105,12 @@ class Stability(Theorem):
             return Fraction(1)
         if not self.dynamics.noisy:  # W moves towards c/α ≤ m along each path
             return Fraction(0)
-        return min((start + witness.c * time) / witness.m, rare_exits.risk(witness.rare, start, witness.m, time))
+        return min((start + witness.c * time) / witness.m, self.rare_risk(witness.rare, start, witness.m, time))
 
     def risks(self, witness: Witness) -> dict[str, str]:
         if (start := self.start_level(witness)) is None:
             return {}
-        return {name: rare_exits.in_words(self.risk(witness, start, time)) for name, time in rare_exits.SPANS.items()}
+        return {name: rare_exits.in_words(self.risk(witness, start, time)) for name, time in self.spans.items()}
 
     def words(self, witness: Witness) -> str:
         alpha, c, m = map(_factor, (self.alpha, witness.c, witness.m))
@@ -123,7 +123,7 @@ class Stability(Theorem):
             where += f", and {c} is at most {exactly(self.aim.tolerance)} above the noise floor"
         inequality = (
             f"W ≥ 0, and LW + {alpha}·W ≤ {c} {where}. So from any start in {inner}, with τ the first exit from it, "
-            f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
+            f"{self.mean_in_words(alpha, floor)}"
         )
         chosen = ""
         if witness.equilibrium is not None:
@@ -144,6 +144,9 @@ class Stability(Theorem):
                 "not that paths approach the equilibrium."
             )
         return text + chosen
+
+    def mean_in_words(self, alpha: str, floor: str) -> str:
+        return f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
 
     def _title(self, witness: Witness, blank: bool) -> str:
         if self.margin < STABLE_MARGIN:

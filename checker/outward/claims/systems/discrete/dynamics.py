@@ -1,0 +1,214 @@
+"""A system's step as a graph, and the expectation of a function after it. See "The expectation" in proofs/steps.md."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from outward.claims.systems.discrete.laws import Law, standardised
+from outward.claims.systems.discrete.rewriting import NotPolynomial, Polynomial, Rewriter
+from outward.claims.systems.dynamics import Dynamics
+from outward.claims.systems.names import quoted
+from outward.claims.systems.system import Cut, System
+from outward.claims.systems.variables import MAX_STATES
+from outward.errors import InputError, require
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.nodes import Node
+
+MAX_CELLS = 256  # of all the noises together, since each is an input
+MAX_OUTCOMES = 4096  # combinations of the noises' cells
+CONTINUOUS_KEYS = ("drift", "diffusion", "forcing", "mass", "learned", "sampled")
+
+
+@dataclass
+class RandomInput:
+    """One noise, which is offset + scale·z."""
+
+    name: str
+    law: Law
+    z: Node  # it may have any value that the law gives, and only obligations of definedness read it
+    cut: Cut | None
+    drawn: Node | None = None  # if it is cut: an input, for any z in the window
+    outcomes: list[tuple[Node, Node]] = field(default_factory=list)  # if it has cells: a probability, and a z
+
+    def integral(self, power: int) -> Node | Fraction:
+        """Of z^power, over the window."""
+        return self.law.integral(power, self.cut.window) if self.cut else self.law.moment(power)
+
+
+class Spread(NamedTuple):
+    """A function after the step is w + ℓ·y + yᵀMy, where y is the noises' z, each over its standard deviation."""
+
+    slopes_squared: Node  # |ℓ|²
+    trace: Node  # of M
+    entries: dict[tuple[int, int], Node]  # on and above the diagonal; each is at least as large in size as M's
+
+
+class DiscreteDynamics(Dynamics):
+    """x′ = F(x, v). The inputs end with a z for each noise that is cut, and then a size for each cell.
+
+    With `pathwise`, every noise is cut and counts as a disturbance within its window, so there is no mean to take.
+    No obligation reads `noise`, and none reads `drift`: they are the change in one step at the mean of the noise, and
+    for one standard deviation of each, which a search uses as it does f and g.
+    """
+
+    def __init__(self, system: System, cuts: Mapping[str, Cut] | None = None, pathwise: bool = False) -> None:
+        self.cuts, self.pathwise, stated = dict(cuts or {}), pathwise, system.noise or {}
+        require(len(stated) <= MAX_STATES, f"noise: there are more than {MAX_STATES}")
+        require(self.cuts.keys() <= stated.keys(), "witness.cuts: a cut names no noise")
+        cells = [len(cut.cells) + 1 for cut in self.cuts.values() if cut.cells is not None]
+        require(sum(cells) <= MAX_CELLS, f"witness.cuts: there are more than {MAX_CELLS} cells")
+        require(not (pathwise and cells), "witness.cuts: a pathwise claim takes no mean, so it has no cells")
+        super().__init__(system, extra=len(self.cuts) + sum(cells))
+
+    def read_equations(self) -> None:
+        system, count = self.system, len(self.system.states)
+        for key in CONTINUOUS_KEYS:
+            require(not getattr(system, key, None), f"{key}: it is for continuous time, and this system has a step")
+        require(system.calculus == "ito", "calculus: it is for continuous time, and this system has a step")
+        require(len(system.step or ()) == count, f"step: write {count} formulas, one for each state")
+
+        scope = dict(self.scope)  # only the step may read a noise
+        self.noises = [self._declare_noise(name, scope) for name in sorted(system.noise or {})]
+        self._add_inputs()
+        self.next = [self.formula(f"step[{i}]", text, scope) for i, text in enumerate(system.step or ())]
+
+        # The probability that some noise is in its tail, and the next state for any noise that is not.
+        self.tail = sum((each.law.tail(each.cut.window) for each in self.noises if each.cut), Fraction(0))
+        drawn = {each.z: each.drawn for each in self.noises if each.drawn is not None}
+        self.landing = Rewriter().substituted(self.next, drawn) if len(drawn) == len(self.noises) else None
+        require(self.landing or not self.pathwise, "witness.cuts: a pathwise claim needs a window for every noise")
+        self._describe_for_a_search()
+
+    def _declare_noise(self, name: str, scope: dict) -> RandomInput:
+        place, cut = f"noise.{quoted(name, length=40)}", self.cuts.get(name)
+        law, offset, scale = standardised(self, place, (self.system.noise or {})[name])
+        if cut:
+            edges = (Fraction(0), *(cut.cells or ()), cut.window)
+            ordered = all(low < high for low, high in pairwise(edges)) and cut.window <= law.widest
+            require(
+                ordered, f"witness.cuts: for {place}, the edges must rise from 0 to a window of at most {law.widest}"
+            )
+            require(
+                max(edge.denominator for edge in edges) <= 10**6, "witness.cuts: an edge has more than six decimals"
+            )
+        z = law.unknown()
+        self.declare(name, offset + scale * z, scope)
+        return RandomInput(name, law, z, cut)
+
+    def _add_inputs(self) -> None:
+        for each in self.noises:
+            if each.cut:
+                each.drawn = self._add_input(f"standardised {each.name}", *each.law.ends(each.cut.window))
+        for each in self.noises:
+            if each.cut and each.cut.cells is not None:
+                for number, (low, high) in enumerate(pairwise((Fraction(0), *each.cut.cells, each.cut.window)), 1):
+                    values = each.law.of_size(self._add_input(f"size of {each.name} in cell {number}", low, high))
+                    probability = (each.law.integral(0, high) - each.law.integral(0, low)) / len(values)
+                    each.outcomes += [(probability, z) for z in values]
+        outcomes = math.prod(len(each.outcomes) or 1 for each in self.noises)
+        require(outcomes <= MAX_OUTCOMES, f"witness.cuts: the cells have more than {MAX_OUTCOMES:,} combinations")
+        self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)
+        self.box = Interval(self.low.lo, self.high.hi)[None]
+
+    def _add_input(self, name: str, low: Fraction, high: Fraction) -> Node:
+        """The name is for messages. No formula can use it."""
+        self.ranged = [*self.ranged, name]
+        self.lower.append(self.graph.node(low))
+        self.upper.append(self.graph.node(high))
+        return self.inputs[len(self.lower) - 1]
+
+    def _describe_for_a_search(self) -> None:
+        rewriter, graph = Rewriter(), self.graph
+        at_mean = {each.z: graph.zero for each in self.noises}
+        typical = self.landing if self.pathwise and self.landing else rewriter.substituted(self.next, at_mean)
+        self.drift = self.forces = [after - before for after, before in zip(typical, self.inputs, strict=False)]
+        for each in self.noises if self.noisy else ():
+            up, down = (at_mean | {each.z: graph.node(sign * each.law.deviation)} for sign in (1, -1))
+            try:
+                alone = rewriter.substituted(self.next, {z: zero for z, zero in at_mean.items() if z is not each.z})
+                polynomials = rewriter.expanded(alone, [each.z])
+                self.noise.append([each.law.deviation * p.get((0,), graph.zero) for p in polynomials])
+            except NotPolynomial:
+                pairs = zip(rewriter.substituted(self.next, up), rewriter.substituted(self.next, down), strict=True)
+                self.noise.append([(high - low) / 2 for high, low in pairs])
+
+    @property
+    def noisy(self) -> bool:
+        return bool(self.noises) and not self.pathwise
+
+    def after(self, function: Node, state: list[Node], rewriter: Rewriter) -> Node:
+        """The function at another state, with the same parameters."""
+        point = self.graph.concat([*state, *self.inputs[len(state) :]])
+        return rewriter.substituted([function], {self.graph.input: point})[0]
+
+    def generator(self, function: Node) -> Node:
+        """LW, the mean change of W in a step."""
+        return self.mean_after(function) - function
+
+    def mean_after(self, function: Node) -> Node:
+        """E[W(x′); no noise is in its tail], or with cells a node whose mean that is (lemma `expectation`)."""
+        rewriter = Rewriter()
+        if self.pathwise and self.landing:
+            return self.after(function, self.landing, rewriter)
+        later = self.after(function, self.next, rewriter)
+        in_cells = [each for each in self.noises if each.outcomes]
+        mean = self._by_moments(later, [each for each in self.noises if not each.outcomes], rewriter)
+        for each in in_cells:
+            terms = [weight * rewriter.substituted([mean], {each.z: z})[0] for weight, z in each.outcomes]
+            mean = self.graph.total(terms)
+        return mean
+
+    def _by_moments(self, later: Node, noises: list[RandomInput], rewriter: Rewriter) -> Node:
+        """The integral over these noises. They are independent, so that of a monomial is a product of integrals."""
+        polynomial, terms = self._expanded([later], noises, rewriter)[0], []
+        cut = {number for number, each in enumerate(noises) if each.cut}  # whose integral of 1 is below 1
+        integrals: dict[tuple[int, int], Node | Fraction] = {}
+        for monomial, coefficient in polynomial.items():
+            weight = self.graph.node(1)
+            for number in sorted(cut.union(monomial)):
+                power = monomial.count(number)
+                if (number, power) not in integrals:
+                    integrals[number, power] = noises[number].integral(power)
+                weight *= integrals[number, power]
+            terms.append(weight * coefficient)
+        return self.graph.total(terms)
+
+    @staticmethod
+    def _expanded(targets: list[Node], noises: list[RandomInput], rewriter: Rewriter) -> list[Polynomial]:
+        try:
+            return rewriter.expanded(targets, [each.z for each in noises])
+        except NotPolynomial as error:
+            names = quoted(", ".join(noises[number].name for number in sorted(error.variables)), length=80)
+            raise InputError(f"after a step it is no polynomial in the noise {names}, which needs cells") from None
+
+    def spread(self, function: Node) -> Spread:
+        """What bounds the exponential moments of a convex function. See "Rare exits" in proofs/steps.md."""
+        noises, rewriter, graph = self.noises, Rewriter(), self.graph
+        usable = not self.cuts and all(each.law.sub_gaussian for each in noises)
+        require(usable, "rare: exponential moments are for normal and uniform noises that are not cut")
+        later, *state = self._expanded([self.after(function, self.next, rewriter), *self.next], noises, rewriter)
+        affine = all(len(monomial) <= 1 for each in state for monomial in each)
+        require(affine and max(map(len, later)) <= 2, "rare: the step must be affine in the noise, and W quadratic")
+
+        slopes = [each.law.variance * later.get((i,), graph.zero) ** 2 for i, each in enumerate(noises)]
+        diagonal = {(i, i): each.law.variance * later.get((i, i), graph.zero) for i, each in enumerate(noises)}
+        entries = dict(diagonal)
+        for i, j in product(range(len(noises)), repeat=2):
+            if i < j and (i, j) in later:
+                entries[i, j] = noises[i].law.deviation * noises[j].law.deviation / 2 * later[i, j]
+        return Spread(graph.total(slopes), graph.total(list(diagonal.values())), entries)
+
+    def variance(self, function: Node) -> Node:
+        """For a search: |ℓ|² where exponential moments apply, and otherwise 0."""
+        try:
+            return self.spread(function).slopes_squared
+        except InputError:
+            return self.graph.zero
+
+
+def dynamics_of(system: System) -> Dynamics:
+    """In whichever kind of time the system has, with no noise cut."""
+    return Dynamics(system) if system.step is None else DiscreteDynamics(system)

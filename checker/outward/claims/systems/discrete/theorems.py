@@ -1,0 +1,184 @@
+"""The four kinds of claim in discrete time. proofs/steps.md has a section for each."""
+
+import math
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from typing import Any
+
+from outward.claims.claim import at_most, exactly
+from outward.claims.systems.discrete.theorem import DiscreteTheorem
+from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
+from outward.claims.systems.system import HighMoment, Witness
+from outward.claims.systems.theorems import Attraction, Barrier, ReachAvoid, Safety, Stability
+from outward.errors import at, require
+from outward.kernel.proof.obligation import Obligation, Role
+from outward.kernel.proof.points import Point, bounds_on
+
+KEYS = ("cuts", "landing")  # of the witness, for every kind of claim
+MAX_POWER = 64
+
+
+class DiscreteStability(DiscreteTheorem, Stability):
+    reads: tuple[str, ...] = (*Stability.reads, *KEYS, "moment")
+
+    def read_aim(self) -> None:
+        super().read_aim()
+        require(
+            self.alpha <= 1, "claim.alpha: in discrete time it is the part of W that one step removes, so at most 1"
+        )
+
+    @property
+    def guards_boundary(self) -> bool:
+        return bool(self.margin)
+
+    def floor_outside(self, witness: Witness) -> Fraction:
+        return witness.m if self.margin else Fraction(0)
+
+    def running(self, witness: Witness) -> tuple[Set, ...]:
+        return (outside(below(witness.m, self.W)),) if self.sublevel else ()
+
+    def tail_charge(self, witness: Witness) -> Fraction:
+        """On a whole region the mean of W counts every path that is still inside, however high its W is."""
+        if self.sublevel or not self.dynamics.tail:
+            return super().tail_charge(witness)
+        highest = bounds_on(self.W, self.dynamics.box).hi.item()
+        require(math.isfinite(highest), "witness.cuts: intervals give W no bound on the region, to charge a tail with")
+        return self.dynamics.tail * max(Fraction(highest), self.floor_outside(witness))
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        yield from self.leaps(witness)
+        yield from super().obligations(witness)
+        if witness.moment:
+            yield self.moment_obligation(witness.moment, witness.m)
+
+    def moment_obligation(self, moment: HighMoment, m: Fraction) -> Obligation:
+        require(self.margin and m > 0, "moment: it needs a margin, and m above 0")
+        require(2 <= moment.power <= MAX_POWER, f"moment: the power must be from 2 to {MAX_POWER}")
+        with at("moment"):
+            growth = self.dynamics.generator((self.W / m) ** moment.power) + self.dynamics.tail
+        name = "a high power of W/m gains little in a step, where W ≤ m"
+        return self.never(name, Role.RARE_EXIT, below(moment.growth, growth), outside(below(m, self.W)))
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        return {
+            **super().side_conditions(witness),
+            **self.side_conditions_of_leaps(witness),
+            "c < m": witness.c < witness.m or not self.margin,
+            "the high moment's growth is at least 0": witness.moment is None or witness.moment.growth >= 0,
+        }
+
+    def risk(self, witness: Witness, start: Fraction, time: Fraction) -> Fraction:
+        risk, moment = super().risk(witness, start, time), witness.moment
+        if moment and 0 <= start < witness.m:
+            risk = min(risk, (start / witness.m) ** moment.power + moment.growth * time)
+        return risk
+
+    def mean_in_words(self, alpha: str, floor: str) -> str:
+        return f"E[W(x_k); k < τ] ≤ (1 − {alpha})^k·W₀ + {floor}·(1 − (1 − {alpha})^k) at each step k"
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        found = super().details(witness)
+        if witness.moment:
+            found["high_moment"] = {"power": witness.moment.power, "growth": exactly(witness.moment.growth)}
+        return found
+
+    def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
+        return self.negative_at(points) if self.system.noise else Stability.refuted_by(self, points, witness)
+
+
+class DiscreteBarrier(DiscreteTheorem, Barrier):
+    @property
+    def guards_boundary(self) -> bool:
+        return not self.may_leave
+
+    def floor_outside(self, witness: Witness) -> Fraction | None:
+        if not self.may_leave:
+            return witness.b
+        return None if witness.pathwise else Fraction(0)
+
+    def running(self, witness: Witness) -> tuple[Set, ...]:
+        return outside(below(witness.b, self.W)), outside(self.goal), outside(self.unsafe)
+
+    def may_stay(self) -> Set:
+        """If leaving is allowed, a step that is sure to leave ends the claim, and W may do as it likes on it."""
+        dynamics = self.dynamics
+        if not (self.may_leave and dynamics.landing):
+            return EVERYWHERE
+        sides = zip(dynamics.landing, dynamics.lower, dynamics.upper, strict=False)
+        return [[(wall, False) for x, lo, hi in sides for wall in (lo - x, x - hi)]]
+
+    def growth_obligation(self, witness: Witness, name: str, *sets: Set) -> Obligation:
+        return super().growth_obligation(witness, name, *sets, self.may_stay())
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        return super().side_conditions(witness) | self.side_conditions_of_leaps(witness)
+
+
+class DiscreteSafety(DiscreteBarrier, Safety):
+    reads: tuple[str, ...] = (*Safety.reads, *KEYS)
+
+    def read_aim(self) -> None:
+        super().read_aim()
+        require(
+            self.horizon.denominator == 1, "claim.horizon: in discrete time it counts steps, so it is a whole number"
+        )
+
+    def tail_charge(self, witness: Witness) -> Fraction:
+        """A pathwise claim counts a tail as a failure instead."""
+        return Fraction(0) if witness.pathwise else super().tail_charge(witness)
+
+    def pathwise_obligation(self, witness: Witness) -> Obligation:
+        """A step from far below a may gain much, so long as it ends low."""
+        ends_high = below(witness.a + witness.c, self.later)
+        return self.growth_obligation(witness, "a step ends at most c above a or W, where W ≤ b", ends_high)
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        yield from self.leaps(witness)
+        yield from super().obligations(witness)
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        return super().side_conditions(witness) | {
+            "c covers the tails": self.rate(witness) >= self.tail_charge(witness)
+        }
+
+    def risk_by(self, witness: Witness, time: Fraction) -> Fraction:
+        return super().risk_by(witness, time) + (self.dynamics.tail * time if witness.pathwise else 0)
+
+    def horizon_in_words(self) -> str:
+        return f"step {self.horizon}"
+
+
+class DiscreteReachAvoid(DiscreteBarrier, ReachAvoid):
+    reads: tuple[str, ...] = (*ReachAvoid.reads, *KEYS)
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        yield from self.leaps(witness)
+        yield from super().obligations(witness)
+
+
+class DiscreteAttraction(DiscreteTheorem, Attraction):
+    reads: tuple[str, ...] = (*Attraction.reads, "landing")
+
+    def running(self, witness: Witness) -> tuple[Set, ...]:
+        return (outside(below(witness.b, self.W)),)
+
+    def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        yield from self.leaps(witness)
+        rises, low = below(witness.a, self.later), outside(below(witness.a, self.W))
+        yield self.never("a step from W ≤ a ends with W ≤ a", Role.INVARIANT, rises, low)
+        yield from super().obligations(witness)
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        return super().side_conditions(witness) | self.side_conditions_of_leaps(witness)
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        steps = math.ceil((witness.b - witness.a) / witness.zeta)
+        return super().details(witness) | {"arrival_by": at_most(Fraction(steps), 3)}
+
+
+DISCRETE_THEOREMS: dict[str, type[DiscreteStability | DiscreteSafety | DiscreteReachAvoid | DiscreteAttraction]] = {
+    "stability": DiscreteStability,
+    "safety": DiscreteSafety,
+    "reach-avoid": DiscreteReachAvoid,
+    "attraction": DiscreteAttraction,
+}
