@@ -8,6 +8,7 @@ from outward.kernel.proof.squares.identities import value_call, with_waves_summe
 from outward.kernel.proof.squares.matrices import Basis, Ellipsoid
 from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
 from outward.kernel.proof.squares.rule import Combination, Form
+from outward.kernel.proof.squares.sweep import SweptLifting, bernstein, degree_in
 
 __all__ = [
     "ONE",
@@ -25,7 +26,10 @@ __all__ = [
     "Sectors",
     "Squares",
     "SquaresRule",
+    "SweptLifting",
+    "bernstein",
     "carriers",
+    "degree_in",
     "value_call",
     "with_waves_summed",
 ]

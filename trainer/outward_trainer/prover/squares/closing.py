@@ -128,7 +128,7 @@ class Model:
         self.ellipsoid = self._find_ellipsoid(parts)
         if self.rule.centre != outline.centre:
             parts = Combination(self.rule, space.obligation)
-            self.ellipsoid = self.ellipsoid and parts.ellipsoid(self.rule.ellipsoid or 0)
+            self.ellipsoid = self.ellipsoid and parts.ellipsoid(parts.terms[self.rule.ellipsoid or 0])
         self.expansion, self.basis = parts.expansion, parts.basis
         self.parts = parts
         first = self.expansion.add([(1, parts.terms[terms[0]]), (1, parts.hinted)])

@@ -130,6 +130,9 @@ class Lifting(Expansion):
     def _is_constant(self, polynomial: Polynomial) -> bool:
         return not any(self.varies(variable) for monomial in polynomial for variable in monomial)
 
+    def is_coefficient(self, node: Node) -> bool:
+        return not node.varies
+
     def varies(self, variable: int) -> bool:
         atom = self.atoms.get(variable)
         return not isinstance(atom, Opaque) or atom.node.varies
@@ -151,7 +154,7 @@ class Lifting(Expansion):
         """Sums, and products with a constant, are followed down to the outermost products of what varies."""
 
         def is_outer(node: Node) -> bool:
-            scales = isinstance(node, Product) and not all(arg.varies for arg in node.args)
+            scales = isinstance(node, Product) and any(map(self.is_coefficient, node.args))
             return node.varies and not self._is_opaque(node) and (scales or is_linear(node))
 
         def factors(node: Node) -> tuple[Node, ...]:

@@ -28,6 +28,7 @@ from outward.kernel.proof.squares.expansion import Expansion, Lifting
 from outward.kernel.proof.squares.identities import with_taylor_forms, with_waves_summed
 from outward.kernel.proof.squares.matrices import Basis, Ellipsoid, QuadraticForm, semidefinite_slack
 from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
+from outward.kernel.proof.squares.sweep import SweptLifting, bernstein
 
 MAX_BASIS = 2048
 MAX_INPUTS = 2048  # the ranges and the ellipsoid hold square matrices of that order
@@ -69,6 +70,7 @@ class SquaresRule:
     angles: bool = False  # whether products of sines and cosines become sums
     units: Floats | None = None  # of 1 and the basis, in which Q's uncertainty is charged to its diagonal
     forces: Floats | None = None  # (rows, inputs): ν for the side ν·(x − hi) if ν > 0, or else ν·(x − lo)
+    sweep: int | None = None  # an input in [0, 1]: each Bernstein coefficient of p in it gets a Q of its own
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         form = space.memo.remembered(self, lambda: Form(self, Combination(self, space.obligation)))
@@ -104,6 +106,12 @@ class Combination:
         require(all(0 <= number < len(self.equations) for number, _ in rule.equations), "there is no such equation")
         self.unknowns = rule.unknowns(obligation)
         self.expansion = (Lifting if rule.basis is None else Expansion)(graph, rule.centre, self.unknowns)
+        if rule.sweep is not None:
+            require(0 <= rule.sweep < graph.input.size, "sweep: there is no such input")
+            require(
+                rule.basis is None and not self.expansion.centre[rule.sweep], "sweep: give no basis, and centre it at 0"
+            )
+            self.expansion = SweptLifting(graph, rule.centre, self.unknowns, rule.sweep)
         self.scope = {**obligation.scope, **{f"_u{i}": node for i, node in enumerate(self.unknowns)}}
         with graph.scratch():
             self.terms = {term: self._outer(graph.gather(obligation.terms, [term])) for term in rule.terms_used()}
@@ -169,8 +177,12 @@ class Combination:
             self._forms[polynomial] = QuadraticForm(rewritten, self.basis)
         return self._forms[polynomial]
 
-    def ellipsoid(self, term: int) -> Ellipsoid:
-        polynomial, inputs = self.terms[term], self.expansion.inputs
+    def swept(self, polynomial: Polynomial) -> list[Polynomial]:
+        """Polynomials between whose least and greatest it lies (lemma `sweep`). With no sweep, it is the only one."""
+        return [polynomial] if self.rule.sweep is None else bernstein(self.expansion, polynomial, self.rule.sweep)
+
+    def ellipsoid(self, polynomial: Polynomial) -> Ellipsoid:
+        inputs = self.expansion.inputs
         require(all(v < inputs for v in polynomial.variables()), "the ellipsoid is not a polynomial in the inputs")
         return Ellipsoid(polynomial, inputs)
 
@@ -185,37 +197,45 @@ class Form:
         expansion = parts.expansion
         total = [(weight, parts.terms[term]) for term, weight in rule.multipliers] + [(Fraction(1), parts.hinted)]
         total += [(Fraction(1), parts.facts(rule.sectors))] if rule.sectors else []
-        self.basis, self.quadratic = parts.basis, parts.as_form(expansion.add(total))
+        self.basis, self.quadratics = parts.basis, [parts.as_form(p) for p in parts.swept(expansion.add(total))]
         usable = rule.units is None or (rule.units.shape == (len(self.basis),) and (rule.units > 0).all())
         require(usable, f"units: give {len(self.basis)} positive numbers")
         self.weights = PolynomialBounds(parts.weights)
-        self.ellipsoid = None if rule.ellipsoid is None else parts.ellipsoid(rule.ellipsoid)
+        # A point that meets the ellipsoid's term lies in at least one of these.
+        self.ellipsoids = (
+            [] if rule.ellipsoid is None else [*map(parts.ellipsoid, parts.swept(parts.terms[rule.ellipsoid]))]
+        )
         in_sectors = rule.sectors.variables.tolist() if rule.sectors else []
-        self.ranges = Ranges(expansion, {*self.quadratic.entries.variables(), *self.weights.variables(), *in_sectors})
+        entries = [self.weights, *(quadratic.entries for quadratic in self.quadratics)]
+        self.ranges = Ranges(expansion, set(in_sectors).union(*(each.variables() for each in entries)))
         self.centre = Interval.around(expansion.centre)
-        self.size = len(self.basis) ** 2 + self.quadratic.entries.size + self.weights.size + self.ranges.size
+        self.size = len(self.basis) ** 2 + sum(each.size for each in entries) + self.ranges.size
 
     def slack(self, space: Space, cells: Cells, forces: Array | None) -> Array:
         """For each cell, a number that is at least 0 only if no point of it meets the terms that the rule uses."""
         inputs = Interval(cells.lo, cells.hi)[:, : space.inputs] - self.centre
-        radii = self.ellipsoid.radii(self.ranges.directions, inputs) if self.ellipsoid else None
+        each_radii = [ellipsoid.radii(self.ranges.directions, inputs) for ellipsoid in self.ellipsoids]
+        radii = np.max(each_radii, 0) if each_radii else None  # it is NaN if any is
         slack, rest = np.full(len(inputs.lo), np.inf), np.arange(len(inputs.lo))
         if radii is not None:  # a cell that misses the ellipsoid needs no more
             rest = np.flatnonzero(~(abs(inputs).lo > radii[:, : space.inputs]).any(1))
             radii = radii[rest]
         if len(rest):
             bounds = self.ranges.on(inputs[rest], space.known(cells.take(rest)), radii)
-            matrices = self.matrices(bounds)
-            if forces is not None:
-                self._add_sides(matrices, inputs[rest], forces[rest].astype(np.float64))
-            if not self.strict:  # p must then be above 0, so a little of its constant is held back
-                matrices[:, 0, 0] = Interval.of(down(matrices.lo[:, 0, 0]))
-            slack[rest] = semidefinite_slack(matrices, self.rule.units)
+            for quadratic in self.quadratics:
+                matrices = self.matrices(quadratic, bounds)
+                if forces is not None:
+                    self._add_sides(matrices, inputs[rest], forces[rest].astype(np.float64))
+                if not self.strict:  # p must then be above 0, so a little of its constant is held back
+                    matrices[:, 0, 0] = Interval.of(down(matrices.lo[:, 0, 0]))
+                slack[rest] = np.minimum(slack[rest], semidefinite_slack(matrices, self.rule.units))  # NaN stays
+        if (swept := self.rule.sweep) is not None:
+            slack[~((cells.lo[:, swept] >= 0) & (cells.hi[:, swept] <= 1))] = np.nan
         return slack
 
-    def matrices(self, bounds: Bounds) -> Interval:
+    def matrices(self, quadratic: QuadraticForm, bounds: Bounds) -> Interval:
         """Q for each cell. It is NaN where a weight may be negative, or a sector is not verified."""
-        matrices = self.quadratic.on(bounds.values)
+        matrices = quadratic.on(bounds.values)
         valid = np.all(self.weights.on(bounds.values).lo >= 0, 1)
         if (sectors := self.rule.sectors) and len(sectors.variables):
             chosen = (slice(None), sectors.variables, sectors.numbers)
