@@ -11,8 +11,9 @@ from dataclasses import replace
 import pytest
 
 import outward
+from outward.deadline import OutOfTime
 from outward.tools.cli import main
-from outward.tools.processes import OutOfTime, run_within
+from outward.tools.processes import run_within
 from sample_certificates import sample
 from small_claims import written
 

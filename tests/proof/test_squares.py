@@ -88,7 +88,7 @@ def slope(f, x):
 def test_the_table_of_facts(name):
     function, f = FUNCTIONS.get(name) or Power(int(name[-1])), total(name)
     rng, finite = np.random.default_rng(0), 0
-    for start, size in [(0.0, 0.7), (0.4, 0.3), (0.5, 0.5), (-0.3, 1e-4), (1.3, 6.0), (-2.0, 2.5)]:
+    for start, size in [(0.0, 0.7), (0.4, 0.3), (0.5, 0.5), (-0.3, 1e-4), (1.3, 6.0), (-2.0, 2.5), (3.0, 1.0)]:
         offset = Interval(-size * rng.uniform(0.5, 1, 1), np.full(1, size))
         chord, curved = (
             fact(function, Interval.of([start]), offset) for fact in (facts.chord_slopes, facts.curvatures)
@@ -97,7 +97,7 @@ def test_the_table_of_facts(name):
         for d in map(real, [offset.lo[0], offset.hi[0], *rng.uniform(offset.lo, offset.hi, 2)]):
             finite += assert_encloses(chord, [(f(x + d) - f(x)) / d])
             assert_encloses(curved, [(f(x + d) - f(x) - slope(f, x) * d) / d**2])
-    assert bool(finite) == (function.smooth or name in facts.KINKS)
+    assert bool(finite) == function.continuous
     if name in facts.AT_ZERO:
         assert f(mp.zero) == facts.AT_ZERO[name][0] and abs(slope(f, mp.zero) - facts.AT_ZERO[name][1]) < 1e-300
 

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
-from outward_trainer.lyapunov.deadline import OutOfTime, stopping_after
+from outward_trainer.lyapunov.deadline import ForcedStop, stopping_after
 
 
 def test_work_that_never_looks_at_a_clock_is_stopped():
-    with pytest.raises(OutOfTime), stopping_after(0.01):
+    with pytest.raises(ForcedStop), stopping_after(0.01):
         while True:
             try:  # noqa: SIM105
                 sum(range(100))

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import sympy
 
+from onnx_models import Net
 from outward.certificate.document import parse_certificate
+from outward.claims.systems.system import Aim
 from outward_trainer.lyapunov import arm, certify_system, from_sympy
 
 
@@ -183,3 +185,21 @@ def test_the_plants_that_need_scale(shared, certify):
 @pytest.mark.parametrize("links", [2, 3, 4, 5])
 def test_an_energy_proves_each_short_arm(tmp_path, links, noise):
     assert certify_system(arm(links, noise), tmp_path / "c.json", family="energy", jobs=1)
+
+
+def test_attraction_in_many_states_needs_no_splitting(certify):
+    grid = replace(ring(3), diffusion=None)
+    goal = " + ".join(f"{name}**2" for name in grid.states) + " <= 0.01"
+    attracted = figure(certify(replace(grid, claim=Aim("attraction", goal=goal))), "volume_at_least")
+    assert attracted > 0.9 * figure(certify(grid), "volume_at_least")
+
+
+@pytest.mark.parametrize("activation", ["Elu", "HardSwish"])
+def test_a_controller_with_kinks_in_many_states(certify, tmp_path, activation):
+    net, states = Net(x=[1, 6]), [f"x{i}" for i in range(6)]
+    net.add(activation, net.add("MatMul", "x", np.random.default_rng(0).normal(size=(6, 6)) / 4))
+    drift = [f"-2*{x} + u({', '.join(states)})[{i}]" for i, x in enumerate(states)]
+    claim = {"kind": "stability", "alpha": 0.5, "scope": "sublevel"}
+    region, networks = dict.fromkeys(states, (-1, 1)), {"u": net.save(tmp_path / "u.onnx")}
+    report = certify(from_sympy(states, drift, region=region, claim=claim, networks=networks))
+    assert figure(report, "volume_at_least") > 4

@@ -89,7 +89,8 @@ def _in_time(work: Callable[[Remote | None], Report], remote: Remote | None, sec
     if seconds is None or seconds == math.inf:
         return work(remote)
     require(seconds >= 0, "the timeout must be a number of seconds, at least 0")
-    from outward.tools.processes import OutOfTime, run_within
+    from outward.deadline import OutOfTime
+    from outward.tools.processes import run_within
 
     try:
         return run_within(seconds, work, remote)

@@ -12,14 +12,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from outward.deadline import OutOfTime
 from outward.errors import InputError
 
 T = TypeVar("T")
 LONGEST_WAIT = 3600.0  # seconds; `poll` overflows on a huge limit
-
-
-class OutOfTime(Exception):
-    pass
 
 
 class Pool(ProcessPoolExecutor):

@@ -5,15 +5,14 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from outward.interface.commands import InputError, cores
-from outward_trainer.options import SECONDS, TEXT, Options, Range, one_of, require_in, whole
+from outward.interface.commands import InputError, cores, require
+from outward_trainer.options import COUNT, SECONDS, TEXT, Options, Range, one_of, require_in, whole
 
 Parser = argparse._ActionsContainer  # a parser, or a group of its flags
 MAX_JOBS = 4096
 DEFAULT_SECONDS = 300.0
 PATH = Range("a path", lambda _: True, Path, "PATH")
 ARITHMETIC = one_of(("real", "float32"))
-ARM_NOISE = one_of(("additive", "state", "actuator"))
 DATA = replace(TEXT, placeholder="PATH")  # not a Path, which would make ./digits the built-in `digits`
 
 
@@ -66,6 +65,22 @@ def add_search_flags(parser: Parser, timeout: float | None = DEFAULT_SECONDS) ->
     parser.set_defaults(timeout=timeout)
     add_common_flags(parser)
     add_flag(parser, "--scheduler", TEXT, "of a Dask cluster, to search and check on", metavar="ADDRESS")
+
+
+def add_system_source(parser: Parser, meaning: str, metavar: str) -> None:
+    """The file `source`, or else the built-in arm."""
+    source = parser.add_mutually_exclusive_group(required=True)
+    add_flag(source, "source", PATH, meaning, nargs="?", metavar=metavar)
+    add_flag(source, "--arm", COUNT, "the built-in arm with N links")
+    add_flag(parser, "--noise", one_of(("additive", "state", "actuator")), "of the arm (default: additive)")
+
+
+def given_system(arguments: argparse.Namespace, **of_the_arm: Any) -> Any:
+    """What `add_system_source` was given: a path, or the arm's `System`."""
+    from outward_trainer.lyapunov import arm
+
+    require(arguments.arm or not arguments.noise, "--noise is for --arm; a file states its own")
+    return arm(arguments.arm, arguments.noise or "additive", **of_the_arm) if arguments.arm else arguments.source
 
 
 def _with_default(meaning: str, default: Any) -> str:

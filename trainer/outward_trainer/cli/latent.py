@@ -5,15 +5,15 @@ from typing import Any
 
 from outward.interface.commands import Report, require, show
 from outward_trainer.cli.flags import (
-    ARM_NOISE,
-    PATH,
     add_flag,
     add_options,
     add_search_flags,
+    add_system_source,
     given_options,
+    given_system,
 )
 from outward_trainer.latent.settings import Settings
-from outward_trainer.options import COUNT, POSITIVE, TEXT
+from outward_trainer.options import POSITIVE, TEXT
 from outward_trainer.prover.budget import Budget, stopping_on_interrupt
 
 ARM_RATE = 0.7
@@ -26,10 +26,7 @@ EXTRA = "train"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
-    add_flag(source, "source", PATH, "S.toml to simulate, or trajectories as .npz or .csv", nargs="?", metavar="SOURCE")
-    add_flag(source, "--arm", COUNT, "simulate the built-in arm with N links")
-    add_flag(parser, "--noise", ARM_NOISE, "of the arm (default: additive)")
+    add_system_source(parser, "S.toml to simulate, or trajectories as .npz or .csv", "SOURCE")
     sigma = "Σ of the data: one entry, one for each state, or rows split by ; as in 0;0.05"
     add_flag(parser, "--sigma", TEXT, sigma, metavar="S")
     equilibrium = "of the data (default: the origin); write --equilibrium=-1,0 for a minus"
@@ -51,7 +48,7 @@ def run(options: argparse.Namespace) -> int:
 def _learn(options: argparse.Namespace) -> Report:
     settings = Settings(**given_options(options, Settings))
     simulated = options.arm or options.source.suffix.lower() == ".toml"
-    require(options.arm or not options.noise, "--noise is for --arm")
+    given = given_system(options, rate=ARM_RATE)
     require(
         not simulated or not (options.sigma or options.equilibrium), "a system states its own noise and equilibrium"
     )
@@ -62,14 +59,13 @@ def _learn(options: argparse.Namespace) -> Report:
     from outward_trainer.files.certificates import require_usable_output
     from outward_trainer.latent.certify import certify_latent
     from outward_trainer.latent.data_files import read_observations
-    from outward_trainer.lyapunov import arm
     from outward_trainer.lyapunov.deadline import publish_unfinished, within
 
     require_usable_output(options.output, *filter(None, [options.source]))
     source: Any = None
     with within(budget):
         if simulated:
-            source = arm(options.arm, options.noise or "additive", rate=ARM_RATE) if options.arm else options.source
+            source = given
         else:
             rows = options.sigma and [row.split(",") for row in options.sigma.split(";")]
             sigma = rows[0] if rows and len(rows) == 1 else rows

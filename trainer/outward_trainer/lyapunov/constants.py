@@ -10,10 +10,11 @@ import numpy as np
 
 from outward.interface.certificates import at_least
 from outward.interface.graphs import Array, Linear, ancestors
-from outward.interface.proofs import bounds_on, lies_in
-from outward.interface.systems import Attraction, Barrier, Safety, Stability, Witness, outside
+from outward.interface.proofs import bounds_on
+from outward.interface.systems import Attraction, Barrier, Safety, Stability, Witness
 from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.candidate import exact_point, rounded_down, rounded_up
+from outward_trainer.lyapunov.attraction import start_outside_goal
+from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values
 
 SMALL_RISK = 0.02  # training aims at it; and if no probability is asked for, a larger one does not end the search
@@ -252,8 +253,8 @@ def _pathwise(probe: Probe, theorem: Safety, witness: Witness, a: float, b: floa
             break
     low, high = rounded_up(band[0], 8), rounded_down(band[1], 8)
     witness = replace(witness, a=low, b=high, c=rounded_down(allowed), pathwise=True)
-    if fastest < allowed:
-        return Estimate([witness])
+    if fastest < allowed:  # with c = 0 the paths are safe for ever
+        return Estimate([replace(witness, c=Fraction(0))] * (fastest < 0) + [witness])
     lasting = (band[1] - band[0]) / fastest
     return Estimate([witness], f"keeps paths safe only up to a time of about {lasting:.2g}", lasting / horizon)
 
@@ -284,13 +285,8 @@ def _attraction(probe: Probe, theorem: Attraction, witness: Witness) -> Estimate
     witnesses = []
     for kept in (0.985, 0.9, 0.6):  # of the volume
         level = probe.level_for(kept, rim + 0.1 * (b - rim), b - 1e-4 * (b - a))
-        table, samples = probe.table(), away.reservoir[np.argsort(probe.W(away.reservoir))]
+        table, start = probe.table(), start_outside_goal(probe, rim, level)
         slowest = -table.LW[(a <= table.W) & (level >= table.W)].max(initial=-np.inf)
-        nearby = np.vstack([probe.points_below(level, 64), samples[:32]])
-        points = (
-            exact_point(theorem, x) for x in nearby[away.holds(nearby, 0.0) & (probe.W(nearby) < (level + rim) / 2)]
-        )
-        start = next((p for p in points if lies_in(outside(theorem.goal), p) and theorem.contains(p)), ())
         zeta = rounded_down(0.05 * slowest if 0 < slowest < np.inf else 1e-9 * (b - a), 2)
         sealed = probe.faces_below(level)
         witnesses.append(replace(blank, b=rounded_down(level, 6), zeta=zeta, start=start, sealed=sealed))

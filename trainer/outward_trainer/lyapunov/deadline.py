@@ -24,13 +24,13 @@ CHECKING_SECONDS = 1.0  # for a proof that is known to be unfinished
 MORE_TIME = "allow a longer --timeout"
 
 
-class OutOfTime(BaseException):
+class ForcedStop(BaseException):
     """Like KeyboardInterrupt, it may arrive anywhere, and so no library's `except Exception` may take it."""
 
 
 @contextmanager
 def stopping_after(seconds: float) -> Iterator[None]:
-    """Raises OutOfTime in this thread. Whatever the block was building must then be thrown away."""
+    """Raises ForcedStop in this thread. Whatever the block was building must then be thrown away."""
     if not seconds < threading.TIMEOUT_MAX:
         yield
         return
@@ -44,7 +44,7 @@ def stopping_after(seconds: float) -> Iterator[None]:
                 if _import_depth(thread) > imports:  # half an import would leave the module broken for good
                     pause = 0.02
                 elif running:
-                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(OutOfTime))
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(ForcedStop))
                     pause = 1.0  # Python drops an exception that lands in a finaliser
 
     running = True
@@ -67,7 +67,7 @@ def _import_depth(thread: int) -> int:
 def within(budget: Budget) -> Iterator[None]:
     """Leaves the block, quietly, soon after the budget ends."""
     seconds = budget.left() + OVERRUN * budget.seconds + MOMENT if budget.seconds < math.inf else math.inf
-    with suppress(OutOfTime), stopping_after(seconds):
+    with suppress(ForcedStop), stopping_after(seconds):
         yield
 
 
@@ -82,7 +82,7 @@ def publish_unfinished(output: PathLike, certificate: Certificate | None, budget
     if certificate is None:
         reason = "the time ran out before there was a claim to prove, so no certificate was written"
         return Report("unproven", str(output), reason=reason, details=notes, next_step=MORE_TIME)
-    with suppress(OutOfTime), stopping_after(budget.left() + OVERRUN * budget.seconds + CHECKING_SECONDS):
+    with suppress(ForcedStop), stopping_after(budget.left() + OVERRUN * budget.seconds + CHECKING_SECONDS):
         return publish(output, certificate, budget, **notes)
     reason = "the time ran out before the proof was finished, or its part checked"
     return Report("unproven", str(output), reason=reason, details=notes, next_step=MORE_TIME)

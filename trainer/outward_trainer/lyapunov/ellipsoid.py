@@ -18,11 +18,16 @@ from outward.interface.commands import InputError
 from outward.interface.graphs import Apply, Array, Interval, Node, Product, ancestors
 from outward.interface.proofs import Role
 from outward.interface.squares import Basis, Bounds, Lifting, Ranges, SquaresRule
-from outward.interface.systems import Stability, Theorem
+from outward.interface.systems import Face, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up
 from outward_trainer.lyapunov.energy import with_definite_mass
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
-from outward_trainer.lyapunov.quadratic_functions import by_taylor_forms, quadratic_witness, top_level
+from outward_trainer.lyapunov.quadratic_functions import (
+    by_taylor_forms,
+    quadratic_witness,
+    room_about_equilibrium,
+    top_level,
+)
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 from outward_trainer.prover.squares.pencil import Pencil, Procedure, SectorTable, climb, solve, vector
@@ -47,16 +52,16 @@ class Shape(NamedTuple):
         return -np.linalg.slogdet(self.P)[1] / 2 / len(self.P)
 
 
-def ellipsoid_candidates(theorem: Theorem, budget: Budget) -> Iterator[Candidate]:
-    """The largest ellipsoid that was found, if any meets the claim."""
+def ellipsoid_candidates(theorem: Theorem, budget: Budget, sealed: tuple[Face, ...] = ()) -> Iterator[Candidate]:
+    """The largest ellipsoid that was found, if any meets the claim. It may reach through the `sealed` faces."""
     if not isinstance(theorem, Stability):
         return
     with suppress(InputError, np.linalg.LinAlgError):  # past one of the rule's limits, or past the floats
-        lifted = LiftedSystem(theorem, budget)
+        lifted = LiftedSystem(theorem, budget, sealed)
         shape = lifted.grow() if lifted.is_usable else None
         candidate = lifted.candidate(shape) if shape else None
         if lifted.is_too_large:
-            candidate = by_taylor_forms(theorem, budget)
+            candidate = by_taylor_forms(theorem, budget, sealed)
         if candidate:
             yield with_definite_mass(theorem.system, candidate, budget) if theorem.dynamics.unknowns else candidate
 
@@ -68,15 +73,15 @@ def _count_nonlinear(entries: list[Node]) -> int:
 
 
 class LiftedSystem:
-    """The states are measured from the equilibrium, in units of their distance to the nearer face."""
+    """The states are measured from the equilibrium, in units of their distance to the nearer unsealed face."""
 
-    def __init__(self, theorem: Stability, budget: Budget) -> None:
-        self.budget = budget
+    def __init__(self, theorem: Stability, budget: Budget, sealed: tuple[Face, ...] = ()) -> None:
+        self.budget, self.sealed = budget, sealed
         self.theorem, self.n, dynamics = theorem, theorem.states, theorem.dynamics
         self.alpha, self.centre = float(theorem.alpha) * (1 + SPARE), rest_point(dynamics)
         self.most_c = float(theorem.alpha / theorem.margin) * (1 - SPARE) if theorem.margin else np.inf
         self.inputs = dynamics.box - Interval.around(self.centre)
-        self.units = np.minimum(-self.inputs.lo, self.inputs.hi)[0, : self.n]
+        self.units = room_about_equilibrium(theorem, sealed)
         self.is_usable = bool((self.units > 1e-9 * (self.inputs.hi - self.inputs.lo)[0, : self.n]).all())
         entries = [entry for column in (dynamics.drift, *dynamics.noise) for entry in column]
         self.is_too_large = self.is_usable and _count_nonlinear(entries) >= MOST_MEMBERS
@@ -201,7 +206,11 @@ class LiftedSystem:
             if (seed := lyapunov_matrix(linear, noises, self.alpha)) is None:
                 return None
         seed *= np.linalg.inv(seed).diagonal().max()
-        best = self.fitted(seed, min(self.most_c, self.alpha), None, 3.0)
+        # A disturbance may need a c far above the claim's at first. The programs then lower it.
+        for c in (min(self.most_c, self.alpha), 30 * self.alpha, 1000 * self.alpha):
+            best = self.fitted(seed, c, None, 3.0)
+            if best.c < np.inf or not self.theorem.dynamics.ranged:
+                break
         if best.c == np.inf and not self.whole:  # no level is small enough, so P itself must change
             best = self.judged(seed * 100, self.most_c, None)
         if not self.is_solvable:
@@ -365,5 +374,5 @@ class LiftedSystem:
         c = min(c, self.most_c / (1 - 0.9 * SPARE))
         unset = np.zeros(len(shape.multipliers))  # the sectors' ends are found again on the obligation's own cell
         outlines = [SquaresRule((), self.centre, sectors=self.table.hints(unset, unset, top * shape.multipliers))]
-        witness = replace(witness, c=rounded_up(top * c), m=m)
+        witness = replace(witness, c=rounded_up(top * c), m=m, sealed=self.sealed or None)
         return Candidate("ellipsoid", witness, True, outlines=dict.fromkeys((Role.GENERATOR, Role.RARE_EXIT), outlines))

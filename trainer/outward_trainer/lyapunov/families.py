@@ -5,14 +5,19 @@ from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from outward.interface.systems import Attraction
+from outward_trainer.lyapunov.attraction import from_decay
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.ellipsoid import ellipsoid_candidates
 from outward_trainer.lyapunov.energy import energy_candidates
 from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT
 from outward_trainer.prover.budget import Budget
+
+HIGHER_MARGINS = [Fraction(10 * 3**k) for k in range(1, 6)]
 
 
 class Workshop:
@@ -50,11 +55,18 @@ def _given(shop: Workshop) -> Iterator[Candidate]:
 
 
 def _unsettled(shop: Workshop, candidates: Iterator[Candidate]) -> Iterator[Candidate]:
-    """Constants and hints that were made for a stand-in claim do not carry over."""
+    """A proof of decay for a stand-in claim gives one of attraction. In few states, splitting reaches further."""
     for each in candidates:
+        stands_in, count = shop.stable is not shop.problem, shop.problem.count
+        if stands_in and each.settled and count >= MOST_STATES_TO_SPLIT:
+            assert shop.stable.system.claim.alpha
+            if attracting := from_decay(shop.problem, each, shop.stable.system.claim.alpha):
+                yield attracting
+                if count > MOST_STATES_TO_SPLIT:
+                    continue
         blank = replace(shop.problem.blank.witness, function=each.witness.function, networks=each.witness.networks)
         plain = replace(each, witness=blank, settled=False, theorem=None, hints={}, core=None)
-        yield each if shop.stable is shop.problem else plain
+        yield plain if stands_in else each
 
 
 def _energy(shop: Workshop) -> Iterator[Candidate]:
@@ -62,8 +74,15 @@ def _energy(shop: Workshop) -> Iterator[Candidate]:
 
 
 def _ellipsoid(shop: Workshop) -> Iterator[Candidate]:
-    found = ellipsoid_candidates(shop.stable.theorem, shop.budget.part(0.5))
-    return _unsettled(shop, (replace(each, family="quadratic") for each in found))
+    """Under a disturbance, paths settle within the goal of a claim of attraction only if the margin is high enough."""
+    problem, stable = shop.problem, shop.stable
+    needs_margin = stable is not problem and problem.is_restless and problem.count >= MOST_STATES_TO_SPLIT
+    for each in chain([stable], map(problem.as_stability, HIGHER_MARGINS if needs_margin else ())):
+        found = ellipsoid_candidates(each.theorem, shop.budget.part(0.5), each.sealed)
+        candidates = list(_unsettled(shop, (replace(candidate, family="quadratic") for candidate in found)))
+        if not candidates or any(candidate.settled for candidate in candidates) or not needs_margin:
+            yield from candidates
+            return
 
 
 def _linearised(shop: Workshop) -> Iterator[Candidate]:

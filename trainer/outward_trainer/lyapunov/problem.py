@@ -1,6 +1,7 @@
 """A system's claim, and all that a search needs to know of it before there is a W."""
 
 from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -89,11 +90,11 @@ class Problem:
         aim = self.stated.claim
         return min(1.0, float(aim.tolerance / aim.alpha)) if aim.tolerance and aim.alpha else 1.0
 
-    def as_stability(self) -> "Problem":
-        """The same system, with a claim of slow decay on a level set."""
-        rates = -np.linalg.eigvals(self.slopes).real
-        alpha = rounded_down(0.02 * rates.min() if rates.min() > 1e-6 * rates.max() > 0 else 1e-3, 2)
-        aim = Aim("stability", alpha=alpha, scope="sublevel")
+    def as_stability(self, margin: Fraction | None = None) -> "Problem":
+        """The same system, with a claim of decay on a level set: slow, unless it must outweigh a disturbance."""
+        rates, part = -np.linalg.eigvals(self.slopes).real, 0.5 if self.is_restless else 0.02
+        alpha = rounded_down(part * rates.min() if rates.min() > 1e-6 * rates.max() > 0 else 1e-3, 2)
+        aim = Aim("stability", alpha=alpha, margin=margin, scope="sublevel")
         centre = tuple(map(exactly, rest_point(self.dynamics)[: self.count]))
         return Problem(replace(self.system, claim=aim, equilibrium=centre), self.seed)
 

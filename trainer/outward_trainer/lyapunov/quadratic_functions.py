@@ -8,7 +8,7 @@ import numpy as np
 from outward.interface.graphs import Array
 from outward.interface.proofs import Role, Space
 from outward.interface.squares import SquaresRule
-from outward.interface.systems import Stability, Witness
+from outward.interface.systems import Face, Stability, Witness
 from outward_trainer.lyapunov.candidate import (
     Candidate,
     jacobian,
@@ -42,13 +42,21 @@ def quadratic_witness(theorem: Stability, P: Array) -> Witness:
     return Witness(f"{name}({', '.join(offsets)})", {name: quadratic_form(P)})
 
 
-def by_taylor_forms(theorem: Stability, budget: Budget) -> Candidate | None:
+def room_about_equilibrium(theorem: Stability, sealed: tuple[Face, ...]) -> Array:
+    """For each state, the distance to the nearer face on which W must be high."""
+    centre, box = np.array(rest_point(theorem.dynamics), float), theorem.dynamics.box[0]
+    room = {"lower": centre - box.lo, "upper": box.hi - centre}
+    for face in sealed:
+        room[face.side][theorem.system.states.index(face.state)] = np.inf
+    return np.minimum(*room.values())[: theorem.states]
+
+
+def by_taylor_forms(theorem: Stability, budget: Budget, sealed: tuple[Face, ...]) -> Candidate | None:
     """The linearisation's W, on the highest level set where the enclosure of LW's matrix is definite."""
-    dynamics, count, alpha = theorem.dynamics, theorem.states, float(theorem.alpha)
+    dynamics, alpha = theorem.dynamics, float(theorem.alpha)
     if dynamics.unknowns or dynamics.constraints:
         return None
-    centre, box, top = rest_point(dynamics), dynamics.box[0], top_level(theorem)
-    units = np.minimum(box.hi - np.array(centre, float), np.array(centre, float) - box.lo)[:count]
+    centre, top, units = rest_point(dynamics), top_level(theorem), room_about_equilibrium(theorem, sealed)
     varying = [column for column in dynamics.noise if any(entry.varies for entry in column)]
     A, *noises = (jacobian(dynamics, column) * units / units[:, None] for column in (dynamics.drift, *varying))
     if (P := lyapunov_matrix(A, noises, alpha)) is None:
@@ -62,7 +70,7 @@ def by_taylor_forms(theorem: Stability, budget: Budget) -> Candidate | None:
         ball = model.on(model.space.roots(), float(m))[1][0]
         if (c := least_c(ball, alpha * float(m), most_c)) is not None:
             outlines = {role: [outline] for role in (Role.GENERATOR, Role.RARE_EXIT)}
-            return Candidate("ellipsoid", replace(witness, c=c, m=m), True, outlines=outlines)
+            return Candidate("ellipsoid", replace(witness, c=c, m=m, sealed=sealed or None), True, outlines=outlines)
         if not budget.left():
             break
     return None

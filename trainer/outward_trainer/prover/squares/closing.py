@@ -28,7 +28,8 @@ def close_by_squares(
 ) -> Cells:
     """Returns the cells that stay open. An outline is a rule with no ellipsoid, units or forces yet.
 
-    It uses each term of the alternative, unless its multipliers list some. The first is the one to be shown positive.
+    It uses each term of the alternative, unless its multipliers list some. The first is the one to be shown positive,
+    and the search only adds to the multipliers that are listed.
     If it has sectors, the search starts from their multipliers. With `any_degree`, an outline whose basis is the first
     inputs less its centre may also get a Gram matrix over all their products.
     """
@@ -122,7 +123,7 @@ class Model:
 
     def __init__(self, space: Space, outline: SquaresRule, terms: list[int]) -> None:
         self.space, self.terms = space, terms
-        multipliers = tuple((term, Fraction(term == terms[0])) for term in terms)
+        multipliers = outline.multipliers or tuple((term, Fraction(term == terms[0])) for term in terms)
         self.rule, self.earlier = replace(outline, multipliers=multipliers, sectors=None), outline.sectors
         parts = Combination(self.rule, space.obligation)
         self.ellipsoid = self._find_ellipsoid(parts)
@@ -131,7 +132,7 @@ class Model:
             self.ellipsoid = self.ellipsoid and parts.ellipsoid(parts.terms[self.rule.ellipsoid or 0])
         self.expansion, self.basis = parts.expansion, parts.basis
         self.parts = parts
-        first = self.expansion.add([(1, parts.terms[terms[0]]), (1, parts.hinted)])
+        first = self.expansion.add([*((weight, parts.terms[term]) for term, weight in multipliers), (1, parts.hinted)])
         self.forms = [parts.as_form(p) for p in (first, *(parts.terms[term] for term in terms[1:]))]
         in_basis = {v for member in self.basis.members for v in member} if outline.basis is None else set()
         self.ranges = Ranges(self.expansion, in_basis.union(*(form.entries.variables() for form in self.forms)))
@@ -248,10 +249,11 @@ class Model:
             forces = np.zeros((1, self.space.inputs))
             for (i, sign), push in zip(sides, pushes, strict=True):
                 forces[0, i] = sign * push
-            weights = np.concatenate([[1.0], weights, np.zeros(len(self.terms))])
+            added = np.concatenate([[0.0], weights, np.zeros(len(self.terms))])
+            pairs = zip(self.rule.multipliers, added, strict=False)
             yield replace(
                 self.rule,
-                multipliers=tuple((t, Fraction(f"{w:.12g}")) for t, w in zip(self.terms, weights, strict=False)),
+                multipliers=tuple((term, given + Fraction(f"{more:.12g}")) for (term, given), more in pairs),
                 sectors=table.hints(low, high, tau),
                 units=None if lifted else units,
                 forces=forces if forces.any() else None,

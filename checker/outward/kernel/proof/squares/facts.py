@@ -12,8 +12,9 @@ from fractions import Fraction
 import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.rounding import Array, down, up
 from outward.kernel.graph.functions import Function
+from outward.kernel.graph.functions.slopes import chord_slopes as slopes_of_all_chords
 
 PIECES = 32  # a power of two, so that each k/PIECES is a float
 AT_ZERO = {  # f(0) and f′(0)
@@ -21,7 +22,6 @@ AT_ZERO = {  # f(0) and f′(0)
     **dict.fromkeys(("cos", "cosh"), (Fraction(1), Fraction(0))),
     "exp": (Fraction(1), Fraction(1)),
 }
-KINKS = {"relu": (0.0, 1.0), "abs": (-1.0, 1.0)}  # the slopes below zero, and above it
 
 
 def exact_value(function: Function, point: Fraction) -> Fraction | None:
@@ -36,11 +36,10 @@ def exact_slope(function: Function, point: Fraction) -> Fraction | None:
 
 
 def slopes(function: Function, x: Interval) -> Interval:
-    """f′ on x. At a kink it is anything between the two slopes."""
-    if function.name in KINKS:
-        below, above = KINKS[function.name]
-        return Interval(np.where(x.lo > 0, above, below), np.where(x.hi < 0, below, above)).only(x.lo <= x.hi)
-    return _where_smooth(function, x, function.first)
+    """f′ on x. For a function with kinks, x is widened so that a kink at its end gives the slopes of both sides."""
+    if function.smooth:
+        return _where_smooth(function, x, function.first)
+    return slopes_of_all_chords(function, Interval(down(x.lo), up(x.hi))).only(x.lo <= x.hi)
 
 
 def chord_slopes(function: Function, start: Interval, offset: Interval) -> Interval:
