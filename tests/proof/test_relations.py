@@ -23,8 +23,8 @@ from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.relations import MonotoneRule, Pairs, RelationRule
 from outward.kernel.proof.relations.forms import ONE, Forms
-from outward.kernel.proof.relations.monotone import rates_of
-from outward.kernel.proof.replay import replay
+from outward.kernel.proof.relations.monotone import affine_rates, rates_of
+from outward.kernel.proof.replay import count_leaves, replay, work
 from outward.kernel.proof.rules import IntervalRule, LinearRule
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import OPEN, SPLIT
@@ -242,9 +242,22 @@ def test_rates_enclose_each_change(rng):
     space = Space(Obligation("", box, case.output, np.zeros(case.output.size, bool), np.array([[0]])))
     bounds = Tighten().linearise(space, space.roots()).bounds
     rates = rates_of(case.nodes, bounds, Interval.of(np.sign(end - start)[None]))
+    forms = affine_rates(case.nodes, bounds, rates)
     for node in case.nodes:
         change = (after[node] - before[node]) / abs(real(end[i]) - real(start[i]))
-        assert_between(rates[node].lo - 1e-300, rates[node].hi + 1e-300, change)  # the oracle has 2,400 bits
+        for each in (rates[node], forms[node].range()):
+            assert_between(each.lo - 1e-300, each.hi + 1e-300, change)  # the oracle has 2,400 bits
+
+
+@pytest.mark.parametrize(("fall", "monotone"), [(2.9, True), (3.0001, False)])
+def test_a_slope_cancels_between_two_paths(fall, monotone):
+    """f(x) = x + 2·relu(x) − fall·relu(x), through a layer. Intervals give it a least rate of 1 − fall."""
+    graph = Graph(2)
+    x, d = graph.elements(graph.input)
+    copies, weights = Matrix(np.ones((1, 2))), Matrix(np.array([[2.0], [-fall]]))
+    start, end = (at + graph.linear(graph.linear(graph.apply("relu", at), copies), weights) for at in (x, x + d))
+    obligation = Obligation.of("", Interval(*np.array([[[-1.0, 0.0]], [[1.0, 1.0]]])), [[(end - start, True)]])
+    assert fails(obligation, Step(MonotoneRule(((0, Fraction(1)),), (1,)))) != monotone
 
 
 @given(rngs)
@@ -344,6 +357,29 @@ def test_a_relation_s_steps_count_for_each_leaf_that_names_it(monkeypatch):
     assert not fails(positive_on_a_square(), Step(SPLIT, 1, 1.5, (leaf, halves[0])))
     with pytest.raises(InputError, match="each relation leaf"):
         fails(positive_on_a_square(), Step(SPLIT, 1, 1.5, (leaf, leaf)))
+
+
+@pytest.mark.parametrize("open_leaf", [None, *range(4)])
+def test_workers_divide_the_leaves_of_a_relation(monkeypatch, open_leaf):
+    leaves = [Step(OPEN if number == open_leaf else IntervalRule()) for number in range(4)]
+    halves = [Step(Tighten(), children=(Step(SPLIT, 1, 1.5, tuple(leaves[at : at + 2])),)) for at in (0, 2)]
+    inner = Step(relation(flattened([Step(SPLIT, 0, 1.5, tuple(halves))])))
+    proof = flattened([Step(SPLIT, 0, 0.0, (inner, Step(SPLIT, 0, 1.1, (Step(IntervalRule()), inner))))])
+    obligation = positive_on_a_square()  # the first relation is on an empty cell
+    assert work(obligation, proof) == work(obligation, flattened([Step(OPEN)])) * (5 + 2 * 9)
+    for pieces in range(1, 10):
+        monkeypatch.setattr("outward.kernel.proof.replay.count_pieces", lambda units, pieces=pieces: pieces)
+        tallies = [replay(obligation, proof, worker, pieces) for worker in range(pieces)]
+        assert sum(each.leaves for each in tallies) == count_leaves(obligation, proof) == 9
+        assert max(each.leaves for each in tallies) == -(-9 // pieces)
+        assert sum(each.failed for each in tallies) == (open_leaf is not None)
+
+
+@pytest.mark.parametrize("actions", [[], [SPLIT], [SPLIT, OPEN], [OPEN, OPEN], [9]], ids=str)
+def test_a_relation_whose_steps_are_no_tree_is_refused(actions):
+    rule = RelationRule(integers(*actions), np.zeros(len(actions), "i4"), np.zeros(actions.count(SPLIT)), ())
+    with pytest.raises(InputError, match="step"):
+        fails(positive_on_a_square(), Step(SPLIT, 0, 1.5, (Step(IntervalRule()), Step(rule))))
 
 
 def test_nested_lemmas_count_together_and_successive_ones_apart(monkeypatch):

@@ -13,7 +13,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import ancestors
 from outward.kernel.proof.cells import Cells, Space, join
 from outward.kernel.proof.obligation import Obligation
-from outward.kernel.proof.shape import Proof, Shape
+from outward.kernel.proof.shape import Proof, Shape, count_steps
 from outward.kernel.proof.tally import Failure, Tally
 from outward.kernel.proof.tighten import Tighten
 from outward.kernel.proof.tree import Leaves, Tree
@@ -32,14 +32,14 @@ def replay(obligation: Obligation, proof: Proof, worker: int = 0, workers: int =
         pieces, trunk = min(count_pieces(work(obligation, proof)), tree.leaves), Trunk(tree)
         for number in range(worker, pieces, workers):
             trunk.move_to(range(number * tree.leaves // pieces, (number + 1) * tree.leaves // pieces))
-            for leaves in tree.walk(trunk.meets_piece, trunk.tighten):
+            for leaves in tree.walk(trunk.meets_piece, trunk.tighten, trunk.piece):
                 tally.add(_counted(tree, leaves))
     return tally
 
 
 def work(obligation: Obligation, proof: Proof) -> float:
     """About how many units of work a replay is."""
-    return proof.actions.size * sum(node.size for node in ancestors([obligation.terms])) / WORK_UNIT
+    return count_steps(proof) * sum(node.size for node in ancestors([obligation.terms])) / WORK_UNIT
 
 
 def count_pieces(units: float) -> int:
@@ -67,18 +67,13 @@ class Trunk:
         self.piece = piece
         self._tightened = {step: cell for step, cell in self._tightened.items() if self.meets_piece(cell)[0]}
 
-    def _leaves_below(self, cells: Cells) -> tuple[Array, Array]:
-        first = self.tree.start[cells.label]
-        return first, first + self.tree.count[cells.label]
-
     def meets_piece(self, cells: Cells) -> Array:
-        first, stop = self._leaves_below(cells)
-        return (first < self.piece.stop) & (self.piece.start < stop)
+        return self.tree.meets(cells.label, self.piece)
 
     def tighten(self, rule: Tighten, space: Space, cells: Cells) -> Cells:
         """`rule.apply`, with the cells in the order given."""
-        first, stop = self._leaves_below(cells)
-        on_trunk = (first < self.piece.start) | (self.piece.stop < stop)
+        first = self.tree.start[cells.label]
+        on_trunk = (first < self.piece.start) | (self.piece.stop < first + self.tree.count[cells.label])
         if not on_trunk.any() or (rule.targets is None and space.size < SMALL_SPACE):
             return rule.apply(space, cells)
         parts = [] if on_trunk.all() else [rule.apply(space, cells.take(~on_trunk))]

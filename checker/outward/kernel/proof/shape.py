@@ -51,19 +51,27 @@ class Shape:
         require(actions.ndim == 1 and proof.arguments.shape == actions.shape, "each step needs one argument")
         require(boxes <= len(actions) <= MAX_STEPS, f"a proof needs a step for each box, and at most {MAX_STEPS:,}")
         require(actions.min() >= 0 and actions.max() < FIRST_RULE + len(proof.rules), "a step has an unknown action")
-        nested = [rule.actions.size if isinstance(rule, RelationRule) else 0 for rule in proof.rules]
-        steps = len(actions) + np.array([0] * FIRST_RULE + nested)[actions].sum()  # each leaf replays its rule's steps
-        require(steps <= MAX_STEPS, f"a proof may have at most {MAX_STEPS:,} steps, with those of each relation leaf")
+        require(
+            count_steps(proof) <= MAX_STEPS,
+            f"a proof may have at most {MAX_STEPS:,} steps, with those of each relation leaf",
+        )
         arity = np.array([0, 2, alternatives, *map(_arity, proof.rules)])[actions]
         # The children of step i are the steps from children[i] up to children[i + 1].
         self.children = boxes + np.concatenate([[0], arity.cumsum()])
         require(self.children[-1] == len(actions), "the steps do not form a tree")
         self._levels = self._find_levels(boxes)
         # The leaves are numbered from left to right. Step i has count[i] of them below it, from start[i] on.
-        self.count = self.totals(arity == 0)
+        # A `relation` stands for the leaves of its own proof, so that workers can divide those too.
+        nested = [_leaves_of(rule) if isinstance(rule, RelationRule) else 1 for rule in proof.rules]
+        self.count = self.totals((arity == 0) * np.array([1] * FIRST_RULE + nested)[actions])
         self.start = self._number_leaves(arity)
         self.box_ends = self.count[:boxes].cumsum()
         self.leaves = int(self.box_ends[-1])
+
+    def meets(self, steps: Array, piece: range) -> Array:
+        """Marks the steps that have a leaf in the piece."""
+        first = self.start[steps]
+        return (first < piece.stop) & (piece.start < first + self.count[steps])
 
     def _find_levels(self, boxes: int) -> list[slice]:
         """A level ends where the children of the next one's first step begin."""
@@ -101,6 +109,22 @@ class Shape:
             before_eldest = before[self.children[level] - below.start]
             start[below] = before[:-1] + (start[level] - before_eldest).repeat(arity[level])
         return start
+
+
+def count_steps(proof: Proof) -> int:
+    """Each step that names a `relation` replays that rule's own steps."""
+    steps = proof.actions.size
+    if any(sizes := [rule.actions.size if isinstance(rule, RelationRule) else 0 for rule in proof.rules]):
+        steps += np.array([0] * FIRST_RULE + sizes).take(proof.actions, mode="clip").sum()  # `Shape` tests the range
+    return int(steps)
+
+
+def _leaves_of(rule: RelationRule) -> int:
+    """The rule's steps that have no children. With none, no piece would reach the rule, and so none refuse it."""
+    parents = [SPLIT, CASES, *(FIRST_RULE + number for number, inner in enumerate(rule.rules) if _arity(inner))]
+    leaves = np.count_nonzero(~np.isin(rule.actions, parents))
+    require(leaves > 0, "the steps of a relation do not form a tree")
+    return int(leaves)
 
 
 def _arity(rule: Rule) -> int:

@@ -71,8 +71,12 @@ class Tree(Shape):
         tightens = steps_with(lambda rule: isinstance(rule, Tighten))
         return tightens & (self.totals(reuses, passing=~tightens) > 0)
 
-    def walk(self, wanted: Wanted, tighten: Tightener = Tighten.apply) -> Iterator[Leaves]:
-        """Each leaf once, in batches of bounded size. `wanted` marks the cells to keep, at every level."""
+    def walk(self, wanted: Wanted, tighten: Tightener = Tighten.apply, piece: range | None = None) -> Iterator[Leaves]:
+        """Each leaf once, in batches of bounded size. `wanted` marks the cells to keep, at every level.
+
+        Of the leaves within a `relation`, it takes those whose numbers are in `piece`, if that is given.
+        """
+        piece = range(self.leaves) if piece is None else piece
 
         def kept(cells: Cells) -> Cells:
             return cells if (marks := wanted(cells)).all() else cells.take(marks)
@@ -93,7 +97,8 @@ class Tree(Shape):
                 elif isinstance(rule, Lemmas):
                     stack += map(kept, self._lemmas(rule, cells))
                 elif isinstance(rule, RelationRule):
-                    yield from (_by_relation(rule, space, cells.take(slice(i, i + 1))) for i in range(len(cells.lo)))
+                    for number in range(len(cells.lo)):
+                        yield from self._by_relation(rule, cells.take(slice(number, number + 1)), piece)
                 elif isinstance(rule, Tighten):
                     children = tighten(rule, space, cells)._replace(label=self.children[cells.label])
                     anchors = self.is_anchor[cells.label]
@@ -146,18 +151,23 @@ class Tree(Shape):
             return [leaves for half in halves for leaves in self._judged(rule, space, cells.take(half))]
         return [Leaves(cells, rule.kind, empty | outcome.closed.all(1), np.where(empty, np.inf, outcome.bound.min(1)))]
 
+    def _by_relation(self, rule: RelationRule, cell: Cells, piece: range) -> Iterator[Leaves]:
+        """The leaves of the rule's own proof that are in the piece (lemma `related-obligation`).
 
-def _by_relation(rule: RelationRule, space: Space, cell: Cells) -> Leaves:
-    """One leaf, which is closed if every leaf of the rule's own proof is (lemma `related-obligation`)."""
-    if cell.empty()[0]:
-        return Leaves(cell, rule.kind, np.array([True]), np.array([np.inf]))
-    tree = Tree(rule.related(space, cell), Proof(rule.actions, rule.arguments, rule.values, rule.rules, (), True))
-    closed = 0
-    for leaves in tree.walk(lambda cells: np.ones(len(cells.lo), bool)):
-        if not leaves.closed.all():
-            return Leaves(cell, rule.kind, np.array([False]), leaves.bound[~leaves.closed][:1])
-        closed += len(leaves.closed)
-    return Leaves(cell, rule.kind, np.array([closed == tree.leaves]), np.array([0.0]))
+        Their own cells are in other variables. So each is given as the whole of `cell`, all of which it may fail.
+        """
+        first, count = int(self.start[cell.label[0]]), int(self.count[cell.label[0]])
+        own = range(max(piece.start - first, 0), min(piece.stop - first, count))
+        box = cell._replace(lo=cell.lo[:, : self.space.inputs], hi=cell.hi[:, : self.space.inputs])
+        if cell.empty()[0]:
+            batch = batch_size(self.space)
+            for size in (len(own[start : start + batch]) for start in range(0, len(own), batch)):
+                yield Leaves(box.take(np.zeros(size, int)), rule.kind, np.ones(size, bool), np.full(size, np.inf))
+            return
+        proof = Proof(rule.actions, rule.arguments, rule.values, rule.rules, (), True)
+        tree = Tree(rule.related(self.space, cell), proof)
+        for leaves in tree.walk(lambda cells: tree.meets(cells.label, own)):
+            yield leaves._replace(cells=box.take(np.zeros(len(leaves.closed), int)), rule=rule.kind)
 
 
 def batch_size(space: Space) -> int:

@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from outward.errors import require
+from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
 from outward.kernel.arithmetic.rounding import Array
@@ -23,6 +24,8 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.relations.forms import ONE, Forms
 from outward.kernel.proof.rules import Outcome
 from outward.kernel.proof.tighten import Tighten
+
+MOST_SYMBOLS = 1024  # a graph with more neurons has only the rates that intervals give
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,17 @@ class MonotoneRule:
         # The starting points lie outside the cell, so the cell's bounds on its other variables are of no use.
         bounds = Tighten().linearise(space, cells._replace(lo=lo, hi=hi)).bounds
         terms, multipliers = zip(*self.multipliers, strict=True)
+        factors = Interval.around(multipliers)
         for k in moving:
             i, direction = zeros[k], Interval(np.zeros_like(lo), np.zeros_like(lo))
             direction[:, i] = Interval(np.where(lo[:, i] < 0, -1.0, 1.0), np.where(hi[:, i] > 0, 1.0, -1.0))
-            of_terms = rates_of(space.nodes, bounds, direction)[space.obligation.terms][:, list(terms)]
-            rates[:, k] = np.where(lo[:, i] < hi[:, i], (of_terms * Interval.around(multipliers)).sum().lo, 0.0)
+            of_nodes = rates_of(space.nodes, bounds, direction)
+            least = (of_nodes[space.obligation.terms][:, list(terms)] * factors).sum().lo
+            if not (least >= 0).all() and _count_neurons(space.nodes) <= MOST_SYMBOLS:
+                form = affine_rates(space.nodes, bounds, of_nodes)[space.obligation.terms]
+                parts = [form.take(np.array([term])) * Affine.of(factors[None, [j]]) for j, term in enumerate(terms)]
+                least = np.fmax(least, total(parts).range().lo[:, 0])
+            rates[:, k] = np.where(lo[:, i] < hi[:, i], least, 0.0)
         return rates
 
 
@@ -108,6 +117,36 @@ def rates_of(nodes: Iterable[Node], bounds: Bounds, direction: Interval) -> Boun
             case _:
                 rates[node] = Interval.of(zeros + np.nan)
     return rates
+
+
+def affine_rates(nodes: Iterable[Node], bounds: Bounds, rates: Bounds) -> dict[Node, Affine]:
+    """The same rates as affine forms, in which each neuron's unknown slope has a symbol.
+
+    Intervals count that slope anew on each path to the output, so they stay wide on any cell that a kink crosses.
+    """
+    forms: dict[Node, Affine] = {}
+    symbols = 0
+    for node in nodes:
+        args = [forms[arg] for arg in node.args]
+        match node:
+            case _ if node.is_source:
+                forms[node] = Affine.of(rates[node])
+            case Linear():
+                forms[node] = args[0].mapped(node.map)
+            case Sum() | Gather() | Concat() | Restated():
+                forms[node], _ = node.affine(args, rates.__getitem__)
+            case Apply():  # s·q = σ·q + (s − σ)·q, for any σ
+                slopes = chord_slopes(node.function, bounds[node.args[0]])
+                middle, rate = slopes.midpoint(), rates[node.args[0]].meet(args[0].range())
+                form = args[0].scaled(middle, (slopes - middle) * rate)
+                forms[node], symbols = form.named(symbols, np.arange(node.size)), symbols + node.size
+            case _:
+                forms[node] = Affine.of(rates[node])
+    return forms
+
+
+def _count_neurons(nodes: Iterable[Node]) -> int:
+    return sum(node.size for node in nodes if isinstance(node, Apply))
 
 
 def _with_signs(map: LinearMap, x: Interval) -> Interval:
