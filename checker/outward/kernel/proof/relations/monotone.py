@@ -25,7 +25,7 @@ from outward.kernel.proof.relations.forms import ONE, Forms
 from outward.kernel.proof.rules import Outcome
 from outward.kernel.proof.tighten import Tighten
 
-MOST_SYMBOLS = 1024  # a graph with more neurons has only the rates that intervals give
+BATCH_SLOPES = 2**23  # in affine rates. A graph that needs more for one cell has only the rates that intervals give
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class MonotoneRule:
         for term in terms:
             closed &= (goals == term).any(-1)
         if closed.any():
-            closed &= np.all(self.least_rates(space, cells) >= 0, 1, keepdims=True)
+            batch = max(1, BATCH_SLOPES // _slopes_for_a_cell(space))
+            for part in (slice(start, start + batch) for start in range(0, len(closed), batch)):
+                closed[part] &= np.all(self.least_rates(space, cells.take(part)) >= 0, 1, keepdims=True)
         return Outcome(closed, np.where(closed, 0.0, np.nan))
 
     def starts_unmet(self, space: Space) -> bool:
@@ -83,7 +85,7 @@ class MonotoneRule:
             direction[:, i] = Interval(np.where(lo[:, i] < 0, -1.0, 1.0), np.where(hi[:, i] > 0, 1.0, -1.0))
             of_nodes = rates_of(space.nodes, bounds, direction)
             least = (of_nodes[space.obligation.terms][:, list(terms)] * factors).sum().lo
-            if not (least >= 0).all() and _count_neurons(space.nodes) <= MOST_SYMBOLS:
+            if not (least >= 0).all() and _slopes_for_a_cell(space) <= BATCH_SLOPES:
                 form = affine_rates(space.nodes, bounds, of_nodes)[space.obligation.terms]
                 parts = [form.take(np.array([term])) * Affine.of(factors[None, [j]]) for j, term in enumerate(terms)]
                 least = np.fmax(least, total(parts).range().lo[:, 0])
@@ -145,8 +147,8 @@ def affine_rates(nodes: Iterable[Node], bounds: Bounds, rates: Bounds) -> dict[N
     return forms
 
 
-def _count_neurons(nodes: Iterable[Node]) -> int:
-    return sum(node.size for node in nodes if isinstance(node, Apply))
+def _slopes_for_a_cell(space: Space) -> int:
+    return space.size * (1 + sum(node.size for node in space.nodes if isinstance(node, Apply)))
 
 
 def _with_signs(map: LinearMap, x: Interval) -> Interval:
