@@ -34,6 +34,8 @@ def read_system(path: PathLike) -> System:
             table["drift"] = []
         if "controls" in table:
             table["controls"] = listed_controls(table["controls"])
+        if "sampled" in table:
+            table["sampled"] = nested_sampled(table["sampled"])
         controller = decode(str, table.pop("controller"), "controller") if "controller" in table else None
         system = decode(System, table)
         if controller is not None:
@@ -45,6 +47,13 @@ def listed_controls(table: Any) -> list[dict[str, str]]:
     """In the table's own order, which is that of the controller's outputs."""
     limits = decode(dict[str, tuple[str, str]], table, "controls")
     return [{"name": name, "lower": lower, "upper": upper} for name, (lower, upper) in limits.items()]
+
+
+def nested_sampled(table: Any) -> dict[str, Any]:
+    """In a file, the formulas to hold stand beside the period."""
+    held = decode(dict[str, str], table, "sampled")
+    require("period" in held, "sampled: write the time between two samples, such as period = 0.02")
+    return {"period": held.pop("period"), "held": held}
 
 
 def _exact(text: str) -> str:

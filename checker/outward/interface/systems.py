@@ -22,6 +22,7 @@ from outward.claims.systems.system import (
     LowerBowl,
     RareExit,
     Rows,
+    Sampled,
     Starts,
     System,
     Witness,
@@ -39,6 +40,7 @@ from outward.claims.systems.theorems import (
     outside,
     rare_exits,
 )
+from outward.claims.systems.theorems.sampled import SampledTheorem
 from outward.claims.systems.theorems.stability import STABLE_MARGIN
 from outward.claims.systems.transport import MAX_LEARNED_STATES, Transport
 
@@ -70,6 +72,8 @@ __all__ = [
     "RareExit",
     "Rows",
     "Safety",
+    "Sampled",
+    "SampledTheorem",
     "Set",
     "Stability",
     "Starts",

@@ -35,6 +35,8 @@ def assumptions(claim: AnyClaim) -> list[str]:
         found.append("the equations, with any network in them read over the reals, describe the system in the region")
         if claim.system.controls:
             found.append("the controller, read over the reals, is given the exact state, and acts with no delay")
+        if claim.system.sampled:
+            found.append("each sample is taken exactly on time, from time 0, and takes effect at once")
         if claim.system.disturbances:
             found.append("each disturbance stays in its range, and does not foresee the noise")
         if claim.system.claim.kind in ("stability", "safety"):

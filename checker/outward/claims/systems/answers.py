@@ -20,7 +20,7 @@ from outward.claims.systems.system import LowerBowl, Sides, Witness
 from outward.claims.systems.theorems import Stability, Theorem
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval, concatenate
-from outward.kernel.graph.nodes import rational
+from outward.kernel.graph.nodes import Node, rational
 from outward.kernel.proof.obligation import Obligation, Role
 
 
@@ -54,7 +54,7 @@ class Answers:
         theorem, (lower, upper) = self.theorem, self._enclosed("starts", sides)
         box = Interval(lower.lo, upper.hi)
         require(((self.inner.lo <= box.lo) & (box.hi <= self.inner.hi)).all(), "starts: the box leaves the region")
-        bad = below(level, theorem.W) + theorem.constraint_broken()
+        bad = below(level, theorem.starting) + theorem.constraint_broken()
         boxes = theorem.over_all_parameters(box[None])
         return theorem.never("W is at most its starting level on the starts", Role.STARTS, bad, boxes=boxes, cut=False)
 
@@ -119,8 +119,16 @@ class Answers:
 
     @cached_property
     def exact(self) -> Bowl | None:
+        return self._bowl_of(self.theorem.W)
+
+    @cached_property
+    def exact_at_starts(self) -> Bowl | None:
+        """The same, unless the control is sampled. Then it bounds W from above alone, and only at a start."""
+        return self.exact if self.theorem.starting is self.theorem.W else self._bowl_of(self.theorem.starting)
+
+    def _bowl_of(self, function: Node) -> Bowl | None:
         theorem = self.theorem
-        return exact_bowl(theorem.W, theorem.dynamics, theorem.equilibrium if isinstance(theorem, Stability) else [])
+        return exact_bowl(function, theorem.dynamics, theorem.equilibrium if isinstance(theorem, Stability) else [])
 
     @cached_property
     def bowls(self) -> list[Bowl]:
@@ -133,7 +141,7 @@ class Answers:
 
     def starts(self) -> Sides | None:
         """A box in the region on which W is at most the starting level, for all values of the parameters."""
-        level, bowl = self.theorem.start_level(self.witness), self.exact
+        level, bowl = self.theorem.start_level(self.witness), self.exact_at_starts
         if self.witness.starts and self.witness.starts.box is not None:
             return self.witness.starts.box
         if level is None or bowl is None or bowl.high is None or level <= bowl.high:
@@ -183,7 +191,7 @@ class Answers:
 
     def ellipsoid_volume(self) -> Fraction:
         """The ellipsoid is connected and misses each face on which W is high, so it is inside if its centre is."""
-        bowl = self.exact
+        bowl = self.exact_at_starts
         if bowl is None or bowl.high is None or self.level <= bowl.high or self.witness.sealed:
             return Fraction(0)
         if not ((self.inner.lo <= bowl.centre.lo) & (bowl.centre.hi <= self.inner.hi)).all():

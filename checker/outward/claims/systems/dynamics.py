@@ -78,7 +78,9 @@ class Dynamics(Variables):
         point[:, :count] = 0.0
         if not ((self.low.hi < 0) & (self.high.lo > 0))[:count].all():
             return False
-        bounds = bounds_on(self.graph.concat([*self.forces, *self.constraints]), Interval.of(point))[0]
+        bounds = bounds_on(self.graph.concat([*self.forces, *self.constraints]), self.just_sampled(Interval.of(point)))[
+            0
+        ]
         return not ((abs(bounds[:count]).lo > 0).any() or (bounds[count:].lo >= 0).any())
 
     def _convert_to_ito(self) -> None:

@@ -17,6 +17,7 @@ from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import continuity
 from outward.claims.systems.system import System, Witness
 from outward.claims.systems.theorems import THEOREMS, Theorem
+from outward.claims.systems.theorems.sampled import SAMPLED_THEOREMS, sampling_in_words
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import NAME
@@ -36,7 +37,8 @@ class SystemClaim:
 
     @cached_property
     def theorem(self) -> Theorem:
-        theorems = THEOREMS if self.system.step is None else DISCRETE_THEOREMS
+        continuous = THEOREMS if self.system.sampled is None else SAMPLED_THEOREMS
+        theorems = continuous if self.system.step is None else DISCRETE_THEOREMS
         return theorems[self.system.claim.kind](self.system, self.witness)
 
     @cached_property
@@ -74,6 +76,8 @@ class SystemClaim:
             parts.append(noises_in_words(system.noise))
         if system.controls:
             parts.append(feedback_in_words(system))
+        if system.sampled:
+            parts.append(sampling_in_words(dynamics))
         if constants := self._constants_in_words():
             parts.append(f"where {constants}")
         parts.append(f"with W = {quoted(witness.function, witness.networks, 160)}")
@@ -85,6 +89,7 @@ class SystemClaim:
         ends = [end for side in system.region.values() for end in side]
         ends += [end for control in system.controls or () for end in (control.lower, control.upper)]
         ends += [number for law in (system.noise or {}).values() for number in numbers_of(law)]
+        ends += [system.sampled.period] if system.sampled else []
         texts = [*ends, *system.constraints, aim.initial, aim.unsafe, aim.goal, self.witness.function]
         named = set(re.findall(f"{DECIMAL}|{NAME}", " ".join(filter(None, texts))))
         fixed = sorted(named & self.theorem.dynamics.constants.keys())

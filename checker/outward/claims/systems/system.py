@@ -73,6 +73,14 @@ class Control:
 
 
 @dataclass(frozen=True)
+class Sampled:
+    """Values that are computed at each multiple of the period, from time 0, and held until the next."""
+
+    period: str
+    held: dict[str, str] = field(default_factory=dict)  # a formula for each; every control is held as well
+
+
+@dataclass(frozen=True)
 class System:
     states: tuple[str, ...]
     drift: tuple[str, ...]  # empty in discrete time
@@ -92,6 +100,7 @@ class System:
     noise: dict[str, Distribution] | None = None  # what `step` may read: independent, and drawn afresh at each step
     controls: tuple[Control, ...] | None = None  # in the order of the controller's outputs
     controller: Model | None = None  # from the states to the controls; if it is absent, the witness gives it
+    sampled: Sampled | None = None
 
 
 @dataclass(frozen=True)
@@ -170,3 +179,5 @@ class Witness:
     cuts: dict[str, Cut] | None = None  # in discrete time, by the name of the noise
     landing: Sides | None = None  # a box in which each step lands, unless a noise is in its tail
     moment: HighMoment | None = None
+    between: str | None = None  # under sampled control: V, of the states, between W just after a sample and just before
+    theta: Fraction | None = None  # for a sampled reach-avoid claim: e^(θW) does not grow in the mean

@@ -1,18 +1,21 @@
 """The names of a system, the box of its inputs, and how its formulas become nodes."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from outward.claims.networks.lowering import input_size, lower
 from outward.claims.networks.model import Model
 from outward.claims.systems.names import appearance, require_usable
-from outward.claims.systems.system import Rows, System
+from outward.claims.systems.system import Rows, Sampled, System
 from outward.errors import InputError, at, require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
-from outward.kernel.graph.formulas import Alternatives, Meaning, Scope, parse_formula, parse_set
+from outward.kernel.graph.formulas import NAME, Alternatives, Meaning, Scope, parse_formula, parse_set
 from outward.kernel.graph.nodes import Gather, Node, ancestors
+from outward.kernel.graph.numbers import DECIMAL
 from outward.kernel.proof.points import bounds_on
 
 MAX_STATES = 128
@@ -20,7 +23,10 @@ MAX_PARAMETERS = 8 * MAX_STATES
 
 
 class Variables:
-    """The graph's inputs are the states, the ranged parameters by name, the disturbances by name, then `extra` more."""
+    """The graph's inputs are the states, the ranged parameters by name, the disturbances by name, then `extra` more.
+
+    Under sampled control, the held values and then the clock come before the disturbances.
+    """
 
     def __init__(self, system: System, extra: int = 0) -> None:
         self.system, states = system, system.states
@@ -33,7 +39,11 @@ class Variables:
         )
         self.uncertain = sorted(name for name, value in system.parameters.items() if len(value) == 2)
         self.disturbances = sorted(disturbances)
-        self.ranged = self.uncertain + self.disturbances  # all the inputs after the states
+        self.held, self.clock = _held_names(system), _clock_name(system)
+        of_sampling = [*self.held, self.clock] if system.sampled else []
+        self.ranged = self.uncertain + of_sampling + self.disturbances  # all the inputs after the states
+        self.clock_input = len(states) + len(self.uncertain) + len(self.held)
+        self.held_inputs = slice(self.clock_input - len(self.held), self.clock_input)
         self.graph = Graph(len(states) + len(self.ranged) + extra)
         self.inputs = self.graph.elements(self.graph.input)
         self.scope: dict[str, Meaning] = {}
@@ -55,14 +65,58 @@ class Variables:
 
         ranges: list[tuple[str, tuple[str, ...]]] = [(f"region.{name}", system.region[name]) for name in states]
         ranges += [(f"parameters.{name}", system.parameters[name]) for name in self.uncertain]
+        ranges += [(f"sampled.{name}", ("0", "1")) for name in of_sampling]  # true of the clock; the rest follow below
         ranges += [(f"disturbances.{name}", disturbances[name]) for name in self.disturbances]
         # The ends of each input: exactly, as nodes; enclosed; and the box of floats that holds them all.
         self.lower = [self.formula(place, ends[0], self.constants) for place, ends in ranges]
         self.upper = [self.formula(place, ends[1], self.constants) for place, ends in ranges]
-        self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)
+        self._enclose_ends()
         ordered = (self.low.hi < self.high.lo) & np.isfinite(self.low.lo + self.high.hi)
         require(ordered.all(), f"{ranges[ordered.argmin()][0]}: write finite ends, the lower one first")
+        self.samples: dict[str, Node] = {}  # what a sample gives each held value
+        if system.sampled:
+            self._read_samples(system.sampled)
+
+    def _enclose_ends(self) -> None:
+        self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)
         self.box = Interval(self.low.lo, self.high.hi)[None]
+
+    def _read_samples(self, sampled: Sampled) -> None:
+        """Each held value gets a range that holds its every sample in the box. See "Setting" in proofs/sampled.md."""
+        self.period = self.formula("sampled.period", sampled.period, self.constants)
+        length = self.enclosures([self.period])
+        require(length.lo[0] > 0 and np.isfinite(length.hi[0]), "sampled.period: it must be finite, and above 0")
+        readable = {**self.scope_without([*self.held, self.clock]), **self.controls}
+        for number, name in enumerate(self.held, self.held_inputs.start):
+            if name in self.controls:  # an obligation shows that it keeps to its limits
+                self.samples[name], (lower, upper) = self.controls[name], self.limits[name]
+            else:
+                place, text = f"sampled.{name}", sampled.held[name]
+                for word in re.findall(f"{DECIMAL}|{NAME}", text):
+                    require(word in readable or word not in self.scope, f"{place}: a sample cannot read {word[:40]!a}")
+                self.samples[name] = self.formula(place, text, readable)
+                lower, upper = self._range_of(place, self.samples[name])
+            self.lower[number], self.upper[number] = lower, upper
+        self._enclose_ends()
+
+    def _range_of(self, place: str, sample: Node) -> tuple[Node, Node]:
+        bounds = bounds_on(sample, self.box)
+        lo, hi = bounds.lo.item(), bounds.hi.item()
+        advice = "it may be undefined there; if not, write it more simply or shrink the region"
+        require(np.isfinite(hi - lo), f"{place}: intervals find no bound for it on the region's box: {advice}")
+        return self.graph.node(Fraction(lo)), self.graph.node(Fraction(hi) + (lo == hi))  # a range needs some width
+
+    def just_sampled(self, boxes: Interval) -> Interval:
+        """Boxes that hold what a sample makes of these: fresh held values, and the clock at 0."""
+        if not self.samples:
+            return boxes
+        fresh, held = bounds_on(self.graph.concat(list(self.samples.values())), boxes), self.held_inputs
+        lo, hi = boxes.lo.copy(), boxes.hi.copy()
+        least, most = self.box.lo[:, held], self.box.hi[:, held]
+        lo[:, held] = np.fmax(fresh.lo, least).clip(None, most)  # fmax and fmin pass over a NaN
+        hi[:, held] = np.fmin(fresh.hi, most).clip(least, None)
+        lo[:, self.clock_input] = hi[:, self.clock_input] = 0.0
+        return Interval(lo, hi)
 
     def declare(self, name: str, meaning: Meaning, scope: dict[str, Meaning] | None = None) -> None:
         scope = self.scope if scope is None else scope
@@ -87,7 +141,8 @@ class Variables:
             outputs = self._caller("of the feedback", controller)(self.inputs[:count])
             require(outputs.size == len(controls), f"it has {outputs.size} outputs for {len(controls)} controls")
         for control, node in zip(controls, self.graph.elements(outputs), strict=True):
-            self.declare(control.name, node)
+            if not self.system.sampled:  # or else the name stands for its held value
+                self.declare(control.name, node)
             place = f"controls.{control.name}"
             lower, upper = (self.formula(place, end, self.constants) for end in (control.lower, control.upper))
             ends = self.enclosures([lower, upper])
@@ -146,7 +201,8 @@ class Variables:
 
     def function_scope(self) -> Scope:
         """What W may read. With no control in it, a W that the claim gives is the same under every controller."""
-        return {name: meaning for name, meaning in self.steady_scope().items() if name not in self.controls}
+        hidden = self.controls.keys() - set(self.held)  # a held value is an input of its own
+        return {name: meaning for name, meaning in self.steady_scope().items() if name not in hidden}
 
     def set(self, place: str, text: str) -> Alternatives:
         with at(place):
@@ -157,3 +213,23 @@ class Variables:
         readers = [each for each in ancestors([node]) if self.graph.input in each.args]
         count = len(self.system.states)
         return bool(self.ranged) and not all(isinstance(r, Gather) and r.indices.max() < count for r in readers)
+
+
+def _held_names(system: System) -> list[str]:
+    """The controls in their order, and then the sampled formulas by name."""
+    if system.sampled is None:
+        return []
+    require(system.step is None, "sampled: it is for continuous time; with a step, write the controller into the step")
+    require(system.learned is None, "sampled: a learned model has no held values")
+    names = [*(control.name for control in system.controls or ()), *sorted(system.sampled.held)]
+    require(0 < len(names) <= MAX_STATES, f'sampled: write from 1 to {MAX_STATES} formulas to hold, such as u = "-x"')
+    return names
+
+
+def _clock_name(system: System) -> str:
+    """The word clock, with as many underscores after it as keep it apart from the system's own names."""
+    taken = {*system.states, *system.parameters, *system.networks, *(system.disturbances or ()), *_held_names(system)}
+    name = "clock"
+    while name in taken:
+        name += "_"
+    return name

@@ -38,6 +38,7 @@ class Role(StrEnum):
     LANDING = "landing"  # in discrete time, a step lands in a box
     LEAP = "leap"  # and W is high on the part of that box that is outside the region
     INVARIANT = "invariant"  # a step from below a level of W stays below it
+    SAMPLE = "sample"  # under sampled control, a sample does not raise W
     STARTS = "starts"  # W is low on the box of starts that the report gives
     RANGE = "range"  # W is at least its level outside the box that the report says is kept
     BOWL = "bowl"  # W is at least a quadratic form

@@ -32,7 +32,8 @@ class Attraction(Theorem):
         yield from self.no_exit_below_level(witness)
         if len(witness.start) == len(self.dynamics.inputs):  # if not, a side condition fails
             start = self.over_all_parameters(Interval.around(witness.start[: self.states])[None])
-            yield self.never("W < b at the start given", Role.CENTRE, outside(below(W, b)), boxes=start, cut=False)
+            high = outside(below(self.starting, b))
+            yield self.never("W < b at the start given", Role.CENTRE, high, boxes=start, cut=False)
         yield self.volume_obligation(witness)
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:

@@ -53,7 +53,7 @@ class Barrier(Theorem):
 
     def separation(self, witness: Witness) -> Iterator[Obligation]:
         """W is low at each start, and high wherever a path fails."""
-        yield self.never("W ≤ a on the initial set", Role.INITIAL, below(witness.a, self.W), self.initial)
+        yield self.never("W ≤ a on the initial set", Role.INITIAL, below(witness.a, self.starting), self.initial)
         if self.unsafe:
             yield self.never("W ≥ b on the unsafe set", Role.UNSAFE, below(self.W, witness.b), self.unsafe)
         require(not (self.may_leave and witness.sealed), "sealed: leaving is allowed, so no face needs it")

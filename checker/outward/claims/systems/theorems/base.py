@@ -51,6 +51,7 @@ class Theorem(ABC):
         self.read_aim()
         dynamics.declare_networks(witness.networks)
         self.W = dynamics.formula("claim.function", witness.function, dynamics.function_scope())
+        self.starting = self.W  # wherever this is at most the level, a path that starts there has no higher W
         with at("claim.function"):
             self.derive()
 
@@ -162,10 +163,10 @@ class Theorem(ABC):
 
     def volume_obligation(self, witness: Witness) -> Obligation:
         """It may stay open: the cells that its proof does close lie in {W < level} and in the region."""
-        beyond = outside(below(self.W, self.level(witness))) + self.constraint_broken()
+        beyond = outside(below(self.starting, self.level(witness))) + self.constraint_broken()
         obligation = self.never(f"W < {self.level_name}, which measures the volume", Role.VOLUME, beyond, cut=False)
         obligation.optional = True
-        if self.dynamics.reads_parameters(self.W):  # a state counts only if it is covered for all their values
+        if self.dynamics.reads_parameters(self.starting):  # a state counts only if it is covered for all their values
             obligation.measured_inputs = self.states
         return obligation
 
@@ -181,10 +182,10 @@ class Theorem(ABC):
         return [] if text is None else [[(h, False) for h in each] for each in self.dynamics.set(f"claim.{key}", text)]
 
     def over_all_parameters(self, states: Interval) -> Interval:
-        """Boxes of states, each extended by the whole range of the other inputs."""
+        """Boxes of starts, each extended by every value that the other inputs may have at time 0."""
         boxes = self.dynamics.box[np.zeros(len(states.lo), int)]
         boxes[:, : self.states] = states
-        return boxes
+        return self.dynamics.just_sampled(boxes)
 
     def _walls(self) -> list[Node]:
         """Each is ≤ 0 in the region; those before the ranged parameters' ends are zero on its boundary."""

@@ -39,8 +39,17 @@ def risk(rare: RareExit | None, start: Fraction, level: Fraction, time: Fraction
     """The same bound as a number; 1 if it says nothing."""
     if rare is None or not is_usable(rare):
         return Fraction(1)
+    return _as_probability(log_risk(rare, start, level, time))
+
+
+def exponential(exponent: Fraction) -> Fraction:
+    """At least e to this power, or else 1."""
+    return _as_probability(float(_enclosed(exponent).hi[0]))
+
+
+def _as_probability(logarithm: float) -> Fraction:
     ten = _log(Fraction(10))
-    decades = float((log_risk(rare, start, level, time) / ten).hi[0])
+    decades = float((logarithm / ten).hi[0])
     if not decades < 0:
         return Fraction(1)
     decades = max(decades, LEAST_EXPONENT)

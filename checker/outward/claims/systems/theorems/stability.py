@@ -69,7 +69,7 @@ class Stability(Theorem):
             yield never_at_equilibrium("c ≤ β + tolerance", below(self.LW + self.aim.tolerance, c))
         if self.margin:
             yield from self.no_exit_below_level(witness)
-            high = outside(below(W, m)) + below(m, self.margin * W)
+            high = outside(below(self.starting, m)) + below(m, self.margin * self.starting)
             yield never_at_equilibrium("m > W(x*) and m ≥ margin·W(x*)", high)
         if self.sublevel:
             yield self.volume_obligation(witness)
