@@ -129,7 +129,7 @@ def test_the_boundary_is_guarded_between_samples():
 
 
 def test_the_unsafe_set_is_guarded_between_samples():
-    dipping = claim("safety", "x**2*(1 - clock*(1 - clock))", drift=["-9*x + 0*u"], b="0.75")
+    dipping = claim("safety", "x**2*(1 - clock*(1 - clock))", drift=["-9*x + 0*u"], b="0.74")
     assert unmet(dipping) == ["W ≥ b on the unsafe set"]
 
 
