@@ -22,6 +22,13 @@ MAX_OUTCOMES = 4096  # combinations of the noises' cells
 CONTINUOUS_KEYS = ("drift", "diffusion", "forcing", "mass", "learned", "sampled")
 
 
+class NeedsCells(InputError):
+    def __init__(self, names: list[str]) -> None:
+        listed = quoted(", ".join(names), length=80)
+        super().__init__(f"after a step it is no polynomial in the noise {listed}, so the witness must give that cells")
+        self.names = names
+
+
 @dataclass
 class RandomInput:
     """One noise, which is offset + scale·z."""
@@ -50,8 +57,10 @@ class DiscreteDynamics(Dynamics):
     """x′ = F(x, v). The inputs end with a z for each noise that is cut, and then a size for each cell.
 
     With `pathwise`, every noise is cut and counts as a disturbance within its window, so there is no mean to take.
-    No obligation reads `noise`, and none reads `drift`: they are the change in one step at the mean of the noise, and
-    for one standard deviation of each, which a search uses as it does f and g.
+
+    No obligation reads `drift` or `noise`, which are for a search. `drift` is the change in a step at the noise's mean.
+    `noise` has the change for a standard deviation of each noise, and then `drift` again. With these, Itô's formula is
+    this generator for a quadratic W, if the step is affine in the noise.
     """
 
     def __init__(self, system: System, cuts: Mapping[str, Cut] | None = None, pathwise: bool = False) -> None:
@@ -134,6 +143,7 @@ class DiscreteDynamics(Dynamics):
             except NotPolynomial:
                 pairs = zip(rewriter.substituted(self.next, up), rewriter.substituted(self.next, down), strict=True)
                 self.noise.append([(high - low) / 2 for high, low in pairs])
+        self.noise.append(self.drift)
 
     @property
     def noisy(self) -> bool:
@@ -181,17 +191,23 @@ class DiscreteDynamics(Dynamics):
         try:
             return rewriter.expanded(targets, [each.z for each in noises])
         except NotPolynomial as error:
-            names = quoted(", ".join(noises[number].name for number in sorted(error.variables)), length=80)
-            raise InputError(f"after a step it is no polynomial in the noise {names}, which needs cells") from None
+            raise NeedsCells([noises[number].name for number in sorted(error.variables)]) from None
+
+    def is_affine_in_noise(self) -> bool:
+        try:
+            state = Rewriter().expanded(self.next, [each.z for each in self.noises])
+        except NotPolynomial:
+            return False
+        return all(len(monomial) <= 1 for each in state for monomial in each)
 
     def spread(self, function: Node) -> Spread:
         """What bounds the exponential moments of a convex function. See "Rare exits" in proofs/steps.md."""
         noises, rewriter, graph = self.noises, Rewriter(), self.graph
         usable = not self.cuts and all(each.law.sub_gaussian for each in noises)
         require(usable, "rare: exponential moments are for normal and uniform noises that are not cut")
-        later, *state = self._expanded([self.after(function, self.next, rewriter), *self.next], noises, rewriter)
-        affine = all(len(monomial) <= 1 for each in state for monomial in each)
-        require(affine and max(map(len, later)) <= 2, "rare: the step must be affine in the noise, and W quadratic")
+        require(self.is_affine_in_noise(), "rare: exponential moments are for a step that is affine in the noise")
+        later = self._expanded([self.after(function, self.next, rewriter)], noises, rewriter)[0]
+        require(max(map(len, later)) <= 2, "rare: exponential moments are for a W that is quadratic in the noise")
 
         slopes = [each.law.variance * later.get((i,), graph.zero) ** 2 for i, each in enumerate(noises)]
         diagonal = {(i, i): each.law.variance * later.get((i, i), graph.zero) for i, each in enumerate(noises)}

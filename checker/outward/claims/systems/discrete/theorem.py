@@ -16,7 +16,7 @@ from outward.claims.systems.bowls import exact_bowl
 from outward.claims.systems.discrete.convexity import is_convex, is_nonnegative
 from outward.claims.systems.discrete.dynamics import DiscreteDynamics
 from outward.claims.systems.sets import Set, below
-from outward.claims.systems.system import RareExit, Sides, System, Witness
+from outward.claims.systems.system import Face, RareExit, Sides, System, Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.base import Theorem
 from outward.errors import require
@@ -108,26 +108,26 @@ class DiscreteTheorem(Theorem):
         ]
         yield self.never("a step lands in the box given", Role.LANDING, missed, *self.running(witness))
         name, low = f"W ≥ {self.level_name if self.guards_boundary else 0}", below(self.W, floor)
-        if slabs := self._slabs(sides):
-            boxes = self.over_all_parameters(concatenate(slabs, 0))
+        if slabs := self.slabs(sides):
+            boxes = self.over_all_parameters(concatenate(list(slabs.values()), 0))
             yield self.never(f"{name} where a step lands beyond a face", Role.LEAP, low, boxes=boxes, cut=False)
         if dynamics.constraints:
             yield self.never(
                 f"{name} where a constraint is broken", Role.LEAP, low, self.constraint_broken(), cut=False
             )
 
-    def _slabs(self, sides: Sides) -> list[Interval]:
-        """Boxes that hold all of the box `sides` that lies beyond the region's box."""
-        dynamics, slabs = self.dynamics, []
+    def slabs(self, sides: Sides) -> dict[Face, Interval]:
+        """For each face of the region that the box `sides` may pass, a box that holds all of it beyond that face."""
+        dynamics, slabs = self.dynamics, {}
         whole = Interval(Interval.around(lo for lo, _ in sides).lo, Interval.around(hi for _, hi in sides).hi)[None]
         require(np.isfinite(whole.lo + whole.hi).all(), "landing: an end is too large")
-        for state, (lo, hi) in enumerate(sides):
+        for state, (name, (lo, hi)) in enumerate(zip(self.system.states, sides, strict=True)):
             if lo < _exactly_or(dynamics.lower[state], dynamics.low.hi[state]):
-                slabs.append(whole[[0]])
-                slabs[-1].hi[0, state] = dynamics.low.hi[state]
+                slabs[Face(name, "lower", False)] = slab = whole[[0]]
+                slab.hi[0, state] = dynamics.low.hi[state]
             if hi > _exactly_or(dynamics.upper[state], dynamics.high.lo[state]):
-                slabs.append(whole[[0]])
-                slabs[-1].lo[0, state] = dynamics.high.lo[state]
+                slabs[Face(name, "upper", False)] = slab = whole[[0]]
+                slab.lo[0, state] = dynamics.high.lo[state]
         return slabs
 
     # Rare exits, by exponential moments.

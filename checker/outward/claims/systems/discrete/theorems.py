@@ -9,8 +9,11 @@ from outward.claims.claim import at_most, exactly
 from outward.claims.systems.discrete.theorem import DiscreteTheorem
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
 from outward.claims.systems.system import HighMoment, Witness
-from outward.claims.systems.theorems import Attraction, Barrier, ReachAvoid, Safety, Stability
+from outward.claims.systems.theorems import Attraction, Barrier, ReachAvoid, Safety, Stability, rare_exits
 from outward.errors import at, require
+from outward.kernel.arithmetic import elementary
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point, bounds_on
 
@@ -149,7 +152,24 @@ class DiscreteSafety(DiscreteBarrier, Safety):
 
 
 class DiscreteReachAvoid(DiscreteBarrier, ReachAvoid):
-    reads: tuple[str, ...] = (*ReachAvoid.reads, *KEYS)
+    reads: tuple[str, ...] = (*ReachAvoid.reads, *KEYS, "rare")
+
+    def growth(self, witness: Witness) -> Node:
+        """With `rare`, e^(θW) falls in the mean, and so does W."""
+        return self.tilted(witness.rare.theta) if witness.rare else super().growth(witness)
+
+    def risk(self, witness: Witness) -> Fraction:
+        if not (witness.rare and witness.rare.theta > 0 and witness.a < witness.b):
+            return super().risk(witness)
+        exponent = Interval.around([max(witness.rare.theta * (witness.a - witness.b), Fraction(-700))])
+        return min(super().risk(witness), Fraction(elementary.exp(exponent).hi[0]))
+
+    def side_conditions(self, witness: Witness) -> dict[str, bool]:
+        only_theta = witness.rare is None or witness.rare.a == witness.rare.b == 0
+        return super().side_conditions(witness) | {"a′ = b′ = 0, as reach-avoid reads θ alone": only_theta}
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        return super().details(witness) | rare_exits.details(witness.rare)
 
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         yield from self.leaps(witness)
