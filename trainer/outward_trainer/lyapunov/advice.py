@@ -6,6 +6,7 @@ import numpy as np
 
 from outward.interface.proofs import Role
 from outward.interface.systems import Barrier, Stability
+from outward_trainer.lyapunov.equilibrium import growth_rates
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.proving import Setback
 from outward_trainer.lyapunov.pursuit import Failure, Stop
@@ -95,7 +96,7 @@ def local_obstacle(problem: Problem) -> str:
             return f"no equilibrium was found in the region: the drift of {name} stays near {value:.3g}"
         return f"the drift of {name} is {value:.3g} at the equilibrium given; mend `equilibrium`, or leave it out"
     balanced = slopes * widths / widths[:, None]
-    if (rate := np.linalg.eigvals(balanced).real.max()) > 1e-6 * np.abs(balanced).max():
+    if (rate := growth_rates(dynamics, balanced).max()) > 1e-6 * np.abs(balanced).max():
         return f"the linearised drift grows at the rate {rate:.3g} at the equilibrium; check its signs and gains"
     if 1e-6 * theorem.alpha < -2 * rate < theorem.alpha:
         return f"the linearised drift lets a quadratic W decay at a rate of only {abs(2 * rate):.3g}; lower alpha"

@@ -21,6 +21,7 @@ from outward_trainer.lyapunov.families import FAMILIES, Workshop, sources_for
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.proving import attempt
 from outward_trainer.lyapunov.schedule import Schedule
+from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
 
@@ -82,7 +83,7 @@ class Search:
 
     def run(self, stack: ExitStack) -> None:
         budget = self.budget
-        problem = Problem(self.system, self.seed)
+        problem = (Problem if self.system.step is None else DiscreteProblem)(self.system, self.seed)
         searching = budget.part(1 - KEPT_FOR_ANSWERS if problem.maximises_volume else 1)
         self.schedule = schedule = Schedule(Workshop(problem, searching, stack), sources_for(problem, self.family))
         schedule.run()

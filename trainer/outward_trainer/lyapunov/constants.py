@@ -202,7 +202,8 @@ def rare_wish(theorem: Barrier, a: float, b: float, ease: float) -> rare_exits.W
     start = max(a, 0) * (1 + ease / 10) + 1e-3 * ease * b
     levels = np.geomspace(min(start * 1.01, b / 2), b * (1 - ease / 10), 32)
     enough = log_of_allowed_risk(theorem)
-    return rare_exits.Wish(start, levels, float(theorem.horizon), ease, enough - 0.01 * min(ease, 1 - enough))
+    enough -= 0.01 * min(ease, 1 - enough)
+    return rare_exits.Wish(start, levels, float(theorem.horizon), ease, enough, step=rare_exits.StepTerms.of(theorem))
 
 
 def _by_rare_exits(probe: Probe, theorem: Safety, witness: Witness, a: float, b: float) -> Estimate | None:
@@ -236,6 +237,8 @@ def _pathwise(probe: Probe, theorem: Safety, witness: Witness, a: float, b: floa
         probe.explore(high)
 
     def in_band(values: Values, band: tuple[float, float]) -> Array:
+        if theorem.system.step is not None:  # a step from below the band counts from the band's lower end
+            return _below(band[1], values, values.LW + np.minimum(values.W - band[0], 0))
         return np.where((band[0] <= values.W) & (band[1] >= values.W), values.LW, -np.inf)
 
     def slack(band: tuple[float, float], table: Values) -> float:

@@ -54,6 +54,12 @@ class Flow:
         return unit
 
 
+def growth_rates(dynamics: Dynamics, slopes: Array) -> Array:
+    """For each mode of the drift's Jacobians, half the rate at which its square grows: in time, or in one step."""
+    modes = np.linalg.eigvals(slopes)
+    return modes.real if dynamics.system.step is None else modes.real + np.abs(modes) ** 2 / 2
+
+
 def find_equilibrium(dynamics: Dynamics, preference: Node | None = None, near: Array | None = None) -> Point | None:
     """None if the origin will do. Otherwise a point at rest, stable if there is one, with the least `preference`.
 
@@ -77,7 +83,7 @@ def find_equilibrium(dynamics: Dynamics, preference: Node | None = None, near: A
         return None if interior and near is None else _short(dynamics, flow, home)
     points = points[residuals <= AT_REST]
     slopes = flow.slopes(points)
-    unstable = np.linalg.eigvals(slopes).real.max(1) > 1e-6 * flow.sizes.max()
+    unstable = growth_rates(dynamics, slopes).max(1) > 1e-6 * flow.sizes.max()
     preferred = np.zeros(len(points)) if preference is None else Evaluator(preference)(flow.inputs(points))[:, 0]
     best = points[np.lexsort([np.abs(points - home).sum(1), preferred, unstable])[0]]
     if at_rest and np.abs(best - origin).max() < 1e-4:

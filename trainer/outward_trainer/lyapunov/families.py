@@ -26,6 +26,9 @@ class Workshop:
     def __init__(self, problem: Problem, budget: Budget, stack: ExitStack) -> None:
         self.problem, self.budget, self._stack = problem, budget, stack
 
+    def for_problem(self, problem: Problem) -> "Workshop":
+        return Workshop(problem, self.budget, self._stack)
+
     @cached_property
     def stable(self) -> Problem:
         """The problem itself; or for attraction, a claim of slow decay on a level set, whose W will serve."""
@@ -122,6 +125,11 @@ def sources_for(problem: Problem, family: str) -> list[Source]:
 
     Where Markov's bound will do, or is the only one, a power of a trained function beats a polynomial of low degree.
     """
+    if problem.system.step is not None:
+        from outward_trainer.lyapunov.steps.families import Usual, discrete_sources
+
+        usual = Usual(Source("given", _given), _ELLIPSOID, _LINEARISED, _POLYNOMIAL, _TRAINED, _NEURAL)
+        return _chosen(discrete_sources(problem, usual), problem, family)
     if problem.stated.claim.function:
         return [Source("given", _given)]
     algebraic = [_ELLIPSOID, _ENERGY] if problem.maximises_volume else [_ENERGY, _ELLIPSOID]
@@ -130,7 +138,10 @@ def sources_for(problem: Problem, family: str) -> list[Source]:
     fitted = (
         [_TRAINED, _NEURAL, _POLYNOMIAL] if modest or aim.kind == "reach-avoid" else [_POLYNOMIAL, _TRAINED, _NEURAL]
     )
-    sources = [*algebraic, _LINEARISED, *fitted]
+    return _chosen([*algebraic, _LINEARISED, *fitted], problem, family)
+
+
+def _chosen(sources: list[Source], problem: Problem, family: str) -> list[Source]:
     if family == "auto":
         return [source for source in sources if problem.count <= source.most_states]
     return [source for source in sources if source.family == family]

@@ -19,7 +19,8 @@ SAMPLES = 1536
 
 
 def linearised_candidates(problem: Problem) -> Iterator[Candidate]:
-    if problem.theorem.aim.kind != "reach-avoid" and (form := first_form(problem)) is not None:
+    suits = problem.theorem.aim.kind != "reach-avoid" or problem.system.step is not None
+    if suits and (form := first_form(problem)) is not None:
         offsets = shifted(problem.system.states, rest_point(problem.dynamics))
         root = np.linalg.cholesky(form * problem.scale_for_tolerance).T / problem.half_widths[: problem.count]
         yield Candidate("quadratic", Witness(squares(root, offsets, 7)))
@@ -44,7 +45,8 @@ def _ellipsoids(problem: Problem) -> Iterator[Array]:
     """
     half = problem.half_widths[: problem.count]
     A, G = problem.slopes * half / half[:, None], problem.kicks / half[:, None]
-    slowest, spread = -np.linalg.eigvals(A).real.max(), G @ G.T
+    slowest, spread = problem.decay_rates.min(), G @ G.T
+    steps = [] if problem.system.step is None else [A.T]
     assert problem.swarms.initial
     starts = (problem.swarms.initial.reservoir - problem.centre)[:, : problem.count] / half
     shapes = [np.eye(len(A)), starts.T @ starts / len(starts) + 1e-6 * np.mean(starts**2) * np.eye(len(A))]
@@ -52,7 +54,7 @@ def _ellipsoids(problem: Problem) -> Iterator[Array]:
         for shape in shapes:
             for extra in (0.003, 0.03, 0.3, 3) if spread.any() else (1,):
                 forcing = spread + extra * (np.trace(spread) or 1) / (np.trace(shape) or 1) * shape
-                if (covariance := lyapunov_matrix(A.T, (), decay * slowest, forcing)) is not None:
+                if (covariance := lyapunov_matrix(A.T, steps, decay * slowest, forcing)) is not None:
                     yield np.linalg.inv(covariance) * covariance.diagonal().max()
 
 
@@ -82,13 +84,16 @@ def _best_for_safety(problem: Problem) -> Array | None:
         points[:, :count] = problem.centre[:count] + z * half
         slope = 2 * z @ form / half
         LW, variance = (slope * integrator.drift(points)).sum(1), np.zeros(SAMPLES)
+        if problem.system.step is not None:  # the mean step's own second-order term
+            change = integrator.drift(points) / half
+            LW, slope = LW + np.einsum("pi,pi->p", change @ form, change), slope + 2 * change @ form / half
         if integrator.noise:
             columns = integrator.noise(points).reshape(SAMPLES, -1, count)
             LW += np.einsum("pki,pki->p", columns / half @ form, columns / half)
             variance = np.square(np.einsum("pki,pi->pk", columns, slope)).sum(1)
         table = np.stack([heights(form, points), LW, variance])
         values = Values(*table[:, np.argsort(table[0])])
-        if not integrator.noise:
+        if not (integrator.noise and theorem.horizon):
             rising = values.W[(start < values.W) & ~(values.LW < 0)]
             return -float(np.log(rising.min(initial=edge) / max(start, 1e-12 * edge)))
         choice = rare_exits.from_table(values, rare_wish(theorem, start, edge, 0.25), rough=True)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from outward.interface.systems import Dynamics
+from outward.interface.systems import DiscreteDynamics, Dynamics
+from outward_trainer.lyapunov.steps.stepper import quadrature
 from outward_trainer.prover.torch_graph import TorchGraph
 
 
@@ -23,6 +24,7 @@ class Plant:
         self.states = len(dynamics.drift)
         entries = [*dynamics.drift, *(entry for column in dynamics.noise for entry in column)]
         self.graph = TorchGraph([dynamics.graph.concat(entries)], torch.float64)
+        self.rule = quadrature(dynamics, 3) if isinstance(dynamics, DiscreteDynamics) else None
 
     def fields(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The Itô drift, (points, states), and the columns of the diffusion, (points, noises, states)."""
@@ -30,7 +32,19 @@ class Plant:
         return values[:, 0], values[:, 1:]
 
     def act_on(self, function: Callable[[Tensor], Tensor], points: Tensor) -> Action:
-        return ito(function, points[:, : self.states], *self.fields(points))
+        states, (drift, noise) = points[:, : self.states], self.fields(points)
+        if self.rule is None:
+            return ito(function, states, drift, noise)
+        return after_step(function, states, noise, *(points.new_tensor(part) for part in self.rule))
+
+
+def after_step(
+    function: Callable[[Tensor], Tensor], states: Tensor, columns: Tensor, mixtures: Tensor, weights: Tensor
+) -> Action:
+    """In discrete time, by a quadrature rule. In place of the variance there is the mean square of the change."""
+    value, later = function(states), states[:, None] + mixtures @ columns
+    changes = function(later.flatten(0, 1)).unflatten(0, later.shape[:2]) - value[:, None]
+    return Action(value, changes @ weights, changes.square() @ weights)
 
 
 def ito(function: Callable[[Tensor], Tensor], states: Tensor, drift: Tensor, noise: Tensor) -> Action:

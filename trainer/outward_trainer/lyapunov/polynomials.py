@@ -13,7 +13,6 @@ from outward_trainer.lyapunov.constants import log_of_allowed_risk
 from outward_trainer.lyapunov.linearised import first_form
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.sampled_program import Basis, Condition, Program, Rows
-from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.budget import Budget
 
 MOST_COEFFICIENTS = 130
@@ -41,7 +40,8 @@ def polynomial_candidates(problem: Problem, budget: Budget) -> Iterator[Candidat
         elif not problem.dynamics.noisy and theorem.aim.kind == "safety":
             text = fitter.pathwise(degree)
         else:
-            text = (fitter.rare(degree) if theorem.aim.kind == "safety" else None) or fitter.markov(degree)
+            has_rare_exits = theorem.aim.kind == "safety" and problem.system.step is None
+            text = (fitter.rare(degree) if has_rare_exits else None) or fitter.markov(degree)
         if text:
             yield Candidate("polynomial", Witness(text))
 
@@ -67,7 +67,7 @@ class Fitter:
         self.inside, count = problem.swarms.inside, problem.count
         offsets = (self.inside.reservoir - problem.centre)[:, :count]
         self.scale = np.maximum(np.abs(offsets).max(0), 1e-6 * problem.half_widths[:count])
-        rates = -np.linalg.eigvals(problem.slopes).real
+        rates = problem.decay_rates
         speeds = np.abs(Basis(problem, range(1), self.scale).integrator.drift(self.inside.reservoir)) / self.scale
         typical = float(np.nanmedian(speeds.max(1))) or 1.0
         self.pace = rates.min() if rates.min() > 1e-3 * typical else 0.3 * typical  # a rate at which things decay
@@ -81,8 +81,7 @@ class Fitter:
         return Condition(self.problem.swarms.initial, lambda x: Rows(basis.values(x), bound, extra))
 
     def _at_least(self, basis: Basis, floor: float) -> Condition:
-        """On the whole region, goal and all."""
-        return Condition(swarm_on(self.theorem, [[]]), lambda x: Rows(-basis.values(x) / floor**0.5, -(floor**0.5)))
+        return Condition(self.problem.everywhere, lambda x: Rows(-basis.values(x) / floor**0.5, -(floor**0.5)))
 
     @staticmethod
     def _cost(basis: Basis, *others: float) -> Array:

@@ -8,13 +8,12 @@ import numpy as np
 
 from outward.interface.certificates import exactly
 from outward.interface.commands import require
-from outward.interface.graphs import Array
+from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Obligation, Point, lies_in, met
 from outward.interface.systems import (
     Aim,
     Attraction,
     Barrier,
-    Dynamics,
     Face,
     Set,
     Stability,
@@ -23,13 +22,14 @@ from outward.interface.systems import (
     Variables,
     Witness,
     crossing,
+    dynamics_of,
     face_box,
     not_lipschitz,
     outside,
     zero_of,
 )
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, jacobian, rest_point, rounded_down
-from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium
+from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium, growth_rates
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.reports.evaluation import Evaluator
 
@@ -50,10 +50,17 @@ class Problem:
             self.found = self._equilibrium(names)
             if self.found is not None:
                 self.system = replace(stated, equilibrium=tuple(map(exactly, self.found)))
-        self.blank = SystemClaim(self.system, Witness(stated.claim.function or "0"))
+        self.blank = SystemClaim(self.system, self.blank_witness())
         self.blank.obligations  # noqa: B018  (a mistake in the system is reported before any search)
         self.theorem, self.dynamics = self.blank.theorem, self.blank.theorem.dynamics
         self.count = self.theorem.states
+
+    def blank_witness(self) -> Witness:
+        return Witness(self.stated.claim.function or "0")
+
+    def for_witness(self, witness: Witness) -> "Problem":
+        """The same problem, with the inputs that this witness's graph has."""
+        return self
 
     @staticmethod
     def _require_usable_ranges(names: Variables) -> None:
@@ -72,10 +79,10 @@ class Problem:
         if aim.kind == "stability":
             if _rests_at_origin(names):
                 return None
-            dynamics = Dynamics(self.stated)
+            dynamics = dynamics_of(self.stated, self.blank_witness().cuts)
             given = dynamics.formula("claim.function", aim.function) if aim.function else None
             return find_equilibrium(dynamics, given)
-        theorem = SystemClaim(self.stated, Witness(aim.function or "0")).theorem
+        theorem = SystemClaim(self.stated, self.blank_witness()).theorem
         home = swarm_on(theorem, theorem.claimed_set("goal" if aim.goal else "initial"))
         near = None if home.empty else home.extent().midpoint()[: theorem.states]
         return find_equilibrium(theorem.dynamics, near=near)
@@ -92,11 +99,11 @@ class Problem:
 
     def as_stability(self, margin: Fraction | None = None) -> "Problem":
         """The same system, with a claim of decay on a level set: slow, unless it must outweigh a disturbance."""
-        rates, part = -np.linalg.eigvals(self.slopes).real, 0.5 if self.is_restless else 0.02
+        rates, part = self.decay_rates, 0.5 if self.is_restless else 0.02
         alpha = rounded_down(part * rates.min() if rates.min() > 1e-6 * rates.max() > 0 else 1e-3, 2)
         aim = Aim("stability", alpha=alpha, margin=margin, scope="sublevel")
         centre = tuple(map(exactly, rest_point(self.dynamics)[: self.count]))
-        return Problem(replace(self.system, claim=aim, equilibrium=centre), self.seed)
+        return type(self)(replace(self.system, claim=aim, equilibrium=centre), self.seed)
 
     def claim(self, candidate: Candidate) -> SystemClaim:
         """For the search, whose families read the equilibrium from the system."""
@@ -125,6 +132,10 @@ class Problem:
         """The Jacobian of the drift at the centre."""
         flow = Flow(self.dynamics)
         return flow.slopes(flow.unit(self.centre[None, : self.count]))[0] * flow.sides[:, None] / flow.sides
+
+    @property
+    def decay_rates(self) -> Array:
+        return -growth_rates(self.dynamics, self.slopes)
 
     @cached_property
     def noise_slopes(self) -> list[Array]:
@@ -169,9 +180,12 @@ class Problem:
         """Those that no path seems to cross anywhere, whatever W is."""
         return tuple(face for face in self.sealable if not self._is_crossed(face))
 
+    def crossing(self, face: Face) -> tuple[Set, Interval]:
+        """The points from which a path may cross a face, and a box that holds them."""
+        return crossing(self.dynamics, face), face_box(self.dynamics, face)
+
     def _is_crossed(self, face: Face) -> bool:
-        box = face_box(self.dynamics, face)
-        crossed = crossing(self.dynamics, face)
+        crossed, box = self.crossing(face)
         if self.theorem.aim.kind == "reach-avoid":  # a path that runs along a face may never reach the goal
             crossed += zero_of(self.dynamics.drift[self.system.states.index(face.state)])
         where = Obligation.of("", box, crossed)
@@ -200,9 +214,14 @@ class Problem:
         if not self._seals_in_part or not self.sealable:
             return self.swarms.edges
         crossed = [face for face in self.sealable if face not in self.sealed]
-        found = [swarm_on(theorem, crossing(dynamics, face), face_box(dynamics, face), self.seed) for face in crossed]
+        found = [swarm_on(theorem, *self.crossing(face), self.seed) for face in crossed]
         found += [swarm_on(theorem, theorem.constraint_reached(), seed=self.seed)] if dynamics.constraints else []
         return [swarm for swarm in [*found, self.swarms.unsafe] if swarm and not swarm.empty]
+
+    @cached_property
+    def everywhere(self) -> Swarm:
+        """Wherever W must not be negative: the whole region, goal and all."""
+        return swarm_on(self.theorem, [[]])
 
     @cached_property
     def away(self) -> Swarm:

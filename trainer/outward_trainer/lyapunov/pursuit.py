@@ -15,6 +15,7 @@ from outward_trainer.lyapunov.constants import Estimate, estimate
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem, with_constants
 from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT, Attempt, attempt
+from outward_trainer.lyapunov.steps.constants import completed
 from outward_trainer.prover.budget import Budget
 
 ROUNDS = 4  # of choosing constants for one W, each after a point has broken the last ones
@@ -57,7 +58,7 @@ class Pursuit:
     """`advance` may be called again, with more time, for as long as the stop is OUT_OF_TIME."""
 
     def __init__(self, problem: Problem, candidate: Candidate, turn: float) -> None:
-        self.problem, self.turn = problem, turn  # the seconds of its last turn
+        self.problem, self.turn = problem.for_witness(candidate.witness), turn  # the seconds of its last turn
         self.to_beat: float | None = None
         self.proof: Attempt | None = None
         self.failure: Failure | None = None
@@ -113,7 +114,8 @@ class Pursuit:
                 theorem, candidate.power[0] if candidate.power else candidate.witness.function
             ):
                 self.problem.adopt(point)
-        return estimate(self.probe, candidate.witness)
+        found = estimate(self.probe, candidate.witness)
+        return found if self.problem.system.step is None else completed(self.probe, found)
 
     def _learn_from(self, tried: Attempt) -> None:
         assert tried.setback

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from outward.interface.commands import InputError
 from outward.interface.graphs import Array
-from outward.interface.systems import RareExit
+from outward.interface.proofs import bounds_on
+from outward.interface.systems import DiscreteTheorem, RareExit, Theorem
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values
 
@@ -25,6 +27,29 @@ class Choice(NamedTuple):
         return RareExit(rounded_down(self.theta), rounded_down(self.a), rounded_up(self.b))
 
 
+class StepTerms(NamedTuple):
+    """What the condition gains in discrete time: bounds on the norm and the trace of W's second order in the noise."""
+
+    curvature: float  # inf if there are no exponential moments
+    trace: float
+
+    @staticmethod
+    def of(theorem: Theorem) -> "StepTerms | None":
+        if not isinstance(theorem, DiscreteTheorem):
+            return None
+        try:
+            trace = bounds_on(theorem.dynamics.spread(theorem.W).trace, theorem.dynamics.box).hi.item()
+            return StepTerms(float(theorem.curvature_in_noise()) if theorem.is_convex else np.inf, trace)
+        except InputError:
+            return StepTerms(np.inf, 0.0)
+
+    def tilted(self, values: Values, theta: float) -> Values:
+        """The values for which the condition of continuous time is that of discrete time."""
+        room = 1 - 2 * theta * self.curvature
+        inflation = 1 / room if room > 0.01 else np.nan
+        return Values(values.W, values.LW + (inflation - 1) * self.trace, inflation * values.variance)
+
+
 class Wish(NamedTuple):
     start: float  # W₀
     levels: Array  # those that may be chosen, in order
@@ -32,19 +57,24 @@ class Wish(NamedTuple):
     ease: float  # the part of each term that is kept as slack for the proof
     enough: float = 0.0  # a log risk that must be met
     frugal: bool = False  # take the lowest level that meets it, and not the least risk
+    step: StepTerms | None = None
 
 
-def _growth(values: Values, theta: float, a: float | Array, ease: float) -> Array:
+def _growth(values: Values, theta: float, a: float | Array, ease: float, step: StepTerms | None) -> Array:
+    values = step.tilted(values, theta) if step else values
     return values.LW + ease / 4 * np.abs(values.LW) + (1 + ease) * (theta / 2 * values.variance + a * values.W)
 
 
 def _log_risk(wish: Wish, theta: float | Array, a: float | Array, b: Array, level: Array) -> Array:
-    return np.logaddexp(theta * (wish.start - level), np.log(a * wish.time) + theta * (b / a - level) - 1)
+    time = wish.time / np.maximum(1 - a, 0) if wish.step else wish.time
+    return np.logaddexp(theta * (wish.start - level), np.log(a * time) + theta * (b / a - level) - 1)
 
 
 def _on_grid(table: Values, wish: Wish, thetas: Array, rates: Array) -> Choice:
     last = np.searchsorted(table.W, wish.levels, side="right") - 1
-    b = np.stack([np.maximum.accumulate(_growth(table, t, rates[:, None], wish.ease), 1)[:, last] for t in thetas])
+    b = np.stack(
+        [np.maximum.accumulate(_growth(table, t, rates[:, None], wish.ease, wish.step), 1)[:, last] for t in thetas]
+    )
     theta, a, level = np.broadcast_arrays(thetas[:, None, None], rates[:, None], wish.levels)
     b = np.maximum(b, 0) + wish.ease / 10 * a * level
     risks = np.nan_to_num(_log_risk(wish, theta, a, b, level), nan=np.inf)
@@ -58,6 +88,8 @@ def _on_grid(table: Values, wish: Wish, thetas: Array, rates: Array) -> Choice:
 def from_table(table: Values, wish: Wish, rough: bool = False) -> Choice | None:
     """What the samples allow. It is optimistic, since they are only samples."""
     top = wish.levels[-1]
+    if wish.step and not wish.step.curvature < 0.4 * top:
+        return None
     table = Values(*(column[top >= table.W] for column in table))
     decay = (-table.LW / table.W)[(table.W > 0) & (table.LW < 0)]
     if not len(decay) or not 0 <= wish.start < top < np.inf:
@@ -81,7 +113,9 @@ def choose(probe: Probe, wish: Wish, is_useful: Callable[[Choice], bool] = lambd
             break
 
         def growth(values: Values, chosen: Choice = choice) -> Array:
-            return np.where(chosen.level >= values.W, _growth(values, chosen.theta, chosen.a, wish.ease / 2), -np.inf)
+            return np.where(
+                chosen.level >= values.W, _growth(values, chosen.theta, chosen.a, wish.ease / 2, wish.step), -np.inf
+            )
 
         if probe.most(growth) <= choice.b:
             break

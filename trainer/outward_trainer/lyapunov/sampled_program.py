@@ -5,6 +5,7 @@ W, LW and gᵀ∇W are all linear in the coefficients. Nothing here is a proof: 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -13,11 +14,14 @@ import numpy as np
 from scipy import sparse
 
 from outward.interface.graphs import Array
+from outward.interface.systems import DiscreteDynamics
 from outward_trainer.lyapunov.candidate import combination, rest_point, shifted
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.simulation import Integrator
+from outward_trainer.lyapunov.steps.stepper import quadrature
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.budget import Budget
+from outward_trainer.reports.evaluation import Evaluator
 
 FIRST_POINTS, MORE_POINTS, ROUNDS = 100, 48, 8  # for each condition
 RIDGE = 1e-9
@@ -57,6 +61,8 @@ class Basis:
 
     def generator(self, points: Array) -> tuple[Array, Array]:
         """L of each monomial, and gᵀ∇ of it as (points, noises, monomials)."""
+        if isinstance(dynamics := self.problem.dynamics, DiscreteDynamics):
+            return self._mean_change(dynamics, points), np.zeros((len(points), 0, self.size))
         states = range(self.count)
         gradients = np.stack([self.values(points, i) for i in states], 1)
         drift = (self.integrator.drift(points)[:, None] @ gradients)[:, 0]
@@ -68,6 +74,20 @@ class Basis:
             if covariance[:, i, j].any():
                 drift += covariance[:, i, j, None] * self.values(points, i, j) * (0.5 if i == j else 1)
         return drift, columns @ gradients
+
+    def _mean_change(self, dynamics: DiscreteDynamics, points: Array) -> Array:
+        """Of each monomial in one step."""
+        columns = self._columns(points).reshape(len(points), -1, self.count)
+        change, later = -self.values(points), points.copy()
+        for mixture, weight in zip(*quadrature(dynamics, max(map(len, self.monomials)) // 2 + 1), strict=True):
+            later[:, : self.count] = points[:, : self.count] + mixture @ columns
+            change += weight * self.values(later)
+        return change
+
+    @cached_property
+    def _columns(self) -> Evaluator:
+        dynamics = self.problem.dynamics
+        return Evaluator(dynamics.graph.concat([entry for column in dynamics.noise for entry in column]))
 
     def text(self, coefficients: Array) -> str:
         problem = self.problem

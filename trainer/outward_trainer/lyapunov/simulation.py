@@ -9,13 +9,12 @@ from outward.interface.commands import PathLike, require
 from outward.interface.graphs import Array
 from outward.interface.proofs import Obligation
 from outward.interface.readers import read_system
-from outward.interface.systems import Barrier, Dynamics, Set, System
+from outward.interface.systems import Barrier, DiscreteDynamics, Dynamics, Set, System, dynamics_of
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.evaluation import Clearance, Evaluator
 
-SWITCHING = 0.03  # the chance that a disturbance takes a new value at a step
 MOST_PATHS, STEP_WORK, MOST_STEPS = 1000, 2**18, 20_000
 BEYOND_CHANCE = 1e-6
 WAYPOINTS = 5
@@ -24,12 +23,16 @@ WAYPOINTS = 5
 class Integrator:
     """Moves points in place. A point is the states, then the ranged parameters, then the disturbances."""
 
+    switching = 0.03  # the chance that a disturbance takes a new value at a step
+
     def __init__(self, dynamics: Dynamics, seed: int = 0) -> None:
         self.count, self.box, self.random = len(dynamics.drift), dynamics.box[0], np.random.default_rng(seed)
         self.signals = slice(len(dynamics.inputs) - len(dynamics.disturbances), None)
         self.drift = Evaluator(dynamics.graph.concat(dynamics.drift))
-        entries = [entry for column in dynamics.noise for entry in column]
+        columns = dynamics.noise if dynamics.system.step is None else dynamics.noise[:-1]  # a step's last is no noise
+        entries = [entry for column in columns for entry in column]
         self.noise = Evaluator(dynamics.graph.concat(entries)) if dynamics.noisy else None
+        self.is_random = dynamics.noisy
 
     def kicks(self, x: Array, dt: float) -> Array | float:
         if self.noise is None:
@@ -42,7 +45,7 @@ class Integrator:
         lo, hi, now = self.box.lo[self.signals], self.box.hi[self.signals], x[:, self.signals]
         if now.size:
             fresh = lo + self.random.uniform(-2, 3, now.shape).clip(0, 1) * (hi - lo)
-            now[:] = np.where(self.random.random(now.shape) < SWITCHING, fresh, now)
+            now[:] = np.where(self.random.random(now.shape) < self.switching, fresh, now)
 
     def euler_step(self, x: Array, dt: float) -> None:
         x[:, : self.count] += self.drift(x) * dt + self.kicks(x, dt)
@@ -59,6 +62,10 @@ class Integrator:
             x[:, states] += dt / 4 * (slope + self.drift(ahead))
         return x
 
+    def usable_step(self, dt: float) -> float:
+        """The length of a step, given the one that is wished for."""
+        return dt
+
     def fastest_rate(self, points: Array) -> float:
         """From the Jacobians of the drift and the noise: a longer step would show the integrator, not the system."""
         count, widths = self.count, (self.box.hi - self.box.lo)[: self.count]
@@ -72,14 +79,28 @@ class Integrator:
         return float(max(*rates, speed) or 1e-3)
 
 
-def simulate(system: System | PathLike, starts: Any, duration: float, steps: int, seed: int = 0) -> Array:
+def integrator_for(dynamics: Dynamics, seed: int = 0) -> Integrator:
+    from outward_trainer.lyapunov.steps.stepper import Stepper
+
+    return Stepper(dynamics, seed) if isinstance(dynamics, DiscreteDynamics) else Integrator(dynamics, seed)
+
+
+def simulate(
+    system: System | PathLike, starts: Any, duration: float | None = None, steps: int = 0, seed: int = 0
+) -> Array:
     """The states of one Euler–Maruyama path from each start, as (steps + 1, paths, states). None stops at the boundary.
 
     A start may end with a value for each ranged parameter and then each disturbance, in order of name, and these stay
     constant. Otherwise each path draws its own parameters, and its disturbances switch at random times.
+    In discrete time the steps are the system's own, and there is no `duration` to give.
     """
     require_in(SEED, "seed", seed)
-    integrator = Integrator(Dynamics(system if isinstance(system, System) else read_system(system)), seed)
+    system = system if isinstance(system, System) else read_system(system)
+    integrator = integrator_for(dynamics_of(system), seed)
+    if system.step is not None:
+        require(duration in (None, steps), "in discrete time, give the number of steps alone: simulate(…, steps=100)")
+        duration = steps
+    duration = duration or 0.0
     points, box, count = np.atleast_2d(np.asarray(starts, float)), integrator.box, integrator.count
     require(points.shape[1] in (count, len(box.lo)), f"each start needs {count} numbers")
     require(duration > 0 and steps > 0, "the duration and the number of steps must be above 0")
@@ -132,19 +153,19 @@ def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
     theorem = problem.theorem
     if not isinstance(theorem, Barrier) or problem.swarms.initial is None:
         return None
-    integrator, reservoir = Integrator(problem.dynamics, problem.seed), problem.swarms.initial.reservoir
+    integrator, reservoir = integrator_for(problem.dynamics, problem.seed), problem.swarms.initial.reservoir
     count = int(np.clip(STEP_WORK // integrator.drift.cost, 32, MOST_PATHS))
     starts = integrator.random.choice(reservoir, count)
     rate = integrator.fastest_rate(np.vstack([starts[:8], problem.swarms.inside.reservoir[1:9]]))
     duration = float(theorem.horizon) or MOST_STEPS / 40 / rate
-    dt = min(0.1 / rate, duration / 200)
+    dt = integrator.usable_step(min(0.1 / rate, duration / 200))
 
     runs = _run(theorem, integrator, starts, dt, duration, budget.part(0.5))
     if not (runs.failed_at >= 0).any():
         return None
     first = int(np.where(runs.failed_at >= 0, runs.failed_at, np.inf).argmin())
     paths, failed, refutes = 1, 1, True  # with no noise, one path is all there is
-    if integrator.noise:
+    if integrator.is_random:
         again = _run(theorem, integrator, starts[[first] * count], dt, duration, budget)
         paths, failed, allowed = count, int((again.failed_at >= 0).sum()), float(1 - theorem.wanted)
         refutes = failed == count or (
@@ -183,6 +204,6 @@ def _run(theorem: Barrier, integrator: Integrator, starts: Array, dt: float, dur
         lost = unsafe(now) & ~left if theorem.may_leave else unsafe(now) | left & ~arrived
         failed_at[running[lost]] = step
         running = running[~(lost | left | arrived) & np.isfinite(now).all(1)]
-        if not len(running) or not budget.left() or (integrator.noise is None and lost.any()):
+        if not len(running) or not budget.left() or (not integrator.is_random and lost.any()):
             break
     return _Runs(failed_at, x, history, stride)

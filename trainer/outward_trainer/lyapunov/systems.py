@@ -9,7 +9,7 @@ import tomli_w
 
 from outward.interface.certificates import decode, encode, exactly
 from outward.interface.commands import PathLike, require
-from outward.interface.systems import MAX_STATES, Dynamics, System
+from outward.interface.systems import MAX_STATES, System, dynamics_of
 from outward_trainer.files.outputs import SYSTEM, signed, write_output
 from outward_trainer.lyapunov.candidate import shifted
 
@@ -67,7 +67,7 @@ def arm(
 
 def from_sympy(
     states: Sequence[Any],
-    drift: Any,
+    drift: Any = (),
     *,
     region: Mapping[Any, Any],
     claim: Mapping[str, Any],
@@ -78,15 +78,18 @@ def from_sympy(
     """The keys of a system file, with sympy expressions, matrices and relations for its formulas.
 
     A float stands for its shortest decimal, so 0.1 is one tenth. A network is an undefined sympy Function.
+    In discrete time, give `step` and `noise` in place of the drift.
     """
     from outward.interface.readers import read_model
 
     values = {name: value if isinstance(value, list | tuple) else [value] for name, value in (parameters or {}).items()}
-    vectors = {key: list(value) for key, value in others.items() if key == "equilibrium"}
+    vectors = {
+        key: list(value) for key, value in others.items() if key in ("equilibrium", "step") and value is not None
+    }
     table = {"states": list(states), "drift": list(drift), "region": region, "claim": claim, "parameters": values}
     system = _system(**table | others | vectors)
     system = replace(system, networks={name: read_model(path) for name, path in (networks or {}).items()})
-    Dynamics(system)  # a mistake is reported here, and not when the system is first used
+    dynamics_of(system)  # a mistake is reported here, and not when the system is first used
     return system
 
 

@@ -225,6 +225,6 @@ class DiscreteDynamics(Dynamics):
             return self.graph.zero
 
 
-def dynamics_of(system: System) -> Dynamics:
-    """In whichever kind of time the system has, with no noise cut."""
-    return Dynamics(system) if system.step is None else DiscreteDynamics(system)
+def dynamics_of(system: System, cuts: Mapping[str, Cut] | None = None) -> Dynamics:
+    """In whichever kind of time the system has."""
+    return Dynamics(system) if system.step is None else DiscreteDynamics(system, cuts)

@@ -1,0 +1,1 @@
+"""What the search does differently in discrete time."""

@@ -1,0 +1,117 @@
+"""Completes a witness with what only discrete time asks for: the tails' charge, and the box in which steps land."""
+
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from outward.interface.graphs import Array, Interval, rational
+from outward.interface.systems import Barrier, DiscreteTheorem, Face, RareExit, Sides, Stability, Witness
+from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
+from outward_trainer.lyapunov.constants import Estimate, log_of_allowed_risk
+from outward_trainer.lyapunov.probe import Probe, Values
+from outward_trainer.lyapunov.rare_exits import StepTerms
+from outward_trainer.lyapunov.steps.problem import DiscreteProblem
+from outward_trainer.lyapunov.swarm import swarm_on
+from outward_trainer.reports.evaluation import Scalar
+
+SPARE = 0.01  # of the region's width, beyond the furthest landing that is found
+
+
+def completed(probe: Probe, found: Estimate) -> Estimate:
+    theorem, problem = probe.theorem, probe.problem
+    assert isinstance(theorem, DiscreteTheorem) and isinstance(problem, DiscreteProblem)
+    if isinstance(theorem, Barrier) and not theorem.horizon and theorem.dynamics.noisy:
+        found = _reaching_by_exponential_moments(probe, theorem, found)
+    witnesses = [_paying_for_tails(theorem, each) for each in found.witnesses]
+    needy = [each for each in witnesses if not all(theorem.side_conditions_of_leaps(each).values())]
+    if not needy or found.shortfall:
+        return found._replace(witnesses=witnesses)
+    if not theorem.dynamics.landing:
+        return Estimate(witnesses, "is not convex, so a step may leap to where it is low", 0.0)
+
+    highest = max(needy, key=theorem.level)
+    reach = _reach(probe, theorem, highest)
+    witnesses = [replace(each, landing=_box(theorem, each, reach)) if each in needy else each for each in witnesses]
+    least = _least_beyond(probe, theorem, problem, _box(theorem, highest, reach))
+    fitting = [each for each in witnesses if each.landing is None or least >= (theorem.floor_outside(each) or 0)]
+    if fitting:
+        return Estimate(fitting)
+    return Estimate(witnesses, f"is as low as {least:.3g} where a step can land outside the region", 0.05)
+
+
+def _reaching_by_exponential_moments(probe: Probe, theorem: Barrier, found: Estimate) -> Estimate:
+    """For reach-avoid: a θ for which e^(θW) still falls outside the goal, if that lowers the risk."""
+    plain, terms = found.witnesses[0], StepTerms.of(theorem)
+    a, top = 1.03 * float(plain.a), 0.99 * float(plain.b)
+    if not (terms and terms.curvature < np.inf and 0 < a < top):
+        return found
+
+    def growth(values: Values, theta: float, b: float) -> Array:
+        tilted = terms.tilted(values, theta)
+        return np.where(b >= values.W, np.nan_to_num(tilted.LW + theta / 2 * tilted.variance, nan=np.inf), -np.inf)
+
+    # As much as the claim needs, or else the most that there is.
+    needed = -log_of_allowed_risk(theorem) if theorem.wanted else 0.0
+    for exponent in (1.05 * needed,) if needed else (200.0, 50.0, 20.0, 10.0, 5.0):
+        theta = exponent / (top - a)
+        if growth(probe.table(), 1.1 * theta, top).max() < 0:
+            slowest = probe.most(partial(growth, theta=1.1 * theta, b=top))
+            rare, zeta = RareExit(rounded_up(theta), Fraction(0), Fraction(0)), rounded_down(-1e-3 * slowest, 1)
+            witness = replace(plain, a=rounded_up(a), b=rounded_down(top), rare=rare, zeta=zeta)
+            if slowest < 0 and (found.shortfall or theorem.risk(witness) < theorem.risk(plain)):
+                return Estimate([witness, *([] if found.shortfall else found.witnesses)])
+    return found
+
+
+def _paying_for_tails(theorem: DiscreteTheorem, witness: Witness) -> Witness:
+    charge = theorem.tail_charge(witness)
+    if not charge or witness.c > 10**4 * charge or theorem.aim.kind == "reach-avoid":
+        return witness
+    return replace(witness, c=rounded_up(float(witness.c + 2 * charge), 6))
+
+
+def _reach(probe: Probe, theorem: DiscreteTheorem, witness: Witness) -> Interval:
+    """The least and the greatest value of each state after a step that the theorem follows."""
+    level = float(theorem.level(witness))
+    top = np.inf if isinstance(theorem, Stability) and not theorem.sublevel else level
+    swarm = probe.problem.swarms.inside
+    if isinstance(theorem, Barrier) and theorem.may_leave:  # `inside` lacks the points that are sure to leave
+        swarm = swarm_on(theorem, [[]])
+    starts = np.vstack([probe.points_below(level), swarm.reservoir])
+    starts = starts[swarm.holds(starts)]
+    ends = []
+    for node in theorem.dynamics.landing or ():
+        state = Scalar(node)
+        for sign in (-1, 1):
+
+            def score(x: Array, state: Scalar = state, sign: int = sign) -> Array:
+                return np.where(probe.W(x) <= top, sign * state(x), -np.inf)
+
+            ends.append(sign * swarm.climb(score, starts, 16).score)
+    lo, hi = np.reshape(ends, (-1, 2)).T
+    box = theorem.dynamics.box[0, : theorem.states]
+    return Interval(np.where(np.isfinite(lo), lo, box.lo), np.where(np.isfinite(hi), hi, box.hi))
+
+
+def _box(theorem: DiscreteTheorem, witness: Witness, reach: Interval) -> Sides:
+    """The region's own side where that is sealed or out of reach, and otherwise a little beyond the reach."""
+    dynamics, sides = theorem.dynamics, []
+    for i, name in enumerate(theorem.system.states):
+        ends = rational(dynamics.lower[i]), rational(dynamics.upper[i])
+        lo = Fraction(dynamics.low.hi[i]) if ends[0] is None else ends[0]
+        hi = Fraction(dynamics.high.lo[i]) if ends[1] is None else ends[1]
+        under, over = (Fraction(end) for end in (reach.lo[i], reach.hi[i]))
+        spare, sealed = Fraction(SPARE) * (hi - lo), witness.sealed or ()
+        if Face(name, "lower", False) not in sealed and under - spare < lo:
+            lo -= rounded_up(float(lo - under + spare), 3)
+        if Face(name, "upper", False) not in sealed and over + spare > hi:
+            hi -= rounded_down(float(hi - over - spare), 3)
+        sides.append((lo, hi))
+    return tuple(sides)
+
+
+def _least_beyond(probe: Probe, theorem: DiscreteTheorem, problem: DiscreteProblem, sides: Sides) -> float:
+    slabs = (problem.swarm_in(theorem.over_all_parameters(slab)) for slab in theorem.slabs(sides).values())
+    return min((probe.extreme(swarm, -1) for swarm in slabs), default=np.inf)

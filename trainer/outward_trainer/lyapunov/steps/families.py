@@ -1,0 +1,99 @@
+"""The families of W in discrete time: those of continuous time, each with the noise cut to suit it, and powers."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from outward.interface.systems import Witness
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.families import Source, Workshop
+from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.steps.problem import DiscreteProblem
+
+MOST_MONOMIALS = 500  # in the noise, of a power of a quadratic after a step
+MOST_NOISES_FOR_A_NETWORK = 2
+MOST_STATES_FOR_POWERS = 4
+POWERS = (2, 4, 7, 11, 16)
+
+
+def is_affordable(problem: DiscreteProblem, power: int) -> bool:
+    """Whether the mean of this power of a quadratic is small enough to derive and to bound."""
+    noises = len(problem.dynamics.noises) - len(problem.in_cells) if problem.dynamics.noisy else 0
+    return power == 1 or math.comb(2 * power + noises, noises) <= MOST_MONOMIALS
+
+
+class Usual(NamedTuple):
+    """The sources of continuous time that serve here too."""
+
+    given: Source
+    ellipsoid: Source
+    linearised: Source
+    polynomial: Source
+    trained: Source
+    neural: Source
+
+
+def discrete_sources(problem: Problem, usual: Usual) -> list[Source]:
+    """The cheapest first. A claim of safety may also take the noise at its worst, which needs no mean at all."""
+    assert isinstance(problem, DiscreteProblem)
+    noises, aim = len(problem.dynamics.noises), problem.stated.claim
+
+    def at_worst(source: Source) -> list[Source]:
+        return [_adapted(source, "worst_case")] if aim.kind == "safety" and noises else []
+
+    if aim.function:
+        return [_adapted(usual.given), *at_worst(usual.given)]
+    powers = [_adapted(Source("quadratic", _powers, MOST_STATES_FOR_POWERS))] if aim.initial and noises else []
+    quadratics = [_adapted(usual.ellipsoid), _adapted(usual.linearised), *at_worst(usual.linearised), *powers]
+    polynomials = [*at_worst(usual.polynomial), _adapted(usual.polynomial, "windowed")]
+    neural = [_adapted(usual.neural, "celled")] if noises <= MOST_NOISES_FOR_A_NETWORK else []
+    return [
+        *quadratics,
+        *polynomials,
+        _adapted(usual.trained),
+        *at_worst(usual.trained),
+        *neural,
+        *at_worst(usual.neural),
+    ]
+
+
+def _adapted(source: Source, cutting: str | None = None) -> Source:
+    """`cutting` names the problem that the source works on."""
+
+    def candidates(shop: Workshop) -> Iterator[Candidate]:
+        problem = getattr(shop.problem, cutting) if cutting else shop.problem
+        for candidate in source.candidates(shop if problem is shop.problem else shop.for_problem(problem)):
+            if not candidate.power or is_affordable(problem, candidate.power[1]):
+                yield _for_problem(candidate, problem)
+
+    return source._replace(candidates=candidates)
+
+
+def _for_problem(candidate: Candidate, problem: DiscreteProblem) -> Candidate:
+    """A family's own constants are for a step that is affine in a noise that is not cut, and for no sealed face."""
+    blank, retrain = problem.blank.witness, candidate.retrain
+    if candidate.settled and (problem.cuts or candidate.witness.sealed or not problem.dynamics.is_affine_in_noise()):
+        witness = Witness(candidate.witness.function, candidate.witness.networks)
+        candidate = Candidate(candidate.family, witness)
+    return replace(
+        candidate,
+        witness=replace(candidate.witness, cuts=blank.cuts, pathwise=blank.pathwise),
+        retrain=(lambda: _for_problem(retrain(), problem)) if retrain else None,
+    )
+
+
+def _powers(shop: Workshop) -> Iterator[Candidate]:
+    """Markov's inequality on a high power of a quadratic: the polynomial moments, for tails of any kind."""
+    from outward_trainer.lyapunov.linearised import linearised_candidates
+
+    problem = shop.problem
+    assert isinstance(problem, DiscreteProblem)
+    if not problem.dynamics.noisy:
+        return
+    for candidate in linearised_candidates(problem):
+        base = candidate.witness.function
+        for power in POWERS:
+            # One square is raised as it stands, which is far cheaper to expand.
+            text = f"{base.removesuffix('**2')}**{2 * power}" if problem.count == 1 else f"({base})**{power}"
+            yield Candidate("quadratic", Witness(text), power=(base, power))
