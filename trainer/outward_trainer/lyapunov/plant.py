@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from outward.interface.systems import DiscreteDynamics, Dynamics
+from outward.interface.steps import DiscreteDynamics
+from outward.interface.systems import Dynamics
 from outward_trainer.lyapunov.steps.stepper import quadrature
 from outward_trainer.prover.torch_graph import TorchGraph
 

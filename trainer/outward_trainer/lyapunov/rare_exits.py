@@ -8,7 +8,8 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array
 from outward.interface.proofs import bounds_on
-from outward.interface.systems import DiscreteTheorem, RareExit, Theorem
+from outward.interface.steps import DiscreteTheorem
+from outward.interface.systems import RareExit, Theorem
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.probe import Probe, Values
 

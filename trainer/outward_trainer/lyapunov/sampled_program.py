@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from outward.interface.graphs import Array
-from outward.interface.systems import DiscreteDynamics
+from outward.interface.steps import DiscreteDynamics
 from outward_trainer.lyapunov.candidate import combination, rest_point, shifted
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.simulation import Integrator

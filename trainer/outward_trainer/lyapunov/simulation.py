@@ -9,7 +9,8 @@ from outward.interface.commands import PathLike, require
 from outward.interface.graphs import Array
 from outward.interface.proofs import Obligation
 from outward.interface.readers import read_system
-from outward.interface.systems import Barrier, DiscreteDynamics, Dynamics, Set, System, dynamics_of
+from outward.interface.steps import DiscreteDynamics
+from outward.interface.systems import Barrier, Dynamics, Set, System, dynamics_of
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget

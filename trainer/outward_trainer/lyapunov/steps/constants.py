@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from outward.interface.graphs import Array, Interval, rational
-from outward.interface.systems import Barrier, DiscreteTheorem, Face, RareExit, Sides, Stability, Witness
+from outward.interface.steps import DiscreteTheorem, Sides
+from outward.interface.systems import Barrier, Face, RareExit, Stability, Witness
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.constants import Estimate, log_of_allowed_risk
 from outward_trainer.lyapunov.probe import Probe, Values

@@ -4,7 +4,8 @@ import math
 from collections.abc import Collection
 from fractions import Fraction
 
-from outward.interface.systems import Cut, Distribution, System
+from outward.interface.steps import Cut, Distribution
+from outward.interface.systems import System
 from outward_trainer.lyapunov.candidate import rounded_up
 
 NEGLIGIBLE_TAIL = 1e-13  # over a billion steps, it is still a small risk

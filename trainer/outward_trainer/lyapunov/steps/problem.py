@@ -10,15 +10,11 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.graphs import Apply, Array, Interval, ancestors
 from outward.interface.proofs import Role, bounds_on
+from outward.interface.steps import Cut, DiscreteBarrier, DiscreteDynamics, DiscreteTheorem, NeedsCells
 from outward.interface.systems import (
     EVERYWHERE,
     Barrier,
-    Cut,
-    DiscreteBarrier,
-    DiscreteDynamics,
-    DiscreteTheorem,
     Face,
-    NeedsCells,
     Set,
     Stability,
     System,
@@ -42,11 +38,11 @@ class DiscreteProblem(Problem):
     dynamics: DiscreteDynamics
 
     def __init__(self, stated: System, seed: int = 0, cuts: dict[str, Cut] | None = None, pathwise: bool = False):
-        self.cuts, self.pathwise = _least_cuts(stated) if cuts is None else cuts, pathwise
+        self.cuts, self.pathwise = _least_cuts(stated, every=False) if cuts is None else cuts, pathwise
         self._variants: list[DiscreteProblem] = []
         super().__init__(stated, seed)
         if cuts is None and self._needs_landing and not self.dynamics.landing:
-            self.cuts = cuts_for(stated, self.in_cells, every=True)
+            self.cuts = _least_cuts(stated, every=True)
             super().__init__(stated, seed)
         _require_defined_for_all_noise(self.blank)
 
@@ -80,7 +76,7 @@ class DiscreteProblem(Problem):
     @cached_property
     def windowed(self) -> "DiscreteProblem":
         """For a polynomial W that need not be convex."""
-        return self._with(cuts_for(self.stated, self.in_cells, every=True))
+        return self._with(_least_cuts(self.stated, every=True))
 
     @cached_property
     def celled(self) -> "DiscreteProblem":
@@ -185,12 +181,12 @@ class DiscreteProblem(Problem):
         return swarms
 
 
-def _least_cuts(system: System) -> dict[str, Cut]:
-    """Cells for just the noises in which the given W, or else the step, is no polynomial."""
-    function = system.claim.function or " + ".join(system.states)
+def _least_cuts(system: System, every: bool) -> dict[str, Cut]:
+    """Cells for just the noises that moments cannot serve, for the given W or else for a quadratic."""
+    function = system.claim.function or " + ".join(f"{name}**2" for name in system.states)
     in_cells: Collection[str] = set()
     while True:
-        cuts = cuts_for(system, in_cells, every=False)
+        cuts = cuts_for(system, in_cells, every)
         dynamics = DiscreteDynamics(system, cuts)
         try:
             dynamics.generator(dynamics.formula("claim.function", function, dynamics.function_scope()))
@@ -200,7 +196,7 @@ def _least_cuts(system: System) -> dict[str, Cut]:
             return cuts
         if len(in_cells) > MOST_NOISES_IN_CELLS:
             raise InputError(
-                f"noise: at most {MOST_NOISES_IN_CELLS} noises may enter other than by sums, products and whole powers; "
+                f"noise: at most {MOST_NOISES_IN_CELLS} noises may enter other than as polynomials or exponents; "
                 "write some of them as [disturbances]"
             )
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, laguerre, legendre
 
 from outward.interface.graphs import Array
-from outward.interface.systems import Cut, DiscreteDynamics, Exponential, Law, Normal
+from outward.interface.steps import Cut, DiscreteDynamics, Exponential, Law, Normal
 from outward_trainer.lyapunov.simulation import Integrator
 from outward_trainer.reports.evaluation import Evaluator
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import pairwise, product
+from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from outward.claims.systems.discrete.laws import Law, standardised
-from outward.claims.systems.discrete.rewriting import NotPolynomial, Polynomial, Rewriter
+from outward.claims.systems.discrete.rewriting import Factor, NotPolynomial, Polynomial, Rewriter, degree_in_variables
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.names import quoted
 from outward.claims.systems.system import Cut, System
@@ -19,13 +20,14 @@ from outward.kernel.graph.nodes import Node
 
 MAX_CELLS = 256  # of all the noises together, since each is an input
 MAX_OUTCOMES = 4096  # combinations of the noises' cells
+MAX_RATIO = 10**60  # of each whole number in a rate, whose powers are taken exactly
 CONTINUOUS_KEYS = ("drift", "diffusion", "forcing", "mass", "learned", "sampled")
 
 
 class NeedsCells(InputError):
     def __init__(self, names: list[str]) -> None:
         listed = quoted(", ".join(names), length=80)
-        super().__init__(f"after a step it is no polynomial in the noise {listed}, so the witness must give that cells")
+        super().__init__(f"its mean after a step has no closed form in the noise {listed}, which needs cells")
         self.names = names
 
 
@@ -40,9 +42,14 @@ class RandomInput:
     drawn: Node | None = None  # if it is cut: an input, for any z in the window
     outcomes: list[tuple[Node, Node]] = field(default_factory=list)  # if it has cells: a probability, and a z
 
-    def integral(self, power: int) -> Node | Fraction:
-        """Of z^power, over the window."""
-        return self.law.integral(power, self.cut.window) if self.cut else self.law.moment(power)
+    def integral(self, power: int, rate: Fraction) -> Node | Fraction:
+        """Of z^power·e^(rate·z), over the window."""
+        if not rate:
+            return self.law.integral(power, self.cut.window) if self.cut else self.law.moment(power)
+        require(max(abs(rate.numerator), rate.denominator) < MAX_RATIO, "a rate in an exponent has too many digits")
+        if self.cut or (moment := self.law.tilted_moment(power, rate)) is None:
+            raise NeedsCells([self.name])
+        return moment
 
 
 class Spread(NamedTuple):
@@ -135,14 +142,12 @@ class DiscreteDynamics(Dynamics):
         typical = self.landing if self.pathwise and self.landing else rewriter.substituted(self.next, at_mean)
         self.drift = self.forces = [after - before for after, before in zip(typical, self.inputs, strict=False)]
         for each in self.noises if self.noisy else ():
-            up, down = (at_mean | {each.z: graph.node(sign * each.law.deviation)} for sign in (1, -1))
-            try:
-                alone = rewriter.substituted(self.next, {z: zero for z, zero in at_mean.items() if z is not each.z})
-                polynomials = rewriter.expanded(alone, [each.z])
-                self.noise.append([each.law.deviation * p.get((0,), graph.zero) for p in polynomials])
-            except NotPolynomial:
-                pairs = zip(rewriter.substituted(self.next, up), rewriter.substituted(self.next, down), strict=True)
-                self.noise.append([(high - low) / 2 for high, low in pairs])
+            alone = rewriter.substituted(self.next, {z: zero for z, zero in at_mean.items() if z is not each.z})
+            if parts := _affine_parts(alone, [each.z], rewriter):
+                self.noise.append([each.law.deviation * part.get((Factor(0),), graph.zero) for part in parts])
+            else:
+                up, down = (rewriter.substituted(alone, {each.z: graph.node(s * each.law.deviation)}) for s in (1, -1))
+                self.noise.append([(high - low) / 2 for high, low in zip(up, down, strict=True)])
         self.noise.append(self.drift)
 
     @property
@@ -175,14 +180,12 @@ class DiscreteDynamics(Dynamics):
         """The integral over these noises. They are independent, so that of a monomial is a product of integrals."""
         polynomial, terms = self._expanded([later], noises, rewriter)[0], []
         cut = {number for number, each in enumerate(noises) if each.cut}  # whose integral of 1 is below 1
-        integrals: dict[tuple[int, int], Node | Fraction] = {}
+        integral = cache(lambda number, power, rate: noises[number].integral(power, rate))
         for monomial, coefficient in polynomial.items():
             weight = self.graph.node(1)
-            for number in sorted(cut.union(monomial)):
-                power = monomial.count(number)
-                if (number, power) not in integrals:
-                    integrals[number, power] = noises[number].integral(power)
-                weight *= integrals[number, power]
+            for number in sorted(cut.union(factor.variable for factor in monomial)):
+                rates = [factor.rate for factor in monomial if factor.variable == number]
+                weight *= integral(number, rates.count(Fraction(0)), sum(rates, Fraction(0)))
             terms.append(weight * coefficient)
         return self.graph.total(terms)
 
@@ -194,11 +197,7 @@ class DiscreteDynamics(Dynamics):
             raise NeedsCells([noises[number].name for number in sorted(error.variables)]) from None
 
     def is_affine_in_noise(self) -> bool:
-        try:
-            state = Rewriter().expanded(self.next, [each.z for each in self.noises])
-        except NotPolynomial:
-            return False
-        return all(len(monomial) <= 1 for each in state for monomial in each)
+        return _affine_parts(self.next, [each.z for each in self.noises], Rewriter()) is not None
 
     def spread(self, function: Node) -> Spread:
         """What bounds the exponential moments of a convex function. See "Rare exits" in proofs/steps.md."""
@@ -207,14 +206,17 @@ class DiscreteDynamics(Dynamics):
         require(usable, "rare: exponential moments are for normal and uniform noises that are not cut")
         require(self.is_affine_in_noise(), "rare: exponential moments are for a step that is affine in the noise")
         later = self._expanded([self.after(function, self.next, rewriter)], noises, rewriter)[0]
-        require(max(map(len, later)) <= 2, "rare: exponential moments are for a W that is quadratic in the noise")
+        require(degree_in_variables(later) <= 2, "rare: exponential moments are for a W that is quadratic in the noise")
 
-        slopes = [each.law.variance * later.get((i,), graph.zero) ** 2 for i, each in enumerate(noises)]
-        diagonal = {(i, i): each.law.variance * later.get((i, i), graph.zero) for i, each in enumerate(noises)}
-        entries = dict(diagonal)
-        for i, j in product(range(len(noises)), repeat=2):
-            if i < j and (i, j) in later:
-                entries[i, j] = noises[i].law.deviation * noises[j].law.deviation / 2 * later[i, j]
+        slopes, diagonal, entries = [], {}, {}
+        for monomial, coefficient in later.items():
+            match [factor.variable for factor in monomial]:
+                case [i]:
+                    slopes.append(noises[i].law.variance * coefficient**2)
+                case [i, j] if i == j:
+                    entries[i, i] = diagonal[i] = noises[i].law.variance * coefficient
+                case [i, j]:
+                    entries[i, j] = noises[i].law.deviation * noises[j].law.deviation / 2 * coefficient
         return Spread(graph.total(slopes), graph.total(list(diagonal.values())), entries)
 
     def variance(self, function: Node) -> Node:
@@ -223,6 +225,15 @@ class DiscreteDynamics(Dynamics):
             return self.spread(function).slopes_squared
         except InputError:
             return self.graph.zero
+
+
+def _affine_parts(targets: list[Node], variables: list[Node], rewriter: Rewriter) -> list[Polynomial] | None:
+    """The targets' expansions, if all of them are affine."""
+    try:
+        parts = rewriter.expanded(targets, variables)
+    except NotPolynomial:
+        return None
+    return parts if max(map(degree_in_variables, parts)) <= 1 else None
 
 
 def dynamics_of(system: System, cuts: Mapping[str, Cut] | None = None) -> Dynamics:

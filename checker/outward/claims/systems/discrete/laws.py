@@ -47,6 +47,13 @@ class Law(ABC):
         """E z^power."""
 
     @abstractmethod
+    def tilted_moment(self, power: int, rate: Fraction) -> Node | None:
+        """E z^power·e^(rate·z), for a rate other than 0. None if it is infinite."""
+
+    def _exp(self, exponent: Fraction) -> Node:
+        return self.graph.apply("exp", self.graph.node(exponent))
+
+    @abstractmethod
     def integral(self, power: int, window: Fraction) -> Node:
         """E[z^power; the size is at most `window`]."""
 
@@ -61,9 +68,13 @@ class Normal(Law):
     def moment(self, power: int) -> Fraction:
         return Fraction(0 if power % 2 else math.prod(range(1, power, 2)))
 
+    def tilted_moment(self, power: int, rate: Fraction) -> Node:
+        """The factor e^(bz) moves the law by b, and multiplies it by e^(b²/2)."""
+        moved = sum(math.comb(power, k) * self.moment(k) * rate ** (power - k) for k in range(power + 1))
+        return self._exp(rate**2 / 2) * Fraction(moved)
+
     def _density(self, z: Fraction) -> Node:
-        graph = self.graph
-        return graph.apply("exp", graph.node(-z * z / 2)) / graph.apply("sqrt", 2 * graph.pi())
+        return self._exp(-z * z / 2) / self.graph.apply("sqrt", 2 * self.graph.pi())
 
     def integral(self, power: int, window: Fraction) -> Node:
         """By parts, Iₖ = (k − 1)·Iₖ₋₂ − 2·rᵏ⁻¹·φ(r) for an even k, and I₀ = erf(r/√2)."""
@@ -91,6 +102,14 @@ class Uniform(Law):
 
     def moment(self, power: int) -> Fraction:
         return Fraction(0 if power % 2 else 1, power + 1)
+
+    def tilted_moment(self, power: int, rate: Fraction) -> Node:
+        """By parts, Iₖ = (eᵇ − (−1)ᵏ·e⁻ᵇ)/(2b) − k·Iₖ₋₁/b."""
+        of_upper = of_lower = Fraction(0)
+        for k in range(power + 1):
+            of_upper = (Fraction(1, 2) - k * of_upper) / rate
+            of_lower = (Fraction(-((-1) ** k), 2) - k * of_lower) / rate
+        return of_upper * self._exp(rate) + of_lower * self._exp(-rate)
 
     def integral(self, power: int, window: Fraction) -> Node:
         return self.graph.node(self.moment(power) * window ** (power + 1))
@@ -121,18 +140,22 @@ class Exponential(Law):
             moment = k * moment + (-1) ** k
         return Fraction(moment)
 
-    def _beyond(self, window: Fraction) -> Node:
-        return self.graph.apply("exp", self.graph.node(-window))
+    def tilted_moment(self, power: int, rate: Fraction) -> Node | None:
+        """With z = u − 1, and E uᵏ·e^(bu) = k!/(1 − b)ᵏ⁺¹ for b < 1."""
+        if rate >= 1:
+            return None
+        terms = ((-1) ** (power - k) * math.perm(power, k) / (1 - rate) ** (k + 1) for k in range(power + 1))
+        return self._exp(-rate) * sum(terms, Fraction(0))
 
     def integral(self, power: int, window: Fraction) -> Node:
         """The tail holds e^(−r)·Tₖ of the moment, where Tₖ = k·Tₖ₋₁ + (r − 1)ᵏ and T₀ = 1."""
         in_tail = Fraction(1)
         for k in range(1, power + 1):
             in_tail = k * in_tail + (window - 1) ** k
-        return self.moment(power) - in_tail * self._beyond(window) if window else self.graph.zero
+        return self.moment(power) - in_tail * self._exp(-window) if window else self.graph.zero
 
     def tail(self, window: Fraction) -> Fraction:
-        return _at_most(self._beyond(window))
+        return _at_most(self._exp(-window))
 
 
 def _at_most(constant: Node) -> Fraction:

@@ -1,17 +1,27 @@
 """Rewrites a graph exactly: with some nodes replaced, or as a polynomial in some nodes (lemma `step-algebra`)."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from math import comb
+from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from outward.errors import InputError, require
 from outward.kernel.graph.functions import Power
-from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Node, Product, Sum, ancestors
+from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Node, Product, Sum, ancestors, rational
 
-Monomial = tuple[int, ...]  # the numbers of its variables, sorted, with repeats
+
+class Factor(NamedTuple):
+    """A variable z; or e^(rate·z), if the rate is not 0."""
+
+    variable: int
+    rate: Fraction = Fraction(0)
+
+
+Monomial = tuple[Factor, ...]  # sorted, with repeats
 Polynomial = dict[Monomial, Node]  # it has the key (), and each coefficient is as long as the node that is expanded
 
 MAX_WORK = 2**20  # nodes visited and terms multiplied, for one expectation
@@ -19,7 +29,7 @@ MAX_DEGREE = 128
 
 
 class NotPolynomial(InputError):
-    """A node reads a variable through some function other than a whole power."""
+    """A node reads a variable through some function other than a whole power, or exp of something affine."""
 
     def __init__(self, variables: set[int]) -> None:
         super().__init__("it is not a polynomial in the noise")
@@ -47,9 +57,9 @@ class Rewriter:
         return [rebuilt.get(target, target) for target in targets]
 
     def expanded(self, targets: Sequence[Node], variables: Sequence[Node]) -> list[Polynomial]:
-        """Each target as a polynomial in `variables`, whose coefficients are nodes that read none of them."""
+        """Each target as a polynomial in `variables` and their exponentials. The coefficients read no variable."""
         done: dict[Node, Polynomial] = {
-            variable: {(): variable.graph.zero, (number,): variable.graph.node(1)}
+            variable: {(): variable.graph.zero, (Factor(number),): variable.graph.node(1)}
             for number, variable in enumerate(variables)
         }
         for node in ancestors(targets, done.__contains__):
@@ -67,7 +77,9 @@ class Rewriter:
                 return self._power(args[0], exponent)
             case Sum() | Gather() | Concat() | Linear():
                 return {monomial: _linear_part(node, args, monomial) for monomial in sorted(set().union(*args))}
-        raise NotPolynomial({variable for arg in args for monomial in arg for variable in monomial})
+            case Apply() if node.function.name == "exp" and (found := _exponential(args[0])):
+                return found
+        raise NotPolynomial({factor.variable for arg in args for monomial in arg for factor in monomial})
 
     def _product(self, left: Polynomial, right: Polynomial) -> Polynomial:
         self._spend(len(left) * len(right))
@@ -85,12 +97,29 @@ class Rewriter:
         terms: dict[Monomial, list[Node]] = defaultdict(list)
         terms[()], raised = [constant**exponent], rest
         for count in range(1, exponent + 1):
-            factor = comb(exponent, count) * constant ** (exponent - count)
+            factor = math.comb(exponent, count) * constant ** (exponent - count)
             for monomial, coefficient in raised.items():
                 terms[monomial].append(factor * coefficient)
             if count < exponent:
                 raised = self._product(raised, rest)
         return _summed(terms)
+
+
+def degree_in_variables(polynomial: Polynomial) -> float:
+    """It is infinite with an exponential."""
+    return max(math.inf if any(factor.rate for factor in monomial) else len(monomial) for monomial in polynomial)
+
+
+def _exponential(exponent: Polynomial) -> Polynomial | None:
+    """e^(a + Σ bⱼzⱼ) = eᵃ·Π e^(bⱼzⱼ), if each bⱼ is one rational number."""
+    graph, factors = exponent[()].graph, []
+    if degree_in_variables(exponent) > 1 or exponent[()].size > 1:
+        return None
+    for monomial in sorted(exponent.keys() - {()}):
+        if (rate := rational(exponent[monomial])) is None:
+            return None
+        factors += [Factor(monomial[0].variable, rate)] if rate else []
+    return {(): graph.zero} | {tuple(factors): graph.apply("exp", exponent[()])}
 
 
 def _summed(terms: Mapping[Monomial, list[Node]]) -> Polynomial:
