@@ -1,9 +1,7 @@
 """Claims about dynamical systems."""
 
 from outward.claims.systems.answers import Answers, rounded_inward
-from outward.claims.systems.discrete.dynamics import DiscreteDynamics, RandomInput, dynamics_of
-from outward.claims.systems.discrete.laws import Exponential, Law, Normal, Uniform, noises_in_words
-from outward.claims.systems.discrete.theorem import DiscreteTheorem
+from outward.claims.systems.discrete.dynamics import dynamics_of
 from outward.claims.systems.dynamics import MAX_STATES, Dynamics, Variables
 from outward.claims.systems.faces import crossing, face_box, face_in_words
 from outward.claims.systems.feedback import closed_loop
@@ -14,10 +12,7 @@ from outward.claims.systems.system import (
     Aim,
     Control,
     Coupling,
-    Cut,
-    Distribution,
     Face,
-    HighMoment,
     Learned,
     LowerBowl,
     RareExit,
@@ -56,19 +51,10 @@ __all__ = [
     "Barrier",
     "Control",
     "Coupling",
-    "Cut",
-    "DiscreteDynamics",
-    "DiscreteTheorem",
-    "Distribution",
     "Dynamics",
-    "Exponential",
     "Face",
-    "HighMoment",
-    "Law",
     "Learned",
     "LowerBowl",
-    "Normal",
-    "RandomInput",
     "RareExit",
     "Rows",
     "Safety",
@@ -81,7 +67,6 @@ __all__ = [
     "SystemClaim",
     "Theorem",
     "Transport",
-    "Uniform",
     "Variables",
     "Witness",
     "below",
@@ -90,7 +75,6 @@ __all__ = [
     "dynamics_of",
     "face_box",
     "face_in_words",
-    "noises_in_words",
     "not_lipschitz",
     "outside",
     "rare_exits",

@@ -21,6 +21,7 @@ from outward_trainer.lyapunov.families import FAMILIES, Workshop, sources_for
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.proving import attempt
 from outward_trainer.lyapunov.schedule import Schedule
+from outward_trainer.lyapunov.steps.answers import DiscreteFinisher
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
@@ -61,6 +62,8 @@ def certify_system(
     require_usable_output(output, *([] if isinstance(system, System) else [system]))
     stated = system if isinstance(system, System) else read_system(system)
     require(family == "auto" or not stated.claim.function, "claim.function gives W, so there is no family to choose")
+    suits_sums = stated.step is not None and stated.noise and stated.claim.kind == "safety"
+    require(family != "exponential" or suits_sums, "the exponential family is for safety, with step and [noise]")
     search = Search(stated, family, budget, seed)
     with np.errstate(all="ignore"), at("system" if system is stated else system):
         with ExitStack() as stack, within(budget):
@@ -88,7 +91,8 @@ class Search:
         self.schedule = schedule = Schedule(Workshop(problem, searching, stack), sources_for(problem, self.family))
         schedule.run()
         if (best := schedule.best) and best.proof:
-            self.finisher = Finisher(best.probe, best.proof, best.candidate)
+            finisher = Finisher if self.system.step is None else DiscreteFinisher
+            self.finisher = finisher(best.probe, best.proof, best.candidate)
             seconds = max(LEAST_SECONDS_FOR_ANSWERS, budget.spent())
             self.finisher.finish(budget.part(seconds=seconds))
         elif (failure := schedule.failure) and not schedule.refutation:

@@ -168,7 +168,7 @@ def log_of_allowed_risk(theorem: Barrier) -> float:
     return math.log(allowed.numerator) - math.log(allowed.denominator) if allowed else -math.inf
 
 
-def _falling_short(theorem: Barrier, witnesses: list[Witness], log_risk: float) -> Estimate:
+def falling_short(theorem: Barrier, witnesses: list[Witness], log_risk: float) -> Estimate:
     if not log_risk < 0:
         return Estimate(witnesses, "bounds the risk by nothing below 1", 0.01)
     risk = f"{math.exp(log_risk):.2g}" if log_risk > -700 else f"1e{math.ceil(log_risk / math.log(10))}"
@@ -194,7 +194,7 @@ def _by_markov(probe: Probe, theorem: Barrier, witness: Witness, a: float, b: fl
         return Estimate(witnesses)
     if risk < allowed:
         return Estimate(witnesses[:1], "does not fall everywhere outside the goal", 0.5)
-    return _falling_short(theorem, witnesses[:1], math.log(max(risk, 1e-300)))
+    return falling_short(theorem, witnesses[:1], math.log(max(risk, 1e-300)))
 
 
 def rare_wish(theorem: Barrier, a: float, b: float, ease: float) -> rare_exits.Wish:
@@ -218,7 +218,7 @@ def _by_rare_exits(probe: Probe, theorem: Safety, witness: Witness, a: float, b:
             break
         log_risk = choice.log_risk
     else:
-        return _falling_short(theorem, [first], log_risk)
+        return falling_short(theorem, [first], log_risk)
     for ease in (1.0, 0.5, 0.25) if theorem.wanted else (1.0,):  # the least that meets the claim is the easiest
         wish = rare_wish(theorem, a, b, ease)._replace(frugal=bool(theorem.wanted))
         wish = wish._replace(enough=1.1 * wish.enough)

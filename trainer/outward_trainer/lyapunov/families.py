@@ -117,7 +117,7 @@ _POLYNOMIAL = Source("polynomial", _polynomial, most_states=6, most_states_to_im
 _TRAINED = Source("quadratic", _trained("quadratic"), most_states_to_improve=3)
 _NEURAL = Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3)
 MOST_PROBABILITY_FOR_MARKOV = Fraction(99, 100)
-FAMILIES = ("energy", "quadratic", "polynomial", "neural")
+FAMILIES = ("energy", "quadratic", "polynomial", "neural", "exponential")
 
 
 def sources_for(problem: Problem, family: str) -> list[Source]:

@@ -1,5 +1,6 @@
 """Completes a witness with what only discrete time asks for: the tails' charge, and the box in which steps land."""
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -8,9 +9,9 @@ import numpy as np
 
 from outward.interface.graphs import Array, Interval, rational
 from outward.interface.steps import DiscreteTheorem, Sides
-from outward.interface.systems import Barrier, Face, RareExit, Stability, Witness
+from outward.interface.systems import Barrier, Face, Stability, Witness
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
-from outward_trainer.lyapunov.constants import Estimate, log_of_allowed_risk
+from outward_trainer.lyapunov.constants import Estimate, falling_short, log_of_allowed_risk
 from outward_trainer.lyapunov.probe import Probe, Values
 from outward_trainer.lyapunov.rare_exits import StepTerms
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
@@ -25,6 +26,10 @@ def completed(probe: Probe, found: Estimate) -> Estimate:
     assert isinstance(theorem, DiscreteTheorem) and isinstance(problem, DiscreteProblem)
     if isinstance(theorem, Barrier) and not theorem.horizon and theorem.dynamics.noisy:
         found = _reaching_by_exponential_moments(probe, theorem, found)
+    if isinstance(theorem, Barrier) and found.witnesses[0].growth_rate:
+        found = _with_growth(probe, theorem, found.witnesses[0])
+    if isinstance(theorem, Barrier) and not theorem.horizon and not theorem.dynamics.noisy:
+        found = _reaching_surely(probe, theorem, found)
     witnesses = [_paying_for_tails(theorem, each) for each in found.witnesses]
     needy = [each for each in witnesses if not all(theorem.side_conditions_of_leaps(each).values())]
     if not needy or found.shortfall:
@@ -40,6 +45,32 @@ def completed(probe: Probe, found: Estimate) -> Estimate:
     if fitting:
         return Estimate(fitting)
     return Estimate(witnesses, f"is as low as {least:.3g} where a step can land outside the region", 0.05)
+
+
+def _with_growth(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
+    """For safety by LW ≤ r·W + c. What the risk leaves to spare is divided among a, b and c."""
+    assert probe.problem.swarms.initial and witness.growth_rate
+    rate, horizon, allowed = float(witness.growth_rate), float(theorem.horizon), float(1 - theorem.wanted)
+    a, b = probe.extreme(probe.problem.swarms.initial, 1), probe.edge()
+    c = max(probe.most(lambda values: np.where(b >= values.W, values.LW - rate * values.W, -np.inf)), 0)
+    log_risk = float(np.log((a + c * horizon) / b)) + horizon * math.log1p(rate)
+    if not log_risk < log_of_allowed_risk(theorem):
+        return falling_short(theorem, [witness], log_risk)
+    ease = min(math.exp(min(math.log(allowed) - log_risk, 3) / 3.1), 1.5)
+    c = ease * c + (ease - 1) * (a / horizon + c)
+    return Estimate([replace(witness, a=rounded_up(ease * a), b=rounded_down(b / ease), c=rounded_up(c))])
+
+
+def _reaching_surely(probe: Probe, theorem: Barrier, found: Estimate) -> Estimate:
+    """With no noise, any a below b will do, whatever probability is asked for."""
+    plain = found.witnesses[0]
+    if not (found.shortfall and 0 <= plain.a < plain.b):
+        return found
+    a, b = float(plain.a + (plain.b - plain.a) / 4), float(plain.b - (plain.b - plain.a) / 4)
+    slowest = probe.most(lambda values: np.where(b >= values.W, values.LW, -np.inf))
+    if not (-np.inf < slowest < 0 <= -probe.most(lambda values: -values.W)):
+        return found
+    return Estimate([replace(plain, a=rounded_up(a, 6), b=rounded_down(b, 6), zeta=rounded_down(-1e-3 * slowest, 1))])
 
 
 def _reaching_by_exponential_moments(probe: Probe, theorem: Barrier, found: Estimate) -> Estimate:
@@ -59,8 +90,8 @@ def _reaching_by_exponential_moments(probe: Probe, theorem: Barrier, found: Esti
         theta = exponent / (top - a)
         if growth(probe.table(), 1.1 * theta, top).max() < 0:
             slowest = probe.most(partial(growth, theta=1.1 * theta, b=top))
-            rare, zeta = RareExit(rounded_up(theta), Fraction(0), Fraction(0)), rounded_down(-1e-3 * slowest, 1)
-            witness = replace(plain, a=rounded_up(a), b=rounded_down(top), rare=rare, zeta=zeta)
+            zeta = rounded_down(-1e-3 * slowest, 1) if -np.inf < slowest < 0 else plain.zeta
+            witness = replace(plain, a=rounded_up(a), b=rounded_down(top), theta=rounded_up(theta), zeta=zeta)
             if slowest < 0 and (found.shortfall or theorem.risk(witness) < theorem.risk(plain)):
                 return Estimate([witness, *([] if found.shortfall else found.witnesses)])
     return found

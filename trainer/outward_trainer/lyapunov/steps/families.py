@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from outward.interface.commands import InputError
 from outward.interface.systems import Witness
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.families import Source, Workshop
 from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.steps import exponentials
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 
 MOST_MONOMIALS = 500  # in the noise, of a power of a quadratic after a step
@@ -45,11 +47,14 @@ def discrete_sources(problem: Problem, usual: Usual) -> list[Source]:
     if aim.function:
         return [_adapted(usual.given), *at_worst(usual.given)]
     powers = [_adapted(Source("quadratic", _powers, MOST_STATES_FOR_POWERS))] if aim.initial and noises else []
-    quadratics = [_adapted(usual.ellipsoid), _adapted(usual.linearised), *at_worst(usual.linearised), *powers]
+    quadratics = [_adapted(usual.ellipsoid), _adapted(usual.linearised), *at_worst(usual.linearised)]
+    sums = [_adapted(Source("exponential", _exponentials, exponentials.MOST_STATES))] * (aim.kind == "safety")
     polynomials = [*at_worst(usual.polynomial), _adapted(usual.polynomial, "windowed")]
     neural = [_adapted(usual.neural, "celled")] if noises <= MOST_NOISES_FOR_A_NETWORK else []
     return [
         *quadratics,
+        *sums,
+        *powers,
         *polynomials,
         _adapted(usual.trained),
         *at_worst(usual.trained),
@@ -64,8 +69,14 @@ def _adapted(source: Source, cutting: str | None = None) -> Source:
     def candidates(shop: Workshop) -> Iterator[Candidate]:
         problem = getattr(shop.problem, cutting) if cutting else shop.problem
         for candidate in source.candidates(shop if problem is shop.problem else shop.for_problem(problem)):
-            if not candidate.power or is_affordable(problem, candidate.power[1]):
-                yield _for_problem(candidate, problem)
+            if candidate.power and not is_affordable(problem, candidate.power[1]):
+                continue
+            adapted = _for_problem(candidate, problem)
+            try:
+                adapted.theorem = problem.claim(adapted).theorem
+            except InputError:  # its mean is infinite, or too large to derive
+                continue
+            yield adapted
 
     return source._replace(candidates=candidates)
 
@@ -81,6 +92,11 @@ def _for_problem(candidate: Candidate, problem: DiscreteProblem) -> Candidate:
         witness=replace(candidate.witness, cuts=blank.cuts, pathwise=blank.pathwise),
         retrain=(lambda: _for_problem(retrain(), problem)) if retrain else None,
     )
+
+
+def _exponentials(shop: Workshop) -> Iterator[Candidate]:
+    assert isinstance(shop.problem, DiscreteProblem)
+    return exponentials.exponential_candidates(shop.problem, shop.budget)
 
 
 def _powers(shop: Workshop) -> Iterator[Candidate]:

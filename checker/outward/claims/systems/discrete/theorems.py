@@ -118,7 +118,7 @@ class DiscreteBarrier(DiscreteTheorem, Barrier):
 
 
 class DiscreteSafety(DiscreteBarrier, Safety):
-    reads: tuple[str, ...] = (*Safety.reads, *KEYS)
+    reads: tuple[str, ...] = (*Safety.reads, *KEYS, "growth_rate")
 
     def read_aim(self) -> None:
         super().read_aim()
@@ -130,46 +130,64 @@ class DiscreteSafety(DiscreteBarrier, Safety):
         """A pathwise claim counts a tail as a failure instead."""
         return Fraction(0) if witness.pathwise else super().tail_charge(witness)
 
+    def growth(self, witness: Witness) -> Node:
+        return super().growth(witness) - (witness.growth_rate or 0) * self.W
+
+    def growth_obligation(self, witness: Witness, name: str, *sets: Set) -> Obligation:
+        return super().growth_obligation(witness, "LW ≤ r·W + c where W ≤ b" if witness.growth_rate else name, *sets)
+
     def pathwise_obligation(self, witness: Witness) -> Obligation:
         """A step from far below a may gain much, so long as it ends low."""
         ends_high = below(witness.a + witness.c, self.later)
         return self.growth_obligation(witness, "a step ends at most c above a or W, where W ≤ b", ends_high)
 
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
+        plain = not (witness.pathwise or witness.rare)
+        require(plain or witness.growth_rate is None, "growth_rate: it goes with neither pathwise nor rare")
         yield from self.leaps(witness)
         yield from super().obligations(witness)
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
-        return super().side_conditions(witness) | {
-            "c covers the tails": self.rate(witness) >= self.tail_charge(witness)
+        return {
+            **super().side_conditions(witness),
+            "c covers the tails": self.rate(witness) >= self.tail_charge(witness),
+            "r ≥ 0": (witness.growth_rate or 0) >= 0,
         }
 
     def risk_by(self, witness: Witness, time: Fraction) -> Fraction:
-        return super().risk_by(witness, time) + (self.dynamics.tail * time if witness.pathwise else 0)
+        risk = super().risk_by(witness, time)
+        if witness.pathwise:
+            return risk + self.dynamics.tail * time
+        if not witness.growth_rate:
+            return risk
+        logarithm = elementary.log(Interval.around([1 + abs(witness.growth_rate)])) * Interval.around([time])
+        compounded = elementary.exp(logarithm).hi[0]  # at least (1 + r)^time
+        return risk * Fraction(compounded) if math.isfinite(compounded) else Fraction(1)
+
+    def details(self, witness: Witness) -> dict[str, Any]:
+        return super().details(witness) | ({"growth_rate": exactly(witness.growth_rate)} if witness.growth_rate else {})
 
     def horizon_in_words(self) -> str:
         return f"step {self.horizon}"
 
 
 class DiscreteReachAvoid(DiscreteBarrier, ReachAvoid):
-    reads: tuple[str, ...] = (*ReachAvoid.reads, *KEYS, "rare")
+    reads: tuple[str, ...] = (*ReachAvoid.reads, *KEYS, "theta")
 
     def growth(self, witness: Witness) -> Node:
-        """With `rare`, e^(θW) falls in the mean, and so does W."""
-        return self.tilted(witness.rare.theta) if witness.rare else super().growth(witness)
+        """With `theta`, e^(θW) falls in the mean, and so does W."""
+        return super().growth(witness) if witness.theta is None else self.tilted(witness.theta)
 
     def risk(self, witness: Witness) -> Fraction:
-        if not (witness.rare and witness.rare.theta > 0 and witness.a < witness.b):
-            return super().risk(witness)
-        exponent = Interval.around([max(witness.rare.theta * (witness.a - witness.b), Fraction(-700))])
-        return min(super().risk(witness), Fraction(elementary.exp(exponent).hi[0]))
-
-    def side_conditions(self, witness: Witness) -> dict[str, bool]:
-        only_theta = witness.rare is None or witness.rare.a == witness.rare.b == 0
-        return super().side_conditions(witness) | {"a′ = b′ = 0, as reach-avoid reads θ alone": only_theta}
+        markov = super().risk(witness)
+        if not witness.a < witness.b:
+            return markov
+        if not self.dynamics.noisy:  # W falls along each path
+            return Fraction(0)
+        return min(markov, rare_exits.exponential((witness.theta or 0) * (witness.a - witness.b)))
 
     def details(self, witness: Witness) -> dict[str, Any]:
-        return super().details(witness) | rare_exits.details(witness.rare)
+        return super().details(witness) | ({} if witness.theta is None else {"theta": exactly(witness.theta)})
 
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         yield from self.leaps(witness)

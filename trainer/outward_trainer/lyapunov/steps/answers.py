@@ -1,0 +1,70 @@
+"""The risk of an exit for a proved claim of stability: by exponential moments, or else by high polynomial ones."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from outward.interface.commands import InputError
+from outward.interface.proofs import Obligation
+from outward.interface.steps import DiscreteStability, HighMoment
+from outward.interface.systems import Witness
+from outward_trainer.lyapunov import rare_exits
+from outward_trainer.lyapunov.answers import Finisher
+from outward_trainer.lyapunov.candidate import rounded_up
+from outward_trainer.lyapunov.steps.families import MOST_STATES_FOR_POWERS, is_affordable
+from outward_trainer.lyapunov.steps.problem import DiscreteProblem
+from outward_trainer.reports.evaluation import Scalar
+
+POWERS = (16, 8, 4, 2)
+MOST_POWER_IN_CELLS = 8
+WORTHWHILE_RISK = 0.4  # Markov's inequality gives a half
+
+
+class DiscreteFinisher(Finisher):
+    theorem: DiscreteStability
+
+    def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:
+        self.probe.explore(self.level)
+        yield from self._exponential_moments()
+        if self.probe.count <= MOST_STATES_FOR_POWERS and self.theorem.is_convex:
+            yield from self._high_moments()
+
+    def _risk(self, witness: Witness) -> Fraction:
+        """Over the report's shortest span."""
+        return self.theorem.risk(witness, witness.m / 2, min(self.theorem.spans.values()))
+
+    def _exponential_moments(self) -> Iterator[tuple[Witness, Obligation]]:
+        theorem, m, terms = self.theorem, self.level, rare_exits.StepTerms.of(self.theorem)
+        shortest, *_, longest = map(float, theorem.spans.values())
+        for ease in (0.25, 1.0, 3.0):
+            wish = rare_exits.Wish(m / 2, np.array([m]), longest, ease, math.log(longest / shortest), step=terms)
+            if (choice := rare_exits.choose(self.probe, wish)) is None or not math.isfinite(choice.log_risk):
+                return
+            witness = replace(self.witness, rare=choice.constants())
+            if self._risk(witness) > WORTHWHILE_RISK / 10:  # a high moment may do better
+                return
+            yield witness, theorem.rare_obligation(choice.constants(), witness.m)
+
+    def _high_moments(self) -> Iterator[tuple[Witness, Obligation]]:
+        problem = self.probe.problem
+        assert isinstance(problem, DiscreteProblem)
+        powers = [p for p in POWERS if is_affordable(problem, p) and (p <= MOST_POWER_IN_CELLS or not problem.in_cells)]
+        witnesses = [replace(self.witness, moment=moment) for power in powers if (moment := self._moment(power))]
+        for witness in sorted(witnesses, key=self._risk):
+            if witness.moment and self._risk(witness) < WORTHWHILE_RISK:
+                yield witness, self.theorem.moment_obligation(witness.moment, witness.m)
+
+    def _moment(self, power: int) -> HighMoment | None:
+        """With room for the proof, which costs a thousand steps about 1% of the risk at the start."""
+        probe, dynamics = self.probe, self.theorem.dynamics
+        try:
+            growth = Scalar(dynamics.generator((self.theorem.W / self.witness.m) ** power))
+        except InputError:  # it is too large to derive, or infinite
+            return None
+        starts, inside = probe.points_below(self.level), probe.problem.swarms.inside
+        most = inside.climb(lambda x: np.where(probe.W(x) <= self.level, growth(x), -np.inf), starts, 16).score
+        needed = 2 * max(most, 0) + 2 * float(dynamics.tail) + 1e-5 * 0.5**power
+        return HighMoment(power, rounded_up(needed, 2)) if needed < 1 else None
