@@ -69,7 +69,9 @@ def numbers(rng, *shape):
 def random_tighten(rng, space):
     sides, neurons = (rng.integers(-1, n * space.width + 1, 8).astype("i4") for n in (2, 1))
     hinted = Targets(sides, np.unique(neurons), rng.integers(256, size=(8, len(set(neurons)))).astype("u1"))
-    return Tighten(pick(rng, None, (Targets(sides),), (hinted, Targets(sides))), pick(rng, None, True))
+    targets = pick(rng, None, (), (Targets(sides),), (hinted, Targets(sides)))
+    later = [(int(rng.integers(-1, len(space.nodes) + 1)), int(rng.integers(-1, 4))) for _ in range(3)]
+    return Tighten(targets, pick(rng, None, True), pick(rng, None, ((0, int(rng.integers(4))), *later)))
 
 
 def random_quadratic(rng, space):

@@ -10,7 +10,7 @@ from outward_trainer.prover.attacks.attacker import has_jumps
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.crew import LostWorker
 from outward_trainer.prover.sketch import Steps
-from outward_trainer.prover.strategies import Problem, Strategy, attacker, provers
+from outward_trainer.prover.strategies import FURTHEST_ENTRY, OUTLOOK, Problem, Strategy, attacker, provers
 
 __all__ = ["Decision", "Problem", "decide"]
 
@@ -18,8 +18,6 @@ FIRST_TURN = 0.5  # seconds
 SHORT_ENTRY = 4.0  # a cheap attack has already failed, so no other comes before a strategy that starts this soon
 LEAST_WEIGHT = 1 / 16  # of a strategy's time, beside the leader's
 OVERRUN = 3  # a rival that takes this many times its entry cost to set up is cut off
-OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
-FURTHEST_ENTRY = 3600.0  # seconds
 
 
 class Decision(NamedTuple):

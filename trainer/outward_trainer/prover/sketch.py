@@ -194,7 +194,7 @@ def with_rows(rule: Any, rows: Array) -> Any:
 
 def _table_key(rule: Any) -> Hashable:
     """Rules with the same key can share a table."""
-    if isinstance(rule, RelationRule) or (isinstance(rule, Tighten) and rule.targets is not None):
+    if isinstance(rule, RelationRule) or (isinstance(rule, Tighten) and rule.targets):
         return id(rule)
     values = {field.name: getattr(rule, field.name) for field in fields(rule)}
     values |= {name: hint.shape[1:] for name, hint in _row_hints(rule).items()}

@@ -11,11 +11,12 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.enclosures import count_symbols, enclose, propagate
 from outward.interface.graphs import Array
-from outward.interface.proofs import Cells, Obligation, Space, join
+from outward.interface.proofs import Cells, Obligation, Space, Tighten, join
 from outward_trainer.prover.attacks.attacker import Attacker
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.linear import LinearBounder
 from outward_trainer.prover.bounders.second_order import SecondOrderBounder
+from outward_trainer.prover.bounders.symbols import Symbols, cell_seconds, halvings_needed, plan_symbols
 from outward_trainer.prover.branchers.inputs import is_moving, moving_inputs
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder, Judge, start_search
@@ -27,6 +28,10 @@ TORCH_IMPORT_SECONDS = 1.5
 MOST_SECOND_ORDER = 32  # inputs; each pair of them has a symbol
 # A bound that is nearly good enough needs few splits, however many inputs there are. A few cells show whether it is.
 PROBED_CELLS, PROBED_CELL_SECONDS, MOST_PROBED = 24, 0.02, 64
+PROBE_DOUBT = 4  # a search may take this many times what a probe of one point has promised
+LEAST_SAVING = 4  # affine forms must cost a cell this many times less than its passes do, or they are left out
+OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
+FURTHEST_ENTRY = 3600.0  # seconds
 MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
 ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
 
@@ -65,18 +70,26 @@ class Strategy(Protocol):
         """The fraction of the inputs that its steps prove safe."""
 
 
-class InputSearch:
-    """Branch and bound on the inputs, with one bounder."""
+Entrant = tuple[float, Callable[[], Strategy]]  # an entry cost in seconds, and the way to begin
 
-    def __init__(self, problem: Problem, bounder: Bounder) -> None:
+
+class InputSearch:
+    """Branch and bound on the inputs, with one bounder. A probe may have told how many seconds are `expected`."""
+
+    def __init__(self, problem: Problem, bounder: Bounder, expected: float = math.inf) -> None:
         self.search = start_search(bounder, problem.judge, Sketch(problem.space), problem.cells)
-        self.steps, self.forecast, self.volume = self.search.sketch.steps, self.search.forecast, self.search.closed
+        self.steps, self.volume, self.expected = self.search.sketch.steps, self.search.closed, expected
         self.proved, self.ended, self.evidence, self.examined = False, False, None, 0
 
     def advance(self, budget: Budget, turn: float) -> None:
         search = self.search.run(budget, turn)
         self.proved, self.ended, self.evidence = search.proved, search.ended, search.evidence
         self.examined = search.examined
+
+    def forecast(self) -> float:
+        """Early progress says little, so the probe's figure stands until the search has taken several times as long."""
+        measured, spent = self.search.forecast(), self.search.seconds
+        return min(measured, max(self.expected, spent)) if spent < PROBE_DOUBT * self.expected else measured
 
 
 def cheap_attack(problem: Problem) -> Any:
@@ -90,12 +103,13 @@ def attacker(problem: Problem) -> Strategy:
     return Attacker(*problem, first_round=2)
 
 
-def provers(problem: Problem, budget: Budget) -> list[tuple[float, Callable[[], Strategy]]]:
+def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     """Each with its entry cost in seconds, the most precise first.
 
     To split inputs shows progress once every input that matters has been halved. A linear bound on one cell takes a
-    pass for each neuron that bends. An affine one takes a pass for each input, but needs smaller cells. Second
-    order is for graphs that multiply computed values, and takes a pass for each pair of inputs.
+    pass for each neuron that bends. An affine one takes a pass for each input, but needs smaller cells. So does
+    a linear bound that takes its neurons' bounds from affine forms. Second order is for graphs that multiply computed
+    values, and takes a pass for each pair of inputs.
     """
     space, boxes = problem.space, len(problem.cells.lo)
     cell = problem.cells.take(slice(boxes // 2, boxes // 2 + 1))
@@ -105,7 +119,10 @@ def provers(problem: Problem, budget: Budget) -> list[tuple[float, Callable[[], 
     inputs, each = min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
     one_cell = (4 + bent / 8) * each
     linear, affine = boxes * 2**inputs * one_cell, math.inf
-    by_linear_bounds = cache(lambda: InputSearch(problem, LinearBounder(space)))
+    symbols = plan_symbols(space, problem.cells)
+    if symbols and cell_seconds(space, symbols) * LEAST_SAVING > one_cell:
+        symbols = None
+    by_linear_bounds = cache(lambda: InputSearch(problem, LinearBounder(space, Tighten(symbols=symbols))))
     if (
         boxes * one_cell < PROBED_CELL_SECONDS < linear / PROBED_CELLS
         and inputs <= MOST_PROBED
@@ -126,10 +143,20 @@ def provers(problem: Problem, budget: Budget) -> list[tuple[float, Callable[[], 
     return [
         *([(relation.entry, lambda: RelationSearch(*problem, relation))] if relation else []),
         (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
+        *([_without_passes(problem, cell, symbols, inputs, budget)] if symbols else []),
         (linear, by_linear_bounds),
         (affine, lambda: InputSearch(problem, AffineBounder(space))),
         (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),
     ]
+
+
+def _without_passes(problem: Problem, cell: Cells, symbols: Symbols, inputs: float, budget: Budget) -> Entrant:
+    """Its cells are so cheap that a few of them can show how small they must be, and so how long it will take."""
+    space, rule = problem.space, Tighten(targets=(), symbols=symbols)
+    roots = len(problem.cells.lo) * cell_seconds(space, symbols)
+    affordable = math.log2(max(min(budget.left(), FURTHEST_ENTRY) / roots, 1)) / max(inputs, 1)
+    expected = roots * 2 ** (1 + max(inputs, 1) * halvings_needed(space, cell, rule, math.ceil(affordable)))
+    return expected / OUTLOOK, lambda: InputSearch(problem, LinearBounder(space, rule), expected)
 
 
 def _affine_halvings(space: Space, cell: Cells, moving: Array) -> float:

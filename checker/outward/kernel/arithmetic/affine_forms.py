@@ -59,6 +59,14 @@ class Affine:
         error[:, elements] = 0.0
         return Affine(self.centre, slopes, error)
 
+    def with_largest_named(self, first: int, count: int) -> Affine:
+        """As `named`, for the `count` largest errors. Each box has its own symbols, so each chooses for itself."""
+        slopes, error = _padded(self.slopes, first + count, self.error.shape), self.error.copy()
+        elements, boxes = np.argsort(-error, 1, kind="stable")[:, :count], np.arange(len(error))[:, None]
+        slopes[first + np.arange(count), boxes, elements] = error[boxes, elements]
+        error[boxes, elements] = 0.0
+        return Affine(np.broadcast_to(self.centre, error.shape), slopes, error)
+
     def mapped(self, map: LinearMap) -> Affine:
         """The map takes the centre and the slopes; `spread` covers the error and the rounding (lemma `linear-maps`)."""
         require_room(self.slopes.size // map.inputs * map.outputs)

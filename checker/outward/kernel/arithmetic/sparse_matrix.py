@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from outward.kernel.arithmetic.linear_maps import LinearMap, Strips
+from outward.kernel.arithmetic.linear_maps import LinearMap, Strips, expanded
 from outward.kernel.arithmetic.rounding import Array
 
-LEAST_SIZE = 2**18  # below this, or above the density, a dense product is faster
-MOST_DENSITY = 1 / 256
+LEAST_SIZE = 2**15  # below this, or above the density, a dense product is faster
+MOST_DENSITY = 1 / 64
 MOST_ZEROS = 256  # for each weight in a block that BLAS multiplies; zeros cause no rounding
 MOST_PER_ELEMENT = 8  # weights for each element of the longer side, so that the products take little more memory
+SHORT_RUN = 16
 
 
 class SparseMatrix(LinearMap):
@@ -64,17 +65,27 @@ class SparseMatrix(LinearMap):
 
 
 class _Sums:
-    """The products in the order of their targets, so that each target's are one run."""
+    """The products in the order of their targets, so that each target's are one run.
+
+    numpy is slow to add up many short runs. Those are padded with zero weights to one length, and added as rows.
+    """
 
     def __init__(self, sources: Array, targets: Array, size: int) -> None:
         self.order, self.size = np.argsort(targets, kind="stable"), size
+        self.reached, self.starts, lengths = np.unique(targets[self.order], return_index=True, return_counts=True)
+        self.in_run = None  # if they are padded: (place in a run, run)
+        if lengths.max() <= SHORT_RUN and lengths.max() * len(lengths) <= 2 * len(targets):
+            places = np.arange(lengths.max())[:, None]
+            self.in_run = places < lengths
+            self.order = self.order[self.starts + places * self.in_run]  # padding reads the run's first source again
         self.sources = sources[self.order]
-        self.reached, self.starts = np.unique(targets[self.order], return_index=True)
 
     def __call__(self, x: Array, weights: Array) -> Array:
-        sums = np.add.reduceat(x.take(self.sources, -1) * weights[self.order], self.starts, -1)
-        if len(self.reached) == self.size:
-            return sums
-        result = np.zeros((*x.shape[:-1], self.size), sums.dtype)
-        result[..., self.reached] = sums
-        return result
+        if self.in_run is None:
+            sums = np.add.reduceat(x.take(self.sources, -1) * weights[self.order], self.starts, -1)
+        else:
+            padded = np.where(self.in_run, weights[self.order], 0)
+            sums = x.take(self.sources[0], -1) * padded[0]
+            for sources, factors in zip(self.sources[1:], padded[1:], strict=True):
+                sums += x.take(sources, -1) * factors
+        return expanded(sums, self.reached, self.size)

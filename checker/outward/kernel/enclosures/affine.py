@@ -1,4 +1,4 @@
-"""The affine form of a graph's last node, for a batch of boxes (lemma `affine-forms`)."""
+"""The affine forms of a graph's nodes, for a batch of boxes (lemma `affine-forms`)."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -58,3 +58,34 @@ def propagate(
             if not readers[arg]:
                 del forms[arg]
     return forms[nodes[-1]]
+
+
+class RunningForms:
+    """The form of each node in turn, for a caller that tightens `bounds` on the way (lemma `affine-forms`).
+
+    At a node that `symbols` lists, that many of its largest errors get symbols. The input's errors are its radii.
+    The form of a node in `sources` is that of its interval.
+    """
+
+    def __init__(
+        self, nodes: list[Node], bounds: Mapping[Node, Interval], symbols: Mapping[Node, int], sources: set[Node]
+    ) -> None:
+        self._bounds, self._symbols, self._sources, self._used = bounds, symbols, sources, 0
+        self._forms: dict[Node, Affine] = {}
+        self._readers = Counter(arg for node in nodes for arg in node.args)
+
+    def advance(self, node: Node) -> Affine:
+        """The form of the next node, for which `bounds` must already have an entry."""
+        if isinstance(node, Input) or node.is_source or node in self._sources:
+            form = Affine.of(self._bounds[node])
+        else:
+            form, _ = node.affine([self._forms[arg] for arg in node.args], self._bounds.__getitem__)
+        if (count := min(self._symbols.get(node, 0), node.size)) > 0:
+            form = form.with_largest_named(self._used, count)
+            self._used += count
+        self._forms[node] = form
+        for arg in node.args:
+            self._readers[arg] -= 1
+            if not self._readers[arg]:
+                del self._forms[arg]
+        return form

@@ -10,10 +10,10 @@ import numpy as np
 
 from outward.errors import at, require
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.rounding import ULP, Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.functions import Function
-from outward.kernel.graph.nodes import Apply, Node, ancestors
+from outward.kernel.graph.nodes import Apply, Gather, Node, ancestors
 from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation
 
@@ -136,6 +136,24 @@ class Space:
         space = copy(self)
         space.anchor = Anchor(cell)
         return space
+
+    def fixed_nodes(self) -> set[Node]:
+        """Those that read no noise, and only inputs that are one number in each box. Their intervals lose nothing.
+
+        No bound rests on this: it only chooses where an enclosure takes a node's interval, which is always sound.
+        """
+
+        def found() -> set[Node]:
+            boxes, fixed = self.obligation.boxes, set[Node]()
+            moves = (boxes.hi - boxes.lo > 2 * ULP * boxes.magnitude()).any(0)
+            for node in self.nodes:
+                if isinstance(node, Gather) and node.args[0] is self.graph.input:
+                    fixed.update([] if moves[node.indices].any() else [node])
+                elif not node.varies or (not node.is_source and node.args and fixed.issuperset(node.args)):
+                    fixed.add(node)
+            return fixed
+
+        return self.memo.remembered("fixed", found)
 
     def roots(self) -> Cells:
         boxes = self.obligation.boxes

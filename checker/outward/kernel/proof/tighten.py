@@ -3,6 +3,9 @@
 It goes through the graph once. Each variable gets backward passes over the bounds proved so far, and the nodes after it
 are then enclosed from its new bounds. A *side* is one bound of one element: 2·i for the lower bound of element i, and
 2·i + 1 for its upper bound, which is found as a lower bound on its negative.
+
+With `symbols`, an affine form goes along with each node's interval, and narrows the variables. Where few inputs move, that costs
+about as much as a few rows of one pass, and leaves few neurons that need passes of their own.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,9 +19,11 @@ from typing import ClassVar
 import numpy as np
 
 from outward.errors import require
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
 from outward.kernel.arithmetic.steps import pick
+from outward.kernel.enclosures.affine import RunningForms
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
 from outward.kernel.enclosures.linear import Hint, Linearisation
 from outward.kernel.enclosures.patches import image_shape, patches, reached
@@ -32,6 +37,8 @@ from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, Bytes, Integers, slope_
 LOWER, UPPER = 0, 1
 PASS_ELEMENTS = 2**17  # coefficients in one pass, to stay in cache
 LEAST_ROWS = 128  # and yet enough for BLAS
+LOOSE = 2.0**-4  # of an affine form's radius
+NEGLIGIBLE = 2.0**-30  # of the greatest magnitude in a node
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Tighten:
     kind: ClassVar = "tighten"
     targets: tuple[Targets, ...] | None = None
     float32: bool | None = None  # passes without slope hints run in float32: sooner, and a little wider
+    symbols: tuple[tuple[int, int], ...] | None = None  # a node's place in `Space.nodes`, and its number of symbols
 
     def apply(self, space: Space, cells: Cells) -> Cells:
         return space.narrowed(cells, self.linearise(space, cells).bounds)
@@ -62,21 +70,38 @@ class Tighten:
         has_ball = space.graph.ball is not None  # passes in float32 cannot use it, and no interval does
         model = SinglePrecision(double, strips) if self.float32 and not has_ball else double
         mixings: dict[Node, int] = {}  # with fewer than two sums behind a variable, its interval is already tight
+        forms = self._running_forms(space, bounds)
         for node in space.nodes:
             bounds[node] = enclose_node(node, bounds, known)
+            form = forms and forms.advance(node)
+            if form and len(form.slopes) and node in space.readers:
+                reach = form.range()  # where it is NaN, it proves nothing
+                bounds[node] = bounds[node].meet(Interval(np.fmax(reach.lo, -np.inf), np.fmin(reach.hi, np.inf)))
             mixings[node] = max((mixings[arg] for arg in node.args), default=0) + node.mixes
             if node in space.readers and self.targets is not None:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
             elif node in space.readers and mixings[node] + has_ball > 1:
-                _tighten_bent(space, model, node)
+                _tighten_bent(space, model, node, _is_loose(form) if form else True)
         return double
 
+    def _running_forms(self, space: Space, bounds: Bounds) -> RunningForms | None:
+        if self.symbols is None:
+            return None
+        counts = {space.nodes[place]: count for place, count in self.symbols if 0 <= place < len(space.nodes)}
+        return RunningForms(space.nodes, bounds, counts, space.fixed_nodes())
 
-def _tighten_bent(space: Space, model: Linearisation, node: Node) -> None:
+
+def _is_loose(form: Affine) -> Array:
+    """Where a pass may be worth its cost. It can win back no more than twice the form's error."""
+    negligible = NEGLIGIBLE * np.fmax.reduce(form.magnitude, 1, keepdims=True)
+    return ~(form.error <= LOOSE * form.radius + negligible)
+
+
+def _tighten_bent(space: Space, model: Linearisation, node: Node, loose: Array | bool) -> None:
     """The upper bounds come first: where one shows that a ReLU is dead, the lower bound is of no use."""
     x, readers = model.bounds[node], space.readers[node]
-    bent = [_bends(reader, x, model.bounds) for reader in readers]
+    bent = [_bends(reader, x, model.bounds) & loose for reader in readers]
     if _patch_shape(model, node):
         marks = space.memo.remembered("reached", lambda: reached(space.nodes))
         bent = [wanted & marks[node] for wanted in bent]

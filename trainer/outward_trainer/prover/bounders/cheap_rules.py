@@ -34,7 +34,8 @@ def try_rule(sketch: Sketch, cells: Cells, rule: Leaf) -> Cells:
 def try_cheap_rules(sketch: Sketch) -> Cells:
     """The obligation's boxes that stay open after one pass of each kind."""
     cells = try_signs(sketch, try_rule(sketch, sketch.space.roots(), IntervalRule()))
-    return try_rule(sketch, cells, LinearRule())
+    mostly_fixed = 2 * sum(node.size for node in sketch.space.fixed_nodes() if node.varies) > sketch.space.size
+    return try_rule(sketch, cells, LinearRule(fixed=mostly_fixed or None))
 
 
 def try_signs(sketch: Sketch, cells: Cells) -> Cells:

@@ -1,6 +1,7 @@
 """Bounds cells with the checker's linear rule, for networks with few inputs."""
 
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from outward.interface.enclosures import ALL, Coefficients, Hint, Linearisation,
 from outward.interface.graphs import Apply, Array
 from outward.interface.proofs import Cells, LinearRule, Space, Tighten, batch_size, term_by_term
 from outward_trainer.prover.bounders.goals import with_one_goal
-from outward_trainer.prover.bounders.multipliers import best_mixture
+from outward_trainer.prover.bounders.multipliers import best_mixture, with_relaxed_term
 from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.tangents import push_forward
@@ -28,28 +29,43 @@ class Attempt(NamedTuple):
 
 
 class LinearBounder:
-    def __init__(self, space: Space) -> None:
+    """Each cell is first tightened by `tighten`, by default with a pass for each neuron that bends."""
+
+    def __init__(self, space: Space, tighten: Tighten | None = None) -> None:
+        self.tighten = tighten or Tighten()
         self.space, self.input, self.terms = space, space.graph.input, space.obligation.terms
+        self.fixed = {node for node in space.fixed_nodes() if node.varies and self.tighten.symbols}
+        self.rule = partial(LinearRule, fixed=bool(self.fixed) or None)
         goals = len(space.obligation.alternatives)
         self.many_goals = 32 * goals > space.width  # then their passes cost about as much as the neurons' do
+        # Without passes, a cell's bounds are of no use to its parts, so only leaves are tightened in the proof.
+        self.inherits = self.tighten.targets is None or self.many_goals
         self.batch = max(1, min(batch_size(space) // (min(goals, 4) if self.many_goals and goals < 32 else goals), 384))
-        self.moving = moving_inputs(space)
+        self.moving, self.first_half_sides = moving_inputs(space), space.obligation.boxes.ball()[1].max(0)
         readers = Counter(node.args[0] for node in space.activations)  # a neuron has one hint, whatever reads it
+        readers.subtract(self.fixed)
         self.relus = [node for node in space.activations if node.function.name == "relu" and readers[node.args[0]] == 1]
         self.relus.sort(key=lambda node: space.places[node.args[0]].start)
         places = [space.places[node.args[0]] for node in self.relus]
         self.neurons = np.array([v for place in places for v in range(place.start, place.stop)], np.int32)
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
-        space = self.space
-        model = Linearisation(space.nodes, Tighten().linearise(space, cells).bounds)
-        cells = sketch.tighten(space.narrowed(cells, model.bounds), Tighten())
-        attempt = self._attempt(model, cells)
+        space, aside = self.space, sketch.branch_off()
+        model = Linearisation(space.nodes, self.tighten.linearise(space, cells).bounds)
+        model.sources |= self.fixed
+        tightened = aside.tighten(space.narrowed(cells, model.bounds) if self.inherits else cells, self.tighten)
+        attempt = self._attempt(model, tightened)
         closed = np.all(attempt.bounds > 0, 1)
-        sketch.close(cells, LinearRule(attempt.weights), closed)
+        sketch.close(tightened, self.rule(attempt.weights), closed)
         rest = np.flatnonzero(~closed)
-        if len(rest) and self.relus and self.input in model.bounds:
-            rest = rest[~self._close_with_slopes(model, cells, attempt, rest, sketch)]
+        if len(rest) and self.relus and self.input in model.bounds and self.tighten.targets is None:
+            closed[rest] = self._close_with_slopes(model, tightened, attempt, rest, sketch)
+            rest = np.flatnonzero(~closed)
+        if self.inherits:
+            cells = tightened
+            sketch.steps += aside.steps
+        elif closed.any():
+            sketch.steps += [steps.take(closed) for steps in aside.steps]
         worst = attempt.bounds[rest].argmin(1)
         bounds, box = attempt.bounds[rest, worst], space.known(cells)[self.input][rest]
         trace = {n: a[rest, worst] for n, a in attempt.trace.items() if n.relaxed_operands or n is self.input}
@@ -60,7 +76,7 @@ class LinearBounder:
         suspects = np.concatenate([np.where(pull > 0, box.lo, box.hi)[likeliest], middle[likeliest]])
         cells, weights = cells.take(rest), None if attempt.weights is None else attempt.weights[rest]
         if self.many_goals:
-            cells = with_one_goal(cells, ~(attempt.bounds[rest] > 0), [weights], LinearRule, sketch)
+            cells = with_one_goal(cells, ~(attempt.bounds[rest] > 0), [weights], self.rule, sketch)
         return Unresolved(cells, bounds, gains, suspects)
 
     def _attempt(self, model: Linearisation, cells: Cells) -> Attempt:
@@ -86,7 +102,15 @@ class LinearBounder:
         half = self.space.known(cells)[self.input].ball()[1]
         slopes = trace.get(self.input, np.zeros((*lows.shape, 1))) * half[:, None]
         cell = np.arange(len(goals))[:, None, None]
-        return best_mixture((lows + np.abs(slopes).sum(-1))[cell, goals], slopes[cell, goals])
+        centres = (lows + np.abs(slopes).sum(-1))[cell, goals]
+        weights = best_mixture(centres, slopes[cell, goals])
+        relaxed = np.zeros(lows.shape, bool)  # the terms that read more than the inputs
+        for node in trace:
+            relaxed |= trace[node].any(-1) if node.relaxed_operands and node not in model.sources else False
+        if relaxed.all() or self.input not in trace:
+            return weights
+        first_reach = np.abs(trace[self.input]) @ self.first_half_sides
+        return with_relaxed_term(weights, centres, slopes[cell, goals], relaxed[cell, goals], first_reach[cell, goals])
 
     def _close_with_slopes(
         self, model: Linearisation, cells: Cells, first: Attempt, rows: Array, sketch: Sketch
@@ -94,7 +118,7 @@ class LinearBounder:
         """A few signed gradient steps on the ReLUs' lower slopes. Each costs one row, where tightening costs many."""
         trace = {node: a[rows] for node, a in first.trace.items()}
         box, seeds, settled = model.bounds[self.input][rows, None], first.seeds[rows], np.isposinf(first.bounds[rows])
-        functions = [node for node in trace if isinstance(node, Apply) and node.varies]
+        functions = [node for node in trace if isinstance(node, Apply) and node not in model.sources]
         arguments = {node: model.bounds[node.args[0]][rows, None] for node in functions}
         lines = {node: node.function.relax(arguments[node]) for node in functions}
         free = {node: node.function.bends(arguments[node]) for node in self.relus if node in lines}
@@ -118,12 +142,12 @@ class LinearBounder:
             kept[better] = np.concatenate([codes[node][better] for node in self.relus], -1)
         closed = np.all((best > 0) | settled, 1)
         weights = None if first.weights is None else first.weights[rows]
-        sketch.close(cells.take(rows), LinearRule(weights, self.neurons, kept), closed)
+        sketch.close(cells.take(rows), self.rule(weights, self.neurons, kept), closed)
         return closed
 
     def _gains(self, model: Linearisation, rows: Array, trace: Coefficients, half: Array) -> Array:
         """Each relaxation's cost to the bound, divided among the inputs by how far each moves its operands."""
-        steps = {node: model.step(node) for node in trace if node.relaxed_operands and node.varies}
+        steps = {node: model.step(node) for node in trace if node.relaxed_operands and node not in model.sources}
         functions = {node: step.slopes for node, step in steps.items() if isinstance(node, Apply)}
         slopes = {node: pick(lines.mean - lines.half_gap, rows) for node, lines in functions.items()}
         pulls = ((np.abs(trace.get(self.input, 0.0)) + 1e-300) * half).sum(0)[self.moving]

@@ -29,3 +29,19 @@ def best_mixture(centres: Array, slopes: Array) -> Array:
         weights = weights + np.take_along_axis(steps, bounds.argmax(-1)[..., None], -1) * (target - weights)
     weights = weights / scales
     return (weights / weights.max(-1, keepdims=True)).astype(np.float32)
+
+
+def with_relaxed_term(weights: Array, centres: Array, slopes: Array, relaxed: Array, first_reach: Array) -> Array:
+    """Mends each mixture that fails and has only terms on the inputs, which would guide every split to those inputs.
+
+    A cell on the edge of such a constraint is never closed by it, so the best of the `relaxed` terms joins in. That one
+    counts by its size on this cell, and the others by their `first_reach` on the first box: they fade as cells shrink.
+    """
+    reach = np.abs(slopes).sum(-1)
+    fails = ~(np.vecdot(weights, centres) > np.abs(np.vecmat(weights, slopes)).sum(-1))
+    stuck = fails & relaxed.any(-1) & ~(relaxed & (weights > 0)).any(-1)
+    size = reach + np.abs(centres) + 1e-300
+    best = np.where(relaxed, np.nan_to_num((centres - reach) / size, nan=-2.0), -np.inf).argmax(-1)[..., None]
+    mended = weights / (np.vecdot(weights, first_reach)[..., None] + 1e-300)
+    mended = np.nan_to_num(np.where(np.arange(weights.shape[-1]) == best, 1 / size, mended), nan=1.0)
+    return np.where(stuck[..., None], mended / mended.max(-1, keepdims=True), weights).astype(np.float32)

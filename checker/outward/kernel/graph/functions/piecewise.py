@@ -66,6 +66,11 @@ class Relu(Kinked):
     def bends(self, x: Interval) -> Array:
         return (x.lo < 0) & (x.hi > 0)
 
+    def band(self, x: Interval) -> tuple[Array, Interval, Interval]:
+        """The line above, and its parallel through the origin, which lies below (lemma `relu-lines`)."""
+        lines = self.relax(x)
+        return lines.upper_slope, lines.offset, self.enclose(x)
+
     def slope_ranges(self, x: Interval) -> tuple[Interval, Interval]:
         upper, unstable = self.relax(x).upper_slope, self.bends(x)
         return Interval(np.where(unstable, 0.0, upper), np.where(unstable, 1.0, upper)), Interval.of(upper)

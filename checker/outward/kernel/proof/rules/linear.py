@@ -33,6 +33,7 @@ class LinearRule:
     # What work may be saved?
     shallow: bool = False  # go back only through the last linear layers
     reuse: bool = False  # see `_may_reuse`
+    fixed: bool | None = None  # stop at the nodes that each box fixes
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         reusing = self._may_reuse(space, cells)
@@ -44,7 +45,7 @@ class LinearRule:
         require_room(goals[..., 0].size * space.size)
         if space.anchor is not None and reusing.all():
             anchor = space.anchor
-            model = anchor.remembered(self.shallow, lambda: self._linearised(space, anchor.cell))
+            model = anchor.remembered((self.shallow, self.fixed), lambda: self._linearised(space, anchor.cell))
             # A cut that the terms do not read has no step in the pass, so it must not be seeded.
             bounds = model.bounds | {node: x for node, x in space.known(cells).items() if node in model.bounds}
             for forms in bounds.keys() & space.lemma_forms:  # a cell may leave them unbounded, and 0·∞ is NaN
@@ -59,7 +60,10 @@ class LinearRule:
 
     def _linearised(self, space: Space, cells: Cells) -> Linearisation:
         nodes = space.nodes_with_lemmas
-        return Linearisation(nodes, enclose(nodes, space.known(cells)), self.shallow)
+        model = Linearisation(nodes, enclose(nodes, space.known(cells)), self.shallow)
+        if self.fixed:
+            model.sources |= space.fixed_nodes()
+        return model
 
     def _may_reuse(self, space: Space, cells: Cells) -> Array:
         """Marks the cells that take the relaxations of the anchor, which is the cell of the last `tighten` above.

@@ -1,0 +1,66 @@
+"""Plans a `Tighten` that carries affine forms, for graphs in which few inputs move."""
+
+import math
+
+import numpy as np
+
+from outward.interface.commands import InputError
+from outward.interface.graphs import Apply, Interval, Linear
+from outward.interface.proofs import Cells, LinearRule, Space, Tighten
+from outward_trainer.prover.bounders.cheap_rules import closes
+from outward_trainer.prover.branchers.inputs import is_moving
+from outward_trainer.prover.evaluation import pass_seconds
+
+Symbols = tuple[tuple[int, int], ...]
+
+MOST_MOVING = 16  # inputs in one box
+INTERVAL_ROWS, OTHER_ROWS = 3, 5  # the cost, in symbols, of a cell's intervals; and of its steps and its last pass
+MOST_HALVINGS = 8
+
+
+def plan_symbols(space: Space, cells: Cells) -> Symbols | None:
+    """A symbol for each input that moves in a box, if those are few. Then one for each element of the last layers.
+
+    Errors without symbols add up, where they might cancel. Towards the end of a graph that narrows, they are greatest
+    and their symbols cost least, so layers get them from the last one back, until that doubles the cost of a cell.
+    """
+    moving = int(is_moving(Interval(cells.lo, cells.hi)[:, : space.inputs]).sum(1).max())
+    if not 0 < moving <= MOST_MOVING or space.graph.ball is not None or space.nodes[0] is not space.graph.input:
+        return None
+    room, after, layers = cell_seconds(space, ((0, moving),)), 0.0, list[tuple[int, int]]()
+    bends_later = False
+    for place, node in reversed(list(enumerate(space.nodes))):
+        if bends_later and isinstance(node, Linear) and isinstance(node.args[0], Apply):
+            room -= node.size * after
+            if room < 0:
+                break
+            layers.append((place, node.size))
+        after += pass_seconds([node])
+        bends_later |= node.varies and bool(node.relaxed_operands)
+    return ((0, moving), *layers[::-1])
+
+
+def cell_seconds(space: Space, symbols: Symbols) -> float:
+    """About how long the forms of one cell take, with its last pass."""
+    fixed = space.fixed_nodes()
+    rows = sum(
+        count * pass_seconds(node for node in space.nodes[place:] if node not in fixed)
+        for place, count in ((0, OTHER_ROWS), *symbols)
+    )
+    return rows + INTERVAL_ROWS * pass_seconds(space.nodes)
+
+
+def halvings_needed(space: Space, cell: Cells, rule: Tighten, most: int) -> float:
+    """How often all the sides of one cell must be halved before the rule closes the part around a random point."""
+    point = cell.lo + (cell.hi - cell.lo) * np.random.default_rng(0).random(cell.lo.shape)
+    needed = math.inf
+    for halvings in range(min(most, MOST_HALVINGS), -1, -1):  # the smallest first, since a failure there ends it
+        scale = 0.5**halvings
+        part = cell._replace(lo=point + (cell.lo - point) * scale, hi=point + (cell.hi - point) * scale)
+        try:
+            if not closes(space, rule.apply(space, part), LinearRule())[0]:
+                break
+        except InputError:  # past one of the checker's limits
+            break
+        needed = halvings
+    return needed
