@@ -161,7 +161,7 @@ def random_rule(rng, space, goals, expand):
     neurons, held = (rng.integers(-1, space.width + 1, shape).astype("i4") for shape in (5, (1, 4)))
     neurons, forces = np.unique(neurons), numbers(rng, 1, goals, 4)
     slopes = rng.integers(256, size=(1, goals, len(neurons))).astype("u1")
-    return LinearRule(pick(rng, None, multipliers), neurons, slopes, held, forces, *(rng.random(2) < 0.4).tolist())
+    return LinearRule(pick(rng, None, multipliers), neurons, slopes, held, forces, *(rng.random(3) < 0.4).tolist())
 
 
 def random_step(rng, space, values, goals, expand, depth=3):

@@ -4,8 +4,8 @@ It goes through the graph once. Each variable gets backward passes over the boun
 are then enclosed from its new bounds. A *side* is one bound of one element: 2·i for the lower bound of element i, and
 2·i + 1 for its upper bound, which is found as a lower bound on its negative.
 
-With `symbols`, an affine form goes along with each node's interval, and narrows the variables. Where few inputs move, that costs
-about as much as a few rows of one pass, and leaves few neurons that need passes of their own.
+With `symbols`, an affine form goes along with each node's interval, and narrows the variables. Where few inputs move,
+that costs about as much as a few rows of one pass, and leaves few neurons that need passes of their own.
 """
 
 from collections.abc import Callable, Iterator
