@@ -143,19 +143,19 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     return [
         *([(relation.entry, lambda: RelationSearch(*problem, relation))] if relation else []),
         (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
-        *([_without_passes(problem, cell, symbols, inputs, budget)] if symbols else []),
+        *([_without_passes(problem, cell, symbols, max(len(moving), 1), budget)] if symbols else []),
         (linear, by_linear_bounds),
         (affine, lambda: InputSearch(problem, AffineBounder(space))),
         (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),
     ]
 
 
-def _without_passes(problem: Problem, cell: Cells, symbols: Symbols, inputs: float, budget: Budget) -> Entrant:
+def _without_passes(problem: Problem, cell: Cells, symbols: Symbols, moving: int, budget: Budget) -> Entrant:
     """Its cells are so cheap that a few of them can show how small they must be, and so how long it will take."""
     space, rule = problem.space, Tighten(targets=(), symbols=symbols)
     roots = len(problem.cells.lo) * cell_seconds(space, symbols)
-    affordable = math.log2(max(min(budget.left(), FURTHEST_ENTRY) / roots, 1)) / max(inputs, 1)
-    expected = roots * 2 ** (1 + max(inputs, 1) * halvings_needed(space, cell, rule, math.ceil(affordable)))
+    affordable = math.log2(max(min(budget.left(), FURTHEST_ENTRY) / roots, 1)) / moving
+    expected = roots * 2 ** (1 + moving * halvings_needed(space, cell, rule, math.ceil(affordable)))
     return expected / OUTLOOK, lambda: InputSearch(problem, LinearBounder(space, rule), expected)
 
 
