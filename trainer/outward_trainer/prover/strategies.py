@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from outward.interface.commands import InputError
-from outward.interface.enclosures import count_symbols, enclose, propagate
+from outward.interface.enclosures import Bounds, count_symbols, enclose, propagate
 from outward.interface.graphs import Array
 from outward.interface.proofs import Cells, Obligation, Space, Tighten, join
 from outward_trainer.prover.attacks.attacker import Attacker
@@ -113,15 +113,15 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     """
     space, boxes = problem.space, len(problem.cells.lo)
     cell = problem.cells.take(slice(boxes // 2, boxes // 2 + 1))
-    bounds = enclose(space.nodes, space.known(cell))
-    bent = sum(int(node.function.bends(bounds[node.args[0]]).sum()) for node in space.activations)
-    moving = np.flatnonzero(is_moving(bounds[space.graph.input])[0])
+    moving = np.flatnonzero(is_moving(space.known(cell)[space.graph.input])[0])
     inputs, each = min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
+    bent, symbols = _count_bent(space, enclose(space.nodes, space.known(cell))), plan_symbols(space, problem.cells)
+    if symbols and LEAST_SAVING * cell_seconds(space, symbols) < (4 + bent / 8) * each:
+        bent = _count_bent(space, Tighten(targets=(), symbols=symbols).linearise(space, cell).bounds)
+    else:
+        symbols = None
     one_cell = (4 + bent / 8) * each
     linear, affine = boxes * 2**inputs * one_cell, math.inf
-    symbols = plan_symbols(space, problem.cells)
-    if symbols and cell_seconds(space, symbols) * LEAST_SAVING > one_cell:
-        symbols = None
     by_linear_bounds = cache(lambda: InputSearch(problem, LinearBounder(space, Tighten(symbols=symbols))))
     if (
         boxes * one_cell < PROBED_CELL_SECONDS < linear / PROBED_CELLS
@@ -148,6 +148,10 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
         (affine, lambda: InputSearch(problem, AffineBounder(space))),
         (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),
     ]
+
+
+def _count_bent(space: Space, bounds: Bounds) -> int:
+    return sum(int(node.function.bends(bounds[node.args[0]]).sum()) for node in space.activations)
 
 
 def _without_passes(problem: Problem, cell: Cells, symbols: Symbols, moving: int, budget: Budget) -> Entrant:

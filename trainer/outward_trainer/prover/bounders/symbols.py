@@ -6,7 +6,7 @@ import numpy as np
 
 from outward.interface.commands import InputError
 from outward.interface.graphs import Apply, Interval, Linear
-from outward.interface.proofs import Cells, LinearRule, Space, Tighten
+from outward.interface.proofs import Cells, LinearRule, Space, Tighten, batch_size
 from outward_trainer.prover.bounders.cheap_rules import closes
 from outward_trainer.prover.branchers.inputs import is_moving
 from outward_trainer.prover.evaluation import pass_seconds
@@ -16,6 +16,7 @@ Symbols = tuple[tuple[int, int], ...]
 MOST_MOVING = 16  # inputs in one box
 INTERVAL_ROWS, OTHER_ROWS = 3, 5  # the cost, in symbols, of a cell's intervals; and of its steps and its last pass
 MOST_HALVINGS = 8
+MOST_SLOPES = 2**25  # of one node, in a full batch of the checker; half of its limit
 
 
 def plan_symbols(space: Space, cells: Cells) -> Symbols | None:
@@ -37,7 +38,14 @@ def plan_symbols(space: Space, cells: Cells) -> Symbols | None:
             layers.append((place, node.size))
         after += pass_seconds([node])
         bends_later |= node.varies and bool(node.relaxed_operands)
-    return ((0, moving), *layers[::-1])
+    symbols = ((0, moving), *layers[::-1])
+    widest = max(node.size * sum(n for at, n in symbols if at <= place) for place, node in enumerate(space.nodes))
+    return symbols if widest * batch_size(space) <= MOST_SLOPES else None
+
+
+def for_large_graph(space: Space, cell: Cells) -> Tighten:
+    """The quickest rule that gives a pass to every neuron that needs one."""
+    return Tighten(float32=True, symbols=plan_symbols(space, cell))
 
 
 def cell_seconds(space: Space, symbols: Symbols) -> float:
