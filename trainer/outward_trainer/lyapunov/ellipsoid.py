@@ -282,6 +282,8 @@ class LiftedSystem:
         """
         n, P = self.n, shape.P
         c_unit = max(min(shape.c, self.most_c), 1.1 * self.floor(P), min(self.most_c, self.alpha))
+        if shape.c < np.inf:  # a far too large c must fall by steps, or it would be paid for with the decay
+            c_unit = max(c_unit, shape.c / 3)
         if (procedure := self.procedure(P, c_unit)) is None:
             return None
         root = np.linalg.inv(np.linalg.cholesky(P)).T
