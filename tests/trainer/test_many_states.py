@@ -187,6 +187,28 @@ def test_an_energy_proves_each_short_arm(tmp_path, links, noise):
     assert certify_system(arm(links, noise), tmp_path / "c.json", family="energy", jobs=1)
 
 
+def test_noise_that_grows_with_the_state_gets_rare_exits(certify):
+    """Six species in competition. Markov's inequality alone gives no risk below a half."""
+    states = [f"x{i}" for i in range(6)]
+    drift = [f"{x}*(1.5 - {x} - 0.3*{states[i - 1]} - 0.2*{states[i - 2]})" for i, x in enumerate(states)]
+    noise = [[f"0.02*{x}" if x == y else 0 for y in states] for x in states]
+    claim = {"kind": "stability", "alpha": 0.2, "scope": "sublevel"}
+    species = from_sympy(states, drift, diffusion=noise, region=dict.fromkeys(states, (0.1, 3)), claim=claim)
+    for system in (species, arm(2, "state")):
+        assert float(certify(system).details["risk_at_most"]["year"]) < 0.01
+
+
+def test_a_disturbance_for_which_the_first_ellipsoid_has_no_room(certify):
+    """A planar quadrotor under LQR, in a wind."""
+    thrust = "(9.81 - 2.91*z - 3.78*vz)"
+    drift = ["vx", "vz", "om", f"wind - {thrust}*sin(th)", f"{thrust}*cos(th) - 9.81"]
+    drift.append("92.3*x - 563*th + 140.7*vx - 98.2*om")
+    region = {"x": (-1, 1), "z": (-1, 1), "th": (-1, 1), "vx": (-3, 3), "vz": (-3, 3), "om": (-8, 8)}
+    claim, wind = {"kind": "stability", "alpha": 0.3, "scope": "sublevel"}, {"wind": (-0.05, 0.05)}
+    report = certify(from_sympy(list(region), drift, region=region, claim=claim, disturbances=wind), family="quadratic")
+    assert figure(report, "volume_at_least") > 10
+
+
 def test_attraction_in_many_states_needs_no_splitting(certify):
     grid = replace(ring(3), diffusion=None)
     goal = " + ".join(f"{name}**2" for name in grid.states) + " <= 0.01"

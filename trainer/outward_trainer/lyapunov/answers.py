@@ -10,6 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from outward.interface.graphs import Interval
 from outward.interface.proofs import Obligation, Proof, Role
 from outward.interface.systems import Answers, LowerBowl, Stability, Starts, Witness, rounded_inward
 from outward.interface.systems import rare_exits as theorem_of_rare_exits
@@ -36,6 +37,15 @@ class Finisher:
         borrowed = {role: candidate.hints[like] for role, like in hints.items() if like in candidate.hints}
         self.candidate = replace(candidate, hints=borrowed | candidate.hints)
         self.level = float(self.theorem.level(self.witness))
+        if candidate.bowl and candidate.core is None:
+            self.candidate.core = self._box_of_level_set(candidate.bowl)
+
+    def _box_of_level_set(self, bowl: LowerBowl) -> Interval | None:
+        """Rare exits are asked only there. None if it is not much smaller than the region, in any state."""
+        centre, sides = self.probe.problem.centre[: self.probe.count], self.probe.problem.half_widths
+        reach = np.sqrt((self.level + float(bowl.offset)) * np.linalg.inv(np.array(bowl.matrix, float)).diagonal())
+        reach = np.where(reach < sides[: len(reach)] / 2, reach, np.inf)
+        return Interval(centre - reach, centre + reach) if np.isfinite(reach).any() else None
 
     @property
     def witness(self) -> Witness:
@@ -88,16 +98,31 @@ class Finisher:
         self._replace(self.witness, tuple(proofs))
 
     def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:
-        """For the starts that the report will give, and for a year."""
-        m, year = self.level, float(theorem_of_rare_exits.SPANS["year"])
-        self.probe.explore(m)
-        for ease in (0.25, 1.0, 3.0) if self.probe.count <= MOST_STATES_TO_SAMPLE else (3.0, 8.0):
-            wish = rare_exits.Wish(m / 2, np.array([m]), year, ease, math.log(year / 60))
-            choice = rare_exits.choose(self.probe, wish, self._says_something)
-            if choice is None:
-                return
+        for choice in self._rare_choices():
             rare = choice.constants()
             yield replace(self.witness, rare=rare), self.theorem.rare_obligation(rare, self.witness.m)
+
+    def _rare_choices(self) -> Iterator[rare_exits.Choice]:
+        """For the starts that the report will give, and for a year. The boldest come first.
+
+        In very many states each try is slow, so the bold ones are made only if no cautious one would say anything.
+        """
+        assert isinstance(self.theorem, Stability)
+        m, year = self.level, float(theorem_of_rare_exits.SPANS["year"])
+        wish = rare_exits.Wish(m / 2, np.array([m]), year, 0.0, math.log(year / 60))
+        few = self.probe.count <= MOST_STATES_TO_SAMPLE
+        self.probe.explore(m)
+
+        def sampled(*eases: float) -> Iterator[rare_exits.Choice]:
+            wishes = (wish._replace(ease=ease) for ease in eases)
+            return filter(None, (rare_exits.choose(self.probe, each, self._says_something) for each in wishes))
+
+        if few:
+            yield from sampled(0.25, 1.0)
+        modest = rare_exits.within_decay(self.probe.table(), wish, float(self.theorem.alpha), float(self.witness.c))
+        cautious = [*sampled(3.0), *modest] if few else [*sampled(3.0, 8.0), *modest[-3:]]
+        useful = sorted(filter(self._says_something, cautious), key=lambda choice: choice.log_risk)
+        yield from useful if useful or few else sampled(0.25)
 
     def _says_something(self, choice: rare_exits.Choice) -> bool:
         m = self.witness.m

@@ -15,6 +15,7 @@ from outward_trainer.lyapunov.probe import Probe, Values
 
 CLIMBS = 4  # searches for worse points, each after the constants have changed
 GIVEN_UP_FOR_DECAY = 0.1  # of the best exponent: a larger `a` leaves slack everywhere, which keeps the proof small
+CAUTION = (0.1, 0.35, 1.25, 4, 15)  # the variance that a proof may have to pay for, over the most that samples show
 
 
 class Choice(NamedTuple):
@@ -103,6 +104,19 @@ def from_table(table: Values, wish: Wish, rough: bool = False) -> Choice | None:
     if rough:
         return _on_grid(table, wish, coarse.theta * 1.25 ** np.arange(-3, 5), coarse.a * 1.8 ** np.arange(-1, 3))
     return _on_grid(table, wish, coarse.theta * 1.12 ** np.arange(-8, 10), coarse.a * 1.4 ** np.arange(-3, 5))
+
+
+def within_decay(table: Values, wish: Wish, alpha: float, c: float) -> list[Choice]:
+    """Constants that follow from LW + αW ≤ c and |gᵀ∇W|² ≤ K·(W + floor), for ever more cautious guesses at K.
+
+    Half of α pays for the variance. That leaves slack wherever the proof of the decay has none, as samples cannot see.
+    """
+    level = wish.levels[-1]
+    floor, inside = level / 100, level >= table.W
+    K = (table.variance / (table.W + floor))[inside].max(initial=0)
+    a, b = alpha / 2, np.array(1.02 * c + alpha / 2 * floor)
+    thetas = alpha / K / np.array(CAUTION) if K > 0 else []
+    return [Choice(theta, a, float(b), level, float(_log_risk(wish, theta, a, b, level))) for theta in thetas]
 
 
 def choose(probe: Probe, wish: Wish, is_useful: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
