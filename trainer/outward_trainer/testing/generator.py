@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from outward.interface.commands import DECIMAL, require
 from outward.interface.graphs import NAME
 from outward.interface.proofs import lies_in
-from outward.interface.systems import Dynamics, System
+from outward.interface.systems import System, dynamics_of
+from outward_trainer.testing.expectation import density, mean_change
 from outward_trainer.testing.oracle import Real, fractions, real
 
 DIGITS = 60
@@ -27,9 +28,10 @@ def exact_generator(
     """LW as a function of a point: the states, then the ranged parameters and the disturbances, each by name.
 
     `networks` gives each of the system's networks as a function of sympy expressions. With `theta`, it is
-    L e^(θW)/(θ·e^(θW)), on which the bound on rare exits rests.
+    L e^(θW)/(θ·e^(θW)), on which the bound on rare exits rests. In discrete time LW is E W(next) − W, and with
+    `theta` it is log E e^(θ·(W(next) − W)), over θ.
     """
-    dynamics = Dynamics(system)
+    dynamics = dynamics_of(system)
     dynamics.formula("W", function)  # sympy runs its text as Python, so the checker's parser reads all of it first
     require(system.learned is None, "the oracle needs stated equations, and not a learned model")
     require(system.networks.keys() <= (networks or {}).keys(), "give each network as a function of sympy expressions")
@@ -37,6 +39,16 @@ def exact_generator(
     names = {**BUILT_IN, **(networks or {}), **symbols}
     names |= {name: _parsed(value[0], BUILT_IN) for name, value in system.parameters.items() if len(value) == 1}
     states = [symbols[name] for name in system.states]
+
+    if system.step is not None:
+        noises = {name: sympy.Dummy(real=True) for name in system.noise or {}}
+        later = {name: _parsed(text, names | noises) for name, text in zip(system.states, system.step, strict=True)}
+        change = _parsed(function, names | later) - _parsed(function, names)
+        laws = {
+            noises[name]: density(stated, lambda text: _parsed(text, names))
+            for name, stated in (system.noise or {}).items()
+        }
+        return mean_change(change, list(symbols.values()), laws, theta)
 
     def matrix(rows: Sequence[Sequence[str]]) -> Any:
         return sympy.Matrix([[_parsed(text, names) for text in row] for row in rows])
@@ -75,7 +87,7 @@ def _parsed(text: str, names: Mapping[str, Any]) -> Any:
 
 def region_points(system: System) -> st.SearchStrategy[tuple[float, ...]]:
     """Points of the region, as `exact_generator` takes them."""
-    dynamics = Dynamics(system)
+    dynamics = dynamics_of(system)
     box = st.tuples(*map(st.floats, dynamics.low.hi.tolist(), dynamics.high.lo.tolist()))
     inside = [(h, False) for h in dynamics.constraints]
     return box.filter(lambda point: not inside or lies_in([inside], fractions(point)))
