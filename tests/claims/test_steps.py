@@ -84,6 +84,7 @@ def lower_face():
         ("stability", {"rare": RARE}),
         ("stability", {"moment": {"power": 2, "growth": "0.0001"}}),
         ("stability", WINDOW),
+        ("stability", {**WINDOW, "invariant": "0.6"}),
         ("stability", {**CELLS, "step": ["x/2 + tanh(v)"], "c": "0.02"}),
         ("stability", {**NO_NOISE, "W": "abs(x)", "alpha": "0.4"}),  # W needs no derivative
         ("stability", {**NO_NOISE, "alpha": "1", "step": ["0"], "c": "0.001"}),
@@ -125,6 +126,8 @@ def test_true_claims_hold(kind, changes):
             {"W": "x**2*(2 - x**2)", "step": ["2"], "noise": None, "margin": "0"},  # W(2) is far below 0
             "W is nowhere negative, or the witness says where a step lands",
         ),
+        ("stability", {**WINDOW, "invariant": "0.45"}, "no step within the windows"),  # 0.35 + x/2 passes x below 0.7
+        ("stability", {**WINDOW, "invariant": "0.9"}, "the invariant level is below m"),
         ("safety", LEAP, CONVEX),
         ("safety", {**LEAP, "landing": INSIDE}, LANDS),
         ("safety", {**LEAP, "landing": [["1.9", "2.1"]]}, BEYOND),
@@ -227,6 +230,7 @@ def test_the_step_must_be_defined_for_all_noise(step, noise, cuts):
         ("stability", {"W": "exp(x)", **WINDOW}, "no closed form"),
         ("safety", {"growth_rate": "1", "rare": RARE}, "neither pathwise nor rare"),
         ("reach-avoid", {"theta": "-1"}, "θ must be above 0"),
+        ("stability", {"invariant": "0.6"}, "a window for every noise"),
         ("stability", {"W": "x**1000"}, "passes degree 128"),
     ],
 )
@@ -268,6 +272,16 @@ def test_the_report_counts_steps_and_states_the_noise():
 def test_a_pathwise_claim_risks_its_tails():
     stated = claim("safety", cuts={"v": {"window": "4"}}, pathwise=True, a="0.2", start=["0", "0"])
     assert 3 * 6.33e-5 < stated.theorem.risk(stated.witness) < 3 * 6.7e-5
+
+
+def test_each_bound_on_an_exit_is_for_its_own_starts():
+    kept, high = (
+        claim("stability", **WINDOW, invariant="0.6"),
+        claim("stability", moment={"power": 2, "growth": "1e-4"}),
+    )
+    assert kept.theorem.risk(kept.witness, Fraction("0.6"), Fraction(10)) == pytest.approx(10 * 2.61e-12, rel=0.01)
+    assert kept.theorem.risk(kept.witness, Fraction("0.63"), Fraction(0)) == Fraction("0.7")
+    assert high.theorem.risk(high.witness, Fraction("0.45"), Fraction(100)) == Fraction("0.26")
 
 
 def test_a_rate_of_one_gives_no_bound_on_rare_exits():

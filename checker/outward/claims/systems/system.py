@@ -179,6 +179,7 @@ class Witness:
     cuts: dict[str, Cut] | None = None  # in discrete time, by the name of the noise
     landing: Sides | None = None  # a box in which each step lands, unless a noise is in its tail
     moment: HighMoment | None = None
+    invariant: Fraction | None = None  # a level of W that no step passes, unless a noise is in its tail
     growth_rate: Fraction | None = None  # r, for safety in discrete time by LW ≤ r·W + c
     between: str | None = None  # under sampled control: V, of the states, between W just after a sample and just before
     theta: Fraction | None = None  # for a sampled reach-avoid claim: e^(θW) does not grow in the mean

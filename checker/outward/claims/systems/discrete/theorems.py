@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from outward.claims.claim import at_most, exactly
+from outward.claims.systems.discrete.rewriting import Rewriter
 from outward.claims.systems.discrete.theorem import DiscreteTheorem
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
 from outward.claims.systems.system import HighMoment, Witness
@@ -22,7 +23,7 @@ MAX_POWER = 64
 
 
 class DiscreteStability(DiscreteTheorem, Stability):
-    reads: tuple[str, ...] = (*Stability.reads, *KEYS, "moment")
+    reads: tuple[str, ...] = (*Stability.reads, *KEYS, "moment", "invariant")
 
     def read_aim(self) -> None:
         super().read_aim()
@@ -53,6 +54,15 @@ class DiscreteStability(DiscreteTheorem, Stability):
         yield from super().obligations(witness)
         if witness.moment:
             yield self.moment_obligation(witness.moment, witness.m)
+        if witness.invariant is not None:
+            yield self.invariant_obligation(witness.invariant)
+
+    def invariant_obligation(self, level: Fraction) -> Obligation:
+        dynamics = self.dynamics
+        require(self.margin and dynamics.landing, "invariant: it needs a margin, and a window for every noise")
+        later = dynamics.after(self.W, dynamics.landing or [], Rewriter())
+        name = "no step within the windows passes the invariant level"
+        return self.never(name, Role.INVARIANT, below(level, later), outside(below(level, self.W)))
 
     def moment_obligation(self, moment: HighMoment, m: Fraction) -> Obligation:
         require(self.margin and m > 0, "moment: it needs a margin, and m above 0")
@@ -68,12 +78,15 @@ class DiscreteStability(DiscreteTheorem, Stability):
             **self.side_conditions_of_leaps(witness),
             "c < m": witness.c < witness.m or not self.margin,
             "the high moment's growth is at least 0": witness.moment is None or witness.moment.growth >= 0,
+            "the invariant level is below m": witness.invariant is None or witness.invariant < witness.m,
         }
 
     def risk(self, witness: Witness, start: Fraction, time: Fraction) -> Fraction:
         risk, moment = super().risk(witness, start, time), witness.moment
         if moment and 0 <= start < witness.m:
             risk = min(risk, (start / witness.m) ** moment.power + moment.growth * time)
+        if witness.invariant is not None and start <= witness.invariant:
+            risk = min(risk, self.dynamics.tail * time)
         return risk
 
     def mean_in_words(self, alpha: str, floor: str) -> str:
@@ -83,6 +96,8 @@ class DiscreteStability(DiscreteTheorem, Stability):
         found = super().details(witness)
         if witness.moment:
             found["high_moment"] = {"power": witness.moment.power, "growth": exactly(witness.moment.growth)}
+        if witness.invariant is not None:
+            found["invariant"] = exactly(witness.invariant)
         return found
 
     def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
