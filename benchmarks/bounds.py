@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from commands import ROOT, SHARED, row, run
 from peers import absent, compare, duration, fastest, heading, lirpa_name, torch_module
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import outward
 from outward.affine import matmul_bounds
@@ -88,20 +88,25 @@ def linear(only: list[str]) -> None:
         peers = [BoundedModule(network, torch.zeros(shape), bound_opts={"conv_mode": mode}) for mode in modes]
         times = [fastest(partial(lirpa_bounds, peer, shape, boxes[:1], 1), 0.5) for peer in peers]
         peer = peers[np.argmin(times)]
-        double, single = (fastest(partial(our_bounds, space, 1, 1, float32), 0.5) for float32 in (False, True))
-        note = f"float32: {min(times) / single:.2f}×"
-        compare(f"linear bounds, {name}, one box", lirpa_name(), min(times), double, 2, note)
         sizes = [size for size in (1, 4, 16, 64, 256, 1024) if count / 16 <= size <= count]
-        theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, size), 0.5), size) for size in sizes)
-        ours, own = min((fastest(partial(our_bounds, space, count, size), 0.5), size) for size in sizes)
-        bounds = lirpa_bounds(peer, shape, boxes, batch)
-        middle = lirpa_bounds(peer, shape, Interval.of(boxes.midpoint()), batch, "IBP")
-        gaps = [
-            (middle - our_bounds(space, count, own, each)).sum() / (middle - bounds).sum() for each in (False, True)
-        ]
-        single = fastest(partial(our_bounds, space, count, own, True), 0.5)
-        note = f"batches {batch} and {own}; gap {gaps[0]:.3f}; float32: {theirs / single:.2f}×, gap {gaps[1]:.3f}"
-        compare(f"the same, {count} boxes", lirpa_name(), theirs, ours, 2, note)
+        side_by_side(f"linear bounds, {name}, one box", peer, shape, space, boxes[:1], [1])
+        side_by_side(f"the same, {count} boxes", peer, shape, space, boxes, sizes)
+
+
+def side_by_side(work: str, peer, shape, space: Space, boxes: Interval, sizes: list[int]) -> None:
+    """Each side has its best batch size, and we the faster of our two precisions. Both are rigorous."""
+    count = len(boxes.lo)
+    theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, size), 0.5), size) for size in sizes)
+    double, single = (
+        min((fastest(partial(our_bounds, space, count, size, float32), 0.5), size, float32) for size in sizes)
+        for float32 in (False, True)
+    )
+    ours, own, float32 = min(double, single)
+    middle = lirpa_bounds(peer, shape, Interval.of(boxes.midpoint()), batch, "IBP")
+    gap = (middle - our_bounds(space, count, own, float32)).sum()
+    gap /= (middle - lirpa_bounds(peer, shape, boxes, batch)).sum()
+    note = f"gap {gap:.3f}" + (f"; float32 ({theirs / double[0]:.2f}× in float64)" if float32 else "; float64")
+    compare(work, lirpa_name(), theirs, ours, 2, note)
 
 
 def intervals(folder: Path) -> None:
@@ -150,6 +155,7 @@ if __name__ == "__main__":
     parser.add_argument("--run", type=Path, default=ROOT / "build" / "fashion", help="a folder of `certify train`")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    print("OpenBLAS kernels:", *{pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
     heading()
     with threadpool_limits(1), np.errstate(all="ignore"):
         parts = {"linear": partial(linear, options.networks), "intervals": partial(intervals, options.run)}

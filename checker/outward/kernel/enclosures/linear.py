@@ -97,11 +97,11 @@ class Linearisation:
         self, node: Node, elements: Array, signs: Array, boxes: Array | slice, hints: Mapping[Node, Hint] | None = None
     ) -> Array:
         """A lower bound on each sign times its element of a node. `elements` and `signs` are (boxes, rows)."""
-        if isinstance(node, Linear) and node.map.is_dense and self.pruning:
-            # An element of a dense layer is exactly a column of its weights, plus a bias. Starting there saves a step.
+        if isinstance(node, Linear) and self.pruning and node in self.pruning.layers:
+            # An element of a layer is exactly a column of its weights, plus a bias. Starting there saves a step.
             # Copying and negating round nothing, so there is no charge.
-            columns = SparseRows(node.map.weights.T.take(elements, 0) * signs[..., None])
-            bound = Pass(self, {node.args[0]: self.pruning.pruned(node.args[0], columns)}, boxes).lower(hints or {})
+            columns = self.pruning.weights_of(node, elements, signs)
+            bound = Pass(self, {node.args[0]: columns}, boxes).lower(hints or {})
             return bound if node.bias is None else (Interval.of(bound) + signs * node.bias[elements]).lo
         listed = distinct(elements.ravel())
         seed = SparseRows((elements[..., None] == listed) * signs[..., None], listed)

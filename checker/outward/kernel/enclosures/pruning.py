@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from itertools import accumulate, pairwise
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,10 @@ from outward.kernel.graph.nodes import Concat, Gather, Linear, Node, Noise, Prod
 
 MAX_BLOCK_ELEMENTS = 2**25  # over all the layers
 MOST_ZEROS = 16  # for each weight in a strip; with more, the map's own transpose is faster
+SMALL_LAYER = 2**16  # weights
+FEW_ROWS = 16
 
-StripsMemo = dict[LinearMap, Strips]
+StripsMemo = dict[tuple[LinearMap, type], Strips]  # with the matrix in that type, stored column by column
 
 
 class SparseRows(NamedTuple):
@@ -130,7 +133,7 @@ class Pruning:
 
     def substitute(self, node: Linear | Gather | Concat, rows: SparseRows) -> list[tuple[Node, SparseRows]]:
         """What `node.substitute` gives, without the elements that the rows do not reach."""
-        if isinstance(node, Linear) and node in self.layers:
+        if isinstance(node, Linear) and self._pays_to_plan(node, rows):
             return [(node.args[0], self.transposed(node, rows))]
         a, outputs = rows.a, rows.listed()
         if isinstance(node, Linear):
@@ -144,6 +147,13 @@ class Pruning:
                 SparseRows(a[..., own], outputs[own] - start) for own, (start, _) in zip(columns, ends, strict=True)
             ]
         return [(arg, self.pruned(arg, part)) for arg, part in zip(node.args, parts, strict=True) if not part.is_empty]
+
+    def _pays_to_plan(self, node: Linear, rows: SparseRows) -> bool:
+        """To copy a large layer's weights costs more than a few rows save by it."""
+        if node not in self.layers:
+            return False
+        is_few = prod(rows.a.shape[:-1]) <= FEW_ROWS and self.dtype is np.float64
+        return not is_few or node.size * node.map.strip_inputs <= SMALL_LAYER
 
     def transposed(self, node: Linear, rows: SparseRows) -> SparseRows:
         """The map's transpose, on the live inputs that the listed outputs read."""
@@ -163,9 +173,7 @@ class Pruning:
 
     def _plan(self, node: Linear, outputs: Array) -> Plan:
         """A block for each strip that has a listed output. Both lists increase, so its part of each is a slice."""
-        if node.map not in self._strips:
-            self._strips[node.map] = node.map.strips()
-        strips, live = self._strips[node.map], np.flatnonzero(self.live(node.args[0]))
+        strips, live = self._strips_of(node), np.flatnonzero(self.live(node.args[0]))
         numbers = distinct(outputs // strips.width)
         writes, reads = strips.outputs(numbers), strips.inputs(numbers)  # a row of (start, stop) for each strip
         inputs = live[_between(live, reads[0, 0], reads[-1, 1])]
@@ -174,10 +182,41 @@ class Pruning:
         for number, first, (columns, targets) in zip(numbers.tolist(), reads[:, 0].tolist(), places, strict=True):
             own, known = in_strip[slice(*columns)], self._weights.get((node, number))
             if known is None or known[0] != own.tobytes():
-                weights = strips.matrix.take(own, 1).take(inputs[slice(*targets)] - first, 0)
-                known = self._weights[node, number] = own.tobytes(), weights.T.astype(self.dtype, copy=False)
+                weights = _part(strips.matrix.T, own, inputs[slice(*targets)] - first)
+                known = self._weights[node, number] = own.tobytes(), weights
             blocks.append(Block(slice(*columns), known[1], slice(*targets)))
         return Plan(blocks, inputs)
+
+    def weights_of(self, node: Linear, elements: Array, signs: Array) -> SparseRows:
+        """What `transposed` gives for a row with a coefficient of ±1 on each of `elements`, (boxes, rows).
+
+        That is a column of the weights, or its negative, so it needs no product.
+        """
+        strips, live = self._strips_of(node), np.flatnonzero(self.live(node.args[0]))
+        strip_of, in_strip = np.divmod(elements.ravel(), strips.width)
+        numbers = distinct(strip_of)
+        reads = strips.inputs(numbers)
+        inputs = live[_between(live, reads[0, 0], reads[-1, 1])]
+        result = np.zeros((elements.size, len(inputs)), self.dtype)
+        for number, first, (start, stop) in zip(numbers, reads[:, 0], inputs.searchsorted(reads), strict=True):
+            rows = np.flatnonzero(strip_of == number)
+            weights = _part(strips.matrix.T, in_strip[rows], inputs[start:stop] - first)
+            result[rows, start:stop] = weights * signs.reshape(-1, 1)[rows].astype(self.dtype)
+        return SparseRows(result.reshape(*elements.shape, len(inputs)), inputs)
+
+    def _strips_of(self, node: Linear) -> Strips:
+        key = node.map, self.dtype
+        if key not in self._strips:
+            strips = node.map.strips()
+            self._strips[key] = strips._replace(matrix=np.asfortranarray(strips.matrix, self.dtype))
+        return self._strips[key]
+
+
+def _part(matrix: Array, rows: Array, columns: Array) -> Array:
+    """The listed rows and columns. The columns increase, and a run of them needs no second copy."""
+    if len(columns) and columns[-1] - columns[0] == len(columns) - 1:
+        return matrix[rows, columns[0] : columns[-1] + 1]
+    return matrix.take(rows, 0).take(columns, 1)
 
 
 def _gathered(a: Array, sources: Array) -> SparseRows:

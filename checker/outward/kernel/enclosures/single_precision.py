@@ -38,6 +38,11 @@ class SinglePrecision(Linearisation):
             self._restate(self.nodes[len(self._steps)])
         return self._steps[node]
 
+    def reference(self, node: Node) -> Array:
+        """(boxes, size), or one box for all."""
+        self.step(node)
+        return self.references[node][:, 0]
+
     def lower(self, *arguments: Any, **options: Any) -> Array:
         return self.double.lower(*arguments, **options)
 
@@ -49,11 +54,10 @@ class SinglePrecision(Linearisation):
             return self.double.lower_elements(node, elements, signs, boxes, hints)
         step = self.step(node)
         settled = Interval.of(signs * _at(self.references[node], boxes, elements)) - pick(self._underflows.hi, boxes)
-        if isinstance(node, Linear) and node.map.is_dense and node not in self.sources:
+        if isinstance(node, Linear) and node in self.pruning.layers and node not in self.sources:
             # The node's own step, for a coefficient of ±1: it passes on a column of the weights.
             settled = settled - _at(step.radius, boxes, elements)
-            columns = node.map.weights.T.take(elements, 0).astype(np.float32) * signs[..., None].astype(np.float32)
-            seeds = {node.args[0]: self.pruning.pruned(node.args[0], SparseRows(columns))}
+            seeds = {node.args[0]: self.pruning.weights_of(node, elements, signs)}
         else:
             listed = distinct(elements.ravel())
             seeds = {node: SparseRows(((elements[..., None] == listed) * signs[..., None]).astype(np.float32), listed)}

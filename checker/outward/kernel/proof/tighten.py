@@ -99,19 +99,26 @@ def _is_loose(form: Affine) -> Array:
 
 
 def _tighten_bent(space: Space, model: Linearisation, node: Node, loose: Array | bool) -> None:
-    """The upper bounds come first: where one shows that a ReLU is dead, the lower bound is of no use."""
-    x, readers = model.bounds[node], space.readers[node]
-    bent = [_bends(reader, x, model.bounds) & loose for reader in readers]
+    """Proves one side of each element that bends, and then the other side where that is still of use.
+
+    In float64 the upper side is first, and the lower one is spared where a ReLU is dead: proofs in format 1 rely on
+    that. In float32 the first side is the one that may make a ReLU straight, and the other is spared if it does.
+    """
+    readers = space.readers[node]
+    bent = [_bends(reader, model.bounds[node], model.bounds) & loose for reader in readers]
     if _patch_shape(model, node):
         marks = space.memo.remembered("reached", lambda: reached(space.nodes))
         bent = [wanted & marks[node] for wanted in bent]
     if not any(wanted.any() for wanted in bent):
         return
-    tighten_where(model, node, np.logical_or.reduce(bent), UPPER)
+    is_single = isinstance(model, SinglePrecision)
+    first = np.where(model.reference(node) > 0, LOWER, UPPER) if isinstance(model, SinglePrecision) else UPPER
+    tighten_where(model, node, np.logical_or.reduce(bent), first)
+    x = model.bounds[node]
     for wanted, reader in zip(bent, readers, strict=True):
         if isinstance(reader, Apply):
-            wanted &= ~vanishes(reader.enclose([model.bounds[node]]))
-    tighten_where(model, node, np.logical_or.reduce(bent), LOWER)
+            wanted &= reader.function.bends(x) if is_single else ~vanishes(reader.enclose([x]))
+    tighten_where(model, node, np.logical_or.reduce(bent), 1 - first)
 
 
 def _bends(reader: Node, x: Interval, bounds: Bounds) -> Array:
@@ -121,29 +128,32 @@ def _bends(reader: Node, x: Interval, bounds: Bounds) -> Array:
     return reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi
 
 
-def tighten_where(model: Linearisation, node: Node, wanted: Array, side: int) -> None:
-    """Proves one side of the elements that `wanted`, (cells, size), marks."""
+def tighten_where(model: Linearisation, node: Node, wanted: Array, side: Array | int) -> None:
+    """Proves the given side of each element that `wanted`, (cells, size), marks."""
+    numbers = np.broadcast_to(2 * np.arange(node.size) + side, wanted.shape)
     found = np.full((len(wanted), 2 * node.size), -np.inf)
     passes = _cell_by_cell if _patch_shape(model, node) else _cells_together
-    for cells, sides in passes(model, node, wanted, side):
+    for cells, sides in passes(model, node, wanted, numbers):
         found[cells[:, None], sides] = _lower(model, node, sides, cells if len(cells) > 1 else _only(cells[0]), {})
     _narrow(model, node, np.where(wanted.repeat(2, 1), found, -np.inf))
 
 
-def _cell_by_cell(model: Linearisation, node: Node, wanted: Array, side: int) -> Iterator[tuple[Array, Array]]:
+def _cell_by_cell(model: Linearisation, node: Node, wanted: Array, numbers: Array) -> Iterator[tuple[Array, Array]]:
     """The cells of each pass, and their sides."""
     for cell, marks in enumerate(wanted):
-        sides = 2 * np.flatnonzero(marks) + side
+        sides = numbers[cell, marks]
         for rows in _passes(model, node, sides):
             yield np.array([cell]), sides[None, rows]
 
 
-def _cells_together(model: Linearisation, node: Node, wanted: Array, side: int) -> Iterator[tuple[Array, Array]]:
+def _cells_together(model: Linearisation, node: Node, wanted: Array, numbers: Array) -> Iterator[tuple[Array, Array]]:
     """A pass has the same number of rows for each of its cells. So cells go together that want about as many bounds,
     and one that wants fewer fills its rows with other elements, whose results are not used.
     """
     counts, most = wanted.sum(1), _rows_per_pass(model)
-    sides = 2 * np.argsort(~wanted, 1, kind="stable") + side  # for each cell, the wanted ones first
+    sides = np.take_along_axis(
+        numbers, np.argsort(~wanted, 1, kind="stable"), 1
+    )  # for each cell, the wanted ones first
     waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]  # the cells that want most first
     while len(waiting):
         needed = counts[waiting[0]]
@@ -217,7 +227,8 @@ def _passes(model: Linearisation, node: Node, sides: Array) -> list[Array]:
 def _rows_per_pass(model: Linearisation) -> int:
     sizes = [node.size for node in model.bounds]
     widest = max(sizes)
-    rows = max(PASS_ELEMENTS // widest, min(LEAST_ROWS, 8 * PASS_ELEMENTS // widest))
+    least = 2 * LEAST_ROWS if isinstance(model, SinglePrecision) else LEAST_ROWS
+    rows = max(PASS_ELEMENTS // widest, min(least, 8 * PASS_ELEMENTS // widest))
     return max(min(rows, MAX_ROW_ELEMENTS // sum(sizes)), 1)  # every node may hold coefficients at once
 
 

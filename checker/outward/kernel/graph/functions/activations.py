@@ -38,7 +38,9 @@ class SShaped(Function):
         return np.where(straight, chord(x, self.value(np, x.lo), top), self.slope_at(lo))
 
     def central_slopes(self, x: Interval) -> tuple[Array, Array]:
-        return self.slope_for(x, x.midpoint()), self.slope_for(-x, -x.midpoint())
+        mirrored = Interval(np.stack([x.lo, -x.hi]), np.stack([x.hi, -x.lo]))  # the line above is one below f on −x
+        below, above = self.slope_for(mirrored, np.stack([x.midpoint(), -x.midpoint()]))
+        return below, above
 
     def slope_ranges(self, x: Interval) -> tuple[Interval, Interval]:
         """For both lines, from the least slope that f takes on x to the greatest."""
