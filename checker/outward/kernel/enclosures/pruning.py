@@ -197,7 +197,7 @@ class Pruning:
         numbers = distinct(strip_of)
         reads = strips.inputs(numbers)
         inputs = live[_between(live, reads[0, 0], reads[-1, 1])]
-        result = np.zeros((elements.size, len(inputs)), self.dtype)
+        result: Array = np.zeros((elements.size, len(inputs)), self.dtype)
         for number, first, (start, stop) in zip(numbers, reads[:, 0], inputs.searchsorted(reads), strict=True):
             rows = np.flatnonzero(strip_of == number)
             weights = _part(strips.matrix.T, in_strip[rows], inputs[start:stop] - first)
