@@ -281,6 +281,7 @@ class OwnFiles:
         return replace(
             report,
             verdict="unproven",
+            summary=f"Not enough: the certificate is valid, but it certifies only {report.percent}.",
             reason=f"the claim holds, but it certifies less than the {exactly(least)} demanded",
             next_step="train for robustness, or certify again with a longer --timeout if images are undecided",
         )

@@ -2,23 +2,13 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from fractions import Fraction
 from typing import Any, Literal
+
+from outward import layout
 
 Verdict = Literal["holds", "unproven", "error", "violated"]
 EXIT_CODES: dict[Verdict, int] = {"holds": 0, "unproven": 1, "error": 2, "violated": 3}
-# The details that are warnings, or in the user's own units. They are printed before the claim.
-ANSWERS = (
-    "vacuous",
-    "caution",
-    "starts",
-    "range_kept",
-    "range_kept_until",
-    "probability_at_least",
-    "risk_at_most",
-    "settles_to_rms",
-    "volume_at_least",
-)
+FOR_PEOPLE = ("summary", "subject")  # the fields that `--json` leaves out
 
 
 @dataclass(frozen=True)
@@ -32,6 +22,8 @@ class Report:
     reason: str = ""  # why the verdict is not `holds`
     details: dict[str, Any] = field(default_factory=dict)
     next_step: str = ""  # a command's advice after `unproven`
+    summary: str = field(default="", compare=False)  # what was proved or not, in a plain sentence or two
+    subject: str = field(default="", compare=False)  # whether the claim was compared with the user's files
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` means what it seems to."""
@@ -44,30 +36,32 @@ class Report:
     @property
     def percent(self) -> str:
         """`certified`, rounded down."""
-        return f"{int(Fraction(str(self.certified)) * 10**4) / 100:g}%"
+        return layout.percent(self.certified)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps({key: value for key, value in asdict(self).items() if key not in FOR_PEOPLE})
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, width: int | None = None) -> str:
+        """The plain words, then the answers, the exact claim and the rest. With a `width`, long lines are wrapped."""
         if self.verdict == "error":
-            return printable(f"error: {self.reason}")
-        answers = {name: self.details[name] for name in ANSWERS if name in self.details}
-        rows = {**answers, "claim": self.claim, "reason": self.reason, **self.details}
-        if self.verdict != "violated" and (self.digest or self.certified):  # a check that was stopped has neither
-            rows["certified"] = self.percent
-        rows |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s", "next step": self.next_step}
-        lines = [f"  {name.replace('_', ' ')}: {plain(value)}" for name, value in rows.items() if value != ""]
-        return "\n".join(map(printable, [f"{self.verdict}: {self.path}", *lines]))
-
-
-def plain(detail: object) -> str:
-    """A list is the two ends of a range."""
-    if isinstance(detail, dict):
-        return ", ".join(f"{name} {plain(value)}" for name, value in detail.items())
-    return " to ".join(map(str, detail)) if isinstance(detail, list) else str(detail)
-
-
-def printable(text: str) -> str:
-    """Text from a file must not steer a terminal, or start a line of its own."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+            return layout.printable(f"error: {self.reason}")
+        answers = {key: self.details[key] for key in layout.ANSWERS if key in self.details}
+        rest = {key: value for key, value in self.details.items() if key not in answers}
+        # A check that was stopped has no figure.
+        if self.verdict != "violated" and (self.digest or self.certified) and "certified_accuracy" not in answers:
+            rest["certified"] = self.percent
+        rest |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s"}
+        blocks = [
+            [("", [self.summary]), ("", [self.subject]), ("reason", [self.reason]), ("next step", [self.next_step])],
+            [(layout.label(key), layout.lines_of(value, key)) for key, value in answers.items()],
+            [("claim", layout.sentences(self.claim))],
+            [(layout.label(key), layout.lines_of(value, key)) for key, value in rest.items()],
+        ]
+        texts = (
+            "\n".join(line for name, lines in block if any(lines) for line in layout.row(name, lines, width))
+            for block in blocks
+        )
+        return layout.printable(f"{self.verdict}: {self.path}") + "\n" + "\n\n".join(filter(None, texts))

@@ -16,6 +16,7 @@ from outward.kernel.proof.replay import count_leaves, count_pieces, replay, work
 from outward.kernel.proof.shape import Proof
 from outward.kernel.proof.tally import Tally
 from outward.report import Report
+from outward.summaries import summarised
 
 MISREAD_QUERY = (
     "it is not about the property given: it takes the query's float32 numbers and terms as exact, and its evidence "
@@ -68,7 +69,7 @@ def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here, other
             _require_verdict_again(replace(certificate, claim=restated), report, other or judge, MISREAD_QUERY)
         if report and (wider := own.with_default_runtime(restated or certificate.claim)):
             _require_verdict_again(replace(certificate, claim=wider), report, other or judge, NARROWER_FLOAT32)
-        return own.with_least_accuracy(report, certificate.claim)
+        return own.with_least_accuracy(summarised(report, certificate.claim, own), certificate.claim)
 
 
 def _require_verdict_again(restated: Certificate, report: Report, judge: Judge, refusal: str) -> None:

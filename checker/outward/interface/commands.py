@@ -4,7 +4,8 @@ from outward.deadline import OutOfTime, raise_if_late, time_limit
 from outward.errors import InputError, at, require
 from outward.files import MAX_BYTES, PathLike, read_bytes, read_text
 from outward.kernel.graph.numbers import DECIMAL, MAX_DIGITS, NUMBER, parse_number
-from outward.report import ANSWERS, Report, plain, printable
+from outward.layout import ANSWERS, label, plain, printable, sentences
+from outward.report import Report
 from outward.tools.cli import add_demands, cores, given_demands, prepare_process
 from outward.tools.console import exit_status, show, ticking
 from outward.tools.question_flags import OF_SAMPLES, add_question_flags
@@ -28,6 +29,7 @@ __all__ = [
     "dask_cluster",
     "exit_status",
     "given_demands",
+    "label",
     "parse_number",
     "plain",
     "prepare_process",
@@ -39,6 +41,7 @@ __all__ = [
     "require",
     "result_of",
     "sent_once",
+    "sentences",
     "show",
     "submit",
     "ticking",

@@ -15,7 +15,8 @@ from typing import Any
 
 from outward import __version__
 from outward.errors import require
-from outward.report import Report, printable
+from outward.layout import printable
+from outward.report import Report
 from outward.tools.console import crash_in_words, exit_status, show, ticking
 from outward.tools.question_flags import add_question_flags
 

@@ -1,6 +1,7 @@
 """How both commands meet a terminal, a pipe or a log."""
 
 import os
+import shutil
 import sys
 import threading
 import time
@@ -12,13 +13,15 @@ from outward.errors import InputError
 from outward.report import Report
 
 CLEAR_LINE = "\r\x1b[K"
+WIDEST = 110  # longer lines are hard to read. In a pipe or a log nothing is wrapped, so that grep finds a whole entry
 
 
 def show(report: Report, as_json: bool, advice: str = "ask for less, or allow a longer --timeout") -> None:
     if report.verdict == "unproven" and not report.next_step:
         report = replace(report, next_step=f"{advice}; `certify report {report.path}` shows where this proof fails")
     stream = sys.stderr if report.verdict == "error" and not as_json else sys.stdout
-    print(report.to_json() if as_json else report, file=stream, flush=True)
+    width = min(shutil.get_terminal_size().columns, WIDEST) if stream and stream.isatty() else None
+    print(report.to_json() if as_json else report.text(width), file=stream, flush=True)
 
 
 @contextmanager

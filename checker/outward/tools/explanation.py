@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from outward.claims.claim import exactly
-from outward.claims.networks.arithmetic import arithmetic_in_words
+from outward.claims.networks.arithmetic import arithmetic_in_words, executions_in_words
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.model import Model
 from outward.claims.networks.network import NetworkClaim
@@ -42,7 +42,8 @@ def assumptions(claim: AnyClaim) -> list[str]:
         if claim.system.claim.kind in ("stability", "safety"):
             found.append("time is in seconds, where the report speaks of a minute, an hour or a year")
         return [*found, "a solution exists, its Brownian motions are independent, and its parameters are constant"]
-    found.append(f"the network is evaluated {arithmetic_in_words(claim.arithmetic, claim.runtime)}")
+    covered = executions_in_words(claim.arithmetic, claim.runtime).removesuffix(".")
+    found.append(f"the network is evaluated {arithmetic_in_words(claim.arithmetic)}{'.' * bool(covered)}{covered}")
     if isinstance(claim, DatasetClaim):
         found.append("the images and labels that the author chose are the ones that matter; no other image is covered")
     return found

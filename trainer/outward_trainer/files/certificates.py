@@ -49,6 +49,7 @@ NOT_ASKED = (
 )
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
+YOUR_OWN = "It is about the inputs that you gave, and `check` can compare it with those files again."
 BETTER = "the earlier certificate, which is better"
 
 
@@ -104,7 +105,8 @@ def publish(
             report = check(path)
     about_earlier = report.details.get("kept", "").startswith(BETTER)
     notes = {} if about_earlier else details  # they describe the new certificate
-    return replace(report, details=report.details | notes | {"search_seconds": seconds})
+    subject = report.subject if named or not report.subject else YOUR_OWN
+    return replace(report, details=report.details | notes | {"search_seconds": seconds}, subject=subject)
 
 
 def _file_content(path: PathLike, certificate: Certificate) -> bytes:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import outward
 from outward import Report
 from outward.interface.certificates import Demands, at_least, at_most, digest, parse_certificate, shortened
-from outward.interface.commands import ANSWERS, InputError, PathLike, at, plain, printable, read_text, require
+from outward.interface.commands import ANSWERS, InputError, PathLike, at, label, plain, printable, read_text, require
 from outward_trainer.accuracy.results import require_usable_table, with_table
 from outward_trainer.files.certificates import files_among
 from outward_trainer.files.outputs import PAGE, require_writable, write_output
@@ -68,7 +68,7 @@ def write_report(
             name=name,
             meaning=MEANINGS[report.verdict],
             answers={
-                name.replace("_", " ").capitalize(): shortened(plain(report.details[name]))
+                label(name).capitalize(): shortened(plain(report.details[name], name))
                 for name in ANSWERS
                 if name in report.details
             },

@@ -69,19 +69,25 @@ def _is_replayable(model: Model) -> bool:
     return all(tensor.dtype != np.float64 for tensor in model.tensors.values())
 
 
-def arithmetic_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
+def arithmetic_in_words(arithmetic: Arithmetic) -> str:
+    return "over the real numbers" if arithmetic == "real" else "in IEEE float32"
+
+
+def executions_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
+    """The sentences that follow a float32 claim."""
     if arithmetic == "real":
-        return "over the real numbers"
+        return ""
     if runtime is None:
         return (
-            "in every node-by-node IEEE float32 evaluation on the inputs widened to float32 (dot products in any "
-            f"order, with or without FMA and flush-to-zero; sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}; "
-            "not Winograd or FFT convolutions, TF32, or rewrites such as folding batch norm; so not a default "
-            "onnxruntime session, which a new certificate would cover)"
+            " It covers every node-by-node evaluation on the inputs widened to float32: dot products in any order, "
+            f"with or without FMA and flush-to-zero, and sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}."
+            " It leaves out Winograd and FFT convolutions, TF32, and rewrites such as folding batch norm; so it is "
+            "not about a default onnxruntime session, which a new certificate would cover."
         )
     return (
-        "in IEEE float32 as a default onnxruntime CPU session computes it, or node by node (sums in any order, folded "
-        "weights and fused layers, with or without FMA and flush-to-zero; library functions as accurate as the manual "
-        "assumes; as of onnxruntime 1.32, since older ones miscompute some layers; "
-        "on a GPU, switch off TF32, half precision, and Winograd and FFT convolutions)"
+        " It covers a default onnxruntime CPU session, and evaluation node by node: sums in any order, folded weights "
+        "and fused layers, with or without FMA and flush-to-zero."
+        " It assumes library functions as accurate as the manual says, and onnxruntime 1.32, since older ones "
+        "miscompute some layers."
+        " On a GPU, switch off TF32, half precision, and Winograd and FFT convolutions."
     )

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from outward.claims.claim import Conclusion, Hashes, at_least, at_most, exactly, in_quotes, shortened
-from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words
+from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, executions_in_words
 from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.goals import KeepsLabel, StaysWithin
 from outward.claims.networks.lowering import input_size, lower
@@ -228,24 +228,29 @@ class DatasetClaim:
     def noun(self) -> str:
         return "sample" if self.features or self.tolerance is not None else "image"
 
+    def goal_in_words(self) -> str:
+        """What the robust samples do."""
+        if self.tolerance is not None:
+            reference = "the other model's" if self.other_model else "its target"
+            return f"keep each output within {exactly(self.tolerance)} of {reference}"
+        return "get one label from both models, and keep it" if self.other_model else "keep their label"
+
     def words(self) -> str:
         sizes = " and ".join(str(len(model.layers)) for model in self.models)
         if self.tolerance is not None:
             subject = f"two models of {sizes} nodes" if self.other_model else f"a model of {sizes} nodes"
-            reference = "the other model's" if self.other_model else "its target"
-            goal = f"keep each output within {exactly(self.tolerance)} of {reference}"
         else:
             subject = f"two classifiers of {sizes} nodes" if self.other_model else f"a classifier of {sizes} nodes"
             subject += f" ({self.classifier.rule})" if self.classifier.rule else ""
-            goal = "get one label from both models, and keep it" if self.other_model else "keep their label"
         if self.features and self.features.names:  # the model cannot tell if they are in the wrong order
             subject += f" reading {shortened(', '.join(map(in_quotes, self.features.names)), 200)} in that order"
         own = self.radii is not None
         changes = self.near.words("the radius listed for each" if own else exactly(self.radius))
         return (
-            f"For {subject}, {arithmetic_in_words(self.arithmetic, self.runtime)}: "
-            f"{len(self.certified):,} of the {len(self.labels):,} {self.noun}s given {goal} under every change of "
-            f"{changes}; {len(self.refuted):,} have a counterexample{' within a second radius' * own}."
+            f"For {subject}, {arithmetic_in_words(self.arithmetic)}: "
+            f"{len(self.certified):,} of the {len(self.labels):,} {self.noun}s given {self.goal_in_words()} under "
+            f"every change of {changes}. Of those given, {len(self.refuted):,} have a counterexample"
+            f"{' within a second radius' * own}.{executions_in_words(self.arithmetic, self.runtime)}"
         )
 
     def conclude(self, proved: list[Array]) -> Conclusion:

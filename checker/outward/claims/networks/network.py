@@ -10,7 +10,7 @@ import numpy as np
 
 from outward.claims.claim import Conclusion, Hashes, at_most, shortened
 from outward.claims.networks import layout, rankings, terms
-from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, widened
+from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, executions_in_words, widened
 from outward.claims.networks.counterexamples import unsafe_point
 from outward.claims.networks.model import Model
 from outward.claims.networks.ports import lower_networks, models_as_declared
@@ -177,7 +177,8 @@ class NetworkClaim:
         if not self.property.cases:
             return f"The property's input set is empty, or its conditions conflict: it says nothing of {networks}."
         stated = self.question.words() if self.question else words.cases()
-        return f"For {networks}, {arithmetic_in_words(self.arithmetic, self.runtime)}: {stated}."
+        covered = executions_in_words(self.arithmetic, self.runtime)
+        return f"For {networks}, {arithmetic_in_words(self.arithmetic)}: {stated}.{covered}"
 
     def conclude(self, proved: list[Array]) -> Conclusion:
         """Each box counts equally. A property that no network could break certifies nothing."""

@@ -1,0 +1,147 @@
+"""The sentences that open a report. They say less than the claim's own words, and never more."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from outward.claims.claim import Claim, exactly
+from outward.claims.networks.dataset import DatasetClaim
+from outward.claims.networks.network import NetworkClaim
+from outward.claims.networks.questions import Agreement, Monotone, OutputRange
+from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.theorems.stability import STABLE_MARGIN, Stability
+from outward.demands import OwnFiles
+from outward.formats.samples import is_path
+from outward.layout import percent, span_in_words
+from outward.report import Report
+
+USEFUL_RISK = 0.1  # the summary gives the longest span of time whose risk is below this
+
+
+def summarised(report: Report, claim: Claim, own: OwnFiles) -> Report:
+    """`report` is the verdict on the claim itself, before any accuracy is demanded of it."""
+    assert isinstance(claim, NetworkClaim | DatasetClaim | SystemClaim)
+    return replace(report, summary=_summary(report, claim), subject=_subject(claim, own))
+
+
+def _summary(report: Report, claim: NetworkClaim | DatasetClaim | SystemClaim) -> str:
+    if "vacuous" in report.details:
+        return "It holds, but says nothing about the network: the property's own conditions can never be met."
+    if isinstance(claim, SystemClaim):
+        gist, caveat = _of_system(claim, report.details)
+    else:
+        gist = _of_dataset(claim) if isinstance(claim, DatasetClaim) else _of_network(claim)
+        caveat = _of_arithmetic(claim)
+    if report.verdict == "holds":
+        return f"Proved: {gist}. {caveat}".strip()
+    if report.verdict == "unproven":
+        return f"Not proved: the certificate does not show that {gist}. That may still be true."
+    if isinstance(claim, SystemClaim):
+        return f"Refuted: the given function W fails a condition for showing that {gist}. That may still be true."
+    if isinstance(claim, NetworkClaim) and claim.question is None:
+        return "Refuted: the checker confirmed an input that the property allows and that meets its unsafe condition."
+    return f"Refuted: the checker confirmed a counterexample to the claim that {gist}."
+
+
+def _of_network(claim: NetworkClaim) -> str:
+    question = claim.question
+    if isinstance(question, OutputRange):
+        return "on the whole box of inputs, each output of the network stays within its bounds"
+    if isinstance(question, Agreement) and question.tolerance is not None:
+        return f"on the whole box of inputs, the two networks differ by at most {exactly(question.tolerance)}"
+    if isinstance(question, Agreement):
+        return "on the box of inputs, the two networks give one label wherever the first decides by the margin"
+    if isinstance(question, Monotone):
+        return question.words().replace(question.sides.words(), "the inputs in their box", 1)
+    networks = "network meet its" if len(claim.declared_models) == 1 else "networks meet their"
+    return f"no input that the property allows makes the {networks} unsafe condition"
+
+
+def _of_dataset(claim: DatasetClaim) -> str:
+    count, robust = len(claim.labels), len(claim.certified)
+    samples = f"{robust:,} of the {count:,} {claim.noun}s ({percent(robust / count)})"
+    if claim.radii is not None:
+        return f"{samples} {claim.goal_in_words()}, each within a radius of its own, which may be 0"
+    return f"{samples} {claim.goal_in_words()} under every change of {claim.near.words(exactly(claim.radius))}"
+
+
+def _of_arithmetic(claim: NetworkClaim | DatasetClaim) -> str:
+    if claim.arithmetic == "real":
+        return "This is in exact arithmetic, and does not cover a runtime's rounding."
+    if claim.runtime is None:
+        return "This covers float32 rounding node by node, but not a default onnxruntime session."
+    return "This covers float32 rounding, as in a default onnxruntime CPU session."
+
+
+def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
+    """What is claimed, and what the reader must know beside it. `details` is empty unless the claim holds."""
+    system, aim = claim.system, claim.system.claim
+    it = "the learned model" if system.learned else "the controlled system" if system.controls else "the system"
+    caveats = ["Nothing is proved of the plant itself."] * bool(system.learned)
+    chance = details.get("probability_at_least", aim.probability and exactly(aim.probability))
+    surely = f", with probability at least {chance}" if chance and chance != "1" else ""
+    if aim.kind == "attraction":
+        gist = f"from each start that is covered, {it} enters its goal and stays there"
+    elif aim.kind == "reach-avoid":
+        gist = f"from its initial set, {it} reaches its goal before it fails{surely}"
+    elif aim.kind == "safety":
+        until = ", or until it leaves its region" * (aim.leaving == "allowed")
+        gist = f"from its initial set, {it} stays safe up to the horizon{until}{surely}"
+    else:
+        assert isinstance(claim.theorem, Stability)
+        gist, more = _of_stability(it, claim.theorem, details)
+        caveats += more
+    caveats += ["The starts that are covered have no volume."] * ("caution" in details)
+    return gist, " ".join(caveats)
+
+
+def _of_stability(it: str, theorem: Stability, details: dict[str, Any]) -> tuple[str, list[str]]:
+    region = "a part of its region" if theorem.sublevel else "its region"
+    if theorem.margin < STABLE_MARGIN:
+        gist = f"while {it} is in {region}, the mean of a function W of its state is bounded"
+        return gist, [f"A margin of {exactly(theorem.margin)} is too small to show stability."]
+    if "settles_to_rms" in details:
+        return f"{it} is stable in {region}, and settles near its equilibrium", [_of_risk(details)]
+    gist = f"{it} is stable in {region}, in that it settles to where a function W is small"
+    return gist, ["How near that is to its equilibrium is not shown.", _of_risk(details)] if details else []
+
+
+def _of_risk(details: dict[str, Any]) -> str:
+    """The spans are listed from the shortest."""
+    starts = "the starts below" if "starts" in details else f"where W ≤ {details['starts_have_W_at_most']}"
+    risks = list(details["risk_at_most"].items())
+    span, risk = ([each for each in risks if float(each[1]) < USEFUL_RISK] or risks[:1])[-1]
+    if risk == "0":
+        return f"From {starts}, it does not leave {span_in_words(span)}."
+    if risk == "1":
+        return "No useful bound on the risk of leaving is proved."
+    return f"From {starts}, the risk of leaving {span_in_words(span)} is at most {risk}."
+
+
+def _subject(claim: NetworkClaim | DatasetClaim | SystemClaim, own: OwnFiles) -> str:
+    """Which of the user's files the claim was found to be about, and which flags would bind the rest."""
+    given = own.demands
+    if isinstance(claim, SystemClaim) and claim.system.learned:
+        return "It was not compared with any file of yours: its equations are its author's model."
+    if isinstance(claim, SystemClaim):
+        bound = {"--system": own.system}
+        bound |= {"--model": own.model} if claim.witness.controller is not None else {}
+    elif isinstance(claim, DatasetClaim):
+        radius = given.eps is not None or (own.changes is not None and own.changes.radius is not None)
+        bound = {"--model": own.model, "--data": own.data, "--eps": radius or claim.radii is not None or None}
+    else:
+        bound = {"--model": own.model} | ({"--box": own.sides or own.spec} if claim.question else {"--spec": own.spec})
+    names = [os.fspath(file.path) for file in own.model.files] if own.model else []
+    names += [os.fspath(each) for each in (given.spec, given.system) if each is not None]
+    if own.data is not None:
+        names.append(os.fspath(given.data) if is_path(given.data) else "your data")
+    names += ["your box"] * (own.sides is not None) + ["your radius"] * (given.eps is not None)
+    missing = _listed([flag for flag, value in bound.items() if value is None])
+    if not names:
+        return f"It was not compared with any file of yours, so it may be about something else: add {missing}."
+    found = f"It was compared with {_listed(names)}, and is about exactly {'those' if names[1:] else 'that'}."
+    return found + f" The rest is its author's choice: add {missing}." * bool(missing)
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
