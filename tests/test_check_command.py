@@ -120,7 +120,7 @@ def test_text_from_a_file_cannot_steer_the_terminal(files, capsys, text):
     main([written(document, "\x1b[2J\nholds.json"), "--explain"])
     output = "".join(capsys.readouterr())
     assert output.replace("\n", "").isprintable()
-    assert all(line.startswith("  ") for line in output.splitlines()[1:])
+    assert all(line.startswith("  ") for line in output.splitlines()[1:] if line)
 
 
 @pytest.mark.parametrize("level", ["0.5", "1.001"])

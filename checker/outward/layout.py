@@ -94,9 +94,8 @@ def row(name: str, lines: list[str], width: int | None) -> Iterator[str]:
             yield start + line
         else:
             indent = below + "  " * (len(lines) > 1 and bool(name))
-            yield from textwrap.TextWrapper(width, start, indent, break_long_words=False, break_on_hyphens=False).wrap(
-                line
-            )
+            wrapper = textwrap.TextWrapper(width, start, indent, break_long_words=False, break_on_hyphens=False)
+            yield from wrapper.wrap(line)
 
 
 def printable(text: str) -> str:

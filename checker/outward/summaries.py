@@ -96,14 +96,17 @@ def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
 
 
 def _of_stability(it: str, theorem: Stability, details: dict[str, Any]) -> tuple[str, list[str]]:
-    region = "a part of its region" if theorem.sublevel else "its region"
+    """With noise, a repelling equilibrium can meet any margin. So this says how far paths settle, and not "stable"."""
+    inside = f"while {it} stays in {'a part of its region' if theorem.sublevel else 'its region'}"
     if theorem.margin < STABLE_MARGIN:
-        gist = f"while {it} is in {region}, the mean of a function W of its state is bounded"
+        gist = f"{inside}, the mean of a function W of its state is bounded"
         return gist, [f"A margin of {exactly(theorem.margin)} is too small to show stability."]
-    if "settles_to_rms" in details:
-        return f"{it} is stable in {region}, and settles near its equilibrium", [_of_risk(details)]
-    gist = f"{it} is stable in {region}, in that it settles to where a function W is small"
-    return gist, ["How near that is to its equilibrium is not shown.", _of_risk(details)] if details else []
+    if "settles_to_rms" not in details:
+        caveats = ["How near that is to its equilibrium is not shown.", _of_risk(details)] if details else []
+        return f"{inside}, it settles to where a function W is small", caveats
+    farthest = max(details["settles_to_rms"].values(), key=lambda size: (float(size), size != "0"))
+    distance = "tends to its equilibrium" if farthest == "0" else f"settles to within {farthest} of its equilibrium"
+    return f"{inside}, each state {distance}, in root mean square", [_of_risk(details)]
 
 
 def _of_risk(details: dict[str, Any]) -> str:

@@ -68,8 +68,10 @@ def test_an_ellipsoid_answers_from_its_matrix():
     assert 0.49 < ((x - 1 + y) ** 2 + 4 * y**2).max() <= 0.5 == float(details["starts_have_W_at_most"])
     sizes = np.array([float(size) for size in details["settles_to_rms"].values()]) / (0.3 * reach)
     assert ((sizes >= 1) & (sizes < 1.02)).all()
-    rows = [line.split(":")[0].strip() for line in str(report).splitlines()[1:7]]
-    assert rows == ["starts", "range kept", "risk at most", "settles to rms", "volume at least", "claim"]
+    _, answers, claim, _ = str(report).split("\n\n")
+    rows = [line.split(":")[0].strip() for line in answers.splitlines()]
+    assert rows == ["starts covered", "range kept", "risk at most", "settles to (root mean square)", "volume at least"]
+    assert claim.startswith("  claim: ")
 
 
 def test_a_bowl_that_is_off_centre_settles_by_its_offset_too():
@@ -216,8 +218,8 @@ def test_the_author_cannot_write_in_the_words_by_naming_a_network():
         ("probability_zero", "unproven", "certified: 0%"),
         ("certain_failure", "unproven", "certified: 0%"),
         ("brownian", "holds", "too small a margin"),
-        ("repelling", "holds", "settles to rms: x 1.1\n"),
-        ("no_volume", "holds", "starts: x -9.94e-21 to 9.94e-21"),
+        ("repelling", "holds", "each state settles to within 1.1 of its equilibrium"),
+        ("no_volume", "holds", "starts covered: x from -9.94e-21 to 9.94e-21"),
     ],
 )
 def test_certificates_that_used_to_mislead(shared, name, verdict, says):

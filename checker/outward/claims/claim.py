@@ -1,5 +1,6 @@
 """What each kind of claim gives the checker."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -74,4 +75,5 @@ def in_quotes(name: str, length: int = 40) -> str:
         return left_to_right or letter in "°²³€£" or (" " <= letter <= "~" and letter not in "\"'`\\")
 
     shown = "".join(letter if safe(letter) else f"\\u{ord(letter):04x}" for letter in name[:length])
+    shown = re.sub(r"\. (?=[A-Z])", r".\\u0020", shown)  # a report starts a line for each sentence
     return f'"{shown}{"…" * (len(name) > length)}"'
