@@ -68,10 +68,10 @@ def test_an_ellipsoid_answers_from_its_matrix():
     assert 0.49 < ((x - 1 + y) ** 2 + 4 * y**2).max() <= 0.5 == float(details["starts_have_W_at_most"])
     sizes = np.array([float(size) for size in details["settles_to_rms"].values()]) / (0.3 * reach)
     assert ((sizes >= 1) & (sizes < 1.02)).all()
-    _, answers, claim, _ = str(report).split("\n\n")
+    _, answers, stated, _ = str(report).split("\n\n")
     rows = [line.split(":")[0].strip() for line in answers.splitlines()]
     assert rows == ["starts covered", "range kept", "risk at most", "settles to (root mean square)", "volume at least"]
-    assert claim.startswith("  claim: ")
+    assert stated.startswith("  claim: ")
 
 
 def test_a_bowl_that_is_off_centre_settles_by_its_offset_too():
