@@ -10,11 +10,16 @@ from outward_trainer.robust.options import SearchOptions
 
 
 @torch.no_grad()
-def maximise(score: Callable[[Tensor], Tensor], lower: Tensor, upper: Tensor, options: SearchOptions) -> Tensor:
-    """The best point met in each box. `score` gives one value for each box, over the leading axes."""
-    slopes, found = by_autograd(lambda x: -score(x)), None
+def maximise(
+    score: Callable[[Tensor], Tensor], lower: Tensor, upper: Tensor, options: SearchOptions, copies: int | None = None
+) -> Tensor:
+    """The best point met in each box. `score` gives one value for each box, over the leading axes.
+
+    With `copies`, a new first axis holds that many searches of each box.
+    """
+    slopes, found, width = by_autograd(lambda x: -score(x)), None, upper - lower
     for _ in range(options.pgd_restarts):
-        width = upper - lower
-        start = torch.rand_like(width).mul_(width).add_(lower)
+        start = torch.rand_like(width if copies is None else width.expand(copies, *width.shape)).mul_(width).add_(lower)
         found = descend(torch, slopes, start, lower, upper, options.step_sizes(), found=found)
-    return lower if found is None else found.points
+    assert found is not None
+    return found.points

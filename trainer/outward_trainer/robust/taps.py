@@ -80,8 +80,7 @@ def _latent_margins(classifier: Engine, box: Box, labels: Tensor, classes: int, 
         return (classifier(points.flatten(0, 1)).view_as(signs) * signs).sum(2)
 
     lower, upper = box.bounds()
-    shape = (classes - 1, *lower.shape)
-    worst = maximise(excess, lower.expand(shape), upper.expand(shape), options)
+    worst = maximise(excess, lower, upper, options, copies=classes - 1)
     margins = -excess(link(lower, upper, worst, options.gradient_link_thresh, options.gradient_link_tolerance))
     return margins.new_full((len(labels), classes), torch.inf).scatter(1, others.T, margins.T)
 
