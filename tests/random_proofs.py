@@ -155,6 +155,8 @@ def random_rule(rng, space, goals, expand):
         count = np.isin(np.arange(space.inputs), inputs).sum()
         squares = pick(rng, None, numbers(rng, 1, goals, count, 1 + count))
         return AffineRule(multipliers, pick(rng, False, True), inputs, True, squares)
+    if kind == 2 and rng.random() < 0.4:
+        return AffineRule(multipliers, inputs=pick(rng, None, np.zeros(1, "i4")), backward=True)
     if kind < 3:
         flag = pick(rng, False, True)
         return (IntervalRule(), AffineRule(multipliers, flag), LinearRule(multipliers, reuse=flag))[kind]

@@ -94,6 +94,8 @@ class Hints:
         elif rule.kind == "affine":
             if rule.second_order:
                 self.ignored.add("the hint `second_order` of the rule `affine`")
+            if rule.backward:
+                self.ignored.add("the hint `backward` of the rule `affine`")
             out.text("affine")
             self._multipliers(out, rule, steps)
         elif rule.kind == "linear":

@@ -9,8 +9,11 @@ from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.second_order import sum_of_squares
+from outward.kernel.arithmetic.steps import scatter
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.linear import Coefficients
+from outward.kernel.enclosures.two_passes import TwoPasses
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules.hints import Floats, Integers, hint_rows, term_multipliers
 from outward.kernel.proof.rules.outcome import Outcome, require_room, term_by_term
@@ -34,9 +37,15 @@ class AffineRule:
     squares: Floats | None = (
         None  # with second_order: (rows, goals, n, 1 + n) for n input symbols; see `sum_of_squares`
     )
+    backward: bool | None = None  # whether the forms only give bounds, for a backward pass; see `TwoPasses`
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         named = None if self.inputs is None else np.flatnonzero(np.isin(np.arange(space.inputs), self.inputs))
+        if self.backward:
+            goals = space.goals(cells)
+            require_room(goals[..., 0].size * space.size)
+            model = TwoPasses(space.nodes, space.known(cells), named)
+            return self.pass_back(space, model, goals, term_multipliers(self.multipliers, rows, goals))
         form = propagate(space.nodes, space.known(cells), self.zonotope, named, bool(self.second_order))
         goals = space.goals(cells)
         squares, count = None, space.inputs if named is None else len(named)
@@ -45,6 +54,15 @@ class AffineRule:
             require_room(goals[..., 0].size * count**3)
             squares = hint_rows(self.squares, rows, (goals.shape[1], count, 1 + count), "squares").astype(np.float64)
         return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals), squares)
+
+    @staticmethod
+    def pass_back(
+        space: Space, model: TwoPasses, goals: Array, multipliers: Array, trace: Coefficients | None = None
+    ) -> Outcome:
+        """One backward pass from Σλe (lemmas `two-passes` and `rules`). `trace` receives each node's coefficients."""
+        terms = space.obligation.terms
+        lower = model.lower({terms: scatter(multipliers, goals, terms.size)}, trace=trace)
+        return term_by_term(space, model.bounds[terms], goals).or_by_sum(lower)
 
     @staticmethod
     def combine(space: Space, form: Affine, goals: Array, multipliers: Array, squares: Array | None = None) -> Outcome:
