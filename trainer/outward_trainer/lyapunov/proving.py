@@ -129,7 +129,7 @@ def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells:
     theorem, role = claim.theorem, sketch.space.obligation.role
     outlines = candidate.outlines.get(role)
     if not outlines:
-        if role is Role.MASS or _is_neural(claim):
+        if role is Role.MASS or _is_neural(claim) or _splits_faster(claim, role):
             return cells
         centre = rest_point(theorem.dynamics)
         outlines = [SquaresRule((), centre), SquaresRule((), centre, tuple(shifted(claim.system.states, centre)))]
@@ -141,6 +141,12 @@ def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells:
     slabs, core = peel(sketch, cells, candidate.core)  # the second term, W ≤ m, fails on the slabs
     above = [replace(rule, multipliers=((1, Fraction(1)),)) for rule in candidate.outlines[Role.BOUNDARY]]
     return join([close_by_squares(sketch, slabs, above, budget), close_by_squares(sketch, core, outlines, budget)])
+
+
+def _splits_faster(claim: SystemClaim, role: Role) -> bool:
+    """In discrete time: a landing has a case for each side, and a noise that is cut makes a very long polynomial."""
+    is_cut = bool(claim.witness.cuts) and role in (*BOUNDS_LW, Role.INVARIANT)
+    return claim.theorem.states < MOST_STATES_TO_SPLIT and (role is Role.LANDING or is_cut)
 
 
 def _is_neural(claim: SystemClaim) -> bool:

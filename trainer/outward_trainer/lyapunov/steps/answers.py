@@ -1,4 +1,4 @@
-"""The risk of an exit for a proved claim of stability: by exponential moments, or else by high polynomial ones."""
+"""The risk of an exit, for a proved claim of stability: by exponential or high moments, or by an invariant level."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from outward.interface.commands import InputError
+from outward.interface.graphs import Array
 from outward.interface.proofs import Obligation
 from outward.interface.steps import DiscreteStability, HighMoment
 from outward.interface.systems import Witness
@@ -16,7 +17,7 @@ from outward_trainer.lyapunov.answers import Finisher
 from outward_trainer.lyapunov.candidate import rounded_up
 from outward_trainer.lyapunov.steps.families import MOST_STATES_FOR_POWERS, is_affordable
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
-from outward_trainer.reports.evaluation import Scalar
+from outward_trainer.reports.evaluation import Evaluator, Scalar
 
 POWERS = (16, 8, 4, 2)
 MOST_POWER_IN_CELLS = 8
@@ -29,7 +30,8 @@ class DiscreteFinisher(Finisher):
     def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:
         self.probe.explore(self.level)
         yield from self._exponential_moments()
-        if self.probe.count <= MOST_STATES_FOR_POWERS and self.theorem.is_convex:
+        yield from self._invariant_levels()
+        if self.probe.count <= MOST_STATES_FOR_POWERS:
             yield from self._high_moments()
 
     def _risk(self, witness: Witness) -> Fraction:
@@ -47,6 +49,25 @@ class DiscreteFinisher(Finisher):
             if self._risk(witness) > WORTHWHILE_RISK / 10:  # a high moment may do better
                 return
             yield witness, theorem.rare_obligation(choice.constants(), witness.m)
+
+    def _invariant_levels(self) -> Iterator[tuple[Witness, Obligation]]:
+        """The one, from that of the starts up, that steps stay furthest below."""
+        probe, dynamics = self.probe, self.theorem.dynamics
+        if not dynamics.landing:
+            return
+        landing, inside = Evaluator(dynamics.graph.concat(dynamics.landing)), probe.problem.swarms.inside
+
+        def overshoot(level: Fraction) -> float:
+            def later(x: Array) -> Array:
+                return np.where(
+                    probe.W(x) <= float(level), probe.W(np.hstack([landing(x), x[:, probe.count :]])), -np.inf
+                )
+
+            return inside.climb(later, probe.points_below(float(level)), 16).score / float(level)
+
+        overshoots = {level: overshoot(level) for level in (self.witness.m * tenths / 10 for tenths in (5, 7, 9))}
+        if overshoots[best := min(overshoots, key=overshoots.__getitem__)] < 0.998:
+            yield replace(self.witness, invariant=best), self.theorem.invariant_obligation(best)
 
     def _high_moments(self) -> Iterator[tuple[Witness, Obligation]]:
         problem = self.probe.problem

@@ -1,7 +1,7 @@
 """Chooses how to cut each noise: a window whose tail is too small to matter, and cells where moments will not do."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from fractions import Fraction
 
 from outward.interface.steps import Cut, Distribution
@@ -10,12 +10,14 @@ from outward_trainer.lyapunov.candidate import rounded_up
 
 NEGLIGIBLE_TAIL = 1e-13  # over a billion steps, it is still a small risk
 RISK_IF_NONE_IS_ASKED = 1e-6
-# The edges between cells, for one noise that needs them, for two, and so on. Their combinations multiply.
+# The edges between a noise's cells, from the coarsest to the finest.
 EDGES = {
-    "normal": ("0.5 1 1.5 2.2 3 4.5", "0.9 1.8 3 4.5", "1.6 3.5", "3", "3"),
-    "uniform": ("0.25 0.5 0.7 0.85", "0.4 0.75", "0.6"),
-    "exponential": ("0.15 0.3 0.5 0.75 1 1.3 1.7 2.2 3 4 5.5 8 12", "0.3 0.7 1.2 2 3.5 6 11", "0.7 2 5 11", "2 7"),
+    "normal": ("", "3", "1.6 3.5", "0.5 1 1.5 2.2 3 4.5"),
+    "uniform": ("", "0.6", "0.4 0.75", "0.25 0.5 0.7 0.85"),
+    "exponential": ("3", "0.7 2 5 11", "0.3 0.7 1.2 2 3.5 6 11", "0.15 0.3 0.5 0.75 1 1.3 1.7 2.2 3 4 5.5 8 12"),
 }
+FINENESSES = range(4)
+MOST_OUTCOMES = 64  # for any but the coarsest cells
 
 
 def _law(stated: Distribution) -> str:
@@ -38,18 +40,24 @@ def _tail_allowed(system: System, part: float) -> float:
     return part * allowed / float(max(aim.horizon or 1, 1)) / len(system.noise or {})
 
 
-def cuts_for(system: System, in_cells: Collection[str], every: bool) -> dict[str, Cut]:
+def cuts_for(system: System, in_cells: Collection[str], every: bool, fineness: int = 0) -> dict[str, Cut]:
     """Cells for the noises `in_cells`; and with `every`, a window for each of the others."""
     cuts = {}
     for name, stated in (system.noise or {}).items():
         window = _window(stated, _tail_allowed(system, 1e-3))
         if name in in_cells:
-            choices = EDGES[_law(stated)]
-            edges = map(Fraction, choices[len(in_cells) - 1].split()) if len(in_cells) <= len(choices) else ()
+            edges = map(Fraction, EDGES[_law(stated)][fineness].split())
             cuts[name] = Cut(window, tuple(edge for edge in edges if edge < window))
         elif every:
             cuts[name] = Cut(window)
     return cuts
+
+
+def count_outcomes(system: System, cuts: Mapping[str, Cut]) -> int:
+    """How many times W is taken after a step."""
+    noises = system.noise or {}
+    cells = {name: len(cut.cells) + 1 for name, cut in cuts.items() if cut.cells is not None}
+    return math.prod(count * (1 if noises[name].exponential else 2) for name, count in cells.items())
 
 
 def worst_case_cuts(system: System) -> dict[str, Cut]:

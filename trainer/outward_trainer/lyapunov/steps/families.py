@@ -6,9 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from outward.interface.commands import InputError
+from outward.interface.steps import DiscreteTheorem
 from outward.interface.systems import Witness
 from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import estimate
 from outward_trainer.lyapunov.families import Source, Workshop
+from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.steps import exponentials
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
@@ -47,7 +50,11 @@ def discrete_sources(problem: Problem, usual: Usual) -> list[Source]:
     if aim.function:
         return [_adapted(usual.given), *at_worst(usual.given)]
     powers = [_adapted(Source("quadratic", _powers, MOST_STATES_FOR_POWERS))] if aim.initial and noises else []
-    quadratics = [_adapted(usual.ellipsoid), _adapted(usual.linearised), *at_worst(usual.linearised)]
+    quadratics = [
+        _adapted(usual.ellipsoid, "nominal" if problem.in_cells else None),
+        _adapted(usual.linearised),
+        *at_worst(usual.linearised),
+    ]
     sums = [_adapted(Source("exponential", _exponentials, exponentials.MOST_STATES))] * (aim.kind == "safety")
     polynomials = [*at_worst(usual.polynomial), _adapted(usual.polynomial, "windowed")]
     neural = [_adapted(usual.neural, "celled")] if noises <= MOST_NOISES_FOR_A_NETWORK else []
@@ -67,26 +74,52 @@ def _adapted(source: Source, cutting: str | None = None) -> Source:
     """`cutting` names the problem that the source works on."""
 
     def candidates(shop: Workshop) -> Iterator[Candidate]:
+        assert isinstance(shop.problem, DiscreteProblem)
         problem = getattr(shop.problem, cutting) if cutting else shop.problem
         for candidate in source.candidates(shop if problem is shop.problem else shop.for_problem(problem)):
-            if candidate.power and not is_affordable(problem, candidate.power[1]):
-                continue
-            adapted = _for_problem(candidate, problem)
-            try:
-                adapted.theorem = problem.claim(adapted).theorem
-            except InputError:  # its mean is infinite, or too large to derive
-                continue
-            yield adapted
+            if cutting == "nominal":
+                yield from _posed(_bare(candidate), shop.problem)
+            elif cutting == "windowed" and (uncut := next(_posed(candidate, shop.problem), None)) and _is_convex(uncut):
+                yield uncut  # it needs no landing box, and may have exponential moments
+            else:
+                yield from _posed(candidate, problem)
 
     return source._replace(candidates=candidates)
+
+
+def _posed(candidate: Candidate, problem: DiscreteProblem) -> Iterator[Candidate]:
+    """With the coarsest cells that leave it any constants, if it has cells, and with the next finer ones."""
+    if candidate.power and not is_affordable(problem, candidate.power[1]):
+        return
+    refinements, offered = list(problem.refinements()), 0
+    for refined in refinements:
+        posed = _for_problem(candidate, refined)
+        try:
+            claim = refined.claim(posed)
+            posed.theorem = claim.theorem
+        except InputError:  # its mean is infinite, or too large to derive
+            return
+        if refined is refinements[-1] or not estimate(Probe(refined, claim), posed.witness).shortfall:
+            yield posed
+            if (offered := offered + 1) == 2:
+                return
+
+
+def _is_convex(candidate: Candidate) -> bool:
+    theorem = candidate.theorem
+    return isinstance(theorem, DiscreteTheorem) and not theorem.dynamics.cuts and theorem.is_convex
+
+
+def _bare(candidate: Candidate) -> Candidate:
+    """Its W alone."""
+    return Candidate(candidate.family, Witness(candidate.witness.function, candidate.witness.networks))
 
 
 def _for_problem(candidate: Candidate, problem: DiscreteProblem) -> Candidate:
     """A family's own constants are for a step that is affine in a noise that is not cut, and for no sealed face."""
     blank, retrain = problem.blank.witness, candidate.retrain
     if candidate.settled and (problem.cuts or candidate.witness.sealed or not problem.dynamics.is_affine_in_noise()):
-        witness = Witness(candidate.witness.function, candidate.witness.networks)
-        candidate = Candidate(candidate.family, witness)
+        candidate = _bare(candidate)
     return replace(
         candidate,
         witness=replace(candidate.witness, cuts=blank.cuts, pathwise=blank.pathwise),

@@ -1,16 +1,17 @@
 """A claim about a discrete-time system, for one way to cut its noise."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from outward.interface.commands import InputError
-from outward.interface.graphs import Apply, Array, Interval, ancestors
+from outward.interface.commands import DECIMAL, InputError
+from outward.interface.graphs import NAME, Apply, Array, Interval, ancestors
 from outward.interface.proofs import Role, bounds_on
-from outward.interface.steps import Cut, DiscreteBarrier, DiscreteDynamics, DiscreteTheorem, NeedsCells
+from outward.interface.steps import Cut, DiscreteBarrier, DiscreteDynamics, DiscreteTheorem, Distribution, NeedsCells
 from outward.interface.systems import (
     EVERYWHERE,
     Barrier,
@@ -24,7 +25,7 @@ from outward.interface.systems import (
     outside,
 )
 from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.steps.cutting import cuts_for, worst_case_cuts
+from outward_trainer.lyapunov.steps.cutting import FINENESSES, MOST_OUTCOMES, count_outcomes, cuts_for, worst_case_cuts
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.reports.evaluation import Evaluator
 
@@ -39,7 +40,7 @@ class DiscreteProblem(Problem):
 
     def __init__(self, stated: System, seed: int = 0, cuts: dict[str, Cut] | None = None, pathwise: bool = False):
         self.cuts, self.pathwise = _least_cuts(stated, every=False) if cuts is None else cuts, pathwise
-        self._variants: list[DiscreteProblem] = []
+        self._variants = [self]
         super().__init__(stated, seed)
         if cuts is None and self._needs_landing and not self.dynamics.landing:
             self.cuts = _least_cuts(stated, every=True)
@@ -67,11 +68,13 @@ class DiscreteProblem(Problem):
         return self._with(witness.cuts or {}, bool(witness.pathwise))
 
     def _with(self, cuts: dict[str, Cut], pathwise: bool = False) -> "DiscreteProblem":
-        for known in (self, *self._variants):
+        for known in self._variants:
             if (known.cuts, known.pathwise) == (cuts, pathwise):
                 return known
-        self._variants.append(DiscreteProblem(self.stated, self.seed, cuts, pathwise))
-        return self._variants[-1]
+        variant = DiscreteProblem(self.stated, self.seed, cuts, pathwise)
+        variant._variants = self._variants  # one list for them all
+        self._variants.append(variant)
+        return variant
 
     @cached_property
     def windowed(self) -> "DiscreteProblem":
@@ -82,6 +85,26 @@ class DiscreteProblem(Problem):
     def celled(self) -> "DiscreteProblem":
         """For any W."""
         return self._with(cuts_for(self.stated, self.stated.noise or {}, every=True))
+
+    def refinements(self) -> Iterator["DiscreteProblem"]:
+        """Itself, and then with ever finer cells. They lower the bound on the noise's effect, and slow a proof."""
+        yield self
+        for fineness in FINENESSES[1:] if self.in_cells else ():
+            cuts = cuts_for(self.stated, self.in_cells, every=True, fineness=fineness)
+            if count_outcomes(self.stated, cuts) <= MOST_OUTCOMES:
+                yield self._with(cuts)
+
+    @cached_property
+    def nominal(self) -> "DiscreteProblem":
+        """With no noise in cells, and a little more decay to make up for it. It only suggests a W."""
+        system, aim = self.system, self.system.claim
+        means = {name: _mean(stated) for name, stated in (system.noise or {}).items() if name in self.in_cells}
+        steps = (
+            re.sub(f"{DECIMAL}|{NAME}", lambda word: means.get(word[0], word[0]), text) for text in system.step or ()
+        )
+        noise = {name: stated for name, stated in (system.noise or {}).items() if name not in means}
+        aim = replace(aim, alpha=min(aim.alpha * Fraction(11, 10), Fraction(1))) if aim.alpha else aim
+        return DiscreteProblem(replace(system, step=tuple(steps), noise=noise or None, claim=aim), self.seed)
 
     @cached_property
     def worst_case(self) -> "DiscreteProblem":
@@ -181,12 +204,19 @@ class DiscreteProblem(Problem):
         return swarms
 
 
+def _mean(stated: Distribution) -> str:
+    """As a formula."""
+    if stated.uniform:
+        return "((({}) + ({}))/2)".format(*stated.uniform)
+    return f"({stated.normal[0]})" if stated.normal else f"(1/({stated.exponential}))"
+
+
 def _least_cuts(system: System, every: bool) -> dict[str, Cut]:
     """Cells for just the noises that moments cannot serve, for the given W or else for a quadratic."""
     function = system.claim.function or " + ".join(f"{name}**2" for name in system.states)
     in_cells: Collection[str] = set()
     while True:
-        cuts = cuts_for(system, in_cells, every)
+        cuts = cuts_for(system, in_cells, every or bool(in_cells))
         dynamics = DiscreteDynamics(system, cuts)
         try:
             dynamics.generator(dynamics.formula("claim.function", function, dynamics.function_scope()))
