@@ -11,7 +11,7 @@ from outward.kernel.enclosures.linear import ALL, Linearisation, Pass
 from outward.kernel.enclosures.pruning import SparseRows
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import FUNCTIONS, Function, Relaxation
-from outward.kernel.graph.nodes import Product, elementwise, pairs
+from outward.kernel.graph.nodes import OfTwoFactors, Product, elementwise, pairs
 
 from .controls import controls
 from .solver import anything, around, array, assume, prove, term, terms
@@ -71,6 +71,29 @@ def test_two_operands(monkeypatch, operation):
     prove(monkeypatch, statement)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_tilted_planes(monkeypatch, sign):
+    """The step differs from a·xy by |a|·rs times a mixture of McCormick's two products, whatever the tilts."""
+
+    def statement():
+        graph = Graph(2)
+        node = graph.multiply(*graph.elements(graph.input))
+        (c, d), (r, s), (u, w), (x, y) = ([anything(1, 1, 1) for _ in range(2)] for _ in range(4))
+        assume(term(r) >= 0, term(s) >= 0)
+        step = node.tilted_step([Interval(c - r, c + r), Interval(d - s, d + s)], 0.0, [u, w])
+        (_, on_x), (_, on_y) = node.substitute(np.full((1, 1, 1), sign), np.ones((1, 1, 1), int), step.slopes)
+        plane = on_x * x + on_y * y + sign * step.centre - step.radius + step.credit
+        t, dx, dy = (u + sign * w) * 0.5, x - c, sign * (y - d)
+        mixture = (1 + t) * 0.5 * (r - dx) * (s - dy) + (1 - t) * 0.5 * (r + dx) * (s + dy)
+        return [z3.simplify(term(sign * x * y - plane - mixture), som=True) == 0]
+
+    prove(monkeypatch, statement)
+
+
+def tilted_planes(monkeypatch):
+    test_tilted_planes(monkeypatch, -1)
+
+
 def test_a_linear_layer(monkeypatch):
     def statement():
         graph, map, (x, bounds) = Graph(2), Matrix(np.zeros((2, 1))), in_a_ball(2)
@@ -105,5 +128,6 @@ test_controls = controls(
     (test_a_function_between_two_lines, elementwise, "step_between", "(-half, 0.0)", "(-2 * half, 0.0)"),
     (test_the_lines_of_a_change, pairs.Change, "relax", "(slopes - upper)", "(slopes - lower)"),
     (product, Product, "step", "np.abs(r * s)", "0.5 * np.abs(r * s)"),
+    (tilted_planes, OfTwoFactors, "tilted_step", "times(r, w * q)", "times(r, u * q)"),
     (test_a_source, steps.Sums, "lower", "self.value - capped", "self.value + capped"),
 )

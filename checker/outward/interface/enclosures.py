@@ -2,7 +2,7 @@
 
 from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.second_order import count_symbols
-from outward.kernel.arithmetic.steps import Sums, pick, scatter
+from outward.kernel.arithmetic.steps import Step, Sums, pick, scatter
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.enclosures.intervals import Bounds, enclose, enclose_node
@@ -20,6 +20,7 @@ __all__ = [
     "Hint",
     "Linearisation",
     "Polynomial",
+    "Step",
     "Sums",
     "count_symbols",
     "enclose",

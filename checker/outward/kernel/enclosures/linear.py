@@ -32,7 +32,7 @@ from outward.kernel.arithmetic.rounding import Array, gamma, sum_down
 from outward.kernel.arithmetic.steps import Step, Sums, interval_step, pick
 from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, distinct, rescaled_input
-from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Maximum, Node
+from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Maximum, Node, OfTwoFactors
 
 Coefficients = dict[Node, Array]  # each (boxes, rows, size)
 ALL = slice(None)
@@ -44,6 +44,16 @@ class Hint(NamedTuple):
     elements: Array | slice  # none of them twice
     fractions: Array  # (boxes, rows, elements), from 0 to 1
     bounds: Interval  # on their arguments, for each box of the pass; the lines and their charge rest on these alone
+
+
+class Tilts(NamedTuple):
+    """Planes of one's own choice for a product: a hint for either operand, or for both."""
+
+    left: Hint | None
+    right: Hint | None
+
+
+Hints = Mapping[Node, Hint | Tilts]
 
 
 class Linearisation:
@@ -84,7 +94,7 @@ class Linearisation:
         self,
         seeds: Coefficients,
         boxes: Array | slice = ALL,
-        hints: Mapping[Node, Hint] | None = None,
+        hints: Hints | None = None,
         trace: Coefficients | None = None,
     ) -> Array:
         """A lower bound, (boxes, rows), on Σ seeds[node]·node.
@@ -94,7 +104,7 @@ class Linearisation:
         return Pass(self, {node: SparseRows(a) for node, a in seeds.items()}, boxes).lower(hints or {}, trace)
 
     def lower_elements(
-        self, node: Node, elements: Array, signs: Array, boxes: Array | slice, hints: Mapping[Node, Hint] | None = None
+        self, node: Node, elements: Array, signs: Array, boxes: Array | slice, hints: Hints | None = None
     ) -> Array:
         """A lower bound on each sign times its element of a node. `elements` and `signs` are (boxes, rows)."""
         if isinstance(node, Linear) and self.pruning and node in self.pruning.layers:
@@ -130,7 +140,7 @@ class Pass:
                 rounding = Step(model.gamma * model.bounds[node].magnitude()[:, None])
                 self.sums = self.sums.charged(a, np.abs(a), rounding.at(boxes).on(elements))
 
-    def lower(self, hints: Mapping[Node, Hint], trace: Coefficients | None = None) -> Array:
+    def lower(self, hints: Hints, trace: Coefficients | None = None) -> Array:
         """Readers come before their operands, so a node has all its coefficients when its turn comes."""
         in_ball = None
         for node in reversed(self.model.nodes):
@@ -159,7 +169,7 @@ class Pass:
         settled = self.sums.charged(rows.a, np.abs(rows.a), rounding).lower()
         return sum_down(settled + ball.lower(rows.a, rows.listed(), inputs))
 
-    def _replace(self, node: Node, rows: SparseRows, hint: Hint | None) -> list[tuple[Node, SparseRows]]:
+    def _replace(self, node: Node, rows: SparseRows, hint: Hint | Tilts | None) -> list[tuple[Node, SparseRows]]:
         """Charges the node's step, and gives the coefficients that pass to its operands."""
         step, pruning = self.model.step(node).at(self.boxes), self.model.pruning
         if node in self.model.sources:
@@ -167,15 +177,31 @@ class Pass:
             return []
         if isinstance(node, Apply):
             step = step.on(rows.elements)
-            passed = self._through(node, rows.a, step) if hint is None else self._hinted(node, rows, step, hint)
+            passed = (
+                self._hinted(node, rows, step, hint) if isinstance(hint, Hint) else self._through(node, rows.a, step)
+            )
             return [(node.args[0], SparseRows(passed, rows.elements))]
         if pruning and isinstance(node, Linear | Gather | Concat):
             self._charge(rows.a, step.on(rows.elements))
             return pruning.substitute(node, rows)
+        if isinstance(node, OfTwoFactors) and isinstance(hint, Tilts):
+            (x, left_tilts), (y, right_tilts) = map(self._factor, node.args, hint)
+            step = node.tilted_step([x, y], self.model.gamma, [left_tilts, right_tilts])
         a, elements = rows if node.elementwise else (rows.dense(node.size), None)
         step = step.on(elements)
         operands = [(arg, SparseRows(b, elements)) for arg, b in node.substitute(a, self._charge(a, step), step.slopes)]
         return [(arg, pruning.pruned(arg, passed)) for arg, passed in operands] if pruning else operands
+
+    def _factor(self, operand: Node, hint: Hint | None) -> tuple[Interval, Array]:
+        """Its bounds and its tilts. An element with no hint has the model's bounds, and no tilt."""
+        lo, hi = (pick(end, self.boxes) for end in (self.model.bounds[operand].lo, self.model.bounds[operand].hi))
+        if hint is None:
+            return Interval(lo, hi)[:, None], np.zeros((1, 1, operand.size))
+        shape = (max(len(lo), len(hint.bounds.lo)), operand.size)
+        bounds = Interval(np.broadcast_to(lo, shape).copy(), np.broadcast_to(hi, shape).copy())
+        tilts = np.zeros((*hint.fractions.shape[:2], operand.size))
+        bounds[:, hint.elements], tilts[..., hint.elements] = hint.bounds, 2 * hint.fractions - 1
+        return bounds[:, None], tilts
 
     def _charge(self, a: Array, step: Step) -> Array:
         """Adds a step to the sums. Returns |a|, which `substitute` needs too."""

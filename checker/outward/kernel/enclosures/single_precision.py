@@ -6,7 +6,6 @@ through the middle of the relaxations, and rounding multiplies only the distance
 """
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import CEILING32, FLOOR32, Array, gamma, gamma32, to_float32_above
 from outward.kernel.arithmetic.steps import Step, pick
 from outward.kernel.enclosures.intervals import Bounds
-from outward.kernel.enclosures.linear import Hint, Linearisation, Pass
+from outward.kernel.enclosures.linear import Hints, Linearisation, Pass
 from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, distinct
 from outward.kernel.graph.nodes import Linear, Lines, Node
 
@@ -47,7 +46,7 @@ class SinglePrecision(Linearisation):
         return self.double.lower(*arguments, **options)
 
     def lower_elements(
-        self, node: Node, elements: Array, signs: Array, boxes: Array | slice, hints: Mapping[Node, Hint] | None = None
+        self, node: Node, elements: Array, signs: Array, boxes: Array | slice, hints: Hints | None = None
     ) -> Array:
         """As in `Linearisation`. Rows with lines of their own are left to float64."""
         if hints:

@@ -13,7 +13,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import ULP, Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.functions import Function
-from outward.kernel.graph.nodes import Apply, Gather, Node, ancestors
+from outward.kernel.graph.nodes import Apply, Gather, Node, OfTwoFactors, ancestors
 from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation
 
@@ -117,6 +117,8 @@ class Space:
         for node in self.nodes if every_operand else splittable:
             for operand in node.relaxed_operands if node.varies else ():
                 self.readers.setdefault(operand, []).append(node)
+        relaxed = [node for node in self.nodes if every_operand and node.relaxed_operands]
+        self.products = [node for node in relaxed if isinstance(node, OfTwoFactors)]  # whose planes a hint may tilt
         self.lemma_forms = forms = [] if lemmas is None else [lemmas.node(self.nodes)]
         self.nodes_with_lemmas = ancestors([obligation.terms, *forms]) if forms else self.nodes
         self.inputs = self.graph.input.size
@@ -145,7 +147,7 @@ class Space:
 
         def found() -> set[Node]:
             boxes, fixed = self.obligation.boxes, set[Node]()
-            moves = (boxes.hi - boxes.lo > 2 * ULP * boxes.magnitude()).any(0)
+            moves: Array = np.asarray((boxes.hi - boxes.lo > 2 * ULP * boxes.magnitude()).any(0))
             for node in self.nodes:
                 if isinstance(node, Gather) and node.args[0] is self.graph.input:
                     fixed.update([] if moves[node.indices].any() else [node])

@@ -25,7 +25,7 @@ from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
 from outward.kernel.arithmetic.steps import pick
 from outward.kernel.enclosures.affine import RunningForms
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
-from outward.kernel.enclosures.linear import Hint, Linearisation
+from outward.kernel.enclosures.linear import Hints, Linearisation
 from outward.kernel.enclosures.patches import image_shape, patches, reached
 from outward.kernel.enclosures.pruning import StripsMemo, vanishes
 from outward.kernel.enclosures.single_precision import SinglePrecision
@@ -179,7 +179,8 @@ def _tighten_listed(space: Space, model: Linearisation, node: Node, targets: Tar
     model.step(node)  # in float32 this makes all the earlier steps too, which threads must not do side by side
 
     def run_pass(number: int, which: int) -> None:
-        rows, hints, cell = mine[passes[which]], {}, _only(number)
+        rows, cell = mine[passes[which]], _only(number)
+        hints: Hints = {}
         if targets.neurons is not None and targets.slopes is not None:
             shaped = targets.slopes.shape == (len(sides), targets.neurons.size)
             require(shaped, "slopes must have a row for each side and a column for each neuron")
@@ -232,7 +233,7 @@ def _rows_per_pass(model: Linearisation) -> int:
     return max(min(rows, MAX_ROW_ELEMENTS // sum(sizes)), 1)  # every node may hold coefficients at once
 
 
-def _lower(model: Linearisation, node: Node, sides: Array, cells: Array | slice, hints: dict[Node, Hint]) -> Array:
+def _lower(model: Linearisation, node: Node, sides: Array, cells: Array | slice, hints: Hints) -> Array:
     """One pass (lemma `backward-pass`), with a row for each of `sides`, (cells, rows)."""
     return model.lower_elements(node, sides // 2, 1.0 - 2 * (sides % 2), cells, hints)
 

@@ -34,6 +34,8 @@ class Lines(NamedTuple):
 class Curve:
     """The lines of one layer. Without a function they are the fixed `lines`: (neurons, side, slope and offset)."""
 
+    two_sided = True  # whether the line above has hints of its own
+
     def __init__(
         self, graph: TorchGraph, bounds: Interval, function: Function | None, lines: Array | None = None
     ) -> None:

@@ -4,8 +4,8 @@ The box is spanned by ε in [-1, 1]. A neuron is an element of a function that b
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from outward.interface.graphs import Apply, Array, Ball, Interval, Node, Relaxat
 from outward.interface.proofs import Space
 from outward_trainer.prover.balls import CutBox
 from outward_trainer.prover.bounders.curves import Curve
+from outward_trainer.prover.bounders.factors import Effect
 from outward_trainer.prover.torch_graph import TorchGraph
 
 NEGLIGIBLE = 1e-7  # a relaxation this narrow, beside its values, is left to the margin of a proof
@@ -41,7 +42,7 @@ class Pulled(NamedTuple):
     constant: Tensor  # but for the neurons' offsets
     pull: Tensor  # the coefficients of ε
     weights: Tensor  # the coefficients of h
-    others: dict[Node, Tensor]  # those of the nonlinear nodes that are no neurons, where `push` needs them
+    others: dict[Node, Any]  # those of the nonlinear nodes that are no neurons, where `push` needs them
 
 
 Through = Callable[[Layer, Tensor], Tensor]  # from the coefficients of a layer's h to those of its z
@@ -84,6 +85,14 @@ class Relaxed(ABC):
         self, corner: Tensor, slopes: Tensor, offsets: Tensor, others: dict[Node, Tensor]
     ) -> tuple[Tensor, Callable[[], Tensor]]:
         """z at ε = corner, if each neuron is the given line, and a way to get the terms there."""
+
+    def with_planes(self, hints: Tensor, pieces: Tensor) -> "Relaxed":
+        """The network for one pass, whose rows' hints and pieces choose the planes of its products."""
+        return self
+
+    def factor_effects(self, others: dict[Node, Any], z: Tensor) -> Iterator[tuple[slice, Effect]]:
+        """For the neurons that are operands of products, after a pass whose minimum is at z."""
+        return iter(())
 
     def add_cuts(self, constant: Tensor, pull: Tensor, weights: Tensor, offsets: Tensor, exact: bool) -> Tensor:
         """The constant of a finished pass, once a network with cuts has changed it and `pull` by them."""

@@ -3,7 +3,7 @@
 from outward.kernel.graph.nodes.base import Node, Term, ancestors
 from outward.kernel.graph.nodes.elementwise import Apply, Lines, Maximum
 from outward.kernel.graph.nodes.linear import Concat, Gather, Linear, Sum
-from outward.kernel.graph.nodes.products import Bilinear, Centres, Product
+from outward.kernel.graph.nodes.products import Bilinear, Centres, OfTwoFactors, Product
 from outward.kernel.graph.nodes.softmax import LogSoftmax, LogSumExp
 from outward.kernel.graph.nodes.sources import Constant, Input, Noise, Pi, rational
 
@@ -22,6 +22,7 @@ __all__ = [
     "Maximum",
     "Node",
     "Noise",
+    "OfTwoFactors",
     "Pi",
     "Product",
     "Sum",

@@ -8,7 +8,7 @@ import numpy as np
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.enclosures.linear import Hint
+from outward.kernel.enclosures.linear import Hint, Hints, Tilts
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.cells import Space
 
@@ -34,15 +34,23 @@ def term_multipliers(table: Array | None, rows: Array, goals: Array) -> Array:
     return np.maximum(hint_rows(table, rows, goals.shape[1:], "multipliers").astype(np.float64), 0.0)
 
 
-def slope_hints(space: Space, neurons: Array, slopes: Array, bounds: Mapping[Node, Interval]) -> dict[Node, Hint]:
-    """Sorts a byte for each listed variable out by the functions that read it. Those with no `bounds` are left out."""
+def slope_hints(space: Space, neurons: Array, slopes: Array, bounds: Mapping[Node, Interval]) -> Hints:
+    """Sorts a byte for each listed variable out by the nodes that read it. Those with no `bounds` are left out.
+
+    A byte serves every function of its variable. It tilts a product only if nothing else is relaxed over the variable.
+    """
     require(neurons.ndim == 1 and (np.diff(neurons.astype(np.int64)) > 0).all(), "neurons must be an increasing list")
-    hints: dict[Node, Hint] = {}
-    for node in space.activations:
-        argument = node.args[0]
-        place = space.places[argument]
+
+    def hint_for(variable: Node) -> Hint | None:
+        place = space.places[variable]
         first, stop = np.searchsorted(neurons, [place.start, place.stop])
-        if first < stop and argument in bounds:
-            elements = neurons[first:stop] - place.start
-            hints[node] = Hint(elements, slopes[..., first:stop] / 255, bounds[argument][:, elements])
+        if first == stop or variable not in bounds:
+            return None
+        elements = neurons[first:stop] - place.start
+        return Hint(elements, slopes[..., first:stop] / 255, bounds[variable][:, elements])
+
+    hints: dict[Node, Hint | Tilts] = {node: hint for node in space.activations if (hint := hint_for(node.args[0]))}
+    for node in space.products:
+        if any(tilts := Tilts(*(hint_for(x) if space.readers[x] == [node] else None for x in node.args))):
+            hints[node] = tilts
     return hints
