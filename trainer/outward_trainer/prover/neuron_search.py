@@ -1,4 +1,7 @@
-"""The strategy that keeps a box whole: default slopes, then optimised slopes, then splits of neurons."""
+"""The strategy that keeps a box whole: default slopes, then optimised slopes, then splits of neurons.
+
+A tree that grows too large gives way to a refinement of the neurons' bounds, below which a new tree begins.
+"""
 
 import math
 from collections.abc import Generator, Iterator
@@ -16,17 +19,18 @@ from outward_trainer.prover.bounders import waists
 from outward_trainer.prover.bounders.condensed import TooLarge, condense
 from outward_trainer.prover.bounders.cuts import FirstLayer, with_cuts
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
-from outward_trainer.prover.bounders.dual import backward, default_rows, slope_bytes
+from outward_trainer.prover.bounders.margins import term_margins
 from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.bounders.root import RootPlanner
 from outward_trainer.prover.bounders.stepwise import Stepwise
 from outward_trainer.prover.branchers.neurons import NeuronBrancher
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge, Search
+from outward_trainer.prover.refinement.refiner import Refiner, tightened
+from outward_trainer.prover.refinement.schedule import Schedule
 from outward_trainer.prover.sketch import Sketch, Steps
 from outward_trainer.prover.torch_graph import TorchGraph, torch_settings
 
-FLOAT32_MARGIN = 4e-6  # of the size of a term's parts
 # Ascent steps for each neuron's bound, and the most domains to try with them. The last is for a tree that is stuck.
 ROOT_EFFORTS = ((0, 64), (10, math.inf), (50, math.inf))
 ATTACK_ROWS = 64
@@ -45,6 +49,8 @@ class NeuronSearch:
         self.evidence: Any = None
         self._closed = 0  # boxes
         self._search: Search | None = None
+        self._schedule = Schedule(space)
+        self._abandoned = 0  # domains of this box's refinements, and of the trees that gave way to them
         self._budget = self._turn = Budget()
         self._seconds = 0.0
         self._work = self._all_boxes()
@@ -55,7 +61,7 @@ class NeuronSearch:
 
     @property
     def examined(self) -> int:
-        return self._search.examined if self._search else 0
+        return self._abandoned + (self._search.examined if self._search else 0)
 
     @property
     def steps(self) -> list[Steps]:
@@ -78,7 +84,8 @@ class NeuronSearch:
         for row in range(len(self.cells.lo)):
             if not (yield from self._one_box(self.cells.take(slice(row, row + 1)))):
                 break
-            self._closed, self._search = self._closed + 1, None
+            self._closed, self._search, self._abandoned = self._closed + 1, None, 0
+            self._schedule = Schedule(self.space)
             if not self.proved and not self._turn.left():
                 yield
         self.ended = True
@@ -98,29 +105,41 @@ class NeuronSearch:
                 rule, last = planner.rule(), False
             except TooLarge:
                 rule, last, domains = Tighten(), True, math.inf
-            space.threads = self._budget.jobs
-            tightened = trial.tighten(rule.apply(space, cell), rule)
-            space.threads = 1
-            if (yield from self._below(tightened, trial, domains)):
+            below = trial.tighten(tightened(space, cell, rule, self._budget.jobs), rule)
+            closed = yield from self._below(below, trial, domains)
+            while self._schedule.due is not None:
+                trial = self.sketch.branch_off()
+                closed = yield from self._refined(cell, trial, steps, self._schedule.due)
+            if closed:
                 self.sketch.steps += trial.steps
                 return True
             if last or self.evidence or trial.is_full():
                 break
         return False
 
-    def _below(self, cell: Cells, sketch: Sketch, domains: float) -> Work:
+    def _refined(self, cell: Cells, sketch: Sketch, steps: int, splits: Array) -> Work:
+        """Gives the neurons' bounds so many splits each, and then searches below them."""
+        clock, refiner = Budget(), Refiner(sketch, cell, steps, splits, self._budget.jobs)
+        net = condense(self.space, self.graph, self.space.known(cell), refiner)
+        refiner.tighten()
+        self._schedule.note_refinement(clock.spent())
+        self._abandoned, self._search = self.examined + refiner.examined, None
+        return (yield from self._below(refiner.cell, sketch, math.inf, net))
+
+    def _below(self, cell: Cells, sketch: Sketch, domains: float, net: Relaxed | None = None) -> Work:
+        """Searches a tightened cell. `net` is its relaxed network, if that is at hand."""
         space, bounds = self.space, enclose(self.space.nodes, self.space.known(cell))
         cells = sketch.cases(cell) if cell.goal[0] == EVERY and len(self.alternatives) > 1 else cell
         easy = term_by_term(space, bounds[space.obligation.terms], space.goals(cells)).closed[:, 0]
         sketch.close(cells, IntervalRule(), easy)
         if easy.all():
             return True
-        net: Relaxed
         try:
-            net = condense(space, self.graph, space.known(cell))
+            net = net or condense(space, self.graph, space.known(cell))
         except TooLarge:
             net = Stepwise(space, self.graph, bounds)
-        corners, margins = Corners(space, net, cell), self._margins(net, bounds, np.unique(space.goals(cells)[~easy]))
+        corners, used = Corners(space, net, cell), np.unique(space.goals(cells)[~easy])
+        margins = term_margins(space, net, Linearisation(space.nodes, bounds), used)
         bounder = DomainBounder(space, net, margins, corners.suspects)
         root = bounder.examine(bounder.roots(cells.label[~easy], cells.goal[~easy].clip(0)), sketch)
         if not len(goals := root.cells.goal.cpu().numpy()):
@@ -129,6 +148,8 @@ class NeuronSearch:
             cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)
         ):
             return False
+        if domains == math.inf:
+            self._schedule.note_root(net, root)
         # A proof numbers its lemmas once for all its boxes, and each cell pays for them all.
         cutting = domains == math.inf and space.obligation.boxes.count() == 1
         if not (cutting and (layer := FirstLayer.of(space, net))):
@@ -153,14 +174,29 @@ class NeuronSearch:
         search.push(children.cells, children.priorities)
         search.stuck = children.stuck
         if domains == math.inf:
-            self._search = search
+            return (yield from self._in_turns(search))
         while not search.stuck and not search.ended and search.examined < domains:
-            search.run(self._budget.part(cells=domains), self._turn.left() if domains == math.inf else math.inf)
+            search.run(self._budget.part(cells=domains))
             self.evidence = search.evidence
-            if not search.ended and (domains == math.inf or not self._budget.left()):
+            if not search.ended and not self._budget.left():
                 yield
             elif search.examined >= self._budget.cells:
                 break
+        return search.proved
+
+    def _in_turns(self, search: Search) -> Work:
+        """Runs a tree that has no limit of its own, until it ends or gives way to a refinement."""
+        self._search = search
+        while not search.stuck and not search.ended:
+            allowed = self._budget.cells - self._abandoned
+            search.run(self._budget.part(cells=min(self._schedule.next_review(search.examined), allowed)), self._turn.left())
+            self.evidence = search.evidence
+            if search.ended:
+                break
+            if not self._turn.left() or search.examined >= allowed:
+                yield
+            if self._schedule.review(search, self._budget):
+                return False
         return search.proved
 
     def _goals(self, cell: Cells) -> Array:
@@ -189,22 +225,6 @@ class NeuronSearch:
         search = Search(bounder, NeuronBrancher(bounder), self.judge, Sketch(self.space))
         search.push(bounder.roots(goals, goals))
         return search.run(Budget(cells=len(goals) + domains)).proved
-
-    def _margins(self, net: Relaxed, bounds: Bounds, used: Array) -> Tensor:
-        """For the `used` terms: room for float32 error, and for what the network leaves out of the checker's bound."""
-        space, terms = self.space, self.space.obligation.terms
-        model, margins = Linearisation(space.nodes, bounds), net.lo.new_zeros(terms.size)
-        for chosen in np.array_split(used, min(1 + len(used) * space.size // 2**24, len(used))):
-            seeds, rows = (chosen[:, None] == np.arange(terms.size)) * 1.0, default_rows(net, len(chosen))
-            ours = backward(net, target := net.target(self.graph.tensor(seeds)), rows)
-            hints = slope_hints(space, net.listed, slope_bytes(net, rows, ours)[None], bounds)
-            theirs = self.graph.tensor(model.lower({terms: seeds[None]}, hints=hints)[0])
-            heights = torch.maximum(net.hi, -net.lo).repeat(len(chosen), 1)
-            for at, _ in net.curves:
-                heights[:, at] = heights[:, at] * ours.slopes[:, at].abs() + ours.offsets[:, at].abs()
-            size = target.centre.abs() + ours.pull.abs().sum(1) + (ours.weights.abs() * heights).sum(1)
-            margins[chosen] = 1.5 * (ours.bound - theirs).clamp(min=0) + FLOAT32_MARGIN * size
-        return margins
 
 
 class Corners:

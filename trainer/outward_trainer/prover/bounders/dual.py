@@ -73,7 +73,8 @@ def split_multipliers(net: Relaxed, rows: Rows) -> Tensor:
     return multipliers
 
 
-def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True) -> Pass:
+def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True, seeds: Tensor | None = None) -> Pass:
+    """A lower bound for each row. `seeds` are coefficients of z, which are added to the target."""
     raise_if_late()
     if not all(layer.curve for layer in net.layers):
         upper = net.hi / (net.hi - net.lo)
@@ -99,7 +100,7 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True) -> Pa
             negative = (a < 0).to(a.dtype)
             torch.lerp(below[:, at], above[:, at], negative, out=slopes[:, at])
             torch.mul(lift[:, at], negative, out=offsets[:, at])
-        passed = a * slopes[:, at]
+        passed = a * slopes[:, at] if seeds is None else torch.addcmul(seeds[:, at], a, slopes[:, at])
         return passed if multipliers is None else passed.sub_(multipliers[:, at])
 
     constant, pull, weights, others = net.pull_back(target, through, exact)

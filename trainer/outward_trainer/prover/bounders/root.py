@@ -39,6 +39,7 @@ class RootPlanner:
         plain = found > before + slack
         if self.steps and len(net.listed):
             sides = np.sort(np.concatenate([other ^ 1, other]))  # neighbours share a pass, and read the same pixels
+            sides = sides[self._worth_ascent(first + sides)]
             better, slopes = self._bound(net, forms, sides, self.steps)
             gained = better - slack[sides] > found[sides] + slack[sides]
             found[sides[gained]], plain[sides[gained]] = (better - slack[sides])[gained], False
@@ -48,6 +49,9 @@ class RootPlanner:
             self.targets.append(Targets((first + np.flatnonzero(plain)).astype(np.int32)))
         return _interval(found)
 
+    def _worth_ascent(self, sides: np.ndarray) -> np.ndarray:
+        return np.ones(len(sides), bool)
+
     def _bends(self, node: Node, x: Interval) -> np.ndarray:
         readers = self.space.readers[node]
         return np.any([reader.function.bends(x) if isinstance(reader, Apply) else x.lo < x.hi for reader in readers], 0)
@@ -56,11 +60,15 @@ class RootPlanner:
         bounds, slopes = np.zeros(len(sides)), np.zeros((len(sides), len(net.listed)), np.uint8)
         for start in range(0, len(sides), ROWS):
             rows = slice(start, start + ROWS)
-            chosen = torch.from_numpy(sides[rows]).to(net.b.device)
-            signed = Forms(*(part * (1 - 2 * (chosen % 2)) for part in forms.take(chosen // 2)))
-            best, hints = _raised(net, net.target_of(signed), steps)
+            best, hints = _raised(net, side_targets(net, forms, sides[rows]), steps)
             bounds[rows], slopes[rows] = best.cpu().numpy(), hints
         return bounds, slopes
+
+
+def side_targets(net: Condensed, forms: Forms, sides: np.ndarray) -> Target:
+    """Side 2·i is form i, and side 2·i + 1 is its negative."""
+    chosen = torch.from_numpy(sides).to(net.b.device)
+    return net.target_of(Forms(*(part * (1 - 2 * (chosen % 2)) for part in forms.take(chosen // 2))))
 
 
 def _raised(net: Condensed, target: Target, steps: int) -> tuple[Tensor, np.ndarray]:

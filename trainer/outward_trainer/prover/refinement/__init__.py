@@ -1,0 +1,1 @@
+"""Tightens the bounds of neurons, each by a small branch and bound of its own."""

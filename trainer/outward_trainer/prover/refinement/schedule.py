@@ -1,0 +1,63 @@
+"""Decides when a tree should give way to a refinement of its root, and to how large a one."""
+
+import math
+
+from outward.interface.graphs import Array
+from outward.interface.proofs import Space
+from outward_trainer.prover.bounders.condensed import Condensed
+from outward_trainer.prover.bounders.domains import Bounded
+from outward_trainer.prover.bounders.relaxed import Relaxed
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.driver import Search
+from outward_trainer.prover.refinement.plan import divide, worths
+from outward_trainer.prover.sketch import MOST_BYTES
+
+FIRST_SPLITS, GROWTH = 2**12, 4
+PATIENCE = 1 / 4  # domains of a tree before its first review, for each split of the next refinement
+LONGEST_WAIT = 2  # likewise, after which it gives way whatever its forecast
+LEAST_GAIN = 0.1  # of what the root lacks. After a refinement that gains less, there is no other
+TIME_FRACTION = 0.4  # of what is left, that one refinement may take
+
+
+class Schedule:
+    """For one box. Each refinement starts afresh from the box, and is several times as large as the last."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.due: Array | None = None  # the splits for each side, once a tree has given way
+        self._splits = FIRST_SPLITS  # of the next refinement; 0 if there is to be none
+        self._seconds_per_split = 0.0
+        self._lack = math.inf
+        self._root: tuple[Relaxed, Bounded] | None = None
+
+    def note_root(self, net: Relaxed, root: Bounded) -> None:
+        lack = -float(root.result.bound.min())
+        has_depth = isinstance(net, Condensed) and len(net.layers) > 1
+        if not has_depth or not lack < (1 - LEAST_GAIN) * self._lack:
+            self._splits = 0
+        self._root, self._lack = (net, root), lack
+
+    def note_refinement(self, seconds: float) -> None:
+        self.due, self._seconds_per_split = None, seconds / self._splits
+        self._splits *= GROWTH
+
+    def next_review(self, examined: int) -> float:
+        """The size at which a tree should next be reviewed."""
+        return max(PATIENCE * self._splits, 2 * examined) if self._splits else math.inf
+
+    def review(self, search: Search, budget: Budget) -> bool:
+        """Whether the tree should give way. If so, `due` is set."""
+        if self._root is None or not 0 < PATIENCE * self._splits <= search.examined:
+            return False
+        domains_left = search.forecast() * search.examined / max(search.seconds, 1e-9)
+        if domains_left < 2 * self._splits and search.examined < LONGEST_WAIT * self._splits:
+            return False
+        net, root = self._root
+        seconds = self._seconds_per_split or 2 * search.seconds / search.examined
+        affordable = min(TIME_FRACTION * budget.left() / max(seconds, 1e-9), MOST_BYTES / (2 * net.size))
+        self._splits = int(min(self._splits, affordable)) if affordable >= 2 * self._splits / GROWTH else 0
+        if self._splits and (splits := divide(worths(self.space, net, root), self._splits)).any():
+            self.due = splits
+        else:
+            self._splits = 0
+        return self.due is not None
