@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward.interface.enclosures import Bounds, Linearisation, enclose
+from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Array
-from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, Tighten, slope_hints, term_by_term
+from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, Tighten, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders import waists
 from outward_trainer.prover.bounders.condensed import TooLarge, condense
@@ -189,7 +189,9 @@ class NeuronSearch:
         self._search = search
         while not search.stuck and not search.ended:
             allowed = self._budget.cells - self._abandoned
-            search.run(self._budget.part(cells=min(self._schedule.next_review(search.examined), allowed)), self._turn.left())
+            search.run(
+                self._budget.part(cells=min(self._schedule.next_review(search.examined), allowed)), self._turn.left()
+            )
             self.evidence = search.evidence
             if search.ended:
                 break

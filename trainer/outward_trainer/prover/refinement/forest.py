@@ -1,4 +1,4 @@
-"""Raises lower bounds on many linear forms at once, each by a small tree of splits in which the worst leaf goes first."""
+"""Raises lower bounds on many linear forms at once, each by a small tree of splits, worst leaf first."""
 
 import numpy as np
 import torch
@@ -7,16 +7,15 @@ from torch import Tensor
 from outward.interface.graphs import Array
 from outward.interface.proofs import LinearRule, Space
 from outward_trainer.prover.bounders.condensed import Condensed
-from outward_trainer.prover.bounders.domains import DomainBounder, Domains, joined
+from outward_trainer.prover.bounders.domains import DomainBounder, Domains
 from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, default_rows, forward
 from outward_trainer.prover.bounders.relaxed import Target
 from outward_trainer.prover.branchers.neurons import NeuronBrancher, force_units, losses
 from outward_trainer.prover.sketch import Sketch
-import os
-E=lambda k,d: type(d)(os.environ.get(k,d))
 
-ROOT_STEPS, STEPS, RATE = E("FR",12), E("FS",5), E("FRATE",0.4)
-ROUNDS = E("ROUNDS",24)  # a tree with more splits than this takes several of its worst leaves at a time
+ROOT_STEPS, STEPS, RATE = 12, 5, 0.4
+ROUNDS = 24  # a tree with more splits than this takes several of its worst leaves at a time
+WIDEST_WEIGHT = 0.05  # in a neuron's score, of its loss at its widest, beside its loss at the minimum
 NO_CHILD = 0  # which is a root's number
 
 
@@ -128,7 +127,7 @@ class Forest:
         """Bounds new domains, and chooses the neuron that each would split: the one that costs most at its minimum."""
         result, z = self.bounder.ascend(domains, steps)
         widest, at_minimum = losses(self.net, domains.pieces, result, z)
-        scores = at_minimum.add_(widest, alpha=E("A",0.05)).masked_fill_(~self.bounder.splittable(domains), 0)
+        scores = at_minimum.add_(widest, alpha=WIDEST_WEIGHT).masked_fill_(~self.bounder.splittable(domains), 0)
         gains, neurons = scores.nan_to_num_().max(1)
         new = slice(self.size, self.size + len(z))
         for stored, part in zip(self.domains, domains, strict=True):

@@ -34,6 +34,7 @@ class LinearRule:
     shallow: bool = False  # go back only through the last linear layers
     reuse: bool = False  # see `_may_reuse`
     fixed: bool | None = None  # stop at the nodes that each box fixes
+    empty: bool | None = None  # λ is 0, so one pass serves all goals, and the hints are for one: see `_term_seeds`
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         reusing = self._may_reuse(space, cells)
@@ -41,7 +42,8 @@ class LinearRule:
             parts = [self.apply(space, cells.take(part), rows[part]) for part in (reusing, ~reusing)]
             order = np.argsort(np.concatenate([np.flatnonzero(reusing), np.flatnonzero(~reusing)]))
             return Outcome(*(np.concatenate(field)[order] for field in zip(*parts, strict=True)))
-        terms, goals = space.obligation.terms, space.goals(cells)
+        every_goal = space.goals(cells)
+        goals = every_goal[:, :1] if self.empty else every_goal  # those that get a pass
         require_room(goals[..., 0].size * space.size)
         if space.anchor is not None and reusing.all():
             anchor = space.anchor
@@ -53,10 +55,17 @@ class LinearRule:
         else:
             model = self._linearised(space, cells)
             bounds = model.bounds
-        seeds = {terms: scatter(term_multipliers(self.multipliers, rows, goals), goals, terms.size)}
+        seeds = self._term_seeds(space.obligation.terms, rows, goals)
         constraints, their_value = self._split_constraints(space, bounds, rows, goals)
         lower = model.lower(seeds | constraints, hints=self._slopes(space, bounds, rows, goals))
-        return term_by_term(space, model.bounds[terms], goals).or_by_sum((Interval.of(lower) - their_value).lo)
+        by_terms = term_by_term(space, model.bounds[space.obligation.terms], every_goal)
+        return by_terms.or_by_sum((Interval.of(lower) - their_value).lo)
+
+    def _term_seeds(self, terms: Node, rows: Array, goals: Array) -> Coefficients:
+        """The seeds of Σλe. With none the rule bounds 0 itself, and a bound above 0 shows that the cell is empty."""
+        if self.empty:
+            return {}
+        return {terms: scatter(term_multipliers(self.multipliers, rows, goals), goals, terms.size)}
 
     def _linearised(self, space: Space, cells: Cells) -> Linearisation:
         nodes = space.nodes_with_lemmas
