@@ -141,12 +141,14 @@ def _highest_level(probe: Probe, alpha: float, margin: float, edge: float, ceili
 
 
 def _barrier(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
+    """A witness that has an `a` already asks for one that is at least as high."""
     problem, b = probe.problem, _finite(probe.edge())
     assert problem.swarms.initial
     witness = replace(witness, **problem.points)  # type: ignore[arg-type]
     probe.explore(b)
     negative = _is_negative(probe)
     a = _finite(probe.extreme(problem.swarms.initial, 1, "initial"))
+    a = max(a, float(witness.a)) if witness.a else a
     if not theorem.horizon:  # a lower level leaves out the places where W does not fall
         stalling = -probe.most(lambda v: np.where(v.LW >= 0, -v.W, -np.inf))
         b = min(b, a + 0.97 * (stalling - a)) if a < stalling else b

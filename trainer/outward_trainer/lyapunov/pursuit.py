@@ -15,7 +15,7 @@ from outward_trainer.lyapunov.constants import Estimate, estimate
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem, with_constants
 from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT, Attempt, attempt
-from outward_trainer.lyapunov.steps.constants import completed
+from outward_trainer.lyapunov.steps.constants import estimate_in_steps
 from outward_trainer.prover.budget import Budget
 
 ROUNDS = 4  # of choosing constants for one W, each after a point has broken the last ones
@@ -114,8 +114,7 @@ class Pursuit:
                 theorem, candidate.power[0] if candidate.power else candidate.witness.function
             ):
                 self.problem.adopt(point)
-        found = estimate(self.probe, candidate.witness)
-        return found if self.problem.system.step is None else completed(self.probe, found)
+        return (estimate if self.problem.system.step is None else estimate_in_steps)(self.probe, candidate.witness)
 
     def _learn_from(self, tried: Attempt) -> None:
         assert tried.setback

@@ -39,16 +39,24 @@ class DiscreteFinisher(Finisher):
         return self.theorem.risk(witness, witness.m / 2, min(self.theorem.spans.values()))
 
     def _exponential_moments(self) -> Iterator[tuple[Witness, Obligation]]:
-        theorem, m, terms = self.theorem, self.level, rare_exits.StepTerms.of(self.theorem)
-        shortest, *_, longest = map(float, theorem.spans.values())
-        for ease in (0.25, 1.0, 3.0):
-            wish = rare_exits.Wish(m / 2, np.array([m]), longest, ease, math.log(longest / shortest), step=terms)
-            if (choice := rare_exits.choose(self.probe, wish)) is None or not math.isfinite(choice.log_risk):
-                return
+        for choice in self._rare_choices():
             witness = replace(self.witness, rare=choice.constants())
-            if self._risk(witness) > WORTHWHILE_RISK / 10:  # a high moment may do better
-                return
-            yield witness, theorem.rare_obligation(choice.constants(), witness.m)
+            if self._risk(witness) < WORTHWHILE_RISK / 10:  # or else a high moment may do better
+                yield witness, self.theorem.rare_obligation(choice.constants(), witness.m)
+
+    def _rare_choices(self) -> Iterator[rare_exits.Choice]:
+        """The boldest that samples allow, and then ones that use only a part of the decay that is proved."""
+        theorem, m, terms = self.theorem, self.level, rare_exits.StepTerms.of(self.theorem)
+        if terms is None or terms.curvature == np.inf:
+            return
+        shortest, *_, longest = map(float, theorem.spans.values())
+        wish = rare_exits.Wish(m / 2, np.array([m]), longest, 0.0, math.log(longest / shortest), step=terms)
+        for ease in (0.25, 1.0, 3.0):
+            if (choice := rare_exits.choose(self.probe, wish._replace(ease=ease))) and math.isfinite(choice.log_risk):
+                yield choice
+        for choice in rare_exits.within_decay(self.probe.table(), wish, float(theorem.alpha), float(self.witness.c)):
+            inflation = 1 + 2 * choice.theta * terms.curvature  # κ, for the θ that makes κθ this one's
+            yield choice._replace(theta=choice.theta / inflation, b=choice.b + 1.01 * (inflation - 1) * terms.trace)
 
     def _invariant_levels(self) -> Iterator[tuple[Witness, Obligation]]:
         """The one, from that of the starts up, that steps stay furthest below."""

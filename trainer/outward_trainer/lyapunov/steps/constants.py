@@ -1,4 +1,4 @@
-"""Completes a witness with what only discrete time asks for: the tails' charge, and the box in which steps land."""
+"""Estimates constants in discrete time: those of continuous time, the tails' charge, and where steps land."""
 
 import math
 from dataclasses import replace
@@ -8,32 +8,57 @@ from functools import partial
 import numpy as np
 
 from outward.interface.graphs import Array, Interval, rational
+from outward.interface.proofs import bounds_on
 from outward.interface.steps import DiscreteTheorem, Sides
 from outward.interface.systems import Barrier, Face, Stability, Witness
 from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
-from outward_trainer.lyapunov.constants import Estimate, falling_short, log_of_allowed_risk
+from outward_trainer.lyapunov.constants import SMALL_RISK, Estimate, estimate, falling_short, log_of_allowed_risk
+from outward_trainer.lyapunov.powers import extent
 from outward_trainer.lyapunov.probe import Probe, Values
 from outward_trainer.lyapunov.rare_exits import StepTerms
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.reports.evaluation import Scalar
 
+MOST_STATES_FOR_A_TIGHT_START = 4
 SPARE = 0.01  # of the region's width, beyond the furthest landing that is found
 
 
-def completed(probe: Probe, found: Estimate) -> Estimate:
-    theorem, problem = probe.theorem, probe.problem
-    assert isinstance(theorem, DiscreteTheorem) and isinstance(problem, DiscreteProblem)
-    if isinstance(theorem, Barrier) and not theorem.horizon and theorem.dynamics.noisy:
-        found = _reaching_by_exponential_moments(probe, theorem, found)
-    if isinstance(theorem, Barrier) and found.witnesses[0].growth_rate:
-        found = _with_growth(probe, theorem, found.witnesses[0])
-    if isinstance(theorem, Barrier) and not theorem.horizon and not theorem.dynamics.noisy:
-        found = _reaching_surely(probe, theorem, found)
-    witnesses = [_paying_for_tails(theorem, each) for each in found.witnesses]
+def estimate_in_steps(probe: Probe, witness: Witness) -> Estimate:
+    theorem = probe.theorem
+    assert isinstance(theorem, DiscreteTheorem)
+    found = _barrier(probe, theorem, witness) if isinstance(theorem, Barrier) else estimate(probe, witness)
+    paying = [_paying_for_tails(theorem, each) for each in found.witnesses]
+    return _with_landings(probe, theorem, found._replace(witnesses=paying))
+
+
+def _barrier(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
+    """In many states, the highest start is a hard problem. An `a` that intervals prove is tried first."""
+    if theorem.states > MOST_STATES_FOR_A_TIGHT_START:
+        starts = theorem.over_all_parameters(extent(theorem, "initial", 2e-4)[None])
+        if np.isfinite(plain := bounds_on(theorem.W, starts).hi.item()):
+            found = _barrier_from(probe, theorem, replace(witness, a=rounded_up(plain)))
+            if not found.shortfall and (theorem.wanted or theorem.risk(found.witnesses[0]) < SMALL_RISK):
+                return found
+    return _barrier_from(probe, theorem, replace(witness, a=Fraction(0)))
+
+
+def _barrier_from(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
+    found = estimate(probe, witness)
+    if witness.growth_rate:
+        return _with_growth(probe, theorem, found.witnesses[0])
+    if theorem.horizon:
+        return found
+    return (_reaching_by_exponential_moments if theorem.dynamics.noisy else _reaching_surely)(probe, theorem, found)
+
+
+def _with_landings(probe: Probe, theorem: DiscreteTheorem, found: Estimate) -> Estimate:
+    """A box in which steps land, for each witness that convexity does not serve."""
+    problem, witnesses = probe.problem, found.witnesses
+    assert isinstance(problem, DiscreteProblem)
     needy = [each for each in witnesses if not all(theorem.side_conditions_of_leaps(each).values())]
     if not needy or found.shortfall:
-        return found._replace(witnesses=witnesses)
+        return found
     if not theorem.dynamics.landing:
         return Estimate(witnesses, "is not convex, so a step may leap to where it is low", 0.0)
 

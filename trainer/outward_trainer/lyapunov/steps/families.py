@@ -9,11 +9,11 @@ from outward.interface.commands import InputError
 from outward.interface.steps import DiscreteTheorem
 from outward.interface.systems import Witness
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.constants import estimate
 from outward_trainer.lyapunov.families import Source, Workshop
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.steps import exponentials
+from outward_trainer.lyapunov.steps.constants import estimate_in_steps
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 
 MOST_MONOMIALS = 500  # in the noise, of a power of a quadratic after a step
@@ -99,7 +99,7 @@ def _posed(candidate: Candidate, problem: DiscreteProblem) -> Iterator[Candidate
             posed.theorem = claim.theorem
         except InputError:  # its mean is infinite, or too large to derive
             return
-        if refined is refinements[-1] or not estimate(Probe(refined, claim), posed.witness).shortfall:
+        if refined is refinements[-1] or not estimate_in_steps(Probe(refined, claim), posed.witness).shortfall:
             yield posed
             if (offered := offered + 1) == 2:
                 return
