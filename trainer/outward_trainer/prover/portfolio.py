@@ -15,6 +15,7 @@ from outward_trainer.prover.strategies import FURTHEST_ENTRY, OUTLOOK, Problem, 
 __all__ = ["Decision", "Problem", "decide"]
 
 FIRST_TURN = 0.5  # seconds
+SHORTEST_TURN = 0.08  # for a strategy that begins at once
 SHORT_ENTRY = 4.0  # a cheap attack has already failed, so no other comes before a strategy that starts this soon
 LEAST_WEIGHT = 1 / 16  # of a strategy's time, beside the leader's
 OVERRUN = 3  # a rival that takes this many times its entry cost to set up is cut off
@@ -73,6 +74,8 @@ def decide(problem: Problem, budget: Budget) -> Decision:
                 break
             chosen = _next(alive, attack, sum(each.spent for each in field))
             turn = max(FIRST_TURN, chosen.spent / 2) if chosen is not attack else chosen.spent / 2
+            if chosen.entry < SHORTEST_TURN:  # an attack that takes milliseconds should not wait for long
+                turn = min(turn, max(SHORTEST_TURN, 2 * chosen.spent))
             setting_up = chosen is not attack and not chosen.strategy
             rivals = jumps or (len(alive) > 1 and chosen is not field[0])
             firm = budget.part(seconds=OVERRUN * chosen.entry + turn if setting_up and rivals else math.inf)

@@ -12,6 +12,7 @@ from outward_trainer.prover.attacks import pgd
 from outward_trainer.prover.attacks.equalities import Equalities
 from outward_trainer.prover.attacks.sampling import greatest_term
 from outward_trainer.prover.balls import into_balls
+from outward_trainer.prover.branchers.inputs import is_moving
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge
 from outward_trainer.prover.evaluation import PointGraph, pass_seconds
@@ -68,7 +69,7 @@ class Attacker:
         starts = np.clip(FIRST_SECONDS / cost / 8, 4, 16) * effort * 8 / steps
         starts = int(max(min(starts, samples, MOST_ELEMENTS / self.space.size), 2))
         points, boxes = self._best_samples(samples, starts)
-        found = self._descended(points, self.boxes[boxes], steps)
+        found = self._descended(points, self.boxes[boxes], steps, samples)
         gaps = np.where(self.equalities.missed(found.points), np.inf, np.nan_to_num(found.values, nan=np.inf))
         order = np.argsort(gaps, kind="stable")[:JUDGED]
         self.evidence = self.judge(np.concatenate([found.points[order], self._landmarks()]))
@@ -103,15 +104,20 @@ class Attacker:
             points[-1], numbers[-1] = self._best
         return points, numbers
 
-    def _descended(self, points: Array, boxes: Interval, steps: int) -> pgd.Found:
-        """Half of the starts head for their nearest alternative, and the others for ever further ones."""
+    def _descended(self, points: Array, boxes: Interval, steps: int, samples: int) -> pgd.Found:
+        """Half of the starts head for their nearest alternative, and the others for ever further ones.
+
+        In few dimensions the best of many samples are already near a minimum, which a long stride would leave.
+        """
         rows = np.arange(len(points))
         nearest = np.argsort(self.graph(points)[0][:, self.goals].max(-1), 1, kind="stable")
         ranks = np.where(rows % 2, (1 + rows // 2 + self.round) % len(self.goals), 0)
         ranks[-1] *= self._best is None
         goals = self.goals[nearest[rows, ranks]]
         blur = np.isin(rows % 8, (0, 1, 2, 3, 4, 7) if self.jumps else (2, 7))[:, None] * 1.0
-        strides = pgd.shrinking(0.35 if self.round % 2 == 0 else 0.1, steps)
+        spacing = (len(self.boxes.lo) / samples) ** (1 / is_moving(boxes).sum(1, keepdims=True).clip(1))
+        scales = spacing.clip(0, 1) ** np.where(rows % 3, 2, 1)[:, None]
+        strides = [scales * stride for stride in pgd.shrinking(0.35 if self.round % 2 == 0 else 0.1, steps)]
         slopes, project = (
             greatest_term(self.graph, lambda _: goals, blur),
             partial(self._project, boxes=boxes),

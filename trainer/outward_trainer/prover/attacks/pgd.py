@@ -36,7 +36,7 @@ def descend(
     start: Any,
     lo: Any,
     hi: Any,
-    strides: Sequence[float],
+    strides: Sequence[Any],
     *,
     momentum: float = 0.0,
     project: Callable[[Any], Any] | None = None,
@@ -44,8 +44,8 @@ def descend(
 ) -> Found:
     """The lowest point met in each box. There is one value for each box, over the leading axes of the points.
 
-    A stride is a fraction of the box's sides. `project` moves points onto a smaller set inside their boxes, and
-    `found` is the result of an earlier start, to improve on.
+    A stride is a fraction of the box's sides, for all points or for each. `project` moves points onto a smaller set
+    inside their boxes, and `found` is the result of an earlier start, to improve on.
     """
     x, width, velocity = start * 1, hi - lo, None
     for stride in [*strides, None]:
