@@ -128,6 +128,19 @@ def test_the_dual_bounds_take_any_graph(layer, condensing, monkeypatch):
     assert search.proved and failures(space, search.sketch) == 0
 
 
+@pytest.mark.parametrize("matrices", [False, True])
+def test_a_product_is_tilted_and_its_operands_are_split(matrices):
+    """No function bends here, and there are too many inputs to split."""
+    x = Graph(30).input
+    left, right = dense(x, 4, 0), dense(x, 4, 1)
+    product = x.graph.bilinear(left, right, 1, 2, 2, 2) if matrices else left * right
+    space = nearly_tight(dense(product, 1, 2), 0.2, 0.15)
+    search = by_neurons(space)
+    proof = search.sketch.proof()
+    assert search.proved and failures(space, search.sketch) == 0
+    assert proof.arguments[proof.actions == SPLIT].min() >= space.inputs
+
+
 @pytest.mark.parametrize(("function", "radius"), [("sigmoid", 0.4), ("tanh", 0.2), ("sin", 0.2), ("relu", 0.2)])
 def test_any_function_is_split(function, radius):
     space = nearly_tight(perceptron(function, 20, 6), radius, 0.03)

@@ -13,16 +13,18 @@ from torch import Tensor
 
 from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Array
-from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, Tighten, term_by_term
+from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders import waists
 from outward_trainer.prover.bounders.condensed import TooLarge, condense
 from outward_trainer.prover.bounders.cuts import FirstLayer, with_cuts
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
+from outward_trainer.prover.bounders.factors import products_matter
 from outward_trainer.prover.bounders.margins import term_margins
 from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.bounders.root import RootPlanner
 from outward_trainer.prover.bounders.stepwise import Stepwise
+from outward_trainer.prover.bounders.symbols import for_large_graph, narrowed_by_forms
 from outward_trainer.prover.branchers.neurons import NeuronBrancher
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge, Search
@@ -95,6 +97,7 @@ class NeuronSearch:
         space, graph = self.space, self.graph
         if waists.is_worth_trying(space, cell) and waists.close_by_waists(self.sketch, cell, self._budget.jobs):
             return True
+        cell = narrowed_by_forms(self.sketch, cell)
         for steps, domains in ROOT_EFFORTS:
             if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):
                 return False
@@ -104,7 +107,7 @@ class NeuronSearch:
                     continue
                 rule, last = planner.rule(), False
             except TooLarge:
-                rule, last, domains = Tighten(), True, math.inf
+                rule, last, domains = for_large_graph(space, cell), True, math.inf
             below = trial.tighten(tightened(space, cell, rule, self._budget.jobs), rule)
             closed = yield from self._below(below, trial, domains)
             while self._schedule.due is not None:
@@ -134,12 +137,14 @@ class NeuronSearch:
         sketch.close(cells, IntervalRule(), easy)
         if easy.all():
             return True
+        model, used = Linearisation(space.nodes, bounds), np.unique(space.goals(cells)[~easy])
+        if domains == math.inf and products_matter(space, model, used):
+            net = Stepwise(space, self.graph, bounds, tilting=True)
         try:
             net = net or condense(space, self.graph, space.known(cell))
         except TooLarge:
             net = Stepwise(space, self.graph, bounds)
-        corners, used = Corners(space, net, cell), np.unique(space.goals(cells)[~easy])
-        margins = term_margins(space, net, Linearisation(space.nodes, bounds), used)
+        corners, margins = Corners(space, net, cell), term_margins(space, net, model, used)
         bounder = DomainBounder(space, net, margins, corners.suspects)
         root = bounder.examine(bounder.roots(cells.label[~easy], cells.goal[~easy].clip(0)), sketch)
         if not len(goals := root.cells.goal.cpu().numpy()):

@@ -90,7 +90,7 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True, seeds
     def through(layer: Layer, a: Tensor) -> Tensor:
         at, curve = layer
         if curve:
-            positions = torch.where(a < 0, rows.upper_hints[:, at], rows.hints[:, at])
+            positions = torch.where((a < 0) & curve.two_sided, rows.upper_hints[:, at], rows.hints[:, at])
             lines = curved[at.start] = curve.lines(rows.pieces[:, at], a < 0, positions)
             slopes[:, at], offsets[:, at] = lines.slope, lines.offset
             if multipliers is not None and curve.function:
@@ -103,7 +103,7 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True, seeds
         passed = a * slopes[:, at] if seeds is None else torch.addcmul(seeds[:, at], a, slopes[:, at])
         return passed if multipliers is None else passed.sub_(multipliers[:, at])
 
-    constant, pull, weights, others = net.pull_back(target, through, exact)
+    constant, pull, weights, others = net.with_planes(rows.hints, rows.pieces).pull_back(target, through, exact)
     constant = net.add_cuts(constant, pull, weights, offsets, exact)
     bound = sum(gained, constant) + (weights * offsets).sum(1) + net.least(pull)
     return Pass(bound, pull, weights, slopes, offsets, curved, others)
@@ -151,6 +151,8 @@ class Ascent:
             if held is not None:
                 held[:, at] = False
         gradient = result.weights.clamp(min=0).mul_(z)
+        for at, effect in self.net.factor_effects(result.others, z):
+            gradient[:, at] = self.net.graph.tensor(effect.gradient[0])
         if held is not None:
             gradient = torch.where(held, -rows.split * z, gradient)
         self.lower.step(rows.hints, gradient, self.rate)

@@ -10,11 +10,13 @@ from outward.interface.proofs import Cells, LinearRule, Space, Tighten, batch_si
 from outward_trainer.prover.bounders.cheap_rules import closes
 from outward_trainer.prover.branchers.inputs import is_moving
 from outward_trainer.prover.evaluation import pass_seconds
+from outward_trainer.prover.sketch import Sketch
 
 Symbols = tuple[tuple[int, int], ...]
 
 MOST_MOVING = 16  # inputs in one box
 INTERVAL_ROWS, OTHER_ROWS = 3, 5  # the cost, in symbols, of a cell's intervals; and of its steps and its last pass
+MANY_VARIABLES = 2**13
 MOST_HALVINGS = 8
 MOST_SLOPES = 2**25  # of one node, in a full batch of the checker; half of its limit
 
@@ -46,6 +48,14 @@ def plan_symbols(space: Space, cells: Cells) -> Symbols | None:
 def for_large_graph(space: Space, cell: Cells) -> Tighten:
     """The quickest rule that gives a pass to every neuron that needs one."""
     return Tighten(float32=True, symbols=plan_symbols(space, cell))
+
+
+def narrowed_by_forms(sketch: Sketch, cell: Cells) -> Cells:
+    """In a large graph, forms show most neurons to be stable, and those then need no pass from any later plan."""
+    if sketch.space.width < MANY_VARIABLES or not (symbols := plan_symbols(sketch.space, cell)):
+        return cell
+    rule = Tighten(targets=(), symbols=symbols)
+    return sketch.tighten(rule.apply(sketch.space, cell), rule)
 
 
 def cell_seconds(space: Space, symbols: Symbols) -> float:

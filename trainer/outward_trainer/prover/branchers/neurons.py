@@ -28,6 +28,8 @@ def losses(net: Relaxed, pieces: Tensor, result: Pass, z: Tensor) -> tuple[Tenso
             lost = curve.function.value(torch, points) - (result.slopes[:, at] * points + result.offsets[:, at])
             lost = (lost * result.weights[:, at]).nan_to_num().clamp(min=0)
             widest[:, at], at_minimum[:, at] = lost[:2].mean(0), lost[2]
+    for at, effect in net.factor_effects(result.others, z):  # a split takes away half of it
+        widest[:, at], at_minimum[:, at] = (net.graph.tensor(loss[0] / 2) for loss in effect[1:])
     return widest, at_minimum
 
 

@@ -10,7 +10,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.steps import scatter
 from outward.kernel.enclosures.intervals import Bounds, enclose
-from outward.kernel.enclosures.linear import Coefficients, Hint, Linearisation
+from outward.kernel.enclosures.linear import Coefficients, Hints, Linearisation
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.rules.hints import Bytes, Floats, Integers, hint_rows, slope_hints, term_multipliers
@@ -89,7 +89,7 @@ class LinearRule:
         listed[space.first_lemma :] = True  # nothing is relaxed over a lemma's form
         return np.all(np.where(listed, inside, same), 1)
 
-    def _slopes(self, space: Space, bounds: Bounds, rows: Array, goals: Array) -> dict[Node, Hint]:
+    def _slopes(self, space: Space, bounds: Bounds, rows: Array, goals: Array) -> Hints:
         if self.neurons is None or self.slopes is None:
             return {}
         slopes = hint_rows(self.slopes, rows, (goals.shape[1], self.neurons.size), "slopes")
