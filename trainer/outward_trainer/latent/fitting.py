@@ -5,10 +5,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from outward.interface.commands import require
 from outward.interface.graphs import Array
 from outward.interface.systems import Dynamics
 from outward_trainer.latent.adjoint import DifferentiableSolution
+from outward_trainer.latent.linear_fit import Units
 from outward_trainer.latent.model import Coupling, LatentModel
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
@@ -25,37 +25,30 @@ SPARE = 0.5  # the fraction of the model's decay that the data should show too
 
 class Fit:
     def __init__(self, data: Observations, settings: Settings) -> None:
-        self.rest = data.rest
-        offsets = data.before[data.typical] - np.array(self.rest, float)
-        self.scales = np.array([float(f"{size:.4g}") for size in np.sqrt(np.square(offsets).mean(0))])
-        covariance = (offsets / self.scales).T @ (offsets / self.scales) / len(offsets)
-        require(np.linalg.cond(covariance) < 1e9, "one state is a linear function of the others; leave it out")
-        linear = self._linear_fit(data)
+        self.units = Units(data)
+        linear, covariance = self.units.linear_fit(data), self.units.covariance
         dynamics = Dynamics(data.system)
         noisy = np.array([any(g[i] is not dynamics.graph.zero for g in dynamics.noise) for i in range(len(linear))])
-        cascade = settings.mode == "factorised"
+        cascade = settings.mode != "full"
         self.model = LatentModel(linear, covariance, noisy, settings.dimensions, settings.couplings, cascade)
         self.model.to(default_device())
 
-    def unit(self, x: Array) -> Array:
-        return (x - np.array(self.rest, float)) / self.scales
-
-    def _linear_fit(self, data: Observations) -> Array:
-        roots = np.sqrt(data.dt)[:, None]  # the noise in a step grows with the root of its length
-        return np.linalg.lstsq(self.unit(data.before) * roots, (data.after - data.before) / self.scales / roots)[0].T
-
     def latent(self, x: Array) -> Array:
         with torch.no_grad():
-            return self.model.transport(_tensor(self.unit(x)))[0].double().cpu().numpy()
+            return self.model.transport(_tensor(self.units.of(x)))[0].double().cpu().numpy()
 
     def train(self, data: Observations, steps: int, budget: Budget, rate: float = 0.01) -> None:
         model = self.model
-        before, after, dt = _tensor(self.unit(data.before)), _tensor(self.unit(data.after)), _tensor(data.dt[:, None])
+        before, after, dt = (
+            _tensor(self.units.of(data.before)),
+            _tensor(self.units.of(data.after)),
+            _tensor(data.dt[:, None]),
+        )
         typical = _tensor(data.typical[:, None])
         networks = [*model.couplings.parameters(), *model.residual.parameters()]
         optimiser = torch.optim.Adam([{"params": networks}, {"params": [model.mixing, model.rows]}], fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [rate, rate / 3], max(steps, 20), pct_start=0.1)
-        slowest = float(np.linalg.eigvals(self._linear_fit(data)).real.max())
+        slowest = float(np.linalg.eigvals(self.units.linear_fit(data)).real.max())
         with budget.bar("learning the model", steps) as bar:
             for _ in range(steps):
                 if not budget.left():

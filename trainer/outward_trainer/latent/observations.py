@@ -53,6 +53,12 @@ class Observations:
     def rest(self) -> Point:
         return rest_point(Dynamics(self.system))
 
+    @property
+    def scales(self) -> Array:
+        """The root mean square distance of each state from the equilibrium, to four digits."""
+        offsets = self.before[self.typical] - np.array(self.rest, float)
+        return np.array([float(f"{size:.4g}") or 1.0 for size in np.sqrt(np.square(offsets).mean(0))])
+
 
 def from_paths(
     paths: Any, dt: Any, sigma: Any, names: Sequence[str] | None = None, equilibrium: Sequence[Any] | None = None

@@ -62,7 +62,7 @@ class Comparison:
             truth = evaluate(self.plant.graph.concat(self.plant.drift), data.before)
         else:
             truth = (data.after - data.before) / data.dt[:, None]
-        scales = np.array(self.learned.scales, float)
+        scales = data.scales
         return _relative(self.drift(data.before) / scales, truth / scales)
 
     def latent_error(self, x: Array) -> float:

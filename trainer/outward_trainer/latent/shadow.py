@@ -14,17 +14,16 @@ from outward.interface.commands import PathLike, cores, require
 from outward.interface.systems import SystemClaim
 from outward_trainer.files.certificates import require_usable_output
 from outward_trainer.files.outputs import CERTIFICATE, write_output
-from outward_trainer.latent.certify import Learner, seeded
-from outward_trainer.latent.fitting import Fit
+from outward_trainer.latent.certify import Learners, seeded
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
-from outward_trainer.lyapunov.deadline import publish_unfinished, within
+from outward_trainer.lyapunov.deadline import within
 from outward_trainer.prover.budget import Budget
 
 
 class Active(NamedTuple):
     claim: SystemClaim  # the model and its W, exactly as they were checked
-    fit: Fit  # the same model in torch
+    fit: object  # the same model in torch
     report: Report
 
 
@@ -42,23 +41,18 @@ class Shadow:
         self.proposal: SystemClaim | None = None  # what the last update put before the gate
         self.updates = self.swaps = 0
         self._batches: deque[Observations] = deque(maxlen=memory)
-        self._learner: Learner | None = None
+        self._learners = Learners(self.settings)
 
     def update(self, batch: Observations, steps: int | None = None, timeout: float = 120.0) -> Report:
-        """The first update takes the settings' number of steps, and later ones a fifth of it."""
-        budget, first = Budget(timeout, jobs=self.jobs), self._learner is None
+        """`steps` replaces the settings' number for this update."""
+        budget, learners = Budget(timeout, jobs=self.jobs), self._learners
         data = reduce(add, [*self._batches, batch][-(self._batches.maxlen or 1) :])
-        if self._learner:
-            self._learner.forget_attempt()
         with seeded(self.settings.seed + self.updates), TemporaryDirectory() as folder:
             with within(budget):
-                self._learner = self._learner or Learner(data, self.settings)
-                self._batches.append(batch)
-                steps = steps or self.settings.steps // (1 if first else 5)
-                self._learner.learn(data, steps, budget.part(0.6), 0.01 if first else 0.005)
-                self._learner.attempt(budget)
-            learner, draft = self._learner, Path(folder) / self.path.name
-            report = learner.publish(draft, budget) if learner else publish_unfinished(draft, None, budget)
+                learners.run(data, steps, budget)
+            self._batches.append(batch)
+            learner, draft = learners.latest, Path(folder) / self.path.name
+            report = learners.publish(draft, budget)
             claim = learner.certificate.claim if learner and learner.certificate else None
             assert claim is None or isinstance(claim, SystemClaim)
             self.proposal, self.updates = claim, self.updates + 1

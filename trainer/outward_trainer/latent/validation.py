@@ -53,7 +53,7 @@ def _systematic_error(comparison: Comparison, data: Observations) -> float:
     """
     if len(data) < LEAST_SAMPLE:
         return 0.0
-    scales, roots = np.array(comparison.learned.scales, float), np.sqrt(data.dt)[:, None]
+    scales, roots = data.scales, np.sqrt(data.dt)[:, None]
     predicted = comparison.drift(data.before) * roots / scales
     missed = (data.after - data.before) / roots / scales - predicted
     if not np.isfinite(missed).all():

@@ -66,6 +66,19 @@ def ellipsoid_candidates(theorem: Theorem, budget: Budget, sealed: tuple[Face, .
             yield with_definite_mass(theorem.system, candidate, budget) if theorem.dynamics.unknowns else candidate
 
 
+def candidate_for_form(theorem: Stability, form: Array, budget: Budget) -> Candidate | None:
+    """The highest level set of a given quadratic form on which the claim is met, if there is one."""
+    with suppress(InputError, np.linalg.LinAlgError):
+        if (lifted := LiftedSystem(theorem, budget)).is_usable:
+            P = form * np.outer(lifted.units, lifted.units)
+            shape = lifted.fitted(P, lifted.floor(P), None, 0.2)
+            if shape.c < np.inf:  # again, from its multipliers
+                shape = max(shape, lifted.fitted(shape.P, shape.c, shape.multipliers, 0.3), key=lifted.merit)
+            if lifted.meets_claim(shape):
+                return lifted.candidate(shape)
+    return None
+
+
 def _count_nonlinear(entries: list[Node]) -> int:
     """About how many atoms a lifting has."""
     nodes = (node for node in ancestors(entries) if isinstance(node, Apply | Product))
@@ -215,16 +228,16 @@ class LiftedSystem:
             best = self.judged(seed * 100, self.most_c, None)
         if not self.is_solvable:
             best = self._grown_by_equations(best)
-        if self.is_solvable or (not self._meets_claim(best) and self._fits(SLOW_TO_SOLVE)):
+        if self.is_solvable or (not self.meets_claim(best) and self._fits(SLOW_TO_SOLVE)):
             best = self._grown_by_programs(best)
-        return best if self._meets_claim(best) else None
+        return best if self.meets_claim(best) else None
 
-    def _meets_claim(self, shape: Shape) -> bool:
+    def meets_claim(self, shape: Shape) -> bool:
         return shape.c < np.inf and shape.c <= self.most_c / (1 - SPARE / 2)
 
     def _is_done(self, best: Shape) -> bool:
         """On a whole region there is no volume to gain."""
-        return not self.budget.left() or bool(self.whole and self._meets_claim(best) and best.c <= self.most_c / 2)
+        return not self.budget.left() or bool(self.whole and self.meets_claim(best) and best.c <= self.most_c / 2)
 
     def _grown_by_equations(self, best: Shape) -> Shape:
         shape = best
@@ -252,8 +265,8 @@ class LiftedSystem:
             else:
                 gain, hoped = (each.log_radius() - best.log_radius() for each in (shape, trial))
                 reach = reach / 2 if gain < hoped / 2 else min(1.5 * reach, MOST_REACH)
-                best, was_met = shape, self._meets_claim(best)
-                if (was_met and max(gain, hoped) < LEAST_GAIN) or (self._meets_claim(best) and not self.is_solvable):
+                best, was_met = shape, self.meets_claim(best)
+                if (was_met and max(gain, hoped) < LEAST_GAIN) or (self.meets_claim(best) and not self.is_solvable):
                     break
         return best
 
