@@ -29,6 +29,7 @@ QUANTILE = 0.999  # of each state's distance from the equilibrium, which the reg
 DECAY_CLAIMED = 0.4  # of what the linear fit allows, unless α is given
 MARGIN_WANTED = 20.0
 FREE_STEPS = 0.2  # the part of the training in which the drift is fitted with no regard for W
+CLEAR_GROWTH = 0.5  # of the linear fit's decay. A network's slope at one point is less sure than that
 # Weights in the loss, beside 1 for the squared relative error of the drift.
 WHITENED_FIT, PROVABILITY, ASCENT, MARGIN = 0.01, 0.1, 1.0, 0.01
 SPARE_IN_MATRIX, SPARE_IN_DATA, STANDARD_ERRORS = 0.05, 0.2, 3.0
@@ -85,12 +86,13 @@ class SectorFit(nn.Module):
     # Training.
 
     def train_freely(self, data: Observations, steps: int, budget: Budget) -> None:
-        """Afterwards `slowest` is that of a drift which nothing has forced to be stable."""
+        """With nothing that forces the drift to be stable. If a mode then clearly grows, that is the `slowest`."""
         observed = self._steps(data)
         descend(self, lambda _: self._misfit(_batch(observed)), steps, 0.02, budget, steps)
         linear, outward = self.matrices()
         jacobian = to_array(linear + self.inward * (1 - self.biases.tanh() ** 2) @ outward)
-        self.slowest = max(self.slowest, float(np.linalg.eigvals(jacobian).real.max()))
+        if (rate := float(np.linalg.eigvals(jacobian).real.max())) > CLEAR_GROWTH * self.pace:
+            self.slowest = rate
 
     def train_for_proof(self, data: Observations, steps: int, budget: Budget, rate: float = 0.02) -> None:
         observed = self._steps(data)
@@ -135,11 +137,8 @@ class SectorFit(nn.Module):
         chance = (z @ (self.kicks @ root).T).detach().norm(dim=1) / batch.roots[:, 0]
         rise = 2 * ((z * (batch.rates @ root)).sum(1) - STANDARD_ERRORS * chance)
         heights = z.square().sum(1)
-        return (
-            ((rise + self.alpha * heights) / (heights + 1e-3 * heights.mean()) / self.pace + SPARE_IN_DATA)
-            .relu()
-            .mean()
-        )
+        excess = (rise + self.alpha * heights) / (heights + 1e-3 * heights.mean())
+        return (excess / self.pace + SPARE_IN_DATA).relu().mean()
 
     def _lack(self, root: Tensor, levels: Tensor) -> Tensor:
         """The logarithm of the factor by which the margin is too small. A smooth least level lets each face pull."""
