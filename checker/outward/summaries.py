@@ -91,7 +91,7 @@ def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
         assert isinstance(claim.theorem, Stability)
         gist, more = _of_stability(it, claim.theorem, details)
         caveats += more
-    caveats += ["The starts that are covered have no volume."] * ("caution" in details)
+    caveats += [f"Caution: {details['caution']}."] if "caution" in details else []
     return gist, " ".join(caveats)
 
 

@@ -117,7 +117,7 @@ def test_a_polynomial_covers_more_of_a_lopsided_basin_than_a_quadratic(certify):
     """The basin is from −1 to 3, of which a quadratic about the equilibrium covers a length of 2."""
     claim = {"kind": "attraction", "goal": "x**2 <= 0.01"}
     report = certify(system(["x*(x + 1)*(x - 3)"], claim, {"x": (-4, 4)}), family="polynomial")
-    assert report.verdict == "holds" and 2.05 < float(report.details["volume_at_least"]) < 4
+    assert report.verdict == "holds" and 3.6 < float(report.details["volume_at_least"]) < 4
 
 
 def test_a_volume_in_three_states_is_within_five_percent(certify):
@@ -139,6 +139,43 @@ def test_a_false_safety_claim_gets_a_path_that_fails(certify):
     assert report.verdict == "unproven" and "seems to be false" in report.details["search"]
     assert "meets the unsafe set" in report.details["simulation"] and "timeout" not in report.next_step
     assert float(report.details["simulation"].split("(")[-1].rstrip(")")) >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("drift", "ending"),
+    [(["y", "-x + (0.25 - x**2)*y/2"], "outside the goal"), (["x", "-y"], "leaves the region")],
+    ids=["a limit cycle", "a saddle"],
+)
+def test_a_false_claim_of_attraction_gets_a_path_that_fails(certify, drift, ending):
+    claim, region = {"kind": "attraction", "goal": "x**2 + y**2 <= 0.04"}, dict.fromkeys("xy", (-2, 2))
+    report = certify(system(drift, claim, region), family="polynomial")
+    assert report.verdict == "unproven" and "no simulated path stays in the goal" in report.details["search"]
+    assert ending in report.details["simulation"] and "timeout" not in report.next_step
+
+
+def test_a_basin_that_is_smaller_than_the_goal_is_not_called_false(certify):
+    claim = {"kind": "attraction", "goal": "x**2 <= 0.25"}
+    report = certify(system(["x*(10000*x**2 - 1)/(10000*x**2 + 1)"], claim, {"x": (-1, 1)}), family="polynomial")
+    assert report.verdict == "unproven" and "simulation" not in report.details
+
+
+def test_a_flat_function_meets_the_margin_but_does_not_pass_for_a_pull(certify):
+    """The origin repels, and paths settle near ±0.8."""
+    claim = STABILITY | {"function": "x**100", "margin": 1000}
+    report = certify(system(["x*(0.64 - x**2)"], claim, {"x": (-1, 1)}, diffusion=[[0.01]]))
+    assert report.verdict == "holds" and float(report.details["settles_to_rms"]["x"]) > 0.8
+    assert "flat" in report.details["caution"] and "Caution" in report.summary
+
+
+@pytest.mark.parametrize(("faces", "least"), [(1, 0.99), (2, 0.7)])
+def test_the_volume_of_an_ellipsoid_that_sealed_faces_cut(certify, faces, least):
+    """W's cross term makes the quadrant where x and y are positive the smaller one."""
+    names, claim = "xyzuv", STABILITY | {"scope": "sublevel", "function": "x**2 + x*y + y**2 + z**2 + u**2 + v**2"}
+    region = dict.fromkeys(names, (-1, 1)) | dict.fromkeys(names[:faces], (0, 1))
+    report = certify(system([f"-{name}" for name in names], claim, region), timeout=5)
+    whole = 8 * math.pi**2 / 15 * float(report.details["m"]) ** 2.5 / 0.75**0.5
+    exact = whole / 2 if faces == 1 else whole / 6
+    assert least * exact < float(report.details["volume_at_least"]) < exact
 
 
 def test_a_claim_that_is_only_out_of_reach_is_not_called_false(certify):

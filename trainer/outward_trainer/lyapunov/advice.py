@@ -32,7 +32,7 @@ def diagnose(problem: Problem, failure: Failure | None, trial: Trial | None, unt
     if trial and trial.failed:
         notes["simulation"] = trial.in_words(problem)
         if trial.refutes:
-            notes["search"] = "the claim seems to be false: too many simulated paths fail"
+            notes["search"] = f"the claim seems to be false: {trial.evidence}"
             next_step = "change the system or the claim; more search cannot help"
     return Diagnosis(notes, next_step)
 

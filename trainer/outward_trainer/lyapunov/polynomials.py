@@ -187,11 +187,12 @@ class Fitter:
         return None if solution is None else Fit(program, solution)
 
     def _where_it_falls(self, fit: Fit, growth: float) -> Height:
+        """It draws back a little where W hardly falls, since a set pressed against a saddle cannot change shape."""
         basis, coefficients = fit.program.basis, fit.solution[: fit.program.basis.size]
 
         def domain(points: Array) -> Array:
             heights, rates = basis.values(points) @ coefficients, basis.generator(points)[0] @ coefficients
-            return np.maximum(heights / growth, heights + np.minimum(rates / self.pace, 0))
+            return np.maximum(heights / growth, heights + np.minimum(rates / self.pace + 0.6 * heights, 0.2))
 
         return domain
 

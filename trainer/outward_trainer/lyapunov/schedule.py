@@ -9,6 +9,7 @@ from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants import SMALL_RISK
 from outward_trainer.lyapunov.families import Source, Workshop
 from outward_trainer.lyapunov.pursuit import Failure, Pursuit
+from outward_trainer.lyapunov.settling import try_to_settle
 from outward_trainer.lyapunov.simulation import Trial, try_to_fail
 
 FIRST_TURN = 8.0  # seconds for a proof; each later turn of the same proof is GROWTH times as long
@@ -69,7 +70,8 @@ class Schedule:
         """Once, and only while there is no proof. A claim that simulation refutes is not worth more search."""
         if not self.best and not self._simulated and self.budget.left():
             self._simulated = True
-            self.trial = try_to_fail(self.problem, self.budget.part(0.5, SIMULATING_SECONDS))
+            simulate = try_to_settle if self.problem.stated.claim.kind == "attraction" else try_to_fail
+            self.trial = simulate(self.problem, self.budget.part(0.5, SIMULATING_SECONDS))
 
     def _is_decided(self) -> bool:
         if self.best:

@@ -10,7 +10,7 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import Obligation
 from outward.interface.readers import read_system
 from outward.interface.steps import DiscreteDynamics
-from outward.interface.systems import Barrier, Dynamics, Set, System, dynamics_of
+from outward.interface.systems import Barrier, Dynamics, Set, System, Theorem, dynamics_of
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
@@ -125,7 +125,9 @@ class Trial(NamedTuple):
     refutes: bool  # whether more fail than the claim allows, beyond chance
     times: Array  # of some points of one path that fails
     points: Array
-    met_unsafe: bool  # if not, it left the region
+    ending: str  # what that path does
+    starts: str = "one start"
+    evidence: str = "too many simulated paths fail"
 
     def in_words(self, problem: Problem) -> str:
         names = [*problem.system.states, *problem.dynamics.ranged]
@@ -133,13 +135,12 @@ class Trial(NamedTuple):
             f"t = {t:.4g}: ({', '.join(f'{x:.4g}' for x in point)})"
             for t, point in zip(self.times, self.points, strict=True)
         ]
-        how = "meets the unsafe set" if self.met_unsafe else "leaves the region"
         tally = (
-            f"{self.failed} of {self.paths} simulated paths from one start fail. This one"
+            f"{self.failed} of {self.paths} simulated paths from {self.starts} fail. This one"
             if self.paths > 1
             else "this path"
         )
-        return f"{tally} {how}, with ({', '.join(names)}) at {'; '.join(stops)}"
+        return f"{tally} {self.ending}, with ({', '.join(names)}) at {'; '.join(stops)}"
 
 
 class _Runs(NamedTuple):
@@ -179,11 +180,12 @@ def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
     last = int(runs.failed_at[first])
     kept = np.unique(np.linspace(0, max(last - 1, 0) // runs.stride, WAYPOINTS)[:-1].astype(int))[: last or 0]
     points = np.array([*(runs.history[k][first] for k in kept), runs.ends[first]])
-    met_unsafe = bool(_member(theorem, theorem.unsafe)(points[-1:])[0])
-    return Trial(paths, failed, bool(refutes), dt * np.append(kept * runs.stride, last), points, met_unsafe)
+    met_unsafe = bool(membership(theorem, theorem.unsafe)(points[-1:])[0])
+    ending = "meets the unsafe set" if met_unsafe else "leaves the region"
+    return Trial(paths, failed, bool(refutes), dt * np.append(kept * runs.stride, last), points, ending)
 
 
-def _member(theorem: Barrier, where: Set) -> Any:
+def membership(theorem: Theorem, where: Set) -> Any:
     if not where:
         return lambda x: np.zeros(len(x), bool)
     clearance = Clearance(Obligation.of("", theorem.dynamics.box, where))
@@ -191,7 +193,7 @@ def _member(theorem: Barrier, where: Set) -> Any:
 
 
 def _run(theorem: Barrier, integrator: Integrator, starts: Array, dt: float, duration: float, budget: Budget) -> _Runs:
-    unsafe, goal, broken = (_member(theorem, s) for s in (theorem.unsafe, theorem.goal, theorem.constraint_broken()))
+    unsafe, goal, broken = (membership(theorem, s) for s in (theorem.unsafe, theorem.goal, theorem.constraint_broken()))
     box, x, failed_at = integrator.box, starts.copy(), np.full(len(starts), -1)
     slack = 1e-6 * (box.hi - box.lo)  # a path may run along a face
     running, history, stride = np.arange(len(x)), list[Array](), 1

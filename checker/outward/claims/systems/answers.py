@@ -111,7 +111,19 @@ class Answers:
         flat = starts is not None and not _volume_of(starts)
         if flat if measured is None else found["volume_at_least"] == "0":
             found["caution"] = "the starts shown to be covered have no volume: the set may be too small to be of use"
+        elif settled and self._fills_range(settled, kept):
+            found["caution"] = (
+                "the size settled to is more than half of the range kept, so the margin shows little pull towards the "
+                "equilibrium: a W that is flat about it meets any margin"
+            )
         return found
+
+    def _fills_range(self, settled: list[str], kept: list[tuple[Fraction, Fraction]]) -> bool:
+        """For a quadratic W, a margin of 10 keeps each size below a third of the state's reach."""
+        assert isinstance(self.theorem, Stability)
+        rest = map(Fraction, self.theorem.centre.midpoint()[0])
+        reaches = (max(x - lo, hi - x) for x, (lo, hi) in zip(rest, kept, strict=False))
+        return any(float(size) > reach / 2 for size, reach in zip(settled, reaches, strict=True))
 
     def _by_state(self, values: list[Any]) -> dict[str, Any]:
         names = self.theorem.system.states
@@ -192,11 +204,21 @@ class Answers:
     def ellipsoid_volume(self) -> Fraction:
         """The ellipsoid is connected and misses each face on which W is high, so it is inside if its centre is."""
         bowl = self.exact_at_starts
-        if bowl is None or bowl.high is None or self.level <= bowl.high or self.witness.sealed:
+        if bowl is None or bowl.high is None or self.level <= bowl.high:
             return Fraction(0)
+        if self.witness.sealed:
+            return self._volume_within_sealed_faces(bowl, self.level - bowl.high)
         if not ((self.inner.lo <= bowl.centre.lo) & (bowl.centre.hi <= self.inner.hi)).all():
             return Fraction(0)
         return _root_from_below(bowl.shape.squared_volume(self.level - bowl.high))
+
+    def _volume_within_sealed_faces(self, bowl: Bowl, height: Fraction) -> Fraction:
+        """Each passes through x*. The first halves any ellipsoid about x*, and each other one halves a mirrored one."""
+        if not bowl.is_at_equilibrium:
+            return Fraction(0)
+        states = [self.theorem.system.states.index(face.state) for face in self.witness.sealed or ()]
+        shape = bowl.shape.mirrored(states[1:]) if len(set(states)) == len(states) else None
+        return _root_from_below(shape.squared_volume(height)) / 2 ** len(states) if shape else Fraction(0)
 
 
 def _volume_of(sides: Iterable[tuple[Any, Any]]) -> Fraction:

@@ -1,8 +1,10 @@
 """Quadratic forms that bound W, and the ellipsoids that they cut out. See "Answers in states" in proofs/theorems.md."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import permutations
 
 import numpy as np
 
@@ -22,6 +24,7 @@ PI_FROM_BELOW = Fraction("3.14159265358979")
 class Shape:
     """What is verified of a symmetric, positive definite matrix P."""
 
+    exact: Array  # P itself, as Fractions
     matrix: Interval
     inverse_diagonal: Interval  # its upper ends are at least the diagonal of P⁻¹
     determinant: Fraction  # at least that of P
@@ -42,7 +45,7 @@ class Shape:
             return None
         inverse_diagonal = (Interval.of(guess) ** 2).sum() / (1 - Interval.of(error))
         determinant = (1 + Fraction(error)) ** count / math.prod(map(Fraction, guess.diagonal())) ** 2
-        return Shape(matrix, inverse_diagonal, determinant)
+        return Shape(exact, matrix, inverse_diagonal, determinant)
 
     def reach(self, height: Fraction) -> Interval:
         """Its upper ends bound each |zᵢ| where zᵀPz ≤ height."""
@@ -53,6 +56,18 @@ class Shape:
         proportions = Interval.of(self.matrix.hi.diagonal() ** -0.5)
         at_corner = ((abs(self.matrix) * proportions).sum() * proportions).sum()
         return (proportions * elementary.sqrt(Interval.around([height]) / at_corner)).lo
+
+    def mirrored(self, states: Sequence[int]) -> "Shape | None":
+        """A form that is at least this one, and that stays the same when one of the `states` changes its sign.
+
+        Each of their cross terms is charged to the diagonal: 2|zᵢzⱼ| ≤ zᵢ²·tᵢ/tⱼ + zⱼ²·tⱼ/tᵢ, for any t > 0.
+        """
+        t, form = [*map(Fraction, np.sqrt(self.matrix.hi.diagonal()))], self.exact.copy()
+        for i, j in permutations(range(len(form)), 2):
+            if i in states or j in states:
+                form[i, i] += abs(self.exact[i, j]) * t[i] / t[j]
+                form[i, j] = Fraction(0)
+        return Shape.of(form)
 
     def squared_volume(self, height: Fraction) -> Fraction:
         """At most the square of the volume of {zᵀPz < height}."""
@@ -71,9 +86,10 @@ class Bowl:
     shape: Shape
     low: Fraction
     high: Fraction | None = None
+    is_at_equilibrium: bool = False  # whether the centre is exactly x*
 
 
-def exact_bowl(W: Node, names: Variables, likely_centre: list[Node]) -> Bowl | None:
+def exact_bowl(W: Node, names: Variables, equilibrium: list[Node]) -> Bowl | None:
     """The bowl of a W that is itself a convex quadratic in the states. Its bounds hold on the region's box."""
     count = len(names.system.states)
     form = _homogeneous_form(W, names.inputs[:count])
@@ -89,9 +105,9 @@ def exact_bowl(W: Node, names: Variables, likely_centre: list[Node]) -> Bowl | N
         tilt = 2 * np.abs(image[:count]) @ np.array(reach)
         return Bowl(Interval.around(centre), shape, point @ image - tilt, point @ image + tilt)
 
-    given = [value for value in map(rational, likely_centre) if value is not None]
+    given = [value for value in map(rational, equilibrium) if value is not None]
     if len(given) == count and (bowl := expanded_about(given)).low == bowl.high:
-        return bowl
+        return replace(bowl, is_at_equilibrium=True)
     bottom = np.linalg.solve(shape.matrix.midpoint(), -Interval.around(form[:count, count]).midpoint())
     return expanded_about([*map(Fraction, bottom)]) if np.isfinite(bottom).all() else None
 
