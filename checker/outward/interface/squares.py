@@ -8,7 +8,7 @@ from outward.kernel.proof.squares.identities import value_call, with_waves_summe
 from outward.kernel.proof.squares.matrices import Basis, Ellipsoid
 from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
 from outward.kernel.proof.squares.rule import Combination, Form
-from outward.kernel.proof.squares.sweep import SweptLifting, bernstein, degree_in
+from outward.kernel.proof.squares.sweep import degree_in
 
 __all__ = [
     "ONE",
@@ -26,8 +26,6 @@ __all__ = [
     "Sectors",
     "Squares",
     "SquaresRule",
-    "SweptLifting",
-    "bernstein",
     "carriers",
     "degree_in",
     "value_call",

@@ -12,6 +12,7 @@ from outward.interface.graphs import Array, Interval, Node, rational
 from outward.interface.proofs import Point, QuadraticRule, Role, Space, bounds_on
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import LowerBowl, Theorem, Variables, Witness
+from outward_trainer.lyapunov.sampled.sampler import Sampler
 from outward_trainer.prover.driver import Bounder
 
 
@@ -45,10 +46,10 @@ def values_at(nodes: Sequence[Node], points: Array) -> Array:
 
 
 def rest_point(names: Variables) -> Point:
-    """The equilibrium, exactly where it is rational, then the middle of each ranged parameter."""
+    """The equilibrium, exactly where it is rational, then the middle of each ranged parameter, and a fresh sample."""
     texts = names.system.equilibrium or ("0",) * len(names.system.states)
     nodes = [names.formula("equilibrium", text, names.constants) for text in texts]
-    near = [*names.enclosures(nodes).midpoint(), *names.box.midpoint()[0, len(nodes) :]]
+    near = Sampler(names)(np.append(names.enclosures(nodes).midpoint(), names.box.midpoint()[0, len(nodes) :]))
     exact = [*map(rational, nodes), *[None] * len(names.ranged)]
     return tuple(Fraction(f"{x:.15g}") if value is None else value for value, x in zip(exact, near, strict=False))
 

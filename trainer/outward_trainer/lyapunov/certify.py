@@ -20,6 +20,7 @@ from outward_trainer.lyapunov.deadline import publish_unfinished, within, withou
 from outward_trainer.lyapunov.families import FAMILIES, Workshop, sources_for
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.proving import attempt
+from outward_trainer.lyapunov.sampled.answers import SampledFinisher
 from outward_trainer.lyapunov.schedule import Schedule
 from outward_trainer.lyapunov.steps.answers import DiscreteFinisher
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
@@ -64,6 +65,7 @@ def certify_system(
     require(family == "auto" or not stated.claim.function, "claim.function gives W, so there is no family to choose")
     suits_sums = stated.step is not None and stated.noise and stated.claim.kind == "safety"
     require(family != "exponential" or suits_sums, "the exponential family is for safety, with step and [noise]")
+    require(family in ("auto", "quadratic") or not stated.sampled, "with [sampled], the one family is quadratic")
     search = Search(stated, family, budget, seed)
     with np.errstate(all="ignore"), at("system" if system is stated else system):
         with ExitStack() as stack, within(budget):
@@ -91,7 +93,8 @@ class Search:
         self.schedule = schedule = Schedule(Workshop(problem, searching, stack), sources_for(problem, self.family))
         schedule.run()
         if (best := schedule.best) and best.proof:
-            finisher = Finisher if self.system.step is None else DiscreteFinisher
+            continuous = SampledFinisher if self.system.sampled else Finisher
+            finisher = continuous if self.system.step is None else DiscreteFinisher
             self.finisher = finisher(best.probe, best.proof, best.candidate)
             seconds = max(LEAST_SECONDS_FOR_ANSWERS, budget.spent())
             self.finisher.finish(budget.part(seconds=seconds))

@@ -7,6 +7,7 @@ import numpy as np
 from outward.interface.graphs import Array, Node, rational
 from outward.interface.proofs import Point
 from outward.interface.systems import Dynamics
+from outward_trainer.lyapunov.sampled.sampler import Sampler
 from outward_trainer.reports.evaluation import Evaluator
 
 NEWTON_STEPS = 40
@@ -15,19 +16,19 @@ AT_REST = 1e-9  # of the drift's size over the region
 
 
 class Flow:
-    """The drift with each parameter at its middle, in units where the region's box is [0, 1]ⁿ."""
+    """The drift with each parameter at its middle and a fresh sample, in units where the region's box is [0, 1]ⁿ."""
 
     def __init__(self, dynamics: Dynamics) -> None:
         self.count, box = len(dynamics.drift), dynamics.box[0]
         self.evaluator = Evaluator(dynamics.graph.concat(dynamics.drift))
         self.lo, self.sides = box.lo[: self.count], (box.hi - box.lo)[: self.count]
-        self.others = box.midpoint()[self.count :]
+        self.others, self.sampler = box.midpoint()[self.count :], Sampler(dynamics)
         self.spread = np.random.default_rng(0).random((32, self.count))
         self.sizes = np.nanmedian(np.abs(np.nan_to_num(self(self.spread))), axis=0) + 1e-300
 
     def inputs(self, unit: Array) -> Array:
         others = np.broadcast_to(self.others, (*unit.shape[:-1], len(self.others)))
-        return np.concatenate([self.lo + unit * self.sides, others], -1)
+        return self.sampler(np.concatenate([self.lo + unit * self.sides, others], -1))
 
     def unit(self, states: Array) -> Array:
         return (states - self.lo) / self.sides

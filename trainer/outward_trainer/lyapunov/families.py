@@ -94,6 +94,12 @@ def _linearised(shop: Workshop) -> Iterator[Candidate]:
     return linearised_candidates(shop.problem)
 
 
+def _clocked(shop: Workshop) -> Iterator[Candidate]:
+    from outward_trainer.lyapunov.sampled.family import clocked_candidates
+
+    return clocked_candidates(shop.problem, shop.budget)
+
+
 def _polynomial(shop: Workshop) -> Iterator[Candidate]:
     from outward_trainer.lyapunov.polynomials import polynomial_candidates
 
@@ -113,6 +119,7 @@ def _trained(family: str) -> Callable[[Workshop], Iterator[Candidate]]:
 _ENERGY = Source("energy", _energy, most_states_to_improve=4)
 _ELLIPSOID = Source("quadratic", _ellipsoid, most_states_to_improve=128)
 _LINEARISED = Source("quadratic", _linearised, most_states_to_improve=4)
+_CLOCKED = Source("quadratic", _clocked)
 _POLYNOMIAL = Source("polynomial", _polynomial, most_states=6, most_states_to_improve=3)
 _TRAINED = Source("quadratic", _trained("quadratic"), most_states_to_improve=3)
 _NEURAL = Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3)
@@ -132,6 +139,8 @@ def sources_for(problem: Problem, family: str) -> list[Source]:
         return _chosen(discrete_sources(problem, usual), problem, family)
     if problem.stated.claim.function:
         return [Source("given", _given)]
+    if problem.system.sampled:
+        return _chosen([_CLOCKED], problem, family)
     algebraic = [_ELLIPSOID, _ENERGY] if problem.maximises_volume else [_ENERGY, _ELLIPSOID]
     aim = problem.stated.claim
     modest = problem.dynamics.noisy and 0 < (aim.probability or 0) <= MOST_PROBABILITY_FOR_MARKOV

@@ -30,6 +30,7 @@ class Probe:
     def __init__(self, problem: Problem, claim: SystemClaim) -> None:
         self.problem, self.claim, self.theorem, self.count = problem, claim, claim.theorem, problem.count
         self.W, self.box = Scalar(self.theorem.W), problem.dynamics.box[0]
+        self.starting = self.W if self.theorem.starting is self.theorem.W else Scalar(self.theorem.starting)
         self.random = np.random.default_rng(problem.seed)
         self.worst: dict[str, Point] = {}  # under the names that a refutation uses
 
@@ -47,20 +48,20 @@ class Probe:
     def centre(self) -> Array:
         """The equilibrium, or the bottom of a quadratic W."""
         centre = self.problem.centre.copy()
-        if bowl := self.claim.answers.exact:
+        if bowl := self.claim.answers.exact_at_starts:
             centre[: self.count] = bowl.centre.midpoint()
         return centre.clip(self.box.lo, self.box.hi)
 
     @cached_property
     def form(self) -> Array:
         """A P ≻ 0 for which W is about (x − centre)ᵀP(x − centre), or failing that one with the region's shape."""
-        if bowl := self.claim.answers.exact:
+        if bowl := self.claim.answers.exact_at_starts:
             return bowl.shape.matrix.midpoint()
         sizes = 0.02 * self.problem.half_widths[: self.count]
         steps = np.eye(self.count, len(self.centre)) * sizes[:, None]
         pairs = np.triu_indices(self.count)
         sums, differences = steps[pairs[0]] + steps[pairs[1]], steps[pairs[0]] - steps[pairs[1]]
-        a, b, c, d = self.W(self.centre + np.stack([sums, -sums, differences, -differences]))
+        a, b, c, d = self.starting(self.centre + np.stack([sums, -sums, differences, -differences]))
         form = np.zeros((self.count, self.count))
         form[pairs] = form[pairs[::-1]] = np.nan_to_num((a + b - c - d) / 8, posinf=0, neginf=0)
         spectrum = np.linalg.eigvalsh(form)
@@ -104,7 +105,7 @@ class Probe:
         near, far = np.zeros(len(rays)), np.where(rays != 0, room, np.inf).min(1)
         for step in range(18):
             middle = far if step == 0 else np.where(near > 0, (near + far) / 2, far / 4)
-            inside = self.W(bases + middle[:, None] * rays) < level
+            inside = self.starting(bases + middle[:, None] * rays) < level
             near, far = np.where(inside, middle, near), np.where(inside, far, middle)
         return near, rays
 
@@ -195,7 +196,8 @@ class Probe:
 
     def extreme(self, swarm: Swarm, sign: int, name: str = "") -> float:
         """The greatest (sign 1) or least (sign −1) value of W on a swarm's set."""
-        summit = swarm.climb(lambda x: sign * self.W(x))
+        function = self.starting if swarm is self.problem.swarms.initial else self.W
+        summit = swarm.climb(lambda x: sign * function(x))
         if name:
             self.worst[name] = exact_point(self.theorem, summit.place)
         return sign * summit.score

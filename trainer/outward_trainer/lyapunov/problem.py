@@ -30,6 +30,7 @@ from outward.interface.systems import (
 )
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, jacobian, rest_point, rounded_down
 from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium, growth_rates
+from outward_trainer.lyapunov.sampled.sampler import Sampler
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.reports.evaluation import Evaluator
 
@@ -160,7 +161,7 @@ class Problem:
         drift = Evaluator(self.dynamics.graph.concat(self.dynamics.drift))
         typical = np.nanmedian(np.abs(drift(points)), axis=0)
         points[:, : self.count] = self.centre[: self.count]
-        return bool(self.kicks.any() or (np.abs(drift(points)) > 1e-7 * typical).any())
+        return bool(self.kicks.any() or (np.abs(drift(Sampler(self.dynamics)(points))) > 1e-7 * typical).any())
 
     @cached_property
     def sealable(self) -> list[Face]:
@@ -286,4 +287,6 @@ def _rests_at_origin(names: Variables) -> bool:
     if len(names.system.drift) != count or not ((box.lo < 0) & (box.hi > 0))[:count].all():
         return False
     forces = [names.formula(f"drift[{i}]", text) for i, text in enumerate(names.system.drift)]
-    return not Evaluator(names.graph.concat(forces))(np.r_[np.zeros(count), box.midpoint()[count:]]).any()
+    return not Evaluator(names.graph.concat(forces))(
+        Sampler(names)(np.r_[np.zeros(count), box.midpoint()[count:]])
+    ).any()

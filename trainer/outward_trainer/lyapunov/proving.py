@@ -23,6 +23,7 @@ from outward.interface.proofs import (
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import Barrier, SystemClaim
 from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
+from outward_trainer.lyapunov.sampled.proving import by_sweeping
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.cheap_rules import closes, try_rule
@@ -127,6 +128,8 @@ def prove_obligation(
 def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
     """By the family's own outlines, or else by the S-procedure, by Taylor forms and by Gram matrices, in turn."""
     theorem, role = claim.theorem, sketch.space.obligation.role
+    if claim.system.sampled:
+        return cells if _is_neural(claim) else by_sweeping(claim, sketch, cells, budget)
     outlines = candidate.outlines.get(role)
     if not outlines:
         if role is Role.MASS or _is_neural(claim) or _splits_faster(claim, role):

@@ -15,6 +15,7 @@ from outward_trainer.lyapunov.constants import Estimate, estimate
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem, with_constants
 from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT, Attempt, attempt
+from outward_trainer.lyapunov.sampled.probe import SampledProbe
 from outward_trainer.lyapunov.steps.constants import estimate_in_steps
 from outward_trainer.prover.budget import Budget
 
@@ -67,13 +68,16 @@ class Pursuit:
         self._take(candidate)
 
     def _take(self, candidate: Candidate) -> None:
-        self.candidate, self.probe = candidate, Probe(self.problem, self.problem.claim(candidate))
+        probe = SampledProbe if self.problem.system.sampled else Probe
+        self.candidate, self.probe = candidate, probe(self.problem, self.problem.claim(candidate))
         self.estimate = Estimate([*self._higher_level(), candidate.witness]) if candidate.settled else None
 
     def _higher_level(self) -> list[Witness]:
         """A settled m comes from a quadratic under W. In few states, splitting the boundary soon shows W's own."""
         witness = self.candidate.witness
         if self.problem.count >= MOST_STATES_TO_SPLIT or self.problem.maximises_volume or not witness.c:
+            return []
+        if self.problem.system.sampled:  # its held values and clock would be split as well
             return []
         edge = 0.998 * self.probe.edge()
         return [replace(witness, m=rounded_down(edge))] if 0 < (1 + WORTHWHILE_GAIN) * witness.m < edge < np.inf else []

@@ -58,11 +58,11 @@ def _close_alternative(
     with suppress(InputError, np.linalg.LinAlgError):  # past one of the checker's limits, or past the floats
         model = Model(sketch.space, outline, terms)
         if model.rule.ellipsoid == terms[0] and model.misses_ellipsoid(cells).any():
-            cells = _closed(
+            cells = closed_by(
                 sketch, cells, model.prepared(replace(model.rule, multipliers=())), model.misses_ellipsoid(cells)
             )
         if len(cells.lo) and not outline.sectors and (rule := model.by_sides(cells)):
-            cells = _closed(sketch, cells, model.prepared(rule))
+            cells = closed_by(sketch, cells, model.prepared(rule))
         failures = 0
         for label in cells.label:
             if failures >= MOST_FAILURES or not budget.left():
@@ -70,13 +70,13 @@ def _close_alternative(
             cell = cells.take(cells.label == label)
             rules = map(model.prepared, model.by_solver(cell, budget))
             for rule in chain(rules, model.by_gram(cell, budget) if any_degree else ()):
-                if label not in (cells := _closed(sketch, cells, rule, cells.label == label)).label:
+                if label not in (cells := closed_by(sketch, cells, rule, cells.label == label)).label:
                     break
             failures += label in cells.label
     return cells
 
 
-def _closed(sketch: Sketch, cells: Cells, rule: SquaresRule, chosen: Array | None = None) -> Cells:
+def closed_by(sketch: Sketch, cells: Cells, rule: SquaresRule, chosen: Array | None = None) -> Cells:
     """Closes what the checker's own rule closes, of the chosen cells. The hints have a row for each of those."""
     chosen = np.ones(len(cells.lo), bool) if chosen is None else chosen.copy()
     closed = np.all(rule.apply(sketch.space, cells.take(chosen), np.arange(chosen.sum())).closed, 1)

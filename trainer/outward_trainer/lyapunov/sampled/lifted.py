@@ -1,0 +1,56 @@
+"""Formulas as the sums-of-squares rule lifts them: linear in w = (1, inputs, atoms), with each atom in sectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from outward.interface.graphs import Array, Interval, Node
+from outward.interface.proofs import Point
+from outward.interface.squares import Basis, Bounds, Lifting, Ranges
+from outward.interface.systems import Dynamics
+from outward_trainer.prover.squares.pencil import SectorTable, vector
+
+LEAST_WIDTH = 0.01  # of the sector of a kink that is out of reach. With none, its multiplier would forbid any growth
+
+
+class Lifted:
+    """`own` are the inputs that W is a form in, and `rows` has a row over w for each formula."""
+
+    def __init__(self, dynamics: Dynamics, formulas: Sequence[Node], centre: Point, own: Array) -> None:
+        self.dynamics, self.inputs = dynamics, dynamics.box - Interval.around(centre)
+        lifting = Lifting(dynamics.graph, centre)
+        lifting.expand(formulas)
+        self.variables = [v for v in range(lifting.inputs + len(lifting.atoms)) if lifting.varies(v)]
+        basis = Basis([(v,) for v in self.variables], lifting)
+        self.polynomials = [lifting.of(formula)[0] for formula in formulas]
+        self.rows = np.array([vector(polynomial, basis) for polynomial in self.polynomials])
+        self.own = 1 + own  # their places in w
+        used = self.rows.any(0)
+        used[self.own] = True
+        table = SectorTable.of(lifting, basis, used)
+        # An own input is bounded by W, and an atom by its sectors. Only the rest need their ranges as facts.
+        has_sector = np.isin(table.variables, table.variables[table.numbers > 0])
+        self.table = table.take((table.numbers > 0) | ~has_sector & ~np.isin(table.variables, own))
+        self.others = np.setdiff1d(self.table.places, self.own)
+        self.ranges = Ranges(lifting, self.variables)
+        self.operands = self.ranges.directions[lifting.inputs :]  # the linear part of what each atom reads
+
+    def bounds(self, radii: Array | None, bounded: Array) -> Bounds:
+        """`radii`, as (cases, directions), bound each direction's part in `bounded`. The box bounds other inputs."""
+        if radii is not None:
+            rest = np.delete(np.arange(self.inputs.lo.shape[1]), bounded)
+            radii = radii + np.abs(self.ranges.directions[:, rest]) @ abs(self.inputs).hi[0, rest]
+        inputs = self.inputs[np.zeros(1 if radii is None else len(radii), int)]
+        return self.ranges.on(inputs, {self.dynamics.graph.input: self.dynamics.box}, radii)
+
+    def slopes(self, bounds: Bounds, roomy: bool) -> tuple[Array, Array]:
+        low, high = self.table.slopes(bounds)
+        room = LEAST_WIDTH * (roomy & (high - low < 1e-9) & (self.table.numbers > 0))
+        return low - room, high + room
+
+    def sizes(self, bounds: Bounds) -> Array:
+        """Of the members of w. An atom in a sector of no width still needs a scale."""
+        sizes = np.append(1.0, np.nan_to_num(abs(bounds.values[0, self.variables]).hi, nan=1.0))
+        sectors = self.table.take(self.table.numbers > 0)
+        np.maximum.at(sizes, sectors.places, 1e-4 * np.abs(sectors.carriers) @ sizes)
+        return np.where(sizes > 0, sizes, 1.0)

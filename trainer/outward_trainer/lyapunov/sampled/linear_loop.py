@@ -1,0 +1,62 @@
+"""A sampled loop near its equilibrium, where one period is a matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy  # it loads a submodule on first use
+
+from outward.interface.graphs import Array
+from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.reports.evaluation import Evaluator
+
+
+@dataclass(frozen=True)
+class LinearLoop:
+    """dx = (A·x + B·u) dt, and each sample makes u = K·x."""
+
+    A: Array
+    B: Array
+    K: Array
+    period: float
+
+    @staticmethod
+    def of(problem: Problem, scale: float = 1e-5) -> "LinearLoop":
+        """By differences; for K over `scale` times the region, so that the steps of a quantiser can average out."""
+        dynamics, count = problem.dynamics, problem.count
+
+        def slopes(function: Evaluator, columns: slice, scale: float) -> Array:
+            steps = scale * np.diag(problem.half_widths)[columns]
+            change = function(problem.centre + steps) - function(problem.centre - steps)
+            return np.nan_to_num(change.T / (2 * steps.sum(1)), posinf=0, neginf=0)
+
+        drift, samples = (Evaluator(dynamics.graph.concat(x)) for x in (dynamics.drift, [*dynamics.samples.values()]))
+        A, B = (slopes(drift, columns, 1e-5) for columns in (slice(count), dynamics.held_inputs))
+        period = dynamics.enclosures([dynamics.period]).midpoint().item()
+        return LinearLoop(A, B, slopes(samples, slice(count), scale), period)
+
+    def over(self, period: float) -> Array:
+        """The map from the states at one sample to those at the next."""
+        count, held = self.B.shape
+        flow = scipy.linalg.expm(np.pad(np.hstack([self.A, self.B]), ((0, held), (0, 0))) * period)
+        return flow[:count] @ np.vstack([np.eye(count), self.K])
+
+    def growth(self, period: float | None = None) -> float:
+        """The factor by which its least stable mode grows in one period."""
+        step = self.over(period or self.period)
+        return float(np.abs(np.linalg.eigvals(step)).max()) if np.isfinite(step).all() else np.inf
+
+    def decay(self, period: float | None = None) -> float:
+        """The greatest rate α at which a quadratic W can fall."""
+        return -2 * float(np.log(max(self.growth(period), 1e-300))) / (period or self.period)
+
+    def longest_period(self, alpha: float = 0.0) -> float | None:
+        """Up to which every period allows the rate `alpha`, if that is shorter than this one. None if none does."""
+        periods = self.period * np.geomspace(1e-4, 1, 200)
+        failing = next((i for i, period in enumerate(periods) if not self.decay(period) > alpha), 0)
+        if not failing:
+            return None
+        good, bad = periods[failing - 1 : failing + 1]
+        for _ in range(12):
+            middle = (good + bad) / 2
+            good, bad = (middle, bad) if self.decay(middle) > alpha else (good, middle)
+        return float(good)

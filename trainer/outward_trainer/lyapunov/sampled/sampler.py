@@ -1,0 +1,19 @@
+"""Takes samples in floating point."""
+
+from outward.interface.graphs import Array
+from outward.interface.systems import Variables
+from outward_trainer.reports.evaluation import Evaluator
+
+
+class Sampler:
+    """Gives points their fresh held values, and sets their clocks to 0. With no sampled control it does nothing."""
+
+    def __init__(self, names: Variables) -> None:
+        self.held, self.clock = names.held_inputs, names.clock_input
+        self.samples = Evaluator(names.graph.concat([*names.samples.values()])) if names.samples else None
+
+    def __call__(self, points: Array) -> Array:
+        """In place."""
+        if self.samples:
+            points[..., self.held], points[..., self.clock] = self.samples(points), 0.0
+        return points
