@@ -69,6 +69,7 @@ def _entry(name: str, value: object, key: str) -> str:
 def span_in_words(span: str) -> str:
     """A key of `risk_at_most`."""
     known = {"horizon": "by the horizon", "minute": "in a minute", "hour": "in an hour", "year": "in a year"}
+    known |= {f"{count}_steps": f"in a {count} steps" for count in ("thousand", "million", "billion")}
     return known.get(span, f"in {span.replace('_', ' ')}")
 
 

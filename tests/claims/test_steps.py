@@ -259,13 +259,12 @@ def test_convexity_is_claimed_only_where_it_holds(W, convex):
 
 
 def test_the_report_counts_steps_and_states_the_noise():
-    report = checked(proved(claim("stability", rare=RARE)))
+    report = checked(proved(claim("stability", rare={**RARE, "theta": "60"})))
     assert "v normal with mean 0 and standard deviation 0.05" in report.claim
     assert "(1 − 0.5)^k" in report.claim
-    # e^(−50·0.45) + 1000·(0.3/0.7)·e^(50·0.004/0.3 − 1 − 45), and the like
-    assert report.details["risk_at_most"] == dict.fromkeys(["thousand_steps", "million_steps"], "1.7e-10") | {
-        "billion_steps": "1.78e-10"
-    }
+    # e^(−θ·0.45), with the witness's θ = 60, and with the θ = α/(4λ) = 50 that the decay gives by itself
+    assert report.details["risk_at_most"]["thousand_steps"] == "1.88e-12"
+    assert checked(proved(claim("stability"))).details["risk_at_most"]["million_steps"] == "1.7e-10"
     assert checked(proved(claim("attraction"))).details["arrival_by"] == "44"
 
 
@@ -277,7 +276,7 @@ def test_a_pathwise_claim_risks_its_tails():
 def test_each_bound_on_an_exit_is_for_its_own_starts():
     kept, high = (
         claim("stability", **WINDOW, invariant="0.6"),
-        claim("stability", moment={"power": 2, "growth": "1e-4"}),
+        claim("stability", **WINDOW, moment={"power": 2, "growth": "1e-4"}),
     )
     assert kept.theorem.risk(kept.witness, Fraction("0.6"), Fraction(10)) == pytest.approx(10 * 2.61e-12, rel=0.01)
     assert kept.theorem.risk(kept.witness, Fraction("0.63"), Fraction(0)) == Fraction("0.7")

@@ -1,7 +1,7 @@
 """Systems in discrete time."""
 
 from outward.claims.systems.discrete.dynamics import DiscreteDynamics, NeedsCells
-from outward.claims.systems.discrete.laws import Exponential, Law, Normal, noises_in_words
+from outward.claims.systems.discrete.laws import Exponential, Law, Normal, law_in_words
 from outward.claims.systems.discrete.theorem import DiscreteTheorem
 from outward.claims.systems.discrete.theorems import DiscreteBarrier, DiscreteStability
 from outward.claims.systems.system import Cut, Distribution, HighMoment, Sides
@@ -19,5 +19,5 @@ __all__ = [
     "NeedsCells",
     "Normal",
     "Sides",
-    "noises_in_words",
+    "law_in_words",
 ]

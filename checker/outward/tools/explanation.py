@@ -39,6 +39,9 @@ def assumptions(claim: AnyClaim) -> list[str]:
             found.append("each sample is taken exactly on time, from time 0, and takes effect at once")
         if claim.system.disturbances:
             found.append("each disturbance stays in its range, and does not foresee the noise")
+        if claim.system.step is not None:
+            noises = ["the noises are independent, of one another and from step to step"] * bool(claim.system.noise)
+            return [*found, *noises, "only the states at the steps matter, and the parameters are constant"]
         if claim.system.claim.kind in ("stability", "safety"):
             found.append("time is in seconds, where the report speaks of a minute, an hour or a year")
         return [*found, "a solution exists, its Brownian motions are independent, and its parameters are constant"]

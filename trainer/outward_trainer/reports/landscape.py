@@ -6,8 +6,9 @@ import numpy as np
 
 from outward.interface.graphs import Array, float_below
 from outward.interface.proofs import Obligation
-from outward.interface.systems import Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
-from outward_trainer.lyapunov.simulation import Integrator
+from outward.interface.steps import DiscreteBarrier
+from outward.interface.systems import EVERYWHERE, Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
+from outward_trainer.lyapunov.simulation import integrator_for
 from outward_trainer.reports.evaluation import Clearance, Scalar
 
 
@@ -21,7 +22,9 @@ class Landscape:
         self.theorem, self.witness = theorem, witness = claim.theorem, claim.witness
         dynamics, self.states = theorem.dynamics, len(claim.system.states)
         self.box, self.names = dynamics.box[0], [*claim.system.states, *dynamics.ranged]
-        self.W, self.integrator = Scalar(theorem.W), Integrator(dynamics, seed=1)  # the starts are drawn with 0
+        self.W, self.integrator = Scalar(theorem.W), integrator_for(dynamics, seed=1)  # the starts are drawn with 0
+        self.staying: Clearance | None = None  # in discrete time, nothing is asked of a step that may leave and does
+        self.in_steps = claim.system.step is not None
         self.barrier, self.attraction = isinstance(theorem, Barrier), isinstance(theorem, Attraction)
         self.centre, self.c, self.alpha = self.box.midpoint(), float_below(witness.c), 0.0
         self.growth_node, self.floor, self.duration = theorem.LW, -np.inf, np.inf
@@ -39,6 +42,8 @@ class Landscape:
         elif isinstance(theorem, Attraction):
             sets["goal"], self.floor = theorem.goal, float_below(witness.a)
             self.limit, self.condition = float_below(-witness.zeta), "LW ≤ −ζ"
+        if isinstance(theorem, DiscreteBarrier) and (staying := theorem.may_stay()) != EVERYWHERE:
+            self.staying = Clearance(Obligation.of("", dynamics.box, staying))
         self.growth = Scalar(self.growth_node)
         self.sets = {name: Clearance(Obligation.of("", dynamics.box, each)) for name, each in sets.items() if each}
 
@@ -46,7 +51,7 @@ class Landscape:
         self.centre, self.alpha = theorem.centre.midpoint()[0], float_below(theorem.alpha)
         self.levels = {"m": float_below(witness.m)} if theorem.margin and witness.m > 0 else {}
         self.ceiling = self.levels.get("m", np.inf) if theorem.sublevel else np.inf
-        self.duration, self.growth_node = 4 / self.alpha, theorem.LW + theorem.alpha * theorem.W
+        self.duration, self.growth_node = 4 / self.alpha, theorem.growth(witness) + theorem.alpha * theorem.W
         self.limit, self.condition = self.c, "LW + αW ≤ c"
         if self.levels and witness.c > (allowed := witness.m * theorem.alpha / theorem.margin):
             self.limit, self.condition = float_below(allowed), "LW + αW ≤ mα/margin"
@@ -54,11 +59,14 @@ class Landscape:
     def _read_barrier(self, theorem: Barrier, witness: Witness) -> None:
         self.duration, self.limit = float_below(theorem.horizon) or np.inf, float_below(theorem.rate(witness))
         self.c, self.condition = max(self.limit, 0.0), "LW ≤ c" if theorem.horizon else "LW ≤ −ζ"
+        self.growth_node = theorem.growth(witness)
+        if witness.growth_rate:
+            self.condition = "LW ≤ r·W + c"
         if witness.pathwise:
             self.floor = float_below(witness.a)
         if rare := witness.rare:
             self.growth_node = theorem.tilted(rare.theta) + rare.a * theorem.W
-            self.condition = "LW + (θ/2)·|gᵀ∇W|² + a′W ≤ b′"
+            self.condition = f"{theorem.tilted_name} ≤ b′"
 
     def inside(self, point: tuple[Fraction, ...] | list[float]) -> Array:
         return np.asarray(np.clip([float_below(Fraction(x)) for x in point], self.box.lo, self.box.hi))
@@ -72,6 +80,7 @@ class Landscape:
         """By how much the condition on LW holds; NaN where the claim does not ask for it."""
         W, ended = self.W(points), self.within("goal", points) | self.within("unsafe", points)
         asked = self.within("region", points) & (self.floor <= W) & (self.ceiling >= W) & ~(ended & self.barrier)
+        asked &= self.staying(points) <= 0 if self.staying else True
         return np.where(asked, self.limit - self.growth(points), np.nan)
 
     def around(self, centre: Array, count: int, random: np.random.Generator) -> Array:
@@ -85,7 +94,9 @@ class Landscape:
         if self.attraction:
             return np.maximum(start + self.limit * times, self.floor)
         if self.barrier:
-            return max(start, self.floor) + self.c * times
+            return (max(start, self.floor) + self.c * times) * (1 + float(self.witness.growth_rate or 0)) ** times
+        if self.in_steps:
+            return (1 - self.alpha) ** times * (start - self.c / self.alpha) + self.c / self.alpha
         return np.exp(-self.alpha * times) * start - self.c / self.alpha * np.expm1(-self.alpha * times)
 
     def risk_bound(self, start: float, times: Array) -> Array:

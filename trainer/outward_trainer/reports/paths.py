@@ -35,6 +35,7 @@ def simulate_claim(land: Landscape, start: Array, budget: Budget) -> Paths | Non
     dt = min(
         land.duration / LEAST_STEPS, (0.05 if land.duration == np.inf else 0.5) / land.integrator.fastest_rate(x[:4])
     )
+    dt = land.integrator.usable_step(dt)
     running, failed, capped = np.ones(count, bool), np.zeros(count, bool), np.zeros(count, bool)
     may_leave = np.bool_(land.theorem.aim.leaving == "allowed")
     points, means, shares = [], [], []
@@ -49,6 +50,8 @@ def simulate_claim(land: Landscape, start: Array, budget: Budget) -> Paths | Non
         )
         failed |= running & lost
         running &= ~lost & ~arrived & ~left
+        if land.in_steps:  # a step can leap to where W means nothing
+            capped, W = capped & ~(left & may_leave) | failed, np.where(left, 0.0, W)
         means.append((np.where(capped, land.ceiling, W) if land.barrier else np.where(running, W, 0.0)).mean())
         points.append(x[:KEPT].copy())
         shares.append(failed.mean())

@@ -95,7 +95,10 @@ def _draw_sets(axes: Axes, land: Landscape, plane: Plane, grid: Array) -> list[A
 def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mapping[str, Array]) -> Picture:
     figure, row = panels(2 if paths else 1)
     grid = plane.grid(land.W, *land.sets.values())
-    row[0].plot(grid[:, 0], land.W(grid), color=BLUE)
+    W, top = land.W(grid), max(land.levels.values(), default=np.inf)
+    if W.max() > 100 * top:  # its levels would be lost at the bottom
+        W = np.where(3 * top > W, W, np.nan)
+    row[0].plot(grid[:, 0], W, color=BLUE)
     entries = _draw_sets(row[0], land, plane, grid)
     for name, level in land.levels.items():
         row[0].axhline(level, color=INK, linewidth=1, linestyle=LEVEL_LINES[name], label=f"W = {name}")
@@ -106,7 +109,7 @@ def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mappi
     if paths:
         row[1].plot(paths.times, paths.points[..., 0], color=BLUE, linewidth=0.6)
         entries += _draw_failing(row[1], paths, paths.times, paths.points[:, paths.failing, 0])
-        name_axes(row[1], "time", land.names[0])
+        name_axes(row[1], "step" if land.in_steps else "time", land.names[0])
     legend_below(figure, *entries)
     return Picture("level_sets", figure, "The function W, and simulated paths.")
 
@@ -147,7 +150,8 @@ def expectation(land: Landscape, paths: Paths, bound: str) -> Picture:
         row[1].set_ylim(0, 1.15 * max(risk.max(), paths.failed.max(), 1e-6))
         row[1].yaxis.set_major_formatter(PercentFormatter(1))
     for axes in row:
-        name_axes(axes, "time")
+        name_axes(axes, "step" if land.in_steps else "time")
     legend_below(figure)
-    caption = f"The paths start with a mean W of {start:.3g}, and are followed up to time {times[-1]:.3g}."
+    end = f"step {times[-1]:.0f}" if land.in_steps else f"time {times[-1]:.3g}"
+    caption = f"The paths start with a mean W of {start:.3g}, and are followed up to {end}."
     return Picture("expectation", figure, f"{caption} Sampling error can put a mean above a tight bound.")

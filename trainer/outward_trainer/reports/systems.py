@@ -15,6 +15,7 @@ from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.paths import Paths, simulate_claim
 from outward_trainer.reports.planes import GRID_WORK, Plane
+from outward_trainer.reports.steps import statement_in_steps
 from outward_trainer.reports.view import Part, View
 
 DRAWN_ROLES = (Role.GENERATOR, Role.RARE_EXIT)
@@ -65,13 +66,13 @@ class SystemView(View):
         rows = ((name, *(plain(column[name]) for column in columns.values())) for name in details["range_kept"])
         tables = [Table("Each state", ["state=", *columns], rows)]
         if risks := details.get("risk_at_most"):
-            head = [f"by the {span}#" if span == "horizon" else f"in one {span}#" for span in risks]
+            head = [f"by the {span}#" if span == "horizon" else f"in one {span.replace('_', ' ')}#" for span in risks]
             tables.append(
                 Table(
                     f"The risk of {'failure' if 'range_kept_until' in details else 'leaving that range'} is at most",
                     head,
                     [[*risks.values()]],
-                    "Time is taken to be in seconds.",
+                    "" if self.land.in_steps else "Time is taken to be in seconds.",
                 )
             )
         origin = (
@@ -169,7 +170,7 @@ class SystemView(View):
             (name, *(rare_exits.in_words(theorem.risk(witness, start, Fraction(time))) for time in HORIZONS))
             for name, start in starts.items()
         ]
-        head = ["start", *(f"by time {time}#" for time in HORIZONS)]
+        head = ["start", *(f"by {'step' if self.land.in_steps else 'time'} {time}#" for time in HORIZONS)]
         return [
             Table(
                 "The probability of an exit is at most", head, rows, "This is the best of the bounds below, rounded up."
@@ -178,6 +179,8 @@ class SystemView(View):
 
     def statement(self) -> Section:
         system, witness, theorem = self.claim.system, self.claim.witness, self.claim.theorem
+        if self.land.in_steps:
+            return statement_in_steps(self.claim, bool(self.report), self._named())
         noise, learned = system.diffusion or system.forcing, system.learned
         kick = " + g ∘ dB" if system.calculus == "stratonovich" else " + g dB"
         formulas = [f"dx = f dt{kick * bool(noise or (learned and learned.diffusion))}", f"W = {witness.function}"]

@@ -38,14 +38,19 @@ class DiscreteFinisher(Finisher):
         """Over the report's shortest span."""
         return self.theorem.risk(witness, witness.m / 2, min(self.theorem.spans.values()))
 
+    def _gains(self, witness: Witness) -> bool:
+        return self._risk(witness) < min(WORTHWHILE_RISK, self._risk(self.witness) / 2)
+
     def _exponential_moments(self) -> Iterator[tuple[Witness, Obligation]]:
         for choice in self._rare_choices():
             witness = replace(self.witness, rare=choice.constants())
-            if self._risk(witness) < WORTHWHILE_RISK / 10:  # or else a high moment may do better
+            if (
+                self._gains(witness) and self._risk(witness) < WORTHWHILE_RISK / 10
+            ):  # or else a high moment may do better
                 yield witness, self.theorem.rare_obligation(choice.constants(), witness.m)
 
     def _rare_choices(self) -> Iterator[rare_exits.Choice]:
-        """The boldest that samples allow, and then ones that use only a part of the decay that is proved."""
+        """The boldest that samples allow, and then ones with more room for the proof."""
         theorem, m, terms = self.theorem, self.level, rare_exits.StepTerms.of(self.theorem)
         if terms is None or terms.curvature == np.inf:
             return
@@ -54,9 +59,6 @@ class DiscreteFinisher(Finisher):
         for ease in (0.25, 1.0, 3.0):
             if (choice := rare_exits.choose(self.probe, wish._replace(ease=ease))) and math.isfinite(choice.log_risk):
                 yield choice
-        for choice in rare_exits.within_decay(self.probe.table(), wish, float(theorem.alpha), float(self.witness.c)):
-            inflation = 1 + 2 * choice.theta * terms.curvature  # κ, for the θ that makes κθ this one's
-            yield choice._replace(theta=choice.theta / inflation, b=choice.b + 1.01 * (inflation - 1) * terms.trace)
 
     def _invariant_levels(self) -> Iterator[tuple[Witness, Obligation]]:
         """The one, from that of the starts up, that steps stay furthest below."""
@@ -83,7 +85,7 @@ class DiscreteFinisher(Finisher):
         powers = [p for p in POWERS if is_affordable(problem, p) and (p <= MOST_POWER_IN_CELLS or not problem.in_cells)]
         witnesses = [replace(self.witness, moment=moment) for power in powers if (moment := self._moment(power))]
         for witness in sorted(witnesses, key=self._risk):
-            if witness.moment and self._risk(witness) < WORTHWHILE_RISK:
+            if witness.moment and self._gains(witness):
                 yield witness, self.theorem.moment_obligation(witness.moment, witness.m)
 
     def _moment(self, power: int) -> HighMoment | None:

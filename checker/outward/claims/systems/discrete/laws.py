@@ -189,13 +189,14 @@ def numbers_of(stated: Distribution) -> tuple[str, ...]:
     return stated.normal or stated.uniform or (stated.exponential or "",)
 
 
-def noises_in_words(noises: Mapping[str, Distribution]) -> str:
-    def in_words(stated: Distribution) -> str:
-        if stated.normal:
-            return "normal with mean {} and standard deviation {}".format(*stated.normal)
-        if stated.uniform:
-            return "uniform in [{}, {}]".format(*stated.uniform)
-        return f"exponential with rate {stated.exponential}"
+def law_in_words(stated: Distribution) -> str:
+    if stated.normal:
+        return "normal with mean {} and standard deviation {}".format(*stated.normal)
+    if stated.uniform:
+        return "uniform in [{}, {}]".format(*stated.uniform)
+    return f"exponential with rate {stated.exponential}"
 
-    listed = "; ".join(f"{name} {in_words(stated)}" for name, stated in sorted(noises.items()))
+
+def noises_in_words(noises: Mapping[str, Distribution]) -> str:
+    listed = "; ".join(f"{name} {law_in_words(stated)}" for name, stated in sorted(noises.items()))
     return f"with noise that is drawn independently at each step ({quoted(listed)})"

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 from outward.claims.claim import at_most, exactly
 from outward.claims.systems.discrete.rewriting import Rewriter
 from outward.claims.systems.discrete.theorem import DiscreteTheorem
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
-from outward.claims.systems.system import HighMoment, Witness
+from outward.claims.systems.system import HighMoment, RareExit, Witness
 from outward.claims.systems.theorems import Attraction, Barrier, ReachAvoid, Safety, Stability, rare_exits
-from outward.errors import at, require
+from outward.errors import InputError, at, require
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.nodes import Node
@@ -85,9 +87,25 @@ class DiscreteStability(DiscreteTheorem, Stability):
         risk, moment = super().risk(witness, start, time), witness.moment
         if moment and 0 <= start < witness.m:
             risk = min(risk, (start / witness.m) ** moment.power + moment.growth * time)
+        if 0 <= start < witness.m:
+            risk = min(risk, self.rare_risk(self._rare_exit_by_decay(witness), start, witness.m, time))
         if witness.invariant is not None and start <= witness.invariant:
             risk = min(risk, self.dynamics.tail * time)
         return risk
+
+    @cached_property
+    def _curvature_if_tame(self) -> Fraction | None:
+        """λ, if lemma `exponential-moment` applies and W is nowhere negative."""
+        with suppress(InputError):
+            return self.curvature_in_noise() if self.is_convex and self.is_nonnegative else None
+        return None
+
+    def _rare_exit_by_decay(self, witness: Witness) -> RareExit | None:
+        """Constants that LW + αW ≤ c implies by itself, with half of α given up. See "From the decay alone"."""
+        if not (curvature := self._curvature_if_tame):
+            return None
+        inflation = 1 / (1 - self.alpha / 2)  # κ
+        return RareExit(self.alpha / 4 / curvature, 1 - inflation * (1 - self.alpha), inflation * witness.c)
 
     def mean_in_words(self, alpha: str, floor: str) -> str:
         return f"E[W(x_k); k < τ] ≤ (1 − {alpha})^k·W₀ + {floor}·(1 − (1 − {alpha})^k) at each step k"
