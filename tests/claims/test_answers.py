@@ -199,7 +199,7 @@ def test_a_name_that_hides_or_mimics_another_is_refused(name, message):
 
 def test_the_words_give_the_value_of_each_constant_that_they_name():
     own = claim("safety", unsafe="xl >= 0.5", parameters={"xl": ["0"], "unused": ["7"]})
-    assert "where xl = 0, with W" in checked(proved(own)).claim
+    assert "where xl = 0. The function is W" in checked(proved(own)).claim
 
 
 def test_the_author_cannot_write_in_the_words_by_naming_a_network():

@@ -35,7 +35,7 @@ def test_a_sublevel_set_is_cut_to_the_region():
     # W is below m near x = π too, from where the path must cross W = 1.
     report = checked(proved(decay("sin(x)**2", {"scope": "sublevel"}, c="0.011", m="0.5")))
     assert report.verdict == "holds"
-    assert "from any start in the part of the region where W < 0.5," in report.claim
+    assert "any start in the part of the region where W < 0.5;" in report.claim
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_a_long_box_does_not_hide_the_constraints():
     names = tuple(f"rho{i}" for i in range(30))
     region, aim = dict.fromkeys(names, ("-2.302", "2.302")), Aim("stability", alpha=Fraction(1))
     system = System(names, ("0",) * 30, region, aim, constraints=("rho0**2 + rho1**2 <= 0.01",))
-    assert "characters in all), rho0**2 + rho1**2 <= 0.01, with W" in SystemClaim(system, Witness("1")).words()
+    assert "characters in all), rho0**2 + rho1**2 <= 0.01. The function" in SystemClaim(system, Witness("1")).words()
 
 
 LAYER = learned_system().learned.couplings[0]

@@ -67,21 +67,21 @@ class SystemClaim:
     def words(self) -> str:
         system, witness, dynamics = self.system, self.witness, self.theorem.dynamics
         region = [_ranges(system.states, system.region), quoted(", ".join(system.constraints))]
-        parts = [_subject(system), f"on the region {', '.join(filter(None, region))}"]
-        if dynamics.uncertain:
-            parts.append(f"for every {_ranges(dynamics.uncertain, system.parameters)}")
-        if system.disturbances:
-            parts.append(f"for every signal {_ranges(dynamics.disturbances, system.disturbances)}")
-        if system.noise:
-            parts.append(noises_in_words(system.noise))
-        if system.controls:
-            parts.append(feedback_in_words(system))
-        if system.sampled:
-            parts.append(sampling_in_words(dynamics))
+        parts = [f"{_subject(system)}, on the region {', '.join(filter(None, region))}"]
         if constants := self._constants_in_words():
-            parts.append(f"where {constants}")
-        parts.append(f"with W = {quoted(witness.function, witness.networks, 160)}")
-        return f"{', '.join(parts)}. {self.theorem.words(witness)}"
+            parts[0] += f", where {constants}"
+        if dynamics.uncertain:
+            parts.append(f"It is for every {_ranges(dynamics.uncertain, system.parameters)}")
+        if system.disturbances:
+            parts.append(f"It is for every signal {_ranges(dynamics.disturbances, system.disturbances)}")
+        if system.noise:
+            parts.append(f"The system runs {noises_in_words(system.noise)}")
+        if system.controls:
+            parts.append(f"The system runs {feedback_in_words(system)}")
+        if system.sampled:
+            parts.append(f"The system runs {sampling_in_words(dynamics)}")
+        parts.append(f"The function is W = {quoted(witness.function, witness.networks, 160)}")
+        return ". ".join([*parts, self.theorem.words(witness)])
 
     def _constants_in_words(self) -> str:
         """Those that the words name, so that none passes for a state."""
@@ -127,15 +127,14 @@ def _ranges(names: Sequence[str], ends: Mapping[str, Sequence[str]]) -> str:
 def _subject(system: System) -> str:
     if learned := system.learned:
         against = {"plant": "the plant's equations", "data": "held-out data"}[learned.measured_on]
+        coordinates = quoted(", ".join(learned.states), length=160)
         noise = "states the plant's noise" if learned.diffusion else "gives it no noise"
         return (
             f"This is about a learned model, and not about the plant. Its author puts the error of its drift at "
-            f"{at_most(100 * learned.error, 3)}% against {against}, and {noise}; neither is checked. For that model, "
-            f"whose states are a change of the coordinates {quoted(', '.join(learned.states), length=160)}"
+            f"{at_most(100 * learned.error, 3)}% against {against}, and {noise}; neither is checked. The claim is "
+            f"for that model, whose states are a change of the coordinates {coordinates}"
         )
     if system.step is not None:
-        return (
-            f"For the stated step in discrete time, where LW is the {'mean ' * bool(system.noise)}change of W in a step"
-        )
+        return "This is for the stated step in discrete time"
     calculus = {"ito": "Itô", "stratonovich": "Stratonovich"}[system.calculus]
-    return f"For the stated {calculus if system.diffusion or system.forcing else 'deterministic'} equations"
+    return f"This is for the stated {calculus if system.diffusion or system.forcing else 'deterministic'} equations"

@@ -117,33 +117,32 @@ class Stability(Theorem):
         floor = at_most(witness.c / self.alpha)
         if blank := self.margin and witness.m <= 0:  # as beside a counterexample, which needs no constants
             c, m, floor = "c", "m", f"(c/{alpha})"
-        where = f"in the region where W ≤ {m}" if self.sublevel else "throughout the region"
+        where = f"In the region where W ≤ {m}" if self.sublevel else "Throughout the region"
         inner = f"the part of the region where W < {m}" if self.sublevel else "the region"
+        change = "rate of change" if self.system.step is None else "change in a step"
+        sentences = [f"{where}, W ≥ 0 and LW + {alpha}·W ≤ {c}, where LW is W's mean {change}"]
         if self.aim.tolerance is not None:
-            where += f", and {c} is at most {exactly(self.aim.tolerance)} above the noise floor"
-        inequality = (
-            f"W ≥ 0, and LW + {alpha}·W ≤ {c} {where}. So from any start in {inner}, with τ the first exit from it, "
-            f"{self.mean_in_words(alpha, floor)}"
-        )
-        chosen = ""
+            sentences.append(f"That {c} is at most {exactly(self.aim.tolerance)} above the noise floor")
+        if self.margin:
+            sealed = shortened(", ".join(map(face_in_words, witness.sealed or ())))
+            boundary = "the boundary" + f" (but for {sealed}, which no path crosses)" * bool(sealed)
+            sentences.insert(0, self._title(witness, bool(blank)))
+            sentences.append(f"On {boundary}, W ≥ {m}, with a margin of at least {exactly(self.margin)}")
+        sentences.append(f"Take any start in {inner}; let W₀ be W there, and τ the time of the first exit")
+        sentences.append(f"Then {self.mean_in_words(alpha, floor)}")
+        if not self.margin:
+            sentences.append("The margin is 0, so this is the bare inequality, and no exit bound follows")
+        else:
+            sentences.append(f"The risk of an exit by a time T is P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}")
+        if self.margin and witness.c and not blank:
+            sentences.append(
+                f"As c > 0, this shows settling to a neighbourhood, in which the mean of W is at most {floor}, and "
+                "not that paths approach the equilibrium"
+            )
         if witness.equilibrium is not None:
             place = shortened(", ".join(map(exactly, witness.equilibrium)))
-            chosen = f" The system names no equilibrium, and the search took x* = ({place})."
-        if not self.margin:
-            return f"{inequality}. The margin is 0, so this is the bare inequality, and no exit bound follows.{chosen}"
-        boundary = "the boundary"
-        if witness.sealed:
-            boundary += f" (but for {shortened(', '.join(map(face_in_words, witness.sealed)))}, which no path crosses)"
-        text = (
-            f"{self._title(witness, bool(blank))}: W ≥ {m} on {boundary}, with a margin of at least "
-            f"{exactly(self.margin)}, {inequality} and P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}."
-        )
-        if witness.c and not blank:
-            text += (
-                f" As c > 0, this shows settling to a neighbourhood, in which the mean of W is at most {floor}, and "
-                "not that paths approach the equilibrium."
-            )
-        return text + chosen
+            sentences.append(f"The system names no equilibrium, and the search took x* = ({place})")
+        return ". ".join(sentences) + "."
 
     def mean_in_words(self, alpha: str, floor: str) -> str:
         return f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
