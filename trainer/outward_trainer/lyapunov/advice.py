@@ -38,8 +38,9 @@ def diagnose(problem: Problem, failure: Failure | None, trial: Trial | None, unt
 
 
 def _place(problem: Problem, setback: Setback) -> str:
-    names = [*problem.system.states, *problem.dynamics.ranged]
-    return ", ".join(f"{name} = {float(x):.6g}" for name, x in zip(names, setback.point, strict=False))
+    """Without the inputs that cut a noise, which are none of the system's own names."""
+    pairs = zip([*problem.system.states, *problem.dynamics.ranged], setback.point, strict=False)
+    return ", ".join(f"{name} = {float(x):.6g}" for name, x in pairs if name in problem.dynamics.scope)
 
 
 def _asking_for_less(problem: Problem) -> str:

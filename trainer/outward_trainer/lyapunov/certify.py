@@ -63,8 +63,11 @@ def certify_system(
     require_usable_output(output, *([] if isinstance(system, System) else [system]))
     stated = system if isinstance(system, System) else read_system(system)
     require(family == "auto" or not stated.claim.function, "claim.function gives W, so there is no family to choose")
-    suits_sums = stated.step is not None and stated.noise and stated.claim.kind == "safety"
-    require(family != "exponential" or suits_sums, "the exponential family is for safety, with step and [noise]")
+    suits_sums = stated.step is not None and stated.noise and stated.claim.initial
+    require(
+        family != "exponential" or suits_sums,
+        "the exponential family is for safety or reach-avoid, with step and [noise]",
+    )
     require(family in ("auto", "quadratic") or not stated.sampled, "with [sampled], the one family is quadratic")
     search = Search(stated, family, budget, seed)
     with np.errstate(all="ignore"), at("system" if system is stated else system):

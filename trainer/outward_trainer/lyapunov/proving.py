@@ -130,9 +130,11 @@ def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells:
     theorem, role = claim.theorem, sketch.space.obligation.role
     if claim.system.sampled:
         return cells if _is_neural(claim) else by_sweeping(claim, sketch, cells, budget)
+    if _splits_faster(claim, role):
+        return cells
     outlines = candidate.outlines.get(role)
     if not outlines:
-        if role is Role.MASS or _is_neural(claim) or _splits_faster(claim, role):
+        if role is Role.MASS or _is_neural(claim):
             return cells
         centre = rest_point(theorem.dynamics)
         outlines = [SquaresRule((), centre), SquaresRule((), centre, tuple(shifted(claim.system.states, centre)))]
@@ -147,7 +149,9 @@ def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells:
 
 
 def _splits_faster(claim: SystemClaim, role: Role) -> bool:
-    """In discrete time: a landing has a case for each side, and a noise that is cut makes a very long polynomial."""
+    """In discrete time: a landing has a case for each side, and a cut or a high moment makes a very long polynomial."""
+    if claim.witness.moment and role is Role.RARE_EXIT:
+        return True
     is_cut = bool(claim.witness.cuts) and role in (*BOUNDS_LW, Role.INVARIANT)
     return claim.theorem.states < MOST_STATES_TO_SPLIT and (role is Role.LANDING or is_cut)
 

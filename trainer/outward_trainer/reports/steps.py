@@ -39,6 +39,7 @@ def _conclusions(claim: SystemClaim) -> list[str]:
         return [f"P(an exit or anything unsafe comes before the goal, or the goal never does) ≤ {risk}"]
     failure = "anything unsafe before an exit" if aim.leaving == "allowed" else "an exit or anything unsafe"
     risk = "δ·K, while a + c·K < b" if witness.pathwise else "(1 + r)ᴷ·" * bool(witness.growth_rate) + "(a + c·K)/b"
+    risk = "e^(θ(a + c·K − b))" if witness.theta else risk
     return [f"P({failure}, by step K) ≤ {risk}", *rare]
 
 

@@ -20,6 +20,7 @@ from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.reports.evaluation import Evaluator, Scalar
 
 POWERS = (16, 8, 4, 2)
+MOST_MONOMIALS = 50  # for a mere addition to the report
 MOST_POWER_IN_CELLS = 8
 WORTHWHILE_RISK = 0.4  # Markov's inequality gives a half
 
@@ -82,7 +83,11 @@ class DiscreteFinisher(Finisher):
     def _high_moments(self) -> Iterator[tuple[Witness, Obligation]]:
         problem = self.probe.problem
         assert isinstance(problem, DiscreteProblem)
-        powers = [p for p in POWERS if is_affordable(problem, p) and (p <= MOST_POWER_IN_CELLS or not problem.in_cells)]
+        powers = [
+            p
+            for p in POWERS
+            if is_affordable(problem, p, MOST_MONOMIALS) and (p <= MOST_POWER_IN_CELLS or not problem.in_cells)
+        ]
         witnesses = [replace(self.witness, moment=moment) for power in powers if (moment := self._moment(power))]
         for witness in sorted(witnesses, key=self._risk):
             if witness.moment and self._gains(witness):

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def _barrier_from(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
     if witness.growth_rate:
         return _with_growth(probe, theorem, found.witnesses[0])
     if theorem.horizon:
-        return found
+        return _lasting_by_exponential_moments(probe, theorem, found) if found.shortfall else found
     return (_reaching_by_exponential_moments if theorem.dynamics.noisy else _reaching_surely)(probe, theorem, found)
 
 
@@ -56,7 +57,8 @@ def _with_landings(probe: Probe, theorem: DiscreteTheorem, found: Estimate) -> E
     """A box in which steps land, for each witness that convexity does not serve."""
     problem, witnesses = probe.problem, found.witnesses
     assert isinstance(problem, DiscreteProblem)
-    needy = [each for each in witnesses if not all(theorem.side_conditions_of_leaps(each).values())]
+    low_in_goal = bool(theorem.dynamics.landing and problem.walls_in_goal)
+    needy = [each for each in witnesses if low_in_goal or not all(theorem.side_conditions_of_leaps(each).values())]
     if not needy or found.shortfall:
         return found
     if not theorem.dynamics.landing:
@@ -98,6 +100,33 @@ def _reaching_surely(probe: Probe, theorem: Barrier, found: Estimate) -> Estimat
     return Estimate([replace(plain, a=rounded_up(a, 6), b=rounded_down(b, 6), zeta=rounded_down(-1e-3 * slowest, 1))])
 
 
+def _tilted(terms: StepTerms, values: Values, theta: float, b: float) -> Array:
+    """The theorem's T, where W ≤ b."""
+    tilted = terms.tilted(values, theta)
+    return np.where(b >= values.W, np.nan_to_num(tilted.LW + theta / 2 * tilted.variance, nan=np.inf), -np.inf)
+
+
+def _lasting_by_exponential_moments(probe: Probe, theorem: Barrier, found: Estimate) -> Estimate:
+    """For safety with no decay: e^(θW) may grow, but too slowly for the horizon."""
+    plain, terms, horizon = found.witnesses[0], StepTerms.of(theorem), float(theorem.horizon)
+    a, top, table = 1.03 * float(plain.a), 0.99 * float(plain.b), probe.table()
+    if not (theorem.dynamics.noisy and terms and terms.curvature < np.inf and 0 < a < top and table.W[0] >= 0):
+        return found
+
+    def with_room(c: float, b: float) -> float:
+        return 1.1 * max(c, 0) + 0.02 * (b - a) / horizon
+
+    def log_risk(theta: float, b: float) -> float:
+        return theta * (a + with_room(_tilted(terms, table, theta, b).max(), b) * horizon - b)
+
+    theta, b = min(product(1.3 ** np.arange(40) / top, np.linspace(a, top, 6)[1:]), key=lambda pair: log_risk(*pair))
+    if not log_risk(theta, b) < log_of_allowed_risk(theorem):
+        return found
+    c = with_room(probe.most(partial(_tilted, terms, theta=theta, b=b)), b)
+    witness = replace(plain, a=rounded_up(a), b=rounded_down(b), c=rounded_up(c), theta=rounded_down(theta), rare=None)
+    return Estimate([witness]) if theorem.risk(witness) < 1 - theorem.wanted else found
+
+
 def _reaching_by_exponential_moments(probe: Probe, theorem: Barrier, found: Estimate) -> Estimate:
     """For reach-avoid: a θ for which e^(θW) still falls outside the goal, if that lowers the risk."""
     plain, terms = found.witnesses[0], StepTerms.of(theorem)
@@ -105,10 +134,7 @@ def _reaching_by_exponential_moments(probe: Probe, theorem: Barrier, found: Esti
     if not (terms and terms.curvature < np.inf and 0 < a < top):
         return found
 
-    def growth(values: Values, theta: float, b: float) -> Array:
-        tilted = terms.tilted(values, theta)
-        return np.where(b >= values.W, np.nan_to_num(tilted.LW + theta / 2 * tilted.variance, nan=np.inf), -np.inf)
-
+    growth = partial(_tilted, terms)
     # As much as the claim needs, or else the most that there is.
     needed = -log_of_allowed_risk(theorem) if theorem.wanted else 0.0
     for exponent in (1.05 * needed,) if needed else (200.0, 50.0, 20.0, 10.0, 5.0):

@@ -1,4 +1,4 @@
-"""For safety under additive noise: W is a sum of exponentials, with weights from a linear program on sampled points.
+"""For a barrier under additive noise: W is a sum of exponentials, with weights from a linear program on samples.
 
 Such a W is convex and positive, and its mean after a step has a closed form. It gives Chernoff's bound in each
 direction, so it suits a tail that is not Gaussian, an unsafe set on one side, and paths that drift until the horizon.
@@ -41,14 +41,14 @@ def exponential_candidates(problem: DiscreteProblem, budget: Budget) -> Iterator
     theorem, dynamics = problem.theorem, problem.dynamics
     assert isinstance(theorem, Barrier)
     additive = not any(entry.varies for column in dynamics.noise[:-1] for entry in column)
-    if not (theorem.horizon and theorem.wanted < 1 and dynamics.noisy and additive and not problem.cuts):
+    if not (theorem.wanted < 1 and dynamics.noisy and additive and not problem.cuts):
         return
     if not (problem.edges and dynamics.is_affine_in_noise()):
         return
     allowed = max(float(1 - theorem.wanted), 1e-100) if theorem.wanted else SMALL_RISK
     terms, exponent = Terms(problem, 2 - math.log(allowed)), 2 - math.log(allowed)
-    for growth in GROWTHS:
-        rate = growth * exponent / float(theorem.horizon)
+    for growth in GROWTHS if theorem.horizon else GROWTHS[:1]:
+        rate = growth * exponent / float(theorem.horizon or 1)
         if (weights := _weights(terms, rate, allowed * math.exp(-growth * exponent), budget)) is not None:
             witness = Witness(terms.text(weights))
             yield Candidate("exponential", replace(witness, growth_rate=rounded_up(math.expm1(rate)) or None))
@@ -123,24 +123,26 @@ def _log_moment(law: Law, rates: Array) -> Array:
 
 def _weights(terms: Terms, rate: float, allowed: float, budget: Budget) -> Array | None:
     """Those that minimise a + c·T with b = 1, if that is below `allowed`. W may also grow by e^rate in each step.
+    With no horizon, c is 0.
 
     The last two unknowns are a and c·T, in units of `allowed`. Each row is scaled by its largest entry.
     """
     problem, size = terms.problem, len(terms.offsets)
-    assert problem.swarms.initial and problem.stated.claim.horizon
+    assert problem.swarms.initial
     inside, starts = problem.swarms.inside.reservoir, problem.swarms.initial.reservoir
-    horizon, edges = float(problem.stated.claim.horizon), np.vstack([swarm.reservoir for swarm in problem.edges])
+    horizon, edges = float(problem.stated.claim.horizon or 0), np.vstack([swarm.reservoir for swarm in problem.edges])
 
     def block(linear: Array, a: float, c: float, bound: float) -> Array:
         return np.column_stack([linear, np.tile([a, c, bound], (len(linear), 1))])
 
-    growth = 1.03 * terms.after_step(inside) - math.exp(rate) * terms.values(inside)
+    heights = terms.values(inside)
+    growth = terms.after_step(inside) - math.exp(rate) * heights
+    growth += 0.05 * np.abs(growth) + 0.003 * heights  # room for the proof
     blocks = [
-        block(growth * horizon / allowed, 0, -1, 0),
+        block(growth * horizon / allowed, 0, -1, 0) if horizon else block(growth, 0, 0, 0),
         block(terms.values(starts) / allowed, -1, 0, 0),
         block(-terms.values(edges), 0, 0, -1),
     ]
-    heights = terms.values(inside)
     chosen, solution = [each[:: max(len(each) // FIRST_POINTS, 1)] for each in blocks], None
     for _ in range(ROUNDS if size else 0):
         rows = np.vstack(chosen)

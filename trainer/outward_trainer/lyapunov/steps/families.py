@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
+
+import numpy as np
 
 from outward.interface.commands import InputError
 from outward.interface.steps import DiscreteTheorem
 from outward.interface.systems import Witness
-from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.candidate import Candidate, shifted, squares
 from outward_trainer.lyapunov.families import Source, Workshop
+from outward_trainer.lyapunov.linearised import linearised_candidates
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.steps import exponentials
@@ -22,10 +26,10 @@ MOST_STATES_FOR_POWERS = 4
 POWERS = (2, 4, 7, 11, 16)
 
 
-def is_affordable(problem: DiscreteProblem, power: int) -> bool:
+def is_affordable(problem: DiscreteProblem, power: int, most: int = MOST_MONOMIALS) -> bool:
     """Whether the mean of this power of a quadratic is small enough to derive and to bound."""
     noises = len(problem.dynamics.noises) - len(problem.in_cells) if problem.dynamics.noisy else 0
-    return power == 1 or math.comb(2 * power + noises, noises) <= MOST_MONOMIALS
+    return power == 1 or math.comb(2 * power + noises, noises) <= most
 
 
 class Usual(NamedTuple):
@@ -49,13 +53,14 @@ def discrete_sources(problem: Problem, usual: Usual) -> list[Source]:
 
     if aim.function:
         return [_adapted(usual.given), *at_worst(usual.given)]
+    quadratic = usual.linearised._replace(candidates=_quadratics)
     powers = [_adapted(Source("quadratic", _powers, MOST_STATES_FOR_POWERS))] if aim.initial and noises else []
     quadratics = [
         _adapted(usual.ellipsoid, "nominal" if problem.in_cells else None),
-        _adapted(usual.linearised),
-        *at_worst(usual.linearised),
+        _adapted(quadratic),
+        *at_worst(quadratic),
     ]
-    sums = [_adapted(Source("exponential", _exponentials, exponentials.MOST_STATES))] * (aim.kind == "safety")
+    sums = [_adapted(Source("exponential", _exponentials, exponentials.MOST_STATES))] * bool(aim.initial)
     polynomials = [*at_worst(usual.polynomial), _adapted(usual.polynomial, "windowed")]
     neural = [_adapted(usual.neural, "celled")] if noises <= MOST_NOISES_FOR_A_NETWORK else []
     return [
@@ -79,7 +84,12 @@ def _adapted(source: Source, cutting: str | None = None) -> Source:
         for candidate in source.candidates(shop if problem is shop.problem else shop.for_problem(problem)):
             if cutting == "nominal":
                 yield from _posed(_bare(candidate), shop.problem)
-            elif cutting == "windowed" and (uncut := next(_posed(candidate, shop.problem), None)) and _is_convex(uncut):
+            elif (
+                cutting == "windowed"
+                and not problem.walls_in_goal
+                and (uncut := next(_posed(candidate, shop.problem), None))
+                and _is_convex(uncut)
+            ):
                 yield uncut  # it needs no landing box, and may have exponential moments
             else:
                 yield from _posed(candidate, problem)
@@ -127,6 +137,16 @@ def _for_problem(candidate: Candidate, problem: DiscreteProblem) -> Candidate:
     )
 
 
+def _quadratics(shop: Workshop) -> Iterator[Candidate]:
+    """The linearised step's. If that is unstable, a bowl about the starts may still last until the horizon."""
+    problem, found = shop.problem, list(linearised_candidates(shop.problem))
+    yield from found
+    if not found and problem.stated.claim.horizon and problem.swarms.initial:
+        middle = problem.swarms.initial.extent().midpoint()[: problem.count]
+        offsets = shifted(problem.system.states, (Fraction(f"{x:.6g}") for x in middle.round(6)))
+        yield Candidate("quadratic", Witness(squares(np.diag(1 / problem.half_widths[: problem.count]), offsets)))
+
+
 def _exponentials(shop: Workshop) -> Iterator[Candidate]:
     assert isinstance(shop.problem, DiscreteProblem)
     return exponentials.exponential_candidates(shop.problem, shop.budget)
@@ -134,13 +154,11 @@ def _exponentials(shop: Workshop) -> Iterator[Candidate]:
 
 def _powers(shop: Workshop) -> Iterator[Candidate]:
     """Markov's inequality on a high power of a quadratic: the polynomial moments, for tails of any kind."""
-    from outward_trainer.lyapunov.linearised import linearised_candidates
-
     problem = shop.problem
     assert isinstance(problem, DiscreteProblem)
     if not problem.dynamics.noisy:
         return
-    for candidate in linearised_candidates(problem):
+    for candidate in _quadratics(shop):
         base = candidate.witness.function
         for power in POWERS:
             # One square is raised as it stands, which is far cheaper to expand.

@@ -175,6 +175,7 @@ class DiscreteProblem(Problem):
     @cached_property
     def edges(self) -> list[Swarm]:
         edges, dynamics = list(super().edges), self.dynamics
+        edges += [] if dynamics.landing else self.walls_in_goal  # convexity asks for the whole boundary
         if dynamics.landing and self.theorem.guards_boundary:
             sides = zip(self.surroundings.lo[0], self.surroundings.hi[0], strict=True)
             rounded = tuple((Fraction(lo), Fraction(hi)) for lo, hi in sides)[: self.count]
@@ -184,6 +185,13 @@ class DiscreteProblem(Problem):
                 boxes = Interval(*(np.vstack([getattr(slab, end) for slab in slabs]) for end in ("lo", "hi")))
                 edges.append(self.swarm_in(self.theorem.over_all_parameters(boxes)))
         return edges
+
+    @cached_property
+    def walls_in_goal(self) -> list[Swarm]:
+        if not (isinstance(self.theorem, Barrier) and self.theorem.goal):
+            return []
+        swarms = (Swarm(wall, seed=self.seed) for wall in self.theorem.never_on_boundary("", self.theorem.goal))
+        return [swarm for swarm in swarms if not swarm.empty]
 
     def swarm_in(self, boxes: Interval) -> Swarm:
         """On boxes that may reach beyond the region."""

@@ -151,7 +151,7 @@ class DiscreteBarrier(DiscreteTheorem, Barrier):
 
 
 class DiscreteSafety(DiscreteBarrier, Safety):
-    reads: tuple[str, ...] = (*Safety.reads, *KEYS, "growth_rate")
+    reads: tuple[str, ...] = (*Safety.reads, *KEYS, "growth_rate", "theta")
 
     def read_aim(self) -> None:
         super().read_aim()
@@ -164,6 +164,8 @@ class DiscreteSafety(DiscreteBarrier, Safety):
         return Fraction(0) if witness.pathwise else super().tail_charge(witness)
 
     def growth(self, witness: Witness) -> Node:
+        if witness.theta is not None:
+            return self.tilted(witness.theta)
         return super().growth(witness) - (witness.growth_rate or 0) * self.W
 
     def growth_obligation(self, witness: Witness, name: str, *sets: Set) -> Obligation:
@@ -175,8 +177,8 @@ class DiscreteSafety(DiscreteBarrier, Safety):
         return self.growth_obligation(witness, "a step ends at most c above a or W, where W ≤ b", ends_high)
 
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
-        plain = not (witness.pathwise or witness.rare)
-        require(plain or witness.growth_rate is None, "growth_rate: it goes with neither pathwise nor rare")
+        ways = (witness.pathwise, witness.rare, witness.growth_rate, witness.theta)
+        require(sum(way is not None for way in ways) <= 1, "give at most one of pathwise, rare, growth_rate and theta")
         yield from self.leaps(witness)
         yield from super().obligations(witness)
 
@@ -191,6 +193,8 @@ class DiscreteSafety(DiscreteBarrier, Safety):
         risk = super().risk_by(witness, time)
         if witness.pathwise:
             return risk + self.dynamics.tail * time
+        if witness.theta:
+            return min(risk, rare_exits.exponential(witness.theta * (witness.a + witness.c * time - witness.b)))
         if not witness.growth_rate:
             return risk
         logarithm = elementary.log(Interval.around([1 + abs(witness.growth_rate)])) * Interval.around([time])
@@ -198,7 +202,8 @@ class DiscreteSafety(DiscreteBarrier, Safety):
         return risk * Fraction(compounded) if math.isfinite(compounded) else Fraction(1)
 
     def details(self, witness: Witness) -> dict[str, Any]:
-        return super().details(witness) | ({"growth_rate": exactly(witness.growth_rate)} if witness.growth_rate else {})
+        given = {"growth_rate": witness.growth_rate, "theta": witness.theta}
+        return super().details(witness) | {key: exactly(value) for key, value in given.items() if value is not None}
 
     def horizon_in_words(self) -> str:
         return f"step {self.horizon}"
