@@ -15,6 +15,7 @@ from outward_trainer.latent import Settings, certify_latent
 from outward_trainer.lyapunov import arm, certify_system
 from outward_trainer.properties.prove import prove
 from outward_trainer.properties.questions import certify_agreement, certify_monotone
+from outward_trainer.testing import twins
 
 HERE = Path(__file__).resolve().parent
 PENDULUM = HERE.parents[1] / "examples" / "pendulum.toml"
@@ -113,6 +114,14 @@ def agreement(scratch, output):
     return certify_agreement(model, model, output, box=[(-1, 1)] * 3, tolerance="0.001", jobs=1)
 
 
+def products(scratch, output):
+    """A 7-bit copy, with too many inputs to split."""
+    layers = twins.random_layers(np.random.default_rng(0), (24, 16, 16, 1))
+    both = enumerate((layers, twins.quantised(layers, 7)))
+    models = [twins.write_model(scratch / f"{number}.onnx", [each]) for number, each in both]
+    return certify_agreement(*models, output, box=[(-1, 1)] * 24, tolerance="0.4", jobs=1)
+
+
 def system(text, scratch, output):
     (scratch / "system.toml").write_text(text)
     return certify_system(scratch / "system.toml", output, jobs=1)
@@ -126,6 +135,7 @@ EXAMPLES = {
     "cuts.json": partial(ceiling, paired_relus(20), 40, 3, "real"),
     "monotone.json": monotone,
     "agreement.json": agreement,
+    "products.json.gz": products,
     "dataset.json": dataset,
     "stability.json": partial(system, PENDULUM.read_text()),
     "sublevel.json.gz": partial(system, SUBLEVEL),

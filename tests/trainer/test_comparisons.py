@@ -112,3 +112,12 @@ def test_a_copy_gives_the_same_labels(tmp_path, bits, margin):
     model = twins.write_model(tmp_path / "f.onnx", [layers, twins.quantised(layers, bits) if bits else layers])
     differ = f"(or (and (> (- Y_0 Y_1) {margin:f}) (>= Y_3 Y_2)) (and (> (- Y_1 Y_0) {margin:f}) (>= Y_2 Y_3)))"
     assert verdict(tmp_path, model, twins.write_query(tmp_path / "q.vnnlib", *box(16), 4, [differ])) == "holds"
+
+
+@pytest.mark.parametrize(("element_type", "bits", "tolerance"), [("float32", 7, 0.37), ("real", 13, 0.006)])
+def test_products_prove_what_no_splits_of_many_inputs_would(tmp_path, element_type, bits, tolerance):
+    layers = network(24, 16, 16, 1)
+    query = twins.write_agreement(tmp_path / "q.vnnlib", *box(24), tolerance, element_type)
+    assert verdict(tmp_path, two_files(tmp_path, layers, twins.quantised(layers, bits)), query) == "holds"
+    [relation] = json.loads((tmp_path / "a.json").read_text())["proofs"][0]["rules"]
+    assert "products" in [rule["kind"] for rule in relation["rules"]]

@@ -21,7 +21,7 @@ from outward_trainer.prover.branchers.inputs import is_moving, moving_inputs
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder, Judge, start_search
 from outward_trainer.prover.evaluation import SECONDS_PER_PRODUCT, PointGraph, gradient, pass_seconds
-from outward_trainer.prover.relations.search import RelationSearch, find_relation
+from outward_trainer.prover.relations.search import find_relation, relation_searches
 from outward_trainer.prover.sketch import Sketch, Steps
 
 TORCH_IMPORT_SECONDS = 1.5
@@ -33,6 +33,7 @@ LEAST_SAVING = 4  # affine forms must cost a cell this many times less than its 
 OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
 FURTHEST_ENTRY = 3600.0  # seconds
 MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
+AFTER_RELATION = 16.0  # seconds
 ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
 
 
@@ -140,8 +141,10 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     if all_moving <= MOST_SECOND_ORDER and any(len(node.relaxed_operands) == 2 for node in space.nodes):
         second_order = boxes * 2**inputs * all_moving * (count_symbols(all_moving) + bent) * each
     relation = find_relation(space, cell)
+    if relation and not relation.entry:  # its own search splits the same inputs, with far closer bounds
+        linear, affine = max(linear, AFTER_RELATION), max(affine, AFTER_RELATION)
     return [
-        *([(relation.entry, lambda: RelationSearch(*problem, relation))] if relation else []),
+        *(relation_searches(*problem, relation) if relation else []),
         (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
         *([_without_passes(problem, cell, symbols, max(len(moving), 1), budget)] if symbols else []),
         (linear, by_linear_bounds),

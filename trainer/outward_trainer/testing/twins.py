@@ -1,7 +1,7 @@
 """Networks beside their copies, and the queries that compare them, as files."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, permutations
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,12 @@ def random_layers(rng: np.random.Generator, widths: Sequence[int], side: int = 0
 def pruned(layers: Layers, fraction: float) -> Layers:
     """Each layer loses that fraction of its weights, the smallest."""
     return [(w * (np.abs(w) >= np.quantile(np.abs(w), fraction, method="lower")), bias) for w, bias in layers]
+
+
+def without_neurons(layers: Layers, lost: Sequence[Array]) -> Layers:
+    """Each hidden layer of a dense network loses the neurons that are marked for it."""
+    kept = [np.ones(layers[0][0].shape[1], bool), *(~marks for marks in lost), np.ones(len(layers[-1][1]), bool)]
+    return [(w[own][:, read], bias[own]) for (w, bias), (read, own) in zip(layers, pairwise(kept), strict=True)]
 
 
 def quantised(layers: Layers, bits: int = 8) -> Layers:
@@ -80,20 +86,24 @@ def write_query(path: Path, lo: Array, hi: Array, outputs: int, conditions: Sequ
     return path
 
 
-def write_agreement(path: Path, lo: Array, hi: Array, tolerance: float, element_type: str = "real") -> Path:
-    """In VNN-LIB 2: two networks with one output differ by more than the tolerance, at the same input."""
+def write_agreement(
+    path: Path, lo: Array, hi: Array, tolerance: float, element_type: str = "real", outputs: int = 1
+) -> Path:
+    """In VNN-LIB 2: an output of two networks differs by more than the tolerance, at the same input."""
     lines = ["(vnnlib-version <2.0>)"]
     for name, x, y in ("fxy", "guv"):
-        ports = f"(declare-input {x} {element_type} [{len(lo)}]) (declare-output {y} {element_type} [1])"
+        ports = f"(declare-input {x} {element_type} [{len(lo)}]) (declare-output {y} {element_type} [{outputs}])"
         lines.append(f"(declare-network {name} {ports})")
     for i, (a, b) in enumerate(zip(lo, hi, strict=True)):
         lines += [f"(assert (and (<= {a:.6f} {x}[{i}]) (<= {x}[{i}] {b:.6f})))" for x in "xu"]
         lines.append(f"(assert (== x[{i}] u[{i}]))")
-    lines.append(f"(assert (or (> (- y[0] v[0]) {tolerance:.9f}) (> (- v[0] y[0]) {tolerance:.9f})))")
+    ways = (f"(> (- {a}[{i}] {b}[{i}]) {tolerance:.9f})" for i in range(outputs) for a, b in ("yv", "vy"))
+    lines.append(f"(assert (or {' '.join(ways)}))")
     path.write_text("\n".join(lines))
     return path
 
 
-def apart(tolerance: float) -> str:
-    """The first two outputs differ by more than the tolerance."""
-    return f"(or (> (- Y_0 Y_1) {tolerance:.9f}) (> (- Y_1 Y_0) {tolerance:.9f}))"
+def apart(tolerance: float, outputs: int = 1) -> str:
+    """One of the first so many outputs differs by more than the tolerance from its like among the next so many."""
+    pairs = (pair for i in range(outputs) for pair in permutations((i, outputs + i)))
+    return f"(or {' '.join(f'(> (- Y_{a} Y_{b}) {tolerance:.9f})' for a, b in pairs)})"

@@ -19,12 +19,12 @@ from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.quadratic import QuadraticRule
-from outward.kernel.proof.relations import MonotoneRule, RelationRule
+from outward.kernel.proof.relations import MonotoneRule, ProductsRule, RelationRule
 from outward.kernel.proof.rules import AffineRule, Floats, Integers, IntervalRule, LinearRule
 from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tighten import Tighten
 
-LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule | SquaresRule | MonotoneRule
+LeafRule = IntervalRule | AffineRule | LinearRule | QuadraticRule | SquaresRule | MonotoneRule | ProductsRule
 Rule = LeafRule | Tighten | Lemmas | RelationRule
 
 OPEN, SPLIT, CASES, FIRST_RULE = range(4)

@@ -1,26 +1,33 @@
 """The strategy that proves a related obligation in place of each box, by splitting its inputs."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from outward.interface.commands import InputError
-from outward.interface.graphs import Apply, Array, Interval, Node, ancestors
+from outward.interface.enclosures import enclose
+from outward.interface.graphs import Apply, Array, Change, Interval, Node, ancestors
 from outward.interface.proofs import Cells, Obligation, Space
 from outward.interface.relations import MonotoneRule, RelationRule, paired
+from outward_trainer.prover.branchers.inputs import InputBrancher
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.driver import Judge, Search, start_search
+from outward_trainer.prover.driver import Judge, Search
 from outward_trainer.prover.evaluation import PointGraph
 from outward_trainer.prover.relations.bounder import PairBounder
 from outward_trainer.prover.relations.matching import compared_inputs, matched_neurons
+from outward_trainer.prover.relations.sampled_search import SampledSearch
 from outward_trainer.prover.sketch import Sketch, Steps
 
 POINTS = 16
 LEAST_RELATED = 0.4  # of all neurons, merged or paired, for a graph to count as two halves
 MOSTLY_RELATED = 0.65  # with fewer, the likeness may be beside the point, so the other strategies begin
 LATE_ENTRY = 4.0  # seconds
+SYMBOLS_IN_A_SECOND, MOST_SYMBOLS = 270, 1000
 CANCELLED = 0.25
 NO_STEPS = np.zeros(0, np.int32)
 ROUNDING = 1e-9  # a sum of terms this small, beside the terms, may be exactly zero
@@ -63,6 +70,25 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
         return None
 
 
+def relation_searches(
+    space: Space, cells: Cells, judge: Judge, first: Relation
+) -> list[tuple[float, Callable[[], "RelationSearch"]]]:
+    """By linear bounds and by products, each with its entry cost in seconds."""
+    begin = partial(RelationSearch, space, cells, judge, first)
+    return [(first.entry, begin), (first.entry + _product_seconds(first), partial(begin, by_products=True))]
+
+
+def _product_seconds(relation: Relation) -> float:
+    """About how long one cell takes by the `products` rule, which is for twin ReLUs."""
+    nodes, box = ancestors([relation.obligation.terms]), relation.obligation.boxes
+    if not any(isinstance(node, Change) and node.function.name == "relu" for node in nodes):
+        return math.inf
+    bounds = enclose(nodes, {nodes[0].graph.input: box})
+    relus = (node for node in nodes if isinstance(node, Apply) and node.function.name == "relu")
+    symbols = (box.lo < box.hi).sum() + sum(node.function.bends(bounds[node.args[0]]).sum() for node in relus)
+    return float(symbols / SYMBOLS_IN_A_SECOND) ** 3 if symbols <= MOST_SYMBOLS else math.inf
+
+
 def _neurons(nodes: list[Node]) -> int:
     return sum(node.size for node in nodes if isinstance(node, Apply) and node.varies and node.function.continuous)
 
@@ -97,7 +123,8 @@ class OriginalJudge:
 
 
 class RelationSearch:
-    def __init__(self, space: Space, cells: Cells, judge: Judge, first: Relation) -> None:
+    def __init__(self, space: Space, cells: Cells, judge: Judge, first: Relation, by_products: bool = False) -> None:
+        self.by_products = by_products
         self.space, self.cells, self.judge, self.sketch = space, cells, judge, Sketch(space)
         self.proved = self.ended = False
         self.evidence: Any = None
@@ -144,13 +171,20 @@ class RelationSearch:
         on_inputs[rule.limits] = True
         exact = _monotone_rules(space, relation.terms, on_inputs, tuple(rule.differences[:, 0].tolist()))
         sketch, cells = Sketch(space), space.roots()
-        if exact and len(space.obligation.alternatives) > 1:
+        if (exact or self.by_products) and len(space.obligation.alternatives) > 1:
             cells = sketch.cases(cells)
         box = self.space.known(cell)[self.space.graph.input]
         weighed, sides = np.flatnonzero(~on_inputs), box[0, rule.differences[:, 0]]
         cancelling = _cancelling(space.obligation.alternatives, relation.terms, on_inputs)
         bounder = PairBounder(space, weighed, rule.differences, sides, exact, cancelling)
-        return start_search(bounder, OriginalJudge(self.judge, rule.differences, box), sketch, cells)
+        judge = OriginalJudge(self.judge, rule.differences, box)
+        if not self.by_products:
+            search = SampledSearch(bounder, InputBrancher(space), judge, sketch)
+            search.push(cells)
+            return search
+        from outward_trainer.prover.relations.products import ProductSearch  # it imports scipy
+
+        return ProductSearch(bounder, judge, sketch, cells)
 
 
 def _cancelling(alternatives: Array, terms: Array, on_inputs: Array) -> Array:

@@ -10,11 +10,12 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.relations.differences import differences_within
 from outward.kernel.proof.relations.monotone import MonotoneRule
+from outward.kernel.proof.relations.products import ProductsRule
 from outward.kernel.proof.relations.rewriting import Pairs, merged, paired
 from outward.kernel.proof.rules import AffineRule, Floats, Integers, IntervalRule, LinearRule
 from outward.kernel.proof.tighten import Tighten
 
-InnerRule = IntervalRule | AffineRule | LinearRule | MonotoneRule | Tighten
+InnerRule = IntervalRule | AffineRule | LinearRule | MonotoneRule | ProductsRule | Tighten
 
 
 @dataclass(frozen=True)
