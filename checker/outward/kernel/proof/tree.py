@@ -97,8 +97,8 @@ class Tree(Shape):
                 elif isinstance(rule, Lemmas):
                     stack += map(kept, self._lemmas(rule, cells))
                 elif isinstance(rule, RelationRule):
-                    for number in range(len(cells.lo)):
-                        yield from self._by_relation(rule, cells.take(slice(number, number + 1)), piece)
+                    for row in range(len(cells.lo)):
+                        yield from self._by_relation(rule, cells.take(slice(row, row + 1)), piece)
                 elif isinstance(rule, Tighten):
                     children = tighten(rule, space, cells)._replace(label=self.children[cells.label])
                     anchors = self.is_anchor[cells.label]
