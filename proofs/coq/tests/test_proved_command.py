@@ -17,6 +17,7 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 LACKING = {
     "agreement.json": "`relation`",
     "monotone.json": "`relation`",
+    "products.json.gz": "`relation`",
     "learned.json.gz": "`variables`",
     "squares_sectors.json": "`ellipsoid`",
 }
