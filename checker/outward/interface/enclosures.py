@@ -9,6 +9,7 @@ from outward.kernel.enclosures.intervals import Bounds, enclose, enclose_node
 from outward.kernel.enclosures.linear import ALL, Coefficients, Hint, Linearisation
 from outward.kernel.enclosures.polynomial import Expansion, Polynomial
 from outward.kernel.enclosures.pruning import vanishes
+from outward.kernel.enclosures.two_passes import TwoPasses
 from outward.kernel.enclosures.whole_numbers import enclose_at
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Polynomial",
     "Step",
     "Sums",
+    "TwoPasses",
     "count_symbols",
     "enclose",
     "enclose_at",

@@ -5,6 +5,7 @@ import math
 
 from outward.interface.commands import show
 from outward_trainer.cli.flags import (
+    PATH,
     add_flag,
     add_search_flags,
     add_system_source,
@@ -25,6 +26,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_system_source(parser, "S.toml", "SYSTEM")
     families = one_of(("auto", "energy", "quadratic", "polynomial", "neural"))
     add_flag(parser, "--family", families, "of W; auto is the cheapest that works", "auto")
+    feedbacks = one_of(("auto", "linear", "neural"))
+    add_flag(parser, "--feedback", feedbacks, "to design for [controls]; auto is linear if that is enough", "auto")
+    add_flag(parser, "--controller", PATH, "the ONNX file to write for [controls] (default: the output, as .onnx)")
     add_flag(parser, "--max-boxes", COUNT, "for each branch and bound", math.inf)
     add_flag(parser, "--seed", SEED, "of the search", 0)
     add_search_flags(parser)
@@ -38,6 +42,8 @@ def run(options: argparse.Namespace) -> int:
             given_system(options),
             options.output,
             family=options.family,
+            feedback=options.feedback,
+            controller=options.controller,
             timeout=options.timeout,
             max_boxes=options.max_boxes,
             jobs=options.jobs,

@@ -94,7 +94,8 @@ class Finisher:
         for number, obligation in enumerate(claim.obligations):
             if obligation.role is Role.VOLUME:
                 rim = self.probe.points_below(self.level)[:, : self.probe.count]
-                proofs[number] = measure(obligation, np.ptp(rim, axis=0), budget)
+                longest = max(len(proof.actions) for proof in proofs)
+                proofs[number] = measure(obligation, np.ptp(rim, axis=0), budget, longest // 2)
         self._replace(self.witness, tuple(proofs))
 
     def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,12 @@ from outward.interface.certificates import VERSION, Certificate
 from outward.interface.commands import PathLike, at, cores, require
 from outward.interface.readers import read_system
 from outward.interface.systems import System
+from outward_trainer.design.controllers import (
+    controller_beside,
+    export_controller,
+    needs_design,
+    require_usable_controller_file,
+)
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.advice import diagnose
 from outward_trainer.lyapunov.answers import Finisher
@@ -27,6 +34,7 @@ from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
 
+FEEDBACKS = ("auto", "linear", "neural")
 LEAST_SECONDS_FOR_ANSWERS = 20.0  # and beyond that, as long as the proof took
 KEPT_FOR_ANSWERS = 0.1  # of the time limit, where the answer is a volume
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -50,13 +58,19 @@ def certify_system(
     output: PathLike,
     *,
     family: str = "auto",
+    feedback: str = "auto",
+    controller: PathLike | None = None,
     timeout: float = 300.0,
     max_boxes: float = math.inf,
     jobs: int | None = None,
     seed: int = 0,
     progress: bool = False,
 ) -> Report:
-    """Write a certificate, a partial one if the search fails, and return the checker's report on it."""
+    """Write a certificate, a partial one if the search fails, and return the checker's report on it.
+
+    For a system with [controls] it designs a `feedback` too. If the claim holds, that is written to the ONNX file
+    `controller`, by default beside the certificate.
+    """
     budget = Budget(timeout, max_boxes, jobs or cores(), progress)
     require(family in ("auto", *FAMILIES), f"the family is auto, {', '.join(FAMILIES)}")
     require_in(SEED, "seed", seed)
@@ -69,16 +83,32 @@ def certify_system(
         "the exponential family is for safety or reach-avoid, with step and [noise]",
     )
     require(family in ("auto", "quadratic") or not stated.sampled, "with [sampled], the one family is quadratic")
-    search = Search(stated, family, budget, seed)
+    require(feedback in FEEDBACKS, f"the feedback is {', '.join(FEEDBACKS)}")
+    search: Any
+    if needs_design(stated):
+        from outward_trainer.design.search import Design
+
+        controller = controller_beside(output) if controller is None else controller
+        require_usable_controller_file(controller, stated, output, *([] if system is stated else [system]))
+        search = Design(stated, family, feedback, budget, seed)
+    else:
+        unused = "--feedback and --controller are for a system that has [controls], and no controller of its own"
+        require(feedback == "auto" and controller is None, unused)
+        search = Search(stated, family, budget, seed)
     with np.errstate(all="ignore"), at("system" if system is stated else system):
         with ExitStack() as stack, within(budget):
             search.run(stack)
         certificate, notes, next_step = search.outcome()
     if next_step:
         report = publish_unfinished(output, certificate, budget, **notes)
-        return replace(report, next_step=next_step) if report.verdict == "unproven" else report
-    assert certificate
-    return publish(output, certificate, budget, **notes)
+        report = replace(report, next_step=next_step) if report.verdict == "unproven" else report
+    else:
+        assert certificate
+        report = publish(output, certificate, budget, **notes)
+    if controller is None or not report:
+        return report
+    export_controller(output, controller)  # from the file, which may be an earlier and better certificate
+    return replace(report, details={"controller": str(controller), **report.details})
 
 
 class Search:
@@ -89,11 +119,14 @@ class Search:
         self.schedule: Schedule | None = None
         self.finisher: Finisher | None = None
 
+    def scheduled(self, problem: Problem, budget: Budget, stack: ExitStack) -> Schedule:
+        return Schedule(Workshop(problem, budget, stack), sources_for(problem, self.family))
+
     def run(self, stack: ExitStack) -> None:
         budget = self.budget
         problem = (Problem if self.system.step is None else DiscreteProblem)(self.system, self.seed)
         searching = budget.part(1 - KEPT_FOR_ANSWERS if problem.maximises_volume else 1)
-        self.schedule = schedule = Schedule(Workshop(problem, searching, stack), sources_for(problem, self.family))
+        self.schedule = schedule = self.scheduled(problem, searching, stack)
         schedule.run()
         if (best := schedule.best) and best.proof:
             continuous = SampledFinisher if self.system.sampled else Finisher

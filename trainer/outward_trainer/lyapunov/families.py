@@ -36,14 +36,19 @@ class Workshop:
 
     @cached_property
     def torch_is_set_up(self) -> bool:
-        import torch
-
-        from outward_trainer.prover.torch_graph import torch_settings
-
-        self._stack.enter_context(torch_settings(threads=1))  # the tensors are too small for more
-        self._stack.enter_context(torch.random.fork_rng())
-        torch.manual_seed(self.problem.seed)
+        set_up_torch(self._stack, self.problem.seed)
         return True
+
+
+def set_up_torch(stack: ExitStack, seed: int) -> None:
+    """Until the stack is left."""
+    import torch
+
+    from outward_trainer.prover.torch_graph import torch_settings
+
+    stack.enter_context(torch_settings(threads=1))  # the tensors are too small for more
+    stack.enter_context(torch.random.fork_rng())
+    torch.manual_seed(seed)
 
 
 class Source(NamedTuple):

@@ -8,9 +8,9 @@ import scipy  # it loads a submodule on first use
 from outward.interface.commands import PathLike, require
 from outward.interface.graphs import Array
 from outward.interface.proofs import Obligation
-from outward.interface.readers import read_system
 from outward.interface.steps import DiscreteDynamics
 from outward.interface.systems import Barrier, Dynamics, Set, System, Theorem, dynamics_of
+from outward_trainer.design.controllers import under_controller
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
@@ -87,16 +87,22 @@ def integrator_for(dynamics: Dynamics, seed: int = 0) -> Integrator:
 
 
 def simulate(
-    system: System | PathLike, starts: Any, duration: float | None = None, steps: int = 0, seed: int = 0
+    system: System | PathLike,
+    starts: Any,
+    duration: float | None = None,
+    steps: int = 0,
+    seed: int = 0,
+    controller: PathLike | None = None,
 ) -> Array:
     """The states of one Euler–Maruyama path from each start, as (steps + 1, paths, states). None stops at the boundary.
 
     A start may end with a value for each ranged parameter and then each disturbance, in order of name, and these stay
     constant. Otherwise each path draws its own parameters, and its disturbances switch at random times.
     In discrete time the steps are the system's own, and there is no `duration` to give.
+    `controller` is the ONNX file that sets the system's [controls].
     """
     require_in(SEED, "seed", seed)
-    system = system if isinstance(system, System) else read_system(system)
+    system = under_controller(system, controller)
     integrator = integrator_for(dynamics_of(system), seed)
     if system.step is not None:
         require(duration in (None, steps), "in discrete time, give the number of steps alone: simulate(…, steps=100)")

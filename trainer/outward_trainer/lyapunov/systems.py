@@ -10,6 +10,7 @@ import tomli_w
 from outward.interface.certificates import decode, encode, exactly
 from outward.interface.commands import PathLike, require
 from outward.interface.systems import MAX_STATES, System, dynamics_of
+from outward_trainer.design.controllers import with_some_controller
 from outward_trainer.files.outputs import SYSTEM, signed, write_output
 from outward_trainer.lyapunov.candidate import shifted
 
@@ -73,6 +74,8 @@ def from_sympy(
     claim: Mapping[str, Any],
     parameters: Mapping[Any, Any] | None = None,
     networks: Mapping[str, PathLike] | None = None,
+    controls: Mapping[Any, Any] | None = None,
+    controller: PathLike | None = None,
     **others: Any,
 ) -> System:
     """The keys of a system file, with sympy expressions, matrices and relations for its formulas.
@@ -80,16 +83,18 @@ def from_sympy(
     A float stands for its shortest decimal, so 0.1 is one tenth. A network is an undefined sympy Function.
     In discrete time, give `step` and `noise` in place of the drift.
     """
-    from outward.interface.readers import read_model
+    from outward.interface.readers import listed_controls, read_model
 
     values = {name: value if isinstance(value, list | tuple) else [value] for name, value in (parameters or {}).items()}
     vectors = {
         key: list(value) for key, value in others.items() if key in ("equilibrium", "step") and value is not None
     }
     table = {"states": list(states), "drift": list(drift), "region": region, "claim": claim, "parameters": values}
+    table["controls"] = None if controls is None else listed_controls(as_text(controls))
     system = _system(**table | others | vectors)
+    system = replace(system, controller=None if controller is None else read_model(controller))
     system = replace(system, networks={name: read_model(path) for name, path in (networks or {}).items()})
-    dynamics_of(system)  # a mistake is reported here, and not when the system is first used
+    dynamics_of(with_some_controller(system))  # a mistake is reported here, and not when the system is first used
     return system
 
 
@@ -129,7 +134,10 @@ def as_text(value: Any) -> Any:
 
 def write_system(system: System, path: PathLike) -> None:
     """As a TOML file, so that `check --system` can hold a certificate against it."""
-    require(not system.networks, "a system with networks must name their files; write its TOML file yourself")
+    has_files = system.networks or system.controller
+    require(not has_files, "a system with networks must name their files; write its TOML file yourself")
     table = {key: value for key, value in encode(system).items() if value}
     table["region"] |= {"constraints": table.pop("constraints")} if system.constraints else {}
+    if system.controls:
+        table["controls"] = {control.name: [control.lower, control.upper] for control in system.controls}
     write_output(path, SYSTEM, signed(tomli_w.dumps(table).encode()))

@@ -1,0 +1,183 @@
+"""Divides the time among controllers: regulators first, and a trained one if they fail or there is volume to gain."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple
+
+from outward.interface.certificates import Certificate, digest
+from outward.interface.networks import Model
+from outward.interface.systems import System, SystemClaim
+from outward_trainer.design.advice import advise, obstacle
+from outward_trainer.design.linear import Regulator, linear_controller, regulators
+from outward_trainer.design.open_loop import OpenLoop, SetPoint
+from outward_trainer.lyapunov.certify import Search
+from outward_trainer.lyapunov.deadline import without_proofs
+from outward_trainer.lyapunov.families import set_up_torch
+from outward_trainer.prover.budget import Budget
+
+if TYPE_CHECKING:
+    from outward_trainer.design.training import Trainer
+
+MOST_STATES_TO_TRAIN = 6  # beyond them a neural W cannot be proved, so a controller is trained only on request
+MOST_STATES_FOR_VOLUME = 4  # beyond them, training would not add to the volume of a regulator's ellipsoid
+WORTHWHILE_GAIN = 0.1  # in the logarithm of the volume, for a trained controller to replace a regulator
+QUICK_TURN = 10.0  # seconds for a regulator, when training is to follow
+HOPELESS_SECONDS = 20.0  # for the whole search, when the linearisation shows an obstacle
+STEPS = {1: 1000, 2: 2000, 3: 8000, 4: 60_000}  # of training for volume, by the number of states
+STEPS_WITHOUT_VOLUME = 1500  # at first, in two states. Each later cycle has twice as many
+FOR_TRAINING = 0.3  # of the time that is left
+TRAINED_ATTEMPTS = 5
+
+
+class Trial(NamedTuple):
+    """One controller, and the search for its W."""
+
+    search: Search
+    feedback: str
+    rest: SetPoint
+
+    @property
+    def worth(self) -> float | None:
+        """That of its proof, if it has one."""
+        best = self.search.schedule and self.search.schedule.best
+        return best.worth if best and best.proof else None
+
+    @property
+    def promise(self) -> tuple:
+        schedule = self.search.schedule
+        if not (schedule and schedule.failure):
+            return (schedule is not None,)
+        refuted = schedule.refutation or (schedule.trial and schedule.trial.refutes)
+        return True, schedule.failure.is_in_the_equations, not refuted, *schedule.failure.promise
+
+
+class Design:
+    """As `Search`, for a system whose controls have no controller yet."""
+
+    def __init__(self, stated: System, family: str, feedback: str, budget: Budget, seed: int) -> None:
+        self.stated, self.family, self.feedback, self.budget, self.seed = stated, family, feedback, budget, seed
+        self.trials: list[Trial] = []
+        self.hint = ""
+
+    @property
+    def best(self) -> Trial | None:
+        proved = [trial for trial in self.trials if trial.worth is not None]
+        return proved[-1] if proved else None  # a later one is tried only for more
+
+    @property
+    def _is_over(self) -> bool:
+        in_the_equations = any(trial.promise[1:2] == (True,) for trial in self.trials)
+        return not self.budget.left() or in_the_equations
+
+    def run(self, stack: ExitStack) -> None:
+        self.plant = plant = OpenLoop(self.stated, self.seed)
+        self.hint = obstacle(plant)
+        if self.hint:  # the claim may still hold, of a neighbourhood
+            self.budget = self.budget.part(seconds=HOPELESS_SECONDS)
+        first, *others = regulators(plant, self.budget.part(0.15))
+        may_train = self.feedback == "neural" or plant.count <= MOST_STATES_TO_TRAIN
+        # Under sampled control W is quadratic, so its ellipsoid is what limits the volume.
+        trains_for_volume = (
+            plant.problem.maximises_volume and not self.stated.sampled and self.family in ("auto", "neural")
+        )
+        trains_for_volume = trains_for_volume and plant.count <= MOST_STATES_FOR_VOLUME
+
+        if self.feedback != "neural" and self.family != "neural":
+            quick = trains_for_volume or (may_train and not first.is_promising)
+            budget = self.budget.part(0.3, QUICK_TURN) if quick else self.budget.part(0.25 if may_train else 0.6)
+            is_free = trains_for_volume and not self.stated.claim.function
+            self._try_regulator(first, budget, "quadratic" if is_free else self.family)
+        if may_train and (trains_for_volume or not self.best) and not self._is_over:
+            self._train(first, stack)
+        for number, regulator in enumerate([*others, first] if self.feedback != "neural" else []):
+            if not (self.best or self._is_over):
+                self._try_regulator(regulator, self.budget.part(1 / (len(others) + 1 - number)), self.family)
+
+    def _try_regulator(self, regulator: Regulator, budget: Budget, family: str) -> None:
+        self._try(linear_controller(self.plant, regulator), "linear", regulator.rest, budget, family)
+
+    def _try(self, controller: Model, feedback: str, rest: SetPoint, budget: Budget, family: str) -> None:
+        self._follow(Trial(Search(self.plant.closed(controller, rest), family, budget, self.seed), feedback, rest))
+
+    def _follow(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        with ExitStack() as stack:
+            trial.search.run(stack)
+
+    def _train(self, start: Regulator, stack: ExitStack) -> None:
+        from outward_trainer.design.joint import trainer_for
+
+        set_up_torch(stack, self.seed)
+        trainer = trainer_for(self.plant, start, neural=self.feedback != "linear")
+        has_own_function = not (self.stated.claim.function or self.stated.sampled) and self.family in ("auto", "neural")
+        if has_own_function and self.plant.problem.maximises_volume:
+            self._train_for_volume(trainer, start)
+            return
+        for cycle in range(3):
+            steps = STEPS_WITHOUT_VOLUME * 2**cycle * max(self.plant.count - 1, 1)
+            trainer.train(steps, self.budget.part(FOR_TRAINING))
+            trainer.mend(steps // 8, self.budget.part(0.1))
+            if has_own_function:
+                self._prove_trained(trainer, start, self.budget.part(0.5))
+            if not (self.best or self._is_over) and (trainer.is_clean or not has_own_function):
+                feedback = trainer.conditions.feedback
+                self._try(feedback.model(), feedback.kind, start.rest, self.budget.part(0.3), self.family)
+            if self.best or self._is_over:
+                return
+
+    def _train_for_volume(self, trainer: "Trainer", start: Regulator) -> None:
+        steps = STEPS[min(self.plant.count, max(STEPS))]
+        trainer.train(steps, self.budget.part(FOR_TRAINING))
+        trainer.mend(max(steps // 8, 500), self.budget.part(0.1))
+        self._prove_trained(trainer, start, self.budget if self.best else self.budget.part(0.8))
+
+    def _prove_trained(self, trainer: "Trainer", start: Regulator, budget: Budget) -> None:
+        """Each point that breaks a proof goes back to training. A proof that would be too long gets more room."""
+        from outward_trainer.design.joint import TrainedSearch
+
+        earlier = self.best
+        to_beat = None if earlier is None or earlier.worth is None else earlier.worth + WORTHWHILE_GAIN
+        for _ in range(TRAINED_ATTEMPTS):
+            if not budget.left() or (to_beat is not None and trainer.sampler.volume < math.exp(to_beat)):
+                return
+            search = TrainedSearch(trainer, start, budget.part(), to_beat)
+            self._follow(Trial(search, trainer.conditions.feedback.kind, start.rest))
+            if self.best is not earlier or not search.pursuit:
+                return
+            if search.pursuit.is_too_costly:
+                trainer.conditions.spare *= 1.6
+                trainer.train(max(trainer.steps // 4, 500), budget.part(0.15), rate=0.001)
+            elif (point := search.violation) and (trainer.is_clean or trainer.wants_volume):
+                trainer.sampler.adopt(point)
+                trainer.clean_steps = 0
+            else:
+                return
+            trainer.mend(500, budget.part(0.1))
+
+    def outcome(self) -> tuple[Certificate | None, dict[str, str], str]:
+        """The certificate, notes for its report, and the next step if it is not a proof."""
+        trial = self.best or max(self.trials, key=lambda each: each.promise, default=None)
+        certificate, notes, next_step = trial.search.outcome() if trial else (None, {}, "allow a longer --timeout")
+        if trial is None or certificate is None:
+            return None, {"hint": self.hint} if self.hint else {}, next_step
+        claim = self._as_stated(certificate, trial)
+        if trial is not self.best:
+            notes, next_step = advise(trial.search, notes, next_step, self.hint)
+        notes = {"feedback": trial.feedback, **notes}
+        # A better certificate with another kind of controller does not answer a request for this kind.
+        question = {} if self.feedback == "auto" else {"question": digest([self.stated, self.feedback])}
+        if certificate.counterexample is not None:  # it refutes only this controller
+            return without_proofs(claim, notes | question), notes, next_step
+        return replace(certificate, claim=claim, provenance=notes | question), notes, next_step
+
+    def _as_stated(self, certificate: Certificate, trial: Trial) -> SystemClaim:
+        """The user's own system, with the controller in the witness. The obligations are the same."""
+        found = certificate.claim
+        assert isinstance(found, SystemClaim)
+        is_chosen = self.stated.claim.kind == "stability" and self.stated.equilibrium is None and any(trial.rest.states)
+        equilibrium = tuple(map(Fraction, trial.rest.states)) if is_chosen else None
+        return SystemClaim(
+            self.stated, replace(found.witness, controller=found.system.controller, equilibrium=equilibrium)
+        )
