@@ -2,7 +2,7 @@
 COQ := -Q build/theories Outward
 COQC := coqc -q -noglob -w -ambiguous-paths,-extraction
 THEORIES := $(filter-out theories/Extract.v,$(wildcard theories/*.v))
-DRIVER := big.ml proved.ml reader.ml hints.ml bounds.ml search.ml main.ml
+DRIVER := big.ml proved.ml reader.ml hints.ml nodes.ml pairs.ml bounds.ml cholesky.ml forms.ml models.ml search.ml main.ml
 
 .PHONY: all axioms
 .DELETE_ON_ERROR:

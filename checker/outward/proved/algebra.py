@@ -11,19 +11,18 @@ from typing import NamedTuple
 
 from outward.errors import require
 from outward.kernel.arithmetic.polynomials import ONE, Monomial, Polynomial, Ring
-from outward.proved.scalars import Affine, Apply, Product, Scalars
+from outward.proved.helpers import Helpers, Law, Secant
+from outward.proved.scalars import Affine, Apply, Product, Scalar
 
 HALF, SIXTH = Fraction(1, 2), Fraction(1, 6)
-AT_ZERO = {"sin": 0, "tanh": 0, "cos": 1, "exp": 1}
+AT_ZERO = {"sin": 0, "atan": 0, "sinh": 0, "tanh": 0, "cos": 1, "cosh": 1, "exp": 1}
+RATIONAL: dict[str, Callable[[Fraction], Fraction]] = {
+    "reciprocal": lambda x: 1 / x,
+    "relu": lambda x: max(x, Fraction(0)),
+    "abs": abs,
+}
 PARTIAL = ("reciprocal", "sqrt", "log")
 WAVES = ("sin", "cos")
-
-
-class Law(NamedTuple):
-    name: str
-    arguments: tuple[Polynomial, ...]
-    variables: tuple[int, ...]
-    function: str = ""
 
 
 class Rewrite(NamedTuple):
@@ -32,6 +31,9 @@ class Rewrite(NamedTuple):
     old: Monomial
     new: Polynomial
     law: Law
+
+
+Rule = Callable[[Monomial], Rewrite | None]
 
 
 class WaveParts(NamedTuple):
@@ -46,25 +48,30 @@ class WaveParts(NamedTuple):
 class Algebra(Ring):
     """Polynomials in atoms: the inputs less a centre, and the nodes that are opaque or are no polynomials."""
 
-    def __init__(self, scalars: Scalars, centre: Sequence[Fraction], opaque: Iterable[int]) -> None:
+    def __init__(self, helpers: Helpers, centre: Sequence[Fraction], opaque: Iterable[int]) -> None:
         super().__init__()
-        self.scalars = scalars
+        self.helpers, self.scalars = helpers, (scalars := helpers.scalars)
         self.expanded = {k: Polynomial.variable(k) for k in [*range(scalars.inputs), *opaque]}
         for i, x in enumerate(centre[: scalars.inputs]):
             if x:
                 shifted = scalars.affine([(i, 1)], -x)
                 self.expanded[shifted] = Polynomial.variable(shifted)
                 self.expanded[i] = self.add([(1, self.expanded[shifted]), (x, ONE)])
-        self.curves: dict[int, int] = {}
+        self.curves: dict[int, int] = {}  # nodes that vary with one other alone
+        self.operands: dict[int, Polynomial] = {}  # nodes whose range matters, in the atoms
+        self.narrowing: dict[int, list[int]] = defaultdict(list)  # forms, by their subject
+        self.at_points: dict[int, Rewrite] = {}  # functions with a rational value
         self.calls: dict[tuple[str, Polynomial], int] = {}
         self.uses: dict[Law, list[tuple[Fraction, Polynomial]]] = defaultdict(list)
+
+    def expands(self, node: Scalar) -> bool:
+        return isinstance(node, Affine | Product) or (isinstance(node, Apply) and node.function == "power")
 
     def of(self, target: int) -> Polynomial:
         waiting = [target]
         while waiting:
             node = self.scalars[k := waiting[-1]]
-            expands = isinstance(node, Affine | Product) or (isinstance(node, Apply) and node.function == "power")
-            if k in self.expanded or node is None or not expands:
+            if k in self.expanded or node is None or not self.expands(node):
                 self.expanded.setdefault(waiting.pop(), Polynomial.variable(k))
             elif unseen := [int(a) for a in node.operands if a not in self.expanded]:
                 waiting += unseen
@@ -84,6 +91,33 @@ class Algebra(Ring):
     def node(self, polynomial: Polynomial) -> int:
         return self.scalars.affine([(self.monomial_node(m), polynomial[m]) for m in polynomial if m], polynomial[()])
 
+    def operand(self, polynomial: Polynomial) -> int:
+        self.operands[k := self.node(polynomial)] = polynomial
+        return k
+
+    def narrow(self, subject: int, value: int) -> None:
+        """Has a variable take the bounds of an equal one."""
+        earlier, self.uses = self.uses, defaultdict(list)
+        self.record_zero(self._terms((1, (subject,)), (-1, (value,))), self.one_atom_for_each_value)
+        self.narrowing[subject].append(self.helpers.equation(subject, value, self.laws_used()))
+        self.uses = earlier
+
+    def secant_from(self, k: int, start: Fraction) -> tuple[Secant, int]:
+        """The secant from f(start) to the function's node; and a node for f(start), which is a number if it can be."""
+        scalars, node = self.scalars, self.scalars[k]
+        assert isinstance(node, Apply)
+        name, anchor = node.function, scalars.once(node._replace(operands=(scalars.affine([], start),)))
+        secant = self.helpers.secant(k, anchor)
+        self.curves[secant.slope] = node.operands[0]
+        if name in AT_ZERO and not start:
+            return secant, scalars.affine([], AT_ZERO[name])
+        if name not in RATIONAL or (name == "reciprocal" and not start):
+            return secant, anchor
+        value = Polynomial.constant(RATIONAL[name](start))
+        law = Law("at point", (Polynomial.constant(start), value), (anchor,), name)
+        self.at_points[anchor] = Rewrite((anchor,), value, law)
+        return secant, self.node(value)
+
     def call(self, function: str, argument: Polynomial) -> int:
         if (function, argument) not in self.calls:
             self.calls[function, argument] = self.scalars.once(Apply((self.node(argument),), function))
@@ -96,7 +130,7 @@ class Algebra(Ring):
             return node.function, self.of(node.operands[0])
         return "", ONE
 
-    def rewritten(self, polynomial: Polynomial, *rules: Callable[[Monomial], Rewrite | None]) -> Polynomial:
+    def rewritten(self, polynomial: Polynomial, *rules: Rule) -> Polynomial:
         """Applies the first rule that fits to each term, until none does."""
         done = []
         while polynomial:
@@ -124,6 +158,8 @@ class Algebra(Ring):
 
     def one_atom_for_each_value(self, monomial: Monomial) -> Rewrite | None:
         for k in monomial:
+            if k in self.at_points:
+                return self.at_points[k]
             name, u = self.called(k)
             if name in AT_ZERO and not u:
                 return Rewrite((k,), Polynomial.constant(AT_ZERO[name]), Law("at zero", (), (k,), name))
@@ -166,11 +202,33 @@ class Algebra(Ring):
             )
         return None
 
-    def record_zero(self, polynomial: Polynomial) -> None:
+    def record_zero(self, polynomial: Polynomial, *rules: Rule) -> None:
         """Records the laws by which it is zero. Its atoms may be any nodes."""
         products = ((polynomial[m], self.product([ONE, *map(self.of, m)])) for m in polynomial)
-        left = self.rewritten(self.add(products), self.one_atom_for_each_value, self.taylor_form)
-        require(not left, "the identity needs some other law")
+        require(not self.rewritten(self.add(products), *rules), "the identity needs some other law")
+
+    def keep_powers(self, targets: Iterable[int], power: int) -> tuple[list[int], Rule]:
+        """Makes an atom of each sum that is raised to the `power` or more, as for the hint of that name.
+
+        Returns those, and the rule that multiplies them out until only whole multiples of the power remain.
+        """
+        nodes = [self.scalars[k] for k in self.scalars.behind(targets)]
+        bases = sorted({n.operands[0] for n in nodes if isinstance(n, Apply) and n.exponent >= power})
+        sums = {k: self.of(k) for k in bases if len(self.of(k)) > 1}
+        self.expanded = {k: p for k, p in self.expanded.items() if k < min(sums, default=0) or len(p) < 2}
+        self.expanded |= {k: Polynomial.variable(k) for k in sums}
+        first = {polynomial: k for k, polynomial in reversed(sums.items())}
+
+        def unfolded(monomial: Monomial) -> Rewrite | None:
+            for k in (k for k in monomial if k in sums):
+                new = Polynomial.variable(first[sums[k]]) if first[sums[k]] != k else None
+                if new is None and not any(j in sums and first[sums[j]] != j for j in monomial):
+                    new = sums[k] if monomial.count(k) % power else None
+                if new is not None:
+                    return Rewrite((k,), new, Law("unfolded", (new,), (k,)))
+            return None
+
+        return list(sums), unfolded
 
     # Taylor forms whose last coefficient is one node, which the search bounds as a curve.
 
@@ -189,14 +247,21 @@ class Algebra(Ring):
         return WaveParts(value, slope, chord, curvature)
 
     def to_order(self, polynomial: Polynomial, order: int) -> Polynomial:
-        """With f(u₀) + chord·d for each wave, or to the second order f(u₀) + f′(u₀)·d + curvature·d²."""
+        """With f(u₀) + chord·d for each function; for a wave, to the second order, f(u₀) + f′(u₀)·d + curvature·d²."""
 
         @cache
         def factor(k: int) -> Polynomial:
-            name, u = self.called(k)
-            if name not in WAVES or not (d := u.without([()])):
+            node = self.scalars[k]
+            if not isinstance(node, Apply) or not (d := (u := self.of(node.operands[0])).without([()])):
                 return Polynomial.variable(k)
-            parts = self.wave_parts(name, u[()], self.node(d))
+            if node.function not in WAVES:
+                if order == 2 and node.function not in ("relu", "abs"):
+                    self.helpers.ignored.add(f"the Taylor form of {node.function}, in `squares` with a basis")
+                secant, value = self.secant_from(k, u[()])
+                self.narrow(node.operands[0], self.scalars.affine([(self.operand(d), 1)], u[()]))
+                rise = self.multiply(Polynomial.variable(secant.slope), d)
+                return self.add([(1, self.of(value)), (1, rise), (1, Polynomial.variable(secant.residue))])
+            parts = self.wave_parts(node.function, u[()], self.operand(d))
             chord = Polynomial.variable(parts.chord)
             if order == 2:
                 chord = self.add(
@@ -205,7 +270,7 @@ class Algebra(Ring):
             return self.add([(1, self.of(parts.value)), (1, self.multiply(chord, d))])
 
         result = self.add((polynomial[m], self.product([ONE, *map(factor, m)])) for m in polynomial)
-        self.record_zero(self.add([(1, polynomial), (-1, result)]))
+        self.record_zero(self.add([(1, polynomial), (-1, result)]), self.one_atom_for_each_value, self.taylor_form)
         return result
 
 

@@ -31,12 +31,10 @@ from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.shape import FIRST_RULE, OPEN, Proof
 from outward.kernel.proof.tally import GRAIN, Failure, Tally
 from outward.proved.engine import Engine, Outcome, System
-from outward.proved.hints import Hints, generator_guesses, uses_equations
+from outward.proved.hints import generator_guesses, uses_equations, written_hints
 from outward.proved.known import Missing, require_known
-from outward.proved.scalars import Apply, Scalars, Statement
+from outward.proved.scalars import Scalars, Statement
 from outward.report import Report
-
-COMPANIONS = {"sin": "cos", "cos": "sin", "log": "reciprocal"}  # of the same argument, for the derivatives
 
 
 def judge(engine: Engine, certificate: Certificate) -> Report:
@@ -80,14 +78,13 @@ def _outcomes(engine: Engine, obligation: Obligation, proof: Proof, theorem: The
     guesses = generator_guesses(theorem, scalars) if theorem and system else b""
     statement = Statement(scalars.inputs, list(scalars.nodes), boxes, alternatives, equations)
     with obligation.terms.graph.scratch():
-        hints = Hints(obligation, proof, scalars)
-        written = hints.written()
+        written, ignored = written_hints(obligation, proof, scalars)
     if system and not engine.is_generator(statement, system, guesses):
         raise Missing("a way to show that LW is the Itô generator of W")
     measured = scalars.inputs if obligation.measured_inputs is None else obligation.measured_inputs
     outcomes = engine.open_parts(statement, measured, written)
-    if hints.ignored and any(each.open and proof.actions[each.step] != OPEN for each in outcomes):
-        raise Missing(f"{', and '.join(sorted(hints.ignored))}; and a leaf did not close without")
+    if ignored and any(each.open and proof.actions[each.step] != OPEN for each in outcomes):
+        raise Missing(f"{', and '.join(sorted(ignored))}; and a leaf did not close without")
     return outcomes
 
 
@@ -98,11 +95,6 @@ def _system(theorem: Theorem, obligation: Obligation, scalars: Scalars) -> Syste
         return None
     dynamics, candidate = theorem.dynamics, scalars.one(theorem.W)
     made_from = scalars.behind([candidate])
-    for k in made_from:
-        if isinstance(node := scalars[k], Apply) and node.function in COMPANIONS:
-            scalars.once(Apply(node.operands, COMPANIONS[node.function]))
-        elif isinstance(node, Apply) and node.function == "sqrt":
-            scalars.once(Apply((k,), "reciprocal"))
     drift, *diffusion = (list(map(scalars.one, field)) for field in (dynamics.drift, *dynamics.noise))
     variance = scalars.one(dynamics.variance(theorem.W)) if obligation.role is Role.RARE_EXIT else None
     return System(candidate, made_from, drift, diffusion, scalars.one(theorem.LW), variance)

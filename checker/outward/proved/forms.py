@@ -17,22 +17,32 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.matrices import Basis
-from outward.proved.algebra import Algebra, Law, quotient
+from outward.proved.algebra import Algebra, quotient
+from outward.proved.ellipsoids import Ellipsoid
+from outward.proved.helpers import NO_MEMBER, Entry, Form, Helpers, Script, between
 from outward.proved.known import Missing
 from outward.proved.lifted import Lifted
-from outward.proved.scalars import Scalars
 from outward.proved.wire import Request
 
-Entry = tuple[int, int, int]  # zᵢ and zⱼ, which are −1 for the number 1, and qᵢⱼ
 
+class Attempt(NamedTuple):
+    """`usage` in driver/hints.ml. With no form, only a script that shows the cell to be empty can close it."""
 
-class Form(NamedTuple):
-    subject: int
-    entries: list[Entry]
-    uses: dict[Law, Polynomial]
-    opaque: Sequence[int]
+    script: Script
+    form: int | None
     units: dict[int, float]
-    curves: dict[int, int]  # nodes that vary with one other alone
+    curves: dict[int, int]
+
+    def write(self, out: Request) -> None:
+        scalars = self.script.helpers.scalars
+        out.wholes(self.script.steps)
+        out.whole(len(curves := [k for k in self.script.steps if k in self.curves]))
+        for k in curves:
+            out.whole(k, self.curves[k])
+            out.wholes(between(scalars, self.curves[k], k))
+        out.whole(-1 if self.form is None else self.form)
+        out.wholes(list(self.units))
+        out.floats(list(self.units.values()))
 
 
 def _first_pair(members: list[Monomial], monomial: Monomial) -> tuple[Monomial, Monomial]:
@@ -44,101 +54,81 @@ def _first_pair(members: list[Monomial], monomial: Monomial) -> tuple[Monomial, 
     )
 
 
-class Forms:
-    def __init__(self, obligation: Obligation, scalars: Scalars) -> None:
-        self.obligation, self.scalars = obligation, scalars
-        self.forms: list[Form] = []
-        self.ignored: set[str] = set()
-
-    def for_rule(self, rule: Any, rows: Array) -> list[list[int]]:
-        """The numbers of the forms to try, for each row of the rule's hints; or for all, if there is one list."""
-        require(all(weight >= 0 for _, weight in rule.multipliers), "a multiplier is negative")
-        require(all(0 <= term < self.obligation.terms.size for term, _ in rule.multipliers), "there is no such term")
-        if getattr(rule, "variables", ()):
-            raise Missing("the hint `variables` of the rule `quadratic`, which learned models use")
-        if getattr(rule, "power", 0) > 1:
-            self.ignored.add("the hint `power` of the rule `quadratic`")
-        if getattr(rule, "ellipsoid", None) is not None:
-            self.ignored.add("the hint `ellipsoid` of the rule `squares`")
-        forces = getattr(rule, "forces", None)
-        if forces is not None:
-            fits = forces.shape[1:] == (self.scalars.inputs,) and 0 <= rows.min() <= rows.max() < len(forces)
-            require(fits, "forces: there must be a row for each step, and a column for each input")
-        if not any(weight for _, weight in rule.multipliers):
-            self.ignored.add(f"the rule `{rule.kind}` without a multiplier")
-            return [[]]
-        maker, sides = FormMaker(rule, self.obligation, self.scalars), [[]] if forces is None else forces.tolist()
-        numbers: list[list[int]] = [[] for _ in sides]
-        for make in [maker.lifted] * (rule.basis is None) + [maker.expanded]:
-            try:
-                made = make(sides)
-            except InputError as error:
-                self.ignored.add(f"a way to expand the terms of the rule `{rule.kind}` ({error})")
-                continue
-            for row, form in zip(numbers, made, strict=True):
-                row.append(len(self.forms))
-                self.forms.append(form)
-        if maker.unbounded:
-            self.ignored.add(f"the sectors of {', '.join(sorted(maker.unbounded))}")
-        return numbers
-
-    def write(self, out: Request) -> None:
-        def polynomial(p: Polynomial) -> None:
-            out.whole(len(p))
-            for monomial in p:
-                out.rational(p[monomial])
-                out.wholes(monomial)
-
-        def use(law: Law, multiplier: Polynomial) -> None:
-            polynomial(multiplier)
-            out.text(law.name)
-            out.whole(bool(law.function))
-            if law.function:
-                out.text(law.function)
-            out.each(law.arguments, polynomial)
-            out.wholes(law.variables)
-
-        def curve(result: int, argument: int) -> None:
-            out.whole(result, argument)
-            out.wholes(self.scalars.between(argument, result))
-
-        out.whole(len(self.forms))
-        for form in self.forms:
-            out.whole(form.subject)
-            out.each(form.entries, lambda entry: out.whole(*entry))
-            out.each(form.uses.items(), lambda item: use(*item))
-            out.wholes(form.opaque)
-            out.wholes(needs := self.scalars.behind(q for _, _, q in form.entries))
-            out.each([(k, form.curves[k]) for k in needs if k in form.curves], lambda pair: curve(*pair))
-            out.wholes(list(form.units))
-            out.floats(list(form.units.values()))
+def attempts_of(rule: Any, rows: Array, obligation: Obligation, helpers: Helpers) -> list[list[Attempt]]:
+    """What to try, for each row of the rule's hints; or for all, if there is one list."""
+    named = [term for term, _ in rule.multipliers] + [getattr(rule, "ellipsoid", None) or 0]
+    require(all(weight >= 0 for _, weight in rule.multipliers), "a multiplier is negative")
+    require(all(0 <= term < obligation.terms.size for term in named), "there is no such term")
+    if getattr(rule, "variables", ()):
+        raise Missing("the hint `variables` of the rule `quadratic`, which learned models use")
+    forces = getattr(rule, "forces", None)
+    if forces is not None:
+        fits = forces.shape[1:] == (helpers.scalars.inputs,) and 0 <= rows.min() <= rows.max() < len(forces)
+        require(fits, "forces: there must be a row for each step, and a column for each input")
+    maker = FormMaker(rule, obligation, helpers)
+    make = maker.lifted if rule.basis is None else maker.expanded
+    try:
+        if maker.subject is None:
+            return [[maker.attempt(Algebra(helpers, rule.centre, ()))]]
+        return [[attempt] for attempt in make([[]] if forces is None else forces.tolist())]
+    except InputError as error:
+        helpers.ignored.add(f"a way to expand the terms of the rule `{rule.kind}` ({error})")
+        return [[]]
 
 
 class FormMaker:
     """Reads one rule's hints into helper nodes."""
 
-    def __init__(self, rule: Any, obligation: Obligation, scalars: Scalars) -> None:
-        self.rule, self.scalars, self.is_squares = rule, scalars, rule.kind == "squares"
-        self.obligation, self.unbounded = obligation, set[str]()
+    def __init__(self, rule: Any, obligation: Obligation, helpers: Helpers) -> None:
+        self.rule, self.obligation, self.helpers = rule, obligation, helpers
+        self.scalars, self.is_squares = (scalars := helpers.scalars), rule.kind == "squares"
         self.graph, self.terms = obligation.terms.graph, scalars.of(obligation.terms).tolist()
         unknowns = rule.unknowns(obligation) if self.is_squares else list(obligation.unknowns)
         self.scope = {**obligation.scope, **{f"_u{i}": node for i, node in enumerate(unknowns)}}
         self.opaque = [k for node in unknowns for k in scalars.of(node).tolist()]
-        # A strict term needs only a bound of 0, so it is the best subject.
-        first, self.weight = max(rule.multipliers, key=lambda pair: (pair[1] > 0, obligation.strict[pair[0]]))
-        self.subject, others = self.terms[first], list(rule.multipliers)
-        others.remove((first, self.weight))
+        self.subject, self.weight, others = self._subject()
         # A multiplier or a square is a member of its entry, so that it needs no bounds.
-        self.rest = [self._entry(-1, -1, self._negated(self.terms[term]), weight) for term, weight in others]
+        self.rest = [self._plain(self._negated(self.terms[term]), weight) for term, weight in others]
         equations = [*obligation.equations, *obligation.noise_equations]
         for number, text in rule.equations if self.is_squares else enumerate(rule.equations):
             require(0 <= number < len(equations), "there is no such equation")
-            self.rest.append(self._entry(self._formula(text), -1, scalars.one(equations[number]), Fraction(-1)))
+            self.rest.append(self._entry(self._formula(text), NO_MEMBER, scalars.one(equations[number]), Fraction(-1)))
         for squares in rule.squares if self.is_squares else ():
             self.rest += self._squares(squares)
         if not self.is_squares:
-            self.rest.append(self._entry(-1, -1, self._formula(rule.rest)))
+            self.rest.append(self._plain(self._formula(rule.rest)))
         self.basis = None if rule.basis is None else list(map(self._formula, rule.basis))
+
+    def _subject(self) -> tuple[int | None, Fraction, list[tuple[int, Fraction]]]:
+        """The variable that the form bounds, its multiplier, and the other terms.
+
+        A strict term needs only a bound of 0, so it is the best subject. With no term, the subject is the number 0,
+        and a form that puts it above 0 shows that the cell is empty.
+        """
+        used = [pair for pair in self.rule.multipliers if pair[1]]
+        if not used:
+            is_bare = self.is_squares and self.rule.sectors is None and not self.rule.squares
+            return None if is_bare else self.scalars.affine([]), Fraction(1), []
+        (first, weight), *others = sorted(used, key=lambda pair: not self.obligation.strict[pair[0]])
+        return self.terms[first], weight, others
+
+    def attempt(self, algebra: Algebra, form: Form | None = None, units: dict[int, float] | None = None) -> Attempt:
+        script = Script(self.helpers)
+        if (term := getattr(self.rule, "ellipsoid", None)) is not None:
+            try:
+                Ellipsoid(self.terms[term], algebra, self.helpers).start(script, algebra.operands)
+            except InputError as error:
+                self.helpers.ignored.add(f"a use for the hint `ellipsoid` ({error})")
+        for k, forms in algebra.narrowing.items():
+            script.narrowing[k] += forms
+        script.use(number for k, forms in algebra.narrowing.items() if k < self.scalars.inputs for number in forms)
+        if form is None:
+            return Attempt(script, None, {}, {})
+        script.enclose(q for _, _, q in form.entries)
+        number = self.helpers.form(form)
+        if form.subject in self.terms:
+            return Attempt(script, number, units or {}, algebra.curves)
+        return Attempt(script.use([number]), None, {}, {})
 
     def _formula(self, text: str) -> int:
         with at("a hint"):
@@ -146,6 +136,9 @@ class FormMaker:
 
     def _entry(self, y: int, z: int, q: int, multiplier: Fraction = Fraction(1)) -> Entry:
         return y, z, self.scalars.affine([(q, multiplier / self.weight)])
+
+    def _plain(self, q: int, multiplier: Fraction = Fraction(1)) -> Entry:
+        return self._entry(NO_MEMBER, NO_MEMBER, q, multiplier)
 
     def _negated(self, k: int) -> int:
         return self.scalars.affine([(k, -1)])
@@ -167,28 +160,41 @@ class FormMaker:
 
     def _less(self, algebra: Algebra, entries: list[Entry]) -> Polynomial:
         """The subject less the entries, expanded."""
-        products = [(-1, algebra.product(algebra.of(k) for k in entry if k >= 0)) for entry in entries]
+        assert self.subject is not None
+        products = [(-1, algebra.product(algebra.of(k) for k in entry if k != NO_MEMBER)) for entry in entries]
         return algebra.add([(1, algebra.of(self.subject)), *products])
 
-    def lifted(self, forces: list[list[float]]) -> list[Form]:
-        """As `expanded`, with the kernel's own atoms for members. Each sector's fact joins the rest."""
-        scalars, forms = self.scalars, []
-        for row in forces:
-            algebra = Algebra(scalars, self.rule.centre, self.opaque)
-            lifted = Lifted(self.rule, self.obligation, algebra, self.unbounded)
-            facts = [self._entry(-1, -1, *fact) for fact in lifted.facts()]
-            entries = [*lifted.entries(row, 1 / self.weight), *self.rest, *facts, (-1, -1, self._sides(row))]
-            algebra.record_zero(self._less(algebra, entries))
-            forms.append(Form(self.subject, entries, algebra.laws_used(), self.opaque, lifted.units(), algebra.curves))
-        return forms
+    def _form(self, entries: list[Entry], algebra: Algebra, opaque: Sequence[int] = ()) -> Form:
+        assert self.subject is not None
+        return Form(self.subject, entries, algebra.laws_used(), [*self.opaque, *opaque])
 
-    def expanded(self, forces: list[list[float]]) -> list[Form]:
+    def lifted(self, forces: list[list[float]]) -> list[Attempt]:
+        """As `expanded`, with the kernel's own atoms for members. Each sector's fact joins the rest."""
+        attempts = []
+        for row in forces:
+            algebra = Algebra(self.helpers, self.rule.centre, self.opaque)
+            lifted = Lifted(self.rule, self.obligation, algebra)
+            facts = [self._plain(*fact) for fact in lifted.facts()]
+            entries = [
+                *lifted.entries(row, 1 / self.weight),
+                *self.rest,
+                *facts,
+                (NO_MEMBER, NO_MEMBER, self._sides(row)),
+            ]
+            algebra.record_zero(self._less(algebra, entries), algebra.one_atom_for_each_value)
+            attempts.append(self.attempt(algebra, self._form(entries, algebra), lifted.units()))
+        return attempts
+
+    def expanded(self, forces: list[list[float]]) -> list[Attempt]:
         """One form for each row of multipliers on the cell's sides."""
-        rule, scalars = self.rule, self.scalars
-        algebra = Algebra(scalars, rule.centre, self.opaque)
-        polynomial = self._less(algebra, self.rest)
-        canonical = algebra.one_atom_for_each_value
-        polynomial = algebra.rewritten(polynomial, canonical, *[algebra.waves_summed] * rule.angles)
+        rule, kept = self.rule, list[int]()
+        algebra = Algebra(self.helpers, rule.centre, self.opaque)
+        rewritings = [algebra.one_atom_for_each_value, *[algebra.waves_summed] * rule.angles]
+        if getattr(rule, "power", 0) > 1:
+            read = [self.subject or 0, *(q for _, _, q in self.rest), *(self.basis or ())]
+            kept, unfolded = algebra.keep_powers(read, rule.power)
+            rewritings.append(unfolded)
+        polynomial = algebra.rewritten(self._less(algebra, self.rest), *rewritings)
         members, units = self._members(algebra)
         basis = Basis(members, algebra)
         if self.is_squares:
@@ -203,10 +209,9 @@ class FormMaker:
             return basis.members[i], basis.members[j]
 
         def member(monomial: Monomial) -> int:
-            return algebra.monomial_node(monomial) if monomial else -1
+            return algebra.monomial_node(monomial) if monomial else NO_MEMBER
 
-        uses = algebra.laws_used()
-        forms = []
+        attempts = []
         for row in forces:
             sides = self._sides(row)
             total = algebra.add([(1, polynomial), (-1, algebra.of(sides))])
@@ -215,17 +220,14 @@ class FormMaker:
                 y, z = place(monomial)
                 sorted_out[member(y), member(z)][quotient(monomial, y + z)] = numerator
             entries = [(*pair, algebra.node(Polynomial.of(q, total.denominator))) for pair, q in sorted_out.items()]
-            entries += [*self.rest, (-1, -1, sides)]
+            entries += [*self.rest, (NO_MEMBER, NO_MEMBER, sides)]
             measures = {member(monomial): unit for monomial, unit in units.items()}
-            forms.append(Form(self.subject, entries, uses, self.opaque, measures, algebra.curves))
-        return forms
+            attempts.append(self.attempt(algebra, self._form(entries, algebra, kept), measures))
+        return attempts
 
     def _members(self, algebra: Algebra) -> tuple[list[Monomial], dict[Monomial, float]]:
-        """The basis, and the units in which the rule measures it. Without one, the inputs that have a centre serve."""
-        if self.basis is None:
-            count = min(len(self.rule.centre), self.scalars.inputs) or self.scalars.inputs
-            return [max(algebra.of(i)) for i in range(count)], {}
-        members = [max(algebra.of(k), default=()) for k in self.basis]
+        """The basis, and the units in which the rule measures it."""
+        members = [max(algebra.of(k), default=()) for k in self.basis or ()]
         if getattr(self.rule, "units", None) is not None:
             return members, dict(zip(dict.fromkeys([(), *members]), self.rule.units.ravel().tolist(), strict=False))
         return members, {}

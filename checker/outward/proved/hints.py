@@ -1,5 +1,6 @@
 """Writes a proof as `proofs/coq/driver/hints.ml` reads it. Nothing here is trusted: the theorems hold for any hints."""
 
+from dataclasses import fields
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +11,31 @@ from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph import nodes as kernel
 from outward.kernel.graph.derivatives import Jets
+from outward.kernel.proof.cells import Cells
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.rules.hints import hint_rows
 from outward.kernel.proof.shape import CASES, FIRST_RULE, SPLIT, Proof
 from outward.kernel.proof.tree import Tree
-from outward.proved.forms import Forms
+from outward.proved.forms import attempts_of
+from outward.proved.helpers import Helpers, Script
 from outward.proved.known import Missing
-from outward.proved.scalars import Scalars
+from outward.proved.relations import Relation, monotone
+from outward.proved.scalars import Apply, Scalars
 from outward.proved.wire import Request
 
-FORM_RULES = ("quadratic", "squares")
-RULES = ("interval", "affine", "linear", "tighten", "lemmas", *FORM_RULES)
+# The hints of each rule that are followed, or that only save `check` time.
+FOLLOWED = {
+    "interval": "",
+    "affine": "multipliers zonotope inputs second_order squares",
+    "linear": "multipliers neurons slopes held forces shallow reuse fixed empty",
+    "tighten": "targets float32 symbols",
+    "lemmas": "first count",
+    "quadratic": "multipliers basis rest equations centre angles power variables",
+    "squares": "multipliers centre basis equations squares sectors ellipsoid angles units forces",
+    "monotone": "multipliers zeros",
+    "relation": "actions arguments values rules pairs differences limits",
+}
+COMPANIONS = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh", "log": "reciprocal"}  # of the same argument
 
 
 def uses_equations(proof: Proof) -> bool:
@@ -28,13 +43,15 @@ def uses_equations(proof: Proof) -> bool:
 
 
 def generator_guesses(theorem: Theorem, scalars: Scalars) -> bytes:
-    """What need not be expanded; and, if W has a network, which nodes hold the derivatives of its layers."""
+    """Each function's companion; what need not be expanded; and which nodes hold the derivatives of a network in W."""
     dynamics, out = theorem.dynamics, Request()
+    companions = [(k, _companion(scalars, k)) for k in scalars.behind([scalars.one(theorem.W)])]
+    out.each([pair for pair in companions if pair[1]], lambda pair: out.whole(*pair))
     out.wholes(list(map(scalars.one, [*dynamics.unknowns, *dynamics.noise_unknowns])))
     nodes = [node for node in kernel.ancestors([theorem.W]) if node.varies and node.args]
-    fields = [dynamics.drift, *dynamics.noise] if any(isinstance(node, kernel.Linear) for node in nodes) else []
-    out.whole(len(fields))
-    for field in fields:
+    vectors = [dynamics.drift, *dynamics.noise] if any(isinstance(node, kernel.Linear) for node in nodes) else []
+    out.whole(len(vectors))
+    for field in vectors:
         out.wholes(list(map(scalars.one, field)))
         jets: list[tuple[int, int, int]] = []
         for node in nodes:
@@ -44,93 +61,121 @@ def generator_guesses(theorem: Theorem, scalars: Scalars) -> bytes:
     return bytes(out)
 
 
-class Hints:
-    """Its helper nodes follow those that `scalars` already has."""
+def _companion(scalars: Scalars, k: int) -> int | None:
+    """`companion_of` in Functions.v, as the kernel's own derivatives write it."""
+    if not isinstance(node := scalars[k], Apply):
+        return None
+    if node.function == "atan":
+        square, one = scalars.once(Apply(node.operands, "power", 2)), scalars.affine([], 1)
+        return scalars.once(Apply((scalars.affine([(square, 1), (one, 1)]),), "reciprocal"))
+    if node.function == "sqrt":
+        return scalars.once(Apply((k,), "reciprocal"))
+    return scalars.once(Apply(node.operands, COMPANIONS[node.function])) if node.function in COMPANIONS else None
 
-    def __init__(self, obligation: Obligation, proof: Proof, scalars: Scalars) -> None:
+
+def written_hints(obligation: Obligation, proof: Proof, scalars: Scalars) -> tuple[bytes, set[str]]:
+    """Also the hints that it does not follow, which may be why a leaf fails."""
+    helpers, out = Helpers(scalars), Request()
+    steps = Steps(obligation, proof, scalars, helpers)
+    rules = steps.written_rules()  # first, since they add helpers
+    helpers.write(out)
+    steps.write(out, scalars.behind(steps.targets))
+    return bytes(out + rules), helpers.ignored
+
+
+class Steps:
+    """One tree of steps: a whole proof, or that of a relation."""
+
+    def __init__(self, obligation: Obligation, proof: Proof, scalars: Scalars, helpers: Helpers) -> None:
         for rule in proof.rules:
-            if rule.kind not in RULES:
+            if rule.kind not in FOLLOWED:
                 raise Missing(f"the rule `{rule.kind}`")
-        self.obligation, self.proof, self.scalars = obligation, proof, scalars
-        self.first_helper = len(scalars.nodes)
+            given = {field.name for field in fields(rule) if getattr(rule, field.name) is not None}
+            unknown = given - set(FOLLOWED[rule.kind].split())
+            helpers.ignored.update(f"the hint `{name}` of the rule `{rule.kind}`" for name in unknown)
+        self.obligation, self.proof, self.scalars, self.helpers = obligation, proof, scalars, helpers
         self.tree = Tree(obligation, proof)
         self.space = self.tree.space
-        self.forms = Forms(obligation, scalars)
-        self.ignored = self.forms.ignored  # hints that go unused, and so may be why a leaf fails
         self.variables = np.concatenate([scalars.of(node) for node in self.space.places])
+        self.targets = [*scalars.of(obligation.terms).tolist(), *self.variables.tolist()]
+        self.arguments = proof.arguments.astype(np.int64)
+        self.errors: list[int] = []  # variables that a relation bounds once, for all of its leaves
+        self.in_relation = scalars is not helpers.scalars
+        for node in self.space.nodes:
+            if isinstance(node, kernel.Maximum) and node.args[2] is not node.args[0]:
+                relus = scalars.of(node.args[2].args[-1])  # the last operand is b + relu(a − b)
+                helpers.restated += zip(scalars.of(node), relus, strict=True)
 
-    def written(self) -> bytes:
-        scalars, space, proof = self.scalars, self.space, self.proof
-        rules, out = Request(), Request()
-        rules.whole(len(proof.rules))
-        for number, rule in enumerate(proof.rules):  # first, since a form adds helpers
-            self._rule(rules, rule, proof.actions == FIRST_RULE + number)
-        out.each(scalars.nodes[self.first_helper :], out.node)
-        self.forms.write(out)
-        out.wholes(scalars.behind([*scalars.of(self.obligation.terms), *self.variables]))
-        out.wholes([variable for node in space.readers for variable in scalars.of(node)])
-        maxima = [node for node in space.nodes if isinstance(node, kernel.Maximum)]
-        relus = [pair for m in maxima for pair in zip(scalars.of(m), scalars.of(m.args[2].args[1]), strict=True)]
-        out.each(relus, lambda pair: out.whole(*pair))
-        splits, arguments, values = proof.actions == SPLIT, proof.arguments.copy(), np.zeros(len(proof.actions))
+    def written_rules(self) -> Request:
+        out = Request()
+        out.whole(len(self.proof.rules))
+        for number, rule in enumerate(self.proof.rules):
+            steps = self.proof.actions == FIRST_RULE + number
+            if rule.kind == "interval" or not steps.any():
+                out.text("interval")
+            else:
+                writers = {"quadratic": self._forms, "squares": self._forms}
+                (writers.get(rule.kind) or getattr(self, f"_{rule.kind}"))(out, rule, steps)
+        return out
+
+    def write(self, out: Request, order: list[int]) -> None:
+        """All but the rules."""
+        proof = self.proof
+        out.wholes(order)
+        out.wholes([variable for node in self.space.readers for variable in self.scalars.of(node)])
+        splits, arguments, values = proof.actions == SPLIT, self.arguments.copy(), np.zeros(len(proof.actions))
         arguments[splits], values[splits] = self.variables[arguments[splits]], proof.values
         for column in (proof.actions, arguments, self.tree.children):
             out.wholes(column)
         out.floats(values)
-        return bytes(out + rules)
+
+    # The tree.
+
+    @cached_property
+    def _parents(self) -> Array:
+        """−1 for a root."""
+        children = self.tree.children
+        return np.concatenate([np.full(children[0], -1), np.repeat(np.arange(len(children) - 1), np.diff(children))])
+
+    @cached_property
+    def _goal_counts(self) -> Array:
+        """For each step: 1 below a `cases` step, and otherwise the number of alternatives."""
+        below, is_cases = np.zeros(len(self._parents), bool), self.proof.actions == CASES
+        while ((reached := (below | is_cases)[self._parents] & (self._parents >= 0)) != below).any():
+            below = reached
+        return np.where(below, 1, len(self.obligation.alternatives))
+
+    def _cell(self, step: int) -> Cells:
+        """The step's goal, and its bounds on the inputs."""
+        path = [step]
+        while self._parents[path[-1]] >= 0:
+            path.append(self._parents[path[-1]])
+        cell, proof = self.space.roots().take(slice(path[-1], path[-1] + 1)), self.proof
+        for parent, child in zip(path[:0:-1], path[-2::-1], strict=True):
+            place = child - self.tree.children[parent]
+            if proof.actions[parent] == CASES:
+                cell = cell._replace(goal=np.array([place]))
+            elif proof.actions[parent] == SPLIT and proof.arguments[parent] < self.space.inputs:
+                cell = cell.split(proof.arguments[[parent]], proof.values[self.tree.value_number[[parent]]])[place]
+        return cell
+
+    # Tables of hints.
 
     def _renumbered(self, variables: Array) -> Array:
         """−1 for a hint that names no variable."""
         named = (variables >= 0) & (variables < len(self.variables))
         return np.where(named, self.variables[variables * named], -1)
 
-    def _rule(self, out: Request, rule: Any, steps: Array) -> None:
-        rows = self.proof.arguments[steps]
-        if rule.kind in ("linear", "tighten"):
-            curved = {node.function.name for node in self.space.activations} - {"relu"}
-            self.ignored.update(f"the lines of `{rule.kind}` for {name}, other than chords" for name in curved)
-        if not len(rows) or rule.kind == "interval":
-            out.text("interval")
-        elif rule.kind == "affine":
-            if rule.second_order:
-                self.ignored.add("the hint `second_order` of the rule `affine`")
-            if rule.backward:
-                self.ignored.add("the hint `backward` of the rule `affine`")
-            out.text("affine")
-            self._multipliers(out, rule, steps)
-        elif rule.kind == "linear":
-            self._linear(out, rule, steps)
-        elif rule.kind == "tighten":
-            out.text("tighten" if rule.targets is None else "targets")
-            if rule.targets is not None:
-                out.each(rule.targets, lambda targets: self._targets(out, targets))
-        elif rule.kind == "lemmas":
-            out.text("lemmas")
-            first = self.space.first_lemma + rule.first
-            require(rule.first >= 0 and first + rule.count <= self.space.width, "a step names an unknown lemma")
-            out.wholes(self.variables[first : first + rule.count])
-        else:
-            out.text("forms")
-            out.each(self.forms.for_rule(rule, rows), out.wholes)
-
-    def _table(self, table: Array, steps: Array, last: int, name: str) -> Array:
-        """A table of (rows, goals, last), once it is seen to fit each step that reads it."""
-        for goals in np.unique(self._goal_counts[steps]).tolist():
-            hint_rows(table, self.proof.arguments[steps], (goals, last), name)
+    def _table(self, table: Array, steps: Array, last: tuple[int, ...], name: str, one_goal: bool = False) -> Array:
+        """A table of (rows, goals, *last), once it is seen to fit each step that reads it."""
+        for goals in [1] if one_goal else np.unique(self._goal_counts[steps]).tolist():
+            hint_rows(table, np.unique(self.proof.arguments[steps]), (goals, *last), name)
         return table
 
-    @cached_property
-    def _goal_counts(self) -> Array:
-        """For each step: 1 below a `cases` step, and otherwise the number of alternatives."""
-        actions, children = self.proof.actions, self.tree.children
-        below, parents = np.zeros(len(actions), bool), np.repeat(np.arange(len(actions)), np.diff(children))
-        while ((reached := (below | (actions == CASES))[parents]) != below[children[0] :]).any():
-            below[children[0] :] = reached
-        return np.where(below, 1, len(self.obligation.alternatives))
-
     def _multipliers(self, out: Request, rule: Any, steps: Array) -> None:
+        unused = rule.multipliers is None or getattr(rule, "empty", None)
         width = self.obligation.alternatives.shape[1]
-        out.floats([] if rule.multipliers is None else self._table(rule.multipliers, steps, width, "multipliers"))
+        out.floats([] if unused else self._table(rule.multipliers, steps, (width,), "multipliers"))
 
     def _slopes(self, out: Request, neurons: Array | None, slopes: Array | None) -> None:
         if neurons is None or slopes is None:
@@ -140,21 +185,48 @@ class Hints:
         out.wholes(variables[variables >= 0])
         out.text(slopes[..., variables >= 0].tobytes())
 
+    def _note_curves(self, rule: Any) -> None:
+        curved = {node.function.name for node in self.space.activations} - {"relu"}
+        self.helpers.ignored.update(f"the lines of `{rule.kind}` for {name}, other than chords" for name in curved)
+
+    # The rules, each as `rule` in hints.ml reads it.
+
+    def _affine(self, out: Request, rule: Any, steps: Array) -> None:
+        inputs = self.variables[: self.space.inputs]
+        named = inputs if rule.inputs is None else inputs[np.isin(np.arange(len(inputs)), rule.inputs)]
+        has_squares = rule.squares is not None and rule.second_order and len(named)
+        out.text("affine")
+        self._multipliers(out, rule, steps)
+        out.wholes(named)
+        out.whole(rule.zonotope, bool(rule.second_order))
+        out.floats(self._table(rule.squares, steps, (len(named), 1 + len(named)), "squares") if has_squares else [])
+
     def _linear(self, out: Request, rule: Any, steps: Array) -> None:
+        self._note_curves(rule)
+        empty = bool(getattr(rule, "empty", None))
         out.text("linear")
         self._multipliers(out, rule, steps)
         if rule.neurons is not None and rule.slopes is not None:
-            self._table(rule.slopes, steps, rule.neurons.size, "slopes")
+            self._table(rule.slopes, steps, (rule.neurons.size,), "slopes", empty)
         self._slopes(out, rule.neurons, rule.slopes)
         held, forces = np.zeros((0, 0), int), np.zeros(0)
         if rule.held is not None and rule.forces is not None:
             require(rule.held.ndim == 2, "held must be a list of rows")
-            hint_rows(rule.held, self.proof.arguments[steps], rule.held.shape[1:], "held")
-            held, forces = rule.held, self._table(rule.forces, steps, rule.held.shape[1], "forces")
+            hint_rows(rule.held, np.unique(self.proof.arguments[steps]), rule.held.shape[1:], "held")
+            held, forces = rule.held, self._table(rule.forces, steps, rule.held.shape[1:], "forces", empty)
         out.whole(held.shape[1])
         out.wholes(self._renumbered(held))
         out.floats(forces)
-        out.whole(rule.shallow, rule.reuse)
+        out.whole(rule.shallow, rule.reuse, empty)
+
+    def _tighten(self, out: Request, rule: Any, steps: Array) -> None:
+        """A pass for every neuron stands in for the affine forms of `symbols`."""
+        self._note_curves(rule)
+        if rule.targets is None or rule.symbols is not None:
+            out.text("tighten")
+        else:
+            out.text("targets")
+            out.each(rule.targets, lambda targets: self._targets(out, targets))
 
     def _targets(self, out: Request, targets: Any) -> None:
         require(targets.sides.ndim == 1, "sides must be a list")
@@ -162,3 +234,34 @@ class Hints:
             require(targets.slopes.shape[:-1] == targets.sides.shape, "slopes must have a row for each side")
         out.wholes(2 * self._renumbered(targets.sides // 2) + targets.sides % 2)
         self._slopes(out, targets.neurons, targets.slopes)
+
+    def _lemmas(self, out: Request, rule: Any, steps: Array) -> None:
+        first = self.space.first_lemma + rule.first
+        require(rule.first >= 0 and first + rule.count <= self.space.width, "a step names an unknown lemma")
+        out.text("lemmas")
+        out.wholes(self.variables[first : first + rule.count])
+
+    def _forms(self, out: Request, rule: Any, steps: Array) -> None:
+        out.text("forms")
+        rows = attempts_of(rule, self.proof.arguments[steps], self.obligation, self.helpers)
+        out.each(rows, lambda attempts: out.each(attempts, lambda attempt: attempt.write(out)))
+
+    def _monotone(self, out: Request, rule: Any, steps: Array) -> None:
+        form, error = monotone(rule, self.obligation, self.scalars, self.helpers)
+        self.errors += [error] * self.in_relation
+        given = {*self.errors, *Script(self.helpers).missing(self.targets)}
+        out.text("monotone")
+        out.wholes(Script(self.helpers, given).use([form]).steps)
+
+    def _relation(self, out: Request, rule: Any, steps: Array) -> None:
+        """Each leaf has a copy of its own, and the leaf's argument becomes the number of that."""
+        proof = Proof(rule.actions, rule.arguments, rule.values, rule.rules, (), True)
+        self.arguments[steps] = np.arange(steps.sum())
+        out.text("relation")
+        out.whole(steps.sum())
+        for step in np.flatnonzero(steps).tolist():
+            relation = Relation(rule, self.space, self._cell(step), self.helpers)
+            inner = Steps(relation.related, proof, relation.copy, self.helpers)
+            rules = inner.written_rules()
+            inner.write(out, relation.write(out, inner.targets, inner.errors))
+            out += rules

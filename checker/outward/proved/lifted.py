@@ -7,19 +7,20 @@ from math import comb
 from typing import Any
 
 from outward.kernel.arithmetic.polynomials import Monomial, Polynomial
+from outward.kernel.graph import nodes as kernel
 from outward.kernel.graph.functions import Power
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.atoms import Call, Opaque, Pair
 from outward.kernel.proof.squares.rule import Combination
-from outward.proved.algebra import WAVES, Algebra
+from outward.proved.algebra import Algebra
+from outward.proved.helpers import NO_MEMBER, Entry
 from outward.proved.known import Missing
 from outward.proved.scalars import FUNCTIONS, Apply
 
 
 class Lifted:
-    def __init__(self, rule: Any, obligation: Obligation, algebra: Algebra, unbounded: set[str]) -> None:
-        """`unbounded` receives the functions whose chords have no node, so that their sectors are likely to fail."""
-        self.rule, self.algebra, self.scalars, self.unbounded = rule, algebra, algebra.scalars, unbounded
+    def __init__(self, rule: Any, obligation: Obligation, algebra: Algebra) -> None:
+        self.rule, self.algebra, self.scalars = rule, algebra, algebra.scalars
         self.parts = Combination(rule, obligation)
         expansion = self.parts.expansion
         self.polynomial = expansion.add(
@@ -31,74 +32,86 @@ class Lifted:
         )
         self.nodes = [max(algebra.of(i))[0] for i in range(expansion.inputs)]
         self.sectors: dict[tuple[int, int], tuple[int, int, int]] = {}  # the nodes s, d and e, with w = s·d + e
+        self._values = self._function_values()
         for variable, atom in expansion.atoms.items():
             self.nodes.append(self._atom(variable, atom))
 
-    def _node(self, polynomial: Polynomial) -> int:
-        return self.algebra.node(self._renamed(polynomial))
+    def _function_values(self) -> dict[int, int]:
+        """For each remainder, the obligation's own node of f(u). No law equates two nodes of a partial function."""
+        values: dict[int, int] = {}
+        for node, elements in self.parts.expansion._done.items():
+            if isinstance(node, kernel.Apply) and node in self.scalars.variables:
+                for polynomial, variable in zip(elements, self.scalars.of(node).tolist(), strict=True):
+                    values.setdefault(max(polynomial.variables(), default=-1), variable)
+        return values
 
     def _renamed(self, polynomial: Polynomial) -> Polynomial:
         terms = ((polynomial[m], Polynomial({tuple(sorted(self.nodes[v] for v in m)): 1})) for m in polynomial)
         return self.algebra.add(terms)
+
+    def _operand(self, polynomial: Polynomial) -> int:
+        return self.algebra.operand(self._renamed(polynomial))
 
     def _atom(self, variable: int, atom: Any) -> int:
         scalars = self.scalars
         if isinstance(atom, Opaque):
             return scalars.affine([(int(scalars.of(atom.node)[atom.element]), 1)], -atom.less)
         if isinstance(atom, Pair):
-            left, right, zero = *map(self._node, atom.operands), scalars.affine([])
+            left, right, zero = *map(self._operand, atom.operands), scalars.affine([])
             self.sectors[variable, 1], self.sectors[variable, 2] = (right, left, zero), (left, right, zero)
             return scalars.product(left, right)
-        d = self._node(atom.offset)
-        if (parts := self._chord(atom, d)) is None:
-            self.unbounded.add(atom.name)
-            value = scalars.once(Apply((scalars.affine([(d, 1)], atom.start),), atom.name))
-            return scalars.affine([(value, 1), (d, -atom.slope)], -atom.value)
-        slope, error = scalars.affine([(parts[1], 1)], -atom.slope), scalars.affine([(parts[0], 1)], -atom.value)
+        if isinstance(atom.function, Power):
+            return self._power_remainder(variable, atom)
+        if atom.name not in FUNCTIONS:
+            raise Missing(f"the function {atom.name}")
+        return self._remainder(variable, atom)
+
+    def _power_remainder(self, variable: int, call: Any) -> int:
+        """The chord of a power is a polynomial in the offset."""
+        scalars, algebra, d, n = self.scalars, self.algebra, self._operand(call.offset), call.function.exponent
+        terms = ((comb(n, k) * call.start ** (n - k), Polynomial({(d,) * (k - 1): 1})) for k in range(1, n + 1))
+        slope = scalars.affine([(algebra.node(algebra.add(terms)), 1)], -call.slope)
+        error = scalars.affine([], call.start**n - call.value)
         self.sectors[variable, 1] = slope, d, error
         remainder = scalars.affine([(scalars.product(slope, d), 1), (error, 1)])
-        self.algebra.curves |= {slope: d, remainder: d}
+        algebra.curves |= {slope: d, remainder: d}
         return remainder
 
-    def _chord(self, call: Call, d: int) -> tuple[int, int] | None:
-        """Nodes for f(u₀) and for S, with f(u₀ + d) = f(u₀) + S·d."""
-        algebra = self.algebra
-        if call.name in WAVES:
-            # The laws want an angle whose leading coefficient is positive.
-            offset = algebra.of(d)
-            sign = -1 if offset and offset[max(offset)] < 0 else 1
-            parts = algebra.wave_parts(call.name, sign * call.start, self.scalars.affine([(d, sign)]))
-            parity = sign if call.name == "sin" else 1
-            return self.scalars.affine([(parts.value, parity)]), self.scalars.affine([(parts.chord, parity * sign)])
-        if isinstance(call.function, Power):
-            n = call.function.exponent
-            terms = ((comb(n, k) * call.start ** (n - k), Polynomial({(d,) * (k - 1): 1})) for k in range(1, n + 1))
-            return self.scalars.affine([], call.start**n), algebra.node(algebra.add(terms))
-        if call.name not in FUNCTIONS:
-            raise Missing(f"the function {call.name}")
-        return None
+    def _remainder(self, variable: int, call: Call) -> int:
+        """f(u) − value − slope·d. It is bounded as it is written, and also as (chord − slope)·d + error."""
+        scalars, algebra = self.scalars, self.algebra
+        shifted = scalars.affine([(self._operand(call.offset), 1)], call.start)
+        own = self._values.get(variable) or scalars.once(Apply((shifted,), call.name))
+        secant, at_start = algebra.secant_from(own, call.start)
+        if (argument := scalars.nodes[own - scalars.inputs].operands[0]) != shifted:
+            algebra.narrow(argument, shifted)
+        d, slope = secant.difference, scalars.affine([(secant.slope, 1)], -call.slope)
+        error = scalars.affine([(secant.residue, 1), (at_start, 1)], -call.value)
+        if not algebra.of(at_start).without([()]):  # an exact value cancels before anything is rounded
+            error = scalars.affine([(secant.residue, 1)], algebra.of(at_start)[()] - call.value)
+        self.sectors[variable, 1] = slope, d, error
+        remainder = scalars.affine([(own, 1), (d, -call.slope)], -call.value)
+        algebra.narrow(remainder, scalars.affine([(scalars.product(slope, d), 1), (error, 1)]))
+        return remainder
 
     def facts(self) -> Iterator[tuple[int, Fraction]]:
         """Each −(w − low·d)(w − high·d), written so that intervals show its sign, and its multiplier."""
         scalars, columns = self.scalars, vars(self.rule.sectors).values() if self.rule.sectors else []
         for variable, number, *ends, multiplier in zip(*(column.tolist() for column in columns), strict=True):
             low, high = map(Fraction, ends)
-            if (variable, number) not in self.sectors:
-                atom, w = self.parts.expansion.atoms.get(variable), self.nodes[variable]
-                d = self._node(atom.operands[0]) if atom and number else scalars.affine([], 1)
-                above, below = scalars.affine([(w, 1), (d, -low)]), scalars.affine([(w, -1), (d, high)])
-                yield scalars.product(above, below), Fraction(multiplier)
-                continue
-            s, d, e = self.sectors[variable, number]
+            s, d, e = self.sectors[variable, number] if number else (self.nodes[variable], None, None)
             within = scalars.product(scalars.affine([(s, 1)], -low), scalars.affine([(s, -1)], high))
+            if d is None or e is None:
+                yield within, Fraction(multiplier)
+                continue
             yield self.algebra.monomial_node((within, d, d)), Fraction(multiplier)
             beside = scalars.affine([(e, 1), (scalars.product(scalars.affine([(s, 2)], -low - high), d), 1)])
             yield scalars.product(e, beside), -Fraction(multiplier)
 
     def _member(self, place: int) -> int:
-        return self.nodes[self.parts.basis.members[place][0]] if place else -1
+        return self.nodes[self.parts.basis.members[place][0]] if place else NO_MEMBER
 
-    def entries(self, forces: list[float], scale: Fraction) -> list[tuple[int, int, int]]:
+    def entries(self, forces: list[float], scale: Fraction) -> list[Entry]:
         expansion = self.parts.expansion
         sides = [(force, Polynomial.variable(i)) for i, force in enumerate(forces)]
         shift = Polynomial.constant(
@@ -110,8 +123,8 @@ class Lifted:
             i, j, cofactor = self.parts.basis.factored(monomial)
             entries[i, j][cofactor] = numerator
         return [
-            (self._member(i), self._member(j), self._node(Polynomial.of(entry, total.denominator)))
-            for (i, j), entry in entries.items()
+            (self._member(i), self._member(j), self.algebra.node(self._renamed(Polynomial.of(q, total.denominator))))
+            for (i, j), q in entries.items()
         ]
 
     def units(self) -> dict[int, float]:

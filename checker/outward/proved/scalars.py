@@ -20,7 +20,7 @@ from outward.kernel.graph.functions import Power
 from outward.kernel.proof.obligation import Obligation
 from outward.proved.known import Missing
 
-FUNCTIONS = ("relu", "abs", "reciprocal", "sqrt", "exp", "log", "sin", "cos", "tanh", "sigmoid")
+FUNCTIONS = ("relu", "abs", "reciprocal", "sqrt", "exp", "log", "sin", "cos", "atan", "sinh", "cosh", "tanh", "sigmoid")
 MAX_WEIGHTS = 2**25
 
 Number = Fraction | float | int
@@ -136,18 +136,6 @@ class Scalars:
             if wanted[variable]:
                 wanted[np.asarray(self.nodes[variable - self.inputs].operands, int)] = True
         return (self.inputs + np.flatnonzero(wanted[self.inputs :])).tolist()
-
-    def between(self, first: int, last: int) -> list[int]:
-        """The nodes through which `last` reads `first`, in order."""
-        behind, waiting = set(), [last]
-        while waiting:
-            if (k := waiting.pop()) > first and k not in behind and (node := self[k]) is not None:
-                behind.add(k)
-                waiting += node.operands
-        reading = [first]
-        for k in sorted(behind):
-            reading += [k] * any(a in reading for a in self.nodes[k - self.inputs].operands)
-        return reading[1:]
 
     def _elements(self, node: Any) -> Array | list[int]:
         """Classes are compared exactly, since a subclass may mean something else."""

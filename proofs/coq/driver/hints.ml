@@ -16,38 +16,72 @@ type linear = {
   forces : float array;  (* (rows, goals, held_count) *)
   shallow : bool;
   reuse : bool;
+  empty : bool;  (* it shows that the cell is empty, with hints for one goal and no terms *)
+}
+
+type affine = {
+  term_weights : float array;  (* as [multipliers] *)
+  named : int array;  (* the inputs that get symbols *)
+  zonotope : bool;
+  second_order : bool;
+  roots : float array;  (* (rows, goals, named, 1 + named), or empty *)
 }
 
 type targets = { sides : int array; target_slopes : slopes }
 
+(* What to bound, in order: k stands for the variable k, and −1 − n for the subject of the form n. *)
+type script = int array
+
+(* A node that varies only with one variable, through the nodes between. *)
+type curve = { result : int; argument : int; between : script }
+
+(* One attempt of a rule with squares: a script, and then a form, with a unit for each member of its basis. *)
+type usage = { needs : script; curves : curve list; form : int option; members : int array; member_units : float array }
+
+(* residue = left − right − change, which is 0. The change is slope·difference. *)
+type secant = { residue : int; left : int; right : int; slope : int; difference : int; change : int }
+
+(* A term of the obligation, and the scripts that carry bounds to its copy in a relation, and back. *)
+type link = { original : int; copy : int; there : script; back : script }
+
 type rule =
   | Interval
-  | Affine_forms of float array
+  | Affine_forms of affine
   | Linear of linear
   | Tighten_all
   | Tighten_listed of targets list
   | Lemmas of int array  (* a branch where each is at least 0, and a last one where none is *)
-  | Forms of int array array  (* for each row, the forms to try *)
-  | Unaided
+  | Forms of usage list array  (* for each row *)
+  | Monotone of script
+  | Relations of relation array  (* one for each leaf *)
 
-(* A node that varies only with one variable, through the nodes between. *)
-type curve = { result : int; argument : int; between : int array }
-
-(* How to use a form: the nodes to enclose first, and a unit for each member of its basis. *)
-type usage = { needs : int array; curves : curve list; members : int array; member_units : float array }
-
-type t = {
-  helpers : node list;
-  forms : form list;
-  usages : usage array;
-  order : int array;  (* the nodes that the terms and the proof's variables read *)
+and tree = {
+  order : script;  (* the nodes that the terms and the proof's variables read *)
   bounded : int array;  (* the variables that `tighten` bounds *)
-  restated : (int * int) list;  (* each maximum, with the ReLU that it equals *)
   actions : int array;
   arguments : int array;
   children : int array;
   values : float array;  (* for each step *)
   rules : rule array;
+}
+
+and relation = {
+  shared : int array;  (* the terms that every goal has, and that bound the differences *)
+  setup : script;
+  sources : int array;  (* its inputs *)
+  widths : float array;  (* of their sides *)
+  paired : int array;  (* the residues of its pairs *)
+  links : link list;
+  goals : alternative array;  (* in its own terms *)
+  steps : tree;
+}
+
+type t = {
+  helpers : helper list;
+  forms : form list;
+  secants : secant list;
+  restated : (int * int) list;  (* each maximum, with the ReLU that it equals *)
+  tree : tree;
 }
 
 let pair first second () =
@@ -58,23 +92,58 @@ let slopes () =
   let neurons = ints () in
   { neurons; codes = text () }
 
-let rule () =
+let optional_variable () = match int () with -1 -> None | k -> Some (natural k)
+
+let curve () =
+  let result, argument = pair count count () in
+  { result; argument; between = ints () }
+
+let usage () =
+  let needs, curves = pair ints (fun () -> list curve) () in
+  let form = optional_variable () in
+  let members, member_units = pair ints floats () in
+  { needs; curves; form; members; member_units }
+
+let link () =
+  let original, copy = pair count count () in
+  let there, back = pair ints ints () in
+  { original; copy; there; back }
+
+let rec rule () =
   match text () with
   | "interval" -> Interval
-  | "affine" -> Affine_forms (floats ())
+  | "affine" ->
+      let term_weights, named = pair floats ints () in
+      let zonotope, second_order = pair bool bool () in
+      Affine_forms { term_weights; named; zonotope; second_order; roots = floats () }
   | "linear" ->
-      let multipliers = floats () in
-      let slopes = slopes () in
+      let multipliers, slopes = pair floats slopes () in
       let held_count = count () in
       let held, forces = pair ints floats () in
       let shallow, reuse = pair bool bool () in
-      Linear { multipliers; slopes; held_count; held; forces; shallow; reuse }
+      Linear { multipliers; slopes; held_count; held; forces; shallow; reuse; empty = bool () }
   | "tighten" -> Tighten_all
   | "targets" ->
       Tighten_listed (List.map (fun (sides, target_slopes) -> { sides; target_slopes }) (list (pair ints slopes)))
   | "lemmas" -> Lemmas (ints ())
-  | "forms" -> Forms (array ints)
-  | _ -> Unaided
+  | "forms" -> Forms (array (fun () -> list usage))
+  | "monotone" -> Monotone (ints ())
+  | "relation" -> Relations (array relation)
+  | name -> failwith ("unknown rule " ^ name)
+
+and tree () =
+  let order, bounded = pair ints ints () in
+  let actions, arguments = pair ints ints () in
+  let children, values = pair ints floats () in
+  { order; bounded; actions; arguments; children; values; rules = array rule }
+
+and relation () =
+  let shared, setup = pair ints ints () in
+  let sources, widths = pair ints floats () in
+  let paired = ints () in
+  let links = list link in
+  let goals = array (fun () -> list term) in
+  { shared; setup; sources; widths; paired; links; goals; steps = tree () }
 
 let polynomial () =
   let monomial (coefficient, factors) = List.fold_left (fun e k -> Mul (Var k, e)) (Num coefficient) factors in
@@ -85,6 +154,7 @@ let law () =
   let name = text () in
   let f = option function_ in
   let arguments = list polynomial in
+  let number = function Add (Num a, _) | Num a -> a | _ -> failwith "a law needs a number" in
   match (name, f, arguments, variables ()) with
   | "same", Some f, [ a ], [ y; z ] -> Same (f, a, y, z)
   | "at zero", Some f, [], [ y ] -> AtZero (f, y)
@@ -98,37 +168,43 @@ let law () =
   | "sin cubic", _, [ a ], [ y; tail ] -> SinAsCubic (a, y, tail)
   | "cos curve", _, [ a ], [ y; tail ] -> CosAsCurve (a, y, tail)
   | "abs squared", _, [ a ], [ y ] -> AbsSquared (a, y)
+  | "maximum", _, [], [ y; a; b; relu ] -> MaximumByRelu (y, a, b, relu)
+  | "at point", Some f, [ x; exact ], [ y ] -> AtPoint (f, y, number x, number exact)
+  | "unfolded", _, [ a ], [ y ] -> Unfolded (y, a)
   | _ -> failwith ("unknown law " ^ name)
 
 let set () = Hashtbl.mem (Hashtbl.of_seq (Seq.map (fun k -> (k, ())) (Array.to_seq (ints ()))))
 
 let form () =
-  let member () = match int () with -1 -> None | k -> Some (natural k) in
   let subject = count () in
-  let entries = list (pair (pair member member) count) in
+  let entries = list (pair (pair optional_variable optional_variable) count) in
   let uses = list (pair polynomial law) in
-  let opaque = set () in
-  let needs = ints () in
-  let curve ((result, argument), between) = { result; argument; between } in
-  let curves = List.map curve (list (pair (pair count count) ints)) in
-  let members, member_units = pair ints floats () in
-  ({ subject; entries; uses; opaque }, { needs; curves; members; member_units })
+  { subject; entries; uses; opaque = set () }
+
+let helper () =
+  if bool () then
+    let f, (a, b) = pair function_ (pair count count) () in
+    Chord (f, a, b)
+  else Node (node ())
+
+let secant () =
+  match ints () with
+  | [| residue; left; right; slope; difference; change |] -> { residue; left; right; slope; difference; change }
+  | _ -> failwith "a secant has six variables"
 
 let read () =
-  let helpers = list node in
-  let forms, usages = List.split (list form) in
-  let order, bounded = pair ints ints () in
+  let helpers = list helper in
+  let forms = list form in
+  let secants = list secant in
   let restated = list (pair count count) in
-  let actions, arguments = pair ints ints () in
-  let children, values = pair ints floats () in
-  let rules = array rule in
-  let usages = Array.of_list usages in
-  { helpers; forms; usages; order; bounded; restated; actions; arguments; children; values; rules }
+  { helpers; forms; secants; restated; tree = tree () }
 
 (* For the generator. Each field has a list of nodes, with the nodes of their two derivatives. *)
-let guesses (obligation : obligation) companion_node =
+let guesses (obligation : obligation) =
   let nodes = Array.of_list obligation.nodes in
   let varies k = k >= obligation.inputs && operands nodes.(k - obligation.inputs) <> [] in
+  let companions = Hashtbl.of_seq (List.to_seq (list (pair count count))) in
+  let companion_node k = Option.value (Hashtbl.find_opt companions k) ~default:0 in
   let opaque = set () in
   let table (field, jets) =
     let holders = Hashtbl.create 64 in

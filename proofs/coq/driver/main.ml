@@ -1,6 +1,6 @@
 (* Answers one request on standard input, with one line of JSON. Trusted.
 
-   Each answer is the result of a function that theories/Theorems.v is about. [Hints] and [Search] only supply the
+   Each answer is the result of a function that theories/Theorems.v is about. The other modules only supply the
    arguments that those theorems hold for whatever they are. *)
 
 open Proved
@@ -49,7 +49,7 @@ let prove obligation =
 
 let generator obligation =
   let system = Reader.system () in
-  string_of_bool (check_generator obligation system (Hints.guesses obligation (Search.companions obligation)))
+  string_of_bool (check_generator obligation system (Hints.guesses obligation))
 
 let values obligation =
   let known = evaluate obligation (Reader.rationals ()) in

@@ -47,6 +47,9 @@ let function_ () =
   | "log" -> Log
   | "sin" -> Sin
   | "cos" -> Cos
+  | "atan" -> Atan
+  | "sinh" -> Sinh
+  | "cosh" -> Cosh
   | "tanh" -> Tanh
   | "sigmoid" -> Sigmoid
   | "sine tail" -> SineTail

@@ -3,17 +3,21 @@
    It follows each hint as `check` would. Its roundings differ, so a leaf that fails gets more work. *)
 
 open Proved
-module Z = Big
+open Nodes
 open Bounds
+module Z = Big
 
+(* One tree of steps: the proof's own, or that of a relation, whose goals are copies of the obligation's. *)
 type t = {
-  graph : Bounds.t;
-  hints : Hints.t;
-  forms : form array;
-  alternatives : alternative array;
-  number_of : (alternative, int) Hashtbl.t;
-  boxes : box array;
+  graph : Nodes.t;
+  tree : Hints.tree;
+  goals : alternative array;
+  number_of : alternative -> int;  (* of the goal that stands for one of the obligation's alternatives *)
+  links : (int, Hints.link) Hashtbl.t;  (* in a relation, by each term and by its copy *)
+  inputs : int -> (int * Float.t) list;  (* of a box, with the widths of their sides *)
   is_bounded : bool array;
+  modelled : int list Lazy.t;  (* the nodes of a Taylor model *)
+  leaves_below : int array Lazy.t;
   last : bool;  (* no finer unit will be tried *)
   failures : (int, int) Hashtbl.t;  (* for a box, the first step whose rule failed *)
   opens : (int, int) Hashtbl.t;  (* and the first that stayed open for any reason *)
@@ -24,140 +28,130 @@ type place = {
   box : int;
   goal : int option;  (* below a `cases` step *)
   stale : int list option;  (* the variables split since the lines were last made; None if they never were *)
+  relation_step : int option;  (* the step whose relation this is in *)
 }
 
 (* With the first unit, a network's products fit in a machine word, which is several times as fast. *)
 let units (obligation : obligation) (hints : Hints.t) =
   let weights = List.fold_left (fun sum node -> sum + List.length (operands node)) 0 obligation.nodes in
   let is_rectifier = function Apply (Relu, _) -> true | _ -> false in
-  let fast = weights > 2000 && List.exists is_rectifier obligation.nodes in
-  let bits = if fast then [ 26; 80 ] else if Array.length hints.usages = 0 then [ 128; 1200 ] else [ 128 ] in
+  let trees = hints.tree :: List.map (fun (each : Hints.relation) -> each.steps) (relations hints.tree) in
+  let has rule = List.exists (fun (tree : Hints.tree) -> Array.exists rule tree.rules) trees in
+  let bits =
+    if has (function Monotone _ | Forms _ -> true | _ -> false) then [ 128 ]
+    else if weights > 2000 && List.exists is_rectifier obligation.nodes then [ 26; 80 ]
+    else [ 128; 1200 ]
+  in
   List.map (Z.shift_left Z.one) bits
 
+(* For each step, how many leaves are below it; or a negative number if one of them is open. *)
+let count_leaves (tree : Hints.tree) =
+  let counts = Array.make (Array.length tree.actions) 0 in
+  for step = Array.length counts - 1 downto 0 do
+    let below = Array.sub counts tree.children.(step) (tree.children.(step + 1) - tree.children.(step)) in
+    let is_open = tree.actions.(step) = 0 || Array.exists (fun n -> n < 0) below in
+    counts.(step) <- (if is_open then -1 else max 1 (Array.fold_left ( + ) 0 below))
+  done;
+  counts
+
+let with_tree s (tree : Hints.tree) =
+  let is_bounded = Array.make (Array.length s.graph.nodes) false in
+  Array.iter (fun k -> is_bounded.(k) <- true) tree.bounded;
+  let modelled = lazy (List.filter (fun k -> k >= 0 && s.graph.roles.(k) != Source) (Array.to_list tree.order)) in
+  { s with tree; is_bounded; modelled; leaves_below = lazy (count_leaves tree) }
+
 let create unit (obligation : obligation) (hints : Hints.t) ~last =
-  let graph = Bounds.create unit obligation hints in
-  let is_bounded = Array.make (Array.length graph.nodes) false in
-  Array.iter (fun k -> is_bounded.(k) <- true) hints.bounded;
-  let alternatives = Array.of_list obligation.alternatives in
-  let number_of = Hashtbl.of_seq (Seq.map (fun (i, a) -> (a, i)) (Array.to_seqi alternatives)) in
-  let forms = Array.of_list hints.forms and boxes = Array.of_list obligation.boxes in
-  let failures = Hashtbl.create 1 and opens = Hashtbl.create 1 in
-  { graph; hints; forms; alternatives; number_of; boxes; is_bounded; last; failures; opens }
+  let goals = Array.of_list obligation.alternatives and boxes = Array.of_list obligation.boxes in
+  let width k (lo, hi) = (k, Q.to_float (Q.sub (Reader.to_zarith hi) (Reader.to_zarith lo))) in
+  let sides = Array.map (fun box -> lazy (List.mapi width box)) boxes in
+  with_tree
+    {
+      graph = Nodes.create unit obligation hints;
+      tree = hints.tree;
+      goals;
+      number_of = Hashtbl.find (Hashtbl.of_seq (Seq.map (fun (i, a) -> (a, i)) (Array.to_seqi goals)));
+      links = Hashtbl.create 1;
+      inputs = (fun box -> Lazy.force sides.(box));
+      is_bounded = [||];
+      modelled = lazy [];
+      leaves_below = lazy [||];
+      last;
+      failures = Hashtbl.create 1;
+      opens = Hashtbl.create 1;
+    }
+    hints.tree
 
 let failure s box = Hashtbl.find_opt s.failures box
 let first_open s box = Option.value (Hashtbl.find_opt s.opens box) ~default:box
-let note table box step = if not (Hashtbl.mem table box) then Hashtbl.add table box step
 
-(* For the generator: the cosine of each sine, and so on. *)
-let companions (obligation : obligation) =
-  let nodes = Array.of_list obligation.nodes and calls = Hashtbl.create 64 in
-  Array.iteri (fun i -> function Apply (f, a) -> Hashtbl.replace calls (f, a) (obligation.inputs + i) | _ -> ()) nodes;
-  fun k ->
-    let call =
-      match nodes.(k - obligation.inputs) with
-      | Apply (f, a) -> (
-          match companion_of f with OfArgument g -> Some (g, a) | OfValue g -> Some (g, k) | Alone -> None)
-      | _ -> None
-    in
-    Option.value (Option.bind call (Hashtbl.find_opt calls)) ~default:0
+let note table place step =
+  if not (Hashtbl.mem table place.box) then Hashtbl.add table place.box (Option.value place.relation_step ~default:step)
 
-let rec first_of (plans : plan list) : plan =
- fun cell ->
-  match plans with
-  | [] -> Open
-  | [ plan ] -> plan cell
-  | plan :: rest -> OrElse (plan cell, fun () -> first_of rest cell)
+(* ---- Goals ---- *)
 
-(* ---- Closing one goal ---- *)
+(* A step for each alternative. [each] gets the number of its goal, on the cell where that goal's terms are met. *)
+let cases s (each : int -> plan) : plan =
+  let to_copy t next =
+    let carry next (link : Hints.link) = sweep s.graph link.there next in
+    List.fold_left carry next (Hashtbl.find_all s.links t.left_side)
+  in
+  fun _ -> Cases (fun alternative -> List.fold_right to_copy alternative (each (s.number_of alternative)))
 
-let unless_unmet goal next : plan =
+let unless_unmet s goal next : plan =
  fun cell ->
   let is_unmet t = match get cell t.left_side with Some x -> Z.sign x.lo > if t.strict then -1 else 0 | None -> false in
-  match List.find_opt is_unmet goal with Some t -> Unmet t.left_side | None -> next cell
-
-let give_up : plan = fun _ -> Open
-
-(* A pass on Σ weight·variable. The second try keeps more digits of the coefficients. *)
-let combined s ?(stop = never) weighted : plan =
-  let largest = List.fold_left (fun most (_, w) -> Float.max most (Float.abs w)) 0. weighted in
-  let attempt bits _ =
-    let factor = Z.shift_left (Z.mul s.graph.unit s.graph.unit) bits in
-    let entry (k, w) = (scaled factor (w /. largest), Entry (k, Z.one, Zero)) in
-    Combined (combination (List.map entry (List.filter (fun (_, w) -> w <> 0.) weighted)), stop)
-  in
-  first_of [ attempt 2; attempt 40 ]
-
-let term_by_term s goal : plan =
-  let bound _ t next = tighten s.graph t.left_side ~upper:false (unless_unmet goal next) in
-  for_each (Array.of_list goal) bound give_up
+  match List.find_opt is_unmet goal with
+  | None -> next cell
+  | Some { left_side = k } ->
+      let by_original (link : Hints.link) = sweep s.graph link.back (fun _ -> Unmet link.original) in
+      let ways = (fun _ -> Unmet k) :: List.map by_original (Hashtbl.find_all s.links k) in
+      unless_crossed k (first_of ways) cell
 
 (* [close] gets each goal with its row in a table of hints, which has one for each goal of each leaf. *)
 let each_goal s place row close : plan =
- fun _ ->
-  Cases
-    (fun goal ->
-      let own = if place.goal = None then (row * Array.length s.alternatives) + Hashtbl.find s.number_of goal else row in
-      unless_unmet goal (fun cell -> close goal own cell))
+  cases s @@ fun number ->
+  let own = if place.goal = None then (row * Array.length s.goals) + number else row in
+  unless_unmet s s.goals.(number) (fun cell -> close s.goals.(number) own cell)
+
+(* ---- Passes ---- *)
+
+(* A pass on Σ weight·variable. The second try keeps more digits of the coefficients. *)
+let combined s ?(stop = never) weighted : plan =
+ fun cell ->
+  let g = s.graph and weighted = normalised weighted in
+  let forces = weighted @ Pairs.forces g cell ~stop weighted in
+  let attempt bits _ = Combined (vector (Z.shift_left (Z.mul g.unit g.unit) bits) forces, stop) in
+  first_of [ attempt 2; attempt 40 ] cell
+
+let term_by_term s goal : plan =
+  let bound _ t next = tighten s.graph t.left_side ~upper:false (unless_unmet s goal next) in
+  for_each (Array.of_list goal) bound give_up
 
 let weighted_terms multipliers row goal =
   let width = List.length goal in
   let weight i = if multipliers = [||] then 1. else Float.max 0. multipliers.((row * width) + i) in
   List.mapi (fun i t -> (t.left_side, weight i)) goal
 
+let held (rule : Hints.linear) leaf_row row =
+  let force i = (rule.held.((leaf_row * rule.held_count) + i), rule.forces.((row * rule.held_count) + i)) in
+  List.filter (fun (k, _) -> k >= 0) (List.init rule.held_count force)
+
 let linear_goal s (rule : Hints.linear) leaf_row goal row : plan =
-  let g = s.graph and count = rule.held_count in
-  let force i = (rule.held.((leaf_row * count) + i), rule.forces.((row * count) + i)) in
-  let forces = List.filter (fun (k, _) -> k >= 0) (List.init count force) in
+  let g = s.graph in
   let stop k = rule.shallow && match g.nodes.(k) with Some (Apply _ | Maximum _) -> true | _ -> false in
-  with_slopes g rule.slopes ~row (combined s ~stop (weighted_terms rule.multipliers row goal @ forces))
-
-(* ---- Forms ---- *)
-
-(* Each way to charge an uncertain entry to the diagonal: by the hint's units, by the diagonal's size, and evenly. *)
-let form_attempts s number : plan =
-  let usage = s.hints.usages.(number) and g = s.graph in
-  let hinted = Hashtbl.create 16 in
-  Array.iteri (fun i k -> Hashtbl.add hinted (if k < 0 then None else Some k) usage.member_units.(i)) usage.members;
-  let attempt ?(bits = 53) units _ =
-    let unit_of z = Option.value (Hashtbl.find_opt units z) ~default:1. in
-    let balance i j =
-      let mantissa, exponent = Float.frexp (unit_of j /. unit_of i) in
-      let ratio = Float.ldexp (Float.round (Float.ldexp mantissa bits)) (exponent - bits) in
-      Reader.of_zarith (if Float.is_finite ratio then Q.of_float ratio else Q.one)
-    in
-    Squares (number, balance)
-  in
-  let balanced cell =
-    let units = Hashtbl.create 16 in
-    let add ((i, j), q) =
-      match get cell q with
-      | Some x when i = j -> Hashtbl.add units i (Float.ldexp 1. (-(snd (Float.frexp (to_float g x.lo)) asr 1)))
-      | _ -> ()
-    in
-    List.iter add s.forms.(number).entries;
-    attempt units cell
-  in
-  (* Short ratios keep the exact elimination fast. *)
-  let others = if usage.members = [||] then [] else [ attempt hinted; attempt (Hashtbl.create 1) ] in
-  let attempts = first_of (attempt ~bits:5 hinted :: balanced :: others) in
-  let is_entry = Hashtbl.create 64 in
-  List.iter (fun (_, q) -> Hashtbl.replace is_entry q ()) s.forms.(number).entries;
-  let refine k next = if Hashtbl.mem is_entry k then tighten g k ~upper:true (tighten g k ~upper:false next) else next in
-  let curves = Hashtbl.of_seq (Seq.map (fun (c : Hints.curve) -> (c.result, c)) (List.to_seq usage.curves)) in
-  let by_pieces k next = match Hashtbl.find_opt curves k with Some curve -> bound_curve g curve next | None -> next in
-  let thorough = first_of [ attempts; sweep g usage.needs ~style:plain ~refine attempts ] in
-  first_of [ sweep g usage.needs attempts; sweep g usage.needs ~refine:by_pieces thorough ]
+  with_slopes g rule.slopes ~row (combined s ~stop (weighted_terms rule.multipliers row goal @ held rule leaf_row row))
 
 (* ---- Tightening ---- *)
 
-let tighten_every s style next =
-  let g = s.graph in
-  sweep g s.hints.order ~style ~refine:(fun k next -> if g.mixed.(k) then tighten_bent g k next else next) next
+let tighten_along g script style next =
+  sweep g script ~style ~refine:(fun k next -> if g.mixed.(k) then tighten_bent g k next else next) next
+
+let tighten_every s = tighten_along s.graph s.tree.order
 
 let tighten_neurons s next =
   let g = s.graph in
   let refine k next = if s.is_bounded.(k) && g.mixed.(k) then tighten_bent g k next else next in
-  sweep g s.hints.order ~style:plain ~refine next
+  sweep g s.tree.order ~style:plain ~refine next
 
 (* A target's slopes serve its own pass alone, so the default lines are put back after it. *)
 let tighten_listed s (lists : Hints.targets list) next =
@@ -171,50 +165,106 @@ let tighten_listed s (lists : Hints.targets list) next =
     with_slopes g slopes ~row ~wanted (tighten g k ~upper (with_slopes g slopes ~wanted next))
   in
   let refine k next = List.fold_left (one k) next (Hashtbl.find_all wanted k) in
-  sweep g s.hints.order ~style:plain ~refine next
+  sweep g s.tree.order ~style:plain ~refine next
+
+(* ---- Taylor models ---- *)
+
+let few_inputs = 4
+let most_symbols = 32
+let most_modelled_goals = 8
+
+(* Each goal needs a model of its own, so intervals first dismiss those that they can. *)
+let by_models s place row close : plan =
+  let goals = each_goal s place row close in
+  if place.goal = None && Array.length s.goals > 1 then sweep s.graph s.tree.order goals else goals
+
+let affine_goal s (rule : Hints.affine) goal row : plan =
+  let n = Array.length rule.named in
+  let root i = Array.sub rule.roots (((row * n) + i) * (n + 1)) (n + 1) in
+  let hinted = (weighted_terms rule.term_weights row goal, if rule.roots = [||] then [] else List.init n root) in
+  let attempt ?bands degree =
+    Models.attempt s.graph ~nodes:(Lazy.force s.modelled) ~symbols:(Array.to_list rule.named) ~hinted ?bands degree goal
+  in
+  if rule.second_order then first_of [ attempt 2; attempt ~bands:true 2; attempt 3 ]
+  else attempt (if n <= few_inputs then 2 else 1)
+
+let suits_models s (rule : Hints.affine) =
+  let is_small = Array.length rule.named <= most_symbols && Array.length s.goals <= most_modelled_goals in
+  rule.second_order || (is_small && not rule.zonotope)
+
+(* A proof by affine forms needs many small cells where one model of a higher degree will do. *)
+let least_leaves_to_skip = 8
+
+let shortcut s place number next : plan =
+  let is_affine = function Hints.Affine_forms _ -> true | _ -> false in
+  let symbols () = List.map fst (s.inputs place.box) in
+  if
+    Array.exists is_affine s.tree.rules
+    && (Lazy.force s.leaves_below).(number) >= least_leaves_to_skip
+    && List.compare_length_with (s.inputs place.box) few_inputs <= 0
+    && Array.length s.goals <= most_modelled_goals
+  then
+    let degree = if List.length (symbols ()) <= 2 then 4 else 3 in
+    let close goal _ = Models.attempt s.graph ~nodes:(Lazy.force s.modelled) ~symbols:(symbols ()) degree goal in
+    first_of [ by_models s place 0 close; next ]
+  else next
 
 (* ---- Leaves ---- *)
 
 (* The rule's attempt on each goal, once the cell has its lines. *)
 let goals s place (rule : Hints.rule) row : plan =
-  each_goal s place row @@ fun goal own ->
-  let by_terms = term_by_term s goal in
+  let g = s.graph in
+  let each close = each_goal s place row (fun goal own -> first_of (close goal own @ [ term_by_term s goal ])) in
   match rule with
-  | Linear rule -> first_of [ linear_goal s rule row goal own; by_terms ]
-  | Affine_forms multipliers -> first_of [ combined s (weighted_terms multipliers own goal); by_terms ]
-  | Forms rows ->
-    first_of (List.map (form_attempts s) (Array.to_list rows.(min row (Array.length rows - 1))) @ [ by_terms ])
-  | _ -> by_terms
+  | Linear rule when rule.empty ->
+      first_of [ with_slopes g rule.slopes ~row (combined s (held rule row row)); each (fun _ _ -> []) ]
+  | Linear rule -> each (fun goal own -> [ linear_goal s rule row goal own ])
+  | Affine_forms rule ->
+      let again goal own = if rule.second_order then [ affine_goal s rule goal own ] else [] in
+      each (fun goal own -> combined s (weighted_terms rule.term_weights own goal) :: again goal own)
+  | Forms rows -> each (fun _ _ -> List.map (Forms.attempts g) rows.(min row (Array.length rows - 1)))
+  | Monotone script ->
+      let finish goal = unless_unmet s goal give_up in
+      each (fun goal _ -> [ sweep g script (finish goal); tighten_along g script plain (finish goal) ])
+  | _ -> each (fun _ _ -> [])
+
+(* The part of the graph that a pass from these variables reads. *)
+let order_up_to s weighted =
+  let last = List.fold_left (fun most (k, _) -> max most k) 0 weighted in
+  Array.of_seq (Seq.filter (fun k -> k <= last) (Array.to_seq s.tree.order))
 
 let as_hinted s place (rule : Hints.rule) row : plan =
-  let g = s.graph and order = s.hints.order and goals = goals s place rule row in
+  let g = s.graph and order = s.tree.order and goals cell = goals s place rule row cell in
   let keeps_lines (rule : Hints.linear) k =
     (g.readers.(k) = [] && Option.is_some g.nodes.(k)) || Array.mem k rule.slopes.neurons
   in
+  let afresh = sweep g order ~style:plain goals and by_passes = tighten_every s { plain with parallel = true } goals in
   match (rule, place.stale) with
   | Interval, _ -> sweep g order (each_goal s place row (fun _ _ -> give_up))
   | Linear _, Some [] -> goals
-  | Linear rule, Some split when rule.reuse && List.for_all (keeps_lines rule) split ->
-      first_of [ goals; sweep g order ~style:plain goals ]
-  | Linear _, _ -> sweep g order ~style:plain goals
+  | Linear rule, Some split when rule.reuse && List.for_all (keeps_lines rule) split -> first_of [ goals; afresh ]
+  | Linear rule, _ when rule.empty ->
+      first_of [ sweep g (order_up_to s (held rule row row)) ~style:plain goals; afresh ]
+  | Linear _, _ -> afresh
   | Forms _, _ -> sweep g order goals
-  | _ -> tighten_every s { plain with parallel = true } goals
+  | Monotone _, _ -> first_of [ sweep g order goals; tighten_neurons s goals ]
+  | Affine_forms rule, _ when suits_models s rule -> first_of [ by_models s place row (affine_goal s rule); by_passes ]
+  | _ -> by_passes
 
 (* Among many inputs, halving a few only makes up for rounding. *)
-let most_halvings s place = if List.length s.boxes.(place.box) <= 5 then 12 else 3
+let most_halvings s place = if List.length (s.inputs place.box) <= 5 then 12 else 3
 let most_moving_inputs = 16
 let most_attempts = 256
 
 (* The input whose side is longest beside the root's, if there are few enough for halving to help. *)
 let widest_input s place cell =
-  let fraction k (lo, hi) =
-    let whole = Q.to_float (Q.sub (Reader.to_zarith hi) (Reader.to_zarith lo)) in
+  let fraction (k, whole) =
     match get cell k with
     | Some x when Z.(gt (x.hi - x.lo) (of_int 4)) && whole > 0. ->
         Some (to_float s.graph (Z.sub x.hi x.lo) /. whole, k, Z.((x.lo + x.hi) asr 1))
     | _ -> None
   in
-  let moving = List.filter_map Fun.id (List.mapi fraction s.boxes.(place.box)) in
+  let moving = List.filter_map fraction (s.inputs place.box) in
   if moving = [] || List.length moving > most_moving_inputs then None
   else Some (List.fold_left max (List.hd moving) moving)
 
@@ -236,13 +286,13 @@ let insist s place rule row : plan =
 
 let leaf s place number rule row : plan =
   let failed _ =
-    note s.failures place.box number;
-    note s.opens place.box number;
+    note s.failures place number;
+    note s.opens place number;
     Open
   in
   let has_failed = Hashtbl.mem s.failures place.box in
-  if has_failed && not s.last then give_up
-  else first_of ([ as_hinted s place rule row ] @ (if has_failed then [] else [ insist s place rule row ]) @ [ failed ])
+  let harder cell = if has_failed then Open else insist s place rule row cell in
+  if has_failed && not s.last then give_up else first_of [ as_hinted s place rule row; harder; failed ]
 
 (* ---- The tree ---- *)
 
@@ -251,27 +301,31 @@ let split_on k place = { place with stale = Option.map (List.cons k) place.stale
 (* A variable that has no bounds yet cannot remember a split. *)
 let split s k value below above : plan =
   let branch _ = Split (k, value, unless_crossed k below, unless_crossed k above) in
-  fun cell -> if Option.is_none (get cell k) then sweep s.graph s.hints.order branch cell else branch cell
+  fun cell -> if Option.is_none (get cell k) then sweep s.graph s.tree.order branch cell else branch cell
+
+let within_relation s place (relation : Hints.relation) =
+  let links = Hashtbl.create 16 in
+  List.iter (fun (link : Hints.link) -> List.iter (fun k -> Hashtbl.add links k link) [ link.original; link.copy ]) relation.links;
+  let inputs = Array.to_list (Array.combine relation.sources relation.widths) in
+  let graph = { s.graph with first_pair = Array.fold_left min s.graph.first_pair relation.paired } in
+  let number_of = if place.goal = None then s.number_of else fun _ -> 0 in
+  with_tree { s with graph; goals = relation.goals; number_of; links; inputs = (fun _ -> inputs) } relation.steps
 
 let rec from_step s place number : plan =
  fun cell ->
-  let hints = s.hints in
-  let child i place = from_step s place (hints.children.(number) + i) in
-  let argument = hints.arguments.(number) and fresh = { place with stale = Some [] } in
-  match hints.actions.(number) with
+  let tree = s.tree in
+  let child i place = from_step s place (tree.children.(number) + i) in
+  let argument = tree.arguments.(number) and fresh = { place with stale = Some [] } in
+  match tree.actions.(number) with
   | 0 ->
-      note s.opens place.box number;
+      note s.opens place number;
       Open
   | 1 ->
-      let place = split_on argument place in
-      split s argument (in_units s.graph hints.values.(number)) (child 0 place) (child 1 place) cell
-  | 2 ->
-      Cases
-        (fun goal ->
-          let i = Hashtbl.find s.number_of goal in
-          child i { place with goal = Some i })
+      let inner = split_on argument place in
+      shortcut s place number (split s argument (in_units s.graph tree.values.(number)) (child 0 inner) (child 1 inner)) cell
+  | 2 -> cases s (fun i -> child i { place with goal = Some i }) cell
   | action -> (
-      match hints.rules.(action - 3) with
+      match tree.rules.(action - 3) with
       | Tighten_all -> tighten_neurons s (child 0 fresh) cell
       | Tighten_listed lists -> tighten_listed s lists (child 0 fresh) cell
       | Lemmas forms ->
@@ -280,6 +334,14 @@ let rec from_step s place number : plan =
             else step (Enclose forms.(i)) (split s forms.(i) Z.zero (fun cell -> from (i + 1) cell) (child i place))
           in
           from 0 cell
+      | Relations each -> by_relation s place number each.(argument) cell
       | rule -> leaf s place number rule argument cell)
 
-let proof s box : plan = from_step s { box; goal = None; stale = None } box
+(* The relation's whole proof stands for one leaf, so the cell stays open as a whole if any part does. *)
+and by_relation s place number relation : plan =
+  let inner = within_relation s place relation in
+  let steps = from_step inner { place with goal = None; stale = None; relation_step = Some number } 0 in
+  let assume _ k next _ = Shared (k, next) in
+  first_of [ for_each relation.shared assume (sweep inner.graph relation.setup steps); give_up ]
+
+let proof s box : plan = from_step s { box; goal = None; stale = None; relation_step = None } box

@@ -1,4 +1,4 @@
-(** * Enclosures of exp, log, sqrt, sin, cos and π, from the Interval library on unbounded integers *)
+(** * Enclosures of exp, log, sqrt, sin, cos, atan and π, from the Interval library on unbounded integers *)
 
 From Interval Require Import Specific_stdz Specific_ops Float_full Interval Xreal Basic.
 From Outward Require Import Ranges.
@@ -63,6 +63,7 @@ Proof. intros extends H E. eapply to_range_sound; [exact E | now apply extends, 
 
 Definition sin_range := through I.sin.
 Definition cos_range := through I.cos.
+Definition atan_range := through I.atan.
 Definition log_range := through I.ln.
 Definition sqrt_range := through I.sqrt.
 Definition pi_range (_ : unit) := to_range (I.pi bits).
@@ -78,6 +79,9 @@ Proof. intros H E. now destruct (through_sound _ _ _ _ _ (I.sin_correct _) H E) 
 
 Lemma cos_range_sound x r s : inside x r -> cos_range r = Some s -> inside (cos x) s.
 Proof. intros H E. now destruct (through_sound _ _ _ _ _ (I.cos_correct _) H E) as (y & [= <-] & ?). Qed.
+
+Lemma atan_range_sound x r s : inside x r -> atan_range r = Some s -> inside (atan x) s.
+Proof. intros H E. now destruct (through_sound _ _ _ _ _ (I.atan_correct _) H E) as (y & [= <-] & ?). Qed.
 
 Lemma sqrt_range_sound x r s : inside x r -> sqrt_range r = Some s -> inside (sqrt x) s.
 Proof. intros H E. now destruct (through_sound _ _ _ _ _ (I.sqrt_correct _) H E) as (y & [= <-] & ?). Qed.
@@ -101,4 +105,4 @@ Proof.
     apply Raux.exp_le. by_cases; lra.
 Qed.
 
-Global Opaque sin_range cos_range log_range sqrt_range exp_range pi_range.
+Global Opaque sin_range cos_range atan_range log_range sqrt_range exp_range pi_range.

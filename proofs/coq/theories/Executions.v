@@ -1,6 +1,4 @@
-(** * Every point has an execution, and further nodes never take one away
-
-    So no obligation holds for want of executions, and a search may add helper nodes freely. *)
+(** * Every point has an execution, so no obligation holds for want of one *)
 
 From Outward Require Import Ranges.
 
@@ -72,12 +70,6 @@ Proof.
   destruct (node_agrees k v w n) as (_ & ? & ?); [intros j ?; apply same; lia | easy|].
   destruct (IH (S k)); [intros j ?; apply same; lia | easy | easy|].
   rewrite <- same by lia. split; [auto | inversion 1; auto].
-Qed.
-
-Lemma execution_app v a b : forall k, execution v k a -> execution v (k + length a)%nat b -> execution v k (a ++ b).
-Proof.
-  induction a; simpl; intros k A B; [now rewrite Nat.add_0_r in B|].
-  rewrite <- Nat.add_succ_comm in B. destruct A. auto.
 Qed.
 
 Lemma in_box_agrees v w b : forall k, agree (k + length b) v w -> in_box v k b -> in_box w k b.

@@ -3,6 +3,9 @@
 From Coquelicot Require Import Coquelicot.
 From Outward Require Import Ranges Elementary.
 
+Definition same_function (f g : function) : {f = g} + {f <> g}.
+Proof. decide equality. apply Nat.eq_dec. Defined.
+
 (** ** Ranges *)
 
 Definition falling_sigmoid (r : range) : option range := do e <- exp_range r; inverse (sum (exactly 1) e).
@@ -11,6 +14,9 @@ Definition sigmoid_range (r : range) : option range :=
   if Qle_bool (-900) (fst r) then falling_sigmoid (opposite r)
   else if Qle_bool (snd r) 900 then do s <- falling_sigmoid r; Some (sum (exactly 1) (opposite s))
   else Some (0, 1)%Q.
+
+Definition sinh_range (r : range) : option range :=
+  do rising <- exp_range r; do falling <- exp_range (opposite r); Some (scaled (/ 2) (difference rising falling)).
 
 (** A result also shows that all of [r] is in the function's domain. *)
 Definition function_range (f : function) (r : range) : option range :=
@@ -24,6 +30,9 @@ Definition function_range (f : function) (r : range) : option range :=
   | Log => log_range r
   | Sin => sin_range r
   | Cos => cos_range r
+  | Atan => atan_range r
+  | Sinh => sinh_range r
+  | Cosh => do s <- sinh_range (scaled (/ 2) r); Some (sum (scaled 2 (power s 2)) (exactly 1))
   | Tanh => do s <- sigmoid_range (scaled 2 r); Some (sum (scaled 2 s) (exactly (-1)))
   | Sigmoid => sigmoid_range r
   | SineTail =>
@@ -47,6 +56,19 @@ Proof.
     apply (falling_sigmoid_sound x) in F; [|easy]. ends. lra.
   - injection E as <-. ends.
     pose proof (Rinv_0_lt_compat (1 + exp x)). pose proof (Rinv_0_lt_compat (1 + exp (- x))). lra.
+Qed.
+
+Lemma sinh_range_sound x r s : inside x r -> sinh_range r = Some s -> inside (sinh x) s.
+Proof.
+  unfold sinh_range. intros H E. succeeded E.
+  replace (sinh x) with (Q2R (/ 2) * (exp x - exp (- x))) by (unfold sinh; to_reals; field).
+  eauto 6 using scaled_sound, difference_sound, opposite_sound, exp_range_sound.
+Qed.
+
+Lemma cosh_as_sinh x : cosh x = Q2R 2 * sinh (Q2R (/ 2) * x) ^ 2 + Q2R 1.
+Proof.
+  to_reals. unfold cosh, sinh. replace x with (/ 2 * x + / 2 * x) at 1 2 by field.
+  rewrite !exp_Ropp, exp_plus. pose proof (exp_pos (/ 2 * x)). field. lra.
 Qed.
 
 Lemma tanh_as_sigmoid x : tanh x = 2 * value Sigmoid (2 * x) - 1.
@@ -85,6 +107,10 @@ Proof.
   - eapply log_range_sound; eauto.
   - eapply sin_range_sound; eauto.
   - eapply cos_range_sound; eauto.
+  - eapply atan_range_sound; eauto.
+  - eapply sinh_range_sound; eauto.
+  - destruct (sinh_range _) eqn:S; [|discriminate]. injection E as <-. cbn [value]. rewrite cosh_as_sinh.
+    eauto 7 using sum_sound, scaled_sound, power_sound, exactly_sound, sinh_range_sound.
   - destruct (sigmoid_range _) eqn:S; [|discriminate]. injection E as <-.
     apply (sigmoid_range_sound _ _ _ (scaled_sound 2 _ _ H)), (scaled_sound 2) in S.
     change (value Tanh x) with (tanh x). rewrite tanh_as_sigmoid. ends. lra.
@@ -105,19 +131,24 @@ Qed.
 Definition smooth_at (f : function) (x : R) : Prop :=
   match f with Relu | Abs | SineTail => False | Reciprocal => x <> 0 | Sqrt | Log => 0 < x | _ => True end.
 
-Inductive companion := Alone | OfArgument (g : function) | OfValue (g : function).
-
-Definition companion_of (f : function) : companion :=
+(** The companion is another function, of a formula in x and y. *)
+Definition companion_of (f : function) (x y : expression) : option (function * expression) :=
   match f with
-  | Sin => OfArgument Cos
-  | Cos => OfArgument Sin
-  | Log => OfArgument Reciprocal
-  | Sqrt => OfValue Reciprocal
-  | _ => Alone
+  | Sin => Some (Cos, x)
+  | Cos => Some (Sin, x)
+  | Atan => Some (Reciprocal, Add (Num 1) (Pow x 2))
+  | Sinh => Some (Cosh, x)
+  | Cosh => Some (Sinh, x)
+  | Log => Some (Reciprocal, x)
+  | Sqrt => Some (Reciprocal, y)
+  | _ => None
   end.
 
 Definition companion_value (f : function) (x : R) : R :=
-  match companion_of f with Alone => 0 | OfArgument g => value g x | OfValue g => value g (value f x) end.
+  match companion_of f (Var 0%nat) (Var 1%nat) with
+  | Some (g, argument) => value g (meaning (fun k => match k with 0%nat => x | _ => value f x end) argument)
+  | None => 0
+  end.
 
 Definition whole (n : nat) := Num (Z.of_nat n # 1).
 
@@ -127,7 +158,7 @@ Definition first_formula (f : function) (x y z : expression) : expression :=
   | Reciprocal => Mul (Num (-1)) (Pow y 2)
   | Sqrt => Mul (Num (/ 2)) z
   | Exp => y
-  | Log | Sin => z
+  | Log | Sin | Atan | Sinh | Cosh => z
   | Cos => Mul (Num (-1)) z
   | Tanh => Sub (Num 1) (Pow y 2)
   | Sigmoid => Mul y (Sub (Num 1) y)
@@ -139,7 +170,8 @@ Definition second_formula (f : function) (x y z : expression) : expression :=
   | Power n => Mul (whole n) (Mul (whole (pred n)) (Pow x (pred (pred n))))
   | Reciprocal => Mul (Num 2) (Pow y 3)
   | Sqrt => Mul (Num (- / 4)) (Pow z 3)
-  | Exp => y
+  | Exp | Sinh | Cosh => y
+  | Atan => Mul (Num (-2)) (Mul x (Pow z 2))
   | Log => Mul (Num (-1)) (Pow z 2)
   | Sin | Cos => Mul (Num (-1)) y
   | Tanh => Mul (Num (-2)) (Mul y (Sub (Num 1) (Pow y 2)))
@@ -160,7 +192,7 @@ Ltac formulas :=
 
 Lemma first_is_derivative f x : smooth_at f x -> is_derive (value f) x (first f x).
 Proof.
-  intro smooth. pose proof (exp_pos x). pose proof (exp_pos (- x)).
+  intro smooth. pose proof (exp_pos x). pose proof (exp_pos (- x)). pose proof (Rle_0_sqr x : 0 <= x * x).
   destruct f; formulas; try easy; unfold value, tanh, sinh, cosh; auto_derive; to_reals;
     rewrite <- ?INR_IZR_INZ; try (repeat split; lra); try (field; lra).
   field. now apply Rgt_not_eq, sqrt_lt_R0.
@@ -169,6 +201,7 @@ Qed.
 Lemma second_is_derivative f x : smooth_at f x -> is_derive (first f) x (second f x).
 Proof.
   intro smooth. pose proof (exp_pos x). pose proof (exp_pos (- x)). pose proof (sqrt_lt_R0 x).
+  pose proof (Rle_0_sqr x : 0 <= x * x).
   destruct f; formulas; try easy; unfold tanh, sinh, cosh; auto_derive; to_reals;
     rewrite <- ?INR_IZR_INZ; try (repeat split; lra); field; lra.
 Qed.
@@ -176,27 +209,41 @@ Qed.
 Definition smooth_on (f : function) (r : range) : bool :=
   match f with Relu | Abs | SineTail => false | Sqrt => negb (Qle_bool (fst r) 0) | _ => true end.
 
-Definition second_range (f : function) (r : range) : option range :=
+(** The range of a formula in x, y and z. A result also shows that [f] is smooth on all of [r]. *)
+Definition formula_range (formula : expression) (f : function) (r : range) : option range :=
   do y <- (if smooth_on f r then function_range f r else None);
   let known k :=
-    match k, companion_of f with
-    | 0%nat, _ => Some r
-    | 1%nat, _ => Some y
-    | _, Alone => None
-    | _, OfArgument g => function_range g r
-    | _, OfValue g => function_range g y
+    match k with
+    | 0%nat => Some r
+    | 1%nat => Some y
+    | _ =>
+        do (g, argument) <- companion_of f (Var 0%nat) (Var 1%nat);
+        do t <- range_of (fun j => Some match j with 0%nat => r | _ => y end) argument;
+        function_range g t
     end in
-  range_of known (second_formula f (Var 0%nat) (Var 1%nat) (Var 2%nat)).
+  range_of known formula.
 
-Lemma second_range_sound f x r s : inside x r -> second_range f r = Some s -> smooth_at f x /\ inside (second f x) s.
+Definition first_range (f : function) := formula_range (first_formula f (Var 0%nat) (Var 1%nat) (Var 2%nat)) f.
+Definition second_range (f : function) := formula_range (second_formula f (Var 0%nat) (Var 1%nat) (Var 2%nat)) f.
+
+Lemma formula_range_sound formula f x r s : inside x r -> formula_range formula f r = Some s ->
+  smooth_at f x /\ inside (meaning (at_point f x) formula) s.
 Proof.
-  unfold second_range. intros H E. destruct (smooth_on f r) eqn:smooth; [|discriminate].
+  unfold formula_range. intros H E. destruct (smooth_on f r) eqn:smooth; [|discriminate].
   destruct (function_range f r) as [y|] eqn:Y; [|discriminate].
   destruct (function_range_sound _ _ _ _ H Y) as [domain in_y]. split.
   - destruct f; try easy. simpl in *. destruct (Qle_boolP (fst r) 0); [discriminate|]. ends. lra.
   - revert E. apply range_of_sound. intros [|[|k]] t; simpl; try now intros [= <-].
-    unfold companion_value. destruct (companion_of f); [discriminate| |]; now apply function_range_sound.
+    unfold companion_value. destruct (companion_of f _ _) as [[g argument]|]; [|discriminate].
+    destruct (range_of _ argument) eqn:A; [|discriminate]. apply function_range_sound.
+    revert A. apply range_of_sound. now intros [|j] ? [= <-].
 Qed.
+
+Lemma first_range_sound f x r s : inside x r -> first_range f r = Some s -> smooth_at f x /\ inside (first f x) s.
+Proof. apply formula_range_sound. Qed.
+
+Lemma second_range_sound f x r s : inside x r -> second_range f r = Some s -> smooth_at f x /\ inside (second f x) s.
+Proof. apply formula_range_sound. Qed.
 
 (** ** Bands *)
 

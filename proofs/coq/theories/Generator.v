@@ -4,7 +4,7 @@
 
 From Coq Require Import FunctionalExtensionality.
 From Coquelicot Require Import Coquelicot.
-From Outward Require Import Ranges Functions Table Steps Executions Polynomials Quadratic Checker Ito.
+From Outward Require Import Ranges Functions Table Steps Executions Helpers Polynomials Quadratic Checker Ito.
 
 (** ** Two derivatives at 0 *)
 
@@ -93,16 +93,14 @@ Variables (graph : variable -> option node) (guess : guesses).
 Definition operand (k : variable) : polynomial :=
   match graph k with Some (Affine [] a) => Constant a | _ => single k end.
 
-Definition applies (z : variable) (g : function) (a : variable) : bool :=
-  match graph z with Some (Apply f b) => if same_function f g then (a =? b)%nat else false | _ => false end.
+Definition has_companion (f : function) (k a : variable) : bool :=
+  match companion_of f (Var a) (Var k) with
+  | Some (g, argument) => applies graph (companion_node guess k) g argument
+  | None => true
+  end.
 
 Definition may_differentiate (f : function) (k a : variable) : bool :=
-  match f with Relu | Abs | SineTail => false | _ => true end &&
-  match companion_of f with
-  | Alone => true
-  | OfArgument g => applies (companion_node guess k) g a
-  | OfValue g => applies (companion_node guess k) g k
-  end.
+  match f with Relu | Abs | SineTail => false | _ => has_companion f k a end.
 
 Fixpoint row_jet (jets : table jet) (row : weights) : option jet :=
   match row with
@@ -186,25 +184,30 @@ Proof.
   unfold v. rewrite (graph_value _ _ _ N). simpl. ring.
 Qed.
 
-Lemma applies_sound z g a : applies z g a = true -> v z = value g (v a).
+Lemma graph_is_obeyed : obeys v graph.
+Proof. intros k n N. unfold v. rewrite (graph_value _ _ _ N). apply node_value_allowed. Qed.
+
+(** In this one execution, a function has its value outside its domain too. *)
+Lemma applies_everywhere z g e : applies graph z g e = true -> v z = value g (meaning v e).
 Proof.
-  unfold applies. destruct (graph z) as [[| | |f b| |]|] eqn:N; try discriminate.
-  destruct (same_function f g) as [->|]; [|discriminate]. intros ->%Nat.eqb_eq. exact (graph_value _ _ _ N).
+  unfold applies. destruct (graph z) as [[| | |f b| |]|] eqn:N. 1-3,5-7: discriminate.
+  destruct (same_function g f) as [->|]; [|discriminate].
+  intros <-%(expands_sound v _ _ _ graph_is_obeyed). exact (graph_value _ _ _ N).
 Qed.
 
 Lemma formulas_sound f k a : graph k = Some (Apply f a) -> may_differentiate f k a = true ->
   meaning v (first_formula f (Var a) (Var k) (Var (companion_node guess k))) = first f (v a) /\
   meaning v (second_formula f (Var a) (Var k) (Var (companion_node guess k))) = second f (v a).
 Proof.
-  intros own%(graph_value x) [_ companion]%andb_prop. fold v in own. cbn [node_value] in own.
-  destruct f; cbn [companion_of] in companion; try apply applies_sound in companion; formulas;
-    rewrite ?companion, ?own; easy.
+  intros own%(graph_value x). fold v in own. cbn [node_value] in own.
+  destruct f; cbn [may_differentiate]; unfold has_companion; cbn [companion_of];
+    (intros companion%applies_everywhere || intros _); formulas; rewrite ?companion, ?own; easy.
 Qed.
 
 Lemma equals_sound further k p : equals further k p = true -> v k = at_ v p.
 Proof.
   intros E%(always_zero_sound v); [autorewrite with polynomial in E; to_reals; lra|].
-  intros j n N. destruct (_ || _); [discriminate|]. unfold v. rewrite (graph_value _ _ _ N). apply node_value_allowed.
+  intros j n N. destruct (_ || _); [discriminate | now apply graph_is_obeyed].
 Qed.
 
 Section Along.
@@ -236,6 +239,8 @@ Proof.
     eapply jet_same; [exact (jet_product _ _ _ _ _ _ (J _ _ P) (J _ _ Q)) | exact own | values; ring..].
   - destruct (may_differentiate f k p) eqn:may; [|discriminate]. destruct (get jets p) as [[a b]|] eqn:P; intros [= <-].
     destruct (formulas_sound _ _ _ N may) as [slope bend].
+    assert (smooth : match f with Relu | Abs | SineTail => False | _ => True end) by (destruct f; exact I || discriminate may).
+    clear may.
     eapply jet_same; [eapply (jet_function f), (J _ _ P) | exact own | values; now rewrite ?slope, ?bend..].
     cbv beta. rewrite curve_starts. destruct (listed _ _ N) as (i & -> & place).
     pose proof (is_regular _ _ _ used place). now destruct f.
@@ -300,14 +305,14 @@ Qed.
 End Jets.
 
 Definition check_generator (o : obligation) (s : system) (guess : guesses) : bool :=
-  let p := defined 1 (blank (inputs o + length (nodes o))) (inputs o) (nodes o) in
+  let p := defined 1 (blank (inputs o + length (nodes o))) (inputs o) (map Node (nodes o)) in
   operands_first (inputs o) (nodes o) && generator_matches (node_at p) guess o s.
 
 Theorem check_generator_sound o s guess : check_generator o s guess = true ->
   forall x, regular o s x -> has_true_generator o s x.
 Proof.
   intros [shaped matches]%andb_prop x ?. eapply generator_matches_sound; [easy | | easy | exact matches].
-  intros k n. unfold node_at. rewrite get_defined.
+  intros k n. unfold node_at, helper_at. rewrite get_defined, nth_error_map.
   destruct (get (blank _) k) eqn:B; [now apply (everywhere_blank (fun _ _ => False)) in B|].
   destruct (Nat.ltb_spec k (inputs o)); [discriminate|]. destruct (nth_error _ _) eqn:N; intros [= <-].
   exists (k - inputs o)%nat. split; [lia | easy].

@@ -3,7 +3,7 @@
     A [form] says that a variable is Σ qᵢⱼ·zᵢ·zⱼ, where each q is a variable too. That identity is verified once. On a
     cell, the bounds of the q give a quadratic in the z that lies below it, and completing squares bounds that. *)
 
-From Outward Require Import Ranges Polynomials.
+From Outward Require Import Ranges Functions Polynomials.
 
 (** ** Identities among the values of functions *)
 
@@ -20,9 +20,17 @@ Inductive law :=
 | SinCos (a b : expression) (y z minus plus : variable)
 | SinAsCubic (a : expression) (y tail : variable)
 | CosAsCurve (a : expression) (y half_tail : variable)
-| AbsSquared (a : expression) (y : variable).
+| AbsSquared (a : expression) (y : variable)
+| MaximumByRelu (y a b relu : variable)
+| AtPoint (f : function) (y : variable) (x exact : Q)
+| Unfolded (y : variable) (a : expression).
 
-Definition call := (variable * function * expression)%type.
+(** What a law asks of the graph. *)
+Inductive premise :=
+| Applies (y : variable) (f : function) (a : expression)
+| IsMaximum (y a b : variable)
+| Evaluates (y : variable) (f : function) (x exact : Q)  (* y = f(x), whose enclosure is one point *)
+| Expands (y : variable) (a : expression).
 
 Declare Scope formula.
 Delimit Scope formula with formula.
@@ -31,36 +39,52 @@ Infix "-" := Sub : formula.
 Infix "*" := Mul : formula.
 Local Coercion Var : variable >-> expression.
 
-(** Which function and argument each variable must have, and two formulas that are then equal. *)
-Definition statement (l : law) : list call * expression * expression :=
+(** The law's premises, and two formulas that are then equal. *)
+Definition statement (l : law) : list premise * expression * expression :=
   let half := Num (/ 2) in
   let sine (a : expression) (tail : variable) := (a - Num (/ 6) * (tail * Pow a 3))%formula in
-  let waves a b sa ca sb cb := [(sa, Sin, a); (ca, Cos, a); (sb, Sin, b); (cb, Cos, b)] in
+  let waves a b sa ca sb cb := [Applies sa Sin a; Applies ca Cos a; Applies sb Sin b; Applies cb Cos b] in
+  let turned f g h (a b : expression) y z m p :=
+    [Applies y f a; Applies z g b; Applies m h (a - b)%formula; Applies p h (a + b)%formula] in
   match l with
-  | Same f a y z => ([(y, f, a); (z, f, a)], Var y, Var z)
-  | AtZero f y => ([(y, f, Num 0)], Var y, match f with Sin | Tanh => Num 0 | Cos | Exp => Num 1 | _ => Var y end)
-  | SinMirror a y z => ([(y, Sin, a); (z, Sin, Num 0 - a)], Var y, Num 0 - z)
-  | CosMirror a y z => ([(y, Cos, a); (z, Cos, Num 0 - a)], Var y, Var z)
-  | SinSum a b y sa ca sb cb => ((y, Sin, a + b) :: waves a b sa ca sb cb, Var y, sa * cb + ca * sb)
-  | CosSum a b y sa ca sb cb => ((y, Cos, a + b) :: waves a b sa ca sb cb, Var y, ca * cb - sa * sb)
-  | CosCos a b y z m p => ([(y, Cos, a); (z, Cos, b); (m, Cos, a - b); (p, Cos, a + b)], y * z, half * (m + p))
-  | SinSin a b y z m p => ([(y, Sin, a); (z, Sin, b); (m, Cos, a - b); (p, Cos, a + b)], y * z, half * (m - p))
-  | SinCos a b y z m p => ([(y, Sin, a); (z, Cos, b); (m, Sin, a - b); (p, Sin, a + b)], y * z, half * (m + p))
-  | SinAsCubic a y t => ([(y, Sin, a); (t, SineTail, a)], Var y, sine a t)
-  | CosAsCurve a y t => ([(y, Cos, a); (t, SineTail, half * a)], Var y, Num 1 - Num 2 * Pow (sine (half * a) t) 2)
-  | AbsSquared a y => ([(y, Abs, a)], Pow y 2, Pow a 2)
+  | Same f a y z => ([Applies y f a; Applies z f a], Var y, Var z)
+  | AtZero f y =>
+      ([Applies y f (Num 0)], Var y,
+       match f with Sin | Atan | Sinh | Tanh => Num 0 | Cos | Cosh | Exp => Num 1 | _ => Var y end)
+  | SinMirror a y z => ([Applies y Sin a; Applies z Sin (Num 0 - a)], Var y, Num 0 - z)
+  | CosMirror a y z => ([Applies y Cos a; Applies z Cos (Num 0 - a)], Var y, Var z)
+  | SinSum a b y sa ca sb cb => (Applies y Sin (a + b) :: waves a b sa ca sb cb, Var y, sa * cb + ca * sb)
+  | CosSum a b y sa ca sb cb => (Applies y Cos (a + b) :: waves a b sa ca sb cb, Var y, ca * cb - sa * sb)
+  | CosCos a b y z m p => (turned Cos Cos Cos a b y z m p, y * z, half * (m + p))
+  | SinSin a b y z m p => (turned Sin Sin Cos a b y z m p, y * z, half * (m - p))
+  | SinCos a b y z m p => (turned Sin Cos Sin a b y z m p, y * z, half * (m + p))
+  | SinAsCubic a y t => ([Applies y Sin a; Applies t SineTail a], Var y, sine a t)
+  | CosAsCurve a y t =>
+      ([Applies y Cos a; Applies t SineTail (half * a)], Var y, Num 1 - Num 2 * Pow (sine (half * a) t) 2)
+  | AbsSquared a y => ([Applies y Abs a], Pow y 2, Pow a 2)
+  | MaximumByRelu y a b relu => ([IsMaximum y a b; Applies relu Relu (a - b)], Var y, b + relu)
+  | AtPoint f y x exact => ([Evaluates y f x exact], Var y, Num exact)
+  | Unfolded y a => ([Expands y a], Var y, a)
   end%formula.
-
-Definition same_function (f g : function) : {f = g} + {f <> g}.
-Proof. decide equality. apply Nat.eq_dec. Defined.
 
 Definition is_total (f : function) : bool := match f with Reciprocal | Sqrt | Log => false | _ => true end.
 
-Definition is_call (graph : variable -> option node) '((y, f, argument) : call) : bool :=
-  match graph y with
-  | Some (Apply g a) =>
-      if same_function f g then is_total f && always_zero graph (expanded (Sub (Var a) argument)) else false
-  | _ => false
+Definition expands (graph : variable -> option node) (k : variable) (e : expression) : bool :=
+  always_zero graph (expanded (Sub k e)).
+
+Definition applies (graph : variable -> option node) (y : variable) (f : function) (e : expression) : bool :=
+  match graph y with Some (Apply g a) => if same_function f g then expands graph a e else false | _ => false end.
+
+Definition is_met_by (graph : variable -> option node) (pr : premise) : bool :=
+  match pr with
+  | Applies y f a => is_total f && applies graph y f a
+  | IsMaximum y a b => match graph y with Some (Maximum i j) => (i =? a)%nat && (j =? b)%nat | _ => false end
+  | Evaluates y f x exact =>
+      match function_range f (exactly x) with
+      | Some (l, h) => Qeq_bool l exact && Qeq_bool h exact && applies graph y f (Num x)
+      | None => false
+      end
+  | Expands y a => expands graph y a
   end.
 
 (** ** Forms *)
@@ -83,7 +107,7 @@ Definition use_formula '((multiplier, l) : expression * law) :=
 Definition total {A} (formula : A -> expression) (l : list A) := fold_right (fun a => Add (formula a)) (Num 0) l.
 
 Definition is_identity (graph : variable -> option node) (f : form) : bool :=
-  forallb (fun u => forallb (is_call graph) (fst (fst (statement (snd u))))) (uses f)
+  forallb (fun u => forallb (is_met_by graph) (fst (fst (statement (snd u))))) (uses f)
   && always_zero (fun k => if opaque f k then None else graph k)
        (expanded (Sub (Var (subject f)) (Add (total entry_formula (entries f)) (total use_formula (uses f))))).
 
@@ -118,42 +142,103 @@ Fixpoint minimum (fuel : nat) (p : polynomial) : option Q :=
   | _, _ => None
   end.
 
-Definition least_value (known : variable -> option range) (balance : member -> member -> Q) (f : form) : option Q :=
-  do p <- under_form known balance (entries f); minimum (2 * length (entries f)) p.
+(** ** A faster way, whose numbers stay short
+
+    The search gives a Cholesky factor in floating point. Subtracting its squares leaves little off the diagonal, and
+    that is charged to the diagonal. *)
+
+Definition less_squares (p : polynomial) (roots : list polynomial) : polynomial :=
+  fold_right (fun root rest => plus (multiply (scale (-1) root) root) rest) p roots.
+
+Section Diagonal.
+Variable balance : member -> member -> Q.
+
+Definition under_term (i j : member) (a : Q) : polynomial :=
+  expanded (under_entry i j (if same_member i j then exactly a else (- size a, size a)%Q) (balance i j)).
+
+Fixpoint under_row (k : variable) (row : polynomial) : option polynomial :=
+  match row with
+  | Constant a => Some (under_term (Some k) None a)
+  | Horner j (Constant a) rest => do d <- under_row k rest; Some (plus (under_term (Some k) (Some j) a) d)
+  | _ => None
+  end.
+
+Fixpoint diagonal (p : polynomial) : option polynomial :=
+  match p with
+  | Constant _ => Some p
+  | Horner k row rest => do d <- under_row k row; do e <- diagonal rest; Some (plus d e)
+  end.
+
+End Diagonal.
+
+Inductive method := GiveUp | Exactly | ByRoots (roots : list polynomial) (balance : member -> member -> Q).
+
+(** The search looks at the quadratic before it chooses the method. *)
+Definition least_value (known : variable -> option range) (balance : member -> member -> Q)
+    (choose : polynomial -> method) (f : form) : option Q :=
+  do p <- under_form known balance (entries f);
+  do simpler <- match choose p with
+                | GiveUp => None
+                | Exactly => Some p
+                | ByRoots roots balance => diagonal balance (less_squares p roots)
+                end;
+  minimum (2 * length (entries f)) simpler.
 
 (** ** Soundness *)
 
 Section Soundness.
 Variable v : valuation.
 
-Definition is_true_call '((y, f, argument) : call) := v y = value f (meaning v argument).
+Definition is_true_premise (pr : premise) :=
+  match pr with
+  | Applies y f a => v y = value f (meaning v a)
+  | IsMaximum y a b => v y = Rmax (v a) (v b)
+  | Evaluates y _ _ exact => v y = Q2R exact
+  | Expands y a => v y = meaning v a
+  end.
 
 Lemma sine_as_cubic x : sin x = x - / 6 * (value SineTail x * x ^ 3).
 Proof. cbn [value]. destruct (Req_EM_T x 0) as [->|]; [rewrite sin_0; ring | now field]. Qed.
 
 Lemma law_sound l : let '(calls, left_side, right_side) := statement l in
-  Forall is_true_call calls -> meaning v left_side = meaning v right_side.
+  Forall is_true_premise calls -> meaning v left_side = meaning v right_side.
 Proof.
   assert (minus : forall a b, a + -1 * b = a - b) by (intros; ring).
-  destruct l; cbn [statement]; rewrite ?Forall_cons_iff; cbn [is_true_call meaning Sub]; to_reals; rewrite ?minus;
+  destruct l; cbn [statement]; rewrite ?Forall_cons_iff; cbn [is_true_premise meaning Sub]; to_reals; rewrite ?minus;
     intro calls; repeat match goal with H : _ /\ _ |- _ => destruct H as [?is H] end.
   2: destruct f; try easy; rewrite is; simpl; to_reals; unfold tanh, sinh, cosh;
-       rewrite ?sin_0, ?cos_0, ?Ropp_0, ?exp_0; lra.
+       rewrite ?sin_0, ?cos_0, ?atan_0, ?Ropp_0, ?exp_0; lra.
   all: repeat match goal with H : v _ = _ |- _ => rewrite H; clear H end.
   9: apply sine_as_cubic.
   9: { generalize (meaning v a). intro x. change (value Cos x) with (cos x).
        replace x with (2 * (/ 2 * x)) at 1 by field.
        rewrite cos_2a_sin, sine_as_cubic. field. }
   9: apply pow2_abs.
+  9: cbn [value]; by_cases; lra.
   all: cbn [value]; rewrite ?Rminus_0_l, ?sin_neg, ?cos_neg, ?sin_minus, ?cos_minus, ?sin_plus, ?cos_plus; field.
 Qed.
 
-Lemma is_call_sound graph c : obeys v graph -> is_call graph c = true -> is_true_call c.
+Lemma expands_sound graph k e : obeys v graph -> expands graph k e = true -> v k = meaning v e.
+Proof. intros G same%(always_zero_sound v _ _ G). rewrite at_expanded in same. simpl in same. to_reals. lra. Qed.
+
+Lemma applies_sound graph y f e : obeys v graph -> applies graph y f e = true ->
+  in_domain f (meaning v e) -> v y = value f (meaning v e).
 Proof.
-  destruct c as [[y f] argument]. unfold is_call, is_true_call. intro G.
-  destruct (graph y) as [[| | |g a| |]|] eqn:N; try discriminate. destruct (same_function f g) as [<-|]; [|discriminate].
-  intros [total same%(always_zero_sound v _ _ G)]%andb_prop. rewrite at_expanded in same. simpl in same. to_reals.
-  rewrite (G _ _ N) by now destruct f. f_equal. lra.
+  intro G. unfold applies. destruct (graph y) as [[| | |g a| |]|] eqn:N. 1-3,5-7: discriminate.
+  destruct (same_function f g) as [<-|]; [|discriminate]. intros <-%(expands_sound _ _ _ G). exact (G _ _ N).
+Qed.
+
+Lemma is_met_by_sound graph pr : obeys v graph -> is_met_by graph pr = true -> is_true_premise pr.
+Proof.
+  intro G. destruct pr as [y f a|y a b|y f x exact|y a]; cbn [is_met_by is_true_premise].
+  - intros [total own]%andb_prop. apply (applies_sound _ _ _ _ G own). clear own. now destruct f.
+  - destruct (graph y) as [[| |i j| | |]|] eqn:N; try discriminate.
+    intros [<-%Nat.eqb_eq <-%Nat.eqb_eq]%andb_prop. exact (G _ _ N).
+  - destruct (function_range f _) as [[l h]|] eqn:F; [|discriminate].
+    apply (function_range_sound _ _ _ _ (exactly_sound x)) in F as [domain ?].
+    intros [[?%Qeq_bool_real ?%Qeq_bool_real]%andb_prop own]%andb_prop.
+    rewrite (applies_sound _ _ _ _ G own domain). clear own. cbn [meaning]. ends. lra.
+  - apply expands_sound, G.
 Qed.
 
 Definition is_true_form (f : form) := v (subject f) = meaning v (total entry_formula (entries f)).
@@ -167,11 +252,11 @@ Proof.
   induction (uses f) as [|[multiplier l] rest IH]; simpl in *; [now to_reals|].
   apply andb_prop in laws as [calls ->%IH]. pose proof (law_sound l) as true_law.
   destruct (statement l) as [[c a] b]. simpl in *. rewrite true_law; [to_reals; ring|].
-  apply Forall_forall. intros. eapply is_call_sound, forallb_forall; eauto.
+  apply Forall_forall. intros. eapply is_met_by_sound, forallb_forall; eauto.
 Qed.
 
 Lemma under_entry_sound i j q r t :
-  inside (v q) r -> meaning v (under_entry i j r t) <= meaning v (entry_formula (i, j, q)).
+  inside q r -> meaning v (under_entry i j r t) <= q * (meaning v (member_formula i) * meaning v (member_formula j)).
 Proof.
   intros [low high]. unfold under_entry. destruct (same_member i j) eqn:same.
   - assert (i = j) as <- by (destruct i, j; try easy; f_equal; now apply Nat.eqb_eq).
@@ -184,9 +269,9 @@ Proof.
     { intros sign unit.
       replace (_ + _ + _) with (/ a * (a * y + sign * z) ^ 2 + / a * z * z * (1 - sign * sign)) by (field; lra).
       rewrite unit. pose proof (Rinv_0_lt_compat a positive). pose proof (pow2_ge_0 (a * y + sign * z)). nra. }
-    assert (0 <= (v q - Q2R (fst r)) * (a * (y * y) + / a * (z * z) + 2 * 1 * y * z))
+    assert (0 <= (q - Q2R (fst r)) * (a * (y * y) + / a * (z * z) + 2 * 1 * y * z))
       by (apply Rmult_le_pos, square; lra).
-    assert (0 <= (Q2R (snd r) - v q) * (a * (y * y) + / a * (z * z) + 2 * -1 * y * z))
+    assert (0 <= (Q2R (snd r) - q) * (a * (y * y) + / a * (z * z) + 2 * -1 * y * z))
       by (apply Rmult_le_pos, square; lra).
     lra.
 Qed.
@@ -201,14 +286,42 @@ Proof.
   pose proof (pow2_ge_0 (v k + at_ v b / (2 * Q2R a))). nra.
 Qed.
 
-Lemma least_value_sound known balance f least : (forall k r, known k = Some r -> inside (v k) r) ->
-  is_true_form f -> least_value known balance f = Some least -> Q2R least <= v (subject f).
+Lemma less_squares_sound p roots : at_ v (less_squares p roots) <= at_ v p.
+Proof. induction roots; simpl; [lra|]. autorewrite with polynomial. to_reals. nra. Qed.
+
+Lemma under_term_sound balance i j a :
+  at_ v (under_term balance i j a) <= Q2R a * (meaning v (member_formula i) * meaning v (member_formula j)).
+Proof. unfold under_term. rewrite at_expanded. apply under_entry_sound. destruct (same_member i j); ends; by_cases; lra. Qed.
+
+Lemma under_row_sound balance k row : forall d, under_row balance k row = Some d -> at_ v d <= v k * at_ v row.
+Proof.
+  induction row as [a|j [a|] _ rest IH]; cbn [under_row at_]; intros d E; succeeded E; try discriminate.
+  - pose proof (under_term_sound balance (Some k) None a) as bound. cbn [meaning member_formula] in bound. to_reals. lra.
+  - pose proof (under_term_sound balance (Some k) (Some j) a) as bound. cbn [meaning member_formula] in bound.
+    specialize (IH _ eq_refl). rewrite at_plus. lra.
+Qed.
+
+Lemma diagonal_sound balance p : forall d, diagonal balance p = Some d -> at_ v d <= at_ v p.
+Proof.
+  induction p as [|k row _ rest IH]; cbn [diagonal]; intros d E; succeeded E; [lra|].
+  rewrite at_plus. apply Rplus_le_compat; eauto using under_row_sound.
+Qed.
+
+Lemma under_form_sound known balance entries : (forall k r, known k = Some r -> inside (v k) r) ->
+  forall p, under_form known balance entries = Some p -> at_ v p <= meaning v (total entry_formula entries).
+Proof.
+  intro sound. induction entries as [|[[i j] q] rest IH]; cbn [under_form]; intros p P; [injection P as <-; simpl; lra|].
+  destruct (known q) eqn:K, (under_form known balance rest); try discriminate. injection P as <-.
+  autorewrite with polynomial. apply Rplus_le_compat; [apply under_entry_sound|]; auto.
+Qed.
+
+Lemma least_value_sound known balance choose f least : (forall k r, known k = Some r -> inside (v k) r) ->
+  is_true_form f -> least_value known balance choose f = Some least -> Q2R least <= v (subject f).
 Proof.
   unfold least_value. intros sound ->. destruct (under_form _ _ _) as [p|] eqn:P; [|discriminate].
-  intros E%minimum_sound. eapply Rle_trans; [exact E|]. clear E. revert p P.
-  induction (entries f) as [|[[i j] q] rest IH]; cbn [under_form]; intros p P; [injection P as <-; simpl; lra|].
-  destruct (known q) eqn:K, (under_form known balance rest); try discriminate. injection P as <-.
-  autorewrite with polynomial. apply Rplus_le_compat; auto using under_entry_sound.
+  apply (under_form_sound _ _ _ sound) in P. destruct (choose p) as [| |roots scales]; [discriminate | intros ?%minimum_sound; lra|].
+  destruct (diagonal _ _) eqn:D; [|discriminate]. intros ?%minimum_sound. apply diagonal_sound in D.
+  pose proof (less_squares_sound p roots). lra.
 Qed.
 
 End Soundness.

@@ -149,6 +149,18 @@ Proof.
   split; apply Ropp_le_cancel; rewrite <- !Rinv_opp; apply Rinv_le_contravar; lra.
 Qed.
 
+Definition difference (r s : range) : range := sum r (opposite s).
+Definition quotient (r s : range) : option range := do t <- inverse s; Some (product r t).
+
+Lemma difference_sound x y r s : inside x r -> inside y s -> inside (x - y) (difference r s).
+Proof. intros. now apply sum_sound, opposite_sound. Qed.
+
+Lemma quotient_sound x y r s t : inside x r -> inside y s -> quotient r s = Some t -> y <> 0 /\ inside (x / y) t.
+Proof.
+  unfold quotient. intros X Y. destruct (inverse s) eqn:E; intros [= <-]. destruct (inverse_sound _ _ _ Y E).
+  split; [easy | now apply product_sound].
+Qed.
+
 (** ** Expressions *)
 
 Inductive expression :=

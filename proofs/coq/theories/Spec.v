@@ -16,7 +16,7 @@ Definition variable := nat.
 Definition valuation := variable -> R.
 
 Inductive function :=
-| Relu | Abs | Power (exponent : nat) | Reciprocal | Sqrt | Exp | Log | Sin | Cos | Tanh | Sigmoid
+| Relu | Abs | Power (exponent : nat) | Reciprocal | Sqrt | Exp | Log | Sin | Cos | Atan | Sinh | Cosh | Tanh | Sigmoid
 | SineTail.  (* it serves only in proofs *)
 
 Definition value (f : function) (x : R) : R :=
@@ -30,6 +30,9 @@ Definition value (f : function) (x : R) : R :=
   | Log => ln x
   | Sin => sin x
   | Cos => cos x
+  | Atan => atan x
+  | Sinh => sinh x
+  | Cosh => cosh x
   | Tanh => tanh x
   | Sigmoid => / (1 + exp (- x))
   | SineTail => if Req_EM_T x 0 then 1 else 6 * (x - sin x) / x ^ 3

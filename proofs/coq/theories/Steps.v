@@ -1,16 +1,20 @@
 (** * The steps that add to what a cell knows. Each keeps every execution that the cell contains *)
 
-From Outward Require Import Ranges Elementary Functions Table Vectors Fixed Cell Pass.
+From Outward Require Import Ranges Elementary Functions Chords Helpers Polynomials Table Vectors Fixed Cell Pass.
 
 (** A node, with its weights rounded down to units. [error] is 0 if that changed none of them, and otherwise 1. *)
-Record definition := { node_of : node; rounded : vector; error : Z }.
+Record definition := { source : helper; rounded : vector; error : Z }.
 Definition program := table definition.
 
-Definition node_at (p : program) (k : variable) : option node := do d <- get p k; Some (node_of d).
+Definition helper_at (p : program) (k : variable) : option helper := do d <- get p k; Some (source d).
+Definition node_at (p : program) (k : variable) : option node :=
+  match helper_at p k with Some (Node n) => Some n | _ => None end.
 
 Inductive step :=
 | Enclose (k : variable)  (* bounds from the operands' bounds; and lines, if the node is affine or a product *)
 | Relax (k : variable) (lower_slope upper_slope : Z) (cuts : list Q)  (* lines for a function *)
+| Planes (k : variable) (lower upper : Z * Z)  (* lines for a product, each exact where a factor has the given value *)
+| Secant (k y z slope : variable)  (* f(a) − f(b) − chord·(a − b) is 0 *)
 | Flatten (k : variable)  (* no lines: a pass then takes the bounds *)
 | Restate (k relu : variable)  (* lines for max(a, b), which is b + relu(a − b) *)
 | Tighten (k : variable) (upper : bool) (gain : positive) (forces : vector) (stop : variable -> bool).
@@ -21,10 +25,11 @@ Let one := Zpos unit.
 
 (** ** Rounded weights *)
 
-Definition row_of (n : node) : weights := match n with Affine row _ => row | Noise n => terms n | _ => [] end.
+Definition row_of (n : helper) : weights :=
+  match n with Node (Affine row _) => row | Node (Noise n) => terms n | _ => [] end.
 
-Definition define (n : node) : definition :=
-  {| node_of := n;
+Definition define (n : helper) : definition :=
+  {| source := n;
      rounded := fold_right (fun '(k, w) => Entry k (down unit w)) Zero (row_of n);
      error := if forallb (fun '(_, w) => up unit w <=? down unit w)%Z (row_of n) then 0%Z else 1%Z |}.
 
@@ -70,36 +75,82 @@ Definition most_noise (c : cell) (d : definition) (n : noise) : option (Q * Q) :
   let scale := (rational unit (ceiling sum unit) + size (offset n))%Q in
   Some (scale, size (relative n) * scale + size (absolute n))%Q.
 
-(** ** Products: xy = qx + py + ((x − p)(y − q) − pq), with p and q in the middle *)
+(** ** Products: xy = qx + py + ((x − p)(y − q) − pq), for any p and q *)
+
+(** The row of qx + py, and the range of the rest. *)
+Definition plane (a b : variable) (r t : range) (point : Z * Z) : vector * range :=
+  let (p, q) := (rational unit (fst point), rational unit (snd point)) in
+  (add (Entry a (snd point) Zero) (Entry b (fst point) Zero),
+   sum (product (sum r (exactly (- p))) (sum t (exactly (- q)))) (exactly (- (p * q)))).
+
+Definition with_planes (c : cell) (k : variable) (under over : vector * range) : cell :=
+  with_lines c k (Line (fst under) (down unit (fst (snd under)))) (Line (fst over) (up unit (snd (snd over)))).
 
 Definition enclose_product (c : cell) (k a b : variable) : cell :=
   match range_in unit c a, range_in unit c b with
   | Some r, Some t =>
       let middle (r : range) := down unit ((fst r + snd r) / 2) in
-      let (m, n) := (middle r, middle t) in
-      let (p, q) := (rational unit m, rational unit n) in
-      let rest := sum (product (sum r (exactly (- p))) (sum t (exactly (- q)))) (exactly (- (p * q))) in
-      let row := add (Entry a n Zero) (Entry b m Zero) in
-      with_lines (narrow_to unit c k (Some (product r t))) k
-        (Line row (down unit (fst rest))) (Line row (up unit (snd rest)))
+      let central := plane a b r t (middle r, middle t) in
+      with_planes (narrow_to unit c k (Some (product r t))) k central central
   | _, _ => c
+  end.
+
+Definition planes (p : program) (c : cell) (k : variable) (lower upper : Z * Z) : cell :=
+  match node_at p k with
+  | Some (Product a b) =>
+      match range_in unit c a, range_in unit c b with
+      | Some r, Some t => with_planes c k (plane a b r t lower) (plane a b r t upper)
+      | _, _ => c
+      end
+  | _ => c
+  end.
+
+(** ** Chords *)
+
+Definition enclose_chord (c : cell) (k : variable) (f : function) (a b : variable) : cell :=
+  match range_in unit c a, range_in unit c b with
+  | Some r, Some t => narrow_to unit (narrow_to unit c k (slopes_between f r t)) k (slopes_apart f r t)
+  | _, _ => c
+  end.
+
+Definition defined_on (c : cell) (f : function) (a : variable) : bool :=
+  match f with
+  | Reciprocal | Sqrt | Log => if (do r <- range_in unit c a; function_range f r) then true else false
+  | _ => true
+  end.
+
+Definition secant (p : program) (c : cell) (k y z slope : variable) : cell :=
+  match node_at p y, node_at p z, helper_at p slope with
+  | Some (Apply f a), Some (Apply g b), Some (Chord h i j) =>
+      let graph n := if existsb (Nat.eqb n) [y; z; a; b] then None else node_at p n in
+      let residue := Sub (Sub (Var y) (Var z)) (Mul (Var slope) (Sub (Var a) (Var b))) in
+      if same_function f g then if same_function f h then
+        if (a =? i)%nat && (b =? j)%nat && defined_on c f a && defined_on c f b
+           && always_zero graph (expanded (Sub (Var k) residue))
+        then narrow c k 0 0 else c
+      else c else c
+  | _, _, _ => c
+  end.
+
+(** ** Any variable *)
+
+Definition enclose_node (c : cell) (k : variable) (d : definition) (n : node) : cell :=
+  match n with
+  | Affine _ bias => enclose_affine c k d bias
+  | Product a b => enclose_product c k a b
+  | Maximum a b =>
+      narrow_to unit c k (do r <- range_in unit c a; do t <- range_in unit c b;
+                          Some (greatest (fst r) (fst t), greatest (snd r) (snd t)))
+  | Apply Relu a => match get c a with Some f => narrow c k (Z.max 0 (lo f)) (Z.max 0 (hi f)) | None => c end
+  | Apply f a => narrow_to unit c k (do r <- range_in unit c a; function_range f r)
+  | Pi => narrow_to unit c k (pi_range tt)
+  | Noise n => narrow_to unit c k (do (_, most) <- most_noise c d n; Some ((- most)%Q, most))
   end.
 
 Definition enclose (p : program) (c : cell) (k : variable) : cell :=
   match get p k with
   | None => c
-  | Some d =>
-      match node_of d with
-      | Affine _ bias => enclose_affine c k d bias
-      | Product a b => enclose_product c k a b
-      | Maximum a b =>
-          narrow_to unit c k (do r <- range_in unit c a; do t <- range_in unit c b;
-                              Some (greatest (fst r) (fst t), greatest (snd r) (snd t)))
-      | Apply Relu a => match get c a with Some f => narrow c k (Z.max 0 (lo f)) (Z.max 0 (hi f)) | None => c end
-      | Apply f a => narrow_to unit c k (do r <- range_in unit c a; function_range f r)
-      | Pi => narrow_to unit c k (pi_range tt)
-      | Noise n => narrow_to unit c k (do (_, most) <- most_noise c d n; Some ((- most)%Q, most))
-      end
+  | Some d => match source d with Node n => enclose_node c k d n | Chord f a b => enclose_chord c k f a b end
   end.
 
 (** ** Lines for functions *)
@@ -167,6 +218,8 @@ Definition apply_step (p : program) (c : cell) (st : step) : cell :=
   match st with
   | Enclose k => enclose p c k
   | Relax k lower upper cuts => relax p c k lower upper cuts
+  | Planes k lower upper => planes p c k lower upper
+  | Secant k y z slope => secant p c k y z slope
   | Flatten k => with_lines c k Flat Flat
   | Restate k relu => restate p c k relu
   | Tighten k upper gain forces stop => tighten c k upper gain forces stop
@@ -180,10 +233,13 @@ Let x := in_units unit v.
 Let s_positive : 0 < s := positive_real unit.
 Notation contains := (contains unit v).
 
-Definition follows (p : program) := everywhere (fun k d => d = define (node_of d) /\ may_be v (node_of d) (v k)) p.
+Definition follows (p : program) := everywhere (fun k d => d = define (source d) /\ allows v (source d) (v k)) p.
+
+Lemma helper_at_sound p k h : follows p -> helper_at p k = Some h -> allows v h (v k).
+Proof. unfold helper_at. intro P. destruct (get p k) eqn:D; intros [= <-]. apply (P _ _ D). Qed.
 
 Lemma node_at_sound p k n : follows p -> node_at p k = Some n -> may_be v n (v k).
-Proof. unfold node_at. intro P. destruct (get p k) eqn:D; intros [= <-]. apply (P _ _ D). Qed.
+Proof. unfold node_at. intro P. destruct (helper_at p k) as [[]|] eqn:D; intros [= <-]. apply (helper_at_sound _ _ _ P D). Qed.
 
 Inductive rounds (e : R) : weights -> vector -> Prop :=
 | rounds_nil : rounds e [] Zero
@@ -219,7 +275,7 @@ Proof.
 Qed.
 
 Lemma enclose_affine_sound c k row bias : contains c -> v k = weighted row v + Q2R bias ->
-  contains (enclose_affine c k (define (Affine row bias)) bias).
+  contains (enclose_affine c k (define (Node (Affine row bias))) bias).
 Proof.
   intros C value. unfold enclose_affine. destruct (total c _) as [t|] eqn:T; [|easy].
   apply (total_sound _ _ _ _ C (define_rounds _)) in T. cbn [row_of] in T. cbv zeta.
@@ -246,7 +302,7 @@ Proof.
   rewrite !Rabs_mult, (Rabs_pos_eq s) in * by lra. lra.
 Qed.
 
-Lemma most_noise_sound c n scale most : contains c -> most_noise c (define (Noise n)) n = Some (scale, most) ->
+Lemma most_noise_sound c n scale most : contains c -> most_noise c (define (Node (Noise n))) n = Some (scale, most) ->
   noise_scale n v <= Q2R scale /\ noise_size n v <= Q2R most.
 Proof.
   unfold most_noise. intro C. destruct (most_magnitudes _ _ _) as [sum|] eqn:M; intros [= <- <-].
@@ -266,24 +322,68 @@ Proof.
   unfold in_units. fold s. nra.
 Qed.
 
+Lemma plane_sound k a b r t point : v k = v a * v b -> inside (v a) r -> inside (v b) t ->
+  inside (v k - dot (fst (plane a b r t point)) v / s) (snd (plane a b r t point)).
+Proof.
+  intros value A B. destruct point as [m n]. cbn [plane fst snd]. rewrite dot_add. cbn [dot].
+  set (p := rational unit m). set (q := rational unit n).
+  replace (v k - _) with ((v a + Q2R (- p)) * (v b + Q2R (- q)) + Q2R (- (p * q)))
+    by (to_reals; rewrite value, <- (rational_scaled unit m), <- (rational_scaled unit n); fold s p q; field; lra).
+  auto using sum_sound, product_sound, exactly_sound.
+Qed.
+
+Lemma with_planes_sound c k a b r t lower upper : contains c -> v k = v a * v b -> inside (v a) r -> inside (v b) t ->
+  contains (with_planes c k (plane a b r t lower) (plane a b r t upper)).
+Proof. intros. apply with_lines_sound; [easy|..]; now apply lines_from, plane_sound. Qed.
+
 Lemma enclose_product_sound c k a b : contains c -> v k = v a * v b -> contains (enclose_product c k a b).
 Proof.
   intros C value. unfold enclose_product.
   destruct (range_in unit c a) as [r|] eqn:A, (range_in unit c b) as [t|] eqn:B; try easy.
-  apply (range_in_sound _ _ _ C) in A, B. cbv beta iota zeta.
-  generalize (down unit ((fst r + snd r) / 2)) as m, (down unit ((fst t + snd t) / 2)) as n. intros m n.
-  set (p := rational unit m). set (q := rational unit n).
-  apply with_lines_sound; [apply narrow_to_sound; [easy|]; intros ? [= <-]; rewrite value; now apply product_sound| |].
-  all: apply lines_from; rewrite dot_add; cbn [dot].
-  all: replace (v k - _) with ((v a + Q2R (- p)) * (v b + Q2R (- q)) + Q2R (- (p * q)))
-         by (to_reals; rewrite value, <- (rational_scaled unit m), <- (rational_scaled unit n); fold s p q; field; lra).
-  all: auto using sum_sound, product_sound, exactly_sound.
+  apply (range_in_sound _ _ _ C) in A, B. apply with_planes_sound; try easy.
+  apply narrow_to_sound; [easy|]. intros ? [= <-]. rewrite value. now apply product_sound.
+Qed.
+
+Lemma planes_sound p c k lower upper : follows p -> contains c -> contains (planes p c k lower upper).
+Proof.
+  intros P C. unfold planes. destruct (node_at p k) as [[|a b| | | |]|] eqn:N; try easy.
+  destruct (range_in unit c a) eqn:A, (range_in unit c b) eqn:B; try easy.
+  apply (range_in_sound _ _ _ C) in A, B. apply (node_at_sound _ _ _ P) in N. now apply with_planes_sound.
+Qed.
+
+Lemma enclose_chord_sound c k f a b : contains c -> v k = chord f (v a) (v b) -> contains (enclose_chord c k f a b).
+Proof.
+  intros C value. unfold enclose_chord. destruct (range_in unit c a) eqn:A, (range_in unit c b) eqn:B; try easy.
+  apply (range_in_sound _ _ _ C) in A, B.
+  repeat apply narrow_to_sound; rewrite ?value; eauto using slopes_between_sound, slopes_apart_sound.
+Qed.
+
+Lemma defined_on_sound c f a : contains c -> defined_on c f a = true -> in_domain f (v a).
+Proof.
+  intro C. unfold defined_on. destruct (range_in unit c a) as [r|] eqn:A; [|now destruct f].
+  destruct (function_range f r) eqn:F; [|now destruct f].
+  intros _. apply (function_range_sound _ _ _ _ (range_in_sound _ _ _ C _ _ A) F).
+Qed.
+
+Lemma secant_sound p c k y z slope : follows p -> contains c -> contains (secant p c k y z slope).
+Proof.
+  intros P C. unfold secant. destruct (node_at p y) as [[| | |f a| |]|] eqn:Y; try easy.
+  destruct (node_at p z) as [[| | |g b| |]|] eqn:Z; try easy.
+  destruct (helper_at p slope) as [[|h i j]|] eqn:S; try easy.
+  destruct (same_function f g) as [<-|], (same_function f h) as [<-|]; try easy.
+  cbv zeta. destruct (_ && _) eqn:tests; [|exact C]. rewrite !andb_true_iff, !Nat.eqb_eq in tests.
+  destruct tests as [[[[<- <-] A%(defined_on_sound _ _ _ C)] B%(defined_on_sound _ _ _ C)] zero].
+  apply (always_zero_sound v) in zero; [|clear zero; intros n ?; destruct (existsb _ _); [easy | now apply node_at_sound]].
+  apply (node_at_sound _ _ _ P) in Y, Z. apply (helper_at_sound _ _ _ P) in S.
+  rewrite at_expanded in zero. cbn [meaning Sub allows] in zero, S. rewrite (Y A), (Z B), S in zero. to_reals.
+  pose proof (chord_rises f (v a) (v b)). apply narrow_sound; [easy|]. unfold in_units. replace (v k) with 0; lra.
 Qed.
 
 Lemma enclose_sound p c k : follows p -> contains c -> contains (enclose p c k).
 Proof.
   intros P C. unfold enclose. destruct (get p k) as [d|] eqn:D; [|easy]. destruct (P _ _ D) as [same value].
-  destruct (node_of d) as [row bias|a b|a b|f a| |n]; simpl in value; subst d.
+  destruct (source d) as [[row bias|a b|a b|f a| |n]|]; simpl in value; subst d; cbn [enclose_node].
+  7: now apply enclose_chord_sound.
   - now apply enclose_affine_sound.
   - now apply enclose_product_sound.
   - apply narrow_to_sound; [easy|]. intro.
@@ -393,7 +493,7 @@ Qed.
 
 Lemma apply_step_sound p c st : follows p -> contains c -> contains (apply_step p c st).
 Proof.
-  destruct st; simpl; auto using enclose_sound, relax_sound, restate_sound, tighten_sound.
+  destruct st; simpl; auto using enclose_sound, relax_sound, planes_sound, secant_sound, restate_sound, tighten_sound.
   intros. now apply with_lines_sound.
 Qed.
 

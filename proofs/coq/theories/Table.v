@@ -1,6 +1,6 @@
 (** * Tables from variables to values: search trees that are balanced from the start *)
 
-From Coq Require Import Arith Lia.
+From Coq Require Import Arith Lia List.
 
 Inductive table (A : Type) := Empty | Branch (smaller : table A) (key : nat) (content : option A) (larger : table A).
 Arguments Empty {A}.
@@ -33,6 +33,11 @@ Fixpoint places {A} (depth start count : nat) : table A :=
 
 Definition blank {A} (count : nat) : table A := places count 0 count.
 
+Fixpoint filled {A} (t : table A) (k : nat) (l : list A) : table A :=
+  match l with nil => t | cons a rest => filled (set t k a) (S k) rest end.
+
+Definition of_list {A} (l : list A) : table A := filled (blank (length l)) 0 l.
+
 Definition everywhere {A} (P : nat -> A -> Prop) (t : table A) := forall k a, get t k = Some a -> P k a.
 
 Lemma get_set {A} (t : table A) k a j : get (set t k a) j = if j =? k then Some a else get t j.
@@ -51,6 +56,12 @@ Proof.
   unfold blank. generalize 0 as start. generalize count at 1 as depth. intro depth. revert count.
   induction depth; intros count start k a; simpl; [easy|].
   destruct (count =? 0); simpl; [easy|]. destruct (k <? _); [apply IHdepth|]. destruct (_ <? k); [apply IHdepth | easy].
+Qed.
+
+Lemma everywhere_of_list {A} (P : A -> Prop) l : Forall P l -> everywhere (fun _ => P) (of_list l).
+Proof.
+  intro all. unfold of_list. generalize (everywhere_blank (fun _ => P) (length l)). generalize (@blank A (length l)), 0.
+  induction all; simpl; auto using everywhere_set.
 Qed.
 
 Global Opaque blank.
