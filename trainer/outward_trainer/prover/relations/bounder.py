@@ -41,7 +41,20 @@ class PairBounder(LinearBounder):
             cells = cells.take(~closed)
         if not len(cells.lo):
             return Unresolved(cells, np.zeros(0), *np.zeros((2, 0, self.space.inputs)))
-        return super().examine(cells, sketch)
+        unresolved = super().examine(cells, sketch)
+        self._spare_differences(unresolved)
+        return unresolved
+
+    def _spare_differences(self, unresolved: Unresolved) -> None:
+        """Where a bound is attained at a difference of 0, the linear bound falls short in proportion to the difference.
+
+        So it would have that halved for ever. But the monotone rule gains as much from the base, once that is wider.
+        """
+        cells, (moved, bases) = unresolved.cells, self.differences.T
+        attained = np.isin(cells.goal.clip(0), list(self.exact))[:, None] & (cells.lo * cells.hi == 0)[:, moved]
+        widths = cells.hi - cells.lo
+        spared = attained & (widths[:, moved] <= widths[:, bases])
+        unresolved.gains[:, moved] = np.where(spared, -1.0, unresolved.gains[:, moved])
 
     def _multipliers(self, model: Linearisation, cells: Cells, goals: Array) -> Array:
         """First the best mixture of the networks' terms. Then each moved input's side adds as much as helps.

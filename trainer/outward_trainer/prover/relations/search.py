@@ -149,10 +149,10 @@ class RelationSearch:
         while not self.ended:
             cell = self.cells.take(slice(self._closed, self._closed + 1))
             self._relation = self._relation or find_relation(self.space, cell)
-            if self._relation is None:
+            self._search = search = self._search or (self._begin(self._relation, cell) if self._relation else None)
+            if self._relation is None or search is None:
                 self.ended = True
                 return
-            self._search = search = self._search or self._begin(self._relation, cell)
             search.run(budget, soft.left())
             self.evidence, self.examined, self.ended = search.evidence, search.examined, search.ended
             if not search.proved:
@@ -164,12 +164,14 @@ class RelationSearch:
             self._relation = self._search = None
             self.ended = self.proved = self._closed == len(self.cells.lo)
 
-    def _begin(self, relation: Relation, cell: Cells) -> Search:
+    def _begin(self, relation: Relation, cell: Cells) -> Search | None:
         rule, space = relation.rule, Space(relation.obligation, every_operand=True)
         assert rule.differences is not None and rule.limits is not None
         on_inputs = np.arange(space.obligation.terms.size) >= self.space.obligation.terms.size
         on_inputs[rule.limits] = True
         exact = _monotone_rules(space, relation.terms, on_inputs, tuple(rule.differences[:, 0].tolist()))
+        if exact and self.by_products:  # no rounded matrix is definite where a bound is attained
+            return None
         sketch, cells = Sketch(space), space.roots()
         if (exact or self.by_products) and len(space.obligation.alternatives) > 1:
             cells = sketch.cases(cells)
