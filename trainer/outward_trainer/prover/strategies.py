@@ -28,8 +28,9 @@ TORCH_IMPORT_SECONDS = 1.5
 MOST_SECOND_ORDER = 32  # inputs; each pair of them has a symbol
 # A bound that is nearly good enough needs few splits, however many inputs there are. A few cells show whether it is.
 PROBED_CELLS, PROBED_CELL_SECONDS, MOST_PROBED = 24, 0.02, 64
-PROBE_DOUBT = 4  # a search may take this many times what a probe of one point has promised
+PROBE_DOUBT = 2  # a search may take this many times what a probe of a few points has promised
 LEAST_SAVING = 4  # affine forms must cost a cell this many times less than its passes do, or they are left out
+WIDER_BY_PASSES = 3  # about how many times wider a cell may be if passes bound its neurons, and not forms alone
 OUTLOOK = 16  # a strategy that has not begun is thought to need this many times its entry cost
 FURTHEST_ENTRY = 3600.0  # seconds
 MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
@@ -104,66 +105,106 @@ def attacker(problem: Problem) -> Strategy:
     return Attacker(*problem, first_round=2)
 
 
-def provers(problem: Problem, budget: Budget) -> list[Entrant]:
-    """Each with its entry cost in seconds, the most precise first.
+class Survey(NamedTuple):
+    """What the middle box of a problem shows of its costs."""
 
-    To split inputs shows progress once every input that matters has been halved. A linear bound on one cell takes a
-    pass for each neuron that bends. An affine one takes a pass for each input, but needs smaller cells. So does
-    a linear bound that takes its neurons' bounds from affine forms. Second order is for graphs that multiply computed
-    values, and takes a pass for each pair of inputs.
-    """
-    space, boxes = problem.space, len(problem.cells.lo)
-    cell = problem.cells.take(slice(boxes // 2, boxes // 2 + 1))
-    moving = np.flatnonzero(is_moving(space.known(cell)[space.graph.input])[0])
-    inputs, each = min(_effective_inputs(space, cell), 200), pass_seconds(space.nodes)
-    bent, symbols = _count_bent(space, enclose(space.nodes, space.known(cell))), plan_symbols(space, problem.cells)
-    if symbols and LEAST_SAVING * cell_seconds(space, symbols) < (4 + bent / 8) * each:
-        bent = _count_bent(space, Tighten(targets=(), symbols=symbols).linearise(space, cell).bounds)
-    else:
-        symbols = None
-    one_cell = (4 + bent / 8) * each
-    linear, affine = boxes * 2**inputs * one_cell, math.inf
-    by_linear_bounds = cache(lambda: InputSearch(problem, LinearBounder(space, Tighten(symbols=symbols))))
-    if (
-        boxes * one_cell < PROBED_CELL_SECONDS < linear / PROBED_CELLS
-        and inputs <= MOST_PROBED
-        and budget.cells == math.inf
-    ):
-        by_linear_bounds().advance(budget.part(cells=PROBED_CELLS * boxes), math.inf)
-        if by_linear_bounds().proved or by_linear_bounds().evidence:
-            return [(0.0, by_linear_bounds)]
-        linear = min(linear, by_linear_bounds().forecast())
-    if 2**inputs * each < 1:
-        affine = boxes * 2 ** min(inputs * _affine_halvings(space, cell, moving), 200) * (4 + len(moving)) * each
-    unstable = min(bent, MOST_CONDENSED)
-    root = ROOT_SECONDS + bent * each / 8 + SECONDS_PER_PRODUCT * unstable**3 / 6
-    second_order, all_moving = math.inf, len(moving_inputs(space))
-    if all_moving <= MOST_SECOND_ORDER and any(len(node.relaxed_operands) == 2 for node in space.nodes):
-        second_order = boxes * 2**inputs * all_moving * (count_symbols(all_moving) + bent) * each
-    relation = find_relation(space, cell)
-    if relation and not relation.entry:  # its own search splits the same inputs, with far closer bounds
-        linear, affine = max(linear, AFTER_RELATION), max(affine, AFTER_RELATION)
-    return [
-        *(relation_searches(*problem, relation) if relation else []),
-        (second_order, lambda: InputSearch(problem, SecondOrderBounder(space))),
-        *([_without_passes(problem, cell, symbols, max(len(moving), 1), budget)] if symbols else []),
-        (linear, by_linear_bounds),
-        (affine, lambda: InputSearch(problem, AffineBounder(space))),
-        (TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + boxes * root, lambda: _neuron_search(problem)),
-    ]
+    cell: Cells
+    moving: Array  # its inputs that move
+    inputs: float  # how many of them matter
+    bent: int  # its neurons that need a pass
+    row_seconds: float  # of one row of a pass
+    symbols: Symbols | None  # for affine forms, if those cost much less than the passes that they may save
+
+    @property
+    def passes_seconds(self) -> float:
+        """Of a linear bound on one cell, with a pass for each neuron that bends. Most passes are short."""
+        return (4 + self.bent / 8) * self.row_seconds
+
+
+def _surveyed(problem: Problem) -> Survey:
+    space, middle = problem.space, len(problem.cells.lo) // 2
+    cell = problem.cells.take(slice(middle, middle + 1))
+    bounds = enclose(space.nodes, space.known(cell))
+    moving, inputs = np.flatnonzero(is_moving(bounds[space.graph.input])[0]), min(_effective_inputs(space, cell), 200)
+    survey = Survey(cell, moving, inputs, _count_bent(space, bounds), pass_seconds(space.nodes), None)
+    symbols = plan_symbols(space, problem.cells)
+    if not symbols or LEAST_SAVING * cell_seconds(space, symbols) > survey.passes_seconds:
+        return survey
+    bounds = Tighten(targets=(), symbols=symbols).linearise(space, cell).bounds
+    return survey._replace(bent=_count_bent(space, bounds), symbols=symbols)
 
 
 def _count_bent(space: Space, bounds: Bounds) -> int:
     return sum(int(node.function.bends(bounds[node.args[0]]).sum()) for node in space.activations)
 
 
-def _without_passes(problem: Problem, cell: Cells, symbols: Symbols, moving: int, budget: Budget) -> Entrant:
-    """Its cells are so cheap that a few of them can show how small they must be, and so how long it will take."""
+def provers(problem: Problem, budget: Budget) -> list[Entrant]:
+    """Of two that can begin at once, the earlier one does. A probe that decides the problem is the only entrant.
+
+    To split inputs shows progress once every input that matters has been halved.
+    """
+    space, boxes, survey = problem.space, len(problem.cells.lo), _surveyed(problem)
+    linear, by_forms = boxes * 2**survey.inputs * survey.passes_seconds, list[Entrant]()
+    if survey.symbols:
+        by_forms.append(_by_forms(problem, survey.cell, survey.symbols, max(len(survey.moving), 1), budget))
+        if (entry := by_forms[0][0]) < math.inf:
+            dearer = survey.passes_seconds / cell_seconds(space, survey.symbols)
+            linear = max(linear, entry * dearer / WIDER_BY_PASSES ** len(survey.moving))
+    by_passes = cache(lambda: InputSearch(problem, LinearBounder(space, Tighten(symbols=survey.symbols))))
+    cheap_to_probe = boxes * survey.passes_seconds < PROBED_CELL_SECONDS < linear / PROBED_CELLS
+    if cheap_to_probe and survey.inputs <= MOST_PROBED and budget.cells == math.inf:
+        by_passes().advance(budget.part(cells=PROBED_CELLS * boxes), math.inf)
+        if by_passes().proved or by_passes().evidence:
+            return [(0.0, by_passes)]
+        linear = min(linear, by_passes().forecast())
+    relation = find_relation(space, survey.cell)
+    later = AFTER_RELATION if relation and not relation.entry else 0.0  # it splits the same inputs, with closer bounds
+    affine, by_affine_rule = _by_affine_rule(problem, survey)
+    return [
+        *(relation_searches(*problem, relation) if relation else []),
+        _by_second_order(problem, survey),
+        *by_forms,
+        (max(linear, later), by_passes),
+        (max(affine, later), by_affine_rule),
+        _by_neurons(problem, survey),
+    ]
+
+
+def _by_forms(problem: Problem, cell: Cells, symbols: Symbols, moving: int, budget: Budget) -> Entrant:
+    """Linear bounds whose neurons are bounded by affine forms alone.
+
+    Its cells are so cheap that a few of them can show how small they must be, and so how long it will take.
+    """
     space, rule = problem.space, Tighten(targets=(), symbols=symbols)
     roots = len(problem.cells.lo) * cell_seconds(space, symbols)
     affordable = math.log2(max(min(budget.left(), FURTHEST_ENTRY) / roots, 1)) / moving
     expected = roots * 2 ** (1 + moving * halvings_needed(space, cell, rule, math.ceil(affordable)))
     return expected / OUTLOOK, lambda: InputSearch(problem, LinearBounder(space, rule), expected)
+
+
+def _by_second_order(problem: Problem, survey: Survey) -> Entrant:
+    """It is for graphs that multiply computed values, and a cell takes a row for each pair of inputs."""
+    space, entry, moving = problem.space, math.inf, len(moving_inputs(problem.space))
+    if moving <= MOST_SECOND_ORDER and any(len(node.relaxed_operands) == 2 for node in space.nodes):
+        rows = moving * (count_symbols(moving) + survey.bent)
+        entry = len(problem.cells.lo) * 2**survey.inputs * rows * survey.row_seconds
+    return entry, lambda: InputSearch(problem, SecondOrderBounder(space))
+
+
+def _by_affine_rule(problem: Problem, survey: Survey) -> Entrant:
+    """A cell takes only a row for each input, but must be smaller."""
+    entry = math.inf
+    if 2**survey.inputs * survey.row_seconds < 1:
+        halvings = min(survey.inputs * _affine_halvings(problem.space, survey.cell, survey.moving), 200)
+        entry = len(problem.cells.lo) * 2**halvings * (4 + len(survey.moving)) * survey.row_seconds
+    return entry, lambda: InputSearch(problem, AffineBounder(problem.space))
+
+
+def _by_neurons(problem: Problem, survey: Survey) -> Entrant:
+    condensing = SECONDS_PER_PRODUCT * min(survey.bent, MOST_CONDENSED) ** 3 / 6
+    root = ROOT_SECONDS + survey.bent * survey.row_seconds / 8 + condensing
+    entry = TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + len(problem.cells.lo) * root
+    return entry, lambda: _neuron_search(problem)
 
 
 def _affine_halvings(space: Space, cell: Cells, moving: Array) -> float:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from outward.interface.commands import InputError
 from outward.interface.graphs import Apply, Interval, Linear
 from outward.interface.proofs import Cells, LinearRule, Space, Tighten, batch_size
 from outward_trainer.prover.bounders.cheap_rules import closes
@@ -17,7 +16,7 @@ Symbols = tuple[tuple[int, int], ...]
 MOST_MOVING = 16  # inputs in one box
 INTERVAL_ROWS, OTHER_ROWS = 3, 5  # the cost, in symbols, of a cell's intervals; and of its steps and its last pass
 MANY_VARIABLES = 2**13
-MOST_HALVINGS = 8
+PROBES, MOST_HALVINGS = 4, 8
 MOST_SLOPES = 2**25  # of one node, in a full batch of the checker; half of its limit
 
 
@@ -69,16 +68,15 @@ def cell_seconds(space: Space, symbols: Symbols) -> float:
 
 
 def halvings_needed(space: Space, cell: Cells, rule: Tighten, most: int) -> float:
-    """How often all the sides of one cell must be halved before the rule closes the part around a random point."""
-    point = cell.lo + (cell.hi - cell.lo) * np.random.default_rng(0).random(cell.lo.shape)
-    needed = math.inf
+    """How often all the sides of one cell must be halved before the rule closes its parts around a few points."""
+    points = cell.lo + (cell.hi - cell.lo) * np.random.default_rng(0).random((PROBES, cell.lo.shape[1]))
+    copies, needed = cell.take(np.zeros(PROBES, int)), math.inf
     for halvings in range(min(most, MOST_HALVINGS), -1, -1):  # the smallest first, since a failure there ends it
         scale = 0.5**halvings
-        part = cell._replace(lo=point + (cell.lo - point) * scale, hi=point + (cell.hi - point) * scale)
-        try:
-            if not closes(space, rule.apply(space, part), LinearRule())[0]:
-                break
-        except InputError:  # past one of the checker's limits
+        parts = copies._replace(lo=points + (cell.lo - points) * scale, hi=points + (cell.hi - points) * scale)
+        step = batch_size(space)
+        batches = (parts.take(slice(start, start + step)) for start in range(0, PROBES, step))
+        if not all(closes(space, rule.apply(space, batch), LinearRule()).all() for batch in batches):
             break
         needed = halvings
     return needed
