@@ -134,6 +134,8 @@ def encode(value: Any, tensor: Writer = written_whole, weights: Writer | None = 
 
     `tensor` writes each array, unless it is a model's and `weights` is given.
     """
+    if type(value) in _WORDS:  # first, since a property may have millions
+        return value
     if isinstance(value, Fraction):
         return exactly(value)
     if isinstance(value, np.ndarray):
