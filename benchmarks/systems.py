@@ -5,13 +5,14 @@ import csv
 from pathlib import Path
 
 from commands import ROOT, SHARED, row, run, table
+from steps import step_systems
 
 from outward_trainer.lyapunov import arm, write_system
 
 FOLDER = ROOT / "build" / "systems"
 ARMS = [(n, "additive") for n in (2, 4, 6, 8, 10, 25)] + [(n, "state") for n in (2, 4, 6, 8, 10)] + [(2, "actuator")]
 FIGURES = {"ratio_at_least": "m/(c/α)", "probability_at_least": "probability", "volume_at_least": "volume"}
-NEEDS = ("basics", "rare", "disturbance", "attraction")  # many_states.py has the plants that need scale
+NEEDS = ("basics", "rare", "disturbance", "attraction", "steps")  # many_states.py has the plants that need scale
 
 
 def measure(label: str, system: Path, *options: str, seconds: int = 600) -> None:
@@ -26,7 +27,8 @@ def measure(label: str, system: Path, *options: str, seconds: int = 600) -> None
         f"{name} ≥ {report['details'][key]}" for key, name in FIGURES.items() if key in report["details"]
     )
     if risks := report["details"].get("risk_at_most"):
-        figures += f", risk in a year ≤ {risks['year']}"
+        span = "year" if "year" in risks else "million_steps"
+        figures += f", risk in a {span.replace('_', ' ')} ≤ {risks[span]}"
     family = proving.reports[0]["details"].get("family", "")
     row(label, report["verdict"], family, figures, f"{proving.seconds:.1f} s", f"{checking.seconds:.2f} s")
 
@@ -51,12 +53,18 @@ def arms_and_published_systems() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["systems", "plants", "goals"], help="default: all but the goals")
+    parser.add_argument(
+        "part", nargs="?", choices=["systems", "plants", "steps", "goals"], help="default: all but the goals"
+    )
     part = parser.parse_args().part
     table("system", "verdict", "W", "shown", "certify", "check")
     if part in (None, "systems"):
         arms_and_published_systems()
     if part in (None, "plants"):
         plants(("holds", "false"), 120)
+    if part in (None, "steps"):
+        for label, system in step_systems():
+            write_system(system, FOLDER / "steps.toml")
+            measure(label, FOLDER / "steps.toml", seconds=60)
     if part == "goals":
         plants(("goal",), 1800)

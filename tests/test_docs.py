@@ -81,6 +81,15 @@ def test_a_system_from_python(folder):
     assert names["report"].verdict == "holds" and names["paths"].shape == (1001, 100, 2)
 
 
+def test_discrete_time(folder):
+    shutil.copytree("examples", ".", dirs_exist_ok=True)
+    assert tomllib.loads(blocks("digital.md", "toml")[0]) == tomllib.loads(Path("digital.toml").read_text())
+    run_commands(*blocks("digital.md", "sh"))
+    names = run_python(*blocks("digital.md", "python"))
+    assert names["report"].verdict == "holds" and names["paths"].shape == (101, 1000, 1)
+    assert float(names["change"]) == pytest.approx(0.45**2 + 0.05**2 - 0.25)
+
+
 def test_networks_and_the_python_calls(folder):
     runpy.run_path("examples/demo.py")["write_braking_network"](Path("net.onnx"))
     shutil.copy("examples/brake.vnnlib", "prop.vnnlib")

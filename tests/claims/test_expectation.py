@@ -165,3 +165,23 @@ def test_the_exponential_moment_of_several_normal_noises(rng):
     shrunk = np.eye(2) - 2 * float(theta) * mixing @ mixing.T
     exact = x @ np.linalg.solve(shrunk, x) - x @ x - np.linalg.slogdet(shrunk)[1] / 2 / float(theta)
     assert exact <= at(theorem.tilted(theta), point).hi + 1e-12
+
+
+@FEW
+@given(rngs)
+def test_concentration_bounds_the_exponential_moment_in_a_window(rng):
+    law, window = [(LAWS[0], Fraction(3)), (LAWS[2], Fraction(1))][rng.integers(2)]
+    system, point = plane(["x/2 + v", "y - x*v**2"], v=law), some_point(rng)
+    theorem, theta = (
+        theorem_of(system, "x**4 + (x*y)**2", cuts={"v": Cut(window)}),
+        Fraction(int(rng.integers(1, 40)), 4),
+    )
+    z = np.linspace(-1, 1, 2001) * float(window)
+    v, weights = (0.1 + 0.3 * z, np.exp(-(z**2) / 2)) if law.normal else (0.25 + 0.45 * z, np.ones(len(z)))
+    x, y = point[0] / 2 + v, point[1] - point[0] * v**2
+    later, now = x**4 + (x * y) ** 2, point[0] ** 4 + (point[0] * point[1]) ** 2
+    exact = np.log(np.average(np.exp(float(theta) * later), weights=weights)) / float(theta) - now
+    points = Interval.of(np.column_stack([np.tile(point, (len(z), 1)), z]))
+    assert exact <= bounds_on(theorem.tilted(theta), points).hi.max() + 1e-6
+    slopes = bounds_on(theorem.dynamics.steepness(theorem.W), points).hi[1:-1, 0]
+    assert slopes == pytest.approx(np.gradient(later, z)[1:-1] ** 2 * (1 if law.normal else 0.6367), abs=1e-3, rel=1e-3)

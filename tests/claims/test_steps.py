@@ -8,12 +8,16 @@ import pytest
 from outward.certificate.document import Certificate
 from outward.errors import InputError
 from outward.kernel.proof.cells import Space
+from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.replay import replay
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
+from outward.kernel.proof.squares import SquaresRule
+from outward.kernel.proof.tree import FIRST_RULE
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import start_search
 from outward_trainer.prover.sketch import Sketch
-from small_claims import checked, given_function, refuted
+from small_claims import checked, given_function, proof, refuted
 from system_claims import claim as continuous_claim
 
 NORMAL, UNIFORM, EXPONENTIAL = {"normal": ["0", "0.05"]}, {"uniform": ["-0.1", "0.1"]}, {"exponential": "30"}
@@ -35,7 +39,7 @@ GROWING = {"unsafe": None, "a": "0.001", "c": "0", "growth_rate": "0.09", "proba
 CONVEX = "W is convex and no face is sealed, or the witness says where a step lands"
 LANDS, BEYOND = "a step lands in the box given", "W ≥ b where a step lands beyond a face"
 PATHWISE = "a step ends at most c above a or W, where W ≤ b"
-TILTED = "LW + (κ − 1)·tr M + κ(θ/2)·|ℓ|² + a′W ≤ b′ where W ≤ m"
+TILTED = "a bound on log E"
 
 
 def claim(kind, **changes):
@@ -60,7 +64,7 @@ def unmet(stated):
     with np.errstate(all="ignore"):
         certificate = proved(stated)
         pairs = zip(stated.obligations, certificate.proofs, strict=True)
-        names = [each.name for each, proof in pairs if not each.optional and replay(each, proof).failed]
+        names = [each.name for each, steps in pairs if not each.optional and replay(each, steps).failed]
     names += [name for name, met in stated.side_conditions().items() if not met]
     assert checked(certificate).verdict == ("unproven" if names else "holds")
     return names
@@ -84,6 +88,7 @@ def lower_face():
         ("stability", {"rare": RARE}),
         ("stability", {"moment": {"power": 2, "growth": "0.0001"}}),
         ("stability", WINDOW),
+        ("stability", {**WINDOW, "rare": {**RARE, "b": "0.05"}}),
         ("stability", {**WINDOW, "invariant": "0.6"}),
         ("stability", {**CELLS, "step": ["x/2 + tanh(v)"], "c": "0.02"}),
         ("stability", {**NO_NOISE, "W": "abs(x)", "alpha": "0.4"}),  # W needs no derivative
@@ -129,6 +134,7 @@ def test_true_claims_hold(kind, changes):
         ),
         ("stability", {**WINDOW, "invariant": "0.45"}, "no step within the windows"),  # 0.35 + x/2 passes x below 0.7
         ("stability", {**WINDOW, "invariant": "0.9"}, "the invariant level is below m"),
+        ("stability", {**WINDOW, "rare": {**RARE, "b": "0.03"}}, TILTED),  # the slope is steepest at the window's end
         ("safety", LEAP, CONVEX),
         ("safety", {**LEAP, "landing": INSIDE}, LANDS),
         ("safety", {**LEAP, "landing": [["1.9", "2.1"]]}, BEYOND),
@@ -193,6 +199,16 @@ def test_the_step_must_be_defined_for_all_noise(step, noise, cuts):
     assert len(found) == 1 and found[0].startswith(("a divisor is", "the argument of"))
 
 
+@pytest.mark.parametrize("noise", [NORMAL, EXPONENTIAL])
+def test_no_rule_takes_an_unbounded_noise_for_a_bounded_one(noise):
+    obligation = claim("stability", step=["x/2 + 0*log(1e300 - v)"], noise={"v": noise}).obligations[0]
+    once = ((0, Fraction(1)),)
+    rules = [IntervalRule(), AffineRule(), AffineRule(zonotope=True, second_order=True), LinearRule()]
+    for rule in [*rules, QuadraticRule(once), SquaresRule(once), SquaresRule(once, basis=())]:
+        with np.errstate(all="ignore"):
+            assert replay(obligation, proof([FIRST_RULE], rules=[rule])).failed
+
+
 @pytest.mark.parametrize(
     ("kind", "changes", "message"),
     [
@@ -224,7 +240,9 @@ def test_the_step_must_be_defined_for_all_noise(step, noise, cuts):
         ("safety", {"pathwise": True, **CELLS}, "has no cells"),
         ("stability", {"rare": {**RARE, "theta": "200"}}, "small enough for the moment to exist"),
         ("stability", {"rare": RARE, "noise": {"v": EXPONENTIAL}}, "for normal and uniform noises"),
-        ("stability", {"rare": RARE, **WINDOW}, "that are not cut"),
+        ("safety", {"rare": RARE, **WINDOW}, "that are not cut"),
+        ("stability", {"rare": RARE, **CELLS}, "with no cells"),
+        ("stability", {"rare": RARE, **WINDOW, "noise": {"v": EXPONENTIAL}}, "no exponential noise"),
         ("stability", {"rare": RARE, "step": ["x/2 + v**2"]}, "affine in the noise"),
         ("stability", {"rare": RARE, "W": "x**4"}, "quadratic in the noise"),
         ("stability", {"rare": RARE, "W": "1 - x**2"}, "W must be convex"),
@@ -283,6 +301,8 @@ def test_each_bound_on_an_exit_is_for_its_own_starts():
     )
     assert kept.theorem.risk(kept.witness, Fraction("0.6"), Fraction(10)) == pytest.approx(10 * 2.61e-12, rel=0.01)
     assert kept.theorem.risk(kept.witness, Fraction("0.63"), Fraction(0)) == Fraction("0.7")
+    rare = claim("stability", **WINDOW, rare={**RARE, "b": "0.05"})
+    assert rare.theorem.risk(rare.witness, Fraction(0), Fraction(10)) == pytest.approx(10 * 2.61e-12, rel=0.01)
     assert high.theorem.risk(high.witness, Fraction("0.45"), Fraction(100)) == Fraction("0.26")
 
 

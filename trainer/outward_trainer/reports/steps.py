@@ -27,7 +27,7 @@ def statement_in_steps(claim: SystemClaim, proved: bool, named: list[tuple[str, 
 
 def _conclusions(claim: SystemClaim) -> list[str]:
     theorem, witness, aim = claim.theorem, claim.witness, claim.system.claim
-    rare = [RARE_EXITS.format(level=theorem.level_name)] * bool(witness.rare)
+    rare = [RARE_EXITS.format(level=theorem.level_name) + " + δ·K" * bool(witness.cuts)] * bool(witness.rare)
     if isinstance(theorem, Stability):
         high = ["P(τ ≤ K) ≤ (W₀/m)ᵖ + D·K"] * bool(witness.moment)
         kept = ["from W₀ ≤ ℓ, P(τ ≤ K) ≤ δ·K"] * (witness.invariant is not None)

@@ -22,7 +22,7 @@ from outward_trainer.reports.evaluation import Evaluator, Scalar
 POWERS = (16, 8, 4, 2)
 MOST_MONOMIALS = 50  # for a mere addition to the report
 MOST_POWER_IN_CELLS = 8
-WORTHWHILE_RISK = 0.4  # Markov's inequality gives a half
+WORTHWHILE_RISK = Fraction(2, 5)  # Markov's inequality gives a half
 
 
 class DiscreteFinisher(Finisher):
@@ -30,9 +30,9 @@ class DiscreteFinisher(Finisher):
 
     def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:
         self.probe.explore(self.level)
-        yield from self._exponential_moments()
         yield from self._invariant_levels()
-        if self.probe.count <= MOST_STATES_FOR_POWERS:
+        yield from self._exponential_moments()
+        if self.probe.count == 1 or (self.probe.count <= MOST_STATES_FOR_POWERS and self.probe.claim.answers.exact):
             yield from self._high_moments()
 
     def _risk(self, witness: Witness) -> Fraction:
@@ -53,6 +53,8 @@ class DiscreteFinisher(Finisher):
     def _rare_choices(self) -> Iterator[rare_exits.Choice]:
         """The boldest that samples allow, and then ones with more room for the proof."""
         theorem, m, terms = self.theorem, self.level, rare_exits.StepTerms.of(self.theorem)
+        if theorem.dynamics.cuts and theorem.dynamics.variance(theorem.W).varies:  # by concentration, which needs no κ
+            terms = rare_exits.StepTerms(0.0, 0.0)
         if terms is None or terms.curvature == np.inf:
             return
         shortest, *_, longest = map(float, theorem.spans.values())

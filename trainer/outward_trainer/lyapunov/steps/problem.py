@@ -121,7 +121,7 @@ class DiscreteProblem(Problem):
 
     @property
     def _faces(self) -> list[Face]:
-        return [Face(name, side, False) for name in self.system.states for side in ("lower", "upper")]  # type: ignore[arg-type]
+        return [Face(name, side, False) for name in self.system.states for side in ("lower", "upper")]
 
     @cached_property
     def sealable(self) -> list[Face]:

@@ -1,6 +1,7 @@
 """A system's step as a graph, and the expectation of a function after it. See "The expectation" in proofs/steps.md."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -219,10 +220,28 @@ class DiscreteDynamics(Dynamics):
                     entries[i, j] = noises[i].law.deviation * noises[j].law.deviation / 2 * coefficient
         return Spread(graph.total(slopes), graph.total(list(diagonal.values())), entries)
 
+    def steepness(self, function: Node) -> Node:
+        """Σ stretch·(∂W(x′)/∂z)², at the z that are inputs. Its greatest value serves lemma `concentration`."""
+        noises, rewriter = self.noises, Rewriter()
+        usable = all(each.cut and not each.outcomes and each.law.stretch for each in noises)
+        require(usable and not self.pathwise, "rare: cut every noise or none, with no cells and no exponential noise")
+        polynomial = self._expanded([self.after(function, self.next, rewriter)], noises, rewriter)[0]
+        require(degree_in_variables(polynomial) < math.inf, "rare: W after a step must be a polynomial in the noise")
+        slopes: list[list[Node]] = [[] for _ in noises]
+        for monomial, coefficient in polynomial.items():
+            powers = Counter(factor.variable for factor in monomial)
+            for number, power in powers.items():
+                term = power * coefficient
+                for other, exponent in powers.items():
+                    term *= (noises[other].drawn or self.graph.zero) ** (exponent - (other == number))
+                slopes[number].append(term)
+        pairs = zip(noises, slopes, strict=True)
+        return self.graph.total([(each.law.stretch or 0) * self.graph.total(terms) ** 2 for each, terms in pairs])
+
     def variance(self, function: Node) -> Node:
-        """For a search: |ℓ|² where exponential moments apply, and otherwise 0."""
+        """For a search: what θ/2 multiplies in the condition for rare exits, and 0 if there is no such condition."""
         try:
-            return self.spread(function).slopes_squared
+            return self.steepness(function) if self.cuts else self.spread(function).slopes_squared
         except InputError:
             return self.graph.zero
 

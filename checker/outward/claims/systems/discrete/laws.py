@@ -26,6 +26,9 @@ class Law(ABC):
     deviation: Fraction  # at least the root of the variance
     widest: Fraction  # the widest window. Beyond it the tail is empty, or below 10⁻²⁸⁰
     sub_gaussian = True  # E e^(t·z) ≤ e^(t²·variance/2) for every t
+    stretch: Fraction | None = Fraction(
+        1
+    )  # in any window, z is a function of a standard normal with slope² at most this
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -96,6 +99,7 @@ class Uniform(Law):
     """On [−1, 1]."""
 
     variance, deviation, widest = Fraction(1, 3), Fraction("0.57735027"), Fraction(1)
+    stretch = Fraction("0.6367")  # above 2/π
 
     def unknown(self) -> Node:
         return self.graph.noise(self.graph.node(1), 1.0, 0.0, math.inf)
@@ -122,7 +126,7 @@ class Exponential(Law):
     """The size has the rate 1, and z is the size less its mean."""
 
     variance, deviation, widest = Fraction(1), Fraction(1), Fraction(650)
-    sub_gaussian = False
+    sub_gaussian, stretch = False, None
 
     def unknown(self) -> Node:
         return self.graph.apply("abs", super().unknown()) - 1

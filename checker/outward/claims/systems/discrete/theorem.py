@@ -34,7 +34,7 @@ class DiscreteTheorem(Theorem):
 
     dynamics: DiscreteDynamics
     spans = SPANS
-    tilted_name = "LW + (κ − 1)·tr M + κ(θ/2)·|ℓ|² + a′W"
+    tilted_name = "a bound on log E e^(θ·(W(next) − W))/θ, plus a′W,"
 
     def equations(self, system: System, witness: Witness) -> DiscreteDynamics:
         return DiscreteDynamics(system, witness.cuts, bool(witness.pathwise))

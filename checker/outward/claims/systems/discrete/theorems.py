@@ -59,6 +59,18 @@ class DiscreteStability(DiscreteTheorem, Stability):
         if witness.invariant is not None:
             yield self.invariant_obligation(witness.invariant)
 
+    def tilted(self, theta: Fraction) -> Node:
+        """With windows, it bounds the exponential moment given that no noise is in its tail (lemma `concentration`)."""
+        dynamics = self.dynamics
+        if not dynamics.cuts:
+            return super().tilted(theta)
+        require(dynamics.tail < 1, "rare: the windows are too narrow")
+        given_windows = Fraction(at_most(1 / (1 - dynamics.tail), 20)) * self.later
+        return given_windows - self.W + theta / 2 * dynamics.steepness(self.W)
+
+    def rare_risk(self, rare: RareExit | None, start: Fraction, level: Fraction, time: Fraction) -> Fraction:
+        return super().rare_risk(rare, start, level, time) + self.dynamics.tail * time
+
     def invariant_obligation(self, level: Fraction) -> Obligation:
         dynamics = self.dynamics
         require(self.margin and dynamics.landing, "invariant: it needs a margin, and a window for every noise")
