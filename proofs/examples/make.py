@@ -52,6 +52,20 @@ goal = "x**2 + y**2 <= 0.04"
 unsafe = "x >= 1.8"
 probability = 0.9
 """
+STEPS_IN_CELLS = """
+states = ["x"]
+step = ["1.1*x - 0.5*tanh(x + error) + push - 0.005"]
+noise = { error = { normal = [0, 0.01] }, push = { exponential = 200 } }
+region = { x = [-1, 1] }
+claim = { kind = "stability", alpha = 0.2, function = "x**2*(1 - x**2/8) + 0.001" }
+"""
+STEPS_BY_MOMENTS = """
+states = ["x"]
+step = ["x + v"]
+noise = { v = { normal = [0, 0.03] } }
+region = { x = [-1, 1] }
+claim = { kind = "safety", initial = "-0.1 <= x <= 0.1", horizon = 20, probability = 0.999 }
+"""
 GENERATORS = """
 states = ["a", "b", "u", "v", "field"]
 drift = ["u", "v", "0.3 - u/2 - field*sin(a) - sin(a - b)", "-v/2 - sin(b) - sin(b - a)", "1 - field"]
@@ -141,6 +155,8 @@ EXAMPLES = {
     "sublevel.json.gz": partial(system, SUBLEVEL),
     "safety.json": partial(system, SAFETY),
     "reach_avoid.json.gz": partial(system, REACH_AVOID),
+    "steps_in_cells.json": partial(system, STEPS_IN_CELLS),
+    "steps_by_moments.json": partial(system, STEPS_BY_MOMENTS),
     "mass_matrix.json": lambda _, output: certify_system(arm(2), output, jobs=1),
     "squares_energy.json": lambda _, output: certify_system(
         arm(3, "actuator", gravity=9.81, pose=[0.3, -0.2, 0.1], alpha=1), output, jobs=1

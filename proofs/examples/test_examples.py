@@ -29,6 +29,8 @@ DIGESTS = {
     "squares_energy.json": "1d4791ade0492aa91f42921eb229b514d47ac680768b43aa74ace027203874fc",
     "squares_sectors.json": "287ddeda578bb0424ae73b320cd526a5c1788c7cb93ec5d6ad58b7509b639bdf",
     "stability.json": "aae06ecbda6461f2147c59b7bc65da1265dd6013f96d9e7bc2712fd8b92a1db2",
+    "steps_by_moments.json": "2f76bd54cfc93e714fffb00848d6a319062debfae0badcbbf943fe8c67112401",
+    "steps_in_cells.json": "b0e16c605ab7bfea8ce5f09589e1dacd5f0518f5bcb5877f77650f93a6ad588d",
     "sublevel.json.gz": "209e3ac43fb0f5accb4ba4ced148b44d25998f7a25ee745bd3f87a50eb713c37",
 }
 
