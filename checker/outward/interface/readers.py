@@ -7,7 +7,7 @@ from outward.formats.onnx_file import read_model
 from outward.formats.options import Number, Options, exact, names
 from outward.formats.sample_tables import Columns, as_numbers, find
 from outward.formats.samples import read_samples, targets
-from outward.formats.system_file import listed_controls, read_system
+from outward.formats.system_file import listed_controls, nested_sampled, read_system
 from outward.formats.tables import NUMBER, Row, columns_headed, heading, read_table, unit
 from outward.formats.vnnlib import VERSIONS, read_query, read_variables
 from outward.formats.vnnlib_variables import INTEGER_TYPES
@@ -34,6 +34,7 @@ __all__ = [
     "model_for",
     "named_paths",
     "names",
+    "nested_sampled",
     "read_arrays",
     "read_labelled_images",
     "read_model",

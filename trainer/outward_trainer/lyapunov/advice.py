@@ -10,6 +10,7 @@ from outward_trainer.lyapunov.equilibrium import growth_rates
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.proving import Setback
 from outward_trainer.lyapunov.pursuit import Failure, Stop
+from outward_trainer.lyapunov.sampled.linear_loop import sampling_hint
 from outward_trainer.lyapunov.simulation import Trial
 from outward_trainer.reports.evaluation import Evaluator
 
@@ -87,6 +88,8 @@ def _of_the_search(problem: Problem, failure: Failure | None, untried: bool) -> 
 def local_obstacle(problem: Problem) -> str:
     """A cause at the equilibrium itself, which a smaller region would not remove. It is only an estimate."""
     theorem, dynamics = problem.theorem, problem.dynamics
+    if problem.system.sampled and (hint := sampling_hint(problem)):
+        return hint
     if not isinstance(theorem, Stability) or len(theorem.nodes) > MOST_NODES_FOR_A_HINT:
         return ""
     slopes, widths = problem.slopes, 2 * problem.half_widths[: problem.count]

@@ -11,7 +11,7 @@ from outward.interface.certificates import at_least, at_most, exactly
 from outward.interface.graphs import Array, Interval, Node, rational
 from outward.interface.proofs import Point, QuadraticRule, Role, Space, bounds_on
 from outward.interface.squares import SquaresRule
-from outward.interface.systems import LowerBowl, Theorem, Variables, Witness
+from outward.interface.systems import LowerBowl, RareExit, Theorem, Variables, Witness
 from outward_trainer.lyapunov.sampled.sampler import Sampler
 from outward_trainer.prover.driver import Bounder
 
@@ -26,6 +26,7 @@ class Candidate:
     outlines: dict[Role, list[SquaresRule]] = field(default_factory=dict)  # the search adds their multipliers
     rare_outline: Callable[[Fraction], SquaresRule] | None = None  # for rare exits, if it depends on θ
     bowl: LowerBowl | None = None  # one that the outlines prove
+    rare: Sequence[RareExit] = ()  # constants of rare exits for a report on stability, the boldest first
     core: Interval | None = None  # a box that holds {W ≤ m}, on which alone LW need be bounded
     power: tuple[str, int] | None = None  # V and p, if W = V**p with V quadratic
     retrain: Callable[[], "Candidate"] | None = None  # once the swarms have adopted the point at which this W fails

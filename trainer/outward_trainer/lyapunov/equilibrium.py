@@ -7,7 +7,7 @@ import numpy as np
 from outward.interface.graphs import Array, Node, rational
 from outward.interface.proofs import Point
 from outward.interface.systems import Dynamics
-from outward_trainer.lyapunov.sampled.sampler import Sampler
+from outward_trainer.lyapunov.sampled.sampler import Sampler, has_jumps
 from outward_trainer.reports.evaluation import Evaluator
 
 NEWTON_STEPS = 40
@@ -23,6 +23,8 @@ class Flow:
         self.evaluator = Evaluator(dynamics.graph.concat(dynamics.drift))
         self.lo, self.sides = box.lo[: self.count], (box.hi - box.lo)[: self.count]
         self.others, self.sampler = box.midpoint()[self.count :], Sampler(dynamics)
+        # A quantised loop only hunts about its set-point, and its steps must average out of a slope.
+        self.at_rest, self.step = (0.01, 0.02) if has_jumps(dynamics) else (AT_REST, 1e-6)
         self.spread = np.random.default_rng(0).random((32, self.count))
         self.sizes = np.nanmedian(np.abs(np.nan_to_num(self(self.spread))), axis=0) + 1e-300
 
@@ -41,7 +43,7 @@ class Flow:
 
     def slopes(self, unit: Array) -> Array:
         """Jacobians, by differences that stay in the box."""
-        ahead, behind = ((unit[:, None] + side * 1e-6 * np.eye(self.count)).clip(0, 1) for side in (1, -1))
+        ahead, behind = ((unit[:, None] + side * self.step * np.eye(self.count)).clip(0, 1) for side in (1, -1))
         steps = np.einsum("pii->pi", ahead - behind)[..., None]
         return np.nan_to_num((self(ahead) - self(behind)) / steps, posinf=0, neginf=0).mT
 
@@ -70,7 +72,7 @@ def find_equilibrium(dynamics: Dynamics, preference: Node | None = None, near: A
     origin = flow.unit(np.zeros((1, flow.count)))
     usable = bool(((origin > -1e-12) & (origin < 1 + 1e-12)).all())
     interior = bool(((origin > 1e-12) & (origin < 1 - 1e-12)).all())
-    at_rest = usable and flow.residual(origin)[0] <= AT_REST
+    at_rest = usable and flow.residual(origin)[0] <= flow.at_rest
     if at_rest and interior and near is None:
         return None
     home = np.full(flow.count, 0.5) if near is None else flow.unit(near)
@@ -80,9 +82,9 @@ def find_equilibrium(dynamics: Dynamics, preference: Node | None = None, near: A
     if dynamics.constraints:
         broken = Evaluator(dynamics.graph.concat(dynamics.constraints))(flow.inputs(points)).max(1) >= 0
         residuals[broken] = np.inf
-    if not (residuals <= AT_REST).any():
+    if not (residuals <= flow.at_rest).any():
         return None if interior and near is None else _short(dynamics, flow, home)
-    points = points[residuals <= AT_REST]
+    points = points[residuals <= flow.at_rest]
     slopes = flow.slopes(points)
     unstable = growth_rates(dynamics, slopes).max(1) > 1e-6 * flow.sizes.max()
     preferred = np.zeros(len(points)) if preference is None else Evaluator(preference)(flow.inputs(points))[:, 0]

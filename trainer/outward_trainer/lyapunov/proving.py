@@ -108,7 +108,7 @@ def prove_obligation(
 
     bounder = candidate.bounder if candidate.bounder and hints else AffineBounder
     outlines = candidate.outlines.get(obligation.role, [])
-    if outlines and candidate.settled and theorem.states >= MOST_STATES_TO_SPLIT:
+    if outlines and candidate.settled and (theorem.states >= MOST_STATES_TO_SPLIT or claim.system.sampled):
         budget = budget.part(cells=0)  # a W that was made for one cell gains nothing from a few more
     outlined = [replace(rule, multipliers=FIRST_TERM) for rule in outlines if rule.basis is not None]
     local: Sequence[Any] = hints or outlined or (_local_hints(claim, space) if budget.cells else [])
@@ -129,7 +129,7 @@ def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells:
     """By the family's own outlines, or else by the S-procedure, by Taylor forms and by Gram matrices, in turn."""
     theorem, role = claim.theorem, sketch.space.obligation.role
     if claim.system.sampled:
-        return cells if _is_neural(claim) else by_sweeping(claim, sketch, cells, budget)
+        return cells if _is_neural(claim) else by_sweeping(claim, candidate, sketch, cells, budget)
     if _splits_faster(claim, role):
         return cells
     outlines = candidate.outlines.get(role)

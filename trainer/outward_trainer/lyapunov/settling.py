@@ -30,6 +30,7 @@ def try_to_settle(problem: Problem, budget: Budget) -> Trial | None:
     nearer = slice(paths // 2, None), slice(count)  # a basin may be far smaller than the goal
     shrinking = np.geomspace(1, 1e-4, len(x[nearer]))[:, None]
     x[nearer] = problem.centre[:count] + shrinking * (x[nearer] - problem.centre[:count])
+    integrator.begin(x)
 
     dt = integrator.usable_step(0.1 / integrator.fastest_rate(x[:8]))
     slowest = np.abs(growth_rates(problem.dynamics, problem.slopes)).min()

@@ -22,7 +22,7 @@ WAYPOINTS = 5
 
 
 class Integrator:
-    """Moves points in place. A point is the states, then the ranged parameters, then the disturbances."""
+    """Moves points in place. A point is the states, then the ranged parameters, and last the disturbances."""
 
     switching = 0.03  # the chance that a disturbance takes a new value at a step
 
@@ -34,6 +34,11 @@ class Integrator:
         entries = [entry for column in columns for entry in column]
         self.noise = Evaluator(dynamics.graph.concat(entries)) if dynamics.noisy else None
         self.is_random = dynamics.noisy
+        self.stated = np.arange(len(self.box.lo))  # the inputs that a start may give
+
+    def begin(self, x: Array) -> Array:
+        """Makes points the starts of paths."""
+        return x
 
     def kicks(self, x: Array, dt: float) -> Array | float:
         if self.noise is None:
@@ -81,8 +86,11 @@ class Integrator:
 
 
 def integrator_for(dynamics: Dynamics, seed: int = 0) -> Integrator:
+    from outward_trainer.lyapunov.sampled.holder import HoldingIntegrator
     from outward_trainer.lyapunov.steps.stepper import Stepper
 
+    if dynamics.system.sampled:
+        return HoldingIntegrator(dynamics, seed)
     return Stepper(dynamics, seed) if isinstance(dynamics, DiscreteDynamics) else Integrator(dynamics, seed)
 
 
@@ -99,6 +107,7 @@ def simulate(
     A start may end with a value for each ranged parameter and then each disturbance, in order of name, and these stay
     constant. Otherwise each path draws its own parameters, and its disturbances switch at random times.
     In discrete time the steps are the system's own, and there is no `duration` to give.
+    Under sampled control, a step is cut at each sample that falls within it.
     `controller` is the ONNX file that sets the system's [controls].
     """
     require_in(SEED, "seed", seed)
@@ -109,12 +118,13 @@ def simulate(
         duration = steps
     duration = duration or 0.0
     points, box, count = np.atleast_2d(np.asarray(starts, float)), integrator.box, integrator.count
-    require(points.shape[1] in (count, len(box.lo)), f"each start needs {count} numbers")
+    require(points.shape[1] in (count, len(integrator.stated)), f"each start needs {count} numbers")
     require(duration > 0 and steps > 0, "the duration and the number of steps must be above 0")
     x = integrator.random.uniform(box.lo, box.hi, (len(points), len(box.lo)))
-    x[:, : points.shape[1]] = points
+    x[:, integrator.stated[: points.shape[1]]] = points
     paths = [x[:, :count].copy()]
     with np.errstate(all="ignore"):
+        integrator.begin(x)
         for _ in range(steps):
             if points.shape[1] == count:
                 integrator.disturb(x)
@@ -163,7 +173,7 @@ def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
         return None
     integrator, reservoir = integrator_for(problem.dynamics, problem.seed), problem.swarms.initial.reservoir
     count = int(np.clip(STEP_WORK // integrator.drift.cost, 32, MOST_PATHS))
-    starts = integrator.random.choice(reservoir, count)
+    starts = integrator.begin(integrator.random.choice(reservoir, count))
     rate = integrator.fastest_rate(np.vstack([starts[:8], problem.swarms.inside.reservoir[1:9]]))
     duration = float(theorem.horizon) or MOST_STEPS / 40 / rate
     dt = integrator.usable_step(min(0.1 / rate, duration / 200))

@@ -76,21 +76,24 @@ def from_sympy(
     networks: Mapping[str, PathLike] | None = None,
     controls: Mapping[Any, Any] | None = None,
     controller: PathLike | None = None,
+    sampled: Mapping[Any, Any] | None = None,
     **others: Any,
 ) -> System:
     """The keys of a system file, with sympy expressions, matrices and relations for its formulas.
 
     A float stands for its shortest decimal, so 0.1 is one tenth. A network is an undefined sympy Function.
-    In discrete time, give `step` and `noise` in place of the drift.
+    In discrete time, give `step` and `noise` in place of the drift. `sampled` is like {"period": 0.02, u: -x}.
     """
-    from outward.interface.readers import listed_controls, read_model
+    from outward.interface.readers import listed_controls, nested_sampled, read_model
 
     values = {name: value if isinstance(value, list | tuple) else [value] for name, value in (parameters or {}).items()}
     vectors = {
         key: list(value) for key, value in others.items() if key in ("equilibrium", "step") and value is not None
     }
-    table = {"states": list(states), "drift": list(drift), "region": region, "claim": claim, "parameters": values}
+    table: dict[str, Any] = {"states": list(states), "drift": list(drift), "region": region, "claim": claim}
+    table["parameters"] = values
     table["controls"] = None if controls is None else listed_controls(as_text(controls))
+    table["sampled"] = None if sampled is None else nested_sampled(as_text(sampled))
     system = _system(**table | others | vectors)
     system = replace(system, controller=None if controller is None else read_model(controller))
     system = replace(system, networks={name: read_model(path) for name, path in (networks or {}).items()})
@@ -140,4 +143,6 @@ def write_system(system: System, path: PathLike) -> None:
     table["region"] |= {"constraints": table.pop("constraints")} if system.constraints else {}
     if system.controls:
         table["controls"] = {control.name: [control.lower, control.upper] for control in system.controls}
+    if system.sampled:
+        table["sampled"] = {"period": system.sampled.period, **system.sampled.held}
     write_output(path, SYSTEM, signed(tomli_w.dumps(table).encode()))

@@ -35,7 +35,7 @@ class Landscape:
             self.levels = {"a": float_below(witness.a), "b": float_below(witness.b)} if witness.a < witness.b else {}
             self.ceiling = self.levels.get("b", np.inf)
             if len(witness.start) == len(self.centre):
-                self.centre = self.inside(witness.start)
+                self.centre = self.integrator.begin(self.inside(witness.start))
         if isinstance(theorem, Barrier):
             sets |= {"initial": theorem.initial, "goal": theorem.goal, "unsafe": theorem.unsafe}
             self._read_barrier(theorem, witness)
@@ -68,13 +68,18 @@ class Landscape:
             self.growth_node = theorem.tilted(rare.theta) + rare.a * theorem.W
             self.condition = f"{theorem.tilted_name} ≤ b′"
 
+    def W_at_start(self, points: Array) -> Array:
+        """Under sampled control, that is just after a sample."""
+        return self.W(self.integrator.begin(points.copy()))
+
     def inside(self, point: tuple[Fraction, ...] | list[float]) -> Array:
         return np.asarray(np.clip([float_below(Fraction(x)) for x in point], self.box.lo, self.box.hi))
 
     def within(self, name: str, points: Array) -> Array:
         """A set that the claim does not give is empty, except the region, which is then the whole box."""
         found = self.sets[name](points) <= 0 if name in self.sets else np.full(points.shape[:-1], name == "region")
-        return found & ((self.box.lo <= points) & (points <= self.box.hi)).all(-1) if name == "region" else found
+        in_box = ((self.box.lo <= points) & (points <= self.box.hi))[..., : self.states].all(-1)
+        return found & in_box if name == "region" else found
 
     def slack(self, points: Array) -> Array:
         """By how much the condition on LW holds; NaN where the claim does not ask for it."""

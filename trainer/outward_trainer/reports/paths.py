@@ -32,6 +32,7 @@ def simulate_claim(land: Landscape, start: Array, budget: Budget) -> Paths | Non
         x = _in_initial_set(land, start, count, random) if land.barrier else _on_level_set(land, count, random)
     if x is None:
         return None
+    land.integrator.begin(x)
     dt = min(
         land.duration / LEAST_STEPS, (0.05 if land.duration == np.inf else 0.5) / land.integrator.fastest_rate(x[:4])
     )
@@ -73,8 +74,8 @@ def _in_initial_set(land: Landscape, start: Array, count: int, random: np.random
 def _below_level(land: Landscape, count: int, random: np.random.Generator) -> Array | None:
     """The highest points that are found below the level b."""
     tried = np.vstack([land.around(land.centre, 16 * count, random), land.centre])
-    found = tried[land.within("region", tried) & (land.W(tried) < land.ceiling)]
-    return random.choice(found[np.argsort(-land.W(found))[:count]], count) if len(found) else None
+    found = tried[land.within("region", tried) & (land.W_at_start(tried) < land.ceiling)]
+    return random.choice(found[np.argsort(-land.W_at_start(found))[:count]], count) if len(found) else None
 
 
 def _on_level_set(land: Landscape, count: int, random: np.random.Generator) -> Array:
@@ -89,6 +90,6 @@ def _on_level_set(land: Landscape, count: int, random: np.random.Generator) -> A
     for _ in range(16):
         middle = (near + far) / 2
         x = base + middle * rays
-        good = (land.within("region", x) & (land.W(x) <= land.levels.get("m", np.inf) / 2))[:, None]
+        good = (land.within("region", x) & (land.W_at_start(x) <= land.levels.get("m", np.inf) / 2))[:, None]
         near, far = np.where(good, middle, near), np.where(good, far, middle)
     return np.asarray(base + near * rays)

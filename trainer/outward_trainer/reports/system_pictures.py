@@ -33,7 +33,7 @@ def level_sets(land: Landscape, planes: list[Plane], paths: Paths | None, marks:
         plane = _zoomed(land, whole, paths) if not marks and not land.barrier else whole
         zoomed |= any(plane.hi[i] - plane.lo[i] < whole.hi[i] - whole.lo[i] for i in plane.moving)
         grid = plane.grid(land.W, *land.sets.values())
-        W, ticks = land.W(grid), plane.coordinates(grid)
+        W, ticks = land.W_at_start(grid), plane.coordinates(grid)
         if len(levels := spread_levels(W, 9)) > 1:
             tints = colormaps["Blues"](np.linspace(0.0, 0.42, len(levels) + 1))
             axes.contourf(*ticks, W, levels, colors=tints, extend="both")
@@ -52,11 +52,15 @@ def level_sets(land: Landscape, planes: list[Plane], paths: Paths | None, marks:
             plane.mark(axes, point, label, *_look(label, marks))
         plane.frame(axes)
     legend_below(figure, *entries)
-    caption = "Level sets of W, with simulated paths."
+    caption = f"Level sets of W{_when(land)}, with simulated paths."
     if land.states > 2:
         caption += " Each panel is a slice, and the paths are projected onto it."
     caption += " The view is zoomed in on W ≤ m." * zoomed
     return Picture("level_sets", figure, caption)
+
+
+def _when(land: Landscape) -> str:
+    return " just after a sample" if land.theorem.system.sampled else ""
 
 
 def _draw_failing(axes: Axes, paths: Paths, across: Array, up: Array) -> list[Any]:
@@ -75,7 +79,7 @@ def _zoomed(land: Landscape, plane: Plane, paths: Paths | None) -> Plane:
     if "m" not in land.levels or paths is None:
         return plane
     grid = plane.grid(land.W)
-    shown = np.vstack([grid[land.W(grid) <= land.levels["m"]], paths.points.reshape(-1, len(plane.anchor))])
+    shown = np.vstack([grid[land.W_at_start(grid) <= land.levels["m"]], paths.points.reshape(-1, len(plane.anchor))])
     lo, hi = np.nanmin(shown, 0), np.nanmax(shown, 0)
     thin, room = (hi > lo) & (hi - lo < (plane.hi - plane.lo) / 3), (hi - lo) / 4
     lo, hi = np.where(thin, lo - room, plane.lo), np.where(thin, hi + room, plane.hi)
@@ -95,7 +99,7 @@ def _draw_sets(axes: Axes, land: Landscape, plane: Plane, grid: Array) -> list[A
 def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mapping[str, Array]) -> Picture:
     figure, row = panels(2 if paths else 1)
     grid = plane.grid(land.W, *land.sets.values())
-    W, top = land.W(grid), max(land.levels.values(), default=np.inf)
+    W, top = land.W_at_start(grid), max(land.levels.values(), default=np.inf)
     if W.max() > 100 * top:  # its levels would be lost at the bottom
         W = np.where(3 * top > W, W, np.nan)
     row[0].plot(grid[:, 0], W, color=BLUE)
@@ -111,7 +115,7 @@ def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mappi
         entries += _draw_failing(row[1], paths, paths.times, paths.points[:, paths.failing, 0])
         name_axes(row[1], "step" if land.in_steps else "time", land.names[0])
     legend_below(figure, *entries)
-    return Picture("level_sets", figure, "The function W, and simulated paths.")
+    return Picture("level_sets", figure, f"The function W{_when(land)}, and simulated paths.")
 
 
 def condition(land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[str, Array], budget: Budget) -> Picture:

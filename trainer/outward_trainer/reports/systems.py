@@ -30,6 +30,8 @@ CONCLUSIONS = {
 
 RARE_EXITS = "P(W reaches {level} by time T) ≤ (e^(θW₀) + a′·e^(θb′/a′ − 1)·T)·e^(−θ{level})"
 PATHWISE = "with no noise, W stays below b for as long as a + c·T < b"
+TILTED_REACH = "and at least 1 − e^(θ·(a − b)), since LW + (θ/2)·|gᵀ∇W|² ≤ −ζ"
+SURE_REACH = "and 1, since with no noise W falls along each path"
 CONSTANTS = {"stability": "c m", "safety": "a b", "reach-avoid": "a b zeta", "attraction": "a b zeta"}
 
 
@@ -186,7 +188,11 @@ class SystemView(View):
         formulas = [f"dx = f dt{kick * bool(noise or (learned and learned.diffusion))}", f"W = {witness.function}"]
         if learned:
             formulas.insert(1, "x = T(z), for the plant's states z; g = J_T(z)·Σ(z), for its noise Σ")
-        formulas.append("LW = ∇W·f + ½ tr(gᵀ Hess W g)" + ", in the Itô form" * (system.calculus != "ito"))
+        with_clock = f" + (∂W/∂{theorem.dynamics.clock})/period" * bool(system.sampled)
+        formulas.append(f"LW = ∇W·f + ½ tr(gᵀ Hess W g){with_clock}" + ", in the Itô form" * (system.calculus != "ito"))
+        if system.sampled:
+            formulas += [f"V = {witness.between}"] * bool(witness.between)
+            formulas.append(f"W just after a sample ≤ {'V ≤ ' * bool(witness.between)}W just before it")
         bare = isinstance(theorem, Stability) and not theorem.margin
         lead = "so" if self.report else "claimed, not proved:"
         conclusions = [PATHWISE] if witness.pathwise else CONCLUSIONS[system.claim.kind][: 1 if bare else 2]
@@ -195,6 +201,8 @@ class SystemView(View):
                 line.replace("no exit and nothing unsafe", "nothing unsafe before an exit") for line in conclusions
             ]
         conclusions += [RARE_EXITS.format(level=theorem.level_name)] * bool(witness.rare)
+        if system.sampled and system.claim.kind == "reach-avoid":
+            conclusions += [TILTED_REACH] * bool(witness.theta) + [SURE_REACH] * (not theorem.dynamics.noisy)
         formulas += [f"{lead} {line}" for line in conclusions]
         head = ["state=", "range=", "E·f=" if system.mass else "f=", "E·g dB=" if system.forcing else "g dB="]
         states = [
@@ -222,6 +230,12 @@ class SystemView(View):
             rows += [("c", exactly(theorem.rate(witness)))] if isinstance(theorem, Safety) else []
         if rare := witness.rare:
             rows += [("θ", exactly(rare.theta)), ("a′", exactly(rare.a)), ("b′", exactly(rare.b))]
+        if sampled := system.sampled:
+            rows += [("θ", exactly(witness.theta))] if witness.theta else []
+            rows += [("period", sampled.period), (theorem.dynamics.clock, "the part of the period that has passed")]
+            rows += [
+                (name, f"sampled and held: {sampled.held.get(name, 'a control')}") for name in theorem.dynamics.held
+            ]
         rows += [("no path crosses", face_in_words(face)) for face in witness.sealed or ()]
         rows += [("equilibrium", ", ".join(theorem.system.equilibrium))] if theorem.system.equilibrium else []
         rows += [(name, f"any signal in [{', '.join(ends)}]") for name, ends in (system.disturbances or {}).items()]

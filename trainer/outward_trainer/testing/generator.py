@@ -29,7 +29,8 @@ def exact_generator(
 
     `networks` gives each of the system's networks as a function of sympy expressions. With `theta`, it is
     L e^(θW)/(θ·e^(θW)), on which the bound on rare exits rests. In discrete time LW is E W(next) − W, and with
-    `theta` it is log E e^(θ·(W(next) − W)), over θ.
+    `theta` it is log E e^(θ·(W(next) − W)), over θ. Under sampled control the held values and the clock come before
+    the disturbances, and LW includes the change of W with the clock.
     """
     dynamics = dynamics_of(system)
     dynamics.formula("W", function)  # sympy runs its text as Python, so the checker's parser reads all of it first
@@ -59,17 +60,22 @@ def exact_generator(
     noise = matrix(system.diffusion or system.forcing or [["0"]] * len(states))
     drift, mass = matrix([system.drift]).T, matrix(system.mass) if system.mass else sympy.eye(len(states))
     corrections = [noise[:, k].jacobian(states) for k in range(noise.cols) if system.calculus == "stratonovich"]
-    parts = [unit, gradient, gradient.jacobian(states), drift, noise, mass, *corrections]
+    with_clock = sympy.zeros(1)
+    if system.sampled:
+        with_clock = tilted.diff(symbols[dynamics.clock]) / _parsed(system.sampled.period, names)
+    parts = [unit, with_clock, gradient, gradient.jacobian(states), drift, noise, mass, *corrections]
     evaluate = sympy.lambdify(list(symbols.values()), parts, "mpmath", cse=True)
 
     def generator(point: Sequence[float | Fraction]) -> Real:
         with mpmath.workdps(DIGITS):
-            divisor, first, hessian, f, g, inertia, *slopes = evaluate(*(mpmath.mpf(real(value)) for value in point))
+            divisor, waiting, first, hessian, f, g, inertia, *slopes = evaluate(
+                *(mpmath.mpf(real(value)) for value in point)
+            )
             f, g = inertia**-1 * f, inertia**-1 * g if system.forcing else g
             for k, slope in enumerate(slopes):
                 f += slope * g[:, k] / 2
             curvature = sum((g[:, k].T * hessian * g[:, k])[0] for k in range(g.cols))
-            return ((first * f)[0] + curvature / 2) / divisor[0]
+            return ((first * f)[0] + waiting[0] + curvature / 2) / divisor[0]
 
     return generator
 

@@ -160,6 +160,10 @@ class Dynamics(Variables):
         jets = self._jets(function, 1 + len(self.noise))
         return jets.along(self.drift)[0] + self.graph.total([jets.along(g, True)[1] for g in self.noise]) / 2
 
+    def partial(self, function: Node, number: int) -> Node:
+        """The derivative by one input."""
+        return self._jets(function, 1).along([self.graph.zero] * number + [self.graph.node(1)])[0]
+
     def variance(self, function: Node) -> Node:
         """|gᵀ∇W|², the rate at which the quadratic variation of W grows."""
         jets = self._jets(function, len(self.noise))

@@ -23,6 +23,12 @@ class SampledFinisher(Finisher):
         if not self._has_ellipsoid or self.witness.sealed:
             super()._measure(budget)
 
+    def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:
+        if not self.candidate.settled:
+            yield from super()._rare_exits()
+        for rare in self.candidate.rare if self.candidate.settled else ():
+            yield replace(self.witness, rare=rare), self.theorem.rare_obligation(rare, self.witness.m)
+
     def _starts(self) -> Iterator[tuple[Witness, Obligation]]:
         return iter(()) if self._has_ellipsoid else super()._starts()
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array
-from outward.interface.proofs import Point, lies_in
+from outward.interface.proofs import Point, Role, lies_in
+from outward.interface.squares import SquaresRule
 from outward.interface.systems import Attraction, Barrier, LowerBowl, RareExit, Safety, Stability, Witness, outside
 from outward_trainer.lyapunov.candidate import (
     Candidate,
@@ -26,12 +27,15 @@ from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.sampled.growth import Growth, Sets
 from outward_trainer.lyapunov.sampled.linear_loop import LinearLoop
 from outward_trainer.lyapunov.sampled.loop import Loop, nonlinear_terms_of_samples
-from outward_trainer.lyapunov.sampled.program import Shape, Wish
+from outward_trainer.lyapunov.sampled.program import MOST_APART, Shape, Wish
+from outward_trainer.lyapunov.sampled.sampler import has_jumps
 from outward_trainer.prover.budget import Budget
 
-MOST_TERMS_TO_LIFT = 24  # of the controller. A larger one is evaluated at points, and lifted only for the proof
+MOST_TERMS_TO_LIFT = 600  # of the controller
 MOST_STATES_TO_SPLIT = 4
+WIDE_SPANS = (0.05, 0.15, 0.4, 1.0)
 DIGITS = 10
+PARTS_OF_THETA = (0.98, 0.6, 0.25, 0.05)  # the program takes a noise that varies at its loudest, which is only a guess
 
 
 def clocked_candidates(problem: Problem, budget: Budget) -> Iterator[Candidate]:
@@ -51,16 +55,18 @@ def clocked_candidates(problem: Problem, budget: Budget) -> Iterator[Candidate]:
 
 
 def _loops(problem: Problem) -> Iterator[Loop]:
-    """A controller that is flat at the equilibrium, as a quantiser is, is linearised over a wider span."""
-    few_terms = nonlinear_terms_of_samples(problem) <= MOST_TERMS_TO_LIFT
-    with suppress(InputError):
-        if (linear := LinearLoop.of(problem)).growth() < 1:
-            if few_terms:
-                yield Loop(problem, linear, lifts_controller=True)
-            if not few_terms or (problem.count <= MOST_STATES_TO_SPLIT and nonlinear_terms_of_samples(problem)):
-                yield Loop(problem, linear, lifts_controller=False)
-        elif (linear := LinearLoop.of(problem, 0.2)).growth() < 1:
-            yield Loop(problem, linear, lifts_controller=False)
+    """Sectors need no splitting. Splitting reaches further for a network, but only in very few states."""
+    linear, terms = LinearLoop.of(problem), nonlinear_terms_of_samples(problem)
+    ways = [True] * (terms <= MOST_TERMS_TO_LIFT and not has_jumps(problem.dynamics))
+    if not linear.growth() < 1:  # a dead zone or a relay may still keep paths near, by its slope over a wider span
+        linear, ways = min((LinearLoop.of(problem, span) for span in WIDE_SPANS), key=LinearLoop.growth), []
+    if not linear.growth() < 1:
+        return
+    if terms and problem.count <= MOST_STATES_TO_SPLIT:
+        ways.insert(0 if terms > MOST_APART and problem.count <= 2 else 1, False)
+    for lifts_controller in ways:
+        with suppress(InputError):
+            yield Loop(problem, linear, lifts_controller)
 
 
 def _wishes(loop: Loop) -> Iterator[Wish]:
@@ -109,19 +115,37 @@ def _power(base: str, exponent: int) -> list[str]:
 
 
 def _settled(growth: Growth, shape: Shape) -> Iterator[Candidate]:
-    """The boldest constants first. A controller that was only evaluated may need a lower level for its sectors."""
+    """The boldest constants first. A controller that was only evaluated at points may need a lower level."""
     loop, problem = growth.loop, growth.loop.problem
     scale, top = problem.scale_for_tolerance, min(growth.clear_level(shape), 1.0)
     blank = replace(_functions(loop, shape, scale), sealed=problem.sealed or None)
     bowl, theorem = LowerBowl(short_form(0.99 * scale * growth.bowl(shape)), Fraction(0)), None
-    parts = (0.998,) if loop.controller or loop.whole_region else (0.95, 0.6, 0.3, 0.1, 0.02)
+    # With an outline, a condition that sums of squares leave open is not split: the next constants are a better hope.
+    outlines = {role: [SquaresRule((), loop.centre)] for role in (Role.GENERATOR, Role.RARE_EXIT)}
+    if loop.controller and shape.multipliers:  # that obligation has no other atoms, so these keep their numbers
+        multipliers = scale * min(1.0, loop.period * loop.pace) * shape.multipliers[1]
+        sectors = loop.controller.table.hints(0 * multipliers, 0 * multipliers, multipliers)
+        outlines[Role.SAMPLE] = [SquaresRule((), loop.centre, sectors=sectors)]
+    rare = _rare_exits(growth, shape, scale)
+    parts = (0.998,) if loop.controller or loop.whole_region else (0.95, 0.7)
     for part in parts:
         for witness in _constants(growth, shape, blank, scale, part * top):
-            candidate = Candidate("quadratic", witness, settled=True, theorem=theorem, bowl=bowl)
+            candidate = Candidate(
+                "quadratic", witness, settled=True, theorem=theorem, outlines=outlines, bowl=bowl, rare=rare
+            )
             claim = problem.claim(candidate)
             candidate.theorem = theorem = claim.theorem
             if all(claim.side_conditions().values()):
                 yield candidate
+
+
+def _rare_exits(growth: Growth, shape: Shape, scale: float) -> list[RareExit]:
+    """For the report on a claim of stability."""
+    problem = growth.loop.problem
+    if not (isinstance(problem.theorem, Stability) and problem.dynamics.noisy and (found := growth.tilted(shape))):
+        return []
+    rate, b = rounded_down(found[0]), rounded_up(1.01 * scale * found[1].c)
+    return [RareExit(rounded_down(part * found[1].theta / scale, 3), rate, b) for part in PARTS_OF_THETA]
 
 
 def _constants(growth: Growth, shape: Shape, blank: Witness, scale: float, level: float) -> Iterator[Witness]:
@@ -151,7 +175,7 @@ def _constants(growth: Growth, shape: Shape, blank: Witness, scale: float, level
         band = {"a": rounded_up((max(start, c / alpha) + level) / 2, 6), "pathwise": True}
         yield replace(blank, **band) if isinstance(theorem, Safety) else blank  # type: ignore[arg-type]
         return
-    for theta in (rounded_down(part * shape.theta, 3) for part in (0.98, 0.6, 0.25, 0.05)):
+    for theta in (rounded_down(part * shape.theta, 3) for part in PARTS_OF_THETA):
         if isinstance(theorem, Safety):
             yield replace(blank, rare=RareExit(theta, rounded_down(alpha), rounded_up(c)))
         else:

@@ -7,12 +7,13 @@ from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, outside
 from outward_trainer.lyapunov.sampled.extremes import Extremes
 from outward_trainer.lyapunov.sampled.loop import Loop
-from outward_trainer.lyapunov.sampled.program import Program, Shape, Wish
+from outward_trainer.lyapunov.sampled.program import Program, Shape, Tilting, Wish
 from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.budget import Budget
 
 DEGREES = (1, 2, 3, 5, 8, 12)
 STEPS = 14
+ROUNDS = 5  # of adding the points at which a controller that is only evaluated breaks a solution
 MOST_REACH, LEAST_REACH = 1.0, 0.06
 WORTHWHILE_GAIN = 0.01  # in the logarithm of a semi-axis, or of the risk's exponent
 IN_THE_GOAL = 0.6  # how much of the least W outside the goal c/α may be
@@ -68,7 +69,14 @@ class Growth:
             if not rim > 0:
                 return None
             wish = wish._replace(most_c=IN_THE_GOAL * wish.alpha * rim)
-        return Program(self.loop, wish, shape, reach, linear).solve(self.budget)
+        for _ in range(2 if reach else ROUNDS):
+            program = Program(self.loop, wish, shape, reach, linear)
+            found = program.solve(self.budget)
+            if found is None or found.P is None or found.V is None or linear or self.loop.controller:
+                break
+            if not (found.decays and self.loop.finds_trouble(shape.X, found.P[0], found.V, program.gap / 2)):
+                break
+        return found
 
     def worth(self, shape: Shape) -> float:
         assert shape.V is not None
@@ -130,20 +138,30 @@ class Growth:
         best = self._decaying(shape, 0.3, 16)
         if best is None or not best.decays:
             return best
-        shape, reach = best, MOST_REACH
+        trusted, shape, reach = best, best, MOST_REACH
         for _ in range(STEPS):
             if reach < LEAST_REACH or not self.budget.left():
                 break
-            if (trial := self.solved(shape, reach)) is None:
-                reach /= 2
+            trial = self.solved(shape, reach)
+            if trial is None or not trial.decays:  # the step to `shape` went too far for the next to make up
+                shape, reach = trusted, reach / 2.5
                 continue
-            gain, shape = self.merit(trial) - self.merit(shape), trial
-            if abs(gain) < WORTHWHILE_GAIN / 3 and trial.decays:
+            gain, trusted, shape = self.merit(trial) - self.merit(shape), shape, trial
+            if abs(gain) < WORTHWHILE_GAIN / 3:
                 break
             if gain < 0.1 * np.log1p(reach):
                 reach /= 2
-        last = self._decaying(shape, 0.97, 5, hasten=True)
+        last = self._decaying(shape, 0.97, 4, hasten=True)
+        if not (last and last.decays) and trusted is not best:
+            last = self._decaying(trusted, 0.97, 4, hasten=True)
         return max(filter(None, (best, last)), key=lambda each: (each.meets_wish, each.decays, self.merit(each)))
+
+    def tilted(self, shape: Shape) -> tuple[float, Shape] | None:
+        """For this very W, a slower rate a′ and the θ that it leaves room for. W then settles below ½."""
+        rate = float(np.clip(3 * shape.c, 0.1 * self.wish.alpha, self.wish.alpha))
+        wish = self.wish._replace(alpha=rate, most_c=0.45 * rate, exact=False, tilted=True)
+        found = Tilting(self.loop, wish, shape).solve(self.budget)
+        return (rate, found) if found and found.decays else None
 
     def _decaying(self, shape: Shape, factor: float, tries: int, hasten: bool = False) -> Shape | None:
         """On ever smaller envelopes, until the sectors are narrow enough."""

@@ -8,9 +8,7 @@ from outward.interface.graphs import Array, Interval, Node
 from outward.interface.proofs import Point
 from outward.interface.squares import Basis, Bounds, Lifting, Ranges
 from outward.interface.systems import Dynamics
-from outward_trainer.prover.squares.pencil import SectorTable, vector
-
-LEAST_WIDTH = 0.01  # of the sector of a kink that is out of reach. With none, its multiplier would forbid any growth
+from outward_trainer.prover.squares.pencil import Procedure, SectorTable, climb, vector
 
 
 class Lifted:
@@ -25,7 +23,7 @@ class Lifted:
         self.polynomials = [lifting.of(formula)[0] for formula in formulas]
         self.rows = np.array([vector(polynomial, basis) for polynomial in self.polynomials])
         self.own = 1 + own  # their places in w
-        used = self.rows.any(0)
+        used = np.abs(self.rows).sum(0) > 0
         used[self.own] = True
         table = SectorTable.of(lifting, basis, used)
         # An own input is bounded by W, and an atom by its sectors. Only the rest need their ranges as facts.
@@ -33,6 +31,7 @@ class Lifted:
         self.table = table.take((table.numbers > 0) | ~has_sector & ~np.isin(table.variables, own))
         self.others = np.setdiff1d(self.table.places, self.own)
         self.ranges = Ranges(lifting, self.variables)
+        self._gain = 1.0  # the last that `proportions` showed
         self.operands = self.ranges.directions[lifting.inputs :]  # the linear part of what each atom reads
 
     def bounds(self, radii: Array | None, bounded: Array) -> Bounds:
@@ -43,9 +42,9 @@ class Lifted:
         inputs = self.inputs[np.zeros(1 if radii is None else len(radii), int)]
         return self.ranges.on(inputs, {self.dynamics.graph.input: self.dynamics.box}, radii)
 
-    def slopes(self, bounds: Bounds, roomy: bool) -> tuple[Array, Array]:
+    def slopes(self, bounds: Bounds, least_width: float) -> tuple[Array, Array]:
         low, high = self.table.slopes(bounds)
-        room = LEAST_WIDTH * (roomy & (high - low < 1e-9) & (self.table.numbers > 0))
+        room = least_width * ((high - low < 1e-9) & (self.table.numbers > 0))
         return low - room, high + room
 
     def sizes(self, bounds: Bounds) -> Array:
@@ -54,3 +53,20 @@ class Lifted:
         sectors = self.table.take(self.table.numbers > 0)
         np.maximum.at(sizes, sectors.places, 1e-4 * np.abs(sectors.carriers) @ sizes)
         return np.where(sizes > 0, sizes, 1.0)
+
+    def proportions(self, outputs: Array, form: Array, slopes: tuple[Array, Array], sizes: Array) -> Array | None:
+        """Multipliers that show |outputs·w|² ≤ γ·wᵀ·form·w, for nearly the least γ. None if none are found."""
+
+        def shown(gain: float, start: Array | None) -> Array | None:
+            procedure = Procedure(gain * form - outputs.T @ outputs, self.table, slopes, sizes)
+            found = climb(procedure.posed, procedure.start if start is None else start, enough=1e-3)
+            return found.multipliers if found else None
+
+        while (multipliers := shown(self._gain, None)) is None:
+            self._gain *= 8
+            if self._gain > 1e8:
+                self._gain = 1.0
+                return None
+        while self._gain > 1e-8 and (better := shown(self._gain / 2, multipliers)) is not None:
+            multipliers, self._gain = better, self._gain / 2
+        return multipliers

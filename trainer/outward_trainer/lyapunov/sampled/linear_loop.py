@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # it loads a submodule on first use
 
-from outward.interface.graphs import Array
+from outward.interface.certificates import at_least
+from outward.interface.graphs import Array, ancestors
 from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.sampled.sampler import has_jumps
 from outward_trainer.reports.evaluation import Evaluator
 
 
@@ -20,8 +22,8 @@ class LinearLoop:
     period: float
 
     @staticmethod
-    def of(problem: Problem, scale: float = 1e-5) -> "LinearLoop":
-        """By differences; for K over `scale` times the region, so that the steps of a quantiser can average out."""
+    def of(problem: Problem, span: float = 0.0) -> "LinearLoop":
+        """By differences; for K, over the part `span` of the region. By default it is small, unless K jumps."""
         dynamics, count = problem.dynamics, problem.count
 
         def slopes(function: Evaluator, columns: slice, scale: float) -> Array:
@@ -32,7 +34,8 @@ class LinearLoop:
         drift, samples = (Evaluator(dynamics.graph.concat(x)) for x in (dynamics.drift, [*dynamics.samples.values()]))
         A, B = (slopes(drift, columns, 1e-5) for columns in (slice(count), dynamics.held_inputs))
         period = dynamics.enclosures([dynamics.period]).midpoint().item()
-        return LinearLoop(A, B, slopes(samples, slice(count), scale), period)
+        span = span or (0.15 if has_jumps(dynamics) else 1e-5)
+        return LinearLoop(A, B, slopes(samples, slice(count), span), period)
 
     def over(self, period: float) -> Array:
         """The map from the states at one sample to those at the next."""
@@ -60,3 +63,31 @@ class LinearLoop:
             middle = (good + bad) / 2
             good, bad = (middle, bad) if self.decay(middle) > alpha else (good, middle)
         return float(good)
+
+
+def sampling_hint(problem: Problem) -> str:
+    dynamics, given = problem.dynamics, problem.stated.claim.function
+    if hint := _slow_sampling(problem):
+        return hint
+    if given and set(dynamics.inputs[dynamics.held_inputs]).isdisjoint(ancestors([problem.theorem.W])):
+        return "the W given reads no held value, so it must suit every one in its range; leave `function` out"
+    return ""
+
+
+def _slow_sampling(problem: Problem) -> str:
+    """A hint, if the linearised loop fails at this period and would not at a shorter one."""
+    loop, alpha = LinearLoop.of(problem), float(problem.theorem.aim.alpha or 0)
+    rate = alpha if loop.growth() < 1 else 0.0
+    if loop.decay() > rate or (longest := loop.longest_period(rate)) is None:
+        return ""
+    if rate:
+        return (
+            f"at this period the linearised loop lets a quadratic W decay at a rate of only {loop.decay():.3g}; "
+            f"lower alpha, or take a period below {at_least(longest, 3)}"
+        )
+    fast_enough = loop.longest_period(alpha) if alpha else None
+    return (
+        f"the period is too long: the linearised loop grows by a factor of {loop.growth():.4g} in each. It is stable "
+        f"for periods below {at_least(longest, 3)}"
+        + (f", and fast enough for alpha below {at_least(fast_enough, 3)}" if fast_enough else "")
+    )

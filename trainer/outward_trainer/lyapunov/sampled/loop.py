@@ -11,6 +11,7 @@ from outward_trainer.lyapunov.sampled.lifted import Lifted
 from outward_trainer.lyapunov.sampled.linear_loop import LinearLoop
 from outward_trainer.reports.evaluation import Evaluator
 
+POINTS_TO_SEARCH, MOST_TROUBLES = 20_000, 600
 FASTEST_PACE = 2.0  # in one period; a deadbeat loop would have no limit
 
 
@@ -47,6 +48,7 @@ class Loop:
             pairs = zip(self.controller.polynomials, self.own[self.count :], strict=False)
             self.sample_rows[:, 0] = [float(polynomial[()] - self.centre[i]) for polynomial, i in pairs]
         self.walls = self._walls()
+        self.troubles = np.zeros((0, len(self.centre)))  # points at which a sample nearly raised an earlier W
 
     def _walls(self) -> Array:
         """For each face on which W must be high, the a for which a·x is 1 there."""
@@ -105,6 +107,16 @@ class Loop:
         """z at each point, just after a sample."""
         z = np.hstack([points[:, : self.count], self._samples(points)])[:, : len(self.own)]
         return z - self.problem.centre[self.own]
+
+    def finds_trouble(self, envelope: Array, after: Array, V: Array, gap: float) -> bool:
+        """Whether a sample leaves W less than the part `gap` below V. The worst points are kept."""
+        points = self.points_in(envelope, POINTS_TO_SEARCH)
+        z = np.pad(self.just_sampled(points), ((0, 0), (1, 0)), constant_values=1)
+        ratios = np.vecdot(z @ after, z) / np.vecdot(z[:, : len(V)] @ V, z[:, : len(V)])
+        worst = np.argsort(-ratios)[: np.count_nonzero(ratios > 1 - gap)]
+        spread = np.unique(np.geomspace(1, len(worst), 150).astype(int) - 1) if len(worst) else worst
+        self.troubles = np.vstack([points[worst[spread]], self.troubles])[:MOST_TROUBLES]
+        return bool(len(worst))
 
     def loudest_noise(self, envelope: Array) -> Array:
         """g, as (states, noises), with each column taken where it is largest beside the envelope."""

@@ -13,6 +13,7 @@ The sectors depend on X, and one program follows that to first order from an ear
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # it loads a submodule on first use
 
 from outward.interface.graphs import Array
 from outward_trainer.lyapunov.sampled.lifted import Lifted
@@ -22,7 +23,9 @@ from outward_trainer.prover.squares.inequalities import Inequalities, value_of
 
 COST_OF_LACK, COST_OF_EXCESS, COST_OF_SIZE = 200.0, 20.0, 1e-4
 NUDGE = 0.1  # of X, by which its effect on the sectors is measured
-SAMPLES = 800  # at which a controller with too many neurons to lift is evaluated
+LEAST_WIDTH = 0.01  # of the sector of a kink that is out of reach. With none, its multiplier would forbid any growth
+MOST_APART = 24  # atoms of a controller whose sectors each get an unknown multiplier
+SAMPLES = 400  # at which a controller that is not lifted is evaluated
 
 
 class Wish(NamedTuple):
@@ -74,12 +77,16 @@ class Program:
         held_sizes = np.maximum(np.linalg.norm(loop.K @ states, axis=1), 1e-3 * loop.held_sizes(states))
         self.change = np.block([[states, np.zeros((n, m - n))], [loop.K @ states, np.diag(held_sizes)]])  # z from y
         self.step = min(1.0, loop.period * loop.pace)  # about how much W changes in a period
+        self.gap = 0.5 * wish.spare * self.step / loop.pace  # the part of V that a sample must take off
         self.c_unit = min(wish.most_c, wish.alpha)
 
         facts = sum(len(each.table.places) for each in (loop.plant, loop.controller) if each)
         self.program = program = Inequalities((wish.degree + 3) * (m * (m + 1) // 2 + 1) + facts + 8)
         self.lack, self.excess, self.c, self.start, self.inverse_theta = program.positive(5).T
         self.cost = COST_OF_LACK * self.lack + COST_OF_EXCESS * self.excess
+        self._pose()
+
+    def _pose(self) -> None:
         self._declare_forms()
         self._require_envelope()
         self.multipliers = (self._require_flow(), self._require_sample())
@@ -143,12 +150,19 @@ class Program:
         if self.linear:
             return change, program.unknowns(0), program.constant(np.zeros((change.shape[1],) * 2))
 
-        low, high = lifted.slopes(bounds, roomy=bool(self.reach))
-        left, right = (lifted.table.lines(ends[0]) @ change for ends in (low, high))
-        sizes = np.prod([np.linalg.norm(line * self._scales(line.shape[1]), axis=1) for line in (left, right)], 0)
-        unknowns = program.positive(len(sizes))
+        is_merged = lifted is self.loop.controller and len(others) > MOST_APART
+        low, high = lifted.slopes(bounds, LEAST_WIDTH * (0.05 if is_merged else bool(self.reach)))
+        left, right = (lifted.table.lines(ends[0]) for ends in (low, high))
+        if is_merged:
+            change, proportions = self._merged(lifted, change, (low[0], high[0]), lifted.sizes(bounds))
+        left, right, scales = left @ change, right @ change, self._scales(change.shape[1])
+        if is_merged:
+            unknowns = program.positive(1)
+            multipliers = unknowns * proportions / np.abs(((left * scales).T * proportions) @ (right * scales)).max()
+        else:
+            unknowns = program.positive(len(left))
+            multipliers = unknowns / np.linalg.norm(left * scales, axis=1) / np.linalg.norm(right * scales, axis=1)
         self.cost = self.cost + COST_OF_SIZE * unknowns.sum(1) / 10
-        multipliers = unknowns / sizes
         facts = np.tensordot(multipliers, left[:, :, None] * right[:, None], 1)
         if len(nudges):
             assert self.earlier.multipliers
@@ -158,6 +172,28 @@ class Program:
                 rates = np.nan_to_num(ends[1:] - ends[0]) / NUDGE
                 facts -= np.tensordot(moved, np.tensordot(rates * earlier, carriers[:, :, None] * line[:, None], 1), 1)
         return change, multipliers, (facts + facts.mT) / 2
+
+    def _merged(self, lifted: Lifted, change: Array, slopes: tuple[Array, Array], sizes: Array) -> tuple[Array, Array]:
+        """A network's many atoms give way to one member for each held value, and their multipliers to one unknown.
+
+        For multipliers in fixed proportions, only the atoms matter that give these held values with the least sum of
+        facts. They are linear in the members that are left. Returns the new `change`, and the proportions.
+        """
+        n, states = self.n, slice(1, 1 + self.n)
+        outputs = self.loop.sample_rows / self.change.diagonal()[n:, None]
+        outputs[:, : 1 + n] = 0
+        form = np.zeros((len(change), len(change)))
+        form[0, 0], form[states, states] = self.c_unit / self.loop.pace, np.linalg.inv(self.earlier.X[:n, :n])
+        if (proportions := lifted.proportions(outputs, form, slopes, sizes)) is None:
+            raise np.linalg.LinAlgError("the controller's sectors bound nothing")
+        left, right = (lifted.table.lines(ends) @ change for ends in slopes)
+        facts = (left.T * proportions) @ right
+        facts, errors = (facts + facts.T)[1 + n :], (outputs @ change)[:, 1 + n :]
+        held, atoms = errors.shape
+        equations = np.block([[facts[:, 1 + n :], errors.T], [errors, np.zeros((held, held))]])
+        sides = scipy.linalg.block_diag(-facts[:, : 1 + n], np.diag(np.abs(errors).sum(1)))
+        worst = np.linalg.lstsq(equations, sides, rcond=1e-15)[0][:atoms]
+        return change @ np.vstack([np.eye(1 + n, 1 + n + held), worst]), proportions
 
     def _scales(self, order: int) -> Array:
         """Of the members of v: the constant's row is as small as c is."""
@@ -205,11 +241,10 @@ class Program:
 
     def _require_sample(self) -> Array:
         loop, program, n, m = self.loop, self.program, self.n, self.m
-        gap = 0.5 * self.wish.spare * self.step / loop.pace
-        constant_gap = program.constant((2e-3 if loop.controller else 0.05) * self.c_unit / loop.pace * self.step)
+        constant_gap = program.constant((2e-3 if loop.controller else 0.02) * self.c_unit / loop.pace * self.step)
 
         small = np.diag(np.where(np.arange(m) < n, self.step**-0.5, 1.0))  # the states' block is a difference
-        V = np.pad(self.V + program.constant(0.1 * gap * np.eye(n)), ((0, 0), (0, m - n), (0, m - n)))
+        V = np.pad(self.V + program.constant(0.1 * self.gap * np.eye(n)), ((0, 0), (0, m - n), (0, m - n)))
         program.require_semidefinite(
             small @ (self.P[-1] - V) @ small - program.constant(1e-4 * self.step * np.diag(np.arange(m) >= n))
         )
@@ -218,7 +253,10 @@ class Program:
                 (self.rho[-1] - self.rho_of_V - constant_gap) * loop.pace / self.c_unit / self.step
             )
 
-        room, constant_room = self.V - program.constant(gap * np.eye(n)), self.rho_of_V - self.rho[0] - constant_gap
+        room, constant_room = (
+            self.V - program.constant(self.gap * np.eye(n)),
+            self.rho_of_V - self.rho[0] - constant_gap,
+        )
         if loop.controller is None or self.linear:
             self._require(self._embedded(room - self.P[0][:, :n, :n], constant_room, 1 + n) / self.step)
             if not self.linear:
@@ -231,17 +269,13 @@ class Program:
         return multipliers
 
     def _require_at_samples(self, room: Array, constant_room: Array) -> None:
-        """At the points where the controller is furthest from linear. Each moves with the envelope, to first order."""
+        """For a controller that is only evaluated. Each point moves with the envelope, to first order."""
         loop, n = self.loop, self.n
-
-        def fresh(points: Array) -> Array:
-            return np.linalg.solve(self.change, loop.just_sampled(points).T).T
-
-        points = loop.points_in(self.earlier.X, 8 * SAMPLES)
-        y = fresh(points)
+        troubles = self._whitened((loop.troubles - loop.problem.centre)[:, :n])
+        inside = (np.vecdot(troubles, troubles) <= 1.001) | loop.whole_region
+        points = np.vstack([loop.points_in(self.earlier.X, SAMPLES), loop.troubles[inside]])
+        y = np.linalg.solve(self.change, loop.just_sampled(points).T).T
         sizes = np.vecdot(y[:, :n], y[:, :n]) + self.c_unit / loop.pace
-        chosen = np.argsort(-np.vecdot(y[:, n:], y[:, n:]) / sizes)[np.r_[: SAMPLES // 2, SAMPLES : 8 * SAMPLES : 14]]
-        points, y, sizes = points[chosen], y[chosen], sizes[chosen]
         margins = (_on(room, y[:, :n]) + constant_room[:, None] - _on(self.P[0], y)) / sizes
         if self.reach and self.earlier.P is not None and self.earlier.V is not None:
             P, V, further = self.earlier.P[0, 1:, 1:], self.earlier.V[1:, 1:], loop.scaled(points, (1 + NUDGE) ** 0.5)
@@ -299,6 +333,24 @@ class Program:
             excess=excess,
             multipliers=None if self.linear else (plant, controller),
         )
+
+
+class Tilting(Program):
+    """The flow alone, for the earlier W as it is. It makes θ as large as the wish allows."""
+
+    def __init__(self, loop: Loop, wish: Wish, earlier: Shape) -> None:
+        super().__init__(loop, wish, earlier, 0.0)
+
+    def _pose(self) -> None:
+        program, P, V, n = self.program, self.earlier.P, self.earlier.V, self.n
+        assert P is not None and V is not None
+        self.P = [program.constant(self.change.T @ form[1:, 1:] @ self.change) for form in P]
+        self.V = program.constant(self.change[:n, :n].T @ V[1:, 1:] @ self.change[:n, :n])
+        *self.rho, self.rho_of_V = map(program.constant, [*P[:, 0, 0], V[0, 0]])
+        self.X = program.constant(np.eye(len(self.root)))
+        self.multipliers = (self._require_flow(), program.unknowns(0))
+        program.require_nonnegative(program.constant(1.0) + self.excess - self.c)
+        self.cost = self.cost + 0.1 * (self.inverse_theta + 0.1 * self.c) + COST_OF_SIZE * self.start
 
 
 def _on(forms: Array, points: Array) -> Array:

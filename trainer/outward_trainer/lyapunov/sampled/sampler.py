@@ -1,8 +1,15 @@
 """Takes samples in floating point."""
 
-from outward.interface.graphs import Array
+from outward.interface.graphs import Apply, Array, ancestors
 from outward.interface.systems import Variables
 from outward_trainer.reports.evaluation import Evaluator
+
+JUMPING = ("sign", "step", "floor")
+
+
+def has_jumps(names: Variables) -> bool:
+    """Whether a sample may be discontinuous, as that of a quantised controller is."""
+    return any(isinstance(node, Apply) and node.function.name in JUMPING for node in ancestors(names.samples.values()))
 
 
 class Sampler:

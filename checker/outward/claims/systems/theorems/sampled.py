@@ -21,7 +21,6 @@ from outward.claims.systems.theorems.reach_avoid import ReachAvoid
 from outward.claims.systems.theorems.safety import Safety
 from outward.claims.systems.theorems.stability import Stability
 from outward.errors import at
-from outward.kernel.graph.derivatives import Jets
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point
@@ -47,9 +46,16 @@ class SampledTheorem(Theorem):
 
     def derive(self) -> None:
         """The held values stand still, and the clock gains 1 in each period."""
+        dynamics = self.dynamics
+        self.LW = dynamics.generator(self.W) + dynamics.partial(self.W, dynamics.clock_input) / dynamics.period
+
+    def tilted(self, theta: Fraction) -> Node:
+        """The same value as in the plain theorem. Each entry of g is one factor here, and so needs only one sector."""
         dynamics, graph = self.dynamics, self.dynamics.graph
-        with_clock = Jets(self.W).along([graph.zero] * dynamics.clock_input + [1 / dynamics.period])[0]
-        self.LW = dynamics.generator(self.W) + with_clock
+        shaken = {i for column in dynamics.noise for i, entry in enumerate(column) if entry is not graph.zero}
+        slopes = {i: dynamics.partial(self.W, i) for i in sorted(shaken)}
+        kicks = [graph.total([column[i] * slope for i, slope in slopes.items()]) for column in dynamics.noise]
+        return self.LW + theta / 2 * graph.total([kick**2 for kick in kicks])
 
     def continuous_nodes(self) -> list[Node]:
         """What is sampled may jump, as a quantised controller does. The flow and the sets may not."""
