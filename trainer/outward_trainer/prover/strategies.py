@@ -177,7 +177,7 @@ def _by_forms(problem: Problem, cell: Cells, symbols: Symbols, moving: int, budg
     """
     space, rule = problem.space, Tighten(targets=(), symbols=symbols)
     roots = len(problem.cells.lo) * cell_seconds(space, symbols)
-    affordable = math.log2(max(min(budget.left(), FURTHEST_ENTRY) / roots, 1)) / moving
+    affordable = math.log2(max(min(OUTLOOK * budget.left(), FURTHEST_ENTRY) / roots, 1)) / moving
     expected = roots * 2 ** (1 + moving * halvings_needed(space, cell, rule, math.ceil(affordable)))
     return expected / OUTLOOK, lambda: InputSearch(problem, LinearBounder(space, rule), expected)
 

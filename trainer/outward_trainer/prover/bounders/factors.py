@@ -4,7 +4,7 @@ The planes are the checker's own `tilted_step`. Arrays here have one box, as the
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -72,11 +72,11 @@ class Tilted:
     def __getitem__(self, rows: Tensor) -> "Tilted":
         chosen = rows.cpu().numpy()
 
-        def taken(part: Array) -> Array:
+        def taken(part: Any) -> Array:
             return part[:, chosen] if part.shape[1] == self.a.shape[1] else part
 
-        *parts, planes = self.step
-        step = Step(*map(taken, parts), planes._make(map(taken, planes)))  # type: ignore[call-arg]
+        radius, centre, credit, planes = self.step
+        step = Step(taken(radius), taken(centre), taken(credit), planes._make(map(taken, planes)))
         return Tilted(self.node, taken(self.a), step, (taken(self.centres[0]), taken(self.centres[1])))
 
     def value(self, x: Array, y: Array) -> Array:
