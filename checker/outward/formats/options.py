@@ -10,6 +10,7 @@ from outward.claims.networks.lowering import input_size
 from outward.claims.networks.model import Model
 from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Question, Sides, output_count
+from outward.claims.networks.two_models import label_scores
 from outward.errors import at, require
 from outward.formats.feature_tables import Ends, Feature, pairs, read_box, read_features
 from outward.formats.labelled_images import LabelledImages, read_labelled_images
@@ -153,7 +154,11 @@ class Options:
         if len(models) == 2:
             self._require_unused("two models", "bounds", "increasing", "decreasing")
             margin = self.exact("margin") or None
-            return Agreement(sides, tolerance, margin, self.exact("threshold"))
+            if tolerance is not None or all(len(model.outputs) == 1 for model in models):
+                return Agreement(sides, tolerance, margin, self.exact("threshold"))
+            self._require_unused("models that return their labels", "threshold")
+            scores = label_scores(*models)
+            return Agreement(sides, None, margin, scores.threshold, scores.gap)
         outputs = output_count(models[0])
         if not self.given("increasing", "decreasing"):
             self._require_unused("a range", "tolerance", "margin", "threshold")

@@ -16,7 +16,7 @@ from outward.claims.networks.model import Model
 from outward.claims.networks.ports import lower_networks, models_as_declared
 from outward.claims.networks.property import Comparison, Property
 from outward.claims.networks.property_words import PropertyWords
-from outward.claims.networks.questions import OutputRange, Question
+from outward.claims.networks.questions import Agreement, OutputRange, Question
 from outward.claims.networks.regions import Constraints, ImpliedEnd
 from outward.claims.networks.vacuity import conditions_conflict
 from outward.errors import require
@@ -56,7 +56,8 @@ class NetworkClaim:
         if self.question is not None:
             require(self.property == self.question.property(self.models), "its property is not its question's")
             require(not self.pooled, "the cases of a question are not pooled")
-        return models_as_declared(self.models, self.property)
+        models = self.question.compared(self.models) if isinstance(self.question, Agreement) else self.models
+        return models_as_declared(models, self.property)
 
     @cached_property
     def boxes(self) -> list[Interval]:

@@ -13,7 +13,7 @@ from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Box, Case, Comparison, Network, Property, Result
-from outward.claims.networks.two_models import require_same_inputs, require_same_outputs
+from outward.claims.networks.two_models import label_scores, require_same_inputs, require_same_outputs
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
@@ -103,6 +103,9 @@ class Agreement:
 
     With no tolerance: wherever a score of the first leads all its others by more than the margin, the same score leads
     in the second. One output with a threshold counts as two scores, itself and that threshold.
+
+    A `gap` is for models that return a label beside their scores. Their scores are then those that decide the label,
+    before any softmax or sigmoid. Both leads must be greater by the gap, so that rounding cannot change either label.
     """
 
     kind: ClassVar = "agreement"
@@ -110,11 +113,24 @@ class Agreement:
     tolerance: Fraction | None = None
     margin: Fraction | None = None
     threshold: Fraction | None = None
+    gap: Fraction | None = None
 
-    def property(self, models: Sequence[Model]) -> Property:
+    def compared(self, models: Sequence[Model]) -> list[Model]:
+        """The models, or the parts of them that compute their scores."""
         require(len(models) == 2, "agreement is between two models")
         require_same_inputs(*models)
-        require_same_outputs(*models)
+        if self.gap is None:
+            require_same_outputs(*models)
+            return list(models)
+        scores = label_scores(*models)
+        require(self.tolerance is None, "a gap is for labels")
+        require(
+            self.gap >= scores.gap and self.threshold == scores.threshold, "the gap or threshold is not the models'"
+        )
+        return scores.models
+
+    def property(self, models: Sequence[Model]) -> Property:
+        models = self.compared(models)
         self.sides.box(models[0])
         box, inputs = self.sides.box(models[1], 2), len(self.sides.lower)
         outputs, others = map(output_count, models)
@@ -135,28 +151,32 @@ class Agreement:
         return Property(2 * inputs, 2 * outputs, (Case((box,), tuple(same + u for u in unsafe)),), networks=networks)
 
     def _other_labels(self, ours: range, theirs: range) -> list[tuple[Comparison, ...]]:
-        margin = self.margin or ZERO
-        require(margin >= 0, "the margin must be at least 0")
+        require((self.margin or ZERO) >= 0, "the margin must be at least 0")
+        gap = self.gap or ZERO
+        margin = (self.margin or ZERO) + gap
         require((len(ours) == 1) == (self.threshold is not None), "one output needs a threshold, and several need none")
         if (threshold := self.threshold) is not None:
             return [
-                (_below(None, ours[0], threshold + margin), _below(theirs[0], None, -threshold, False)),
-                (_below(ours[0], None, margin - threshold), _below(None, theirs[0], threshold, False)),
+                (_below(None, ours[0], threshold + margin), _below(theirs[0], None, -threshold - gap, False)),
+                (_below(ours[0], None, margin - threshold), _below(None, theirs[0], threshold - gap, False)),
             ]
         return [
-            (*(_below(y, ours[i], margin) for y in ours if y != ours[i]), _below(theirs[i], theirs[j], ZERO, False))
+            (*(_below(y, ours[i], margin) for y in ours if y != ours[i]), _below(theirs[i], theirs[j], -gap, False))
             for i, j in permutations(range(len(ours)), 2)
         ]
 
     def words(self) -> str:
         if self.tolerance is not None:
             return f"with {self.sides.words()}, each output of the two differs by at most {exactly(self.tolerance)}"
-        margin = exactly(self.margin or ZERO)
+        margin = exactly((self.margin or ZERO) + (self.gap or ZERO))
         if self.threshold is None:
             clear = f"highest score leads by more than {margin}"
         else:
             clear = f"output is more than {margin} from the threshold {exactly(self.threshold)}"
-        return f"with {self.sides.words()}, wherever the first one's {clear}, the second gives the same label"
+        stated = f"with {self.sides.words()}, wherever the first one's {clear}, the second gives the same label"
+        if self.gap is None:
+            return stated
+        return f"{stated}, by more than {exactly(self.gap)}. Both are measured before any softmax or sigmoid"
 
 
 @dataclass(frozen=True)

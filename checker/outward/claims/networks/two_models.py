@@ -1,8 +1,10 @@
 """Two models are compared place by place, so each place must mean the same in both."""
 
 from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
 
-from outward.claims.networks.classifiers import Classifier
+from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.model import Model
 from outward.claims.networks.ports import fits
 from outward.errors import require
@@ -34,3 +36,24 @@ def scores_in_order(first: Classifier, second: Classifier, scores: Node) -> Node
         return scores.graph.gather(scores, [theirs.index(label) for label in ours])
     require(ours == theirs or not (first.labels and second.labels), "the two models name their classes differently")
     return scores
+
+
+class LabelScores(NamedTuple):
+    models: list[Model]  # each returns the scores alone
+    threshold: Fraction | None  # if there is one score
+    gap: Fraction  # a score that leads by more than this gives the label, in float32 too
+
+
+def label_scores(first: Model, second: Model) -> LabelScores:
+    """What decides the labels of two classifiers. Each score's noise is at most `Classifier.slack`."""
+    ours, theirs = classifier(first), classifier(second)
+    require(len(ours.body.outputs) == len(theirs.body.outputs) == 1, "each model must return one set of scores")
+    require(ours.threshold == theirs.threshold, "the two models find their labels in different ways")
+    # A model that names no classes numbers them from 0.
+    named = [list(each.labels) for each in (ours, theirs) if each.labels]
+    alike = all(labels == (named[0] if len(named) == 2 else list(range(len(labels)))) for labels in named)
+    require(alike, "the two models name or order their classes differently; export the two alike")
+    gap = Fraction(1, 10**6)  # a power of ten, for people to read
+    while gap < 2 * max(ours.slack, theirs.slack):
+        gap *= 10
+    return LabelScores([ours.body, theirs.body], None if ours.threshold is None else Fraction(ours.threshold), gap)

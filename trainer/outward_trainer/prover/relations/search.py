@@ -56,6 +56,10 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
         pairs = matched_neurons(nodes, values)
         neurons = _neurons(space.nodes)
         related = 2 * (neurons - _neurons(nodes) + sum(len(each.left) for each in pairs))
+        if rounded := sum(node.size for node in nodes if isinstance(node, Apply) and node.function.name == "floor"):
+            neurons = max(
+                neurons - 2 * rounded, 1
+            )  # a quantised activation is clipped by two ReLUs, which need no twin
         if not (neurons or len(differences)) or related < LEAST_RELATED * neurons:
             return None
         if len(limits) == space.obligation.terms.size:  # no term reads a network

@@ -28,6 +28,7 @@ Inputs = Sequence[Tensor | None]  # None for one that is left out
 _TRUTHS = {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Not", "Or", "Xor"}
 # Nodes compute with reals, which is all the same to these operators: they move, convert or look up integers.
 _TAKE_INTEGERS = {"Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Shape", "Slice"}
+_TAKE_INTEGERS |= {"DequantizeLinear"}
 _TAKE_INTEGERS |= {"Split", "Squeeze", "Transpose", "Unsqueeze", f"{ML}ArrayFeatureExtractor", f"{ML}LabelEncoder"}
 # Each of these stands in for an operator's own function where it applies, and otherwise returns None.
 _SPECIAL_CASES = (convolutions.unusual_convolution, quantization.integer_product, labels.named, patterns.recognized)

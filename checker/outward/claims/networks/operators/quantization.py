@@ -1,7 +1,9 @@
-"""Weights that are stored as small integers with a scale."""
+"""Weights that are stored as small integers with a scale, and activations that are rounded to such integers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from outward.kernel.graph.nodes import Node
 # onnxruntime's MatMulNBits rounds each block of its input to a multiple of max|block|/127. That is off by half a
 # step, 1/254 of the row's largest size; the rest leaves room for the float32 roundings in finding the multiple.
 INPUT_ERROR = 1 / 250
+TIE = 2.0**-40  # of a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +45,35 @@ def _per_element(b: Builder, parameter: Tensor, x: Tensor, axis: int, block_size
     return values.take(np.arange(x.shape[axis]) // block_size, axis)
 
 
-def _require_stored(*operands: Tensor | None) -> None:
-    stored = all(x is None or x.node is None for x in operands)
-    require(stored, "only weights may be quantized, not values that depend on the input")
+def _require_usable(b: Builder, x: Tensor, scale: Tensor, zero: Tensor | None) -> None:
+    require(scale.node is None and not (zero and zero.node), "the scale and the zero point must be stored")
+    fused = "a runtime replaces the layers between quantized activations by integer kernels, which are not modelled"
+    require(not (x.node and b.rounds), f"{fused}; use real arithmetic")
+
+
+def _of_activations(
+    b: Builder, formula: Callable[..., Node], x: Tensor, scale: Tensor, zero: Tensor | None, *layout: int
+) -> Tensor:
+    """formula(x, scale, zero point), where the last two are constants that hold a value for each element."""
+    step = _per_element(b, scale, x, *layout).astype(np.float64)
+    require((np.isfinite(step) & (step > 0)).all(), "the scale of an activation must be positive")
+    offset = _per_element(b, zero, x, *layout).astype(np.float64) if zero else np.zeros(())
+    return b.each(formula, x.typed(b.dtype), Tensor(step), Tensor(offset))
+
+
+def _rounded(least: int, most: int, x: Node, scale: Node, zero: Node) -> Node:
+    """The integer nearest to x/scale + zero, from `least` to `most`. At a tie it may be either neighbour.
+
+    To even, by two floors, would double the width of linear bounds. So one floor rounds x to a multiple of the scale,
+    with a trace of noise that lets a tie fall both ways. The ends are multiples too, so to clip last is the same.
+    They are in the units of x, where a ReLU that the quantizer has left to the clip is seen as one.
+    """
+    graph = x.graph
+    halves = x / scale + Fraction(1, 2)
+    multiple = graph.apply("floor", halves + graph.noise(halves, 0.0, TIE, float32.LARGEST)) * scale
+    lowest, highest = (least - zero) * scale, (most - zero) * scale
+    clipped = lowest + graph.apply("relu", multiple - lowest) - graph.apply("relu", multiple - highest)
+    return clipped / scale + zero
 
 
 def dequantize(
@@ -57,11 +86,14 @@ def dequantize(
     output_dtype: int = 0,
 ) -> Tensor:
     """(x − zero)·scale: exact over the reals, and in float32 the one rounded product that a runtime stores."""
-    _require_stored(x, scale, zero)
-    require(x.array.dtype.kind in "iu" and (zero is None or zero.array.dtype == x.array.dtype), "it needs integers")
+    _require_usable(b, x, scale, zero)
+    integers = b.type_of(x) if x.node else x.array.dtype
+    require(integers.kind in "iu" and (zero is None or zero.array.dtype == integers), "it needs integers")
     require(scale.array.dtype in (np.float16, np.float32), "the scale must be float32 or float16")
     target = numpy_type(output_dtype) if output_dtype else scale.array.dtype
-    require(target.kind == "f" and x.array.dtype != np.int64, "it turns short integers into floats")
+    require(target.kind == "f" and integers != np.int64, "it turns short integers into floats")
+    if x.node:
+        return _of_activations(b, lambda q, s, z: (q - z) * s, x, scale, zero, axis, block_size).typed(target)
     offset = _per_element(b, zero, x, axis, block_size).astype(np.float64) if zero else np.zeros(())
     steps, step = x.array - offset, _per_element(b, scale, x, axis, block_size).astype(np.float64)
     require((abs(steps) <= 2**24).all(), "an integer is too long to be exact in float32")
@@ -85,10 +117,14 @@ def quantize(
     output_dtype: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    """Of stored weights, as training with fake quantization leaves them. The quotient is float32's, as in the spec."""
-    _require_stored(x, scale, zero)
+    """For stored weights, as training with fake quantization leaves them, the quotient is float32's, as in the spec."""
+    _require_usable(b, x, scale, zero)
     target = zero.array.dtype if zero else numpy_type(output_dtype or 2)
     require(target.kind in "iu" and target.itemsize <= 2, "the result must be an integer of 8 or 16 bits")
+    if x.node:
+        require(b.type_of(x).kind == scale.array.dtype.kind == "f", "it needs floats")
+        formula = partial(_rounded, int(np.iinfo(target).min), int(np.iinfo(target).max))
+        return _of_activations(b, formula, x, scale, zero, axis, block_size).typed(target)
     require(x.array.dtype == scale.array.dtype == np.float32, "the weights and the scale must be float32")
     with np.errstate(all="ignore"):
         steps = np.rint(x.array / _per_element(b, scale, x, axis, block_size)).astype(np.float64)
