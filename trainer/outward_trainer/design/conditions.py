@@ -19,7 +19,9 @@ from outward_trainer.prover.torch_graph import TorchGraph
 
 Feedback, Function = LinearFeedback | NeuralFeedback, NeuralFunction | GivenFunction
 
-SPARE = 0.1  # of the pace and the speed, by which V should fall faster than it must. A proof's cells go as its square
+# The part of the pace and the speed by which V should fall faster than it must, by the number of states.
+# It costs volume, and it saves cells in the proof.
+SPARE = {1: 0.02, 2: 0.025, 3: 0.05, 4: 0.1}
 GUARD = 0.04  # in log V: all that is asked below the level is asked this far above it too
 PUSH = 0.5  # the violation that one unit of log V is worth
 MET = -1.0  # the violation where nothing is asked
@@ -34,7 +36,7 @@ class Conditions:
     """A point is z = (x − x*)/reach, and then the parameters and disturbances, each from −1 to 1."""
 
     def __init__(self, plant: OpenLoop, start: Regulator, feedback: Feedback, function: Function) -> None:
-        self.plant, self.count, self.pace, self.spare = plant, plant.count, start.pace, SPARE
+        self.plant, self.count, self.pace, self.spare = plant, plant.count, start.pace, SPARE[min(plant.count, 4)]
         self.graph, theorem = TorchGraph([plant.dynamics.graph.concat(plant.fields)]), plant.problem.theorem
         self.feedback, self.function = feedback.to(self.graph.device), function.to(self.graph.device)
         self.demand = demand_of(theorem, start.pace, plant.is_restless(start.rest))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # it loads a submodule on first use
 
-from outward.interface.graphs import Array, ancestors
+from outward.interface.graphs import Array
 from outward.interface.networks import Model
 from outward.interface.systems import Attraction, Stability
 from outward_trainer.design.controllers import Builder, tanh_range
@@ -16,6 +16,7 @@ from outward_trainer.prover.budget import Budget
 
 DIRECTIONS = 96
 RADII = 0.82 ** np.arange(28)  # as fractions of the largest that the region allows
+MOST_REGULATORS = 5
 TRIALS = 160  # of the weights, after a first scan
 LARGEST_WEIGHT = 9.0  # of a logarithm
 SPARE = 0.03  # of the pace, by which V should fall faster than it must
@@ -188,10 +189,10 @@ class Judge:
 
 
 def regulators(plant: OpenLoop, budget: Budget) -> list[Regulator]:
-    """The most promising one first, and then some plainer ones, since samples of one V can misjudge."""
+    """The most promising one first, and then gentler and plainer ones, since samples of one V can misjudge."""
     tuned = [_tuned(plant, rest, budget) for rest in plant.set_points]
     tuned.sort(key=lambda found: -found[0].merit)
-    return [found[rank] for rank in range(3) for found in tuned if rank < len(found)][:4]
+    return [found[rank] for rank in range(MOST_REGULATORS) for found in tuned if rank < len(found)][:MOST_REGULATORS]
 
 
 def _tuned(plant: OpenLoop, rest: SetPoint, budget: Budget) -> list[Regulator]:
@@ -214,15 +215,30 @@ def _tuned(plant: OpenLoop, rest: SetPoint, budget: Budget) -> list[Regulator]:
         moving = random.random(len(prices)) < max(0.4, 1 / len(prices))
         trial = tried(best[1] + stride * moving * random.normal(size=len(prices)))
         best, stride = (trial, min(1.4 * stride, 3.0)) if trial[0] > best[0] else (best, max(0.95 * stride, 0.2))
-    found = [best, *(each for each in scanned[:3] if each is not best)]
+    gentler = (tried(best[1] + price * prices) for price in (2, 4.5))
+    found = [best, *gentler, *(each for each in scanned[:2] if each is not best)]
     return [regulator for _, _, regulator in found if regulator] or [linear.idle()]
 
 
-def linear_controller(plant: OpenLoop, regulator: Regulator) -> Model:
-    """It clips each control, unless a Stratonovich noise reads one and so needs it smooth."""
-    builder, rest, dynamics = Builder(plant.count), regulator.rest, plant.dynamics
-    offsets, noise = builder.offsets(rest.centre), ancestors(plant.fields[plant.count :])
-    if plant.stated.calculus == "stratonovich" and any(dynamics.inputs[column] in noise for column in plant.columns):
+def saturations(plant: OpenLoop, regulator: Regulator) -> list[bool]:
+    """Whether to saturate by tanh, the likelier choice first.
+
+    A clip keeps the feedback exactly linear within its limits. Where it does reach them, the two kinks have wider
+    sectors than one tanh, and much less is proved.
+    """
+    if plant.needs_smooth_controls:
+        return [True]
+    gain, rest = regulator.gain, regulator.rest
+    largest = np.sqrt(np.vecdot(gain, np.linalg.solve(regulator.form, gain.T).T))
+    saturates = bool((largest > np.minimum(plant.upper - rest.controls, rest.controls - plant.lower)).any())
+    return [saturates, not saturates]
+
+
+def linear_controller(plant: OpenLoop, regulator: Regulator, smooth: bool) -> Model:
+    """Either way it has the regulator's gain at the set-point."""
+    builder, rest = Builder(plant.count), regulator.rest
+    offsets = builder.offsets(rest.centre)
+    if smooth:
         bias, slope = squashing_at(plant, rest)
         value = builder.add("Gemm", offsets, -regulator.gain.T / slope, bias)
         builder.squashed(value, plant.lower, plant.upper)

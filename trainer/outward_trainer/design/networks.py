@@ -18,14 +18,21 @@ from outward_trainer.lyapunov.networks import tanh_network
 from outward_trainer.lyapunov.plant import ito
 from outward_trainer.prover.torch_graph import TorchGraph
 
+ROUNDING = 1.0
 FIRST_SPREAD = 1.5  # of the first layer's weights, so that its neurons bend within the region
 
 
 class BentMap(nn.Module):
-    """z ↦ z·linear + φ(z) − φ(0), with φ a tanh network that starts near zero."""
+    """z ↦ z·linear + φ(z) − φ(0), with φ a tanh network that starts near zero.
 
-    def __init__(self, linear: Array, widths: Sequence[int]) -> None:
+    Its weights are for z·frame, in which the set to be found is rounder, so that training is better conditioned.
+    """
+
+    def __init__(self, linear: Array, widths: Sequence[int], frame: Array) -> None:
         super().__init__()
+        self.frame: Tensor
+        self.register_buffer("frame", torch.tensor(frame, dtype=torch.float32))
+        linear = np.linalg.solve(frame, linear)
         sizes = [len(linear), *widths]
         weights = [torch.randn(a, b) / a**0.5 for a, b in pairwise(sizes)]
         self.linear = nn.Parameter(torch.tensor(linear, dtype=torch.float32))
@@ -42,11 +49,12 @@ class BentMap(nn.Module):
         return self._bend(self.linear.new_zeros(1, len(self.linear)))
 
     def forward(self, z: Tensor) -> Tensor:
+        z = z @ self.frame
         return torch.addmm(self._bend(z) - self._at_zero(), z, self.linear)
 
     def jets(self, z: Tensor, drift: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The value, its Itô drift, and its change along each column of the noise. Forward mode is the cheapest."""
-        hidden, moving, shaking = z, drift, noise
+        hidden, moving, shaking = z, drift, noise = z @ self.frame, drift @ self.frame, noise @ self.frame
         for weight, bias in zip(self.weights, self.biases, strict=True):
             hidden = torch.addmm(bias, hidden, weight).tanh()
             slope, moving = 1 - hidden.square(), moving @ weight
@@ -63,10 +71,18 @@ class BentMap(nn.Module):
         """The weights, the biases and the linear part, for inputs that are not yet divided by `reach`."""
         weights = [to_array(weight).astype(float) for weight in (*self.weights, self.last)]
         biases = [to_array(bias).astype(float) for bias in self.biases]
-        weights[0], at_zero = weights[0] / reach[:, None], np.zeros(len(reach))
+        frame = to_array(self.frame) / reach[:, None]
+        weights[0], at_zero = frame @ weights[0], np.zeros(len(reach))
         for weight, bias in zip(weights, biases, strict=False):
             at_zero = np.tanh(at_zero @ weight + bias)
-        return weights, [*biases, -at_zero @ weights[-1]], to_array(self.linear) / reach[:, None]
+        return weights, [*biases, -at_zero @ weights[-1]], frame @ to_array(self.linear)
+
+
+def frame_for(plant: OpenLoop, start: Regulator) -> Array:
+    """It keeps volumes, and makes the regulator's ellipsoid rounder."""
+    values, vectors = np.linalg.eigh(start.form * plant.reach * plant.reach[:, None])
+    logs = np.log(values.clip(1e-12 * values.max()))
+    return vectors * np.exp(ROUNDING * (logs - logs.mean()) / 2)
 
 
 # Controllers. Each starts as a regulator.
@@ -81,7 +97,7 @@ class NeuralFeedback(nn.Module):
         super().__init__()
         self.plant, self.rest = plant, start.rest
         self.bias, slope = squashing_at(plant, start.rest)
-        self.steering = BentMap(-(start.gain * plant.reach).T / slope, widths)
+        self.steering = BentMap(-(start.gain * plant.reach).T / slope, widths, frame_for(plant, start))
         self.squashing: Tensor
         squashing = np.stack([self.bias, *tanh_range(plant.lower, plant.upper)])
         self.register_buffer("squashing", torch.tensor(squashing, dtype=torch.float32))
@@ -120,7 +136,7 @@ class LinearFeedback(nn.Module):
 
     def model(self) -> Model:
         gain = (to_array(self.gain) * self.half).T / self.plant.reach
-        return linear_controller(self.plant, self.start._replace(gain=gain))
+        return linear_controller(self.plant, self.start._replace(gain=gain), self.plant.needs_smooth_controls)
 
 
 # Functions.
@@ -141,7 +157,9 @@ class NeuralFunction(nn.Module):
     def __init__(self, plant: OpenLoop, start: Regulator, widths: Sequence[int]) -> None:
         super().__init__()
         self.reach = plant.reach
-        self.root = BentMap(np.linalg.cholesky(start.form * plant.reach * plant.reach[:, None]), widths)
+        self.root = BentMap(
+            np.linalg.cholesky(start.form * plant.reach * plant.reach[:, None]), widths, frame_for(plant, start)
+        )
 
     def forward(self, z: Tensor) -> Tensor:
         return self.root(z).square().sum(1)

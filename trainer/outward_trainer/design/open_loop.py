@@ -12,7 +12,7 @@ import scipy  # it loads a submodule on first use
 
 from outward.interface.certificates import exactly
 from outward.interface.commands import DECIMAL, require
-from outward.interface.graphs import NAME, Array, rational
+from outward.interface.graphs import NAME, Array, ancestors, rational
 from outward.interface.networks import Model
 from outward.interface.proofs import Obligation, Point
 from outward.interface.systems import Face, Set, System, Variables
@@ -61,6 +61,12 @@ class OpenLoop:
     def takes_steps(self) -> bool:
         """Whether `drift` is the change in one step, and each column of `noise` one standard deviation of it."""
         return self.stated.step is not None
+
+    @property
+    def needs_smooth_controls(self) -> bool:
+        """A Stratonovich noise is differentiated, and so is any control that it reads."""
+        noise = ancestors(self.fields[self.count :]) if self.stated.calculus == "stratonovich" else []
+        return any(self.dynamics.inputs[column] in noise for column in self.columns)
 
     def evaluate(self, points: Array) -> Array:
         """(points, 1 + noises, states): the drift, and then each column of the noise."""

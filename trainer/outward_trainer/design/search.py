@@ -10,7 +10,7 @@ from outward.interface.certificates import Certificate, digest
 from outward.interface.networks import Model
 from outward.interface.systems import System, SystemClaim
 from outward_trainer.design.advice import advise, obstacle
-from outward_trainer.design.linear import Regulator, linear_controller, regulators
+from outward_trainer.design.linear import Regulator, linear_controller, regulators, saturations
 from outward_trainer.design.open_loop import OpenLoop, SetPoint
 from outward_trainer.lyapunov.certify import Search
 from outward_trainer.lyapunov.deadline import without_proofs
@@ -64,7 +64,7 @@ class Design:
     @property
     def best(self) -> Trial | None:
         proved = [trial for trial in self.trials if trial.worth is not None]
-        return proved[-1] if proved else None  # a later one is tried only for more
+        return max(proved, key=lambda trial: trial.worth or 0.0, default=None)
 
     @property
     def _is_over(self) -> bool:
@@ -76,7 +76,10 @@ class Design:
         self.hint = obstacle(plant)
         if self.hint:  # the claim may still hold, of a neighbourhood
             self.budget = self.budget.part(seconds=HOPELESS_SECONDS)
-        first, *others = regulators(plant, self.budget.part(0.15))
+        tuned = regulators(plant, self.budget.part(0.15))
+        first, (usual, *unusual) = tuned[0], saturations(plant, tuned[0])
+        others = [(regulator, usual) for regulator in tuned[1:]]
+        others[1:1] = [(first, smooth) for smooth in unusual]
         may_train = self.feedback == "neural" or plant.count <= MOST_STATES_TO_TRAIN
         # Under sampled control W is quadratic, so its ellipsoid is what limits the volume.
         trains_for_volume = (
@@ -88,15 +91,17 @@ class Design:
             quick = trains_for_volume or (may_train and not first.is_promising)
             budget = self.budget.part(0.3, QUICK_TURN) if quick else self.budget.part(0.25 if may_train else 0.6)
             is_free = trains_for_volume and not self.stated.claim.function
-            self._try_regulator(first, budget, "quadratic" if is_free else self.family)
+            self._try_regulator(first, usual, budget, "quadratic" if is_free else self.family)
+            while others and plant.problem.maximises_volume and self.best and not trains_for_volume and budget.left():
+                self._try_regulator(*others.pop(0), budget.part(), self.family)
         if may_train and (trains_for_volume or not self.best) and not self._is_over:
             self._train(first, stack)
-        for number, regulator in enumerate([*others, first] if self.feedback != "neural" else []):
+        for number, choice in enumerate([*others, (first, usual)] if self.feedback != "neural" else []):
             if not (self.best or self._is_over):
-                self._try_regulator(regulator, self.budget.part(1 / (len(others) + 1 - number)), self.family)
+                self._try_regulator(*choice, self.budget.part(1 / (len(others) + 1 - number)), self.family)
 
-    def _try_regulator(self, regulator: Regulator, budget: Budget, family: str) -> None:
-        self._try(linear_controller(self.plant, regulator), "linear", regulator.rest, budget, family)
+    def _try_regulator(self, regulator: Regulator, smooth: bool, budget: Budget, family: str) -> None:
+        self._try(linear_controller(self.plant, regulator, smooth), "linear", regulator.rest, budget, family)
 
     def _try(self, controller: Model, feedback: str, rest: SetPoint, budget: Budget, family: str) -> None:
         self._follow(Trial(Search(self.plant.closed(controller, rest), family, budget, self.seed), feedback, rest))

@@ -87,12 +87,13 @@ class Trainer:
         weights = torch.full_like(height, 1 / UNIFORM)
         weights[:climbers] = hardness / max(climbers, 1)
         hinged = weights * violation.relu()
+        value = height.exp()
         worst, mean = torch.stack([violation.max(), hinged[climbers:].sum()]).tolist()
         self.clean_steps = self.clean_steps + 1 if worst < HARMLESS * self.conditions.spare else 0
 
         loss = hinged.sum()
         if not self.conditions.demand.everywhere:
-            loss = loss - LIFT * (hinged.detach() * (height.exp() + LOW).log()).sum()
+            loss = loss - LIFT * (hinged.detach() * (value + LOW).log()).sum()
         if not self.wants_volume:
             return loss
         self.greed = min(max(self.greed * math.exp(0.02 * max(1 - mean / tolerated, -3)), 1e-4), 0.3)

@@ -27,6 +27,7 @@ from outward_trainer.lyapunov.sampled.proving import by_sweeping
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
 from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.cheap_rules import closes, try_rule
+from outward_trainer.prover.bounders.two_passes import bounder_for
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import start_search
 from outward_trainer.prover.peeling import peel
@@ -112,7 +113,8 @@ def prove_obligation(
         budget = budget.part(cells=0)  # a W that was made for one cell gains nothing from a few more
     outlined = [replace(rule, multipliers=FIRST_TERM) for rule in outlines if rule.basis is not None]
     local: Sequence[Any] = hints or outlined or (_local_hints(claim, space) if budget.cells else [])
-    search = start_search(bounder(space, local, measuring), judge, sketch, cells)
+    is_plain = bounder is AffineBounder and not (local or measuring)
+    search = start_search(bounder_for(space) if is_plain else bounder(space, local, measuring), judge, sketch, cells)
     search.run(budget.part(cells=MEASURING_BOXES) if measuring and not candidate.bounder else budget)
     if search.proved:
         return sketch.proof(cuts), None
