@@ -57,34 +57,35 @@ def clocked_candidates(problem: Problem, budget: Budget) -> Iterator[Candidate]:
 def _loops(problem: Problem) -> Iterator[Loop]:
     """Sectors need no splitting. Splitting reaches further for a network, but only in very few states."""
     linear, terms = LinearLoop.of(problem), nonlinear_terms_of_samples(problem)
-    ways = [True] * (terms <= MOST_TERMS_TO_LIFT and not has_jumps(problem.dynamics))
+    lifted = [(linear, True)] * (terms <= MOST_TERMS_TO_LIFT and not has_jumps(problem.dynamics))
     if not linear.growth() < 1:  # a dead zone or a relay may still keep paths near, by its slope over a wider span
-        linear, ways = min((LinearLoop.of(problem, span) for span in WIDE_SPANS), key=LinearLoop.growth), []
-    if not linear.growth() < 1:
-        return
-    if terms and problem.count <= MOST_STATES_TO_SPLIT:
-        ways.insert(0 if terms > MOST_APART and problem.count <= 2 else 1, False)
-    for lifts_controller in ways:
-        with suppress(InputError):
-            yield Loop(problem, linear, lifts_controller)
+        linear = min(linear, *(LinearLoop.of(problem, span) for span in WIDE_SPANS), key=LinearLoop.growth)
+    evaluated = [(linear, False)] * (terms > 0 and problem.count <= MOST_STATES_TO_SPLIT)
+    for way in evaluated + lifted if terms > MOST_APART and problem.count <= 2 else lifted + evaluated:
+        if way[0].decay() > (-np.inf if problem.theorem.aim.horizon else 0):
+            with suppress(InputError):
+                yield Loop(problem, *way)
 
 
 def _wishes(loop: Loop) -> Iterator[Wish]:
     """Only stability gives α. Otherwise a fast decay outweighs noise and disturbances, and a slow one reaches far."""
-    problem, theorem, pace = loop.problem, loop.problem.theorem, loop.pace
+    problem, theorem, pace, decay = loop.problem, loop.problem.theorem, loop.pace, loop.linear.decay()
+    horizon, noisy = float(theorem.aim.horizon or 0), problem.dynamics.noisy
     if isinstance(theorem, Stability):
-        alphas = [float(theorem.alpha)] if theorem.alpha < loop.linear.decay() else []
+        alphas = [float(theorem.alpha)]
     elif problem.is_restless or loop.controller is None:
-        alphas = [part * pace for part in ((0.1, 0.3, 0.02) if problem.dynamics.noisy else (0.3, 0.1, 0.6))]
+        alphas = [part * pace for part in ((0.1, 0.3, 0.02) if noisy else (0.3, 0.1, 0.6))]
     else:
         alphas = [0.01 * pace, 0.2 * pace]
-    for alpha in alphas:
-        spare = min((0.004 if loop.controller else 0.04) * pace, (loop.linear.decay() - alpha) / 10)
-        margin = float(theorem.margin) if isinstance(theorem, Stability) else 1.0
+    if isinstance(theorem, Barrier) and horizon:  # each adds its part of the level to W, by the horizon
+        alphas += [-part * float(1 - theorem.wanted if noisy else 1) / horizon for part in (0.1, 0.5)]
+    for alpha in (alpha for alpha in alphas if alpha and alpha < decay):
+        spare = min((0.004 if loop.controller else 0.04) * pace, (decay - alpha) / 10)
+        margin = float(theorem.margin) if isinstance(theorem, Stability) else alpha > 0
         most_c = 0.96 * alpha / margin if margin else np.inf
-        tilted = isinstance(theorem, Barrier) and problem.dynamics.noisy
+        tilted = isinstance(theorem, Barrier) and noisy and alpha > 0
         for exact in (True, False) if loop.rests_exactly else (False,):
-            yield Wish(alpha, spare, most_c, exact, tilted=tilted, horizon=float(theorem.aim.horizon or 0))
+            yield Wish(alpha, spare, most_c, exact, tilted=tilted, horizon=horizon)
 
 
 def _functions(loop: Loop, shape: Shape, scale: float) -> Witness:
@@ -171,6 +172,9 @@ def _constants(growth: Growth, shape: Shape, blank: Witness, scale: float, level
     start = sets.starts.of(shape.V[1:, 1:]) + shape.V[0, 0]
     start = min(1.02 * start + 1e-4 * level, (start + level) / 2)
     blank = replace(blank, a=rounded_up(start, 6), b=b, **problem.points)  # type: ignore[arg-type]
+    if alpha < 0:
+        yield replace(blank, c=rounded_up(c - alpha * level), pathwise=None if problem.dynamics.noisy else True)
+        return
     if not problem.dynamics.noisy:
         band = {"a": rounded_up((max(start, c / alpha) + level) / 2, 6), "pathwise": True}
         yield replace(blank, **band) if isinstance(theorem, Safety) else blank  # type: ignore[arg-type]

@@ -81,7 +81,7 @@ class Growth:
     def worth(self, shape: Shape) -> float:
         assert shape.V is not None
         if self.loop.whole_region:
-            return -np.log(shape.c + 1e-9 * self.wish.alpha) / 10
+            return -np.log(shape.c + 1e-9 * self.loop.pace) / 10
         if self.sets.starts is None:
             return -np.linalg.slogdet(shape.V[1:, 1:])[1] / 2 / self.n
         if self.wish.tilted:
@@ -94,12 +94,8 @@ class Growth:
     def _seed(self) -> Shape:
         """The ellipsoid of the period's Lyapunov equation, as large as the region allows."""
         loop, half = self.loop, self.loop.problem.half_widths[: self.n]
-        step = (
-            loop.linear.over(loop.period)
-            * half
-            / half[:, None]
-            * np.exp(min(self.wish.alpha, loop.pace) * loop.period / 4)
-        )
+        rate = min(loop.pace / 4, loop.linear.decay() - loop.pace / 2)  # below the loop's own
+        step = loop.linear.over(loop.period) * half / half[:, None] * np.exp(rate * loop.period / 2)
         X = np.linalg.inv(scipy.linalg.solve_discrete_lyapunov(step.T, np.eye(self.n)))
         return self._with_held_values((X + X.T) / 2 / X.diagonal().max() * half * half[:, None])
 

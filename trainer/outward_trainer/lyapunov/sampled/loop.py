@@ -24,7 +24,9 @@ class Loop:
     def __init__(self, problem: Problem, linear: LinearLoop, lifts_controller: bool) -> None:
         self.problem, self.linear, self.period = problem, linear, linear.period
         self.count, dynamics, theorem = problem.count, problem.dynamics, problem.theorem
-        self.pace = min(linear.decay(), FASTEST_PACE / linear.period)
+        # The rate in which all others are measured: the loop's own, unless it hardly decays within a claim's horizon.
+        slowest = 1 / float(theorem.aim.horizon) if theorem.aim.horizon else 0.0
+        self.pace = min(max(linear.decay(), slowest), FASTEST_PACE / linear.period)
         self.whole_region = isinstance(theorem, Stability) and not theorem.sublevel
         self.centre = rest_point(dynamics)
 

@@ -29,7 +29,7 @@ SAMPLES = 400  # at which a controller that is not lifted is evaluated
 
 
 class Wish(NamedTuple):
-    alpha: float
+    alpha: float  # below 0, W may grow, which can still do up to a horizon
     spare: float  # a further rate of decay, which the proof may use up
     most_c: float
     exact: bool  # whether c = 0, and W has no constant
@@ -48,7 +48,7 @@ class Shape(NamedTuple):
     V: Array | None = None
     c: float = 0.0
     theta: float = 0.0
-    start: float = 0.5  # V on the starts
+    start: float = 0.5  # how high V is on the starts, or W may come
     lack: float = np.inf  # of decay, as a part of the loop's own
     excess: float = 0.0  # of c, as a part of the most allowed
     multipliers: tuple[Array, Array] | None = None  # of the plant's sectors, and of the controller's
@@ -78,7 +78,7 @@ class Program:
         self.change = np.block([[states, np.zeros((n, m - n))], [loop.K @ states, np.diag(held_sizes)]])  # z from y
         self.step = min(1.0, loop.period * loop.pace)  # about how much W changes in a period
         self.gap = 0.5 * wish.spare * self.step / loop.pace  # the part of V that a sample must take off
-        self.c_unit = min(wish.most_c, wish.alpha)
+        self.c_unit = min(wish.most_c, abs(wish.alpha))
 
         facts = sum(len(each.table.places) for each in (loop.plant, loop.controller) if each)
         self.program = program = Inequalities((wish.degree + 3) * (m * (m + 1) // 2 + 1) + facts + 8)
@@ -298,7 +298,9 @@ class Program:
         else:
             lows = _on(self.V, self._whitened(wish.starts)) + self.rho_of_V[:, None]
             program.require_nonnegative(self.start[:, None] - lows)
-            if wish.horizon:  # W settles at c/α, and a long horizon gives it many tries to rise from there
+            if wish.alpha < 0:
+                program.require_nonnegative(self.start[:, None] - lows - wish.horizon * self.c_unit * self.c[:, None])
+            elif wish.horizon:  # W settles at c/α, and a long horizon gives it many tries to rise from there
                 tries = max(np.log(wish.alpha * wish.horizon) - 1, 0) / self.theta_unit * wish.tilted
                 program.require_nonnegative(self.start - self.c * self.c_unit / wish.alpha - tries * self.inverse_theta)
             if wish.tilted:
