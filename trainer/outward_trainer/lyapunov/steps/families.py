@@ -84,15 +84,9 @@ def _adapted(source: Source, cutting: str | None = None) -> Source:
         for candidate in source.candidates(shop if problem is shop.problem else shop.for_problem(problem)):
             if cutting == "nominal":
                 yield from _posed(_bare(candidate), shop.problem)
-            elif (
-                cutting == "windowed"
-                and not problem.walls_in_goal
-                and (uncut := next(_posed(candidate, shop.problem), None))
-                and _is_convex(uncut)
-            ):
-                yield uncut  # it needs no landing box, and may have exponential moments
             else:
-                yield from _posed(candidate, problem)
+                uncut = _uncut_if_convex(candidate, shop.problem) if cutting == "windowed" else None
+                yield from [uncut] if uncut else _posed(candidate, problem)
 
     return source._replace(candidates=candidates)
 
@@ -115,9 +109,10 @@ def _posed(candidate: Candidate, problem: DiscreteProblem) -> Iterator[Candidate
                 return
 
 
-def _is_convex(candidate: Candidate) -> bool:
-    theorem = candidate.theorem
-    return isinstance(theorem, DiscreteTheorem) and not theorem.dynamics.cuts and theorem.is_convex
+def _uncut_if_convex(candidate: Candidate, problem: DiscreteProblem) -> Candidate | None:
+    """A convex W needs no windows and no landing box, unless it must be low on a part of the boundary in the goal."""
+    posed = None if problem.cuts or problem.walls_in_goal else next(_posed(candidate, problem), None)
+    return posed if posed and isinstance(posed.theorem, DiscreteTheorem) and posed.theorem.is_convex else None
 
 
 def _bare(candidate: Candidate) -> Candidate:
