@@ -16,8 +16,8 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
 from outward_trainer.prover.bounders import waists
-from outward_trainer.prover.bounders.condensed import TooLarge, condense
-from outward_trainer.prover.bounders.cuts import FirstLayer, with_cuts
+from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense
+from outward_trainer.prover.bounders.cuts import FirstLayer, with_planes
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
 from outward_trainer.prover.bounders.factors import products_matter
 from outward_trainer.prover.bounders.margins import term_margins
@@ -28,6 +28,7 @@ from outward_trainer.prover.bounders.symbols import for_large_graph, narrowed_by
 from outward_trainer.prover.branchers.neurons import NeuronBrancher
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge, Search
+from outward_trainer.prover.refinement.groups import with_groups
 from outward_trainer.prover.refinement.refiner import Refiner, tightened
 from outward_trainer.prover.refinement.schedule import Schedule
 from outward_trainer.prover.sketch import Sketch, Steps
@@ -37,6 +38,7 @@ from outward_trainer.prover.torch_graph import TorchGraph, torch_settings
 ROOT_EFFORTS = ((0, 64), (10, math.inf), (50, math.inf))
 ATTACK_ROWS = 64
 DOMAINS_BEFORE_CUTS = 128  # a tree this small costs less than cuts do
+DOMAINS_BEFORE_GROUPS = 512
 
 Work = Generator[None, None, bool]  # it yields at the end of each turn, and returns whether its box is closed
 
@@ -153,24 +155,43 @@ class NeuronSearch:
             cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)
         ):
             return False
-        if domains == math.inf:
-            self._schedule.note_root(net, root)
-        # A proof numbers its lemmas once for all its boxes, and each cell pays for them all.
-        cutting = domains == math.inf and space.obligation.boxes.count() == 1
-        if not (cutting and (layer := FirstLayer.of(space, net))):
+        if domains < math.inf:
             return (yield from self._branch(bounder, root, sketch, domains))
-        trial = sketch.branch_off()
-        if (yield from self._branch(bounder, root, trial, DOMAINS_BEFORE_CUTS)):
-            sketch.steps += trial.steps
+        self._schedule.note_root(net, root)
+        # A proof numbers its lemmas once for all its boxes, and each cell pays for them all.
+        has_relus = isinstance(net, Condensed) and not all(layer.curve for layer in net.layers)
+        if not has_relus or space.obligation.boxes.count() > 1:
+            return (yield from self._branch(bounder, root, sketch))
+        return (yield from self._with_cuts(bounder, root, model, sketch))
+
+    def _with_cuts(self, plain: DomainBounder, roots: Bounded, model: Linearisation, sketch: Sketch) -> Work:
+        """Each goal gets cuts of its own, the worst goal first. Each kind of cut waits until a small tree has failed."""
+        if (yield from self._closes_soon(plain, roots, sketch, DOMAINS_BEFORE_CUTS)):
             return True
-        if self.evidence is not None:
-            return False
-        for own, domain in with_cuts(layer, bounder, root, bounds, sketch):
-            if not (yield from self._branch(own, own.examine(domain, sketch), sketch, domains)):
+        assert isinstance(net := plain.net, Condensed)
+        layer = FirstLayer.of(self.space, net)
+        for row in roots.result.bound.argsort().tolist():
+            bounder, root = plain, roots.only(row)
+            if self.evidence is None and layer and (cut := with_planes(layer, plain, root, model.bounds, sketch)):
+                bounder, root = cut[0], cut[0].examine(cut[1], sketch)
+            if (yield from self._closes_soon(bounder, root, sketch, DOMAINS_BEFORE_GROUPS)):
+                continue
+            if self.evidence is not None:
+                return False
+            if cut := with_groups(bounder, net, root, model, sketch, self._schedule.group_splits):
+                bounder, root = cut[0], cut[0].examine(cut[1], sketch)
+            if not (yield from self._branch(bounder, root, sketch)):
                 return False
         return True
 
-    def _branch(self, bounder: DomainBounder, root: Bounded, sketch: Sketch, domains: float) -> Work:
+    def _closes_soon(self, bounder: DomainBounder, root: Bounded, sketch: Sketch, domains: int) -> Work:
+        """Tries a tree of about so many domains, and keeps its steps only if it closes."""
+        trial = sketch.branch_off()
+        if closed := self.evidence is None and (yield from self._branch(bounder, root, trial, domains)):
+            sketch.steps += trial.steps
+        return closed
+
+    def _branch(self, bounder: DomainBounder, root: Bounded, sketch: Sketch, domains: float = math.inf) -> Work:
         """Closes the domains that a bound has left open, by splitting their neurons."""
         if not len(root.cells.label):
             return True

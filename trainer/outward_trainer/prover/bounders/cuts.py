@@ -6,8 +6,7 @@ inputs. A mixture of facets is a plane above the neuron too, so ascent can find 
 which then stands in for the triangle's line.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +15,12 @@ from torch import Tensor
 
 from outward.interface.enclosures import Bounds, Linearisation
 from outward.interface.graphs import Apply, Array, Node, ancestors
-from outward.interface.proofs import LemmaForms, Lemmas, LinearRule, Space
+from outward.interface.proofs import LemmaForms, LinearRule, Space
 from outward_trainer.prover.bounders.banded import Banded
 from outward_trainer.prover.bounders.condensed import Condensed
 from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains
 from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, forward
+from outward_trainer.prover.bounders.lemmas import first_elements, state_lemmas
 from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.sketch import Sketch
 
@@ -30,7 +30,7 @@ LEAST_GAIN = 0.05  # of what the root lacks
 MOST_WEIGHTS = 2**26  # of the layer, written out in full
 KEPT_GAIN = 0.9  # the cuts that bring this much of the whole gain are kept
 MARGIN = 1e-6  # of a neuron's range, by which a lemma clears the checker's bound
-ROWS = 64  # lemmas in one step, and in one pass
+ROWS = 64  # lemmas in one pass
 
 
 class Planes(NamedTuple):
@@ -154,7 +154,7 @@ class FirstLayer:
             seeds[argument][0, np.arange(len(rows)), elements[rows]] -= 1.0
             least[rows] = np.minimum(least[rows], model.lower(seeds)[0])  # where h is z
         constants = MARGIN * (bounds[argument].hi - bounds[argument].lo)[0, elements] - least
-        firsts = dict(zip(space.nodes, np.cumsum([0, *(node.size for node in space.nodes)]), strict=False))
+        firsts = first_elements(space)
         named = np.column_stack([firsts[self.node] + elements, firsts[source] + inputs]).astype(np.int32)
         coefficients = np.column_stack([np.ones(len(least), np.float32), -slopes])
         starts = np.concatenate([[0], np.count_nonzero(coefficients, 1).cumsum()]).astype(np.int32)
@@ -184,54 +184,41 @@ class _Moving(CutNetwork):
 
 
 class CutBounder(DomainBounder):
-    """Its leaves lie below the steps that prove its network's planes, whose forms are the variables from `first` on."""
+    """Its leaves lie below the steps that prove its network's planes, whose forms are the variables `lemmas`."""
 
-    def __init__(self, plain: DomainBounder, net: CutNetwork, first: int) -> None:
+    def __init__(self, plain: DomainBounder, net: CutNetwork, lemmas: Array) -> None:
         vars(self).update(vars(plain))
         self.net = self.cut_network = net
-        self.lemmas = first + np.arange(len(net.neurons), dtype=np.int32)
+        self.lemmas = lemmas
 
-    def rule(self, domains: Domains, result: Pass) -> LinearRule:
-        rule = super().rule(domains, result)
-        forces = self.cut_network.cut_multipliers(result.weights, result.offsets)[:, None].cpu().numpy()
-        held = np.broadcast_to(self.lemmas, (len(forces), len(self.lemmas)))
-        if rule.held is not None and rule.forces is not None:
-            held, forces = np.hstack([rule.held, held]), np.concatenate([rule.forces, forces], -1)
-        return replace(rule, held=held, forces=forces)
+    def lemma_forces(self, domains: Domains, result: Pass) -> Tensor:
+        return torch.cat([self.cut_network.cut_multipliers(result.weights, result.offsets), domains.group_forces], 1)
 
 
-def prove_lemmas(sketch: Sketch, label: Array, forms: LemmaForms, neurons: Array, first: int) -> Array:
-    """Below one cell with one goal, proves lemmas numbered from `first`. Returns the label of the cell that has them.
+def prove_planes(sketch: Sketch, label: Array, forms: LemmaForms, neurons: Array) -> tuple[Array, Array]:
+    """Below one cell. Returns the lemmas' variables, and the label of the cell that has them.
 
     Each is proved by a split of its neuron, since the neuron is linear on both sides.
     """
-    width = sketch.space.obligation.alternatives.shape[1]
+    variables, broken, label = state_lemmas(sketch, label, forms)
     for rows in np.split(np.arange(len(neurons)), range(ROWS, len(neurons), ROWS)):
-        broken, label = sketch.lemmas(label, Lemmas(first + int(rows[0]), len(rows)), forms if rows[0] == 0 else None)
-        leaves = sketch.split_labels(broken, neurons[rows], np.zeros(len(rows))).ravel()
-        held = (sketch.space.width + first + rows).repeat(2).astype(np.int32)[:, None]
-        no_terms, slopes = np.zeros((len(held), 1, width), np.float32), np.zeros((len(held), 1, len(rows)), np.uint8)
-        forces = np.full((len(held), 1, 1), -1, np.float32)
-        sketch.close_labels(leaves, LinearRule(no_terms, neurons[rows], slopes, held, forces, reuse=True))
-    return label
+        leaves = sketch.split_labels(broken[rows], neurons[rows], np.zeros(len(rows))).ravel()
+        slopes, forces = np.zeros((len(leaves), 1, len(rows)), np.uint8), np.full((len(leaves), 1, 1), -1, np.float32)
+        held = variables[rows].repeat(2)[:, None]
+        sketch.close_labels(leaves, LinearRule(None, neurons[rows], slopes, held, forces, reuse=True, empty=True))
+    return variables, label
 
 
-def with_cuts(
+def with_planes(
     layer: FirstLayer, plain: DomainBounder, root: Bounded, bounds: Bounds, sketch: Sketch
-) -> Iterator[tuple[DomainBounder, Domains]]:
-    """The open roots, each with its bounder: the worst first, and at the end together all that cuts do not help."""
-    proved, rest = 0, []
-    for row in root.result.bound.argsort().tolist():
-        domain, before = root.cells.take(torch.tensor([row])), float(root.result.bound[row])
-        planes, after = layer.best_planes(plain, domain, root.corner[row])
-        if not after - before > -LEAST_GAIN * before:
-            rest.append(row)
-            continue
-        forms, planes = layer.lemmas(planes, bounds)
-        neurons = layer.net.variables[planes.neurons.cpu().numpy()]
-        label = prove_lemmas(sketch, domain.label.cpu().numpy(), forms, neurons, proved)
-        net = CutNetwork(layer.net, planes, layer.lines.take(planes.neurons))
-        yield CutBounder(plain, net, layer.space.width + proved), domain._replace(label=domain.label.new_tensor(label))
-        proved += len(neurons)
-    if rest:
-        yield plain, root.cells.take(torch.tensor(rest))
+) -> tuple[DomainBounder, Domains] | None:
+    """For one open root: the bounder that has its planes, and the domain below their lemmas. None if they gain little."""
+    before = float(root.result.bound[0])
+    planes, after = layer.best_planes(plain, root.cells, root.corner[0])
+    if not after - before > -LEAST_GAIN * before:
+        return None
+    forms, planes = layer.lemmas(planes, bounds)
+    neurons = layer.net.variables[planes.neurons.cpu().numpy()]
+    variables, label = prove_planes(sketch, root.cells.label.cpu().numpy(), forms, neurons)
+    net = CutNetwork(layer.net, planes, layer.lines.take(planes.neurons))
+    return CutBounder(plain, net, variables), root.cells._replace(label=root.cells.label.new_tensor(label))

@@ -1,6 +1,7 @@
 """Bounds domains, which are the parts of one box that splits of neurons leave, by ascent on a relaxed network."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Domains(NamedTuple):
     upper_hints: Tensor
     pieces: Tensor
     forces: Tensor
+    group_forces: Tensor
 
     def take(self, rows: Any) -> "Domains":
         rows = torch.from_numpy(rows) if isinstance(rows, np.ndarray) else rows
@@ -71,6 +73,10 @@ class Bounded(NamedTuple):
     z: Tensor
     suspects: Array
 
+    def only(self, row: int) -> "Bounded":
+        rows = self.cells.label.new_tensor([row])
+        return Bounded(self.cells.take(rows), self.result.take(rows), self.corner[rows], self.z[rows], self.suspects)
+
 
 class DomainBounder:
     def __init__(
@@ -84,6 +90,7 @@ class DomainBounder:
         self.alternatives = torch.from_numpy(space.obligation.alternatives).to(net.lo.device)
         self.batch = int(np.clip(BATCH_ELEMENTS // (net.row_elements + 1), 4, BATCH))
         self.portable = net.lo.device.type == "cpu"  # a GPU is this process's own
+        self.lemmas = np.zeros(0, np.int32)  # the variables of the lemmas that state the network's cuts
         self.roughness = 0.0  # how far above zero a rough bound has been seen to be wrong
 
     def roots(self, labels: Array, goals: Array) -> Domains:
@@ -123,7 +130,7 @@ class DomainBounder:
             split, goal = domains.split[row], self.alternatives[domains.goal[row]]
             if found := linear_program.solve(self.net, split, goal, self.margins):
                 corners[number], domains.mixture[row], multipliers = map(self.net.graph.tensor, found)
-                domains.hints[row] = multipliers / split.abs()
+                domains.hints[row], domains.group_forces[row] = multipliers / split.abs(), 0.0
         result = backward(self.net, self.target(domains), domains.rows())
         if (closed := result.bound > 0).any():
             self._close(domains.take(closed), result.take(closed), sketch)
@@ -203,4 +210,18 @@ class DomainBounder:
             top = pulls.abs().topk(min(-(-count // 16) * 16, self.net.size), 1).indices  # few widths, so few tables
             forces = pulls.gather(1, top)[:, None].cpu().numpy()
             held = self.net.variables[top.cpu().numpy()] * (forces[:, 0] != 0)
-        return LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)
+        rule = LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)
+        return (
+            holding(rule, self.lemmas, self.lemma_forces(domains, result).cpu().numpy()) if len(self.lemmas) else rule
+        )
+
+    def lemma_forces(self, domains: Domains, result: Pass) -> Tensor:
+        return domains.group_forces
+
+
+def holding(rule: LinearRule, variables: Array, forces: Array) -> LinearRule:
+    """The rule with more multipliers, (rows, count), for variables that broadcast to that shape."""
+    held, forces = np.broadcast_to(variables, forces.shape).astype(np.int32), forces.astype(np.float32)[:, None]
+    if rule.held is not None and rule.forces is not None:
+        held, forces = np.hstack([rule.held, held]), np.concatenate([rule.forces, forces], -1)
+    return replace(rule, held=held, forces=forces)

@@ -18,6 +18,7 @@ from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target
 SLOPE_RATE = 0.25
 LEAF_STEP = 17
 DECAY = 0.93
+GROUP_RATE = float(__import__("os").environ.get("GR", 0.3))  # beside that of the slopes
 
 
 class Rows(NamedTuple):
@@ -28,6 +29,7 @@ class Rows(NamedTuple):
     upper_hints: Tensor  # this and the rest are for curves
     pieces: Tensor
     forces: Tensor  # a split's multiplier, in units of split: positive for the piece's lower end, and else its upper
+    group_forces: Tensor  # (rows, cuts): the multipliers of the network's `group_cuts`
 
     @property
     def splits(self) -> bool:
@@ -56,7 +58,7 @@ def default_rows(net: Relaxed, count: int, splits: bool = False) -> Rows:
     hints, curved = lower.repeat(count, 1), net.size * bool(net.curves)
     pieces = torch.ones(count, curved, dtype=torch.uint8, device=hints.device)
     split, forces = hints.new_zeros(count, net.size * splits), hints.new_zeros(count, curved * splits)
-    return Rows(hints, split, upper[:curved].repeat(count, 1), pieces, forces)
+    return Rows(hints, split, upper[:curved].repeat(count, 1), pieces, forces, hints.new_zeros(count, 0))
 
 
 def _relu_bytes(hints: Tensor, rows: Rows) -> Tensor:
@@ -76,6 +78,12 @@ def split_multipliers(net: Relaxed, rows: Rows) -> Tensor:
 def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True, seeds: Tensor | None = None) -> Pass:
     """A lower bound for each row. `seeds` are coefficients of z, which are added to the target."""
     raise_if_late()
+    if net.group_cuts and rows.group_forces.shape[1]:
+        constant, on_z, on_h = (rows.group_forces @ part for part in net.group_cuts)
+        target, seeds = (
+            Target(target.centre + constant, target.x, target.h + on_h),
+            on_z if seeds is None else seeds + on_z,
+        )
     if not all(layer.curve for layer in net.layers):
         upper = net.hi / (net.hi - net.lo)
         lift = (-net.lo * upper).expand_as(rows.hints)
@@ -138,11 +146,18 @@ class Ascent:
     def __init__(self, net: Relaxed, rows: Rows, rate: float = SLOPE_RATE) -> None:
         self.net, self.rows, self.rate = net, rows, rate
         self.lower, self.upper, self.forcing = Adam(rows.hints), Adam(rows.upper_hints), Adam(rows.forces)
+        self.grouping = Adam(rows.group_forces)
 
     def step(self, result: Pass, z: Tensor) -> None:
         """`z` is overwritten."""
         rows, curves = self.rows, self.net.curves
         held = rows.split != 0 if rows.splits else None  # the ReLUs whose hints are multipliers
+        if (cuts := self.net.group_cuts) and rows.group_forces.shape[1]:
+            h = torch.addcmul(result.offsets, result.slopes, z)
+            self.grouping.step(
+                rows.group_forces, cuts.constants + z @ cuts.on_z.T + h @ cuts.on_h.T, GROUP_RATE * self.rate
+            )
+            rows.group_forces.clamp_(min=0)
         if curves and held is not None:
             self._step_forces(z)
         for at, _ in curves:  # how each line rises at z as its hint grows, which for a ReLU is z itself
@@ -179,7 +194,7 @@ class Ascent:
 
     def keep(self, chosen: Tensor, rows: Rows) -> None:
         self.rows = rows
-        for optimiser in (self.lower, self.upper, self.forcing):
+        for optimiser in (self.lower, self.upper, self.forcing, self.grouping):
             optimiser.keep(chosen)
 
 

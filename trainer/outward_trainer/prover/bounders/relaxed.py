@@ -38,6 +38,14 @@ class Target(NamedTuple):
         return Target(*(part[rows] for part in self))
 
 
+class NeuronForms(NamedTuple):
+    """For each row, constant + on_z·z + on_h·h. The coefficients are (rows, neurons)."""
+
+    constants: Tensor
+    on_z: Tensor
+    on_h: Tensor
+
+
 class Pulled(NamedTuple):
     constant: Tensor  # but for the neurons' offsets
     pull: Tensor  # the coefficients of ε
@@ -50,6 +58,7 @@ Through = Callable[[Layer, Tensor], Tensor]  # from the coefficients of a layer'
 
 class Relaxed(ABC):
     cut_box: CutBox | None = None
+    group_cuts: NeuronForms | None = None  # each is at most 0
 
     def __init__(self, graph: TorchGraph, moving: Array) -> None:
         self.graph, self.moving = graph, moving  # the input that each ε spans

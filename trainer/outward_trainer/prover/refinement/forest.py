@@ -1,5 +1,7 @@
 """Raises lower bounds on many linear forms at once, each by a small tree of splits, worst leaf first."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,15 +9,16 @@ from torch import Tensor
 from outward.interface.graphs import Array
 from outward.interface.proofs import LinearRule, Space
 from outward_trainer.prover.bounders.condensed import Condensed
-from outward_trainer.prover.bounders.domains import DomainBounder, Domains
+from outward_trainer.prover.bounders.domains import DomainBounder, Domains, holding
 from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, default_rows, forward
 from outward_trainer.prover.bounders.relaxed import Target
 from outward_trainer.prover.branchers.neurons import NeuronBrancher, force_units, losses
-from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.sketch import Sketch, with_rows
 
 ROOT_STEPS, STEPS, RATE = 12, 5, 0.4
 ROUNDS = 24  # a tree with more splits than this takes several of its worst leaves at a time
 WIDEST_WEIGHT = 0.05  # in a neuron's score, of its loss at its widest, beside its loss at the minimum
+FOREST_ELEMENTS = 2**24  # the splits of one forest, times the neurons that they may choose from
 NO_CHILD = 0  # which is a root's number
 
 
@@ -105,18 +108,25 @@ class Forest:
             self._rules.append((leaves, self.bounder.rule(domains, result)))
         return bounds
 
-    def write(self, sketch: Sketch, roots: Array) -> list[tuple[Array, Array, LinearRule]]:
-        """Records the splits of the trees whose `roots` are labels, and not −1.
-
-        Returns their leaves in batches: the label and the tree of each, and the hints of their passes.
+    def write(self, sketch: Sketch, roots: Array, listed: Array, variables: Array, signs: Array) -> None:
+        """Shows that some cells are empty. Tree i bounds signs[i]·variables[i], which lies below that bound in the
+        cell whose label is roots[i]. A tree with the label −1 is left out. `listed` are the leaves' `neurons`.
         """
         labels = np.concatenate([roots, np.full(self.size - self.trees, -1)])
         for generation in self._generations:
             if len(parents := generation[labels[generation] >= 0]):
                 neurons, pieces = self.neuron[parents], self.domains.pieces[parents]
-                variables, values = self.net.variables[neurons.cpu().numpy()], self.brancher.places(pieces, neurons)
-                labels[self.child[parents, None] + [0, 1]] = sketch.split_labels(labels[parents], variables, values)
-        return [(labels[leaves], self.tree[leaves], rule) for leaves, rule in self._rules]
+                split, values = self.net.variables[neurons.cpu().numpy()], self.brancher.places(pieces, neurons)
+                labels[self.child[parents, None] + [0, 1]] = sketch.split_labels(labels[parents], split, values)
+        columns = listed.searchsorted(self.net.listed)
+        for leaves, rule in self._rules:
+            slopes, trees = np.zeros((len(leaves), 1, len(listed)), np.uint8), self.tree[leaves, None]
+            slopes[..., columns] = rule.slopes
+            rule = replace(rule, multipliers=None, neurons=listed, slopes=slopes, empty=True)
+            if (used := labels[leaves] >= 0).any():
+                sketch.close_labels(
+                    labels[leaves[used]], with_rows(holding(rule, variables[trees], signs[trees]), used)
+                )
 
     def _split(self, parents: Array) -> None:
         domains, neurons, units = self.domains.take(parents), self.neuron[parents], self.unit[parents, None]

@@ -5,21 +5,19 @@ part above. So the bounds of a layer make a chain of splits, and a `tighten` the
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Apply, Array, Interval, Node
-from outward.interface.proofs import Cells, LinearRule, Space, Tighten
+from outward.interface.proofs import Cells, Space, Tighten
 from outward_trainer.prover.bounders.condensed import Condensed, Forms
 from outward_trainer.prover.bounders.margins import margins, passes
 from outward_trainer.prover.bounders.root import RootPlanner, side_targets
-from outward_trainer.prover.refinement.forest import Forest
-from outward_trainer.prover.sketch import Sketch, with_rows
+from outward_trainer.prover.refinement.forest import FOREST_ELEMENTS, Forest
+from outward_trainer.prover.sketch import Sketch
 
-FOREST_ELEMENTS = 2**24  # the splits of one forest, times the neurons that they may choose from
 SLACK = 2e-4  # of a neuron's range: by this much more than its margin, a leaf clears its bound
 LEAST_GAIN = 2e-3  # of a neuron's range, for a bound to be worth a step or a split to be worth a try
 
@@ -40,6 +38,7 @@ class Refiner(RootPlanner):
         if splits.any() and len(net.listed):
             model = Linearisation(self.space.nodes, enclose(self.space.nodes, self.space.known(self.cell)))
             splits = np.minimum(splits, FOREST_ELEMENTS // (2 * net.size))
+            # The leaves' cells differ from their anchor in the variables of the chain too.
             listed = np.union1d(net.listed, (first + np.flatnonzero(splits)) // 2).astype(np.int32)
             for sides in _forests(splits, net.size):
                 self._refine(net, node, forms, model, sides, splits[sides], listed)
@@ -63,7 +62,7 @@ class Refiner(RootPlanner):
         targets, room = side_targets(net, forms, sides), SLACK * width
         for rows in passes(self.space, np.arange(len(sides))):
             seeds = (elements[rows, None] == np.arange(node.size)) * signs[rows, None]
-            room[rows] += margins(self.space, net, model, node, seeds, targets.take(torch.tensor(rows))).cpu().numpy()
+            room[rows] += margins(self.space, net, model, {node: seeds}, targets.take(torch.tensor(rows))).cpu().numpy()
         # Nothing is gained beyond the point at which a ReLU is stable.
         limit = 0.0 if all(_is_relu(reader) for reader in self.space.readers[node]) else np.inf
         enough = limit + room + LEAST_GAIN * width
@@ -78,10 +77,7 @@ class Refiner(RootPlanner):
             below, above = self.sketch.split(self.cell, variables[[row]], (signs * found)[[row]])
             beyond, self.cell = (below, above) if signs[row] > 0 else (above, below)
             roots[row] = beyond.label[0]
-        for labels, trees, rule in forest.write(self.sketch, roots):
-            if (used := labels >= 0).any():
-                emptying = _emptying(with_rows(rule, used), listed, variables[trees[used]], signs[trees[used]])
-                self.sketch.close_labels(labels[used], emptying)
+        forest.write(self.sketch, roots, listed, variables, signs)
 
 
 def tightened(space: Space, cell: Cells, rule: Tighten, threads: int) -> Cells:
@@ -108,17 +104,3 @@ def _opposites(sides: Array) -> Array:
     """Where each element's other side stands in an increasing list; or the side's own place, if it has no other."""
     places = sides.searchsorted(sides ^ 1).clip(max=len(sides) - 1)
     return np.where(sides[places] == sides ^ 1, places, np.arange(len(sides)))
-
-
-def _emptying(rule: LinearRule, listed: Array, variables: Array, signs: Array) -> LinearRule:
-    """From the hints of lower bounds on sign·variable, the rule for leaves in which each lies below its bound.
-
-    `listed` also has the variables of the chain, since the leaves' cells differ from their anchor in those too.
-    """
-    assert rule.neurons is not None and rule.slopes is not None
-    slopes = np.zeros((len(signs), 1, len(listed)), np.uint8)
-    slopes[..., listed.searchsorted(rule.neurons)] = rule.slopes
-    held, forces = variables.astype(np.int32)[:, None], signs.astype(np.float32)[:, None, None]
-    if rule.held is not None and rule.forces is not None:
-        held, forces = np.hstack([held, rule.held]), np.concatenate([forces, rule.forces], -1)
-    return replace(rule, multipliers=None, neurons=listed, slopes=slopes, held=held, forces=forces, empty=True)

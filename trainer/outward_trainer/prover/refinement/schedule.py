@@ -27,6 +27,7 @@ class Schedule:
         self.due: Array | None = None  # the splits for each side, once a tree has given way
         self._splits = FIRST_SPLITS  # of the next refinement; 0 if there is to be none
         self._seconds_per_split = 0.0
+        self.group_splits = FIRST_SPLITS // GROWTH  # for the cuts of one goal: as many as the last refinement had
         self._lack = math.inf
         self._root: tuple[Relaxed, Bounded] | None = None
 
@@ -39,7 +40,7 @@ class Schedule:
 
     def note_refinement(self, seconds: float) -> None:
         self.due, self._seconds_per_split = None, seconds / self._splits
-        self._splits *= GROWTH
+        self.group_splits, self._splits = self._splits, GROWTH * self._splits
 
     def next_review(self, examined: int) -> float:
         """The size at which a tree should next be reviewed."""
