@@ -1,4 +1,4 @@
-"""Cuts on a first layer: they close what the triangle cannot, and the checker accepts their lemmas."""
+"""Cuts on a first layer, and on groups of neurons: they close what the triangle cannot, and the checker accepts their lemmas."""
 
 import json
 
@@ -43,6 +43,7 @@ def test_cuts_close_what_would_need_a_split_of_every_neuron(tmp_path, arithmetic
 
 def test_without_cuts_that_stays_open(tmp_path, monkeypatch):
     monkeypatch.setattr(neuron_search.FirstLayer, "of", lambda space, net: None)
+    monkeypatch.setattr(neuron_search, "with_groups", lambda *_: None)
     assert not searched(tmp_path, many_neurons(30), 30 * 1.3, domains=300).proved
 
 
@@ -54,6 +55,20 @@ def test_cuts_and_splits_together(tmp_path, monkeypatch):
     proof = search.sketch.proof()
     tally = replay(search.space.obligation, proof)
     assert search.proved and not tally.failed and tally.leaves > 2 * proof.lemmas.constants.size + 4
+
+
+def test_groups_close_what_would_need_a_split_of_every_neuron(tmp_path, monkeypatch):
+    """y = Σ relu(a + b) + relu(a − b) − a over 30 pairs of inputs. A pair gives at most 1, and 2 by the triangles."""
+    monkeypatch.setattr(neuron_search.FirstLayer, "of", lambda space, net: None)
+    first = np.kron(np.eye(30), [[1, 1], [1, -1], [1, 0]])
+    layers = [(first, np.tile([0, 0, 2], 30)), (np.tile([1, 1, -1], 30)[None], np.array([60.0]))]
+    for arithmetic in ("real", "float32"):
+        search = searched(tmp_path, layers, 30 * 1.5, arithmetic)
+        proof = search.sketch.proof()
+        assert search.proved and proof.lemmas.constants.size > 3
+        assert not replay(search.space.obligation, proof).failed
+    monkeypatch.setattr(neuron_search, "with_groups", lambda *_: None)
+    assert not searched(tmp_path, layers, 30 * 1.5, domains=1000).proved
 
 
 def test_average_pooling(tmp_path, shared):

@@ -165,10 +165,11 @@ class NeuronSearch:
         return (yield from self._with_cuts(bounder, root, model, sketch))
 
     def _with_cuts(self, plain: DomainBounder, roots: Bounded, model: Linearisation, sketch: Sketch) -> Work:
-        """Each goal gets cuts of its own, the worst goal first. Each kind of cut waits until a small tree has failed."""
+        """Each goal gets cuts of its own, the worst goal first. Each kind waits until a small tree has failed."""
         if (yield from self._closes_soon(plain, roots, sketch, DOMAINS_BEFORE_CUTS)):
             return True
-        assert isinstance(net := plain.net, Condensed)
+        net = plain.net
+        assert isinstance(net, Condensed)
         layer = FirstLayer.of(self.space, net)
         for row in roots.result.bound.argsort().tolist():
             bounder, root = plain, roots.only(row)

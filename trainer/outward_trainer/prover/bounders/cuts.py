@@ -212,7 +212,7 @@ def prove_planes(sketch: Sketch, label: Array, forms: LemmaForms, neurons: Array
 def with_planes(
     layer: FirstLayer, plain: DomainBounder, root: Bounded, bounds: Bounds, sketch: Sketch
 ) -> tuple[DomainBounder, Domains] | None:
-    """For one open root: the bounder that has its planes, and the domain below their lemmas. None if they gain little."""
+    """For one open root: a bounder with its planes, and the domain below their lemmas. None if they gain little."""
     before = float(root.result.bound[0])
     planes, after = layer.best_planes(plain, root.cells, root.corner[0])
     if not after - before > -LEAST_GAIN * before:

@@ -18,7 +18,7 @@ from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target
 SLOPE_RATE = 0.25
 LEAF_STEP = 17
 DECAY = 0.93
-GROUP_RATE = float(__import__("os").environ.get("GR", 0.3))  # beside that of the slopes
+GROUP_RATE = 0.3  # beside that of the slopes
 
 
 class Rows(NamedTuple):

@@ -64,6 +64,8 @@ class NeuronBrancher:
             domains, result, z, free = domains.take(usable), result.take(usable), z[usable], free[usable]
         if not len(z):
             return Children(domains, np.zeros(0), stuck)
+        if cuts := self.net.group_cuts:  # a cut hides its neurons' coefficients, but a split of one still gains
+            result = result._replace(weights=result.weights - domains.group_forces @ cuts.on_h)
         units = force_units(result)
         neuron = self._best_candidate(unresolved._replace(cells=domains, result=result, z=z), free, units)
         variables = self.net.variables[neuron.cpu().numpy()]

@@ -1,12 +1,11 @@
 """Cuts that relax a group of ReLUs together, each proved as a lemma by a small tree.
 
-Where a bound takes the line above a ReLU, it assumes that the neuron meets that line, which it does only at the two ends
-of its range. But neurons that read the same inputs in different ways cannot all be at an end at once. So the weighted
+Where a bound takes the line above a ReLU, it assumes that the neuron meets that line, as it does only at the ends of
+its range. But neurons that read the same inputs in different ways cannot all be at an end at once. So the weighted
 sum of their *shortfalls*, line(z) − relu(z), has a positive least value, which the goal's bound gains. The gains of
 all the groups add up, while their trees stay apart: one tree for all those neurons would be as large as their product.
 """
 
-import os
 from copy import copy
 
 import numpy as np
@@ -25,10 +24,8 @@ from outward_trainer.prover.bounders.relaxed import Layer, NeuronForms, Target
 from outward_trainer.prover.refinement.forest import FOREST_ELEMENTS, Forest
 from outward_trainer.prover.sketch import Sketch
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-
 MOST_GROUPS = 128
-LEFT_TO_THE_TREE = E("TOP", 16)  # the neurons that lose most, which the goal's own tree will split
+LEFT_TO_THE_TREE = 16  # the neurons that lose most, which the goal's own tree will split
 KEPT_LOSS = 0.95  # of the other neurons, those that lose this much of the whole are put in groups
 LEAST_GAIN = 0.05  # of what the root lacks
 LEAST_GROUP_GAIN = 0.01  # of the group's loss
@@ -83,8 +80,8 @@ def _groups(net: Condensed, losses: Tensor, splits: int) -> Tensor:
     """(groups, neurons): 1 for each member. A group takes in turn the neuron that is most at odds with those it has."""
     losses, order = (part[LEFT_TO_THE_TREE:] for part in losses.sort(descending=True))
     count = int((losses.cumsum(0) < KEPT_LOSS * losses.sum()).sum())
-    size = 2
-    while min(count / (size + 1), MOST_GROUPS) * 2**size * E("GS", 1.0) <= splits and size < count:
+    size = 2  # and then the largest at which the splits allow each group a tree of that depth
+    while min(count / (size + 1), MOST_GROUPS) * 2**size <= splits and size < count:
         size += 1
     count = min(count, size * MOST_GROUPS)
     members = losses.new_zeros(count // size, net.size)

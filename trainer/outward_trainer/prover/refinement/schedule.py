@@ -13,8 +13,10 @@ from outward_trainer.prover.refinement.plan import divide, worths
 from outward_trainer.prover.sketch import MOST_BYTES
 
 FIRST_SPLITS, GROWTH = 2**12, 4
-PATIENCE = 1 / 4  # domains of a tree before its first review, for each split of the next refinement
-LONGEST_WAIT = 2  # likewise, after which it gives way whatever its forecast
+LEAST_GROUP_SPLITS = 2**10
+PATIENCE = 1 / 8  # domains of a tree before its first review, for each split of the next refinement
+LONGEST_WAIT = 1 / 2  # likewise, for a tree that is nearly closed
+NEARLY_CLOSED = 0.99  # the last of a tree's volume takes far longer than the first
 LEAST_GAIN = 0.1  # of what the root lacks. After a refinement that gains less, there is no other
 TIME_FRACTION = 0.4  # of what is left, that one refinement may take
 
@@ -27,7 +29,7 @@ class Schedule:
         self.due: Array | None = None  # the splits for each side, once a tree has given way
         self._splits = FIRST_SPLITS  # of the next refinement; 0 if there is to be none
         self._seconds_per_split = 0.0
-        self.group_splits = FIRST_SPLITS // GROWTH  # for the cuts of one goal: as many as the last refinement had
+        self.group_splits = LEAST_GROUP_SPLITS  # for the cuts of one goal
         self._lack = math.inf
         self._root: tuple[Relaxed, Bounded] | None = None
 
@@ -40,7 +42,8 @@ class Schedule:
 
     def note_refinement(self, seconds: float) -> None:
         self.due, self._seconds_per_split = None, seconds / self._splits
-        self.group_splits, self._splits = self._splits, GROWTH * self._splits
+        self.group_splits = max(self._splits // 2, LEAST_GROUP_SPLITS)
+        self._splits *= GROWTH
 
     def next_review(self, examined: int) -> float:
         """The size at which a tree should next be reviewed."""
@@ -50,8 +53,10 @@ class Schedule:
         """Whether the tree should give way. If so, `due` is set."""
         if self._root is None or not 0 < PATIENCE * self._splits <= search.examined:
             return False
-        domains_left = search.forecast() * search.examined / max(search.seconds, 1e-9)
-        if domains_left < 2 * self._splits and search.examined < LONGEST_WAIT * self._splits:
+        is_shrinking = search.waiting < search.examined / 16
+        if is_shrinking and search.examined < 2 * self._splits:
+            return False
+        if search.closed() > NEARLY_CLOSED and search.examined < LONGEST_WAIT * self._splits:
             return False
         net, root = self._root
         seconds = self._seconds_per_split or 2 * search.seconds / search.examined
