@@ -1,4 +1,4 @@
-"""Cuts on a first layer, and on groups of neurons: they close what the triangle cannot, and the checker accepts their lemmas."""
+"""Cuts on a first layer and on groups: they close what the triangle cannot, and the checker accepts their lemmas."""
 
 import json
 
