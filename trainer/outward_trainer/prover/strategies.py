@@ -17,6 +17,7 @@ from outward_trainer.prover.bounders.affine import AffineBounder
 from outward_trainer.prover.bounders.linear import LinearBounder
 from outward_trainer.prover.bounders.second_order import SecondOrderBounder
 from outward_trainer.prover.bounders.symbols import Symbols, cell_seconds, halvings_needed, plan_symbols
+from outward_trainer.prover.bounders.waists import WaistSearch, is_worth_trying
 from outward_trainer.prover.branchers.inputs import is_moving, moving_inputs
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder, Judge, start_search
@@ -162,6 +163,7 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     affine, by_affine_rule = _by_affine_rule(problem, survey)
     return [
         *(relation_searches(*problem, relation) if relation else []),
+        *([(0.0, lambda: WaistSearch(space, problem.cells))] if is_worth_trying(space, survey.cell) else []),
         _by_second_order(problem, survey),
         *by_forms,
         (max(linear, later), by_passes),

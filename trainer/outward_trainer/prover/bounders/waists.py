@@ -13,10 +13,11 @@ from outward.interface.enclosures import Bounds, enclose, vanishes
 from outward.interface.graphs import Array, Node, Noise
 from outward.interface.proofs import LOWER, UPPER, Cells, LinearRule, Space, Targets, Tighten
 from outward_trainer.prover.bounders.cheap_rules import closes
+from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 
 WIDEST_SIDE = 2.0**-12  # of a box that counts as narrow
-LEAST_BENT = 2**14  # neurons, under plain intervals; with fewer, any plan is quick
+LEAST_BENT = 2**11  # neurons, under plain intervals; with fewer, any plan is quick
 
 
 def is_worth_trying(space: Space, cell: Cells) -> bool:
@@ -24,6 +25,34 @@ def is_worth_trying(space: Space, cell: Cells) -> bool:
         return False
     bounds = enclose(space.nodes, space.known(cell))
     return sum(_open(space, node, bounds).sum() for node in space.neurons) >= LEAST_BENT
+
+
+class WaistSearch:
+    """The strategy that closes each box by `close_by_waists`. It ends at the first that this leaves open."""
+
+    evidence = None
+
+    def __init__(self, space: Space, cells: Cells) -> None:
+        self.cells, self.sketch = cells, Sketch(space)
+        self.steps, self.proved, self.ended, self.examined = self.sketch.steps, False, False, 0
+        self._closed, self._seconds = 0, 0.0
+
+    def advance(self, budget: Budget, turn: float) -> None:
+        clock = budget.part(seconds=turn)
+        while not self.ended:
+            closed = close_by_waists(self.sketch, self.cells.take(slice(self._closed, self._closed + 1)), budget.jobs)
+            self.examined, self._closed = self.examined + 1, self._closed + closed
+            self.proved = self._closed == len(self.cells.lo)
+            self.ended = self.proved or not closed
+            if not clock.left():
+                break
+        self._seconds += clock.spent()
+
+    def forecast(self) -> float:
+        return self._seconds / max(self.examined, 1) * (len(self.cells.lo) - self._closed)
+
+    def volume(self) -> float:
+        return self._closed / len(self.cells.lo)
 
 
 def close_by_waists(sketch: Sketch, cell: Cells, threads: int) -> bool:
