@@ -1,103 +1,132 @@
-"""Learns, proves and checks latent models of the N-link arm, and gates their updates while its damping halves."""
+"""Learns, proves and checks models of the N-link arm, and gates their updates while the plant turns unstable.
+
+Everything runs in this process, on one core, and each time is in CPU seconds.
+"""
 
 import argparse
+import re
+import time
 from dataclasses import replace
 
 import numpy as np
-from commands import ROOT, row, run, table
+from commands import ROOT, row, table
 
+import outward
 from outward.certificate.document import parse_certificate
+from outward.claims.systems.dynamics import Dynamics
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.proof.tree import Tree
-from outward_trainer.latent import Comparison, Settings, Shadow, observe
+from outward_trainer.latent import Comparison, Settings, Shadow, certify_latent, observe
+from outward_trainer.latent.ellipsoid_learner import draw_from_ellipsoid
 from outward_trainer.latent.function import draw_from_region
 from outward_trainer.latent.scoring import evaluate
 from outward_trainer.latent.trace_bounds import cauchy_schwarz, exact_trace
 from outward_trainer.lyapunov import arm
+from outward_trainer.lyapunov.candidate import jacobian
 
 FOLDER = ROOT / "build" / "latent"
 PROBES = 8192
+LINKS = (4, 6, 8, 10)
+BROKEN = ("broken at plant states", "in the proved set")
+# The damping of each joint, at each update. The plant is stable at the first five, and not at the last five.
+DAMPINGS = [(8, 8, 8, 8), (7, 7, 7, 7), (6, 6, 6, 5), (5, 5, 5, 3), (4, 4, -1, 4)]
+DAMPINGS += [(5, 5, 5, -1), (2, 2, -2, 2), (0, 0, 0, 0), (-0.1, -0.1, -0.1, -0.1), (-2, -2, -2, -2)]
 
 
 def probes(claim):
+    """Uniform points of the set on which the claim asks for its inequality."""
+    random = np.random.default_rng(0)
+    if claim.theorem.sublevel:
+        return draw_from_ellipsoid(claim.answers.exact.shape.matrix.midpoint() / float(claim.witness.m), PROBES, random)
     dimensions = sum(name.startswith("eta") for name in claim.system.states)
-    return draw_from_region(claim.theorem.dynamics, dimensions, PROBES, np.random.default_rng(0))
+    return draw_from_region(claim.theorem.dynamics, dimensions, PROBES, random)
 
 
-def broken_shares(claim, plant):
-    """Of fresh plant states in the region, and of points drawn uniformly from the region."""
+def broken_fractions(claim, plant):
+    """Where the plant's exact generator breaks the inequality: at fresh plant states in the region, and at `probes`."""
     comparison, data = Comparison(claim.system, plant), observe(plant, PROBES, seed=999)
     x = data.before[data.typical]
     states = x[comparison.inside(evaluate(comparison.y, x))], evaluate(comparison.x, probes(claim))
     return [(comparison.excess(claim.witness, each) > 0).mean() for each in states]
 
 
-def certified(links, *options):
-    path = FOLDER / f"arm{links}{''.join(map(str, options))}.json"
-    proving = run("certify", "latent", "--arm", links, "-o", path, *options)
-    return proving, run("check", path), parse_certificate(path.read_text())
+def models(mode, sizes, seeds=(0,), timeout=300):
+    """Returns the claims."""
+    figures = ("α", "m/(c/α)", "drift error", "risk in a year", *BROKEN, "whole run", "check")
+    table("states", "seed", "verdict", "certified", *figures)
+    claims = []
+    for links, seed in ((links, seed) for links in sizes for seed in seeds):
+        path, plant = FOLDER / f"{mode}{links}-{seed}.json", arm(links, rate=0.7)
+        path.unlink(missing_ok=True)
+        start = time.process_time()
+        details = certify_latent(plant, path, Settings(mode, seed=seed), timeout=timeout, jobs=1).details
+        proved = time.process_time()
+        report = outward.check(path, jobs=1)
+        seconds = (f"{each:.1f} s" for each in (proved - start, time.process_time() - proved))
+        claims.append(claim := parse_certificate(path.read_text()).claim)
+        margin, risk = details.get("ratio_at_least", "none"), details.get("risk_at_most", {}).get("year", "none")
+        broken = (f"{fraction:.2%}" for fraction in broken_fractions(claim, plant))
+        scores = float(claim.theorem.alpha), margin, f"{details['drift_error']:.1%}", risk
+        row(2 * links, seed, report.verdict, f"{report.certified:.1%}", *scores, *broken, *seconds)
+    return claims
+
+
+def default():
+    models("auto", LINKS, seeds=(0, 1, 2))
 
 
 def factorised():
-    errors = ("drift error in y", "in x", "plant states that break it", "points of the region")
-    table("states", "certified", "m/(c/α)", "whole run", "proof", "check", *errors)
-    for links in (4, 6, 8, 10):
-        proving, checking, certificate = certified(links)
-        report, notes = checking.reports[0], proving.reports[0]["details"]
-        shares = [notes["latent_drift_error"], notes["drift_error"]]
-        shares += broken_shares(certificate.claim, arm(links, rate=0.7))
-        times = (f"{seconds:.1f} s" for seconds in (proving.seconds, notes["proof_seconds"], checking.seconds))
-        margin = report["details"].get("ratio_at_least", "under 1")
-        row(2 * links, f"{report['certified']:.1%}", margin, *times, *(f"{share:.2%}" for share in shares))
-    claim = parse_certificate((FOLDER / "arm4.json").read_text()).claim
+    theorem = models("factorised", LINKS)[0].theorem
     table("half-width of a box about the equilibrium", "exact trace", "Cauchy–Schwarz")
-    for half in (1, 0.1, 0.01, 0):
+    for half in (1, 0.1, 0):
         box = Interval(np.full((1, 8), -half, float), np.full((1, 8), half, float))
-        row(half, *(f"{bound(claim.theorem, box)[0]:.3g}" for bound in (exact_trace, cauchy_schwarz)))
+        row(half, *(f"{bound(theorem, box)[0]:.3g}" for bound in (exact_trace, cauchy_schwarz)))
 
 
 def full():
-    table("states", "verdict", "share of the box", "of points of the region", "m/(c/α)", "proof")
-    for links in (2, 4):
-        proving, checking, certificate = certified(links, "--mode", "full", "--timeout", 100)
-        report, points, closed = checking.reports[0], probes(certificate.claim)[:1024], np.zeros(1024, bool)
-        tree = Tree(certificate.claim.obligations[0], certificate.proofs[0])
-        for leaves in tree.walk(lambda cells: np.ones(len(cells.lo), bool)):
-            lo, hi = (ends[leaves.closed, None, : 2 * links] for ends in leaves.cells[:2])
-            closed |= ((lo <= points) & (points <= hi)).all(2).any(0)
-        shares = f"{report['certified']:.1%}", f"{closed.mean():.1%}"
-        margin, seconds = (
-            report["details"].get("ratio_at_least", "none"),
-            proving.reports[0]["details"]["proof_seconds"],
-        )
-        row(2 * links, report["verdict"], *shares, margin, f"{seconds:.0f} s")
+    models("full", (2, 4), timeout=40)
 
 
-def shadow():
-    """Without a gate, every proposal would be swapped in. One is unsafe if the plant breaks it at any probe."""
-    healthy = arm(4, rate=0.7)
-    worn = replace(healthy, drift=tuple(row.replace("8*omega", "4*omega") for row in healthy.drift))
-    gate = Shadow(FOLDER / "active.json", Settings(against="plant"), memory=1)
-    gate.update(observe(healthy), timeout=900)
-    table("update", "damping", "gate", "m/(c/α)", "drift error", "plant states that break it", "points of the region")
-    swaps = {"gate": [], "no gate": []}
-    for number, plant in enumerate([healthy] * 4 + [worn] * 4, 1):
-        report = gate.update(observe(plant, 16384, seed=2 * number), timeout=900)
-        shares = broken_shares(gate.proposal, plant)
-        swaps["no gate"].append(shares)
-        swaps["gate"] += [shares] * bool(report)
-        figures = (f"{share:.2%}" for share in (report.details["drift_error"], *shares))
-        margin = report.details.get("ratio_at_least", "none")
-        row(number, 8 if plant is healthy else 4, "accepts" if report else "refuses", margin, *figures)
-    table("rule", "swaps", "unsafe at a plant state", "at a point of the region")
+def damped(dampings):
+    healthy = arm(len(dampings), rate=0.7)
+
+    def worn(term):
+        return f"- ({dampings[int(term[1]) - 1]})*omega{term[1]}"
+
+    return replace(healthy, drift=tuple(re.sub(r"- 8\*omega(\d+)", worn, text) for text in healthy.drift))
+
+
+def gate():
+    for against in ("model", "plant"):
+        print(f"\nagainst = {against}")
+        updates(Settings(against=against))
+
+
+def updates(settings):
+    """Without a gate every proposal is swapped in. A swap is unsafe if the plant breaks its inequality at any probe."""
+    (FOLDER / "active.json").unlink(missing_ok=True)
+    shadow, swaps = Shadow(FOLDER / "active.json", settings, memory=1, jobs=1), {"gate": [], "no gate": []}
+    table("update", "dampings", "the plant's slowest mode", "gate", "m/(c/α)", "drift error", *BROKEN)
+    for number, dampings in enumerate(DAMPINGS, 1):
+        plant = damped(dampings)
+        dynamics = Dynamics(plant)
+        slowest = np.linalg.eigvals(jacobian(dynamics, dynamics.drift)).real.max()
+        report = shadow.update(observe(plant, seed=2 * number), timeout=900)
+        broken = broken_fractions(shadow.proposal, plant)
+        swaps["no gate"].append(any(broken))
+        swaps["gate"] += [any(broken)] * bool(report)
+        answer, margin = "accepts" if report else "refuses", report.details.get("ratio_at_least", "none")
+        figures = (f"{fraction:.2%}" for fraction in (report.details["drift_error"], *broken))
+        row(number, ", ".join(map(str, dampings)), f"{slowest:.2f}", answer, margin, *figures)
+    table("rule", "swaps", "unsafe swaps")
     for name, unsafe in swaps.items():
-        row(name, len(unsafe), *np.count_nonzero(np.reshape(unsafe, (-1, 2)), axis=0))
+        row(name, len(unsafe), sum(unsafe))
 
 
 if __name__ == "__main__":
-    parts = {"factorised": factorised, "full": full, "shadow": shadow}
+    parts = {part.__name__: part for part in (default, gate, factorised, full)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)} (default: all)")
+    FOLDER.mkdir(parents=True, exist_ok=True)
     with np.errstate(all="ignore"):
         for name in parser.parse_args().parts:
             parts[name]()

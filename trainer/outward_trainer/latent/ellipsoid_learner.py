@@ -22,6 +22,9 @@ from outward_trainer.lyapunov.pursuit import Pursuit
 from outward_trainer.lyapunov.quadratic_functions import quadratic_witness
 from outward_trainer.prover.budget import Budget
 
+SHRINKINGS = 8
+NEAR_MISS = 0.1  # of the linear fit's decay
+
 
 def draw_from_ellipsoid(form: Array, count: int, random: np.random.Generator) -> Array:
     """Uniformly from {yᵀ·form·y ≤ 1}."""
@@ -37,14 +40,33 @@ class EllipsoidLearner(Learner):
         """From the start each time, since the region and α follow the data."""
         steps, alpha = steps or self.settings.steps, self.settings.alpha and float(self.settings.exact("alpha"))
         self.fit = SectorFit(self.data, self._kicks(), alpha or None)
+        self.level = 1.0  # of the ellipsoid, over that at which it meets a face
         self.fit.train_freely(self.data, free := round(FREE_STEPS * steps) + 1, budget.part(FREE_STEPS))
         if not self.fit.slowest < 0:
             return
         self.fit.train_for_proof(self.data, max(steps - free, 1), budget)
-        for _ in range(PLANT_ROUNDS if self.settings.against == "plant" else 0):
-            if not budget.left() or not self._observe_plant():
-                break
-            self.fit.train_for_proof(self.data, steps // 5 + 1, budget, 0.005)
+        if self.settings.against == "plant":
+            self._learn_from_plant(steps // 5 + 1, budget)
+
+    def _learn_from_plant(self, steps: int, budget: Budget) -> None:
+        """Learns from where the plant breaks the inequality. If it still does, the ellipsoid shrinks."""
+        for turn in range(PLANT_ROUNDS + SHRINKINGS):
+            x, excess = self._probe_plant()
+            if not budget.left() or not (excess > 0).any():
+                return
+            if turn < PLANT_ROUNDS:
+                self.observe_more(x, excess)
+                self.fit.train_for_proof(self.data, steps, budget, 0.005)
+            else:
+                self.level *= 0.8
+
+    def _probe_plant(self) -> tuple[Array, Array]:
+        """Points of the ellipsoid, and the plant's excess at each. A near miss counts, as they are only a sample."""
+        claim, form = self._promised(), self._form()
+        y = draw_from_ellipsoid(form, PROBES, self.random)
+        x = y + np.array(self.data.rest, float)
+        excess = Comparison(claim.system, self.data.system).excess(claim.witness, x)
+        return x, excess + NEAR_MISS * self.fit.pace * np.vecdot(y @ form, y)
 
     def _kicks(self) -> Array:
         plant = Dynamics(self.data.system)
@@ -53,18 +75,11 @@ class EllipsoidLearner(Learner):
             return np.zeros((0, count))
         return np.nan_to_num(values_at(entries, np.array([rest_point(plant)], float))).reshape(-1, count)
 
-    def _observe_plant(self) -> bool:
-        claim = self._promised()
-        x = draw_from_ellipsoid(self._form(), PROBES, self.random) + np.array(self.data.rest, float)
-        # A near miss counts too, since the probes are only a sample.
-        excess = Comparison(claim.system, self.data.system).excess(claim.witness, x) + 0.1 * self.fit.pace
-        return self.observe_where_broken(x, excess)
-
     def _form(self) -> Array:
-        """W's matrix, in the plant's units. It is 1 where the ellipsoid first meets a face."""
+        """W's matrix, in the plant's units. W is 1 on the ellipsoid."""
         root = to_array(self.fit.root()).astype(float)
         form = root @ root.T
-        form *= (np.linalg.inv(form).diagonal() / self.fit.reach**2).max()
+        form *= (np.linalg.inv(form).diagonal() / self.fit.reach**2).max() / self.level
         return form / np.outer(self.fit.units.scales, self.fit.units.scales)
 
     def _promised(self) -> SystemClaim:

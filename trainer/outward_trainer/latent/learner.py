@@ -64,13 +64,10 @@ class Learner(ABC):
         report = publish_unfinished(output, self.certificate, budget, **self.notes)
         return replace(report, next_step=report.next_step or self.advice)
 
-    def observe_where_broken(self, x: Array, excess: Array) -> bool:
-        """Adds transitions from the probes `x`, if the plant breaks the inequality at any. Its generator only says
-        where to observe, and the model learns from what is observed."""
-        if broken := bool((excess > 0).any()):
-            starts = np.concatenate([x, x[np.argsort(-excess)[: len(x) // 32]].repeat(8, 0)])
-            self.data += observe(self.data.system, seed=int(self.random.integers(2**31)), starts=starts)
-        return broken
+    def observe_more(self, x: Array, excess: Array) -> None:
+        """Adds transitions from the probes `x`, and more from the worst. The plant's generator only says where."""
+        starts = np.concatenate([x, x[np.argsort(-excess)[: len(x) // 32]].repeat(8, 0)])
+        self.data += observe(self.data.system, seed=int(self.random.integers(2**31)), starts=starts)
 
     def is_refused(self, claim: SystemClaim, slowest: float) -> bool:
         """`slowest` is the greatest real part of a mode. A large c would give the bare inequality to one that grows."""

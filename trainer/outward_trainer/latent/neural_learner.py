@@ -57,7 +57,9 @@ class NeuralLearner(Learner):
         # A near miss counts too, since the probes are only a sample.
         rho = y[:, function.d :]
         excess = comparison.excess(claim.witness, x) + 0.15 * np.vecdot(rho @ function.falling, rho)
-        return self.observe_where_broken(x, excess)
+        if broken := bool((excess > 0).any()):
+            self.observe_more(x, excess)
+        return broken
 
     def _function(self, budget: Budget) -> LatentFunction:
         model, system = self.fit.model, state_model(self.fit, self.data, self.settings)

@@ -67,13 +67,16 @@ def ellipsoid_candidates(theorem: Theorem, budget: Budget, sealed: tuple[Face, .
 
 
 def candidate_for_form(theorem: Stability, form: Array, budget: Budget) -> Candidate | None:
-    """The highest level set of a given quadratic form on which the claim is met, if there is one."""
+    """{xᵀ·form·x ≤ 1}, which lies in the box, or else the highest level set in it on which the claim is met."""
     with suppress(InputError, np.linalg.LinAlgError):
         if (lifted := LiftedSystem(theorem, budget)).is_usable:
             P = form * np.outer(lifted.units, lifted.units)
-            shape = lifted.fitted(P, lifted.floor(P), None, 0.2)
-            if shape.c < np.inf:  # again, from its multipliers
-                shape = max(shape, lifted.fitted(shape.P, shape.c, shape.multipliers, 0.3), key=lifted.merit)
+            shape = lifted.judged(P, lifted.floor(P), None)
+            for factor in (1, 3, 10):  # noise may grow away from the equilibrium
+                if shape.c == np.inf:
+                    shape = lifted.judged(P, factor * lifted.floor(P), shape.multipliers)
+            if shape.c == np.inf:
+                shape = lifted.fitted(P, lifted.floor(P), shape.multipliers, 0.2)
             if lifted.meets_claim(shape):
                 return lifted.candidate(shape)
     return None
@@ -384,7 +387,8 @@ class LiftedSystem:
         if self.theorem.dynamics.constraints:  # the level that they allow is for the sampled search to find
             return Candidate("ellipsoid", witness)
         m = rounded_down(0.9999 * top, 5) if self.theorem.margin else Fraction(0)
-        exact = shape.c < 1e-13 * self.alpha and not (self.drift[:, 0].any() or self.noise[:, :, 0].any())
+        moves = self.drift[:, 0].any() or self.noise[:, :, 0].any() or self._bounds(None).error.any()
+        exact = shape.c < 1e-13 * self.alpha and not moves
         c = 0.0 if exact else 1.02 * self.floor(shape.P) + 2 * (shape.c - self.floor(shape.P)) + 1e-7 * self.alpha
         c = min(c, self.most_c / (1 - 0.9 * SPARE))
         unset = np.zeros(len(shape.multipliers))  # the sectors' ends are found again on the obligation's own cell
