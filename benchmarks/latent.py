@@ -102,7 +102,7 @@ def gate():
 
 
 def updates(settings):
-    """Without a gate every proposal is swapped in. A swap is unsafe if the plant breaks its inequality at any probe."""
+    """Without a gate, every proposal would be swapped in."""
     (FOLDER / "active.json").unlink(missing_ok=True)
     shadow, swaps = Shadow(FOLDER / "active.json", settings, memory=1, jobs=1), {"gate": [], "no gate": []}
     table("update", "dampings", "the plant's slowest mode", "gate", "m/(c/α)", "drift error", *BROKEN)
@@ -112,14 +112,15 @@ def updates(settings):
         slowest = np.linalg.eigvals(jacobian(dynamics, dynamics.drift)).real.max()
         report = shadow.update(observe(plant, seed=2 * number), timeout=900)
         broken = broken_fractions(shadow.proposal, plant)
-        swaps["no gate"].append(any(broken))
-        swaps["gate"] += [any(broken)] * bool(report)
+        flaws = slowest > -1e-6, broken[1] > 0
+        swaps["no gate"].append(flaws)
+        swaps["gate"] += [flaws] * bool(report)
         answer, margin = "accepts" if report else "refuses", report.details.get("ratio_at_least", "none")
         figures = (f"{fraction:.2%}" for fraction in (report.details["drift_error"], *broken))
         row(number, ", ".join(map(str, dampings)), f"{slowest:.2f}", answer, margin, *figures)
-    table("rule", "swaps", "unsafe swaps")
-    for name, unsafe in swaps.items():
-        row(name, len(unsafe), sum(unsafe))
+    table("rule", "swaps", "unsafe: the plant is not stable", "broken somewhere in the proved set")
+    for name, flaws in swaps.items():
+        row(name, len(flaws), *np.count_nonzero(np.reshape(flaws, (-1, 2)), axis=0))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.polynomials import Polynomial, PolynomialBounds, Ring
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.formulas import parse_formula
@@ -73,6 +74,16 @@ def test_polynomials_are_enclosed(rng):
     bounds = PolynomialBounds(polynomials).on(box[None])[0]
     finite = assert_encloses(bounds, [value_of(each, list(map(real, point))) for each in polynomials])
     assert (bounds.lo[1], bounds.hi[1]) == (0, 0) and (wild or finite == 3)
+
+
+@given(rngs)
+def test_a_matrix_that_is_repeated_in_blocks_is_expanded_exactly(rng):
+    blocks, rows, columns = rng.integers(1, 4, 3).tolist()
+    graph, weights, bias = Graph(blocks * rows), rng.normal(size=(rows, columns)), rng.normal(size=blocks * columns)
+    polynomials = Expansion(graph, ()).of(graph.linear(graph.input, Matrix(weights, blocks), bias))
+    whole = np.kron(np.eye(blocks), weights)
+    assert [[each[i,] for each in polynomials] for i in range(len(whole))] == whole.tolist()
+    assert [each[()] for each in polynomials] == bias.tolist()
 
 
 def total(name):

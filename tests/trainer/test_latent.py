@@ -108,6 +108,44 @@ def test_the_full_mode_splits_every_coordinate_and_learns_from_the_plant(tmp_pat
     assert report.verdict == "holds" and set(proof.arguments[proof.actions == SPLIT]) == {0, 1, 2}
 
 
+def chain(damping, rest=0):
+    """Three coupled pendulums in six states. The first has its own damping."""
+    a = [f"(a{i} - {rest})" for i in range(3)]
+    forces = [f"-2*sin({a[i]}) - sin({a[i]} - {a[i - 1]})/4 - ({d})*w{i}" for i, d in enumerate([damping, 1, 1])]
+    region = {f"a{i}": (rest - 1, rest + 1) for i in range(3)} | {f"w{i}": (-1.5, 1.5) for i in range(3)}
+    return from_sympy(
+        list(region),
+        ["w0", "w1", "w2", *forces],
+        diffusion=0.02 * np.eye(6)[:, 3:],
+        equilibrium=[rest] * 3 + [0] * 3,
+        region=region,
+        claim={"kind": "stability", "alpha": 0.1},
+    )
+
+
+@pytest.mark.parametrize("noise", ["additive", "state"])
+def test_eight_states_get_a_margin_and_rare_exits_in_the_plants_units(tmp_path, noise):
+    data = observe(arm(4, noise, rate=0.7), 8192)
+    report = certify_latent(data, tmp_path / "c.json", Settings(steps=700), jobs=1)
+    assert report.verdict == "holds" and float(report.details["ratio_at_least"]) >= 10
+    assert report.details["drift_error"] < 0.15 and float(report.details["risk_at_most"]["hour"]) < 1e-3
+    assert 0.1 < float(report.details["range_kept"]["theta1_offset"][1]) < 0.7
+
+
+def test_the_gate_refuses_many_states_that_turn_unstable(tmp_path):
+    """The second has a small limit cycle, and is damped on average. The third has one pendulum with no damping."""
+    gate = Shadow(tmp_path / "active.json", Settings("ellipsoid", steps=400, alpha="0.25"), memory=1, jobs=1)
+    assert gate.update(observe(chain(1, rest=5), 4096)).details["alpha"] == "0.25"
+    for damping in ("-0.5", "4*(a0 - 5)**2 - 0.6", "0"):
+        assert not gate.update(observe(chain(damping, rest=5), 4096))
+    assert (gate.updates, gate.swaps) == (4, 1) and outward.check(gate.path).digest == gate.active.report.digest
+
+
+def test_options_about_eta_choose_the_mode_that_has_it():
+    assert Settings().modes(8) == ("ellipsoid", "factorised")
+    assert Settings().modes(4) == Settings(dimensions=3).modes(8) == ("factorised",)
+
+
 def test_the_gate_keeps_the_active_model_when_the_plant_turns_unstable(tmp_path):
     path = tmp_path / "active.json"
     gate = Shadow(path, Settings(steps=200), memory=1, jobs=1)

@@ -31,8 +31,8 @@ MARGIN_WANTED = 20.0
 FREE_STEPS = 0.2  # the part of the training in which the drift is fitted with no regard for W
 CLEAR_GROWTH = 0.5  # of the linear fit's decay. A network's slope at one point is less sure than that
 # Weights in the loss, beside 1 for the squared relative error of the drift.
-WHITENED_FIT, PROVABILITY, ASCENT, MARGIN = 0.01, 0.1, 1.0, 0.01
-SPARE_IN_MATRIX, SPARE_IN_DATA, STANDARD_ERRORS = 0.05, 0.2, 3.0
+WHITENED_FIT, PROVABILITY, ASCENT, MARGIN = 0.1, 0.1, 1.0, 0.01
+SPARE_IN_MATRIX, SPARE_IN_DATA = 0.05, 0.2
 
 
 class Steps(NamedTuple):
@@ -132,13 +132,13 @@ class SectorFit(nn.Module):
         return (torch.linalg.eigvalsh(matrix.nan_to_num()) + SPARE_IN_MATRIX).relu().sum()
 
     def _ascent(self, batch: Steps, root: Tensor) -> Tensor:
-        """How far W falls short of its decay along the data, beyond what the noise in a step explains."""
+        """How far W falls short of its decay along the data, beyond the noise in a step, and beside it."""
         z = batch.states @ root
-        chance = (z @ (self.kicks @ root).T).detach().norm(dim=1) / batch.roots[:, 0]
-        rise = 2 * ((z * (batch.rates @ root)).sum(1) - STANDARD_ERRORS * chance)
-        heights = z.square().sum(1)
-        excess = (rise + self.alpha * heights) / (heights + 1e-3 * heights.mean())
-        return (excess / self.pace + SPARE_IN_DATA).relu().mean()
+        heights = z.square().sum(1) + 1e-3 * z.detach().square().sum(1).mean()
+        growth = 2 * (z * (batch.rates @ root)).sum(1) / heights
+        noise = (2 * (z @ (self.kicks @ root).T).norm(dim=1) / batch.roots[:, 0] / heights).detach()
+        excess = growth + self.alpha + SPARE_IN_DATA * self.pace - noise
+        return (excess / (self.pace + noise)).relu().mean()
 
     def _lack(self, root: Tensor, levels: Tensor) -> Tensor:
         """The logarithm of the factor by which the margin is too small. A smooth least level lets each face pull."""

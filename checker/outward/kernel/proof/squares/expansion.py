@@ -7,7 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.polynomials import ONE, ZERO, Polynomial, Ring
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import Function, Power
@@ -86,12 +88,18 @@ class Expansion(Ring):
             case Restated():
                 return args[-1]
             case Linear():
-                used = [i for i, element in enumerate(args[0]) if element]
-                self.spend(len(used) * node.size)
-                bias = np.zeros(node.size) if node.bias is None else node.bias
-                columns, parts = np.vstack([node.map.weights[used], bias]).T, [*(args[0][i] for i in used), ONE]
-                return [self.add(zip(column, parts, strict=True)) for column in columns.tolist()]
+                weights, elements = node.map.weights, args[0]
+                blocks = [elements[start : start + len(weights)] for start in range(0, len(elements), len(weights))]
+                biases = (np.zeros(node.size) if node.bias is None else node.bias).reshape(len(blocks), -1)
+                return [each for pair in zip(blocks, biases, strict=True) for each in self._affine(weights, *pair)]
         raise TypeError(node)
+
+    def _affine(self, weights: Array, elements: Elements, bias: Array) -> Elements:
+        """elements @ weights + bias."""
+        used = [i for i, element in enumerate(elements) if element]
+        self.spend(len(used) * len(bias))
+        columns, parts = np.vstack([weights[used], bias]).T, [*(elements[i] for i in used), ONE]
+        return [self.add(zip(column, parts, strict=True)) for column in columns.tolist()]
 
     def times(self, a: Polynomial, b: Polynomial) -> Polynomial:
         return self.multiply(a, b)
@@ -178,7 +186,9 @@ class Lifting(Expansion):
 
 def is_linear(node: Node) -> bool:
     """Whether the node is a linear map of its operands that an expansion follows."""
-    return node.map.is_dense if isinstance(node, Linear) else isinstance(node, Gather | Concat | Sum | Restated)
+    if isinstance(node, Linear):
+        return isinstance(node.map, Matrix)
+    return isinstance(node, Gather | Concat | Sum | Restated)
 
 
 def near(value: float) -> Fraction:
