@@ -23,7 +23,7 @@ ROUNDS = 4  # of choosing constants for one W, each after a point has broken the
 BOXES_FOR_TIGHT_CONSTANTS = 20_000
 BOXES_TO_FIND_A_VIOLATION = 2_000
 FAIR_TRIAL, HOPELESS = 20.0, 1000  # a proof that has had so many seconds, and needs so many times more, has stalled
-WORTHWHILE_GAIN = 0.03  # in the logarithm of the volume or the risk
+WORTHWHILE_GAIN = 0.02  # in the logarithm of the volume or the risk
 
 
 class Stop(Enum):
