@@ -62,6 +62,7 @@ class Helpers:
         self.secants: dict[int, Secant] = {}  # by residue
         self.restated: list[tuple[int, int]] = []  # each maximum of a and b, with relu(a − b)
         self.narrowing: dict[int, list[int]] = defaultdict(list)  # the forms that follow each enclosure of a variable
+        self._narrowed: set[tuple[int, int]] = set()
         self.ignored: set[str] = set()  # hints that go unused, and so may be why a leaf fails
 
     def form(self, form: Form) -> int:
@@ -71,6 +72,12 @@ class Helpers:
     def equation(self, subject: int, value: int, uses: Mapping[Law, Polynomial] | None = None) -> int:
         """The number of a form that gives the subject the bounds of the value."""
         return self.form(Form(subject, [(NO_MEMBER, NO_MEMBER, value)], uses or {}))
+
+    def narrow(self, subject: int, value: int, uses: Mapping[Law, Polynomial]) -> None:
+        """Has every script that encloses the subject give it the bounds of the value too."""
+        if (subject, value) not in self._narrowed and subject != value:
+            self._narrowed.add((subject, value))
+            self.narrowing[subject].append(self.equation(subject, value, uses))
 
     def secant(self, left: int, right: int, scalars: Scalars | None = None) -> Secant:
         """For two variables that apply one function."""

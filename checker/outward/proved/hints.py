@@ -19,6 +19,7 @@ from outward.kernel.proof.tree import Tree
 from outward.proved.forms import attempts_of
 from outward.proved.helpers import Helpers, Script
 from outward.proved.known import Missing
+from outward.proved.products import write_products
 from outward.proved.relations import Relation, monotone
 from outward.proved.scalars import Apply, Scalars
 from outward.proved.wire import Request
@@ -26,13 +27,14 @@ from outward.proved.wire import Request
 # The hints of each rule that are followed, or that only save `check` time.
 FOLLOWED = {
     "interval": "",
-    "affine": "multipliers zonotope inputs second_order squares",
+    "affine": "multipliers zonotope inputs second_order squares backward",
     "linear": "multipliers neurons slopes held forces shallow reuse fixed empty",
     "tighten": "targets float32 symbols",
     "lemmas": "first count",
     "quadratic": "multipliers basis rest equations centre angles power variables",
     "squares": "multipliers centre basis equations squares sectors ellipsoid angles units forces",
     "monotone": "multipliers zeros",
+    "products": "factors multipliers",
     "relation": "actions arguments values rules pairs differences limits",
 }
 COMPANIONS = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh", "log": "reciprocal"}  # of the same argument
@@ -198,12 +200,12 @@ class Steps:
         out.text("affine")
         self._multipliers(out, rule, steps)
         out.wholes(named)
-        out.whole(rule.zonotope, bool(rule.second_order))
+        out.whole(rule.zonotope, bool(rule.second_order), bool(rule.backward))
         out.floats(self._table(rule.squares, steps, (len(named), 1 + len(named)), "squares") if has_squares else [])
 
     def _linear(self, out: Request, rule: Any, steps: Array) -> None:
         self._note_curves(rule)
-        empty = bool(getattr(rule, "empty", None))
+        empty = bool(rule.empty)
         out.text("linear")
         self._multipliers(out, rule, steps)
         if rule.neurons is not None and rule.slopes is not None:
@@ -252,6 +254,20 @@ class Steps:
         given = {*self.errors, *Script(self.helpers).missing(self.targets)}
         out.text("monotone")
         out.wholes(Script(self.helpers, given).use([form]).steps)
+
+    def _products(self, out: Request, rule: Any, steps: Array) -> None:
+        """The multipliers suit the bounds that `check` has at the leaf, so its walk supplies those as guesses."""
+        leads_there, cells = self.tree.totals(steps) > 0, {}
+        for leaves in self.tree.walk(lambda cells: leads_there[cells.label]):
+            cells |= {int(step): leaves.cells.take(slice(i, i + 1)) for i, step in enumerate(leaves.cells.label)}
+        given = set(Script(self.helpers).missing(self.targets))
+        out.text("products")
+        out.whole(steps.sum())
+        for step in np.flatnonzero(steps).tolist():
+            multipliers = rule.multipliers[self.proof.arguments[step]]
+            script = Script(self.helpers, given)
+            write_products(out, rule.factors, multipliers, self.space, cells[step], self.scalars, script)
+        self.arguments[steps] = np.arange(steps.sum())
 
     def _relation(self, out: Request, rule: Any, steps: Array) -> None:
         """Each leaf has a copy of its own, and the leaf's argument becomes the number of that."""

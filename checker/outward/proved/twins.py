@@ -97,8 +97,7 @@ class Twins:
             if rate
         ]
         error = self.scalars.affine([(k, 1), (twin, -1), *moves])
-        if error not in self.helpers.narrowing:
-            self.helpers.narrowing[error].append(self.helpers.equation(error, self.node(change.error), uses))
+        self.helpers.narrow(error, self.node(change.error), uses)
         return Parts(Polynomial.variable(twin), Polynomial.variable(error), change.rates)
 
     def _change(self, k: int, twin: int, operands: list[Parts]) -> tuple[Parts, dict[Law, Polynomial]]:

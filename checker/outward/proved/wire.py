@@ -9,7 +9,7 @@ import numpy as np
 
 from outward.proved.scalars import Affine, Apply, Maximum, Noise, Number, Numbers, Pi, Product, Scalar, Statement
 
-VERSION = "outward 1"
+VERSION = "outward 2"
 
 
 class Request(bytearray):

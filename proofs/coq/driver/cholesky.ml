@@ -43,25 +43,32 @@ let factor matrix shift =
 (* Far above the errors of a factor whose matrix has a diagonal near 1. *)
 let headroom n = 1e-14 *. float_of_int (n * n)
 
-(* A matrix that is plainly definite gets roots, and one that plainly is not gets no attempt. A tie is left to exact
-   elimination. *)
-let choose (quadratic : polynomial) =
-  let terms = List.filter (fun (_, _, a) -> a <> 0.) (terms quadratic) in
-  let members = Array.of_list (List.rev (List.sort_uniq compare (List.concat_map (fun (y, z, _) -> [ y; z ]) terms))) in
-  let n = Array.length members in
-  let place = Hashtbl.find (Hashtbl.of_seq (Seq.map (fun (i, z) -> (z, i)) (Array.to_seqi members))) in
+type outcome =
+  | Definite of (member * Float.t) list list * (member -> Float.t)  (* the roots, latest member first; and units *)
+  | Marginal
+  | Indefinite
+
+let of_terms terms =
+  let terms = List.filter (fun (_, _, a) -> a <> 0.) terms in
+  let members = List.rev (List.sort_uniq compare (List.concat_map (fun (y, z, _) -> [ y; z ]) terms)) in
+  let n = List.length members in
+  let place = Hashtbl.find (Hashtbl.of_seq (List.to_seq (List.mapi (fun i z -> (z, i)) members))) in
   let units = Array.make n 1. and matrix = Array.make_matrix n n 0. in
   List.iter (fun (y, z, a) -> if y = z then units.(place y) <- Float.ldexp 1. (snd (Float.frexp a) asr 1)) terms;
   let enter i j a = matrix.(i).(j) <- matrix.(i).(j) +. (a /. 2. /. units.(i) /. units.(j)) in
   List.iter (fun (y, z, a) -> enter (place y) (place z) a; enter (place z) (place y) a) terms;
-  let root row =
-    let add (j, z) rest =
-      let a = Constant (Nodes.rational (row.(j) *. units.(j))) in
-      match z with None -> a | Some k -> if row.(j) = 0. then rest else Horner (k, a, rest)
-    in
-    List.fold_right add (List.of_seq (Array.to_seqi members)) (Constant (Nodes.rational 0.))
-  in
-  let unit_of z = try units.(place z) with Not_found -> 1. in
+  let root row = List.filter (fun (_, a) -> a <> 0.) (List.mapi (fun j z -> (z, row.(j) *. units.(j))) members) in
   match factor matrix (-.headroom n) with
-  | Some rows -> ByRoots (List.map root (Array.to_list rows), fun y z -> Nodes.rational (unit_of y /. unit_of z))
-  | None -> if factor matrix (headroom n) = None then GiveUp else Exactly
+  | Some rows -> Definite (List.map root (Array.to_list rows), fun z -> try units.(place z) with Not_found -> 1.)
+  | None -> if factor matrix (headroom n) = None then Indefinite else Marginal
+
+(* A tie is left to exact elimination. *)
+let choose (quadratic : polynomial) =
+  let add (z, a) rest =
+    match z with None -> Constant (Nodes.rational a) | Some k -> Horner (k, Constant (Nodes.rational a), rest)
+  in
+  let polynomial root = List.fold_right add root (Constant (Nodes.rational 0.)) in
+  match of_terms (terms quadratic) with
+  | Definite (roots, unit_of) -> ByRoots (List.map polynomial roots, fun y z -> Nodes.rational (unit_of y /. unit_of z))
+  | Marginal -> Exactly
+  | Indefinite -> GiveUp

@@ -24,6 +24,7 @@ type affine = {
   named : int array;  (* the inputs that get symbols *)
   zonotope : bool;
   second_order : bool;
+  backward : bool;
   roots : float array;  (* (rows, goals, named, 1 + named), or empty *)
 }
 
@@ -44,6 +45,9 @@ type secant = { residue : int; left : int; right : int; slope : int; difference 
 (* A term of the obligation, and the scripts that carry bounds to its copy in a relation, and back. *)
 type link = { original : int; copy : int; there : script; back : script }
 
+(* Σ weight·product is not negative, and is a negative definite quadratic in the symbols. *)
+type products = { facts : script; symbols_used : int array; summed : int array; summed_weights : float array }
+
 type rule =
   | Interval
   | Affine_forms of affine
@@ -53,6 +57,7 @@ type rule =
   | Lemmas of int array  (* a branch where each is at least 0, and a last one where none is *)
   | Forms of usage list array  (* for each row *)
   | Monotone of script
+  | Products of products array  (* one for each leaf *)
   | Relations of relation array  (* one for each leaf *)
 
 and tree = {
@@ -109,13 +114,19 @@ let link () =
   let there, back = pair ints ints () in
   { original; copy; there; back }
 
+let products () =
+  let facts, symbols_used = pair ints ints () in
+  let summed, summed_weights = pair ints floats () in
+  { facts; symbols_used; summed; summed_weights }
+
 let rec rule () =
   match text () with
   | "interval" -> Interval
   | "affine" ->
       let term_weights, named = pair floats ints () in
       let zonotope, second_order = pair bool bool () in
-      Affine_forms { term_weights; named; zonotope; second_order; roots = floats () }
+      let backward = bool () in
+      Affine_forms { term_weights; named; zonotope; second_order; backward; roots = floats () }
   | "linear" ->
       let multipliers, slopes = pair floats slopes () in
       let held_count = count () in
@@ -128,6 +139,7 @@ let rec rule () =
   | "lemmas" -> Lemmas (ints ())
   | "forms" -> Forms (array (fun () -> list usage))
   | "monotone" -> Monotone (ints ())
+  | "products" -> Products (array products)
   | "relation" -> Relations (array relation)
   | name -> failwith ("unknown rule " ^ name)
 
@@ -168,6 +180,8 @@ let law () =
   | "sin cubic", _, [ a ], [ y; tail ] -> SinAsCubic (a, y, tail)
   | "cos curve", _, [ a ], [ y; tail ] -> CosAsCurve (a, y, tail)
   | "abs squared", _, [ a ], [ y ] -> AbsSquared (a, y)
+  | "relu squared", _, [ a ], [ y ] -> ReluSquared (a, y)
+  | "relu mirror", _, [ a ], [ y; z ] -> ReluMirror (a, y, z)
   | "maximum", _, [], [ y; a; b; relu ] -> MaximumByRelu (y, a, b, relu)
   | "at point", Some f, [ x; exact ], [ y ] -> AtPoint (f, y, number x, number exact)
   | "unfolded", _, [ a ], [ y ] -> Unfolded (y, a)

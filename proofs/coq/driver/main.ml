@@ -58,7 +58,7 @@ let values obligation =
 let () =
   Gc.set { (Gc.get ()) with minor_heap_size = 1 lsl 18; space_overhead = 200 };
   set_binary_mode_in stdin true;
-  if Reader.text () <> "outward 1" then failwith "this program is of another version; run `make proved` again";
+  if Reader.text () <> "outward 2" then failwith "this program is of another version; run `make proved` again";
   let request = Reader.text () in
   let obligation = Reader.obligation () in
   if not (well_shaped obligation) then failwith "the obligation is not well shaped";

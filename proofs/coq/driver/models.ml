@@ -1,4 +1,4 @@
-(* The attempts to close a goal by Taylor models, for the rule `affine`. Not trusted. *)
+(* The attempts to close a goal by Taylor models, for the rules `affine` and `products`. Not trusted. *)
 
 open Proved
 open Nodes
@@ -44,10 +44,41 @@ let trial g symbols roots weighted : trial =
   (vector g.unit (normalised weighted), List.map root roots)
 
 (* It tries the [hinted] weights and roots, each term alone, and mixtures of two. *)
-let attempt g ~nodes ~symbols ?hinted ?(bands = false) degree goal : plan =
+let attempt g ~nodes ~symbols ?hinted ?(bands = false) ?(next = give_up) degree goal : plan =
   let trials known =
     let own = List.map (fun t -> [ (t.left_side, 1.) ]) goal @ mixtures g symbols goal known in
     Option.fold ~none:[] ~some:(fun (weighted, roots) -> [ trial g symbols roots weighted ]) hinted
     @ List.map (trial g symbols []) own
   in
-  fun _ -> Expanded { degree; symbols; expanded_nodes = nodes; treat = treat g ~bands; trials }
+  fun _ -> Expand ({ degree; symbols; expanded_nodes = nodes; treat = treat g ~bands; trials }, next)
+
+(* ---- Products of facts ---- *)
+
+(* The terms of a model of degree 2, as `Cholesky` takes them. *)
+let quadratic_terms g weight m =
+  let rec terms factors = function
+    | Times (k, p, rest) -> terms (Some k :: factors) p @ terms factors rest
+    | Whole a -> ( match factors @ [ None; None ] with y :: z :: _ -> [ (y, z, weight *. to_float g a) ] | _ -> [])
+  in
+  (None, None, -.Float.abs weight *. to_float g m.slack) :: terms [] m.shape
+
+(* The sum's negative is at most 0 by the cell's bounds, and above 0 once its Cholesky factor is taken from it. *)
+let by_products g (hint : Hints.products) : plan =
+ fun cell ->
+  let symbols = Array.to_list hint.symbols_used in
+  let weighted = Array.to_list (Array.map2 (fun k w -> (k, -.w)) hint.summed hint.summed_weights) in
+  let trials known =
+    let sums = Hashtbl.create 1024 in
+    let add (y, z, a) = Hashtbl.replace sums (y, z) (a +. Option.value (Hashtbl.find_opt sums (y, z)) ~default:0.) in
+    let include_product (k, w) =
+      Option.iter (fun m -> List.iter add (quadratic_terms g w m)) (get known k);
+      Option.iter (fun x -> add (None, None, -.w *. to_float g (if w < 0. then x.lo else x.hi))) (get cell k)
+    in
+    List.iter include_product weighted;
+    let term (z, a) rest = match z with None -> Whole (in_units g a) | Some k -> Times (k, Whole (in_units g a), rest) in
+    match Cholesky.of_terms (List.of_seq (Seq.map (fun ((y, z), a) -> (y, z, a)) (Hashtbl.to_seq sums))) with
+    | Definite (roots, _) -> [ (vector g.unit weighted, List.map (fun root -> List.fold_right term root (Whole Z.zero)) roots) ]
+    | _ -> []
+  in
+  let expanded_nodes = List.filter (fun k -> k >= 0 && not (List.mem k symbols)) (Array.to_list hint.facts) in
+  Expand ({ degree = 2; symbols; expanded_nodes; treat = treat g ~bands:false; trials }, give_up)

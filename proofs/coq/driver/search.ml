@@ -38,7 +38,7 @@ let units (obligation : obligation) (hints : Hints.t) =
   let trees = hints.tree :: List.map (fun (each : Hints.relation) -> each.steps) (relations hints.tree) in
   let has rule = List.exists (fun (tree : Hints.tree) -> Array.exists rule tree.rules) trees in
   let bits =
-    if has (function Monotone _ | Forms _ -> true | _ -> false) then [ 128 ]
+    if has (function Monotone _ | Forms _ | Products _ -> true | _ -> false) then [ 128 ]
     else if weights > 2000 && List.exists is_rectifier obligation.nodes then [ 26; 80 ]
     else [ 128; 1200 ]
   in
@@ -96,6 +96,9 @@ let cases s (each : int -> plan) : plan =
     List.fold_left carry next (Hashtbl.find_all s.links t.left_side)
   in
   fun _ -> Cases (fun alternative -> List.fold_right to_copy alternative (each (s.number_of alternative)))
+
+(* One attempt serves all the goals, if it needs only the terms that they share. *)
+let where_shared s next : plan = for_each (Array.of_list s.goals.(0)) (fun _ t next _ -> Shared (t.left_side, next)) next
 
 let unless_unmet s goal next : plan =
  fun cell ->
@@ -182,11 +185,20 @@ let affine_goal s (rule : Hints.affine) goal row : plan =
   let n = Array.length rule.named in
   let root i = Array.sub rule.roots (((row * n) + i) * (n + 1)) (n + 1) in
   let hinted = (weighted_terms rule.term_weights row goal, if rule.roots = [||] then [] else List.init n root) in
-  let attempt ?bands degree =
-    Models.attempt s.graph ~nodes:(Lazy.force s.modelled) ~symbols:(Array.to_list rule.named) ~hinted ?bands degree goal
+  let attempt ?bands ?next degree =
+    let nodes = Lazy.force s.modelled and symbols = Array.to_list rule.named in
+    Models.attempt s.graph ~nodes ~symbols ~hinted ?bands ?next degree goal
   in
+  (* The models leave each function with its lines, so a pass needs only those of the products. *)
+  let lines _ k next =
+    match if k < 0 then None else s.graph.nodes.(k) with
+    | Some (Product _) -> step (Enclose k) next
+    | Some (Apply (Power _, _)) -> relax s.graph plain k next
+    | _ -> next
+  in
+  let by_pass = for_each s.tree.order lines (first_of [ combined s (fst hinted); term_by_term s goal ]) in
   if rule.second_order then first_of [ attempt 2; attempt ~bands:true 2; attempt 3 ]
-  else attempt (if n <= few_inputs then 2 else 1)
+  else attempt ~next:by_pass (if n <= few_inputs && not rule.backward then 2 else 1)
 
 let suits_models s (rule : Hints.affine) =
   let is_small = Array.length rule.named <= most_symbols && Array.length s.goals <= most_modelled_goals in
@@ -222,7 +234,12 @@ let goals s place (rule : Hints.rule) row : plan =
   | Affine_forms rule ->
       let again goal own = if rule.second_order then [ affine_goal s rule goal own ] else [] in
       each (fun goal own -> combined s (weighted_terms rule.term_weights own goal) :: again goal own)
-  | Forms rows -> each (fun _ _ -> List.map (Forms.attempts g) rows.(min row (Array.length rows - 1)))
+  | Forms rows ->
+      let attempts = List.map (Forms.attempts g) rows.(min row (Array.length rows - 1)) in
+      let at_once = if place.goal = None && Array.length s.goals > 1 then [ where_shared s (first_of attempts) ] else [] in
+      first_of (at_once @ [ each (fun _ _ -> attempts) ])
+  | Products leaves ->
+      each (fun _ _ -> [ sweep g leaves.(row).facts (Models.by_products g leaves.(row)) ])
   | Monotone script ->
       let finish goal = unless_unmet s goal give_up in
       each (fun goal _ -> [ sweep g script (finish goal); tighten_along g script plain (finish goal) ])
@@ -246,7 +263,7 @@ let as_hinted s place (rule : Hints.rule) row : plan =
   | Linear rule, _ when rule.empty ->
       first_of [ sweep g (order_up_to s (held rule row row)) ~style:plain goals; afresh ]
   | Linear _, _ -> afresh
-  | Forms _, _ -> sweep g order goals
+  | (Forms _ | Products _), _ -> sweep g order goals
   | Monotone _, _ -> first_of [ sweep g order goals; tighten_neurons s goals ]
   | Affine_forms rule, _ when suits_models s rule -> first_of [ by_models s place row (affine_goal s rule); by_passes ]
   | _ -> by_passes

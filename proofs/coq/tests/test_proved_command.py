@@ -14,10 +14,11 @@ from outward.tools.cli import main_proved
 from small_claims import chain, dataset_claim, never_above, proof, proved, refuted, written
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-LACKING = {"learned.json.gz": "`variables`", "products.json.gz": "`products`"}
+LACKING = {"learned.json.gz": "`variables`"}
 IN_FRAGMENT = ["convolution.json", "dataset.json", "network_float32.json", "network_real.json", "neuron_splits.json"]
 IN_FRAGMENT += ["mass_matrix.json", "reach_avoid.json.gz", "safety.json", "squares_energy.json", "stability.json"]
 IN_FRAGMENT += ["sublevel.json.gz", "agreement.json", "monotone.json", "squares_sectors.json", "cuts.json"]
+IN_FRAGMENT += ["products.json.gz"]
 RECTIFIER = chain(1, ("Gemm", np.ones((1, 1), "f4"), np.zeros(1, "f4")), ("Relu",))
 
 

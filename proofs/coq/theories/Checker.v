@@ -11,6 +11,7 @@ Inductive proof :=
 | Then (st : step) (next : cell -> proof)
 | Bound (number : nat) (next : cell -> proof)  (* that form narrows its subject *)
 | Shared (k : variable) (next : cell -> proof)  (* every goal has this term, so it is met *)
+| Expand (plan : expansion) (next : cell -> proof)  (* Taylor models narrow the cell, or show it to be empty *)
 | Split (k : variable) (place : Z) (at_most at_least : cell -> proof)
 | Cases (each : alternative -> cell -> proof)  (* one for each goal, on the cell where its terms are met *)
 | OrElse (first : proof) (second : unit -> proof)
@@ -18,9 +19,8 @@ Inductive proof :=
 | Crossed (k : variable)  (* the variable's bounds cross *)
 | Unmet (k : variable)  (* its lower bound fails a term of every goal *)
 | Combined (forces : vector) (stop : variable -> bool)  (* a pass shows 0 > 0 *)
-| Squares (number : nat) (balance : member -> member -> Q) (choose : polynomial -> method)
+| Squares (number : nat) (balance : member -> member -> Q) (choose : polynomial -> method).
     (* that form's least value fails a term of every goal *)
-| Expanded (plan : expansion).  (* Taylor models contradict the cell's bounds *)
 
 Section Walk.
 Variables (unit : positive) (p : program) (forms : table form) (no_models : table model) (whole : box).
@@ -60,7 +60,6 @@ Definition closes (goals : list alternative) (c : cell) (leaf : proof) : option 
       do f <- get forms number;
       do least <- least_value (range_in unit c) balance choose f;
       Some (rules_out goals (subject f) least)
-  | Expanded plan => Some (refutes unit p plan no_models c)
   | _ => None
   end.
 
@@ -71,6 +70,7 @@ Fixpoint walk (goals : list alternative) (c : cell) (pf : proof) : list (Datatyp
   | Bound number next =>
       let c := match get forms number with Some f => bounded_by c f | None => c end in walk goals c (next c)
   | Shared k next => let c := where_shared c goals k in walk goals c (next c)
+  | Expand plan next => match expand unit p plan no_models c with Some c => walk goals c (next c) | None => [] end
   | Split k place smaller larger =>
       let (a, b) := (at_most c k place, at_least c k place) in
       let first := walk goals a (smaller a) in first ++ walk goals b (larger b)
@@ -140,7 +140,6 @@ Proof.
     destruct (lebP bound 0); [discriminate | simpl in L; lra].
   - destruct (get forms number) eqn:N; [|discriminate]. destruct (least_value _ _ _) eqn:L; [|discriminate].
     injection E as E. eapply rules_out_sound, least_value_sound; eauto using range_in_sound.
-  - destruct M as [count ->]. now rewrite (refutes_sound unit p plan v P count c C) in E.
 Qed.
 
 Lemma walk_sound pf : forall goals c, contains unit v c -> Exists (Forall (met v)) goals ->
@@ -151,11 +150,14 @@ Proof.
       match closes goals c leaf with Some true => [] | _ => [fun _ => sides c 0%nat whole] end).
   { intros leaf goals c C bad.
     destruct (closes goals c leaf) as [[]|] eqn:E; [now apply closes_sound in E | left; now apply sides_sound..]. }
-  induction pf as [|st next IH|number next IH|k next IH|k place smaller IHa larger IHb|each IH|first IHa second IHb| | | | |];
+  induction pf as [|st next IH|number next IH|k next IH|plan next IH|k place smaller IHa larger IHb|each IH
+                  |first IHa second IHb| | | |];
     intros goals c C bad; try (now apply leaves); cbn [walk].
   - auto using apply_step_sound.
   - apply IH; [|easy]. destruct (get forms number) eqn:N; eauto using bounded_by_sound.
   - auto using where_shared_sound.
+  - destruct M as [count none], (expand_sound unit p plan v P count c C) as (narrowed & E & ?).
+    rewrite <- none in E. rewrite E. auto.
   - apply Exists_app. destruct (Rle_dec (in_units unit v k) (IZR place)); [left; apply IHa | right; apply IHb];
       auto using at_most_sound. apply at_least_sound; [easy | lra].
   - apply Exists_flat_map. eapply Exists_impl; [|exact bad]. cbv beta zeta. auto using where_met_sound.
@@ -272,8 +274,9 @@ Proof. induction b; simpl; auto. Qed.
 Lemma walk_lengths p forms none b pf : forall goals c,
   Forall (fun part => length (part tt) = length b) (walk unit p forms none b goals c pf).
 Proof.
-  induction pf; intros goals c; cbn [walk]; try (destruct (closes _ _ _ _ _ _ _) as [[]|]; auto using sides_length).
+  induction pf; intros goals c; cbn [walk]; try (destruct (closes _ _ _ _ _) as [[]|]; auto using sides_length).
   1-3: auto.
+  - destruct (expand _ _ _ _ _); auto.
   - apply Forall_app. auto.
   - apply Forall_flat_map, Forall_forall. auto.
   - destruct (walk _ _ _ _ _ goals c pf); auto.

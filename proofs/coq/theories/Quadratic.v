@@ -21,6 +21,8 @@ Inductive law :=
 | SinAsCubic (a : expression) (y tail : variable)
 | CosAsCurve (a : expression) (y half_tail : variable)
 | AbsSquared (a : expression) (y : variable)
+| ReluSquared (a : expression) (y : variable)
+| ReluMirror (a : expression) (y z : variable)
 | MaximumByRelu (y a b relu : variable)
 | AtPoint (f : function) (y : variable) (x exact : Q)
 | Unfolded (y : variable) (a : expression).
@@ -62,6 +64,8 @@ Definition statement (l : law) : list premise * expression * expression :=
   | CosAsCurve a y t =>
       ([Applies y Cos a; Applies t SineTail (half * a)], Var y, Num 1 - Num 2 * Pow (sine (half * a) t) 2)
   | AbsSquared a y => ([Applies y Abs a], Pow y 2, Pow a 2)
+  | ReluSquared a y => ([Applies y Relu a], y * y, y * a)
+  | ReluMirror a y z => ([Applies y Relu a; Applies z Relu (Num 0 - a)], y - z, a)
   | MaximumByRelu y a b relu => ([IsMaximum y a b; Applies relu Relu (a - b)], Var y, b + relu)
   | AtPoint f y x exact => ([Evaluates y f x exact], Var y, Num exact)
   | Unfolded y a => ([Expands y a], Var y, a)
@@ -214,7 +218,7 @@ Proof.
        replace x with (2 * (/ 2 * x)) at 1 by field.
        rewrite cos_2a_sin, sine_as_cubic. field. }
   9: apply pow2_abs.
-  9: cbn [value]; by_cases; lra.
+  9-11: cbn [value]; by_cases; nra.
   all: cbn [value]; rewrite ?Rminus_0_l, ?sin_neg, ?cos_neg, ?sin_minus, ?cos_minus, ?sin_plus, ?cos_plus; field.
 Qed.
 

@@ -85,10 +85,10 @@ Definition expand_node '((c, known) : cell * table model) (k : variable) : cell 
     end in
   match found with Some m => (let (l, h) := model_span m in narrow c k l h, set known k m) | None => (c, known) end.
 
-(** [none] is a table with no content, for its shape. *)
-Definition refutes (none : table model) (c : cell) : bool :=
+(** The narrowed cell, or nothing if a trial shows it to be empty. [none] is a table with no content, for its shape. *)
+Definition expand (none : table model) (c : cell) : option cell :=
   let (c, known) := fold_left expand_node (expanded_nodes plan) (c, fold_right (with_symbol c) none (symbols plan)) in
-  existsb (succeeds c known) (trials plan known).
+  if existsb (succeeds c known) (trials plan known) then None else Some c.
 
 (** ** Soundness *)
 
@@ -194,16 +194,16 @@ Qed.
 
 End Symbols.
 
-Theorem refutes_sound count c : contains c -> refutes (blank count) c = false.
+Theorem expand_sound count c : contains c -> exists narrowed, expand (blank count) c = Some narrowed /\ contains narrowed.
 Proof.
-  intro C. destruct (symbols_exist c C) as (e & small & exact). unfold refutes. set (start := (c, _)).
+  intro C. destruct (symbols_exist c C) as (e & small & exact). unfold expand. set (start := (c, _)).
   assert (sound : is_sound e start).
   { split; [easy|]. cbn [start snd]. clear start. induction (symbols plan) as [|k rest IH]; [apply everywhere_blank|].
     cbn [fold_right]. unfold with_symbol at 1. destruct (get c k) eqn:F; [|easy]. apply everywhere_set; [easy|].
     rewrite (exact _ _ F). apply (exact_sound e (Times k (Whole _) (Whole _))). }
   clearbody start. revert start sound.
   induction (expanded_nodes plan); cbn [fold_left]; intros start sound; [|auto using expand_node_sound].
-  destruct start as [last known], sound. induction (trials plan known); cbn [existsb]; [easy|].
+  destruct start as [last known], sound. exists last. induction (trials plan known); cbn [existsb]; [easy|].
   now rewrite (succeeds_sound e).
 Qed.
 
