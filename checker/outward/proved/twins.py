@@ -83,7 +83,8 @@ class Twins:
 
     def _of_node(self, k: int, node: Any) -> Parts:
         operands = [self.of(a) for a in node.operands]
-        made = (type(node), node[1:], *(each.twin for each in operands))
+        read = tuple(each.twin for each in operands)
+        made = (type(node), node[1:], frozenset(read) if isinstance(node, Product) else read)
         if made not in self._first:
             is_own = all(each.twin == self.linear.of(a) for each, a in zip(operands, node.operands, strict=True))
             starts = () if is_own else tuple(self.node(each.twin) for each in operands)
@@ -110,7 +111,8 @@ class Twins:
             residue = Parts(ZERO, Polynomial.variable(secant.residue), self.still)
             return self.combined([(one, self._times(secant.slope, operands[0])), (one, residue)]), {}
         if isinstance(node, Product):  # xy − x′y′ = (x − x′)·y + x′·(y − y′)
-            changes = [self._times(node.operands[1], operands[0]), self._times(other.operands[0], operands[1])]
+            x_twin = next(a for a in other.operands if self.linear.of(a) == operands[0].twin)
+            changes = [self._times(node.operands[1], operands[0]), self._times(x_twin, operands[1])]
             return self.combined([(one, each) for each in changes]), {}
         relu, law = self._as_relu(k)
         rectified = self._of_atom(relu)
