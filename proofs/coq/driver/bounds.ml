@@ -48,13 +48,12 @@ let hinted_slopes g style hint x =
   | Some code -> (Z.(g.unit * of_int code / of_int 255), upper)
   | None -> ((if style.parallel then upper else lower), upper)
 
-(* The band around the function's chord. A wide range of an S-shaped function needs pieces, as it bends only in part. *)
+(* The band around the function's chord. *)
 let band_step g style k f x =
   let l = to_float g x.lo and h = to_float g x.hi in
   let slope = in_units g ((approximately f h -. approximately f l) /. (h -. l)) in
-  let pieces = max style.pieces (if f = Tanh || f = Sigmoid then int_of_float (Float.min 8. (3. *. (h -. l))) else 1) in
-  let cut i = { qnum = Z.(x.lo + ((x.hi - x.lo) * of_int i / of_int pieces)); qden = g.unit } in
-  Relax (k, slope, slope, List.init (pieces - 1) (fun i -> cut (i + 1)))
+  let cut i = { qnum = Z.(x.lo + ((x.hi - x.lo) * of_int i / of_int style.pieces)); qden = g.unit } in
+  Relax (k, slope, slope, List.init (style.pieces - 1) (fun i -> cut (i + 1)))
 
 (* That band, or the function's own bounds where those are narrower. *)
 let relax_curve g style k f x next : plan =
