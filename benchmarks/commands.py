@@ -12,20 +12,21 @@ SHARED = ROOT.parent / "shared"
 WATCHER = """import os, sys, time
 start = time.perf_counter()
 usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2]
-print([time.perf_counter() - start, usage.ru_maxrss])"""
+print([time.perf_counter() - start, usage.ru_maxrss, usage.ru_utime + usage.ru_stime])"""
 
 
 class Run(NamedTuple):
     reports: list[dict[str, Any]]
     seconds: float
     megabytes: float  # the peak of its largest process
+    cpu_seconds: float  # of all its processes
 
 
 def run(program: str | Path, *arguments: object) -> Run:
     command = [str(Path(sys.executable).parent / program), *map(str, arguments), "--json"]
     output = subprocess.run([sys.executable, "-S", "-c", WATCHER, *command], stdout=subprocess.PIPE, text=True).stdout
-    *reports, (seconds, kilobytes) = map(json.loads, output.splitlines())
-    return Run(reports, seconds, kilobytes / 1024)
+    *reports, (seconds, kilobytes, cpu_seconds) = map(json.loads, output.splitlines())
+    return Run(reports, seconds, kilobytes / 1024, cpu_seconds)
 
 
 def table(*headings: str) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import sys
+import tomllib
 from collections import Counter
 from itertools import count, cycle
 from pathlib import Path
@@ -17,7 +18,8 @@ from outward_trainer.properties.instance_list import read_instances
 
 FOLDER = ROOT / "build" / "proved"
 SPLITTING = {"oval21": "vnncomp2021", "eran": "vnncomp2021", "safenlp": "vnncomp2024"}
-HEADINGS = ("certificate", "check", "its time", "check-proved", "its time")
+CONTINUOUS_PLANTS = ("basics", "scale", "rare", "disturbance", "attraction")
+HEADINGS = ("certificate", "check", "seconds (of CPU)", "check-proved", "seconds (of CPU)")
 LIMIT = 300  # seconds for one certificate
 
 
@@ -28,7 +30,7 @@ def both(label: str, path: Path, *demands: object) -> None:
         verdicts = Counter(report["verdict"] for report in result.reports)
         reason = next((report["reason"] for report in result.reports if report["verdict"] in ("error", "unproven")), "")
         found = ", ".join(f"{number} {verdict}" if path.is_dir() else verdict for verdict, number in verdicts.items())
-        cells += [f"{found} ({reason[-160:]})" if reason else found, f"{result.seconds:.1f} s"]
+        cells += [f"{found} ({reason[-160:]})" if reason else found, f"{result.seconds:.1f} ({result.cpu_seconds:.1f})"]
     row(label, *cells)
 
 
@@ -66,20 +68,36 @@ def networks(options: argparse.Namespace) -> None:
     both("the digits classifier", digits / "certificate.json", "--model", digits / "model.onnx")
 
 
+def expected(folder: str) -> list[tuple[Path, dict[str, str]]]:
+    cases = csv.DictReader((SHARED / folder / "expected.csv").read_text().splitlines())
+    return [(SHARED / folder / case["system"], case) for case in cases]
+
+
+def by_default(system: Path) -> None:
+    if made(path := FOLDER / f"{system.stem}.json.gz", "lyapunov", system):
+        witness = parse_certificate(read_certificate_text(path)).claim.witness
+        both(system.stem + ", neural W" * bool(witness.networks), path, "--system", system)
+
+
 def systems(options: argparse.Namespace) -> None:
+    """Each system by default; those of two states with a polynomial W too; and arms of 8, 12 and 20 states."""
     table(*HEADINGS)
-    cases = csv.DictReader((SHARED / "systems" / "expected.csv").read_text().splitlines())
-    files = [SHARED / "systems" / case["system"] for case in cases if case["expected"] == "holds"]
+    for system, case in expected("systems"):
+        by_default(system)
+        path = FOLDER / f"{system.stem}-polynomial.json.gz"
+        is_wanted = case["expected"] != "false" and len(tomllib.loads(system.read_text())["states"]) == 2
+        if is_wanted and made(path, "lyapunov", system, "--family", "polynomial"):
+            both(f"{system.stem}, polynomial W", path, "--system", system)
     for links in (4, 6, 10):
-        write_system(arm(links), FOLDER / f"arm{2 * links}.toml")
-        files.append(FOLDER / f"arm{2 * links}.toml")
-    for system in [*files, SHARED / "plants" / "arm5_gravity.toml", SHARED / "plants" / "arm10_gravity.toml"]:
-        if made(path := FOLDER / f"{system.stem}.json.gz", "lyapunov", system):
-            witness = parse_certificate(read_certificate_text(path)).claim.witness
-            both(system.stem + ", neural W" * bool(witness.networks), path, "--system", system)
-            path = FOLDER / f"{system.stem}-polynomial.json.gz"
-            if witness.networks and made(path, "lyapunov", system, "--family", "polynomial"):
-                both(f"{system.stem}, polynomial W", path, "--system", system)
+        write_system(arm(links), system := FOLDER / f"arm{2 * links}.toml")
+        by_default(system)
+
+
+def plants(options: argparse.Namespace) -> None:
+    table(*HEADINGS)
+    for system, case in expected("plants"):
+        if case["expected"] == "holds" and case["needs"] in CONTINUOUS_PLANTS:
+            by_default(system)
 
 
 def forgeries(options: argparse.Namespace) -> None:
@@ -104,7 +122,7 @@ def forgeries(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (networks, systems, forgeries)}
+    parts = {part.__name__: part for part in (networks, systems, plants, forgeries)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)} (default: all)")
     parser.add_argument("--count", type=int, default=10_000, metavar="N", help="certificates, for `forgeries`")
