@@ -15,7 +15,6 @@ from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Array
 from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
-from outward_trainer.prover.bounders import waists
 from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense
 from outward_trainer.prover.bounders.cuts import FirstLayer, with_planes
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
@@ -97,8 +96,6 @@ class NeuronSearch:
     def _one_box(self, cell: Cells) -> Work:
         """Each effort has the checker tighten the box by a plan made here, and then searches below it."""
         space, graph = self.space, self.graph
-        if waists.is_worth_trying(space, cell) and waists.close_by_waists(self.sketch, cell, self._budget.jobs):
-            return True
         cell = narrowed_by_forms(self.sketch, cell)
         for steps, domains in ROOT_EFFORTS:
             if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):

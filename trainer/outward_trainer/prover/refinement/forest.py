@@ -121,6 +121,7 @@ class Forest:
         columns = listed.searchsorted(self.net.listed)
         for leaves, rule in self._rules:
             slopes, trees = np.zeros((len(leaves), 1, len(listed)), np.uint8), self.tree[leaves, None]
+            assert rule.slopes is not None
             slopes[..., columns] = rule.slopes
             rule = replace(rule, multipliers=None, neurons=listed, slopes=slopes, empty=True)
             if (used := labels[leaves] >= 0).any():

@@ -43,7 +43,7 @@ def with_groups(
     space, splits = bounder.space, min(splits, FOREST_ELEMENTS // net.size)
     slopes = net.hi / (net.hi - net.lo)
     lifts, weights = -net.lo * slopes, _weights(bounder, root)
-    if not len(members := _groups(net, weights * lifts, splits)):
+    if not root.result.bound.isfinite().all() or not len(members := _groups(net, weights * lifts, splits)):
         return None
     # Each group's shortfalls add up to losses + on_z·z + on_h·h.
     losses, on_z, on_h = (members @ (weights * lifts)).cpu().numpy(), members * weights * slopes, -members * weights

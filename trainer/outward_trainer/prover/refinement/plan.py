@@ -37,11 +37,15 @@ def worths(space: Space, net: Relaxed, root: Bounded) -> Array:
     return result.ravel()
 
 
-def divide(worth: Array, splits: int) -> Array:
-    """About `splits` in all, among the sides that are worth most."""
-    chosen, result = np.argsort(-worth)[:MOST_SIDES], np.zeros(len(worth), int)
-    if total := worth[chosen].sum():
-        result[chosen] = np.round(splits * worth[chosen] / total)
+def divide(worth: Array, splits: int, earlier: Array | None = None) -> Array:
+    """About `splits` in all, in proportion to worth.
+
+    A side that an `earlier` refinement made stable now seems to be worth nothing, so none gets fewer than it had.
+    """
+    result = np.round(splits * worth / (worth.sum() or 1.0)).astype(int)
+    if earlier is not None:
+        result = np.maximum(result, earlier)
+    result[np.argsort(-result, kind="stable")[MOST_SIDES:]] = 0
     return result
 
 

@@ -27,6 +27,7 @@ class Schedule:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.due: Array | None = None  # the splits for each side, once a tree has given way
+        self._last: Array | None = None
         self._splits = FIRST_SPLITS  # of the next refinement; 0 if there is to be none
         self._seconds_per_split = 0.0
         self.group_splits = LEAST_GROUP_SPLITS  # for the cuts of one goal
@@ -60,10 +61,12 @@ class Schedule:
             return False
         net, root = self._root
         seconds = self._seconds_per_split or 2 * search.seconds / search.examined
-        affordable = min(TIME_FRACTION * budget.left() / max(seconds, 1e-9), MOST_BYTES / (2 * net.size))
+        affordable = min(
+            TIME_FRACTION * budget.left() / max(seconds, 1e-9), MOST_BYTES / (2 * net.size), budget.cells / 2
+        )
         self._splits = int(min(self._splits, affordable)) if affordable >= 2 * self._splits / GROWTH else 0
-        if self._splits and (splits := divide(worths(self.space, net, root), self._splits)).any():
-            self.due = splits
+        if self._splits and (splits := divide(worths(self.space, net, root), self._splits, self._last)).any():
+            self.due = self._last = splits
         else:
             self._splits = 0
         return self.due is not None
