@@ -82,7 +82,10 @@ def certify_system(
         family != "exponential" or suits_sums,
         "the exponential family is for safety or reach-avoid, with step and [noise]",
     )
-    require(family in ("auto", "quadratic") or not stated.sampled, "with [sampled], the one family is quadratic")
+    require(
+        family in ("auto", "quadratic", "polynomial") or not stated.sampled,
+        "with [sampled], the families are quadratic and polynomial",
+    )
     require(feedback in FEEDBACKS, f"the feedback is {', '.join(FEEDBACKS)}")
     search: Any
     if needs_design(stated):

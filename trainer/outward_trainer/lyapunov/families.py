@@ -105,6 +105,12 @@ def _clocked(shop: Workshop) -> Iterator[Candidate]:
     return clocked_candidates(shop.problem, shop.budget)
 
 
+def _clocked_polynomial(shop: Workshop) -> Iterator[Candidate]:
+    from outward_trainer.lyapunov.sampled.polynomials import polynomial_candidates
+
+    return polynomial_candidates(shop.problem, shop.budget)
+
+
 def _polynomial(shop: Workshop) -> Iterator[Candidate]:
     from outward_trainer.lyapunov.polynomials import polynomial_candidates
 
@@ -125,6 +131,7 @@ _ENERGY = Source("energy", _energy, most_states_to_improve=4)
 _ELLIPSOID = Source("quadratic", _ellipsoid, most_states_to_improve=128)
 _LINEARISED = Source("quadratic", _linearised, most_states_to_improve=4)
 _CLOCKED = Source("quadratic", _clocked)
+_CLOCKED_POLYNOMIAL = Source("polynomial", _clocked_polynomial, most_states=3)
 _POLYNOMIAL = Source("polynomial", _polynomial, most_states=6, most_states_to_improve=3)
 _TRAINED = Source("quadratic", _trained("quadratic"), most_states_to_improve=3)
 _NEURAL = Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3)
@@ -145,7 +152,7 @@ def sources_for(problem: Problem, family: str) -> list[Source]:
     if problem.stated.claim.function:
         return [Source("given", _given)]
     if problem.system.sampled:
-        return _chosen([_CLOCKED], problem, family)
+        return _chosen([_CLOCKED, _CLOCKED_POLYNOMIAL], problem, family)
     algebraic = [_ELLIPSOID, _ENERGY] if problem.maximises_volume else [_ENERGY, _ELLIPSOID]
     aim = problem.stated.claim
     modest = problem.dynamics.noisy and 0 < (aim.probability or 0) <= MOST_PROBABILITY_FOR_MARKOV
