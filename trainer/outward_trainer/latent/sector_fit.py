@@ -6,7 +6,7 @@ On the ellipsoid, the chord of each neuron has a slope within some distance h of
     LW ≤ z·(Ã + Ãᵀ + Σ h·(τ·vvᵀ + wwᵀ/τ))·zᵀ   apart from the noise, where z = u·R,
 
 Ã is the drift's matrix in z with each neuron at its middle slope, and v and w are a neuron's weights in and out, in z.
-The loss asks for that matrix to be below −α, for W to fall along the data, and for the margin.
+The loss asks for that matrix to be below −α, for W to fall along the data, and for a margin and a volume.
 """
 
 from typing import NamedTuple
@@ -31,7 +31,7 @@ MARGIN_WANTED = 20.0
 FREE_STEPS = 0.2  # the part of the training in which the drift is fitted with no regard for W
 CLEAR_GROWTH = 0.5  # of the linear fit's decay. A network's slope at one point is less sure than that
 # Weights in the loss, beside 1 for the squared relative error of the drift.
-WHITENED_FIT, PROVABILITY, ASCENT, MARGIN = 0.1, 0.1, 1.0, 0.01
+WHITENED_FIT, PROVABILITY, ASCENT, MARGIN, VOLUME = 0.1, 0.1, 1.0, 0.01, 0.005
 SPARE_IN_MATRIX, SPARE_IN_DATA = 0.05, 0.2
 
 
@@ -102,7 +102,7 @@ class SectorFit(nn.Module):
             inverse = root.inverse()
             levels = self.sides**2 / inverse.square().sum(0)  # at which the ellipsoid meets each face
             unprovable = min(1, 4 * done) * self._unprovable(root, inverse, levels.min())
-            of_W = PROVABILITY * unprovable + ASCENT * self._ascent(batch, root) + MARGIN * self._lack(root, levels)
+            of_W = PROVABILITY * unprovable + ASCENT * self._ascent(batch, root) + self._smallness(root, levels)
             return self._misfit(batch) + of_W
 
         descend(self, loss, steps, rate, budget, steps)
@@ -140,12 +140,14 @@ class SectorFit(nn.Module):
         excess = growth + self.alpha + SPARE_IN_DATA * self.pace - noise
         return (excess / (self.pace + noise)).relu().mean()
 
-    def _lack(self, root: Tensor, levels: Tensor) -> Tensor:
-        """The logarithm of the factor by which the margin is too small. A smooth least level lets each face pull."""
+    def _smallness(self, root: Tensor, levels: Tensor) -> Tensor:
+        """Of the margin and of the ellipsoid, in logarithms. A smooth least level lets each face pull."""
         least = levels.min().detach()
         level = least * (least / levels).pow(8).sum().pow(-1 / 8)
         floor = (self.kicks @ root).square().sum()
-        return (MARGIN_WANTED * floor / (self.alpha * level)).clamp(min=1).log()
+        lack = (MARGIN_WANTED * floor / (self.alpha * level)).clamp(min=1).log()
+        log_radius = level.log() / 2 - root.slogdet()[1] / len(root)
+        return MARGIN * lack - VOLUME * log_radius
 
 
 def _batch(observed: Steps) -> Steps:
