@@ -58,6 +58,17 @@ TILTED = {
 }
 
 
+@settings(max_examples=settings().max_examples // 2)
+@given(rngs, st.integers(1, 4))
+def test_a_mirrored_form_is_above_its_own_and_has_no_cross_term_in_those_states(rng, count):
+    factor = rng.integers(-9, 10, (count, count)) * 10 ** rng.integers(0, 3, count)
+    exact = (factor.T @ factor + np.eye(count, dtype=int)).astype(object) * Fraction(1, 7)
+    states = np.flatnonzero(rng.random(count) < 0.5).tolist()
+    mirrored = Shape.of(exact).mirrored(states).exact
+    assert sympy.Matrix(mirrored - exact).is_positive_semidefinite
+    assert all(np.count_nonzero(mirrored[i]) == np.count_nonzero(mirrored[:, i]) == 1 for i in states)
+
+
 def test_an_ellipsoid_answers_from_its_matrix():
     report = checked(proved(claim("stability", **TILTED)))
     details, reach = report.details, np.array([1.25**0.5, 0.5])  # the roots of the diagonal of P⁻¹

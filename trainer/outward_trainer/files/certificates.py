@@ -105,7 +105,8 @@ def publish(
             report = check(path)
     about_earlier = report.details.get("kept", "").startswith(BETTER)
     notes = {} if about_earlier else details  # they describe the new certificate
-    subject = report.subject if named or not report.subject else YOUR_OWN
+    is_learned = isinstance(certificate.claim, SystemClaim) and certificate.claim.system.learned is not None
+    subject = report.subject if named or is_learned or not report.subject else YOUR_OWN
     return replace(report, details=report.details | notes | {"search_seconds": seconds}, subject=subject)
 
 
