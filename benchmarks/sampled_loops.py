@@ -106,6 +106,14 @@ def loops(folder: Path) -> dict[str, dict]:
         "double integrator at 90%, whole region": double(stable(0.1, "region"), 1.2, 0.005),
         "double integrator, in a disc": double(stable(0.3), 0.5, constraints=["x**2 + v**2 <= 1"]),
         "double integrator, reach-avoid": double(past_a_block, 0.3),
+        "tank, filled nearly to its brim": loop(
+            ["u - 0.2*sqrt(h)"],
+            {"h": [0.1, 2.2]},
+            {"kind": "reach-avoid", "initial": "0.3 <= h <= 0.5", "goal": "1.8 <= h <= 2", "probability": 0.999},
+            0.5,
+            {"u": "min(max(0.28 + 1.5*(1.9 - h), 0), 0.5)"},
+            {"h": 0.02},
+        ),
         "oscillator, sampled once in 40% of a cycle": loop(
             ["v", "-x + u"], box(x=1, v=1), stable(0.02), 2.5, {"u": "0.1*x - 0.1*v"}, {"v": 0.005}
         ),
@@ -184,6 +192,7 @@ def loops(folder: Path) -> dict[str, dict]:
 
 def written(folder: Path):
     """Each loop's name, and its file."""
+    folder.mkdir(parents=True, exist_ok=True)
     for number, (name, table) in enumerate(loops(folder).items()):
         (path := folder / f"loop{number}.toml").write_text(tomli_w.dumps(table))
         yield name, path

@@ -5,6 +5,7 @@ import csv
 from pathlib import Path
 
 from commands import ROOT, SHARED, row, run, table
+from sampled_loops import written
 from steps import step_systems
 
 from outward_trainer.lyapunov import arm, write_system
@@ -12,7 +13,14 @@ from outward_trainer.lyapunov import arm, write_system
 FOLDER = ROOT / "build" / "systems"
 ARMS = [(n, "additive") for n in (2, 4, 6, 8, 10, 25)] + [(n, "state") for n in (2, 4, 6, 8, 10)] + [(2, "actuator")]
 FIGURES = {"ratio_at_least": "m/(c/α)", "probability_at_least": "probability", "volume_at_least": "volume"}
-NEEDS = ("basics", "rare", "disturbance", "attraction", "steps")  # many_states.py has the plants that need scale
+NEEDS = (
+    "basics",
+    "rare",
+    "disturbance",
+    "attraction",
+    "steps",
+    "sampled",
+)  # many_states.py has the plants that need scale
 
 
 def measure(label: str, system: Path, *options: str, seconds: int = 600) -> None:
@@ -54,7 +62,7 @@ def arms_and_published_systems() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "part", nargs="?", choices=["systems", "plants", "steps", "goals"], help="default: all but the goals"
+        "part", nargs="?", choices=["systems", "plants", "steps", "sampled", "goals"], help="default: all but the goals"
     )
     part = parser.parse_args().part
     table("system", "verdict", "W", "shown", "certify", "check")
@@ -66,5 +74,8 @@ if __name__ == "__main__":
         for label, system in step_systems():
             write_system(system, FOLDER / "steps.toml")
             measure(label, FOLDER / "steps.toml", seconds=60)
+    if part in (None, "sampled"):
+        for label, path in written(FOLDER):
+            measure(label, path, seconds=60)
     if part == "goals":
         plants(("goal",), 1800)

@@ -1,4 +1,4 @@
-"""What `make demo` runs: three kinds of certificate, written and checked, and a tampered one refused."""
+"""What `make demo` runs: four certificates, written and checked, and a tampered one refused."""
 
 import base64
 import json
@@ -47,7 +47,7 @@ def tamper(original: Path, copy: Path) -> None:
 if __name__ == "__main__":
     shutil.rmtree(FOLDER, ignore_errors=True)
     FOLDER.mkdir(parents=True)
-    for name in ("brake.vnnlib", "pendulum.toml"):
+    for name in ("brake.vnnlib", "pendulum.toml", "sampled_design.toml"):
         shutil.copy(EXAMPLES / name, FOLDER)
     write_braking_network(FOLDER / "brake.onnx")
     run("certify prove brake.onnx brake.vnnlib -o brake.json")
@@ -61,6 +61,10 @@ if __name__ == "__main__":
     run("certify lyapunov pendulum.toml -o pendulum.json")
     run("check pendulum.json --system pendulum.toml")
     run("certify report pendulum.json")
+
+    print("\nDesign a controller that runs at 50 Hz, and prove it safe between its samples too:")
+    run("certify lyapunov sampled_design.toml -o balance.json")
+    run("check balance.json --system sampled_design.toml --model balance.onnx")
 
     run("certify train --method ibp --data digits --eps 0.05 -o digits")
     run("check digits/certificate.json --model digits/model.onnx")

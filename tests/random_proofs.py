@@ -122,6 +122,8 @@ def random_squares(rng, space):
         pick(rng, (), (), (squares,)),
         angles=pick(rng, False, True),
     )
+    if rule.basis is None and not any(centre):
+        rule = replace(rule, sweep=pick(rng, None, int(rng.integers(space.inputs))))
     try:
         parts = Combination(rule, obligation)
     except InputError:

@@ -90,6 +90,17 @@ def test_discrete_time(folder):
     assert float(names["change"]) == pytest.approx(0.45**2 + 0.05**2 - 0.25)
 
 
+def test_sampled_control(folder, capsys):
+    shutil.copytree("examples", ".", dirs_exist_ok=True)
+    assert tomllib.loads(blocks("sampled.md", "toml")[0]) == tomllib.loads(Path("sampled.toml").read_text())
+    run_commands(*blocks("sampled.md", "sh"))
+    assert "the period is too long" in capsys.readouterr().out
+    assert all(text in Path("sampled.html").read_text() for text in ("just after a sample", "sampled and held"))
+    names = run_python(*blocks("sampled.md", "python"))
+    assert names["report"].verdict == "holds" and names["paths"][:3, 0, 0] == pytest.approx([0.8, 0.6, 0.45])
+    assert float(names["rate"]) == pytest.approx(-0.6 + 0.6 * 0.2 * 0.6 - 0.01 / 0.25)
+
+
 def test_networks_and_the_python_calls(folder):
     runpy.run_path("examples/demo.py")["write_braking_network"](Path("net.onnx"))
     shutil.copy("examples/brake.vnnlib", "prop.vnnlib")

@@ -26,6 +26,7 @@ DIGESTS = {
     "products.json.gz": "c655168db0d2d5f6c1b93130494e8975e9575183204c22e6fe710e55ef45bd61",
     "reach_avoid.json.gz": "0740528a181ffc9e80a6ed3069edda0633c6511a6b55ef521f6126514a017ac5",
     "safety.json": "72ad609936b5203e6522a11572f2345e17b1646d9b8cb5f9637546e4e24157e0",
+    "sampled.json": "ad675a60f0ab712a272a442d60c5028eafdbf895b97c6c97f3cdb96ac96d204b",
     "squares_energy.json": "1d4791ade0492aa91f42921eb229b514d47ac680768b43aa74ace027203874fc",
     "squares_sectors.json": "287ddeda578bb0424ae73b320cd526a5c1788c7cb93ec5d6ad58b7509b639bdf",
     "stability.json": "aae06ecbda6461f2147c59b7bc65da1265dd6013f96d9e7bc2712fd8b92a1db2",

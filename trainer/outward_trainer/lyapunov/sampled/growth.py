@@ -130,9 +130,12 @@ class Growth:
         if (shape := self._for_the_linear_loop()) is None:
             return None
         if self.loop.whole_region:
-            return (first := self.solved(shape, None)) and (self.solved(first, None) or first)
-        best = self._decaying(shape, 0.3, 16)
-        if best is None or not best.decays:
+            best = (first := self.solved(shape, None)) and (self.solved(first, None) or first)
+        else:
+            best = self._decaying(shape, 0.3, 16)
+        if best is None:  # a term has no sector, though splitting may still prove the linearised loop's W
+            return shape._replace(lack=np.inf)
+        if self.loop.whole_region or not best.decays:
             return best
         trusted, shape, reach = best, best, MOST_REACH
         for _ in range(STEPS):
