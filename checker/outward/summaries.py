@@ -87,6 +87,8 @@ def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
     elif aim.kind == "safety":
         until = ", or until it leaves its region" * (aim.leaving == "allowed")
         gist = f"from its initial set, {it} stays safe up to the horizon{until}{surely}"
+        if until and system.step is not None:
+            caveats.append("The step that leaves is not checked, and may land in the unsafe set.")
     else:
         assert isinstance(claim.theorem, Stability)
         gist, more = _of_stability(it, claim.theorem, details)

@@ -74,6 +74,14 @@ def test_a_controller_that_jumps_is_refused():
     assert "the controller is continuous, as sign never jumps" in unmet(controlled("attraction", relay))
 
 
+@pytest.mark.parametrize("time", [{"drift": [], "step": ["x + u/4"]}, {"sampled": {"period": "0.01"}}])
+def test_limits_and_continuity_are_asked_of_a_digital_controller_too(time):
+    """A step and a sampled formula may jump, but the feedback is promised to be continuous."""
+    relay = chain(1, ("Sign",), ("Mul", -2.5))
+    failing = unmet(controlled("attraction", relay, **time))
+    assert LIMITS in failing and "the controller is continuous, as sign never jumps" in failing
+
+
 def test_a_controller_must_be_defined_everywhere():
     root = chain(1, ("Sqrt",), ("Mul", 0.0))
     assert "the argument of sqrt is nonnegative" in unmet(controlled(controller=root, drift=["-x + u"]))

@@ -95,6 +95,7 @@ def lower_face():
         ("stability", {**NO_NOISE, "alpha": "1", "step": ["0"], "c": "0.001"}),
         ("stability", {**WHOLE, "W": "x**2*(1 - x**2/4)", "m": "0.7", "alpha": "0.4", "landing": INSIDE}),
         ("stability", {"step": ["x/2*exp(v)"], "c": "0.0001"}),
+        ("stability", {"step": ["x/2*exp(v - v)"]}),
         ("safety", {"step": ["x + v"], "W": "exp(8*x - 8) + exp(-8*x - 8)", **GROWING}),
         ("stability", {"step": ["x/2 + v/(1 + v**2)"], **CELLS, "c": "0.02"}),  # defined for all noise
         ("stability", {**NO_NOISE, "region": {"x": ["0", "1"]}, "sealed": lower_face(), "landing": [["0", "1"]]}),
@@ -304,6 +305,51 @@ def test_each_bound_on_an_exit_is_for_its_own_starts():
     rare = claim("stability", **WINDOW, rare={**RARE, "b": "0.05"})
     assert rare.theorem.risk(rare.witness, Fraction(0), Fraction(10)) == pytest.approx(10 * 2.61e-12, rel=0.01)
     assert high.theorem.risk(high.witness, Fraction("0.45"), Fraction(100)) == Fraction("0.26")
+
+
+@pytest.mark.parametrize("level", ["0.005", "-1"])
+def test_no_risk_is_given_for_starts_that_do_not_exist(level):
+    """W is at least 0.01, so the level is invariant for want of any point. A thousandth of all steps leave."""
+    leaking = {
+        "W": "x**2 + 0.01",
+        "step": ["x/2 + v + min(1e9*max(v - 0.0998, 0), 2)"],
+        "noise": {"v": UNIFORM},
+        "cuts": {"v": {"window": "1", "cells": ["0.5", "0.9975"]}},
+    }
+    report = checked(proved(claim("stability", **leaking, c="0.04", invariant=level, starts={"level": level})))
+    assert report.verdict == "holds" and set(report.details["risk_at_most"].values()) == {"1"}
+    assert "No useful bound" in report.summary and "no start is shown" in report.summary
+
+
+def test_starts_with_no_box_have_a_risk_if_they_hold_the_equilibrium():
+    kept = claim(
+        "stability", W="x**2 + x**4 + 0.01", **WHOLE, c="0.04", m="2", invariant="0.1", starts={"level": "0.1"}
+    )
+    details = checked(proved(kept)).details
+    assert "starts" not in details and set(details["risk_at_most"].values()) == {"0"}
+
+
+def test_the_words_leave_the_tails_out_of_the_mean():
+    """With its tail, the mean of W after this step is above 10⁷."""
+    report = checked(proved(claim("stability", step=["x/2 + v + 1e12*max(v - 0.36, 0)"], **CELLS, c="0.02")))
+    assert report.verdict == "holds"
+    assert "with W counted as 0 after the rarest noise (probability at most 2.61e-12)" in report.claim
+
+
+def test_the_words_do_not_say_that_no_step_crosses_a_sealed_face():
+    """From 0, one step in 750 does."""
+    system = {"step": ["x/2 + 0.06 + 0.4*v"], "region": {"x": ["0", "1"]}}
+    witness = {"cuts": {"v": {"window": "2.9"}}, "sealed": lower_face(), "landing": [["0", "1"]], "c": "0.04"}
+    report = checked(proved(claim("stability", **system, **witness)))
+    assert report.verdict == "holds" and "which a step may cross only at the risk below" in report.claim
+
+
+def test_the_report_warns_that_a_step_may_leave_into_the_unsafe_set():
+    """Every path is near 2 after one step."""
+    leaving = {"leaving": "allowed", "unsafe": "x >= 0.95", "hazard": ["1"]}
+    report = checked(proved(claim("safety", **LEAP | leaving)))
+    assert "even by a step that lands in that set" in report.claim
+    assert "may land in the unsafe set" in report.summary
 
 
 def test_a_rate_of_one_gives_no_bound_on_rare_exits():

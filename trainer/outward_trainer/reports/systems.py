@@ -236,7 +236,8 @@ class SystemView(View):
             rows += [
                 (name, f"sampled and held: {sampled.held.get(name, 'a control')}") for name in theorem.dynamics.held
             ]
-        rows += [("no path crosses", face_in_words(face)) for face in witness.sealed or ()]
+        excused = "no path crosses" if system.step is None else "W need not be high on"
+        rows += [(excused, face_in_words(face)) for face in witness.sealed or ()]
         rows += [("equilibrium", ", ".join(theorem.system.equilibrium))] if theorem.system.equilibrium else []
         rows += [(name, f"any signal in [{', '.join(ends)}]") for name, ends in (system.disturbances or {}).items()]
         rows += [("constraint", text) for text in system.constraints]

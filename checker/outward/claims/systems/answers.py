@@ -100,8 +100,10 @@ class Answers:
         found["range_kept"] = self._by_state([[at_least(lo), at_most(hi)] for lo, hi in kept])
         if until := theorem.tracked_until():
             found["range_kept_until"] = until
+        # The witness chooses the starting level. Below the least W there is no start, and any risk would be true.
+        no_start = isinstance(theorem, Stability) and not starts and not theorem.starts_hold_equilibrium(self.witness)
         if risks := theorem.risks(self.witness):
-            found["risk_at_most"] = risks
+            found["risk_at_most"] = dict.fromkeys(risks, "1") if no_start else risks
         if settled := self.settled():
             found["settles_to_rms"] = self._by_state(settled)
         if measured is not None:
@@ -109,7 +111,9 @@ class Answers:
         if (level := theorem.start_level(self.witness)) is not None:
             found["starts_have_W_at_most"] = exactly(level)
         flat = starts is not None and not _volume_of(starts)
-        if flat if measured is None else found["volume_at_least"] == "0":
+        if no_start:
+            found["caution"] = "no start is shown to have W as low as the starting level, so no risk is given for it"
+        elif flat if measured is None else found["volume_at_least"] == "0":
             found["caution"] = "the starts shown to be covered have no volume: the set may be too small to be of use"
         elif settled and self._fills_range(settled, kept):
             found["caution"] = (

@@ -66,9 +66,9 @@ class DiscreteDynamics(Dynamics):
 
     With `pathwise`, every noise is cut and counts as a disturbance within its window, so there is no mean to take.
 
-    No obligation reads `drift` or `noise`, which are for a search. `drift` is the change in a step at the noise's mean.
-    `noise` has the change for a standard deviation of each noise, and then `drift` again. With these, Itô's formula is
-    this generator for a quadratic W, if the step is affine in the noise.
+    `drift` is the change in a step at the noise's mean. A verdict reads it only to ask whether the origin is at rest.
+    `noise` is for a search alone. It has the change for a standard deviation of each noise, and then `drift` again.
+    With these, Itô's formula is this generator for a quadratic W, if the step is affine in the noise.
     """
 
     def __init__(self, system: System, cuts: Mapping[str, Cut] | None = None, pathwise: bool = False) -> None:
@@ -161,7 +161,7 @@ class DiscreteDynamics(Dynamics):
         return rewriter.substituted([function], {self.graph.input: point})[0]
 
     def generator(self, function: Node) -> Node:
-        """LW, the mean change of W in a step."""
+        """LW, the mean change of W in a step. W counts as 0 after a noise in its tail."""
         return self.mean_after(function) - function
 
     def mean_after(self, function: Node) -> Node:

@@ -26,9 +26,8 @@ class Law(ABC):
     deviation: Fraction  # at least the root of the variance
     widest: Fraction  # the widest window. Beyond it the tail is empty, or below 10⁻²⁸⁰
     sub_gaussian = True  # E e^(t·z) ≤ e^(t²·variance/2) for every t
-    stretch: Fraction | None = Fraction(
-        1
-    )  # in any window, z is a function of a standard normal with slope² at most this
+    # In any window, z is a function of a standard normal whose slope² is at most this (lemma `concentration`).
+    stretch: Fraction | None = Fraction(1)
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph

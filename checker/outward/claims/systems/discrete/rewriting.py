@@ -94,6 +94,8 @@ class Rewriter:
     def _power(self, base: Polynomial, exponent: int) -> Polynomial:
         """By the binomial theorem, about the constant term. That keeps its powers whole, so that they enclose well."""
         constant, rest = base[()], {monomial: node for monomial, node in base.items() if monomial}
+        if not rest:  # the noise has cancelled, as in exp(v − v)
+            return {(): constant**exponent}
         terms: dict[Monomial, list[Node]] = defaultdict(list)
         terms[()], raised = [constant**exponent], rest
         for count in range(1, exponent + 1):

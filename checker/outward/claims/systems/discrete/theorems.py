@@ -26,6 +26,7 @@ MAX_POWER = 64
 
 class DiscreteStability(DiscreteTheorem, Stability):
     reads: tuple[str, ...] = (*Stability.reads, *KEYS, "moment", "invariant")
+    sealed_in_words = "which a step may cross only at the risk below"
 
     def read_aim(self) -> None:
         super().read_aim()
@@ -69,6 +70,7 @@ class DiscreteStability(DiscreteTheorem, Stability):
         return given_windows - self.W + theta / 2 * dynamics.steepness(self.W)
 
     def rare_risk(self, rare: RareExit | None, start: Fraction, level: Fraction, time: Fraction) -> Fraction:
+        """With windows, each step may also have a noise in its tail."""
         return super().rare_risk(rare, start, level, time) + self.dynamics.tail * time
 
     def invariant_obligation(self, level: Fraction) -> Obligation:
@@ -96,14 +98,18 @@ class DiscreteStability(DiscreteTheorem, Stability):
         }
 
     def risk(self, witness: Witness, start: Fraction, time: Fraction) -> Fraction:
-        risk, moment = super().risk(witness, start, time), witness.moment
-        if moment and 0 <= start < witness.m:
-            risk = min(risk, (start / witness.m) ** moment.power + moment.growth * time)
-        if 0 <= start < witness.m:
-            risk = min(risk, self.rare_risk(self._rare_exit_by_decay(witness), start, witness.m, time))
+        """The least of the bounds that apply. "Rare exits" in proofs/steps.md proves all but the first."""
+        if not 0 <= start < witness.m:
+            return Fraction(1)
+        bounds = [
+            super().risk(witness, start, time),  # by Markov's inequality, or by the witness's `rare`
+            self.rare_risk(self._rare_exit_by_decay(witness), start, witness.m, time),
+        ]
+        if moment := witness.moment:
+            bounds.append((start / witness.m) ** moment.power + moment.growth * time)
         if witness.invariant is not None and start <= witness.invariant:
-            risk = min(risk, self.dynamics.tail * time)
-        return risk
+            bounds.append(self.dynamics.tail * time)
+        return min(bounds)
 
     @cached_property
     def _curvature_if_tame(self) -> Fraction | None:
@@ -118,6 +124,13 @@ class DiscreteStability(DiscreteTheorem, Stability):
             return None
         inflation = 1 / (1 - self.alpha / 2)  # κ
         return RareExit(self.alpha / 4 / curvature, 1 - inflation * (1 - self.alpha), inflation * witness.c)
+
+    def generator_in_words(self) -> str:
+        """Nothing bounds W after a step in a tail, so its true mean may even be infinite."""
+        if not self.dynamics.tail:
+            return "W's mean change in a step"
+        tail = at_most(min(self.dynamics.tail, Fraction(1)), 3)
+        return f"W's mean change in a step, with W counted as 0 after the rarest noise (probability at most {tail})"
 
     def mean_in_words(self, alpha: str, floor: str) -> str:
         return f"E[W(x_k); k < τ] ≤ (1 − {alpha})^k·W₀ + {floor}·(1 − (1 − {alpha})^k) at each step k"
@@ -148,7 +161,10 @@ class DiscreteBarrier(DiscreteTheorem, Barrier):
         return outside(below(witness.b, self.W)), outside(self.goal), outside(self.unsafe)
 
     def may_stay(self) -> Set:
-        """If leaving is allowed, a step that is sure to leave ends the claim, and W may do as it likes on it."""
+        """Where the step ends in the region's box, for some noise in the windows.
+
+        If leaving is allowed, a step that is sure to leave ends the claim, and W may do as it likes on it.
+        """
         dynamics = self.dynamics
         if not (self.may_leave and dynamics.landing):
             return EVERYWHERE
@@ -164,6 +180,7 @@ class DiscreteBarrier(DiscreteTheorem, Barrier):
 
 class DiscreteSafety(DiscreteBarrier, Safety):
     reads: tuple[str, ...] = (*Safety.reads, *KEYS, "growth_rate", "theta")
+    leaving_in_words = "which is allowed even by a step that lands in that set"
 
     def read_aim(self) -> None:
         super().read_aim()
@@ -202,6 +219,7 @@ class DiscreteSafety(DiscreteBarrier, Safety):
         }
 
     def risk_by(self, witness: Witness, time: Fraction) -> Fraction:
+        """The rows of the table under "Safety" in proofs/steps.md. The plain theorem has Markov's bound and `rare`."""
         risk = super().risk_by(witness, time)
         if witness.pathwise:
             return risk + self.dynamics.tail * time

@@ -19,6 +19,7 @@ from outward.kernel.proof.obligation import Obligation
 class Safety(Barrier):
     needs, takes = ("initial", "horizon"), ("unsafe", "probability", "leaving")
     reads: tuple[str, ...] = ("rare", "pathwise", "sealed", "hazard", "kept")
+    leaving_in_words = "which is allowed"
 
     def rate(self, witness: Witness) -> Fraction:
         """Since W ≥ 0, the inequality for rare exits implies LW ≤ b′."""
@@ -64,7 +65,7 @@ class Safety(Barrier):
         return "the path first leaves the region, which it may" if self.may_leave else ""
 
     def event(self) -> str:
-        until = " or until it first leaves the region, which is allowed" if self.may_leave else ""
+        until = f" or until it first leaves the region, {self.leaving_in_words}" if self.may_leave else ""
         return f"never {self.failure()} up to {self.horizon_in_words()}{until}"
 
     def horizon_in_words(self) -> str:

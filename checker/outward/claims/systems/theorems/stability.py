@@ -25,6 +25,7 @@ class Stability(Theorem):
     needs, takes = ("alpha",), ("tolerance", "margin", "scope")
     reads: tuple[str, ...] = ("equilibrium", "rare", "sealed", "starts", "kept", "bowl")
     level_name = "m"
+    sealed_in_words = "which no path crosses"
 
     def read_aim(self) -> None:
         aim, dynamics = self.aim, self.dynamics
@@ -99,6 +100,13 @@ class Stability(Theorem):
         fraction = Fraction(1, 2) if self.dynamics.noisy else Fraction(99, 100)
         return witness.starts.level if witness.starts else fraction * witness.m
 
+    def starts_hold_equilibrium(self, witness: Witness) -> bool:
+        """Whether W(x*) is shown to be at most the starting level: by the margin's obligation, or by intervals."""
+        if (level := self.start_level(witness)) is None:
+            return False
+        highest = bounds_on(self.starting, self.centre).hi.item()
+        return self.margin * level >= witness.m or highest <= level
+
     def risk(self, witness: Witness, start: Fraction, time: Fraction) -> Fraction:
         """Of an exit by `time`, from where W ≤ `start`."""
         if not 0 <= start < witness.m:
@@ -119,13 +127,12 @@ class Stability(Theorem):
             c, m, floor = "c", "m", f"(c/{alpha})"
         where = f"In the region where W ≤ {m}" if self.sublevel else "Throughout the region"
         inner = f"the part of the region where W < {m}" if self.sublevel else "the region"
-        change = "rate of change" if self.system.step is None else "change in a step"
-        sentences = [f"{where}, W ≥ 0 and LW + {alpha}·W ≤ {c}, where LW is W's mean {change}"]
+        sentences = [f"{where}, W ≥ 0 and LW + {alpha}·W ≤ {c}, where LW is {self.generator_in_words()}"]
         if self.aim.tolerance is not None:
             sentences.append(f"That {c} is at most {exactly(self.aim.tolerance)} above the noise floor")
         if self.margin:
             sealed = shortened(", ".join(map(face_in_words, witness.sealed or ())))
-            boundary = "the boundary" + f" (but for {sealed}, which no path crosses)" * bool(sealed)
+            boundary = "the boundary" + f" (but for {sealed}, {self.sealed_in_words})" * bool(sealed)
             sentences.insert(0, self._title(witness, bool(blank)))
             sentences.append(f"On {boundary}, W ≥ {m}, with a margin of at least {exactly(self.margin)}")
         sentences.append(f"Take any start in {inner}; let W₀ be W there, and τ the time of the first exit")
@@ -143,6 +150,9 @@ class Stability(Theorem):
             place = shortened(", ".join(map(exactly, witness.equilibrium)))
             sentences.append(f"The system names no equilibrium, and the search took x* = ({place})")
         return ". ".join(sentences) + "."
+
+    def generator_in_words(self) -> str:
+        return "W's mean rate of change"
 
     def mean_in_words(self, alpha: str, floor: str) -> str:
         return f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
