@@ -58,7 +58,7 @@ def test_a_range_that_paths_may_leave_says_until_when_it_is_kept():
         "safety", "exp(-5*x)", drift=["1"], diffusion=None, leaving="allowed", unsafe="x <= -0.9", **constants
     )
     report = checked(proved(passing))  # every path leaves, on the right
-    assert "range kept: x -1 to 1\n  range kept until: the path first leaves the region" in str(report)
+    assert "range kept: x from -1 to 1\n  range kept until: the path first leaves the region" in str(report)
     assert "goal" in checked(proved(claim("reach-avoid"))).details["range_kept_until"]
     assert "range_kept_until" not in checked(proved(claim("safety"))).details
 
