@@ -17,17 +17,24 @@ from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares import Sectors, SquaresRule
 from outward.kernel.proof.squares.sweep import bernstein
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.squares.sweeping import close_by_sweep
 from outward_trainer.testing.strategies import rngs
 
 SWEPT = SquaresRule(((0, Fraction(1)),), sweep=1)
 
 
-def closes(rule, *terms, x=(-1, 1), y=(0, 1)):
+def space_of(*terms, x=(-1, 1), y=(0, 1)):
     """That no point has the first term below 0, and the others at most 0."""
     graph = Graph(2)
     scope = dict(zip("xy", graph.elements(graph.input), strict=True))
     conditions = [(parse_formula(text, graph, scope), not i) for i, text in enumerate(terms)]
-    space = Space(Obligation.of("", Interval(*np.array([x, y], float).T[:, None]), [conditions]))
+    return Space(Obligation.of("", Interval(*np.array([x, y], float).T[:, None]), [conditions]))
+
+
+def closes(rule, *terms, **box):
+    space = space_of(*terms, **box)
     return bool(rule.apply(space, space.roots(), np.zeros(1, int)).closed.all())
 
 
@@ -90,3 +97,17 @@ def test_a_cell_is_missed_only_by_every_ellipsoid():
 def test_a_malformed_sweep_is_refused(hints):
     with pytest.raises(InputError, match="sweep"):
         closes(replace(SWEPT, **hints), "y*x**2")
+
+
+def test_the_search_closes_above_the_least_value_and_never_below_it():
+    rng, (x, y), closed = np.random.default_rng(0), np.meshgrid(np.linspace(-2, 2, 201), np.linspace(0, 1, 41)), 0
+    for _ in range(8):
+        a, b, c, d = rng.uniform(-0.9, 0.9, 4).round(2)
+        term, inside = f"(1 + {a}*y**2)*x**2 + ({b} - y)*x*(sin(x) - x) + {c}*y*(1 - y)*x", f"(1 + {d}*y)*x**2 - 1"
+        values, levels = (eval(text, {"x": x, "y": y, "sin": np.sin}) for text in (term, inside))
+        for shift in (-1e-3, 0.3):
+            space = space_of(f"{term} + {shift - values[levels < 0].min():.9f}", inside, x=(-2, 2))
+            left = close_by_sweep(Sketch(space), space.roots(), SquaresRule((), sweep=1), Budget())
+            assert len(left.lo) or shift > 0
+            closed += not len(left.lo)
+    assert closed >= 6

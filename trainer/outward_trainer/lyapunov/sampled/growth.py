@@ -7,7 +7,7 @@ from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, outside
 from outward_trainer.lyapunov.sampled.extremes import Extremes
 from outward_trainer.lyapunov.sampled.loop import Loop
-from outward_trainer.lyapunov.sampled.program import Program, Shape, Tilting, Wish
+from outward_trainer.lyapunov.sampled.program import Program, Shape, Tilting, TooLarge, Wish
 from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.budget import Budget
 
@@ -70,7 +70,10 @@ class Growth:
                 return None
             wish = wish._replace(most_c=IN_THE_GOAL * wish.alpha * rim)
         for _ in range(2 if reach else ROUNDS):
-            program = Program(self.loop, wish, shape, reach, linear)
+            try:
+                program = Program(self.loop, wish, shape, reach, linear)
+            except TooLarge:
+                return None
             found = program.solve(self.budget)
             if found is None or found.P is None or found.V is None or linear or self.loop.controller:
                 break

@@ -20,12 +20,18 @@ from outward_trainer.lyapunov.sampled.lifted import Lifted
 from outward_trainer.lyapunov.sampled.loop import Loop
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares.inequalities import Inequalities, value_of
+from outward_trainer.prover.squares.sweeping import MOST_MEMBERS
 
 COST_OF_LACK, COST_OF_EXCESS, COST_OF_SIZE = 200.0, 20.0, 1e-4
+MOST_ENTRIES = 2**24  # of one matrix inequality, over all its unknowns
 NUDGE = 0.1  # of X, by which its effect on the sectors is measured
 LEAST_WIDTH = 0.01  # of the sector of a kink that is out of reach. With none, its multiplier would forbid any growth
 MOST_APART = 24  # atoms of a controller whose sectors each get an unknown multiplier
 SAMPLES = 400  # at which a controller that is not lifted is evaluated
+
+
+class TooLarge(Exception):
+    """The program would take too much memory, or the proof could not follow it."""
 
 
 class Wish(NamedTuple):
@@ -81,7 +87,11 @@ class Program:
         self.c_unit = min(wish.most_c, abs(wish.alpha))
 
         facts = sum(len(each.table.places) for each in (loop.plant, loop.controller) if each)
-        self.program = program = Inequalities((wish.degree + 3) * (m * (m + 1) // 2 + 1) + facts + 8)
+        unknowns = (wish.degree + 3) * (m * (m + 1) // 2 + 1) + facts + 8
+        order = 1 + m + (0 if linear else len(loop.plant.others))
+        if unknowns * order**2 > MOST_ENTRIES or order > MOST_MEMBERS:
+            raise TooLarge
+        self.program = program = Inequalities(unknowns)
         self.lack, self.excess, self.c, self.start, self.inverse_theta = program.positive(5).T
         self.cost = COST_OF_LACK * self.lack + COST_OF_EXCESS * self.excess
         self._pose()
