@@ -60,9 +60,9 @@ CASES = [
     Case("pruned", (12, 64, 64, 1), trained=True),
     Case("pruned", (30, 64, 64, 1)),
     Case("pruned", (5, 32, 32, 1), activation="Tanh"),
-    Case("narrowed", (30, 64, 1), trained=True, files="branches"),
-    Case("narrowed", (8, 32, 32, 1), trained=True, files="agree"),
-    Case("narrowed", (30, 32, 32, 2), trained=True),
+    Case("narrowed", (30, 64, 1), files="branches"),
+    Case("narrowed", (8, 32, 32, 1), files="agree"),
+    Case("narrowed", (30, 32, 32, 2)),
     Case("narrowed", (12, 64, 64, 1), trained=True),
     Case("quantised", (30, 64, 1), files="agree"),
     Case("quantised", (10, 32, 32, 1)),
@@ -72,7 +72,6 @@ CASES = [
     Case("robust", (16, 32, 32, 1), trained=True, files="blocks"),
     Case("monotone", (4, 16, 16, 1)),
     Case("monotone", (4, 16, 16, 1), activation="Tanh"),
-    Case("monotone", (8, 32, 32, 1), trained=True),
 ]
 
 
@@ -189,7 +188,10 @@ def monotonicity(case: Case, layers: twins.Layers, folder: Path) -> Question:
 
 def run(case: Case, folder: Path, timeout: float) -> str:
     layers = twins.random_layers(np.random.default_rng(0), case.widths)
-    layers = trained(layers, case.activation) if case.trained else layers
+    if case.trained:
+        layers = trained(layers, case.activation)
+    elif case.kind == "narrowed":  # random neurons matter about equally, and none could go
+        layers[1:] = [(w * np.geomspace(0.002, 1, w.shape[1], dtype=w.dtype), bias) for w, bias in layers[1:]]
     question, room = {"robust": robustness, "monotone": monotonicity}.get(case.kind, agreement)(case, layers, folder)
     wall, cpu = time.monotonic(), time.process_time()
     report = question(folder / "a.json", timeout=timeout, jobs=1)

@@ -21,6 +21,7 @@ from outward_trainer.prover.sketch import Sketch
 NEW_PRODUCTS = 200  # for each program, which also keeps as many old ones
 # What further rounds of products on a cell gain in all, beside the gain of the last round, or of the cell's own split.
 AFTER_A_ROUND, AFTER_A_SPLIT = 1.5, 0.3
+FAR = 2.0  # gains of one split
 
 
 class Attempt(NamedTuple):
@@ -32,16 +33,16 @@ class Attempt(NamedTuple):
     label: Array
     products: Array  # the optional ones: (1, count, 2)
     bound: Array  # −∞ before the first
-    gain: Array  # by how much that bound rose
-    outlook: Array  # AFTER_A_ROUND or AFTER_A_SPLIT
+    gain: Array  # by how much that bound rose, for each split or round
+    splits: Array  # since then
 
     def take(self, rows: Array | slice) -> "Attempt":
         return Attempt(*(part[rows] for part in self))
 
 
-def attempts(cells: Cells, products: Array, bound: float, gain: float, outlook: float) -> Attempt:
+def attempts(cells: Cells, products: Array, bound: float, gain: float, splits: int) -> Attempt:
     count = len(cells.lo)
-    return Attempt(*cells, np.tile(products, (count, 1, 1)), *(np.full(count, each) for each in (bound, gain, outlook)))
+    return Attempt(*cells, np.tile(products, (count, 1, 1)), *(np.full(count, each) for each in (bound, gain, splits)))
 
 
 class Unclosed(NamedTuple):
@@ -68,13 +69,18 @@ class ProductBounder:
         cell = unresolved.cells
         if not len(cell.lo) or not np.isfinite(unresolved.bounds).all():
             return Unclosed(*unresolved, cells.products[0], gain=0.0, again=False)
-        bound = Relaxation(self.space, self.twins, cell, self._weights(cell)).bound(cells.products[0], NEW_PRODUCTS)
-        # The solver's own test is in plain floats, and in another basis.
-        if bound.rule and bound.rule.apply(self.space, cell, np.zeros(1, int)).closed.all():
-            sketch.close_labels(cell.label, bound.rule)
-            cell = cell.take(slice(0))
-        gain = bound.value - cells.bound[0]
-        again = cells.outlook[0] * gain > abs(bound.value)
+        relaxation = Relaxation(self.space, self.twins, cell, self._weights(cell))
+        for _ in range(2):
+            bound = relaxation.bound(cells.products[0], NEW_PRODUCTS)
+            if bound.rule is None:
+                break
+            if bound.rule.apply(self.space, cell, np.zeros(1, int)).closed.all():
+                sketch.close_labels(cell.label, bound.rule)
+                cell = cell.take(slice(0))
+                break
+            relaxation.widen_margins(bound.rule)  # the solver's own test is in plain floats, and in another basis
+        gain = (bound.value - cells.bound[0]) / max(cells.splits[0], 1)
+        again = (AFTER_A_SPLIT if cells.splits[0] else AFTER_A_ROUND) * gain > abs(bound.value)
         bounds = np.array([bound.value])
         return Unclosed(cell, bounds, bound.gains[None], unresolved.suspects, bound.products, gain, again)
 
@@ -91,18 +97,23 @@ class ProductBrancher(InputBrancher):
         return list(parts)
 
     def split(self, unresolved: Any, sketch: Sketch) -> Children[Any]:
-        cell, bounds, _, _, products, gain, again = unresolved
+        """A cell that is far from closing is split twice, which spares the programs for its halves."""
+        cells, bounds, gains, suspects, products, gain, again = unresolved
         if again:
-            return Children(attempts(cell, products, bounds[0], gain, AFTER_A_ROUND), bounds, 0)
-        children: Children[Any] = super().split(Unresolved(*unresolved[:4]), sketch)
-        return replace(children, cells=attempts(children.cells, products, bounds[0], gain, AFTER_A_SPLIT))
+            return Children(attempts(cells, products, bounds[0], gain, 0), bounds, 0)
+        children: Children[Any] = super().split(Unresolved(cells, bounds, gains, suspects), sketch)
+        if twice := not children.stuck and -bounds[0] > FAR * gain:
+            halved = (children.cells.hi[:1] != cells.hi)[:, : self.space.inputs]
+            left = np.tile(np.where(halved, gains / 4, gains), (2, 1))
+            children = super().split(Unresolved(children.cells, children.priorities, left, suspects), sketch)
+        return replace(children, cells=attempts(children.cells, products, bounds[0], gain, 1 + twice))
 
 
 class ProductSearch(Search):
     def __init__(self, linear: PairBounder, judge: Judge, sketch: Sketch, cells: Cells) -> None:
         """Each of the cells must have one goal."""
         super().__init__(ProductBounder(linear), ProductBrancher(linear.space), judge, sketch)
-        self.push(attempts(cells, np.zeros((0, 2), int), -np.inf, np.inf, AFTER_A_ROUND))
+        self.push(attempts(cells, np.zeros((0, 2), int), -np.inf, np.inf, 0))
 
     def forecast(self) -> float:
         """It examines too few cells for their trend to tell. So let each level gain what the last one did."""

@@ -60,10 +60,18 @@ class Relaxation:
         self.inputs, neurons = symbols[symbols < space.inputs], symbols[symbols >= space.inputs]
         bends = np.isin(twins.left, neurons) | np.isin(twins.right, neurons)
         self.twins = Twins(*(part[bends] for part in twins))
-        basis, self.followers = self._basis(facts, symbols, cell)
-        # The checker's matrix has entries of about 1/scale², and must be definite by more than their rounding.
-        self.margin = ROUNDING * np.abs(basis.diagonal()).min() ** -2 * basis.T @ basis
-        self.facts, self.leaders = facts @ basis, np.setdiff1d(neurons, self.followers)
+        self.basis, self.followers = self._basis(facts, symbols, cell)
+        self.sizes, self.facts, self.leaders = np.abs(facts), facts @ self.basis, np.setdiff1d(neurons, self.followers)
+        # The checker's matrix has entries of about 1/scale², and each row must outweigh their rounding by its margin.
+        self.margins = np.full(len(self.basis), ROUNDING * np.abs(self.basis.diagonal()).min() ** -2)
+
+    def widen_margins(self, refused: ProductsRule) -> None:
+        """To twice the checker's bound on the rounding in that rule."""
+        left, right = self.sizes[refused.factors.T]
+        products = (left.T * np.abs(refused.multipliers[0])) @ right
+        products = (products + products.T) / 2
+        errors = 2 * len(left) * np.finfo(float).eps * products.sum(1) + ROUNDING * products.max()
+        self.margins = np.maximum(self.margins, 2 * errors)
 
     def _basis(self, facts: Array, symbols: Array, cell: Cells) -> tuple[Array, Array]:
         """The checker's symbols in terms of the solver's, and the *followers*.
@@ -112,7 +120,8 @@ class Relaxation:
         target = self.weights @ self.facts[self.terms]
         scale = np.linalg.norm(target)
         objective = np.outer(self.facts[ONE], target / scale)
-        solution = solve(Program((objective + objective.T) / 2 + self.margin, forms, left, right, part == 0))
+        margin = (self.basis.T * self.margins) @ self.basis
+        solution = solve(Program((objective + objective.T) / 2 + margin, forms, left, right, part == 0))
         rule = None
         if solution.negative:
             multipliers = np.r_[solution.multipliers / (lengths[left] * lengths[right]), self.weights / scale]

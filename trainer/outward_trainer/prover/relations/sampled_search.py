@@ -10,25 +10,27 @@ import numpy as np
 from outward.interface.proofs import Cells, join
 from outward_trainer.prover.driver import Search
 
-PROBES, MOST_LEVELS = 16, 24
+LEAST_PROBES, MOST_PROBES, MOST_LEVELS = 16, 256, 24
+CELLS_FOR_A_PROBE = 256
 
 
 class SampledSearch(Search):
     _estimate = (0, math.inf)  # the cells that had been examined, and the seconds that all of them take
 
     def forecast(self) -> float:
-        """It probes anew each time that the search has grown fourfold, and not while that would cost as much."""
-        if self.ended or self.examined < 2 * PROBES * MOST_LEVELS:
+        """It probes anew each time that the search has doubled, and not while that would cost as much."""
+        if self.ended or self.examined < 2 * LEAST_PROBES * MOST_LEVELS:
             return super().forecast()
-        if self.examined > 4 * self._estimate[0]:
+        if self.examined > 2 * self._estimate[0]:
             self._estimate = self.examined, self.seconds * (1 + self.waiting * self._mean_subtree() / self.examined)
         return max(self._estimate[1] - self.seconds, self.seconds / 2)
 
     def _mean_subtree(self) -> float:
         """The cells below one that waits. A probe takes a random child, and stands for twice as many at each level."""
         random, sketch = np.random.default_rng(0), self.sketch.branch_off()
+        count = int(np.clip(self.examined // CELLS_FOR_A_PROBE, LEAST_PROBES, MOST_PROBES))
         sizes = np.array([len(bundle.cells.label) for bundle in self._frontier])
-        chosen = [self._frontier[i].cells for i in random.choice(len(sizes), PROBES, p=sizes / sizes.sum())]
+        chosen = [self._frontier[i].cells for i in random.choice(len(sizes), count, p=sizes / sizes.sum())]
         probes: list[Cells] = [cells.take(random.integers(len(cells.label), size=1)) for cells in chosen]
         total = 0.0
         for level in range(MOST_LEVELS):
@@ -38,7 +40,7 @@ class SampledSearch(Search):
             probes = [_one_of_each(children, random) for children in families if len(children.label)]
             if not probes:
                 break
-        return total / PROBES
+        return total / count
 
 
 def _one_of_each(children: Cells, random: np.random.Generator) -> Cells:
