@@ -72,6 +72,7 @@ CASES = [
     Case("robust", (16, 32, 32, 1), trained=True, files="blocks"),
     Case("monotone", (4, 16, 16, 1)),
     Case("monotone", (4, 16, 16, 1), activation="Tanh"),
+    Case("monotone", (8, 32, 32, 1), trained=True),
 ]
 
 
