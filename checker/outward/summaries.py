@@ -99,7 +99,7 @@ def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
 
 def _of_stability(it: str, theorem: Stability, details: dict[str, Any]) -> tuple[str, list[str]]:
     """With noise, a repelling equilibrium can meet any margin. So this says how far paths settle, and not "stable"."""
-    inside = f"while {it} stays in {'a part of its region' if theorem.sublevel else 'its region'}"
+    inside = f"until {it} leaves {'the part of its region that is covered' if theorem.sublevel else 'its region'}"
     if theorem.margin < STABLE_MARGIN:
         gist = f"{inside}, the mean of a function W of its state is bounded"
         return gist, [f"A margin of {exactly(theorem.margin)} is too small to show stability."]
@@ -108,7 +108,7 @@ def _of_stability(it: str, theorem: Stability, details: dict[str, Any]) -> tuple
         return f"{inside}, it settles to where a function W is small", caveats
     farthest = max(details["settles_to_rms"].values(), key=lambda size: (float(size), size != "0"))
     distance = "tends to its equilibrium" if farthest == "0" else f"settles to within {farthest} of its equilibrium"
-    return f"{inside}, each state {distance}, in root mean square", [_of_risk(details)]
+    return f"each state of {it} {distance}, in root mean square; a path that has left counts as 0", [_of_risk(details)]
 
 
 def _of_risk(details: dict[str, Any]) -> str:
@@ -128,6 +128,7 @@ def _subject(claim: NetworkClaim | DatasetClaim | SystemClaim, own: OwnFiles) ->
     given = own.demands
     if isinstance(claim, SystemClaim) and claim.system.learned:
         return "It was not compared with any file of yours: its equations are its author's model."
+    bound: dict[str, object]  # for each flag, None if it was not given
     if isinstance(claim, SystemClaim):
         bound = {"--system": own.system}
         bound |= {"--model": own.model} if claim.witness.controller is not None else {}
@@ -135,7 +136,7 @@ def _subject(claim: NetworkClaim | DatasetClaim | SystemClaim, own: OwnFiles) ->
         radius = given.eps is not None or (own.changes is not None and own.changes.radius is not None)
         bound = {"--model": own.model, "--data": own.data, "--eps": radius or claim.radii is not None or None}
     else:
-        bound = {"--model": own.model} | ({"--box": own.sides or own.spec} if claim.question else {"--spec": own.spec})
+        bound = {"--model": own.model, "--box" if claim.question else "--spec": own.sides or own.spec}
     names = [os.fspath(file.path) for file in own.model.files] if own.model else []
     names += [os.fspath(each) for each in (given.spec, given.system) if each is not None]
     if own.data is not None:
