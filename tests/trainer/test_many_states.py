@@ -209,6 +209,16 @@ def test_a_disturbance_for_which_the_first_ellipsoid_has_no_room(certify):
     assert figure(report, "volume_at_least") > 10
 
 
+@pytest.mark.parametrize(
+    "system", [arm(3, rate=6), replace(arm(3, rate=6), diffusion=None), ring(7)], ids=["arm", "no noise", "grid"]
+)
+def test_safety_in_many_states_needs_no_splitting(certify, system):
+    initial = " and ".join(f"-0.02 <= {name} <= 0.02" for name in system.states)
+    unsafe = None if system.mass else "w0 >= 1"
+    claim = Aim("safety", initial=initial, unsafe=unsafe, horizon=Fraction(3600), probability=Fraction(999, 1000))
+    assert figure(certify(replace(system, claim=claim)), "probability_at_least") >= 0.999
+
+
 def test_attraction_in_many_states_needs_no_splitting(certify):
     grid = replace(ring(3), diffusion=None)
     goal = " + ".join(f"{name}**2" for name in grid.states) + " <= 0.01"

@@ -93,6 +93,20 @@ def _ellipsoid(shop: Workshop) -> Iterator[Candidate]:
             return
 
 
+def _for_safety(source: Source) -> Source:
+    """The same family, whose proofs of decay for a stand-in claim become proofs of safety."""
+
+    def candidates(shop: Workshop) -> Iterator[Candidate]:
+        from outward_trainer.lyapunov.safety import safety_from_decay
+
+        stable = shop.problem.as_stability()
+        assert stable.system.claim.alpha
+        for each in source.candidates(shop.for_problem(stable)):
+            yield from safety_from_decay(shop.problem, each, stable.system.claim.alpha) if each.settled else ()
+
+    return Source(source.family, candidates)
+
+
 def _linearised(shop: Workshop) -> Iterator[Candidate]:
     from outward_trainer.lyapunov.linearised import linearised_candidates
 
@@ -136,6 +150,7 @@ _POLYNOMIAL = Source("polynomial", _polynomial, most_states=6, most_states_to_im
 _TRAINED = Source("quadratic", _trained("quadratic"), most_states_to_improve=3)
 _NEURAL = Source("neural", _trained("neural"), most_states=8, most_states_to_improve=3)
 MOST_PROBABILITY_FOR_MARKOV = Fraction(99, 100)
+MOST_STATES_FOR_SAMPLED_CONSTANTS = 12  # in more, splitting cannot reach the greatest W that samples find on a box
 FAMILIES = ("energy", "quadratic", "polynomial", "neural", "exponential")
 
 
@@ -159,7 +174,12 @@ def sources_for(problem: Problem, family: str) -> list[Source]:
     fitted = (
         [_TRAINED, _NEURAL, _POLYNOMIAL] if modest or aim.kind == "reach-avoid" else [_POLYNOMIAL, _TRAINED, _NEURAL]
     )
-    return _chosen([*algebraic, _LINEARISED, *fitted], problem, family)
+    algebraic.append(_LINEARISED)
+    if aim.kind == "safety" and problem.count > MOST_STATES_TO_SPLIT:
+        by_decay = [*map(_for_safety, [_ELLIPSOID] if aim.unsafe else [_ENERGY, _ELLIPSOID])]
+        is_hard = problem.system.mass is not None or problem.count > MOST_STATES_FOR_SAMPLED_CONSTANTS
+        algebraic = [*by_decay, _LINEARISED] if is_hard else [_LINEARISED, *by_decay]
+    return _chosen([*algebraic, *fitted], problem, family)
 
 
 def _chosen(sources: list[Source], problem: Problem, family: str) -> list[Source]:
