@@ -12,7 +12,7 @@ from typing import NamedTuple
 from outward.errors import require
 from outward.kernel.arithmetic.polynomials import ONE, Monomial, Polynomial, Ring
 from outward.proved.helpers import Helpers, Law, Secant
-from outward.proved.scalars import Affine, Apply, Product, Scalar
+from outward.proved.scalars import PARTIAL, Affine, Apply, Product, Scalar
 
 HALF, SIXTH = Fraction(1, 2), Fraction(1, 6)
 AT_ZERO = {"sin": 0, "atan": 0, "sinh": 0, "tanh": 0, "cos": 1, "cosh": 1, "exp": 1}
@@ -21,7 +21,6 @@ RATIONAL: dict[str, Callable[[Fraction], Fraction]] = {
     "relu": lambda x: max(x, Fraction(0)),
     "abs": abs,
 }
-PARTIAL = ("reciprocal", "sqrt", "log")
 WAVES = ("sin", "cos")
 
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from outward.claims.systems.theorems import Theorem
 from outward.errors import at
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import ancestors
+from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point
 from outward.kernel.proof.replay import count_leaves
@@ -31,9 +32,9 @@ from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.shape import FIRST_RULE, OPEN, Proof
 from outward.kernel.proof.tally import GRAIN, Failure, Tally
 from outward.proved.engine import Engine, Outcome, System
-from outward.proved.hints import generator_guesses, uses_equations, written_hints
+from outward.proved.hints import uses_equations, written_hints
 from outward.proved.known import Missing, require_known
-from outward.proved.scalars import Scalars, Statement
+from outward.proved.statement import Statement
 from outward.report import Report
 
 
@@ -67,37 +68,56 @@ def replay(engine: Engine, obligation: Obligation, proof: Proof, theorem: Theore
 
 
 def _outcomes(engine: Engine, obligation: Obligation, proof: Proof, theorem: Theorem | None = None) -> list[Outcome]:
-    scalars = Scalars(obligation.terms.graph)
-    boxes = list(zip(obligation.boxes.lo, obligation.boxes.hi, strict=True))
+    """An obligation that speaks of LW has no outcome unless that node is verified to be the generator of W."""
     if not (np.isfinite(obligation.boxes.lo).all() and np.isfinite(obligation.boxes.hi).all()):
         raise Missing("boxes with an infinite side")
-    alternatives = scalars.alternatives(obligation)
-    assumed = [*obligation.equations, *obligation.noise_equations] if uses_equations(proof) else []
-    equations = list(map(scalars.one, assumed))
-    system = _system(theorem, obligation, scalars) if theorem else None
-    guesses = generator_guesses(theorem, scalars) if theorem and system else b""
-    statement = Statement(scalars.inputs, list(scalars.nodes), boxes, alternatives, equations)
-    with obligation.terms.graph.scratch():
-        written, ignored = written_hints(obligation, proof, scalars)
-    if system and not engine.is_generator(statement, system, guesses):
+    boxes = list(zip(obligation.boxes.lo, obligation.boxes.hi, strict=True))
+    equations = [*obligation.equations, *obligation.noise_equations] if uses_equations(proof) else []
+    parts = _generator_parts(theorem, obligation) if theorem else None
+    statement = Statement(obligation, boxes, equations, parts.nodes() if parts else ())
+    hints = written_hints(statement, proof, theorem if parts else None)
+    if parts and not engine.is_generator(statement, parts.system(statement), hints.for_generator):
         raise Missing("a way to show that LW is the Itô generator of W")
-    measured = scalars.inputs if obligation.measured_inputs is None else obligation.measured_inputs
-    outcomes = engine.open_parts(statement, measured, written)
-    if ignored and any(each.open and proof.actions[each.step] != OPEN for each in outcomes):
-        raise Missing(f"{', and '.join(sorted(ignored))}; and a leaf did not close without")
+    inputs = obligation.terms.graph.input.size
+    measured = inputs if obligation.measured_inputs is None else obligation.measured_inputs
+    outcomes = engine.open_parts(statement, measured, hints.for_proof)
+    if hints.ignored and any(each.open and proof.actions[each.step] != OPEN for each in outcomes):
+        raise Missing(f"{', and '.join(sorted(hints.ignored))}; and a leaf did not close without")
     return outcomes
 
 
-def _system(theorem: Theorem, obligation: Obligation, scalars: Scalars) -> System | None:
-    """The parts of the generator, if the obligation speaks of it."""
+class GeneratorParts(NamedTuple):
+    W: Node
+    drift: Sequence[Node]
+    diffusion: Sequence[Sequence[Node]]
+    LW: Node
+    variance: Node | None
+
+    def nodes(self) -> list[Node]:
+        return [
+            self.W,
+            *self.drift,
+            *chain(*self.diffusion),
+            self.LW,
+            *([] if self.variance is None else [self.variance]),
+        ]
+
+    def system(self, statement: Statement) -> System:
+        one = statement.one
+        made_from = [k for node in ancestors([self.W]) for k in statement.variables(node)]
+        drift, *diffusion = (list(map(one, field)) for field in (self.drift, *self.diffusion))
+        variance = None if self.variance is None else one(self.variance)
+        return System(one(self.W), made_from, drift, diffusion, one(self.LW), variance)
+
+
+def _generator_parts(theorem: Theorem, obligation: Obligation) -> GeneratorParts | None:
+    """None if the obligation does not speak of the generator."""
     reads_generator = obligation.terms.graph is theorem.W.graph and theorem.LW in ancestors([obligation.terms])
     if not reads_generator and obligation.role not in (Role.GENERATOR, Role.RARE_EXIT):
         return None
-    dynamics, candidate = theorem.dynamics, scalars.one(theorem.W)
-    made_from = scalars.behind([candidate])
-    drift, *diffusion = (list(map(scalars.one, field)) for field in (dynamics.drift, *dynamics.noise))
-    variance = scalars.one(dynamics.variance(theorem.W)) if obligation.role is Role.RARE_EXIT else None
-    return System(candidate, made_from, drift, diffusion, scalars.one(theorem.LW), variance)
+    dynamics = theorem.dynamics
+    variance = dynamics.variance(theorem.W) if obligation.role is Role.RARE_EXIT else None
+    return GeneratorParts(theorem.W, dynamics.drift, dynamics.noise, theorem.LW, variance)
 
 
 def _holds_on_each_box(engine: Engine, obligation: Obligation) -> Array:
@@ -130,13 +150,8 @@ class ProvedNetwork(NetworkClaim):
         """By exact evaluation; or else in every execution, on each neighbour that a coordinate may be rounded to."""
         engine, obligation = vars(self)["engine"], self.safety[number]
         whole = point + self.extra_inputs(self.pools[number], place)
-        if self.arithmetic == "real":
-            scalars = Scalars(obligation.terms.graph)
-            alternatives = scalars.alternatives(obligation)
-            if engine.is_counterexample(
-                Statement(scalars.inputs, scalars.nodes, [(whole, whole)], alternatives), whole
-            ):
-                return True
+        if self.arithmetic == "real" and engine.is_counterexample(Statement(obligation, [(whole, whole)]), whole):
+            return True
         around = Interval.around(whole)[None]
         around[:, : len(point)] = widened(around[:, : len(point)], self.arithmetic)
         return any(

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from outward.errors import require
-from outward.proved.scalars import Numbers, Statement
-from outward.proved.wire import Request, request
+from outward.proved.statement import Statement
+from outward.proved.wire import Numbers, Request
 
 PROGRAM = "outward-proved"
 MAX_KIBIBYTES = 2**23
@@ -52,7 +52,7 @@ class Engine:
 
     def open_parts(self, statement: Statement, measured_inputs: int, hints: bytes) -> list[Outcome]:
         """Theorems `soundness` and `volumes`."""
-        written = request("prove", statement)
+        written = statement.request("prove")
         written.whole(measured_inputs)
         written += hints
         answers = sorted(self._answer(written), key=lambda answer: answer["box"])
@@ -63,7 +63,7 @@ class Engine:
 
     def is_generator(self, statement: Statement, system: System, guesses: bytes) -> bool:
         """Theorem `generators`."""
-        written = request("generator", statement)
+        written = statement.request("generator")
         written.whole(system.candidate)
         written.wholes(system.made_from)
         written.wholes(system.drift)
@@ -74,13 +74,13 @@ class Engine:
 
     def is_counterexample(self, statement: Statement, point: Numbers) -> bool:
         """Theorem `counterexamples`."""
-        written = request("counterexample", statement)
+        written = statement.request("counterexample")
         written.rationals(point)
         return self._answer(written) is True
 
     def evaluate(self, statement: Statement, point: Numbers, variables: Sequence[int]) -> list[Fraction | None]:
         """Theorem `evaluation`. None where a value may be irrational, or is uncertain."""
-        written = request("evaluate", statement)
+        written = statement.request("evaluate")
         written.rationals(point)
         written.wholes(variables)
         return [None if text is None else _number(text) for text in self._answer(written)]

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from outward.kernel.arithmetic.polynomials import Polynomial
-from outward.proved.scalars import Apply, Scalars
+from outward.proved.scalars import Apply, Scalars, write_node
 from outward.proved.wire import Request
 
 NO_MEMBER = -1  # in an entry, it stands for the number 1
@@ -158,7 +158,7 @@ def _write_helper(out: Request, node: Any) -> None:
         out.function(node.function, node.exponent)
         out.whole(*node.operands)
     else:
-        out.node(node)
+        write_node(out, node)
 
 
 def _write_form(out: Request, form: Form) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from outward.proved.known import Missing
 from outward.proved.products import write_products
 from outward.proved.relations import Relation, monotone
 from outward.proved.scalars import Apply, Scalars
+from outward.proved.statement import Statement
 from outward.proved.wire import Request
 
 # The hints of each rule that are followed, or that only save `check` time.
@@ -44,7 +45,7 @@ def uses_equations(proof: Proof) -> bool:
     return any(getattr(rule, "equations", ()) for rule in proof.rules)
 
 
-def generator_guesses(theorem: Theorem, scalars: Scalars) -> bytes:
+def _generator_guesses(theorem: Theorem, scalars: Scalars) -> bytes:
     """Each function's companion; what need not be expanded; and which nodes hold the derivatives of a network in W."""
     dynamics, out = theorem.dynamics, Request()
     companions = [(k, _companion(scalars, k)) for k in scalars.behind([scalars.one(theorem.W)])]
@@ -75,14 +76,26 @@ def _companion(scalars: Scalars, k: int) -> int | None:
     return scalars.once(Apply(node.operands, COMPANIONS[node.function])) if node.function in COMPANIONS else None
 
 
-def written_hints(obligation: Obligation, proof: Proof, scalars: Scalars) -> tuple[bytes, set[str]]:
-    """Also the hints that it does not follow, which may be why a leaf fails."""
-    helpers, out = Helpers(scalars), Request()
-    steps = Steps(obligation, proof, scalars, helpers)
-    rules = steps.written_rules()  # first, since they add helpers
+class Hints(NamedTuple):
+    for_generator: bytes
+    for_proof: bytes
+    ignored: set[str]  # the hints that are not followed, which may be why a leaf fails
+
+
+def written_hints(statement: Statement, proof: Proof, theorem: Theorem | None) -> Hints:
+    """With a `theorem`, the guesses for its generator too."""
+    obligation, out = statement.obligation, Request()
+    scalars = Scalars(obligation.terms.graph)
+    for node in statement.nodes:
+        scalars.of(node)
+    guesses = _generator_guesses(theorem, scalars) if theorem else b""
+    condensing, helpers = scalars.condensing(statement), Helpers(scalars)
+    with obligation.terms.graph.scratch():
+        steps = Steps(obligation, proof, scalars, helpers)
+        rules = steps.written_rules()  # first, since they add helpers
     helpers.write(out)
     steps.write(out, scalars.behind(steps.targets))
-    return bytes(out + rules), helpers.ignored
+    return Hints(condensing + guesses, condensing + out + rules, helpers.ignored)
 
 
 class Steps:

@@ -15,7 +15,8 @@ from outward.kernel.proof.squares.rule import Combination
 from outward.proved.algebra import Algebra
 from outward.proved.helpers import NO_MEMBER, Entry
 from outward.proved.known import Missing
-from outward.proved.scalars import FUNCTIONS, Apply
+from outward.proved.scalars import Apply
+from outward.proved.statement import FUNCTIONS
 
 
 class Lifted:

@@ -1,11 +1,9 @@
-"""Writes the kernel's graphs in the language of `proofs/coq/theories/Spec.v`, where each node is one real number.
+"""Condenses the kernel's graph into scalar nodes, with no copies and few repeats. It is not trusted.
 
-It only moves numbers and indices, and rounds nothing. A primitive that it does not know is `Missing`.
+`proofs/coq/theories/Condensing.v` verifies the result against the graph, and all other hints are about these nodes.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from fractions import Fraction
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +14,12 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward.kernel.graph import nodes as kernel
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.functions import Power
 from outward.kernel.proof.obligation import Obligation
 from outward.proved.known import Missing
+from outward.proved.statement import MAX_WEIGHTS, Statement, function_of
+from outward.proved.wire import Number, Numbers, Request
 
-FUNCTIONS = ("relu", "abs", "reciprocal", "sqrt", "exp", "log", "sin", "cos", "atan", "sinh", "cosh", "tanh", "sigmoid")
-MAX_WEIGHTS = 2**25
-
-Number = Fraction | float | int
-Numbers = Array | Sequence[Number]
+PARTIAL = ("reciprocal", "sqrt", "log")  # outside their domains they may have any value
 
 
 class Affine(NamedTuple):
@@ -61,27 +56,13 @@ class Noise(NamedTuple):
 
 
 Scalar = Affine | Product | Maximum | Apply | Pi | Noise
-Box = tuple[Numbers, Numbers]
 Alternative = list[tuple[int, bool]]  # each term's variable, and whether it is strict
-
-
-@dataclass
-class Statement:
-    """`obligation` in Spec.v."""
-
-    inputs: int
-    nodes: list[Scalar]
-    boxes: Sequence[Box] = ()
-    alternatives: Sequence[Alternative] = ()
-    equations: list[int] = field(default_factory=list)
 
 
 class Scalars:
     """A growing list of scalar nodes, and the variables that hold the elements of each of the kernel's nodes."""
 
     def __init__(self, graph: Graph) -> None:
-        if graph.ball is not None:
-            raise Missing("input sets that are ℓ₂ balls")
         self.inputs = graph.input.size
         self.nodes: list[Scalar] = []
         self.variables: dict[kernel.Node, Array] = {graph.input: np.arange(self.inputs)}
@@ -106,6 +87,11 @@ class Scalars:
         if key not in self._known:
             self._known[key] = self.add(node)
         return self._known[key]
+
+    def apart(self, node: Scalar) -> int:
+        """A new variable, for a node whose operands do not fix its value. `once` finds the first of its kind."""
+        self._known.setdefault((type(node), node), variable := self.add(node))
+        return variable
 
     def affine(self, terms: Iterable[tuple[int, Number]], bias: Number = 0) -> int:
         ordered = sorted(terms, reverse=True)
@@ -138,7 +124,6 @@ class Scalars:
         return (self.inputs + np.flatnonzero(wanted[self.inputs :])).tolist()
 
     def _elements(self, node: Any) -> Array | list[int]:
-        """Classes are compared exactly, since a subclass may mean something else."""
         kind, args = type(node), [self.variables[arg] for arg in node.args]
         columns = zip(*(arg.tolist() for arg in args), strict=True)
         if kind is kernel.Gather:
@@ -156,7 +141,8 @@ class Scalars:
         if kind is kernel.Maximum:
             return [self.once(Maximum((a, b))) for a, b, _ in columns]
         if kind is kernel.Apply:
-            return [self.once(Apply((a,), *_function(node))) for [a] in columns]
+            variable_for = self.apart if node.function.name in PARTIAL else self.once
+            return [variable_for(Apply((a,), *function_of(node))) for [a] in columns]
         if kind is kernel.Linear:
             biases = (0.0,) * node.size if node.bias is None else tuple(node.bias.tolist())
             if (key := (node.map, args[0].tobytes(), biases)) not in self._layers:
@@ -177,13 +163,31 @@ class Scalars:
         terms = list(zip(self.of(obligation.terms).tolist(), obligation.strict.tolist(), strict=True))
         return [[terms[number] for number in row] for row in obligation.alternatives.tolist()]
 
+    def condensing(self, statement: Statement) -> bytes:
+        """As driver/hints.ml reads it: the nodes so far, the image of each variable, and the owner of each image."""
+        images, out = np.concatenate([self.of(node) for node in statement.nodes]), Request()
+        used, first = np.unique(images, return_index=True)
+        owners = np.zeros(self.inputs + len(self.nodes), int)
+        owners[used] = first
+        out.each(self.nodes, lambda node: write_node(out, node))
+        out.wholes(images)
+        out.wholes(owners)
+        return bytes(out)
 
-def _function(node: kernel.Apply) -> tuple[str, int]:
-    if isinstance(node.function, Power):
-        return "power", node.function.exponent
-    if node.function.name not in FUNCTIONS:
-        raise Missing(f"the function {node.function.name}")
-    return node.function.name, 0
+
+def write_node(out: Request, node: Scalar) -> None:
+    out.text(type(node).__name__.lower())
+    match node:
+        case Affine(operands, weights, _) | Noise(operands, weights):
+            out.wholes(operands)
+            out.rationals(weights)
+            for number in node[2:]:
+                out.rational(number)
+        case Product(operands) | Maximum(operands):
+            out.whole(*operands)
+        case Apply(operands, name, exponent):
+            out.function(name, exponent)
+            out.whole(*operands)
 
 
 def _rows(map: LinearMap, variables: Array) -> Iterator[tuple[Array, Array]]:

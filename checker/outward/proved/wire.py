@@ -1,15 +1,17 @@
 """Writes a request as the bytes that `proofs/coq/driver/reader.ml` reads. Every number is written exactly."""
 
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from outward.proved.scalars import Affine, Apply, Maximum, Noise, Number, Numbers, Pi, Product, Scalar, Statement
+from outward.errors import require
+from outward.kernel.arithmetic.rounding import Array
 
-VERSION = "outward 2"
+Number = Fraction | float | int
+Numbers = Array | Sequence[Number]
 
 
 class Request(bytearray):
@@ -28,6 +30,7 @@ class Request(bytearray):
             write(item)
 
     def wholes(self, numbers: Any) -> None:
+        require(np.abs(numbers).max(initial=0) < 2**31, "an index is too large for the proved checker")
         self._packed(np.asarray(numbers, "<i4"))
 
     def floats(self, numbers: Any) -> None:
@@ -52,37 +55,3 @@ class Request(bytearray):
         self.text(name)
         if name == "power":
             self.whole(exponent)
-
-    def node(self, node: Scalar) -> None:
-        self.text(type(node).__name__.lower())
-        match node:
-            case Affine(operands, weights, _) | Noise(operands, weights):
-                self.wholes(operands)
-                self.rationals(weights)
-                for number in node[2:]:
-                    self.rational(number)
-            case Product(operands) | Maximum(operands):
-                self.whole(*operands)
-            case Apply(operands, name, exponent):
-                self.function(name, exponent)
-                self.whole(*operands)
-            case Pi():
-                pass
-
-    def statement(self, statement: Statement) -> None:
-        self.whole(statement.inputs)
-        self.each(statement.nodes, self.node)
-        self.wholes(statement.equations)
-        self.whole(len(statement.boxes))
-        for lower, upper in statement.boxes:
-            self.rationals(lower)
-            self.rationals(upper)
-        self.each(statement.alternatives, lambda terms: self.each(terms, lambda term: self.whole(*term)))
-
-
-def request(kind: str, statement: Statement) -> Request:
-    written = Request()
-    written.text(VERSION)
-    written.text(kind)
-    written.statement(statement)
-    return written

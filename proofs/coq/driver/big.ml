@@ -4,6 +4,12 @@ include Z
 
 let same_index (a : int) b = a = b
 let earlier (a : int) b = a < b
+let no_later (a : int) b = a <= b
+
+(* In Coq, a count over 0 is 0 and leaves the count. A product that does not fit stops the run. *)
+let times_count a b = to_int (mul (of_int a) (of_int b))
+let count_quotient a b = if b = 0 then 0 else Stdlib.(a / b)
+let count_remainder a b = if b = 0 then a else Stdlib.(a mod b)
 let to_count n = to_int (max zero n)
 let twice p = add p p
 let twice_plus_one p = succ (twice p)

@@ -97,6 +97,38 @@ let slopes () =
   let neurons = ints () in
   { neurons; codes = text () }
 
+let weights () =
+  let operands = variables () in
+  List.combine operands (rationals ())
+
+let node () =
+  match text () with
+  | "affine" ->
+      let row = weights () in
+      Affine (row, rational ())
+  | "product" ->
+      let a = count () in
+      Product (a, count ())
+  | "maximum" ->
+      let a = count () in
+      Maximum (a, count ())
+  | "apply" ->
+      let f = function_ () in
+      Apply (f, count ())
+  | "pi" -> Pi
+  | "noise" ->
+      let terms = weights () in
+      let offset = rational () in
+      let relative = rational () in
+      let absolute = rational () in
+      Noise { terms; offset; relative; absolute; limit = rational () }
+  | name -> failwith ("unknown node " ^ name)
+
+let condensing () =
+  let condensed_nodes = list node in
+  let images, owners = pair ints ints () in
+  { condensed_nodes; image = (fun k -> natural images.(k)); owner = (fun k -> natural owners.(k)) }
+
 let optional_variable () = match int () with -1 -> None | k -> Some (natural k)
 
 let curve () =

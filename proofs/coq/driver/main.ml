@@ -19,23 +19,24 @@ let grains measured box part =
   Z.max Z.one (Z.cdiv (Z.shift_left fraction.num 40) fraction.den)
 
 (* The open parts of each numbered box. One in which a rule failed is tried again with the next, finer unit. *)
-let rec decide obligation (hints : Hints.t) units boxes =
+let rec decide kernel how (hints : Hints.t) units boxes =
   match (units, boxes) with
   | [], _ | _, [] -> []
   | unit :: finer, _ -> (
-      let search = Search.create unit obligation hints ~last:(finer = []) in
+      let search = Search.create unit (Search.condensed_view kernel how) hints ~last:(finer = []) in
       let numbers = Array.of_list (List.map fst boxes) in
       let proofs i = Search.proof search numbers.(i) in
-      match open_parts unit { obligation with boxes = List.map snd boxes } hints.helpers hints.forms proofs with
-      | None -> failwith "an identity among the hints is not verified"
+      match check { kernel with input_boxes = List.map snd boxes } how unit hints.helpers hints.forms proofs with
+      | None -> failwith "the obligation is not well shaped, or an identity among the hints is not verified"
       | Some parts ->
           let again ((number, _), _) = finer <> [] && Search.failure search number <> None in
           let retried, settled = List.partition again (List.combine boxes parts) in
           List.map (fun ((number, box), parts) -> (number, box, parts, Search.first_open search number)) settled
-          @ decide obligation hints finer (List.map fst retried))
+          @ decide kernel how hints finer (List.map fst retried))
 
-let prove obligation =
+let prove kernel =
   let measured = Reader.count () in
+  let how = Hints.condensing () in
   let hints = Hints.read () in
   let show (number, box, parts, step) =
     let lost = List.fold_left (fun sum part -> Z.add sum (grains measured box part)) Z.zero parts in
@@ -44,28 +45,29 @@ let prove obligation =
       (Z.to_string lost) step
       (json_list json_rational (List.map middle near))
   in
-  let boxes = List.mapi (fun number box -> (number, box)) obligation.boxes in
-  json_list show (decide obligation hints (Search.units obligation hints) boxes)
+  let boxes = List.mapi (fun number box -> (number, box)) kernel.input_boxes in
+  json_list show (decide kernel how hints (Search.units how.condensed_nodes hints) boxes)
 
-let generator obligation =
+let generator kernel =
   let system = Reader.system () in
-  string_of_bool (check_generator obligation system (Hints.guesses obligation))
+  let how = Hints.condensing () in
+  string_of_bool (has_generator (in_scalars kernel) how system (Hints.guesses (Search.condensed_view kernel how)))
 
-let values obligation =
-  let known = evaluate obligation (Reader.rationals ()) in
+let values kernel =
+  let known = evaluate (in_scalars kernel) (Reader.rationals ()) in
   json_list (fun k -> Option.fold ~none:"null" ~some:json_rational (get known k)) (Reader.variables ())
 
 let () =
   Gc.set { (Gc.get ()) with minor_heap_size = 1 lsl 18; space_overhead = 200 };
   set_binary_mode_in stdin true;
-  if Reader.text () <> "outward 2" then failwith "this program is of another version; run `make proved` again";
+  if Reader.text () <> "outward 3" then failwith "this program is of another version; run `make proved` again";
   let request = Reader.text () in
-  let obligation = Reader.obligation () in
-  if not (well_shaped obligation) then failwith "the obligation is not well shaped";
+  let kernel = Reader.kernel_obligation () in
+  if not (all_fit kernel) then failwith "the obligation is not well shaped";
   print_endline
     (match request with
-    | "prove" -> prove obligation
-    | "generator" -> generator obligation
-    | "counterexample" -> string_of_bool (is_counterexample obligation (Reader.rationals ()))
-    | "evaluate" -> values obligation
+    | "prove" -> prove kernel
+    | "generator" -> generator kernel
+    | "counterexample" -> string_of_bool (is_counterexample (in_scalars kernel) (Reader.rationals ()))
+    | "evaluate" -> values kernel
     | _ -> failwith ("unknown request " ^ request))

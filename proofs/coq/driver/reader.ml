@@ -29,12 +29,11 @@ let of_zarith (q : Q.t) = if Z.sign q.den > 0 then { qnum = q.num; qden = q.den 
 let to_zarith q = Q.make q.qnum q.qden
 let rational () = of_zarith (Q.of_string (text ()))
 
-let rationals () =
-  if bool () then Array.to_list (Array.map (fun x -> of_zarith (Q.of_float x)) (floats ())) else list rational
+let rational_array () = if bool () then Array.map (fun x -> of_zarith (Q.of_float x)) (floats ()) else array rational
+let rationals () = Array.to_list (rational_array ())
 
-let weights () =
-  let operands = variables () in
-  List.combine operands (rationals ())
+(* An array is a function of its place. A place outside it stops the run. *)
+let numbers () = Array.get (rational_array ())
 
 let function_ () =
   match text () with
@@ -56,28 +55,62 @@ let function_ () =
   | name -> failwith ("unknown function " ^ name)
 
 (* OCaml evaluates arguments in no fixed order, so each read has a [let] of its own. *)
-let node () =
+let operand () =
+  let start = count () in
+  { start; extent = count () }
+
+let axis () =
+  match variables () with
+  | [ size_in; size_out; taps; stride; dilation; padding ] -> { size_in; size_out; taps; stride; dilation; padding }
+  | _ -> failwith "an axis has six numbers"
+
+let linear_map () =
   match text () with
-  | "affine" ->
-      let row = weights () in
-      Affine (row, rational ())
-  | "product" ->
-      let a = count () in
-      Product (a, count ())
-  | "maximum" ->
-      let a = count () in
-      Maximum (a, count ())
-  | "apply" ->
-      let f = function_ () in
-      Apply (f, count ())
-  | "pi" -> Pi
-  | "noise" ->
-      let terms = weights () in
-      let offset = rational () in
+  | "dense" ->
+      let fan_in = count () in
+      let fan_out = count () in
+      Dense (fan_in, fan_out, numbers ())
+  | "sparse" ->
+      let rows = Array.make (count ()) [] in
+      let targets = variables () in
+      let sources = variables () in
+      let add target entry = rows.(target) <- entry :: rows.(target) in
+      List.iter2 add targets (List.combine sources (rationals ()));
+      Sparse (Array.get rows)
+  | "convolution" ->
+      let vertical = axis () in
+      let horizontal = axis () in
+      let groups = count () in
+      let channels_in = count () in
+      let channels_out = count () in
+      Convolution ({ vertical; horizontal; groups; channels_in; channels_out }, numbers ())
+  | name -> failwith ("unknown map " ^ name)
+
+let primitive () =
+  let name = text () in
+  match (name, list operand) with
+  | "constant", [] -> Values (numbers ())
+  | "pi", [] -> ValueOfPi
+  | "gather", [ x ] -> Gather (x, Array.get (Array.map natural (ints ())))
+  | "concat", xs -> Concat xs
+  | "sum", xs -> SumOf (List.combine xs (rationals ()))
+  | "product", [ x; y ] -> ProductOf (x, y)
+  | "maximum", [ x; y; _ ] -> MaximumOf (x, y)
+  | "apply", [ x ] -> FunctionOf (function_ (), x)
+  | "linear", [ x ] ->
+      let map = linear_map () in
+      Mapped (x, map, numbers ())
+  | "noise", [ x ] ->
+      let map = linear_map () in
+      let offsets = numbers () in
+      let absolutes = numbers () in
       let relative = rational () in
-      let absolute = rational () in
-      Noise { terms; offset; relative; absolute; limit = rational () }
-  | name -> failwith ("unknown node " ^ name)
+      NoiseOf (x, map, offsets, absolutes, relative, rational ())
+  | _ -> failwith ("unknown primitive " ^ name)
+
+let sized_primitive () =
+  let size = count () in
+  (size, primitive ())
 
 let box () =
   let lower = rationals () in
@@ -87,12 +120,12 @@ let term () =
   let left_side = count () in
   { left_side; strict = bool () }
 
-let obligation () =
-  let inputs = count () in
-  let nodes = list node in
-  let equations = variables () in
-  let boxes = list box in
-  { inputs; nodes; equations; boxes; alternatives = list (fun () -> list term) }
+let kernel_obligation () =
+  let input_size = count () in
+  let kernel_graph = list sized_primitive in
+  let zero_elements = variables () in
+  let input_boxes = list box in
+  { input_size; kernel_graph; zero_elements; input_boxes; ways_to_fail = list (fun () -> list term) }
 
 let system () =
   let candidate = count () in

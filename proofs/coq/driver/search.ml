@@ -31,15 +31,18 @@ type place = {
   relation_step : int option;  (* the step whose relation this is in *)
 }
 
+(* The obligation that the steps are about. Its nodes are the condensed ones, so the graph need not be written out. *)
+let condensed_view kernel how = condensed (in_scalars { kernel with kernel_graph = [] }) how
+
 (* With the first unit, a network's products fit in a machine word, which is several times as fast. *)
-let units (obligation : obligation) (hints : Hints.t) =
-  let weights = List.fold_left (fun sum node -> sum + List.length (operands node)) 0 obligation.nodes in
+let units nodes (hints : Hints.t) =
+  let weights = List.fold_left (fun sum node -> sum + List.length (operands node)) 0 nodes in
   let is_rectifier = function Apply (Relu, _) -> true | _ -> false in
   let trees = hints.tree :: List.map (fun (each : Hints.relation) -> each.steps) (relations hints.tree) in
   let has rule = List.exists (fun (tree : Hints.tree) -> Array.exists rule tree.rules) trees in
   let bits =
     if has (function Monotone _ | Forms _ | Products _ -> true | _ -> false) then [ 128 ]
-    else if weights > 2000 && List.exists is_rectifier obligation.nodes then [ 26; 80 ]
+    else if weights > 2000 && List.exists is_rectifier nodes then [ 26; 80 ]
     else [ 128; 1200 ]
   in
   List.map (Z.shift_left Z.one) bits

@@ -8,7 +8,9 @@ import pytest
 
 from onnx_models import as_model, flat, lowered, run_onnxruntime
 from outward.errors import InputError
+from outward.kernel.arithmetic.convolution import Convolution
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import FUNCTIONS as KERNEL_FUNCTIONS
@@ -18,8 +20,10 @@ from outward.kernel.proof.replay import replay as replay_of_check
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.proved.claims import replay
 from outward.proved.engine import Engine
+from outward.proved.hints import written_hints
 from outward.proved.known import Missing
-from outward.proved.scalars import FUNCTIONS, Affine, Scalars, Statement
+from outward.proved.scalars import Affine, Scalars
+from outward.proved.statement import FUNCTIONS, Statement
 from random_networks import RandomNetwork
 from small_claims import proof
 from system_claims import claim
@@ -30,9 +34,8 @@ ENGINE = Engine()
 
 
 def evaluated(node, point):
-    scalars = Scalars(node.graph)
-    variables = scalars.of(node)
-    return ENGINE.evaluate(Statement(scalars.inputs, scalars.nodes), point, variables)
+    statement = Statement(Obligation("", None, node, np.zeros(node.size, bool), np.zeros((0, 1), int)), [])
+    return ENGINE.evaluate(statement, point, statement.variables(node))
 
 
 def test_the_evaluator_agrees_with_onnxruntime():
@@ -74,19 +77,63 @@ def test_nothing_follows_outside_a_domain(name):
     assert replay(ENGINE, obligation, proof([3], rules=[AffineRule()])).failed == 1
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        Statement(1, [Affine([1], [1], 1)], [([0], [1])], [[(1, False)]]),
-        Statement(2, [Affine([0], [1], 0)], [([0], [1])], [[(2, False)]]),
-        Statement(1, [Affine([0], [1], 0)], [([0], [1])], [[(2, False)]]),
-    ],
-    ids=["a node reads itself", "a short box", "no such term"],
-)
-def test_a_wrong_shape_is_refused(statement):
-    no_hints = bytes(8 * 10)
+def above_zero():
+    """A true obligation with a gather, a map and two square roots, and the proof of it."""
+    graph = Graph(2)
+    swapped = graph.gather(graph.input, [1, 0])
+    roots = graph.apply("sqrt", swapped) + graph.apply("sqrt", graph.input)
+    term = graph.linear(roots, Matrix(np.array([[1.0], [2.0]])))
+    obligation = Obligation.of("", Interval(np.ones((1, 2)), np.full((1, 2), 2.0)), [[(term, False)]])
+    steps = proof([3], rules=[IntervalRule()])
+    assert replay(ENGINE, obligation, steps).failed == 0
+    return obligation, steps, swapped, term
+
+
+@pytest.mark.parametrize("fault", ["an index past its operand", "a map of another size", "a short box"])
+def test_a_wrong_shape_is_refused(fault):
+    obligation, steps, swapped, term = above_zero()
+    statement = Statement(obligation, [([1, 1], [2, 2])])
+    hints = written_hints(statement, steps, None).for_proof
+    if fault == "an index past its operand":
+        swapped.indices = np.array([2, 0])
+    elif fault == "a map of another size":
+        term.map = Matrix(np.ones((1, 1)))
+    else:
+        statement.boxes = [([1], [2])]
     with pytest.raises(InputError, match="not well shaped"):
-        ENGINE.open_parts(statement, 1, no_hints)
+        ENGINE.open_parts(statement, 2, hints)
+
+
+@pytest.mark.parametrize("fault", ["a weight", "a bias", "an operand", "two roots as one"])
+def test_a_wrong_condensing_is_refused(monkeypatch, fault):
+    """Outside its domain a root may have any value, so two of the same number need not be equal."""
+    obligation, steps, *_ = above_zero()
+    changes = {"a weight": {"weights": [3.0, 1.0]}, "a bias": {"bias": 1e-30}, "an operand": {"operands": [0, 1]}}
+    add = Scalars.add
+
+    def miswritten(scalars, node):
+        is_map = isinstance(node, Affine) and isinstance(node.weights, np.ndarray)
+        return add(scalars, node._replace(**changes.get(fault, {})) if is_map else node)
+
+    monkeypatch.setattr(Scalars, "add", miswritten)
+    if fault == "two roots as one":
+        monkeypatch.setattr(Scalars, "apart", Scalars.once)
+    with pytest.raises(InputError, match="not verified"):
+        replay(ENGINE, obligation, steps)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_convolution_is_its_dense_matrix(seed):
+    rng = np.random.default_rng(seed)
+    groups, rows, columns, channels_in, channels_out, blocks, *steps = rng.integers(1, 3, 10).tolist()
+    weights = rng.integers(-9, 10, (groups, rows, columns + 1, channels_in, channels_out)).astype(float)
+    pads = tuple(rng.integers(0, 3, 4).tolist())
+    map = Convolution(weights, (4, 5), tuple(steps[:2]), tuple(steps[2:]), pads, blocks)
+    graph, x = Graph(map.inputs), rng.integers(-9, 10, map.inputs).astype(float)
+    node = graph.linear(graph.input, map)
+    assert evaluated(node, x) == map.apply(x[None], map.weights)[0].tolist()
+    obligation = Obligation.of("", Interval.of(x[None]), [[(graph.gather(node, [0]) + 10**4, False)]])
+    assert replay(ENGINE, obligation, proof([3], rules=[IntervalRule()])).failed == 0
 
 
 @pytest.mark.parametrize("constant", [-1.0, 0.5], ids=["true", "false"])

@@ -258,7 +258,7 @@ Proof.
   assert (P : follows unit v p) by (apply defined_sound; [apply everywhere_blank | now apply execution_continues]).
   destruct (enclosed _ _ _ _) as [c|] eqn:E; [|now left]. apply (enclosed_sound v) in E as [C safe]; [| easy | |].
   - destruct bad as [bad|]; [|easy]. apply Exists_map, walk_sound; try easy; [|now exists all].
-    apply everywhere_of_list, Forall_forall. intros f listed.
+    intros number f listed%get_of_list%nth_error_In.
     eapply is_identity_sound; [|eapply forallb_forall in identities; eauto].
     intros k n. now apply (node_at_sound unit).
   - clear E. induction zeros as [|h rest zero]; simpl; [apply with_inputs_sound; [apply everywhere_blank | easy]|].
@@ -287,6 +287,13 @@ Lemma check_box_lengths o p forms empty none b pf part :
 Proof.
   unfold check_box. destruct (enclosed _ _ _ _); [|now intros [<-|[]]].
   intros (thunk & <- & listed)%in_map_iff. eapply Forall_forall in listed; [|apply walk_lengths]. exact listed.
+Qed.
+
+Lemma open_parts_lengths o helpers forms proofs parts : open_parts o helpers forms proofs = Some parts ->
+  Forall2 (fun b open => forall part, In part open -> length part = length b) (boxes o) parts.
+Proof.
+  unfold open_parts. destruct (_ && _); [|discriminate]. intros [= <-]. generalize 0%nat as i.
+  induction (boxes o); intro i; simpl; constructor; eauto using check_box_lengths.
 Qed.
 
 Theorem open_parts_sound o helpers forms proofs parts : open_parts o helpers forms proofs = Some parts ->

@@ -5,7 +5,7 @@
 
 From Coq Require Import Extraction ExtrOcamlBasic.
 From Interval Require Import Specific_stdz.
-From Outward Require Import Ranges Checker Exact Generator.
+From Outward Require Import Ranges Kernel Exact Systems Theorems.
 
 Extract Inductive nat => "int" ["0" "Stdlib.succ"] "(fun zero next n -> if n = 0 then zero () else next (n - 1))".
 Extract Inlined Constant Nat.eqb => "Big.same_index".
@@ -13,6 +13,10 @@ Extract Inlined Constant Nat.eq_dec => "Big.same_index".
 Extract Inlined Constant Nat.ltb => "Big.earlier".
 Extract Inlined Constant Init.Nat.add => "(Stdlib.( + ))".
 Extract Inlined Constant Init.Nat.sub => "(fun a b -> Stdlib.max 0 (a - b))".
+Extract Inlined Constant Nat.leb => "Big.no_later".
+Extract Inlined Constant Init.Nat.mul => "Big.times_count".
+Extract Inlined Constant Nat.div => "Big.count_quotient".
+Extract Inlined Constant Nat.modulo => "Big.count_remainder".
 Extract Inlined Constant Nat.div2 => "(fun a -> a / 2)".
 Extract Inlined Constant Z.to_nat => "Big.to_count".
 
@@ -48,4 +52,4 @@ Extract Inlined Constant Flocq.Core.Zaux.Zfast_div_eucl => "Big.floor_div_rem".
 (** The Interval library's modules also hold its specifications, over the reals. No computation reaches them. *)
 Extract Constant ClassicalDedekindReals.sig_forall_dec => "fun _ -> failwith ""a real number was computed""".
 
-Extraction "proved.ml" open_parts evaluate is_counterexample check_generator.
+Extraction "proved.ml" check evaluate is_counterexample has_generator.

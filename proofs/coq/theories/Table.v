@@ -58,10 +58,14 @@ Proof.
   destruct (count =? 0); simpl; [easy|]. destruct (k <? _); [apply IHdepth|]. destruct (_ <? k); [apply IHdepth | easy].
 Qed.
 
-Lemma everywhere_of_list {A} (P : A -> Prop) l : Forall P l -> everywhere (fun _ => P) (of_list l).
+Lemma get_of_list {A} (l : list A) k a : get (of_list l) k = Some a -> nth_error l k = Some a.
 Proof.
-  intro all. unfold of_list. generalize (everywhere_blank (fun _ => P) (length l)). generalize (@blank A (length l)), 0.
-  induction all; simpl; auto using everywhere_set.
+  set (P := fun k a => nth_error l k = Some a). revert k a. change (everywhere P (of_list l)). unfold of_list.
+  assert (listed : forall i a, nth_error l i = Some a -> P (0 + i) a) by easy.
+  revert listed. generalize (everywhere_blank P (length l)). generalize (@blank A (length l)), 0. clearbody P.
+  induction l as [|first rest IH]; intros t k all listed; [easy|]. apply IH.
+  - apply everywhere_set; [easy|]. rewrite <- (Nat.add_0_r k). now apply listed.
+  - intro i. rewrite Nat.add_succ_comm. apply (listed (S i)).
 Qed.
 
 Global Opaque blank.
