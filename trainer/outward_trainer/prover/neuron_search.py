@@ -223,6 +223,7 @@ class NeuronSearch:
                 yield
             if self._schedule.review(search, self._budget):
                 return False
+        self._schedule.note_closed(search)
         return search.proved
 
     def _goals(self, cell: Cells) -> Array:

@@ -32,6 +32,7 @@ class Schedule:
         self._seconds_per_split = 0.0
         self.group_splits = LEAST_GROUP_SPLITS  # for the cuts of one goal
         self._lack = math.inf
+        self._at_stake = 0  # about how many domains the goals took that are closed, and that a refinement would undo
         self._root: tuple[Relaxed, Bounded] | None = None
 
     def note_root(self, net: Relaxed, root: Bounded) -> None:
@@ -40,6 +41,10 @@ class Schedule:
         if not has_depth or not lack < (1 - LEAST_GAIN) * self._lack:
             self._splits = 0
         self._root, self._lack = (net, root), lack
+        self._at_stake = 0
+
+    def note_closed(self, search: Search) -> None:
+        self._at_stake += search.examined + 2 * self.group_splits
 
     def note_refinement(self, seconds: float) -> None:
         self.due, self._seconds_per_split = None, seconds / self._splits
@@ -52,7 +57,7 @@ class Schedule:
 
     def review(self, search: Search, budget: Budget) -> bool:
         """Whether the tree should give way. If so, `due` is set."""
-        if self._root is None or not 0 < PATIENCE * self._splits <= search.examined:
+        if self._root is None or not self._splits or search.examined < max(PATIENCE * self._splits, self._at_stake):
             return False
         is_shrinking = search.waiting < search.examined / 16
         if is_shrinking and search.examined < 2 * self._splits:
