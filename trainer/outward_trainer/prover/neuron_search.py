@@ -13,9 +13,9 @@ from torch import Tensor
 
 from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Array
-from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, term_by_term
+from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, Tighten, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
-from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense
+from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense, is_modest
 from outward_trainer.prover.bounders.cuts import FirstLayer, with_planes
 from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
 from outward_trainer.prover.bounders.factors import products_matter
@@ -95,18 +95,18 @@ class NeuronSearch:
 
     def _one_box(self, cell: Cells) -> Work:
         """Each effort has the checker tighten the box by a plan made here, and then searches below it."""
-        space, graph = self.space, self.graph
+        space = self.space
         cell = narrowed_by_forms(self.sketch, cell)
         for steps, domains in ROOT_EFFORTS:
             if steps == ROOT_EFFORTS[1][0] and self._attack(cell, self._goals(cell), 2, 20):
                 return False
-            trial, planner = self.sketch.branch_off(), RootPlanner(space, steps)
             try:
-                if not self._promising(condense(space, graph, space.known(cell), planner), cell, domains / 2):
-                    continue
-                rule, last = planner.rule(), False
+                rule, last = self._plan(cell, steps, domains), False
             except TooLarge:
                 rule, last, domains = for_large_graph(space, cell), True, math.inf
+            if rule is None:
+                continue
+            trial = self.sketch.branch_off()
             below = trial.tighten(tightened(space, cell, rule, self._budget.jobs), rule)
             closed = yield from self._below(below, trial, domains)
             while self._schedule.due is not None:
@@ -118,6 +118,14 @@ class NeuronSearch:
             if last or self.evidence or trial.is_full():
                 break
         return False
+
+    def _plan(self, cell: Cells, steps: int, domains: float) -> Tighten | None:
+        """How the checker should tighten the box, or None if that would not be enough."""
+        if not steps and is_modest(self.space):  # the checker's own passes then cost less than a plan for them
+            return Tighten()
+        planner = RootPlanner(self.space, steps)
+        net = condense(self.space, self.graph, self.space.known(cell), planner)
+        return planner.rule() if self._promising(net, cell, domains / 2) else None
 
     def _refined(self, cell: Cells, sketch: Sketch, steps: int, splits: Array) -> Work:
         """Gives the neurons' bounds so many splits each, and then searches below them."""

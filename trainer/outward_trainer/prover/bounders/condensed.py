@@ -106,7 +106,7 @@ def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver |
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)
-    if sum(node.size for node in space.nodes if node.relaxed_operands and not isinstance(node, Apply)) > MOST_ERRORS:
+    if _errors(space) > MOST_ERRORS:
         raise TooLarge
     widest = max(node.size for node in space.nodes)
     for node in space.nodes:
@@ -137,6 +137,16 @@ def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver |
     terms = forms[space.obligation.terms]
     net.terms = Forms(terms.centre, padded(terms.slopes, net.inputs + net.size))
     return net
+
+
+def is_modest(space: Space) -> bool:
+    """Whether the graph is likely to fit, even if all its neurons bend."""
+    widest = max(space.width, *(node.size for node in space.nodes))
+    return _errors(space) <= MOST_ERRORS and widest**2 <= MOST_ELEMENTS and 3 * space.inputs * widest <= MOST_ELEMENTS
+
+
+def _errors(space: Space) -> int:
+    return sum(node.size for node in space.nodes if node.relaxed_operands and not isinstance(node, Apply))
 
 
 def _input_order(space: Space) -> Array:
