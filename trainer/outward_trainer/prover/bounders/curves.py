@@ -74,14 +74,14 @@ class Curve:
         scaled = positions.nan_to_num().mul_(STRETCHES)  # the line across a narrow jump can overflow an ascent
         stretch = scaled.floor().clamp_(max=STRETCHES - 1)
         places = ((pieces.long() * self.count + self.columns) * 2 + above) * STRETCHES + stretch.long()
-        slope, offset, byte, slope_rate, offset_rate, span = self.table.view(-1, 6)[places].unbind(-1)
+        slope, offset, byte, slope_rate, offset_rate, span = _rows(self.table.view(-1, 6), places).unbind(-1)
         moved = scaled.sub_(stretch).mul_(span).round_()
         part = moved / (span + 1e-9)
         slope, offset = torch.addcmul(slope, part, slope_rate), torch.addcmul(offset, part, offset_rate)
         return Lines(slope, offset, byte + moved, slope_rate, offset_rate)
 
     def range_of(self, pieces: Tensor) -> tuple[Tensor, Tensor]:
-        lo, hi = self.piece_ends[pieces.long() * self.count + self.columns].unbind(-1)
+        lo, hi = _rows(self.piece_ends, pieces.long() * self.count + self.columns).unbind(-1)
         return lo, hi
 
     def central_positions(self) -> Tensor:
@@ -90,6 +90,11 @@ class Curve:
         knots = torch.cat([table[..., :2], table[:, :, -1:, :2] + table[:, :, -1:, 3:5]], 2)
         heights = knots[..., 0] * middle[:, None, None] + knots[..., 1]
         return torch.stack([heights[:, 0].argmax(1), heights[:, 1].argmin(1)]).to(table) / STRETCHES
+
+
+def _rows(table: Tensor, places: Tensor) -> Tensor:
+    """`table[places]`, which torch does more slowly."""
+    return table.index_select(0, places.ravel()).view(*places.shape, table.shape[1])
 
 
 def split_place(lo: Array, hi: Array) -> Array:
