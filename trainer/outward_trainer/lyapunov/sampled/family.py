@@ -82,7 +82,7 @@ def _wishes(loop: Loop) -> Iterator[Wish]:
     for alpha in (alpha for alpha in alphas if alpha and alpha < decay):
         spare = min((0.004 if loop.controller else 0.04) * pace, (decay - alpha) / 10)
         margin = float(theorem.margin) if isinstance(theorem, Stability) else alpha > 0
-        most_c = 0.96 * alpha / margin if margin else np.inf
+        most_c = (0.96 if loop.controller else 0.9) * alpha / margin if margin else np.inf
         tilted = isinstance(theorem, Barrier) and noisy and alpha > 0
         for exact in (True, False) if loop.rests_exactly else (False,):
             yield Wish(alpha, spare, most_c, exact, tilted=tilted, horizon=horizon)

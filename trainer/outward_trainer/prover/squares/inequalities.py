@@ -53,7 +53,7 @@ class Inequalities:
         self._orders.append(matrix.shape[-1])
 
     def minimise(self, cost: Array, budget: Budget, accuracy: float = 1e-7) -> Array | None:
-        """The point (1, unknowns) that the solver ends at. It may break an inequality, if they allow none."""
+        """The best point (1, unknowns), or None if the solver finds none."""
         import clarabel
 
         rows = sparse.vstack([*self._nonnegative, *self._semidefinite], format="csc")[:, : self._used]
@@ -63,14 +63,19 @@ class Inequalities:
         cones += map(clarabel.PSDTriangleConeT, self._orders)
         settings = clarabel.DefaultSettings()
         settings.verbose, settings.max_threads, settings.max_iter = False, 1, 60
-        settings.time_limit = min(budget.left(), 1e6)
         settings.tol_feas = accuracy
         settings.tol_gap_abs = settings.tol_gap_rel = 100 * accuracy
         curvature, constants = sparse.csc_matrix((self._used - 1,) * 2), rows[:, [0]].toarray()[:, 0]
         factors = sparse.csc_matrix(-rows[:, 1:])
-        solution = clarabel.DefaultSolver(curvature, cost[1 : self._used], factors, constants, cones, settings).solve()
-        point = np.concatenate([[1.0], solution.x, np.zeros(self.size - self._used)])
-        return point if np.isfinite(point).all() and "Infeasible" not in str(solution.status) else None
+        for rescales in (True, False):  # the solver's own scaling sometimes makes it stall
+            settings.equilibrate_enable, settings.time_limit = rescales, min(budget.left(), 1e6)
+            solver = clarabel.DefaultSolver(curvature, cost[1 : self._used], factors, constants, cones, settings)
+            if (solution := solver.solve()).status in (
+                clarabel.SolverStatus.Solved,
+                clarabel.SolverStatus.AlmostSolved,
+            ):
+                return np.concatenate([[1.0], solution.x, np.zeros(self.size - self._used)])
+        return None
 
 
 def value_of(expression: Array, point: Array) -> Array:
