@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 
 import outward
 from outward.certificate.codec import encode
+from outward.certificate.document import Certificate
 from outward.claims.systems.bowls import Shape
 from outward.kernel.proof.rules import IntervalRule
+from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tree import FIRST_RULE, OPEN, SPLIT
 from outward_trainer.testing.strategies import rngs
-from small_claims import NOISY_DECAY, chain, checked, proof, proved, refuted, system_claim
+from small_claims import NOISY_DECAY, bisected, chain, checked, proof, proved, refuted, system_claim
 from system_claims import claim, unmet
 
 
@@ -236,3 +238,13 @@ def test_the_author_cannot_write_in_the_words_by_naming_a_network():
 def test_certificates_that_used_to_mislead(shared, name, verdict, says):
     report = outward.check(shared / "misleading" / f"{name}.json")
     assert report.verdict == verdict and says in str(report)
+
+
+@pytest.mark.parametrize("starts", [{"level": "0"}, {"level": "1e-30"}, {"level": "1e-30", "box": [["0", "0"]]}])
+def test_a_risk_is_not_made_small_by_starting_at_the_equilibrium(starts):
+    """The noise vanishes at 0, so a path from there has no risk. From x = 0.7, 0.7⁹ of all paths reach 1: 4%."""
+    own = claim("stability", diffusion=[["x/2"]], c="0", m="0.98", starts=starts)
+    exact = SquaresRule(((0, Fraction(1)),), basis=("x",))
+    proofs = tuple(bisected(each, 1, (IntervalRule(), exact)) for each in own.obligations)
+    details = checked(Certificate(1, own, proofs)).details
+    assert set(details["risk_at_most"].values()) == {"0.5"} and details["starts_have_W_at_most"] == "0.49"

@@ -1,6 +1,6 @@
 """Sampled control: a true claim of each kind, and for each condition a false one that it alone stops."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from fractions import Fraction
 
 import numpy as np
@@ -9,6 +9,8 @@ import sympy
 from hypothesis import given, settings
 
 from outward.certificate.document import Certificate
+from outward.claims.networks.model import Layer
+from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Aim, Witness
 from outward.errors import InputError
 from outward.formats.system_file import read_system
@@ -21,7 +23,7 @@ from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import start_search
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.testing.strategies import rngs
-from small_claims import checked, given_function, system_claim
+from small_claims import chain, checked, given_function, system_claim
 
 LOOP = {
     "states": ["x"],
@@ -162,6 +164,48 @@ def test_rare_exits_see_the_clock():
     rare = {"theta": "10", "a": "0.2", "b": "0.05"}
     assert unmet(claim("stability", rare=rare)) == []
     assert len(unmet(claim("stability", rare=rare | {"theta": "200"}))) == 1
+
+
+def test_the_clock_does_not_pass_for_noise():
+    """There is no noise, and the origin repels. W's rise with the clock must not count as a noise floor."""
+    rising = "x**2 + 0.001 + 0.02*(clock - clock**2/4)*(exp(-20*x**2) + 0.1)"
+    repelling = {"drift": ["0.1*x - 100*x**3"], "diffusion": None, "alpha": "1", "c": "0.097", "m": "0.99"}
+    floor = checked(certificate_of(claim("stability", rising, **repelling))).details["noise_floor"]
+    assert all(abs(float(end)) < 1e-300 for end in floor)
+    assert unmet(claim("stability", rising, **repelling, tolerance="0.01")) == ["c ≤ β + tolerance"]
+
+
+def test_a_network_of_the_witness_does_not_hide_a_jump_in_a_set():
+    """Its name is that of a function which the set calls, and its output reads no input."""
+    constant = replace(chain(1, ("Identity",)), layers=[Layer("Identity", "", ["w"], ["y1"], {})])
+    constant = replace(constant, tensors={"w": np.ones((1, 1), "f4")})
+    own = claim("safety", unsafe="x + erf(relay(x - 0.5)) >= 1.8")
+    own = SystemClaim(
+        replace(own.system, networks={"relay": chain(1, ("Sign",))}),
+        replace(own.witness, networks={"erf": constant}),
+    )
+    assert unmet(own) == ["the equations are continuous, as sign never jumps"]
+
+
+def quantised(step):
+    """u = −x, rounded to a multiple of the step."""
+    rounding = chain(1, ("Neg",), ("QuantizeLinear", step), ("DequantizeLinear", step))
+    layers = [replace(layer, inputs=[*layer.inputs, "zero"]) for layer in rounding.layers[1:]]
+    tensors = rounding.tensors | {"zero": np.zeros((), "i1")}
+    return {"net": replace(rounding, layers=[rounding.layers[0], *layers], tensors=tensors)}
+
+
+@pytest.mark.parametrize(
+    ("step", "changes", "failures"),
+    [
+        (1 / 64, {"u": "net(x)"}, []),
+        (1 / 2, {"u": "net(x)"}, ["no sample raises W"]),
+        (1 / 64, {"drift": ["u + net(x)/1000"]}, ["the equations are continuous, as floor never jumps"]),
+    ],
+)
+def test_a_quantised_network_may_be_sampled_but_may_not_drive_the_flow(step, changes, failures):
+    own = claim("stability", **changes)
+    assert unmet(SystemClaim(replace(own.system, networks=quantised(step)), own.witness)) == failures
 
 
 def test_a_sample_must_be_defined_though_nothing_reads_it():

@@ -318,15 +318,16 @@ def test_no_risk_is_given_for_starts_that_do_not_exist(level):
     }
     report = checked(proved(claim("stability", **leaking, c="0.04", invariant=level, starts={"level": level})))
     assert report.verdict == "holds" and set(report.details["risk_at_most"].values()) == {"1"}
-    assert "No useful bound" in report.summary and "no start is shown" in report.summary
+    assert "No useful bound" in report.summary
 
 
 def test_starts_with_no_box_have_a_risk_if_they_hold_the_equilibrium():
-    kept = claim(
-        "stability", W="x**2 + x**4 + 0.01", **WHOLE, c="0.04", m="2", invariant="0.1", starts={"level": "0.1"}
-    )
+    kept = claim("stability", W="x**2 + x**4 + 0.01", **WHOLE, c="0.04", m="2", invariant="1")
     details = checked(proved(kept)).details
     assert "starts" not in details and set(details["risk_at_most"].values()) == {"0"}
+    lifted = claim("stability", W="x**2 + x**4 + 3", **WHOLE, c="1.6", m="4.5", margin="1", invariant="2.25")
+    report = checked(proved(lifted))  # W is nowhere as low as m/2
+    assert set(report.details["risk_at_most"].values()) == {"1"} and "no start is shown" in report.summary
 
 
 def test_the_words_leave_the_tails_out_of_the_mean():

@@ -54,7 +54,7 @@ def _below(level: float, values: Values, scores: Array) -> Array:
 
 def _stability(probe: Probe, theorem: Stability, witness: Witness) -> Estimate:
     alpha, margin, m = float(theorem.alpha), float(theorem.margin), _finite(probe.edge())
-    floor = _finite(float(bounds_on(theorem.LW, theorem.centre).lo[0, 0]))
+    floor = _finite(float(bounds_on(theorem.floor, theorem.centre).lo[0, 0]))
     ceiling = np.inf if theorem.aim.tolerance is None else floor + float(theorem.aim.tolerance)
     probe.explore(m)
     negative, lost = _is_negative(probe), False

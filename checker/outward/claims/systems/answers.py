@@ -100,7 +100,7 @@ class Answers:
         found["range_kept"] = self._by_state([[at_least(lo), at_most(hi)] for lo, hi in kept])
         if until := theorem.tracked_until():
             found["range_kept_until"] = until
-        # The witness chooses the starting level. Below the least W there is no start, and any risk would be true.
+        # With a margin below 2, W may be above the starting level everywhere. Any risk is true of no start.
         no_start = isinstance(theorem, Stability) and not starts and not theorem.starts_hold_equilibrium(self.witness)
         if risks := theorem.risks(self.witness):
             found["risk_at_most"] = dict.fromkeys(risks, "1") if no_start else risks

@@ -48,6 +48,7 @@ class Theorem(ABC):
             system = replace(system, equilibrium=tuple(map(exactly, witness.equilibrium)))
         self.system = system = closed_loop(system, witness)
         self.dynamics = dynamics = self.equations(system, witness)
+        self._sets: dict[str, Set] = {}
         self.read_aim()
         dynamics.declare_networks(witness.networks)
         self.W = dynamics.formula("claim.function", witness.function, dynamics.function_scope())
@@ -177,9 +178,15 @@ class Theorem(ABC):
         return [[(-h, True)] for h in self.dynamics.constraints]
 
     def claimed_set(self, key: str) -> Set:
-        """A set of [claim]; empty if it is not given."""
-        text = getattr(self.aim, key)
-        return [] if text is None else [[(h, False) for h in each] for each in self.dynamics.set(f"claim.{key}", text)]
+        """A set of [claim]; empty if it is not given.
+
+        It is read once, in `read_aim`. After that a network of the witness, named erf say, could hide a function in it.
+        """
+        if key not in self._sets:
+            text = getattr(self.aim, key)
+            alternatives = [] if text is None else self.dynamics.set(f"claim.{key}", text)
+            self._sets[key] = [[(h, False) for h in each] for each in alternatives]
+        return self._sets[key]
 
     def over_all_parameters(self, states: Interval) -> Interval:
         """Boxes of starts, each extended by every value that the other inputs may have at time 0."""

@@ -27,6 +27,8 @@ from outward.kernel.proof.points import Point
 
 
 class SampledTheorem(Theorem):
+    """In the proof's names, `before` is W⁻, `after` is W⁺, and `between` is V."""
+
     def __init__(self, system: System, witness: Witness) -> None:
         super().__init__(system, witness)
         dynamics, graph = self.dynamics, self.dynamics.graph
@@ -41,13 +43,14 @@ class SampledTheorem(Theorem):
         if witness.between is not None:
             steady = {name: meaning for name, meaning in scope.items() if name not in (dynamics.clock, *dynamics.held)}
             self.between = dynamics.formula("witness.between", witness.between, steady)
-        self.starting = self.between or self.after
+        self.starting = self.after if self.between is None else self.between
         self.nodes = list(graph.nodes)
 
     def derive(self) -> None:
         """The held values stand still, and the clock gains 1 in each period."""
         dynamics = self.dynamics
-        self.LW = dynamics.generator(self.W) + dynamics.partial(self.W, dynamics.clock_input) / dynamics.period
+        self.change_by_states = dynamics.generator(self.W)
+        self.LW = self.change_by_states + dynamics.partial(self.W, dynamics.clock_input) / dynamics.period
 
     def tilted(self, theta: Fraction) -> Node:
         """The same value as in the plain theorem. Each entry of g is one factor here, and so needs only one sector."""
@@ -102,6 +105,11 @@ class SampledTheorem(Theorem):
 
 class SampledStability(SampledTheorem, Stability):
     reads = (*Stability.reads, "between")
+
+    @property
+    def floor(self) -> Node:
+        """Without W's change with the clock, by which the witness could give any system a floor as high as c."""
+        return self.change_by_states
 
     def where_tracked(self, value: Node, witness: Witness) -> Set:
         return super().where_tracked(value, witness) if self.sublevel else EVERYWHERE

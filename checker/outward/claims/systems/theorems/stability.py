@@ -14,6 +14,7 @@ from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.base import Theorem
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point, bounds_on, lies_in
 
@@ -51,6 +52,11 @@ class Stability(Theorem):
     def holds_equilibrium(self, face: Face) -> bool:
         return end_of(self.dynamics, face) is self.equilibrium[face_number(self.dynamics, face) // 2]
 
+    @property
+    def floor(self) -> Node:
+        """Its value at x* is the noise floor, β."""
+        return self.LW
+
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         W, c, m = self.W, witness.c, witness.m
         about_exits = (witness.rare, witness.sealed, witness.starts, witness.kept, witness.bowl)
@@ -67,7 +73,7 @@ class Stability(Theorem):
         if self.dynamics.constraints:
             yield never_at_equilibrium("the equilibrium is interior", self.constraint_reached())
         if self.aim.tolerance is not None:
-            yield never_at_equilibrium("c ≤ β + tolerance", below(self.LW + self.aim.tolerance, c))
+            yield never_at_equilibrium("c ≤ β + tolerance", below(self.floor + self.aim.tolerance, c))
         if self.margin:
             yield from self.no_exit_below_level(witness)
             high = outside(below(self.starting, m)) + below(m, self.margin * self.starting)
@@ -95,10 +101,11 @@ class Stability(Theorem):
         return {"x* is the origin, which is at rest": not self.dynamics.rests_at_origin()}
 
     def start_level(self, witness: Witness) -> Fraction | None:
+        """The witness may raise it, and not lower it: from starts near enough to x*, a risk may be as small as any."""
         if not self.margin:
             return None
-        fraction = Fraction(1, 2) if self.dynamics.noisy else Fraction(99, 100)
-        return witness.starts.level if witness.starts else fraction * witness.m
+        usual = witness.m * (Fraction(1, 2) if self.dynamics.noisy else Fraction(99, 100))
+        return max(usual, witness.starts.level) if witness.starts else usual
 
     def starts_hold_equilibrium(self, witness: Witness) -> bool:
         """Whether W(x*) is shown to be at most the starting level: by the margin's obligation, or by intervals."""
@@ -165,7 +172,7 @@ class Stability(Theorem):
         return "Stability of a neighbourhood" if witness.c else "Stability, with attraction towards W = 0"
 
     def details(self, witness: Witness) -> dict[str, Any]:
-        floor = bounds_on(self.LW, self.centre)[0, 0]
+        floor = bounds_on(self.floor, self.centre)[0, 0]
         found: dict[str, Any] = {"alpha": exactly(self.alpha), "c": exactly(witness.c)}
         found["noise_floor"] = [at_least(float(floor.lo)), at_most(float(floor.hi))]
         if self.margin:
@@ -184,7 +191,7 @@ class Stability(Theorem):
         assumed = self.system.equilibrium is None and not self.dynamics.rests_at_origin()
         proviso = ", if x* is the origin" if assumed else ""
         least_c = self.sized(self.LW + self.alpha * self.W, points, "inside").only(np.array(not self.sublevel))
-        most_c = (bounds_on(self.LW, self.centre)[0, 0] + tolerance).hi
+        most_c = (bounds_on(self.floor, self.centre)[0, 0] + tolerance).hi
         if stated and self.aim.tolerance is not None and least_c.lo > most_c:
             return f"LW + αW is above β + tolerance at the point inside{proviso}"
         if self.margin and "edge" in points and self._bounds_m(points["edge"], stated):
