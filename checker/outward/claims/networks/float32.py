@@ -17,8 +17,9 @@ import numpy as np
 from outward.errors import require
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.linear_maps import LinearMap
+from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
 from outward.kernel.arithmetic.rounding import Array, float_above, float_below
+from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward.kernel.graph.nodes import Bilinear, Node
 
 ACTIVATION_ERROR = 2.0**-20  # of sigmoid and tanh, absolute; an assumption that every claim states
@@ -89,6 +90,18 @@ def with_normal_weights(map: LinearMap) -> LinearMap:
     return map
 
 
+def read_whole(x: Node, map: LinearMap) -> Node:
+    """x, for the noise of map(x). If the map skips zero weights, each element is undefined where any one of x is.
+
+    A runtime multiplies by those zeros too, and 0·∞ is NaN. So an overflow in x spoils every output, even one that has
+    no weight for it. The noise added here is 0, and its scale reads all of x, with weights too small to pass the limit.
+    """
+    if not isinstance(map, SparseMatrix):
+        return x
+    every_element = Matrix(np.full((x.size, 1), 0.5 / x.size))
+    return plus(x, x.graph.noise(x, 0.0, 0.0, LARGEST, every_element))
+
+
 def dot(y: Node, x: Node, map: LinearMap, bias: Array | None, factor: float | None) -> Node:
     """y = map(x) + bias. Each of n terms passes a product and at most n − 1 sums, and one more with a bias.
 
@@ -97,7 +110,7 @@ def dot(y: Node, x: Node, map: LinearMap, bias: Array | None, factor: float | No
     """
     roundings = map.fan_in + (bias is not None) + 2 * (factor is not None)
     absolute = slips(4 * (map.fan_in + 2), max(Fraction(np.abs(map.weights).max()), ONE) * _shrinking(factor or 1))
-    map = with_normal_weights(map)
+    x, map = read_whole(x, map), with_normal_weights(map)
     limit = LARGEST if factor is None else _limit(factor, 2)
     return plus(y, y.graph.noise(x, gamma(roundings), absolute, limit, map, 0.0 if bias is None else np.abs(bias)))
 

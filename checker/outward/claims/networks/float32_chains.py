@@ -146,6 +146,7 @@ class Chains:
         largest = max(Fraction(np.abs(map.weights).max()), Fraction(1))
         if self.later or before.last_roundings:
             x = size_of(x, VALUE_LIMIT)
+        x = float32.read_whole(x, map)
         sizes = x.graph.noise(x, 1.0, 0.0, LARGEST, float32.with_normal_weights(map), offset)
         reach = map.fan_in * largest * VALUE_LIMIT * before.last_gain + Fraction(np.max(offset))
         return self._accumulated(y, sizes, map.fan_in, largest, reach, before.last_roundings)
