@@ -47,7 +47,7 @@ def test_classifiers_that_return_labels_and_probabilities(tmp_path, names, zipma
     models = classifiers(tmp_path, names, shift, zipmap)
     assert agree(tmp_path, models, margin="0.09").verdict == "violated"
     report = agree(tmp_path, models, margin="0.11")
-    assert report.verdict == "holds" and "before any softmax" in report.claim
+    assert report.verdict == "holds" and "on their logits" in report.claim
     assert outward.check(tmp_path / "a.json", model=models, box=BOX, margin="0.11").verdict == "holds"
 
 

@@ -104,8 +104,8 @@ class Agreement:
     With no tolerance: wherever a score of the first leads all its others by more than the margin, the same score leads
     in the second. One output with a threshold counts as two scores, itself and that threshold.
 
-    A `gap` is for models that return a label beside their scores. Their scores are then those that decide the label,
-    before any softmax or sigmoid. Both leads must be greater by the gap, so that rounding cannot change either label.
+    A `gap` is for models that return a label beside their scores. Their scores are then those that decide the label, as
+    `classifier` finds them. Both leads must be greater by the gap, so that rounding cannot change either label.
     """
 
     kind: ClassVar = "agreement"
@@ -176,7 +176,10 @@ class Agreement:
         stated = f"with {self.sides.words()}, wherever the first one's {clear}, the second gives the same label"
         if self.gap is None:
             return stated
-        return f"{stated}, by more than {exactly(self.gap)}. Both are measured before any softmax or sigmoid"
+        return (
+            f"{stated}, by more than {exactly(self.gap)}. Both are measured on the values that the label is read from, "
+            "or on their logits if they are one softmax, or one sigmoid that is compared with 1/2"
+        )
 
 
 @dataclass(frozen=True)
