@@ -165,6 +165,8 @@ def random_rule(rng, space, goals, expand):
     neurons, held = (rng.integers(-1, space.width + 1, shape).astype("i4") for shape in (5, (1, 4)))
     neurons, forces = np.unique(neurons), numbers(rng, 1, goals, 4)
     slopes = rng.integers(256, size=(1, goals, len(neurons))).astype("u1")
+    if rng.random() < 0.2:
+        return LinearRule(None, neurons, slopes[:, :1], held, forces[:, :1], *(rng.random(3) < 0.4).tolist(), True)
     return LinearRule(pick(rng, None, multipliers), neurons, slopes, held, forces, *(rng.random(3) < 0.4).tolist())
 
 

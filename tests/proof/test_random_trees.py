@@ -81,15 +81,23 @@ def test_no_anchor_cut_or_operand_hides_a_counterexample(rng):
     assert replay(obligation, replace(flattened([root], cuts), every_operand=True)).failed
 
 
-def assert_no_tree_closes(rng, wild, obligation, values):
-    space = Space(obligation)
+@settings(max_examples=settings().max_examples // 2)
+@given(rngs)
+def test_no_tree_over_every_operand_hides_a_counterexample(rng):
+    """Its slopes also tilt products, in leaves and in `tighten`."""
+    wild = rng.random() < 0.3
+    assert_no_tree_closes(rng, wild, *planted(rng, wild, axes=True), every_operand=True)
+
+
+def assert_no_tree_closes(rng, wild, obligation, values, every_operand=False):
+    space = Space(obligation, every_operand=every_operand)
     assume(all(node in values for node in space.places))
     for _ in range(2):
         steps = flattened([random_step(rng, space, variables(space, values).astype(float), 2, not wild)])
         try:
-            assert replay(obligation, steps).failed
+            assert replay(obligation, replace(steps, every_operand=every_operand)).failed
         except InputError as error:
-            assert "the expansion" in str(error) or "not a single product" in str(error)
+            assert any(cause in str(error) for cause in ("the expansion", "not a single product", "not in the basis"))
 
 
 @pytest.mark.soak

@@ -73,16 +73,17 @@ class Tighten:
         forms = self._running_forms(space, bounds)
         for node in space.nodes:
             bounds[node] = enclose_node(node, bounds, known)
-            form = forms and forms.advance(node)
-            if form and len(form.slopes) and node in space.readers:
-                reach = form.range()  # where it is NaN, it proves nothing
-                bounds[node] = bounds[node].meet(Interval(np.fmax(reach.lo, -np.inf), np.fmin(reach.hi, np.inf)))
+            form = None if forms is None else forms.advance(node)
             mixings[node] = max((mixings[arg] for arg in node.args), default=0) + node.mixes
-            if node in space.readers and self.targets is not None:
+            if node not in space.readers:
+                continue
+            if form is not None and len(form.slopes):
+                bounds[node] = _within_range(bounds[node], form)
+            if self.targets is not None:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
-            elif node in space.readers and mixings[node] + has_ball > 1:
-                _tighten_bent(space, model, node, _is_loose(form) if form else True)
+            elif mixings[node] + has_ball > 1:
+                _tighten_bent(space, model, node, True if form is None else _is_loose(form))
         return double
 
     def _running_forms(self, space: Space, bounds: Bounds) -> RunningForms | None:
@@ -90,6 +91,12 @@ class Tighten:
             return None
         counts = {space.nodes[place]: count for place, count in self.symbols if 0 <= place < len(space.nodes)}
         return RunningForms(space.nodes, bounds, counts, space.fixed_nodes())
+
+
+def _within_range(x: Interval, form: Affine) -> Interval:
+    """A range that is NaN proves nothing. A bound that is NaN stays so, since the node may have no value there."""
+    reach = form.range()
+    return x.meet(Interval(np.fmax(reach.lo, -np.inf), np.fmin(reach.hi, np.inf)))
 
 
 def _is_loose(form: Affine) -> Array:
