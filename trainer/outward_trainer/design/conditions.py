@@ -22,6 +22,7 @@ Feedback, Function = LinearFeedback | NeuralFeedback, NeuralFunction | GivenFunc
 # The part of the pace and the speed by which V should fall faster than it must, by the number of states.
 # It costs volume, and it saves cells in the proof.
 SPARE = {1: 0.02, 2: 0.025, 3: 0.05, 4: 0.1}
+EASY = 2.5  # so many times more to spare is wished for, and not demanded
 GUARD = 0.04  # in log V: all that is asked below the level is asked this far above it too
 PUSH = 0.5  # the violation that one unit of log V is worth
 MET = -1.0  # the violation where nothing is asked
@@ -30,6 +31,8 @@ MET = -1.0  # the violation where nothing is asked
 class Scores(NamedTuple):
     height: Tensor  # log V
     violation: Tensor  # above 0 where the point breaks a condition, or lacks the room to spare
+    strain: Tensor  # in the set, by how much V falls more slowly than would make the proof easy
+    falls: Tensor  # whether V falls fast enough there, and so the set could take the point in
 
 
 class Conditions:
@@ -94,17 +97,19 @@ class Conditions:
 
         depth = PUSH * (GUARD - height)  # a violation may also be mended by pushing its point out of the set
         violation = excess if demand.everywhere else torch.minimum(excess, depth)
-        violation = torch.where(height > self.lowest, violation, MET)
+        violation, falls = torch.where(height > self.lowest, violation, MET), excess < self.spare
+        strain = torch.where((height > self.lowest) & (height < 0), excess + EASY * self.spare, 0).nan_to_num(0, 0, 0).relu()
         if self.plant.stated.claim.leaving != "allowed":
             violation = torch.maximum(violation, torch.minimum(self._leaving(z, drift), depth))
         if self._is_barred:
-            violation = torch.where(self._is_barred(points), depth, violation)
+            barred = self._is_barred(points)
+            violation, falls = torch.where(barred, depth, violation), falls & ~barred
         if self._has_arrived:
             violation = torch.where(self._has_arrived(points), MET, violation)
         if self._is_start:
             too_high = PUSH * (height - math.log(demand.start) + GUARD)
             violation = torch.where(self._is_start(points), torch.maximum(violation, too_high), violation)
-        return Scores(height, violation.nan_to_num(MET, MET, MET))
+        return Scores(height, violation.nan_to_num(MET, MET, MET), strain, falls)
 
     def _leaving(self, z: Tensor, drift: Tensor) -> Tensor:
         """Above 0 at a point from which a path may leave the region's box."""

@@ -18,7 +18,8 @@ from outward_trainer.lyapunov.networks import tanh_network
 from outward_trainer.lyapunov.plant import ito
 from outward_trainer.prover.torch_graph import TorchGraph
 
-ROUNDING = 1.0
+ROUNDING = 0.0
+LEAST_SLOPE = 0.3
 FIRST_SPREAD = 1.5  # of the first layer's weights, so that its neurons bend within the region
 
 
@@ -88,6 +89,20 @@ def frame_for(plant: OpenLoop, start: Regulator) -> Array:
 # Controllers. Each starts as a regulator.
 
 
+class _Squash(torch.autograd.Function):
+    """tanh. A control that is saturated the wrong way has no true gradient, so one that leads back gets a floor."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(y := x.tanh())
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        (y,), (gradient,) = ctx.saved_tensors, gradients
+        return gradient * torch.maximum(1 - y.square(), LEAST_SLOPE * (gradient * y > 0))
+
+
 class NeuralFeedback(nn.Module):
     """u = middle + half·tanh(bias + a bent map of z). At the set-point it gives the controls that hold it."""
 
@@ -104,7 +119,7 @@ class NeuralFeedback(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         bias, middle, half = self.squashing
-        return middle + half * (self.steering(z) + bias).tanh()
+        return middle + half * _Squash.apply(self.steering(z) + bias)
 
     def model(self) -> Model:
         builder, (weights, biases, linear) = Builder(self.plant.count), self.steering.arrays(self.plant.reach)

@@ -15,14 +15,18 @@ from outward_trainer.design.sampling import UNIFORM, Sampler
 from outward_trainer.prover.budget import Budget
 
 RATE, WARM_UP, LAST_RATE = 0.004, 100, 0.01  # Adam's; the steps to reach it; and the part that is left at the end
-STEPS_BETWEEN_DRAWS, DRAWN = 25, 10_000
+STEPS_BETWEEN_DRAWS, DRAWN = 25, 14_000
 GROWING = 0.6  # of the steps. In the rest, the set gives up what it cannot keep
 # While the set grows, and at the end:
 TOLERATED = (2e-3, 1e-4)  # the mean violation, by which the push for volume is steered
-HARDNESS = (0.05, 0.5)  # the weight of the climbers' violations
-RIM = 0.1  # in log V: the width over which a point passes from counting in the volume to not
+HARDNESS = (0.1, 0.7)  # the weight of the climbers' violations
+DECAY = 0.03
+STRAIN = 0.1
+AGAINST = 1.0
+RIM = 0.15  # in log V: the width over which a point passes from counting in the volume to not
 LIFT, LOW = 3.0, 0.2  # the push on log(V + LOW) at a point, for each unit of its violation
 CLEAN_STEPS = 100  # in a row, with no violation that would spoil a proof
+MOST_GREED = 0.08
 HARMLESS = 0.5  # of the room to spare
 
 
@@ -30,7 +34,12 @@ class Trainer:
     def __init__(self, conditions: Conditions, start: Regulator) -> None:
         self.conditions, self.sampler = conditions, Sampler(conditions, start)
         self.parameters = [*conditions.feedback.parameters(), *conditions.function.parameters()]
-        self.optimiser = torch.optim.Adam(self.parameters, RATE, betas=(0.9, 0.99), fused=True)
+        named = [*conditions.feedback.named_parameters(), *conditions.function.named_parameters()]
+        groups = [
+            {"params": [each for name, each in named if ("weights" in name or "last" in name) == decays], "weight_decay": DECAY * decays}
+            for decays in (True, False)
+        ]
+        self.optimiser = torch.optim.AdamW(groups, RATE, betas=(0.9, 0.99), fused=True)
         self.wants_volume = conditions.plant.problem.maximises_volume
         self.greed = 0.003  # the weight of log volume
         self.steps, self.clean_steps, self._usual_norm = 0, 0, 0.1
@@ -66,7 +75,8 @@ class Trainer:
             self.sampler.draw(DRAWN if late < 0.8 else 2 * DRAWN)
         self.steps += 1
         loss = self._loss(*(first * (last / first) ** late for first, last in (TOLERATED, HARDNESS)))
-        self.optimiser.param_groups[0]["lr"] = rate
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
         self.optimiser.zero_grad()
         loss.backward()
         # One large gradient would throw Adam far, as the usual ones are small.
@@ -82,7 +92,7 @@ class Trainer:
         is out of the set, as Zubov's equation does. Without it the set would keep such points for their volume.
         """
         batch, climbers = self.sampler.batch()
-        height, violation = self.conditions.scores(batch)
+        height, violation, strain, falls = self.conditions.scores(batch)
         self.sampler.select(batch, violation.detach())
         weights = torch.full_like(height, 1 / UNIFORM)
         weights[:climbers] = hardness / max(climbers, 1)
@@ -91,11 +101,13 @@ class Trainer:
         worst, mean = torch.stack([violation.max(), hinged[climbers:].sum()]).tolist()
         self.clean_steps = self.clean_steps + 1 if worst < HARMLESS * self.conditions.spare else 0
 
-        loss = hinged.sum()
+        loss = hinged.sum() + STRAIN * strain[climbers:].square().sum() / UNIFORM
         if not self.conditions.demand.everywhere:
             loss = loss - LIFT * (hinged.detach() * (value + LOW).log()).sum()
         if not self.wants_volume:
             return loss
-        self.greed = min(max(self.greed * math.exp(0.02 * max(1 - mean / tolerated, -3)), 1e-4), 0.3)
-        volume = torch.sigmoid(-height[climbers : climbers + UNIFORM] / RIM).mean()
-        return loss - self.greed * (volume + 1e-6).log()
+        self.greed = min(max(self.greed * math.exp(0.02 * max(1 - mean / tolerated, -3)), 1e-4), MOST_GREED)
+        uniform = slice(climbers, climbers + UNIFORM)
+        counted = torch.sigmoid(-height[uniform] / RIM)
+        gained = torch.where(falls[uniform], counted, -AGAINST * counted).sum() / (counted.detach().sum() + 1)
+        return loss - self.greed * gained

@@ -15,8 +15,8 @@ from outward_trainer.prover.sketch import Sketch
 
 LEAST_WIDTH = 8  # of a layer, for the backward pass to pay
 MOST_INPUTS, MOST_GOALS = 16, 4
-ERROR_KEPT = 0.2  # about the part of a form's error that the backward pass keeps
-SLOPE_WEIGHT = 0.4  # halving an input removes its linear part from one half only, and its errors from both
+ERROR_KEPT = 0.08  # about the part of a form's error that the backward pass keeps
+SLOPE_WEIGHT = 0.15  # halving an input removes its linear part from one half only, and its errors from both
 
 
 def bounder_for(space: Space) -> "TwoPassBounder | AffineBounder":
