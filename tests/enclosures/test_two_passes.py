@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 
 from onnx_models import as_model, lowered, mlp
+from outward.claims.networks.lowering import lower
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
@@ -17,6 +18,7 @@ from outward.kernel.graph.nodes import ancestors
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses, reals
 from outward_trainer.testing.strategies import rngs
+from small_claims import chain
 
 
 @pytest.mark.soak
@@ -45,6 +47,30 @@ def test_it_is_tighter_than_either_pass_on_the_slope_of_a_network():
     width = -TwoPasses(nodes, known).lower(seeds).sum()
     assert 0 < width < 0.7 * propagate(nodes, known).range().width().hi.item()
     assert width < 0.7 * -Linearisation(nodes, enclose(nodes, known)).lower(seeds).sum()
+
+
+@pytest.mark.parametrize(("text", "least", "most"), [("x*(-3*x)", -3, 0), ("x*(2*x + y)", -1 / 3, 3), ("x*y", -1, 1)])
+def test_a_product_of_values_that_move_together_keeps_its_sign(text, least, most):
+    graph = Graph(2)
+    product = parse_formula(text, graph, dict(zip("xy", graph.elements(graph.input), strict=True)))
+    model = TwoPasses(ancestors([product]), {graph.input: Interval(-np.ones((1, 2)), np.ones((1, 2)))})
+    low, negated_upper = model.lower({product: np.array([[[1.0], [-1.0]]])})[0]
+    assert least - 1e-9 < low <= least and most <= -negated_upper < most + 1e-9
+
+
+def test_the_errors_of_values_that_enter_layers_cancel_with_themselves_and_not_with_each_other():
+    graph = Graph(1)
+    x = graph.elements(graph.input)[0]
+
+    def mixed(first, second, weights):
+        return lower(chain(2, ("MatMul", weights)), graph.concat([first, second]))
+
+    a, b = mixed(x**2, x, [[1, 1], [0, 1]]), mixed(graph.apply("abs", x), x, [[1, 1], [0, 0]])
+    (a0, a1), b0 = graph.elements(a), graph.elements(b)[0]
+    target = graph.concat([a1 - a0 - x, a0 - b0])
+    bounds = TwoPasses(ancestors([target]), {graph.input: Interval(-np.ones((1, 1)), np.ones((1, 1)))}).bounds[target]
+    assert abs(bounds[0, 0]).hi < 1e-9
+    assert bounds.lo[0, 1] <= -0.25
 
 
 def test_it_uses_the_bounds_that_a_cell_has():

@@ -98,7 +98,8 @@ class Conditions:
         depth = PUSH * (GUARD - height)  # a violation may also be mended by pushing its point out of the set
         violation = excess if demand.everywhere else torch.minimum(excess, depth)
         violation, falls = torch.where(height > self.lowest, violation, MET), excess < self.spare
-        strain = torch.where((height > self.lowest) & (height < 0), excess + EASY * self.spare, 0).nan_to_num(0, 0, 0).relu()
+        within = (height > self.lowest) & (height < 0)
+        strain = torch.where(within, excess + EASY * self.spare, 0).nan_to_num(0, 0, 0).relu()
         if self.plant.stated.claim.leaving != "allowed":
             violation = torch.maximum(violation, torch.minimum(self._leaving(z, drift), depth))
         if self._is_barred:

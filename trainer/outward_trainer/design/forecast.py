@@ -10,7 +10,7 @@ from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder
 from outward_trainer.prover.sketch import Sketch
 
-FOLLOWED = 1024  # cells of each depth
+FOLLOWED = 1536  # cells of each depth
 DEEPEST = 24  # splits of each input
 
 

@@ -35,7 +35,7 @@ LEAST_STATES_TO_FORECAST = 3
 def trainer_for(plant: OpenLoop, start: Regulator, neural: bool) -> Trainer:
     """Small networks, since each neuron slows every cell of the proof."""
     width = 24 if plant.count <= 2 else 32
-    control_width = (8 if plant.count <= 2 else 16) + 4 * (len(plant.columns) - 1)
+    control_width = (12 if plant.count <= 2 else 24) + 4 * (len(plant.columns) - 1)
     feedback: Feedback = NeuralFeedback(plant, start, [control_width]) if neural else LinearFeedback(plant, start)
     function: Function = (
         _given(plant, start) if plant.stated.claim.function else NeuralFunction(plant, start, [width] * 2)

@@ -18,22 +18,15 @@ from outward_trainer.lyapunov.networks import tanh_network
 from outward_trainer.lyapunov.plant import ito
 from outward_trainer.prover.torch_graph import TorchGraph
 
-ROUNDING = 0.0
-LEAST_SLOPE = 0.3
+LEAST_SLOPE = 0.3  # of tanh, for a gradient that leads out of saturation
 FIRST_SPREAD = 1.5  # of the first layer's weights, so that its neurons bend within the region
 
 
 class BentMap(nn.Module):
-    """z ↦ z·linear + φ(z) − φ(0), with φ a tanh network that starts near zero.
+    """z ↦ z·linear + φ(z) − φ(0), with φ a tanh network that starts near zero."""
 
-    Its weights are for z·frame, in which the set to be found is rounder, so that training is better conditioned.
-    """
-
-    def __init__(self, linear: Array, widths: Sequence[int], frame: Array) -> None:
+    def __init__(self, linear: Array, widths: Sequence[int]) -> None:
         super().__init__()
-        self.frame: Tensor
-        self.register_buffer("frame", torch.tensor(frame, dtype=torch.float32))
-        linear = np.linalg.solve(frame, linear)
         sizes = [len(linear), *widths]
         weights = [torch.randn(a, b) / a**0.5 for a, b in pairwise(sizes)]
         self.linear = nn.Parameter(torch.tensor(linear, dtype=torch.float32))
@@ -50,12 +43,11 @@ class BentMap(nn.Module):
         return self._bend(self.linear.new_zeros(1, len(self.linear)))
 
     def forward(self, z: Tensor) -> Tensor:
-        z = z @ self.frame
         return torch.addmm(self._bend(z) - self._at_zero(), z, self.linear)
 
     def jets(self, z: Tensor, drift: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The value, its Itô drift, and its change along each column of the noise. Forward mode is the cheapest."""
-        hidden, moving, shaking = z, drift, noise = z @ self.frame, drift @ self.frame, noise @ self.frame
+        hidden, moving, shaking = z, drift, noise
         for weight, bias in zip(self.weights, self.biases, strict=True):
             hidden = torch.addmm(bias, hidden, weight).tanh()
             slope, moving = 1 - hidden.square(), moving @ weight
@@ -72,18 +64,10 @@ class BentMap(nn.Module):
         """The weights, the biases and the linear part, for inputs that are not yet divided by `reach`."""
         weights = [to_array(weight).astype(float) for weight in (*self.weights, self.last)]
         biases = [to_array(bias).astype(float) for bias in self.biases]
-        frame = to_array(self.frame) / reach[:, None]
-        weights[0], at_zero = frame @ weights[0], np.zeros(len(reach))
+        weights[0], at_zero = weights[0] / reach[:, None], np.zeros(len(reach))
         for weight, bias in zip(weights, biases, strict=False):
             at_zero = np.tanh(at_zero @ weight + bias)
-        return weights, [*biases, -at_zero @ weights[-1]], frame @ to_array(self.linear)
-
-
-def frame_for(plant: OpenLoop, start: Regulator) -> Array:
-    """It keeps volumes, and makes the regulator's ellipsoid rounder."""
-    values, vectors = np.linalg.eigh(start.form * plant.reach * plant.reach[:, None])
-    logs = np.log(values.clip(1e-12 * values.max()))
-    return vectors * np.exp(ROUNDING * (logs - logs.mean()) / 2)
+        return weights, [*biases, -at_zero @ weights[-1]], to_array(self.linear) / reach[:, None]
 
 
 # Controllers. Each starts as a regulator.
@@ -112,7 +96,7 @@ class NeuralFeedback(nn.Module):
         super().__init__()
         self.plant, self.rest = plant, start.rest
         self.bias, slope = squashing_at(plant, start.rest)
-        self.steering = BentMap(-(start.gain * plant.reach).T / slope, widths, frame_for(plant, start))
+        self.steering = BentMap(-(start.gain * plant.reach).T / slope, widths)
         self.squashing: Tensor
         squashing = np.stack([self.bias, *tanh_range(plant.lower, plant.upper)])
         self.register_buffer("squashing", torch.tensor(squashing, dtype=torch.float32))
@@ -172,9 +156,7 @@ class NeuralFunction(nn.Module):
     def __init__(self, plant: OpenLoop, start: Regulator, widths: Sequence[int]) -> None:
         super().__init__()
         self.reach = plant.reach
-        self.root = BentMap(
-            np.linalg.cholesky(start.form * plant.reach * plant.reach[:, None]), widths, frame_for(plant, start)
-        )
+        self.root = BentMap(np.linalg.cholesky(start.form * plant.reach * plant.reach[:, None]), widths)
 
     def forward(self, z: Tensor) -> Tensor:
         return self.root(z).square().sum(1)

@@ -11,14 +11,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from outward.deadline import raise_if_late
-from outward.kernel.arithmetic.affine_forms import Affine
+from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.steps import Step
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.functions import Relaxation
-from outward.kernel.graph.nodes import Apply, Input, Node
+from outward.kernel.graph.nodes import Apply, Concat, Input, Linear, Node, Product
 from outward.kernel.graph.nodes.elementwise import step_between
+from outward.kernel.graph.nodes.products import Centres
+
+MOST_OWN_SYMBOLS = 16
 
 
 class TwoPasses(Linearisation):
@@ -33,11 +36,15 @@ class TwoPasses(Linearisation):
     ) -> None:
         super().__init__(nodes, {})
         self.forms: dict[Node, Affine] = {}
-        self._bands: dict[Node, Relaxation] = {}
         readers = Counter(arg for node in nodes for arg in node.args)
+        own_symbols = _worth_symbols(nodes)
+        symbols = nodes[0].graph.input.size if inputs is None else len(inputs)
         for node in nodes:
             raise_if_late()
             self.forms[node], found = self._form(node, known, inputs)
+            if node in own_symbols:
+                self.forms[node] = self.forms[node].named(symbols, own_symbols[node])
+                symbols += len(own_symbols[node])
             self.bounds[node] = self.forms[node].range()
             for other in (found, known.get(node)):
                 if other is not None:
@@ -55,12 +62,48 @@ class TwoPasses(Linearisation):
             bounds = node.enclose([self.bounds[arg] for arg in node.args])
             return Affine.of(bounds), bounds
         if isinstance(node, Apply):  # a band is the costliest step, so both passes use the same one
-            slope, offset, values = node.function.band(self.bounds[node.args[0]])
-            self._bands[node] = Relaxation(slope[:, None], slope[:, None], offset[:, None])
+            x = self.bounds[node.args[0]]
+            slope, offset, values = node.function.band(x)
+            band = Relaxation(slope[:, None], slope[:, None], offset[:, None])
+            self._steps[node] = step_between(band, x[:, None], self.gamma)
             return self.forms[node.args[0]].scaled(slope, offset), values
-        return node.affine([self.forms[arg] for arg in node.args], self.bounds.__getitem__)
+        forms = [self.forms[arg] for arg in node.args]
+        if isinstance(node, Product) and all(len(form.slopes) for form in forms):
+            self._steps[node] = _product_step(forms[0], forms[1], self.gamma)
+        return node.affine(forms, self.bounds.__getitem__)
 
-    def step(self, node: Node) -> Step:
-        if node in self._bands and node not in self._steps:
-            self._steps[node] = step_between(self._bands[node], self.bounds[node.args[0]][:, None], self.gamma)
-        return super().step(node)
+
+def _worth_symbols(nodes: list[Node]) -> dict[Node, Array]:
+    """Computed values that enter a layer, such as a drift. Their errors get symbols, which layers do not inflate.
+
+    Any choice is sound.
+    """
+    entries = {node.args[0] for node in nodes if isinstance(node, Linear)}
+    curved, chosen, room = set[Node](), {}, MOST_OWN_SYMBOLS
+    for node in nodes:
+        if node.varies and (node.relaxed_operands or not curved.isdisjoint(node.args)):
+            curved.add(node)
+            if isinstance(node, Concat) and node in entries and node.size <= room:
+                is_curved = np.repeat([arg in curved for arg in node.args], [arg.size for arg in node.args])
+                chosen[node], room = np.flatnonzero(is_curved), room - int(is_curved.sum())
+    return chosen
+
+
+def _product_step(x: Affine, y: Affine, gamma: float) -> Step:
+    """xy = q·x + p·y − pq + (x − p)(y − q), about the forms' centres p and q."""
+    p, q, remainder = x.centre, y.centre, _product_of_deviations(x, y)
+    middle, radius = remainder.ball()
+    charge = 4 * gamma * (x.magnitude * y.magnitude + remainder.magnitude())
+    return Step((np.abs(radius) + charge)[:, None], (middle - p * q)[:, None], None, Centres(p[:, None], q[:, None]))
+
+
+def _product_of_deviations(x: Affine, y: Affine) -> Interval:
+    """Of X = x − p and Y = y − q, by 4s·XY = (sX + Y)² − (sX − Y)², which holds for any s.
+
+    If the two move together, the second square is small, and so is the bound below. In the generator of a W they do:
+    a state that decays is multiplied by its own rate of change.
+    """
+    s = np.nan_to_num(y.radius / x.radius, nan=1.0).clip(2.0**-300, 2.0**300)  # a guess, which balances the two
+    sX = Affine(np.zeros_like(x.centre), x.slopes, x.error).scaled(s, Interval.of(0.0))
+    Y = Affine(np.zeros_like(y.centre), y.slopes, y.error)
+    return (total([sX, Y]).range() ** 2 - total([sX, -Y]).range() ** 2) / (4 * s)

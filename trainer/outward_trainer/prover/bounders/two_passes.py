@@ -6,7 +6,7 @@ The pass also shows which errors matter, so a split is chosen with no trial.
 import numpy as np
 
 from outward.interface.enclosures import Coefficients, TwoPasses
-from outward.interface.graphs import Apply, Array
+from outward.interface.graphs import Apply, Array, Product
 from outward.interface.proofs import AffineRule, Cells, Space, batch_size
 from outward_trainer.prover.bounders.affine import MARGIN, AffineBounder
 from outward_trainer.prover.bounders.multipliers import best_mixture
@@ -60,12 +60,15 @@ class TwoPassBounder:
 
 def _errors_by_input(model: TwoPasses, trace: Coefficients, goals: Array) -> Array:
     """What each relaxation cost the bound on one goal of each cell, by the inputs that widen its operands."""
-    cells, blame = np.arange(len(goals)), np.zeros((model.nodes[0].size, len(goals)))
+    cells, blame = np.arange(len(goals)), np.zeros((model.nodes[0].graph.input.size, len(goals)))
     for node, coefficients in trace.items():
-        if operands := [operand for operand in node.relaxed_operands if operand.varies]:
-            cost = np.abs(coefficients[cells, goals]) * model.step(node).radius[:, 0]
+        if operands := [operand for operand in node.relaxed_operands if len(model.forms[operand].slopes)]:
+            a, step = coefficients[cells, goals], model.step(node)
+            cost = np.abs(a) * step.radius[:, 0]
+            if isinstance(node, Product):  # its remainder may lie mostly on the side that helps
+                cost = (cost - a * (step.centre + step.slopes.left * step.slopes.right)[:, 0]).clip(0)
             for operand in operands:
-                slopes = np.abs(model.forms[operand].slopes)
+                slopes = np.abs(model.forms[operand].slopes[: len(blame)])
                 if operand.size == node.size:
                     blame += np.vecdot(slopes, cost / (slopes.sum(0) + 1e-300)) * (2 / len(operands))
                 else:
