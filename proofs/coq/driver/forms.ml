@@ -30,9 +30,11 @@ let attempts g (usage : Hints.usage) : plan =
   | None -> sweep g usage.needs give_up
   | Some number ->
       let close = balances g usage number in
-      let is_entry = Hashtbl.mem (Hashtbl.of_seq (Seq.map (fun (_, q) -> (q, ())) (List.to_seq g.forms.(number).entries))) in
+      let is_entry =
+        Hashtbl.mem (Hashtbl.of_seq (Seq.map (fun (_, q) -> (q, ())) (List.to_seq g.forms.(number).entries))) in
       let by_passes k next = if is_entry k then tighten g k ~upper:true (tighten g k ~upper:false next) else next in
       let curves = Hashtbl.of_seq (Seq.map (fun (c : Hints.curve) -> (c.result, c)) (List.to_seq usage.curves)) in
-      let by_pieces k next = match Hashtbl.find_opt curves k with Some curve -> bound_curve g curve next | None -> next in
+      let by_pieces k next =
+        match Hashtbl.find_opt curves k with Some curve -> bound_curve g curve next | None -> next in
       let thorough = first_of [ close; sweep g usage.needs ~style:plain ~refine:by_passes close ] in
       first_of [ sweep g usage.needs close; sweep g usage.needs ~refine:by_pieces thorough ]

@@ -24,11 +24,13 @@ let most_mixed_terms = 5
 
 (* The best mixture of two affine forms is one in which some symbol cancels. *)
 let mixtures g symbols goal known =
-  let slopes t = Option.map (fun m -> List.map (fun k -> to_float g (slope k m.shape)) symbols) (get known t.left_side) in
+  let slopes t =
+    Option.map (fun m -> List.map (fun k -> to_float g (slope k m.shape)) symbols) (get known t.left_side) in
   let mix s t =
     match (slopes s, slopes t) with
     | Some a, Some b when s.left_side < t.left_side ->
-        let cancelling a b = if a *. b < 0. then [ [ (s.left_side, Float.abs b); (t.left_side, Float.abs a) ] ] else [] in
+        let cancelling a b =
+          if a *. b < 0. then [ [ (s.left_side, Float.abs b); (t.left_side, Float.abs a) ] ] else [] in
         List.concat (List.map2 cancelling a b)
     | _ -> []
   in
@@ -75,9 +77,11 @@ let by_products g (hint : Hints.products) : plan =
       Option.iter (fun x -> add (None, None, -.w *. to_float g (if w < 0. then x.lo else x.hi))) (get cell k)
     in
     List.iter include_product weighted;
-    let term (z, a) rest = match z with None -> Whole (in_units g a) | Some k -> Times (k, Whole (in_units g a), rest) in
+    let term (z, a) rest =
+      match z with None -> Whole (in_units g a) | Some k -> Times (k, Whole (in_units g a), rest) in
     match Cholesky.of_terms (List.of_seq (Seq.map (fun ((y, z), a) -> (y, z, a)) (Hashtbl.to_seq sums))) with
-    | Definite (roots, _) -> [ (vector g.unit weighted, List.map (fun root -> List.fold_right term root (Whole Z.zero)) roots) ]
+    | Definite (roots, _) ->
+        [ (vector g.unit weighted, List.map (fun root -> List.fold_right term root (Whole Z.zero)) roots) ]
     | _ -> []
   in
   let expanded_nodes = List.filter (fun k -> k >= 0 && not (List.mem k symbols)) (Array.to_list hint.facts) in

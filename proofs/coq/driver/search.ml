@@ -101,7 +101,8 @@ let cases s (each : int -> plan) : plan =
   fun _ -> Cases (fun alternative -> List.fold_right to_copy alternative (each (s.number_of alternative)))
 
 (* One attempt serves all the goals, if it needs only the terms that they share. *)
-let where_shared s next : plan = for_each (Array.of_list s.goals.(0)) (fun _ t next _ -> Shared (t.left_side, next)) next
+let where_shared s next : plan =
+  for_each (Array.of_list s.goals.(0)) (fun _ t next _ -> Shared (t.left_side, next)) next
 
 let unless_unmet s goal next : plan =
  fun cell ->
@@ -239,7 +240,8 @@ let goals s place (rule : Hints.rule) row : plan =
       each (fun goal own -> combined s (weighted_terms rule.term_weights own goal) :: again goal own)
   | Forms rows ->
       let attempts = List.map (Forms.attempts g) rows.(min row (Array.length rows - 1)) in
-      let at_once = if place.goal = None && Array.length s.goals > 1 then [ where_shared s (first_of attempts) ] else [] in
+      let at_once =
+        if place.goal = None && Array.length s.goals > 1 then [ where_shared s (first_of attempts) ] else [] in
       first_of (at_once @ [ each (fun _ _ -> attempts) ])
   | Products leaves ->
       each (fun _ _ -> [ sweep g leaves.(row).facts (Models.by_products g leaves.(row)) ])
@@ -297,7 +299,8 @@ let insist s place rule row : plan =
     if !attempts_left < 0 then Open else first_of [ attempt; halve depth ] cell
   and halve depth cell =
     match widest_input s place cell with
-    | Some (_, k, middle) when depth < most_halvings s place -> Split (k, middle, within (depth + 1), within (depth + 1))
+    | Some (_, k, middle) when depth < most_halvings s place ->
+        Split (k, middle, within (depth + 1), within (depth + 1))
     | _ ->
         attempts_left := 0;
         Open
@@ -325,7 +328,8 @@ let split s k value below above : plan =
 
 let within_relation s place (relation : Hints.relation) =
   let links = Hashtbl.create 16 in
-  List.iter (fun (link : Hints.link) -> List.iter (fun k -> Hashtbl.add links k link) [ link.original; link.copy ]) relation.links;
+  let add (link : Hints.link) = List.iter (fun k -> Hashtbl.add links k link) [ link.original; link.copy ] in
+  List.iter add relation.links;
   let inputs = Array.to_list (Array.combine relation.sources relation.widths) in
   let graph = { s.graph with first_pair = Array.fold_left min s.graph.first_pair relation.paired } in
   let number_of = if place.goal = None then s.number_of else fun _ -> 0 in
@@ -342,7 +346,8 @@ let rec from_step s place number : plan =
       Open
   | 1 ->
       let inner = split_on argument place in
-      shortcut s place number (split s argument (in_units s.graph tree.values.(number)) (child 0 inner) (child 1 inner)) cell
+      let halves = split s argument (in_units s.graph tree.values.(number)) (child 0 inner) (child 1 inner) in
+      shortcut s place number halves cell
   | 2 -> cases s (fun i -> child i { place with goal = Some i }) cell
   | action -> (
       match tree.rules.(action - 3) with

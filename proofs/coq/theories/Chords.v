@@ -93,7 +93,8 @@ Proof.
   destruct (function_range f t) as [at_b|] eqn:at_B; [|discriminate].
   destruct (quotient (difference at_p at_b) _) as [long|] eqn:L; [|discriminate].
   destruct (slopes f r) as [short|] eqn:S; intros [= <-].
-  apply (function_range_sound _ _ _ _ P) in at_P as [_ at_P]. apply (function_range_sound _ _ _ _ B) in at_B as [_ at_B].
+  apply (function_range_sound _ _ _ _ P) in at_P as [_ at_P].
+  apply (function_range_sound _ _ _ _ B) in at_B as [_ at_B].
   apply (quotient_sound _ _ _ _ _ (difference_sound _ _ _ _ A P) (difference_sound _ _ _ _ A B)) in W as [? W].
   apply (quotient_sound _ _ _ _ _ (difference_sound _ _ _ _ at_P at_B) (difference_sound _ _ _ _ P B)) in L as [? L].
   apply (slopes_sound _ _ _ _ _ A within) in S.

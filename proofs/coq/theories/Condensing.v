@@ -59,7 +59,10 @@ Definition same_node (n m : node) : bool :=
 Definition is_determined (n : node) : bool := match n with Noise _ => false | Apply f _ => is_total f | _ => true end.
 
 Definition is_copy (k : variable) (n : node) : bool :=
-  match n with Affine [(a, w)] bias => Qeq_bool w 1 && is_zero bias && (image how k =? image how a)%nat | _ => false end.
+  match n with
+  | Affine [(a, w)] bias => Qeq_bool w 1 && is_zero bias && (image how k =? image how a)%nat
+  | _ => false
+  end.
 
 Definition carries (k : variable) (n : node) : bool :=
   is_copy k n ||
@@ -125,7 +128,8 @@ Proof.
   1,3-6: destruct m as [other shift| | |g i| |d]; try discriminate.
   all: clear multiple; cbn [same_node] in same; try destruct (same_function f g) as [<-|]; try discriminate; conjuncts.
   all: repeat match goal with
-       | H : Qeq_bool _ _ = true |- _ => apply Qeq_bool_real in H; simpl; unfold noise_size, noise_scale; rewrite ?H; clear H
+       | H : Qeq_bool _ _ = true |- _ =>
+           apply Qeq_bool_real in H; simpl; unfold noise_size, noise_scale; rewrite ?H; clear H
        | H : same_row _ _ = true |- _ => destruct (same_row_sound _ _ all H) as [sum sizes]; clear H
        | H : (_ =? _)%nat = true |- _ => apply Nat.eqb_eq in H; subst
        end; simpl.
@@ -184,7 +188,8 @@ Definition condensed : obligation :=
      alternatives := map (map moved) (alternatives o) |}.
 
 Definition condensed_graph : variable -> option node :=
-  let listed := of_list (condensed_nodes how) in fun k => if (k <? inputs o)%nat then None else get listed (k - inputs o)%nat.
+  let listed := of_list (condensed_nodes how) in
+  fun k => if (k <? inputs o)%nat then None else get listed (k - inputs o)%nat.
 
 Definition is_condensing : bool :=
   well_shaped o && well_shaped condensed && forallb (fun i => image how i =? i)%nat (seq 0 (inputs o))

@@ -1,7 +1,7 @@
 (** * Extraction to OCaml
 
     All of this file is trusted. It replaces Coq's integers by zarith's, through driver/big.ml, and its natural numbers
-    by OCaml's 63-bit integers. Those only count variables, list elements and fuel. *)
+    by OCaml's 63-bit integers. Those only count variables, places in arrays, list elements and fuel. *)
 
 From Coq Require Import Extraction ExtrOcamlBasic.
 From Interval Require Import Specific_stdz.

@@ -40,7 +40,8 @@ Qed.
 Lemma jet_constant p : has_jet (fun _ => p) 0 0.
 Proof. eapply jet_same; [apply (jet_line p 0) | intro; cbv beta; ring | easy..]. Qed.
 
-Lemma jet_sum w F G a b c d : has_jet F a b -> has_jet G c d -> has_jet (fun t => w * F t + G t) (w * a + c) (w * b + d).
+Lemma jet_sum w F G a b c d : has_jet F a b -> has_jet G c d ->
+  has_jet (fun t => w * F t + G t) (w * a + c) (w * b + d).
 Proof.
   intros (F' & nearF & <- & ?) (G' & nearG & <- & ?). exists (fun t => w * F' t + G' t). split; [|split; [easy|]].
   - eapply filter_imp; [|exact (filter_and _ _ nearF nearG)]. intros t []. differentiate.
@@ -149,7 +150,8 @@ Definition jet_along (o : obligation) (s : system) (field : list variable) : opt
   get (fold_left (with_jet field) (made_from s) start) (candidate s).
 
 (** Σ gᵀ(Hess W)g, and Σ (∇W·g)² if it is wanted. *)
-Fixpoint noise_terms (o : obligation) (s : system) (columns : list (list variable)) : option (polynomial * polynomial) :=
+Fixpoint noise_terms (o : obligation) (s : system) (columns : list (list variable))
+  : option (polynomial * polynomial) :=
   match columns with
   | [] => Some still
   | g :: rest =>
@@ -218,7 +220,8 @@ Let is_jet (k : variable) (j : jet) := has_jet (fun t => curve t k) (at_ v (fst 
 Lemma curve_starts : curve 0 = v.
 Proof. unfold curve, v. f_equal. extensionality i. ring. Qed.
 
-Ltac values := cbn [fst snd still]; autorewrite with polynomial; cbn [at_]; rewrite ?at_operand, ?curve_starts; to_reals.
+Ltac values :=
+  cbn [fst snd still]; autorewrite with polynomial; cbn [at_]; rewrite ?at_operand, ?curve_starts; to_reals.
 
 Lemma row_jet_sound jets bias row : everywhere is_jet jets -> forall j, row_jet jets row = Some j ->
   has_jet (fun t => weighted row (curve t) + bias) (at_ v (fst j)) (at_ v (snd j)).
@@ -239,7 +242,8 @@ Proof.
     eapply jet_same; [exact (jet_product _ _ _ _ _ _ (J _ _ P) (J _ _ Q)) | exact own | values; ring..].
   - destruct (may_differentiate f k p) eqn:may; [|discriminate]. destruct (get jets p) as [[a b]|] eqn:P; intros [= <-].
     destruct (formulas_sound _ _ _ N may) as [slope bend].
-    assert (smooth : match f with Relu | Abs | SineTail => False | _ => True end) by (destruct f; exact I || discriminate may).
+    assert (smooth : match f with Relu | Abs | SineTail => False | _ => True end)
+      by (destruct f; exact I || discriminate may).
     clear may.
     eapply jet_same; [eapply (jet_function f), (J _ _ P) | exact own | values; now rewrite ?slope, ?bend..].
     cbv beta. rewrite curve_starts. destruct (listed _ _ N) as (i & -> & place).

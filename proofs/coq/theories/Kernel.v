@@ -41,7 +41,8 @@ Definition window (a : axis) (i : nat) : list (nat * nat) :=
 
 Definition convolution_row (c : convolution) (weight : nat -> Q) (i : nat) : weights :=
   let (v, h) := (vertical c, horizontal c) in
-  let '(out, group, pixel) := (i mod channels_out c, (i / channels_out c) mod groups c, i / channels_out c / groups c) in
+  let '(out, group, pixel) :=
+    (i mod channels_out c, (i / channels_out c) mod groups c, i / channels_out c / groups c) in
   let '(x, y, image) := (pixel mod size_out h, (pixel / size_out h) mod size_out v, pixel / size_out h / size_out v) in
   let entry '((ky, row), (kx, column), channel) :=
     ((((image * size_in v + row) * size_in h + column) * groups c + group) * channels_in c + channel,
@@ -77,7 +78,8 @@ Definition elements (count : nat) (p : primitive) : list node :=
   | FunctionOf f x => each (fun i => Apply f (start x + i))
   | Mapped x m bias => each (fun i => Affine (row x m i) (bias i))
   | NoiseOf x m offsets absolutes r l =>
-      each (fun i => Noise {| terms := row x m i; offset := offsets i; relative := r; absolute := absolutes i; limit := l |})
+      each (fun i =>
+        Noise {| terms := row x m i; offset := offsets i; relative := r; absolute := absolutes i; limit := l |})
   end.
 
 Definition graph := list (nat * primitive).  (* each node, with its size *)

@@ -295,12 +295,15 @@ Proof. induction roots; simpl; [lra|]. autorewrite with polynomial. to_reals. nr
 
 Lemma under_term_sound balance i j a :
   at_ v (under_term balance i j a) <= Q2R a * (meaning v (member_formula i) * meaning v (member_formula j)).
-Proof. unfold under_term. rewrite at_expanded. apply under_entry_sound. destruct (same_member i j); ends; by_cases; lra. Qed.
+Proof.
+  unfold under_term. rewrite at_expanded. apply under_entry_sound. destruct (same_member i j); ends; by_cases; lra.
+Qed.
 
 Lemma under_row_sound balance k row : forall d, under_row balance k row = Some d -> at_ v d <= v k * at_ v row.
 Proof.
   induction row as [a|j [a|] _ rest IH]; cbn [under_row at_]; intros d E; succeeded E; try discriminate.
-  - pose proof (under_term_sound balance (Some k) None a) as bound. cbn [meaning member_formula] in bound. to_reals. lra.
+  - pose proof (under_term_sound balance (Some k) None a) as bound. cbn [meaning member_formula] in bound. to_reals.
+    lra.
   - pose proof (under_term_sound balance (Some k) (Some j) a) as bound. cbn [meaning member_formula] in bound.
     specialize (IH _ eq_refl). rewrite at_plus. lra.
 Qed.
@@ -314,7 +317,8 @@ Qed.
 Lemma under_form_sound known balance entries : (forall k r, known k = Some r -> inside (v k) r) ->
   forall p, under_form known balance entries = Some p -> at_ v p <= meaning v (total entry_formula entries).
 Proof.
-  intro sound. induction entries as [|[[i j] q] rest IH]; cbn [under_form]; intros p P; [injection P as <-; simpl; lra|].
+  intro sound.
+  induction entries as [|[[i j] q] rest IH]; cbn [under_form]; intros p P; [injection P as <-; simpl; lra|].
   destruct (known q) eqn:K, (under_form known balance rest); try discriminate. injection P as <-.
   autorewrite with polynomial. apply Rplus_le_compat; [apply under_entry_sound|]; auto.
 Qed.
@@ -323,7 +327,8 @@ Lemma least_value_sound known balance choose f least : (forall k r, known k = So
   is_true_form f -> least_value known balance choose f = Some least -> Q2R least <= v (subject f).
 Proof.
   unfold least_value. intros sound ->. destruct (under_form _ _ _) as [p|] eqn:P; [|discriminate].
-  apply (under_form_sound _ _ _ sound) in P. destruct (choose p) as [| |roots scales]; [discriminate | intros ?%minimum_sound; lra|].
+  apply (under_form_sound _ _ _ sound) in P.
+  destruct (choose p) as [| |roots scales]; [discriminate | intros ?%minimum_sound; lra|].
   destruct (diagonal _ _) eqn:D; [|discriminate]. intros ?%minimum_sound. apply diagonal_sound in D.
   pose proof (less_squares_sound p roots). lra.
 Qed.

@@ -21,7 +21,10 @@ Fixpoint joined (p : series) : series -> series :=
     end.
 
 Fixpoint each_coefficient (change : Z -> Z) (p : series) : series :=
-  match p with Whole a => Whole (change a) | Times k p q => Times k (each_coefficient change p) (each_coefficient change q) end.
+  match p with
+  | Whole a => Whole (change a)
+  | Times k p q => Times k (each_coefficient change p) (each_coefficient change q)
+  end.
 
 Fixpoint times_symbol (k : variable) (p : series) : series :=
   match p with
@@ -166,7 +169,8 @@ Proof. unfold shifted. intros H%(symbol_shrinks k). parts. rewrite height_times_
 Lemma divided_sound d m y : models m (IZR (Zpos d) * y) -> models (divided d m) y.
 Proof.
   assert (rounding : forall p, - (IZR (Zpos d) * IZR (count_terms p))
-    <= height p - IZR (Zpos d) * height (each_coefficient (fun a => floor a d) p) <= IZR (Zpos d) * IZR (count_terms p)).
+    <= height p - IZR (Zpos d) * height (each_coefficient (fun a => floor a d) p)
+    <= IZR (Zpos d) * IZR (count_terms p)).
   { induction p as [a|k p IH1 q IH0]; cbn [each_coefficient count_terms height]; from_integers.
     - pose proof (floor_bounds a d). lra.
     - apply (symbol_shrinks k) in IH1. lra. }
@@ -190,9 +194,11 @@ Qed.
 Lemma series_times_sound y size p : - IZR size <= y <= IZR size ->
   forall ys, Forall (fun n => models n y) ys -> models (series_times p ys size) (height p * y).
 Proof.
-  intro bounded. assert (dropped : forall p, models {| shape := Whole 0; slack := reach (span p) * size |} (height p * y)).
+  intro bounded.
+  assert (dropped : forall p, models {| shape := Whole 0; slack := reach (span p) * size |} (height p * y)).
   { intro q. pose proof (bounded_product _ _ _ _ (reach_sound _ _ (span_sound q)) bounded). parts. lra. }
-  induction p as [a|k p1 IH1 p0 IH0]; intros [|n shorter] all; try apply dropped; inversion all; cbn [series_times height].
+  induction p as [a|k p1 IH1 p0 IH0]; intros [|n shorter] all; try apply dropped; inversion all;
+    cbn [series_times height].
   - now apply multiple_sound.
   - rewrite Rmult_plus_distr_r, Rmult_assoc. auto using model_sum_sound, shifted_sound.
 Qed.

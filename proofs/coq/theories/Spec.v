@@ -1,9 +1,9 @@
 (** * What the theorems mean
 
-    An auditor reads this file, [Ito.v] for systems, and the statements in [Theorems.v]. Coq checks the rest.
+    An auditor reads this file, [Kernel.v], [Ito.v] for systems, and the statements in [Theorems.v]. Coq checks
+    the rest.
 
-    This is the kernel's language (docs/kernel.md) with one real number in each node. A node of the kernel that has
-    n elements is n nodes here. Sums, constants and linear maps are all [Affine]; a gather only chooses numbers. *)
+    Here each node is one real number. [Kernel.v] says which of these nodes make up each of the kernel's primitives. *)
 
 From Coq Require Export List QArith Qreals Reals.
 Export ListNotations.

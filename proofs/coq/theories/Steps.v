@@ -239,7 +239,9 @@ Lemma helper_at_sound p k h : follows p -> helper_at p k = Some h -> allows v h 
 Proof. unfold helper_at. intro P. destruct (get p k) eqn:D; intros [= <-]. apply (P _ _ D). Qed.
 
 Lemma node_at_sound p k n : follows p -> node_at p k = Some n -> may_be v n (v k).
-Proof. unfold node_at. intro P. destruct (helper_at p k) as [[]|] eqn:D; intros [= <-]. apply (helper_at_sound _ _ _ P D). Qed.
+Proof.
+  unfold node_at. intro P. destruct (helper_at p k) as [[]|] eqn:D; intros [= <-]. apply (helper_at_sound _ _ _ P D).
+Qed.
 
 Inductive rounds (e : R) : weights -> vector -> Prop :=
 | rounds_nil : rounds e [] Zero
@@ -373,7 +375,8 @@ Proof.
   destruct (same_function f g) as [<-|], (same_function f h) as [<-|]; try easy.
   cbv zeta. destruct (_ && _) eqn:tests; [|exact C]. rewrite !andb_true_iff, !Nat.eqb_eq in tests.
   destruct tests as [[[[<- <-] A%(defined_on_sound _ _ _ C)] B%(defined_on_sound _ _ _ C)] zero].
-  apply (always_zero_sound v) in zero; [|clear zero; intros n ?; destruct (existsb _ _); [easy | now apply node_at_sound]].
+  apply (always_zero_sound v) in zero;
+    [|clear zero; intros n ?; destruct (existsb _ _); [easy | now apply node_at_sound]].
   apply (node_at_sound _ _ _ P) in Y, Z. apply (helper_at_sound _ _ _ P) in S.
   rewrite at_expanded in zero. cbn [meaning Sub allows] in zero, S. rewrite (Y A), (Z B), S in zero. to_reals.
   pose proof (chord_rises f (v a) (v b)). apply narrow_sound; [easy|]. unfold in_units. replace (v k) with 0; lra.
@@ -424,8 +427,10 @@ Qed.
 Lemma kinked_lines_sound c k a left lower upper : contains c -> IZR left <= 1 -> v k = Rmax (IZR left * v a) (v a) ->
   contains (kinked_lines c k a left lower upper).
 Proof.
-  intros C order value. unfold kinked_lines. destruct (get c a) as [f|] eqn:F; [|easy]. destruct (C _ _ F) as [bounds _].
-  assert (gap : forall slope t, s * Rmax (IZR left * t) t - slope * t = Rmax ((s * IZR left - slope) * t) ((s - slope) * t)).
+  intros C order value. unfold kinked_lines. destruct (get c a) as [f|] eqn:F; [|easy].
+  destruct (C _ _ F) as [bounds _].
+  assert (gap : forall slope t,
+    s * Rmax (IZR left * t) t - slope * t = Rmax ((s * IZR left - slope) * t) ((s - slope) * t)).
   { intros. rewrite <- RmaxRmult by lra. by_cases; lra. }
   assert (own : x k = Rmax (IZR left * x a) (x a)).
   { unfold x, in_units. fold s. rewrite value, <- RmaxRmult by lra. f_equal. ring. }
@@ -471,7 +476,8 @@ Qed.
 Lemma restate_sound p c k relu : follows p -> contains c -> contains (restate p c k relu).
 Proof.
   intros P C. unfold restate. destruct (node_at p k) as [[| |a b| | |]|] eqn:K; try easy.
-  destruct (node_at p relu) as [[| | |[] d| |]|] eqn:R; try easy. destruct (is_difference _ a b) eqn:difference; [|easy].
+  destruct (node_at p relu) as [[| | |[] d| |]|] eqn:R; try easy.
+  destruct (is_difference _ a b) eqn:difference; [|easy].
   apply (node_at_sound _ _ _ P) in K, R. specialize (R I). simpl in K, R.
   assert (v d = v a - v b).
   { destruct (node_at p d) as [[[|[i m] [|[j n] []]] bias| | | | |]|] eqn:D; try discriminate.

@@ -9,7 +9,10 @@ Variables (o : obligation) (how : condensing) (s : system).
 Definition condensed_system : system :=
   let listed := of_list (nodes o) in
   let is_own k :=
-    match get listed (k - inputs o)%nat with Some n => negb ((k <? inputs o)%nat || is_copy how k n) | None => false end in
+    match get listed (k - inputs o)%nat with
+    | Some n => negb ((k <? inputs o)%nat || is_copy how k n)
+    | None => false
+    end in
   let moved := map (image how) in
   {| candidate := image how (candidate s); made_from := moved (filter is_own (made_from s)); drift := moved (drift s);
      diffusion := map moved (diffusion s); generator_node := image how (generator_node s);
@@ -17,7 +20,8 @@ Definition condensed_system : system :=
 
 Definition names_variables : bool :=
   let variance := match variance_node s with Some k => [k] | None => [] end in
-  forallb (all_below (inputs o + length (nodes o))) ([candidate s; generator_node s] :: variance :: drift s :: diffusion s).
+  forallb (all_below (inputs o + length (nodes o)))
+    ([candidate s; generator_node s] :: variance :: drift s :: diffusion s).
 
 Definition has_generator (guess : guesses) : bool :=
   is_condensing o how && names_variables && check_generator (condensed o how) condensed_system guess.
@@ -45,12 +49,14 @@ Proof.
   destruct (parts_verified o how verified) as (_ & ordered & _ & _ & all).
   destruct (carries_each _ _ _ _ _ all ordered N) as [carried early]. specialize (is_regular (k - inputs o)%nat).
   assert (bounded : (k - inputs o < length (nodes o))%nat) by (apply nth_error_Some; congruence).
-  replace (inputs o + (k - inputs o))%nat with k in * by lia. unfold carries in carried. rewrite no_copy, place in carried.
+  replace (inputs o + (k - inputs o))%nat with k in * by lia. unfold carries in carried.
+  rewrite no_copy, place in carried.
   destruct (condensed_graph o how _) as [m|] eqn:G; [|discriminate]. apply andb_prop in carried as [same _].
   apply condensed_graph_lists in G as (i & <-%Nat.add_cancel_l & G). simpl in M. rewrite M in G. injection G as <-.
   destruct n as [|p q| |g b| |]; try discriminate; cbn [same_node] in same.
   - unfold is_multiple in same.
-    now destruct (condensed_graph o how (image how p)) as [[[]| | | | |]|], (condensed_graph o how (image how q)) as [[[]| | | | |]|].
+    now destruct (condensed_graph o how (image how p)) as [[[]| | | | |]|],
+      (condensed_graph o how (image how q)) as [[[]| | | | |]|].
   - destruct (same_function g f) as [->|]; [apply Nat.eqb_eq in same as <- | discriminate].
     rewrite <- graph_at_carries; [exact (is_regular f b used N)|].
     apply (all_below_spec _ _) with (a := b) in early; [unfold count; lia | now left].
@@ -70,19 +76,22 @@ Proof.
   pose proof (all_below_spec _ _ own) as named. assert (W : (candidate s < count)%nat) by (apply named; now left).
   assert (same : map (along (condensed o how) condensed_system x) (map (map (image how)) (diffusion s))
                  = map (along o s x) (diffusion s)).
-  { rewrite map_map. apply map_ext_in. intros. apply (along_carries _ W). now apply (proj1 (forallb_forall _ _) columns). }
+  { rewrite map_map. apply map_ext_in. intros. apply (along_carries _ W).
+    now apply (proj1 (forallb_forall _ _) columns). }
   assert (sums : forall (F : list variable -> R -> R) (term : (R -> R) -> R) l,
                  sum_over l (fun g => term (F g)) = sum_over (map F l) term)
     by (intros F term l; unfold sum_over; induction l; simpl; congruence).
   unfold has_true_generator, generator, Ito.variance. 
-  rewrite (sums (along o s x) (fun F => Derive.Derive (Derive.Derive F) 0)), (sums (along o s x) (fun F => Derive.Derive F 0 ^ 2)).
+  rewrite (sums (along o s x) (fun F => Derive.Derive (Derive.Derive F) 0)),
+    (sums (along o s x) (fun F => Derive.Derive F 0 ^ 2)).
   rewrite <- same, <- (along_carries _ W drifts).
   rewrite <- (sums _ (fun F => Derive.Derive (Derive.Derive F) 0)), <- (sums _ (fun F => Derive.Derive F 0 ^ 2)).
   intros (smooth & value & squares). split; [|split].
   - apply (Forall_map (along o s x) twice_differentiable). cbn [map]. rewrite <- same, <- (along_carries _ W drifts).
     exact (proj2 (Forall_map _ _ _) smooth).
   - rewrite graph_at_carries by (apply named; simpl; auto). exact value.
-  - intros k wanted. rewrite wanted in variance. rewrite graph_at_carries by (apply (all_below_spec _ _ variance); now left).
+  - intros k wanted. rewrite wanted in variance.
+    rewrite graph_at_carries by (apply (all_below_spec _ _ variance); now left).
     apply squares. simpl. now rewrite wanted.
 Qed.
 

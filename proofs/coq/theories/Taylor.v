@@ -98,7 +98,8 @@ Let s := IZR (Zpos unit).
 Let x := in_units unit v.
 Notation contains := (contains unit v).
 
-Lemma within_radius c k f : contains c -> get c k = Some f -> - IZR (radius f) <= x k - IZR (middle f) <= IZR (radius f).
+Lemma within_radius c k f : contains c -> get c k = Some f ->
+  - IZR (radius f) <= x k - IZR (middle f) <= IZR (radius f).
 Proof.
   intros C [? _]%C. destruct (floor_bounds (lo f + hi f) 2). unfold radius, middle, x. from_integers. lra.
 Qed.
@@ -134,7 +135,8 @@ Proof.
   auto using model_sum_sound, multiple_sound, model_of_sound.
 Qed.
 
-Lemma times_in_units_sound m n a b : models e m (s * a) -> models e n (s * b) -> models e (times_in_units m n) (s * (a * b)).
+Lemma times_in_units_sound m n a b : models e m (s * a) -> models e n (s * b) ->
+  models e (times_in_units m n) (s * (a * b)).
 Proof.
   intros. apply (divided_sound _ small). fold s. replace (s * (s * (a * b))) with (s * a * (s * b)) by ring.
   now apply model_product_sound.
@@ -143,7 +145,8 @@ Qed.
 Lemma by_multiplying_sound k m : by_multiplying c known k = Some m -> models e m (x k).
 Proof.
   unfold by_multiplying. destruct (node_at p k) as [n|] eqn:N; [|discriminate]. apply (node_at_sound _ _ _ _ _ P) in N.
-  destruct n as [|a b| |[| |[|n]| | | | | | | | | | | |] a| |]; try discriminate; intro E; succeeded E; unfold x, in_units.
+  destruct n as [|a b| |[| |[|n]| | | | | | | | | | | |] a| |]; try discriminate; intro E; succeeded E;
+    unfold x, in_units.
   - rewrite N. apply times_in_units_sound; now apply model_of_sound.
   - rewrite (N I). clear N. cbn [value]. induction n; [rewrite pow_1; now apply model_of_sound|].
     apply (times_in_units_sound _ _ (v a) (v a ^ S n)); [now apply model_of_sound | easy].
@@ -194,7 +197,8 @@ Qed.
 
 End Symbols.
 
-Theorem expand_sound count c : contains c -> exists narrowed, expand (blank count) c = Some narrowed /\ contains narrowed.
+Theorem expand_sound count c : contains c ->
+  exists narrowed, expand (blank count) c = Some narrowed /\ contains narrowed.
 Proof.
   intro C. destruct (symbols_exist c C) as (e & small & exact). unfold expand. set (start := (c, _)).
   assert (sound : is_sound e start).

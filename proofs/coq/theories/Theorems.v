@@ -1,7 +1,7 @@
 (** * The theorems
 
-    [Spec.v], [Kernel.v] and [Ito.v] define the words of each conclusion. Each hypothesis is a run of the extracted code,
-    and holds whatever the search gives as [how], [unit], [helpers], [forms], [proofs] and [guess]. *)
+    [Spec.v], [Kernel.v] and [Ito.v] define the words of each conclusion. Each hypothesis is a run of the extracted
+    code, and holds whatever the search gives as [how], [unit], [helpers], [forms], [proofs] and [guess]. *)
 
 From Outward Require Import Ranges Kernel Table Executions Condensing Checker Exact Ito Systems.
 
@@ -22,7 +22,8 @@ Qed.
 
 (** If it leaves nothing open, the shapes fit and the obligation holds. *)
 Theorem soundness k how unit helpers forms proofs parts :
-  check k how unit helpers forms proofs = Some parts -> Forall (eq []) parts -> all_fit k = true /\ holds (in_scalars k).
+  check k how unit helpers forms proofs = Some parts -> Forall (eq []) parts ->
+    all_fit k = true /\ holds (in_scalars k).
 Proof.
   intros E closed. pose proof (volumes _ _ _ _ _ _ _ E) as covered. unfold check in E.
   destruct (all_fit k), (is_condensing _ _) eqn:verified; [clear E | discriminate..].
