@@ -52,6 +52,7 @@ class NeuronSearch:
         self.evidence: Any = None
         self._closed = 0  # boxes
         self._search: Search | None = None
+        self._trial: Search | None = None  # the last tree that had a limit of its own
         self._schedule = Schedule(space)
         self._abandoned = 0  # domains of this box's refinements, and of the trees that gave way to them
         self._budget = self._turn = Budget()
@@ -182,7 +183,7 @@ class NeuronSearch:
                 bounder, root = cut[0], cut[0].examine(cut[1], sketch)
             if (yield from self._closes_soon(bounder, root, sketch, DOMAINS_BEFORE_GROUPS)):
                 continue
-            if self.evidence is not None:
+            if self.evidence is not None or (self._trial and self._schedule.review_trial(self._trial, self._budget)):
                 return False
             if cut := with_groups(bounder, net, root, model, sketch, self._schedule.group_splits):
                 bounder, root = cut[0], cut[0].examine(cut[1], sketch)
@@ -207,6 +208,7 @@ class NeuronSearch:
         search.stuck = children.stuck
         if domains == math.inf:
             return (yield from self._in_turns(search))
+        self._trial = search
         while not search.stuck and not search.ended and search.examined < domains:
             search.run(self._budget.part(cells=domains))
             self.evidence = search.evidence

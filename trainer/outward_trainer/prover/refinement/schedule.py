@@ -18,6 +18,7 @@ PATIENCE = 1 / 8  # domains of a tree before its first review, for each split of
 LONGEST_WAIT = 1 / 2  # likewise, for a tree that is nearly closed
 NEARLY_CLOSED = 0.99  # the last of a tree's volume takes far longer than the first
 LEAST_GAIN = 0.1  # of what the root lacks. After a refinement that gains less, there is no other
+GREAT_GAIN = 0.5  # after one that gains more, the next may come before any cuts on groups
 TIME_FRACTION = 0.4  # of what is left, that one refinement may take
 
 
@@ -31,7 +32,7 @@ class Schedule:
         self._splits = FIRST_SPLITS  # of the next refinement; 0 if there is to be none
         self._seconds_per_split = 0.0
         self.group_splits = LEAST_GROUP_SPLITS  # for the cuts of one goal
-        self._lack = math.inf
+        self._lack, self._gaining_fast = math.inf, True
         self._at_stake = 0  # about how many domains the goals took that are closed, and that a refinement would undo
         self._root: tuple[Relaxed, Bounded] | None = None
 
@@ -40,6 +41,7 @@ class Schedule:
         has_depth = isinstance(net, Condensed) and len(net.layers) > 1
         if not has_depth or not lack < (1 - LEAST_GAIN) * self._lack:
             self._splits = 0
+        self._gaining_fast = lack < (1 - GREAT_GAIN) * self._lack
         self._root, self._lack = (net, root), lack
         self._at_stake = 0
 
@@ -64,6 +66,16 @@ class Schedule:
             return False
         if search.closed() > NEARLY_CLOSED and search.examined < LONGEST_WAIT * self._splits:
             return False
+        return self._give_way(search, budget)
+
+    def review_trial(self, search: Search, budget: Budget) -> bool:
+        """As `review`, for a small tree. If it has not closed one leaf, the root is too far off for cuts to help."""
+        hopeless = search.examined and search.closed() <= 0 and not self._at_stake
+        return bool(hopeless and self._gaining_fast and self._splits) and self._give_way(search, budget)
+
+    def _give_way(self, search: Search, budget: Budget) -> bool:
+        """Plans the next refinement, if there is time and room for one of at least twice the last one's size."""
+        assert self._root is not None
         net, root = self._root
         seconds = self._seconds_per_split or 2 * search.seconds / search.examined
         affordable = min(
