@@ -48,6 +48,27 @@ def plants(expected: tuple[str, ...], seconds: int) -> None:
             measure(f"{Path(case['system']).stem} ({asked})", SHARED / "plants" / case["system"], seconds=seconds)
 
 
+def design(needs: str, seconds: int, *options: str) -> None:
+    """The check binds the plant and the controller's file. The processor time is that of all processes."""
+    certificate, controller = FOLDER / "design.json", FOLDER / "design.onnx"
+    for case in csv.DictReader((SHARED / "plants" / "expected.csv").read_text().splitlines()):
+        if case["needs"] != needs:
+            continue
+        system = SHARED / "plants" / case["system"]
+        label = system.stem + f" (asks for a volume of {case['volume']})" * bool(case["volume"])
+        certificate.unlink(missing_ok=True)
+        proving = run("certify", "lyapunov", system, "-o", certificate, "--timeout", seconds, *options)
+        if (found := proving.reports[0])["verdict"] != "holds":
+            row(label, found["verdict"], "", "", f"{proving.seconds:.1f} s", "")
+            continue
+        checking = run("check", certificate, "--system", system, "--model", controller, *options)
+        report, kinds = checking.reports[0], f"{found['details']['family']}, {found['details']['feedback']} feedback"
+        figures = [f"{name} ≥ {report['details'][key]}" for key, name in FIGURES.items() if key in report["details"]]
+        figures.append(f"{certificate.stat().st_size / 1e6:.2g} MB")
+        times = (f"{each.seconds:.1f} s ({each.cpu_seconds:.1f} s of processor)" for each in (proving, checking))
+        row(label, report["verdict"], kinds, ", ".join(figures), *times)
+
+
 def arms_and_published_systems() -> None:
     for links, noise in ARMS:
         write_system(arm(links, noise), FOLDER / "arm.toml")
@@ -61,10 +82,11 @@ def arms_and_published_systems() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "part", nargs="?", choices=["systems", "plants", "steps", "sampled", "goals"], help="default: all but the goals"
-    )
-    part = parser.parse_args().part
+    parts = ["systems", "plants", "steps", "sampled", "design", "cart", "goals"]
+    parser.add_argument("part", nargs="?", choices=parts, help="default: all but the cart and the goals")
+    parser.add_argument("--jobs", help="for the design and the cart (default: every core)")
+    options = parser.parse_args()
+    part, jobs = options.part, ["--jobs", options.jobs] if options.jobs else []
     table("system", "verdict", "W", "shown", "certify", "check")
     if part in (None, "systems"):
         arms_and_published_systems()
@@ -77,5 +99,9 @@ if __name__ == "__main__":
     if part in (None, "sampled"):
         for label, path in written(FOLDER):
             measure(label, path, seconds=60)
+    if part in (None, "design"):
+        design("design", 540, *jobs)
+    if part == "cart":
+        design("long", 2700, *jobs)  # the check that ends `certify` comes after that limit
     if part == "goals":
         plants(("goal",), 1800)

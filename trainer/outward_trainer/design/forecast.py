@@ -1,6 +1,5 @@
 """Estimates what a proof by splitting will cost, by following a random part of each depth of its tree."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +15,14 @@ DEEPEST = 24  # splits of each input
 
 class Forecast(NamedTuple):
     cells: float
-    seconds: float  # of one core
+    seconds: float  # for one process
 
 
 def forecast(bounder: Bounder, budget: Budget, seed: int = 0) -> Forecast:
     """A cell that is followed stands for those that were dropped beside it, so the count has no bias (Knuth, 1975)."""
     space, random = bounder.space, np.random.default_rng(seed)
     brancher, cells = InputBrancher(space), space.roots()
-    weight, total, examined, start = 1.0, 0.0, 0, time.process_time()
+    weight, total, examined, clock = 1.0, 0.0, 0, budget.part()
     for _ in range(DEEPEST * space.inputs):
         if not budget.left():
             break
@@ -33,7 +32,7 @@ def forecast(bounder: Bounder, budget: Budget, seed: int = 0) -> Forecast:
         total, examined, sketch = total + weight * len(cells.lo), examined + len(cells.lo), Sketch(space)
         unresolved = bounder.examine(cells, sketch)
         if not len(unresolved.cells.lo):
-            return Forecast(total, total / examined * (time.process_time() - start))
+            return Forecast(total, total / examined * clock.spent())
         cells = brancher.split(unresolved, sketch).cells
         if not len(cells.lo):
             break
