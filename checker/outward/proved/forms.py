@@ -17,7 +17,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares.matrices import Basis
-from outward.proved.algebra import Algebra, quotient
+from outward.proved.algebra import Algebra, Rule, quotient
 from outward.proved.ellipsoids import Ellipsoid
 from outward.proved.helpers import NO_MEMBER, Entry, Form, Helpers, Script, between
 from outward.proved.known import Missing
@@ -189,7 +189,7 @@ class FormMaker:
         """One form for each row of multipliers on the cell's sides."""
         rule, kept = self.rule, list[int]()
         algebra = Algebra(self.helpers, rule.centre, self.opaque)
-        rewritings = [algebra.one_atom_for_each_value, *[algebra.waves_summed] * rule.angles]
+        rewritings: list[Rule] = [algebra.one_atom_for_each_value, *[algebra.waves_summed] * rule.angles]
         if getattr(rule, "power", 0) > 1:
             read = [self.subject or 0, *(q for _, _, q in self.rest), *(self.basis or ())]
             kept, unfolded = algebra.keep_powers(read, rule.power)

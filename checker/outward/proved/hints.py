@@ -270,7 +270,7 @@ class Steps:
 
     def _products(self, out: Request, rule: Any, steps: Array) -> None:
         """The multipliers suit the bounds that `check` has at the leaf, so its walk supplies those as guesses."""
-        leads_there, cells = self.tree.totals(steps) > 0, {}
+        leads_there, cells = self.tree.totals(steps) > 0, dict[int, Cells]()
         for leaves in self.tree.walk(lambda cells: leads_there[cells.label]):
             cells |= {int(step): leaves.cells.take(slice(i, i + 1)) for i, step in enumerate(leaves.cells.label)}
         given = set(Script(self.helpers).missing(self.targets))

@@ -84,7 +84,7 @@ class Lifted:
         shifted = scalars.affine([(self._operand(call.offset), 1)], call.start)
         own = self._values.get(variable) or scalars.once(Apply((shifted,), call.name))
         secant, at_start = algebra.secant_from(own, call.start)
-        if (argument := scalars.nodes[own - scalars.inputs].operands[0]) != shifted:
+        if (argument := scalars.operands(own)[0]) != shifted:
             algebra.narrow(argument, shifted)
         d, slope = secant.difference, scalars.affine([(secant.slope, 1)], -call.slope)
         error = scalars.affine([(secant.residue, 1), (at_start, 1)], -call.value)

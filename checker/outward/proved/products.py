@@ -102,7 +102,7 @@ class Facts(Twins):
         return max(self._of_atom(self.relus[v]).twin)[0]
 
     def _argument(self, relu: int) -> int:
-        return self.scalars.nodes[relu - self.scalars.inputs].operands[0]
+        return self.scalars.operands(relu)[0]
 
     def _excess(self, relu: int) -> int:
         """relu(a) − a, which is relu(−a)."""

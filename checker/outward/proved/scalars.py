@@ -74,6 +74,9 @@ class Scalars:
         """None for an input."""
         return self.nodes[variable - self.inputs] if variable >= self.inputs else None
 
+    def operands(self, variable: int) -> Any:
+        return self.nodes[variable - self.inputs].operands
+
     def add(self, node: Scalar) -> int:
         self._weights += len(node.operands) + 1
         if self._weights > MAX_WEIGHTS:

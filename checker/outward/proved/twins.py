@@ -9,7 +9,7 @@ Forms show that each error is 0. With no directions, that equates a graph with i
 graph where each d is 0, and the rates say how it changes from there.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Twins:
         self.linear = LinearForms(helpers, (), directions)
         self.still = (ZERO,) * len(directions)
         self._parts = {d: Parts(ZERO, ZERO, tuple(ONE if d == e else ZERO for e in directions)) for d in directions}
-        self._first: dict[Hashable, int] = {}  # by how it is made
+        self._first: dict[Any, int] = {}  # by how it is made
 
     def assume(self, variable: int, twin: int, error: int) -> None:
         """For an input that is the sum of the other two."""
@@ -48,7 +48,7 @@ class Twins:
     def follow(self, targets: Sequence[int]) -> None:
         """Those that no direction moves go first, so that they are the twins of the others, and have tight bounds."""
         nodes, moving = Script(self.helpers, self._parts).missing(targets), set(self.directions)
-        moving.update(k for k in nodes if not moving.isdisjoint(self.scalars.nodes[k - self.scalars.inputs].operands))
+        moving.update(k for k in nodes if not moving.isdisjoint(self.scalars.operands(k)))
         for k in sorted(nodes, key=moving.__contains__):
             if not isinstance(self.scalars[k], Affine):
                 self._of_atom(k)
@@ -121,7 +121,7 @@ class Twins:
 
     def _as_relu(self, maximum: int, relu: int | None = None) -> tuple[int, Law]:
         """max(a, b) = b + relu(a − b)."""
-        a, b = self.scalars.nodes[maximum - self.scalars.inputs].operands
+        a, b = self.scalars.operands(maximum)
         relu = relu or self.scalars.once(Apply((self.scalars.affine([(a, 1), (b, -1)]),), "relu"))
         return relu, Law("maximum", (), (maximum, a, b, relu))
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import torch
 
 from onnx_models import as_model, flat, lowered, run_onnxruntime
 from outward.errors import InputError
@@ -24,10 +25,16 @@ from outward.proved.hints import written_hints
 from outward.proved.known import Missing
 from outward.proved.scalars import Affine, Scalars
 from outward.proved.statement import FUNCTIONS, Statement
+from outward_trainer.prover import neuron_search
+from outward_trainer.prover.bounders.condensed import condense
+from outward_trainer.prover.refinement.refiner import Refiner
+from outward_trainer.prover.sketch import Sketch
+from outward_trainer.prover.torch_graph import TorchGraph
 from random_networks import RandomNetwork
 from small_claims import proof
 from system_claims import claim
 from trainer.test_cuts import many_neurons, searched
+from trainer.test_refinement import deep_space
 from two_checkers import KINDS, compare, wrong
 
 ENGINE = Engine()
@@ -160,7 +167,32 @@ def test_the_lemmas_that_the_prover_writes(tmp_path, arithmetic):
     assert replay(ENGINE, false, steps).failed > 0
 
 
-@pytest.mark.parametrize("W", ["x**4", "sin(x)**2*exp(x)", "tanh(x)*cos(2*x)", "log(2 + x)*sqrt(3 + x)/(4 + x)"])
+@pytest.mark.parametrize("arithmetic", ["real", "float32"])
+def test_the_lemmas_over_groups_that_the_prover_writes(tmp_path, monkeypatch, arithmetic):
+    monkeypatch.setattr(neuron_search.FirstLayer, "of", lambda space, net: None)
+    first = np.kron(np.eye(30), [[1, 1], [1, -1], [1, 0]])
+    layers = [(first, np.tile([0, 0, 2], 30)), (np.tile([1, 1, -1], 30)[None], np.array([60.0]))]
+    search = searched(tmp_path, layers, 30 * 1.5, arithmetic)
+    steps = search.sketch.proof()
+    assert any(getattr(rule, "empty", None) for rule in steps.rules)
+    assert replay(ENGINE, search.space.obligation, steps).failed == 0
+
+
+def test_the_trees_that_refine_the_bounds_of_neurons(tmp_path):
+    """Only the refined cell itself has no proof."""
+    space = deep_space(tmp_path, "Relu", "real")
+    box, sketch = space.roots(), Sketch(space)
+    with torch.no_grad():
+        refiner = Refiner(sketch, box, 10, np.full(2 * space.width, 30), 1)
+        condense(space, TorchGraph([space.obligation.terms]), space.known(box), refiner)
+    tally = replay(ENGINE, space.obligation, sketch.proof())
+    assert tally.leaves > 100 and tally.failed == 1
+
+
+@pytest.mark.parametrize(
+    "W",
+    ["x**4", "sin(x)**2*exp(x)", "tanh(x)*cos(2*x)", "atan(x)*sinh(x) + cosh(2*x)", "log(2 + x)*sqrt(3 + x)/(4 + x)"],
+)
 def test_only_the_true_generator_is_accepted(W):
     theorem = claim("stability", W, diffusion=[["1 + x/2"]]).theorem
     obligation = next(iter(theorem.obligations(claim("stability", W).witness)))
