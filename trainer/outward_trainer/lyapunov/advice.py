@@ -59,7 +59,7 @@ def _asking_for_less(problem: Problem) -> str:
 def _of_the_search(problem: Problem, failure: Failure | None, untried: bool) -> tuple[str, str]:
     if failure is None:
         if untried:
-            return "the time ran out before a W was tried", "allow a longer --timeout"
+            return "the time ran out before any W was tried to the end", "allow a longer --timeout"
         return "no family had a W to offer for this system", _asking_for_less(problem)
     setback, less = failure.attempt.setback, _asking_for_less(problem)
     if setback and failure.is_in_the_equations:

@@ -1,5 +1,6 @@
 """Proves the obligations of one witness, and tells a real violation from a loose bound."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -159,7 +160,12 @@ def _splits_faster(claim: SystemClaim, role: Role) -> bool:
 
 
 def _is_neural(claim: SystemClaim) -> bool:
-    layers = (layer for network in claim.witness.networks.values() for layer in network.layers)
+    """A user's own network in W may need the exact rules at the equilibrium, which attraction leaves out."""
+    networks = list(claim.witness.networks.values())
+    if claim.system.claim.kind == "attraction":
+        called = set(re.findall(r"\w+", claim.witness.function))
+        networks += [network for name, network in claim.system.networks.items() if name in called]
+    layers = (layer for network in networks for layer in network.layers)
     return any(layer.op not in ("Gemm", "MatMul", "Mul") for layer in layers)
 
 

@@ -49,11 +49,11 @@ class Schedule:
         self.failure: Failure | None = None
         self.refutation: Certificate | None = None
         self.trial: Trial | None = None
-        self._simulated = False
+        self._simulated = self._is_pursuing = False
 
     @property
     def untried(self) -> bool:
-        return not all(lane.exhausted for lane in self.lanes)
+        return self._is_pursuing or not all(lane.exhausted for lane in self.lanes)
 
     def run(self) -> None:
         """Until there is a proof; or, for a claim that asks for volume, until no family can add to it."""
@@ -102,11 +102,13 @@ class Schedule:
             turn = max(FIRST_TURN, 0.1 * self.problem.count**2 if candidate.settled else 0)
             if candidate.retrain:  # it is cheaper to finish this proof than to train another W
                 turn = max(turn, PROVING_PER_TRAINING * clock.spent())
+            self._is_pursuing = True
             pursuit = Pursuit(self.problem, candidate, turn)
         is_last = lane.exhausted and ((alone and not lane.waiting) or self.budget.left() < 1.5 * pursuit.turn)
         budget = self.budget if is_last else self.budget.part(seconds=pursuit.turn)
         pursuit.advance(budget, self.best.worth if self.best else None)
         self._record(pursuit, lane)
+        self._is_pursuing = False
 
     def _record(self, pursuit: Pursuit, lane: Lane) -> None:
         self.refutation = pursuit.refutation
