@@ -13,6 +13,7 @@ from outward.interface.commands import DECIMAL, require
 from outward.interface.graphs import NAME
 from outward.interface.proofs import lies_in
 from outward.interface.systems import System, dynamics_of
+from outward_trainer.design.controllers import with_some_controller
 from outward_trainer.testing.expectation import density, mean_change
 from outward_trainer.testing.oracle import Real, fractions, real
 
@@ -23,16 +24,21 @@ BUILT_IN |= {name: getattr(sympy, name) for name in ("atan", "atan2", "asin", "a
 
 
 def exact_generator(
-    system: System, function: str, networks: Mapping[str, Callable[..., Any]] | None = None, theta: Fraction | int = 0
+    system: System,
+    function: str,
+    networks: Mapping[str, Callable[..., Any]] | None = None,
+    theta: Fraction | int = 0,
+    feedback: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Callable[[Sequence[float | Fraction]], Real]:
     """LW as a function of a point: the states, then the ranged parameters and the disturbances, each by name.
 
     `networks` gives each of the system's networks as a function of sympy expressions. With `theta`, it is
     L e^(θW)/(θ·e^(θW)), on which the bound on rare exits rests. In discrete time LW is E W(next) − W, and with
     `theta` it is log E e^(θ·(W(next) − W)), over θ. Under sampled control the held values and the clock come before
-    the disturbances, and LW includes the change of W with the clock.
+    the disturbances, and LW includes the change of W with the clock. `feedback` gives each control that is not sampled
+    as a function of the states.
     """
-    dynamics = dynamics_of(system)
+    dynamics = dynamics_of(with_some_controller(system))
     dynamics.formula("W", function)  # sympy runs its text as Python, so the checker's parser reads all of it first
     require(system.learned is None, "the oracle needs stated equations, and not a learned model")
     require(system.networks.keys() <= (networks or {}).keys(), "give each network as a function of sympy expressions")
@@ -40,6 +46,9 @@ def exact_generator(
     names = {**BUILT_IN, **(networks or {}), **symbols}
     names |= {name: _parsed(value[0], BUILT_IN) for name, value in system.parameters.items() if len(value) == 1}
     states = [symbols[name] for name in system.states]
+    for name in dynamics.controls.keys() - symbols.keys():
+        require(name in (feedback or {}), "give each control in `feedback`, as a function of sympy expressions")
+        names[name] = sympy.sympify((feedback or {})[name](*states), strict=True)
 
     if system.step is not None:
         noises = {name: sympy.Dummy(real=True) for name in system.noise or {}}
@@ -93,7 +102,7 @@ def _parsed(text: str, names: Mapping[str, Any]) -> Any:
 
 def region_points(system: System) -> st.SearchStrategy[tuple[float, ...]]:
     """Points of the region, as `exact_generator` takes them."""
-    dynamics = dynamics_of(system)
+    dynamics = dynamics_of(with_some_controller(system))
     box = st.tuples(*map(st.floats, dynamics.low.hi.tolist(), dynamics.high.lo.tolist()))
     inside = [(h, False) for h in dynamics.constraints]
     return box.filter(lambda point: not inside or lies_in([inside], fractions(point)))
