@@ -4,7 +4,7 @@ from outward.deadline import OutOfTime, raise_if_late, time_limit
 from outward.errors import InputError, at, require
 from outward.files import MAX_BYTES, PathLike, read_bytes, read_text
 from outward.kernel.graph.numbers import DECIMAL, MAX_DIGITS, NUMBER, parse_number
-from outward.layout import ANSWERS, label, plain, printable, sentences
+from outward.layout import ANSWERS, label, lines_of, plain, printable, sentences, span_in_words
 from outward.report import Report
 from outward.tools.cli import add_demands, cores, given_demands, prepare_process
 from outward.tools.console import exit_status, show, ticking
@@ -30,6 +30,7 @@ __all__ = [
     "exit_status",
     "given_demands",
     "label",
+    "lines_of",
     "parse_number",
     "plain",
     "prepare_process",
@@ -43,6 +44,7 @@ __all__ = [
     "sent_once",
     "sentences",
     "show",
+    "span_in_words",
     "submit",
     "ticking",
     "time_limit",

@@ -11,7 +11,7 @@ from outward.claims.networks.neighbourhoods import Radius
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.operators.table import OPERATORS, OPSETS
 from outward.claims.networks.property import Affine, Box, Case, Comparison, Property, Region, Shape
-from outward.claims.networks.questions import OutputRange, Question, output_count
+from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Question, output_count
 from outward.claims.networks.regions import CONSTANT, Constraints, ImpliedEnd, Linear, Side, combination
 from outward.claims.networks.terms import operations_behind
 
@@ -20,6 +20,7 @@ __all__ = [
     "OPERATORS",
     "OPSETS",
     "Affine",
+    "Agreement",
     "Arithmetic",
     "Box",
     "Case",
@@ -30,6 +31,7 @@ __all__ = [
     "Layer",
     "Linear",
     "Model",
+    "Monotone",
     "NetworkClaim",
     "OutputRange",
     "Port",

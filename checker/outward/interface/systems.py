@@ -5,6 +5,7 @@ from outward.claims.systems.discrete.dynamics import dynamics_of
 from outward.claims.systems.dynamics import MAX_STATES, Dynamics, Variables
 from outward.claims.systems.faces import crossing, face_box, face_in_words
 from outward.claims.systems.feedback import closed_loop
+from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import not_lipschitz
 from outward.claims.systems.sets import zero_of
 from outward.claims.systems.stochastic import SystemClaim
@@ -77,6 +78,7 @@ __all__ = [
     "face_in_words",
     "not_lipschitz",
     "outside",
+    "quoted",
     "rare_exits",
     "rounded_inward",
     "zero_of",
