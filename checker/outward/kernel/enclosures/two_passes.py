@@ -79,7 +79,7 @@ def _worth_symbols(nodes: list[Node]) -> dict[Node, Array]:
     Any choice is sound.
     """
     entries = {node.args[0] for node in nodes if isinstance(node, Linear)}
-    curved, chosen, room = set[Node](), {}, MOST_OWN_SYMBOLS
+    curved, chosen, room = set[Node](), dict[Node, Array](), MOST_OWN_SYMBOLS
     for node in nodes:
         if node.varies and (node.relaxed_operands or not curved.isdisjoint(node.args)):
             curved.add(node)
