@@ -42,7 +42,8 @@ def visit(browser, report, width):
 @pytest.mark.parametrize("name", ["stability", "gallery"])
 def test_a_page_stands_alone(browser, reported, name, width):
     visit(browser, reported(name), width)
-    assert browser.find_element(By.ID, "claim").text == reported(name).claim
+    assert browser.find_element(By.ID, "summary").text == reported(name).summary
+    assert browser.execute_script("return document.querySelector('math') instanceof MathMLElement")
     images = browser.find_elements(By.TAG_NAME, "img")
     assert len(images) >= 3 and all(image.is_displayed() for image in images)
 

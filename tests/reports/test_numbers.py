@@ -17,7 +17,7 @@ from outward_trainer.prover.budget import Budget
 from outward_trainer.reports import boxes, proofs
 from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.landscape import Landscape
-from outward_trainer.reports.paths import simulate_claim
+from outward_trainer.reports.paths import _affordable, simulate_claim
 from outward_trainer.reports.planes import Plane
 from outward_trainer.testing import RandomGraph
 from outward_trainer.testing.strategies import rngs
@@ -48,6 +48,14 @@ def test_the_simulated_mean_follows_the_exact_one_even_if_stiff(rate, alpha):
     decay = np.exp(-2 * rate * paths.times)
     np.testing.assert_allclose(paths.mean, 0.5 * decay + 0.01 / (2 * rate) * (1 - decay), rtol=0.35)
     assert (paths.mean <= land.mean_bound(paths.mean[0], paths.times)).all() and not paths.failed.any()
+
+
+def test_a_costly_system_gets_fewer_paths_and_steps():
+    drift = " + ".join(f"0.001*sin({k}*x)" for k in range(1, 2000))
+    small, large = (Landscape(system_claim({**NOISY_DECAY, "drift": [f]}, "x**2", m="1")) for f in ("-x", drift))
+    assert _affordable(small) == (400, 3000)
+    paths, steps = _affordable(large)
+    assert paths <= 20 and steps < 1000
 
 
 def test_paths_that_leave_are_counted_and_stopped():

@@ -3,6 +3,7 @@
 import gzip
 import html
 import json
+import math
 import re
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from outward_trainer.reports import datasets
 from outward_trainer.reports.style import name_axes, panels, png
 from small_claims import NOISY_DECAY, proved, system_claim, written
 
+EXAMPLES = Path(__file__).parents[2] / "proofs" / "examples"
 SYSTEM = {"level_sets", "boxes", "expectation"}
 
 
@@ -26,7 +28,13 @@ def source(report):
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page[page.index("<body>") :])).split())
+    """Each typeset formula counts as its source text."""
+    body = re.sub(r'<span class="math" title="([^"]*)">.*?</math>(?!<math)', r" \1 ", page[page.index("<body>") :])
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def assert_all_typeset(page):
+    assert "<code>" not in page[: page.index("<footer")] and "could not be drawn" not in page
 
 
 def pictures(page):
@@ -45,24 +53,59 @@ def pictures(page):
         ("open dataset", "unproven", {"classes"}, "class images clean claimed"),
         ("gallery", "holds", {"classes", "counterexamples"}, "image 9: 1 → 0"),
         ("one state", "holds", SYSTEM, "Mass matrix E"),
-        ("stability", "holds", SYSTEM, "W₀ ≤ m/10 0.123 0.323 1 1"),
+        ("stability", "holds", SYSTEM, "W_0 <= m/10 0.123 0.323 1 1"),
         ("too fast", "unproven", SYSTEM, "LW + αW ≤ c is false by 1.99 at x = "),
-        ("safety", "holds", SYSTEM, "so P(no exit and nothing unsafe up to time T) ≥ 1 − (a + c·T)/b"),
-        ("reach-avoid", "holds", SYSTEM, "goal x**2 + y**2 <= 0.04"),
-        ("rare exits", "holds", SYSTEM, "by the horizon in one minute in one hour in one year 9.96e-18 1.63e-16"),
-        ("attraction", "holds", SYSTEM, "starts covered range kept x -0.944 to 0.944"),
-        ("false safety", "unproven", SYSTEM, "P(nothing unsafe before an exit up to time T)"),
-        ("refutation", "violated", SYSTEM, "claimed, not proved: P(no exit"),
+        ("safety", "holds", SYSTEM, 'What follows ℙ("failure by" T) <= (a + c*T)/b'),
+        ("reach-avoid", "holds", SYSTEM, "x**2 + y**2 <= 0.04 the goal"),
+        ("rare exits", "holds", SYSTEM, "by the horizon 9.96e-18 in a minute 1.63e-16"),
+        ("attraction", "holds", SYSTEM, "starts covered range kept within the region x -0.944 to 0.944"),
+        ("false safety", "unproven", SYSTEM, "meet anything unsafe before leaving the region"),
+        ("refutation", "violated", SYSTEM, "What would follow (claimed, not proved)"),
     ],
 )
 def test_each_kind_of_page(certificate, reported, name, verdict, drawn, phrase):
     report, checked = reported(name), outward.check(certificate(name))
     page = source(report)
     assert report.verdict == checked.verdict == verdict and f'id="verdict">{verdict}<' in page
-    assert all(text in words(page) for text in (checked.claim, checked.reason, checked.digest, phrase))
-    assert pictures(page) == drawn and "could not be drawn" not in page
+    opening = f"{verdict} {checked.summary} {checked.subject}"
+    for text in (opening, checked.claim, checked.reason, checked.digest, phrase):
+        assert text in words(page)
+    assert checked or not re.search("[Ii]t is proved|checker proved|What follows", page)
+    assert_all_typeset(page)
+    assert pictures(page) == drawn
     assert page.count("<figure") == page.count("Illustration, not proof.")
     assert len(page) < 2**20
+
+
+@pytest.mark.parametrize(
+    ("name", "phrase"),
+    [
+        ("agreement", "abs(N(x)↓k - M(x)↓k) <= "),
+        ("monotone", "N(x′)↓0 >= N(x)↓0"),
+        ("sampled", "angle -0.1851 to 0.1851 -0.778268 to 0.778268 0.0484 rate"),
+        ("steps_in_cells", "in a thousand steps 1.5e-10 in a million steps 1.5e-7"),
+    ],
+)
+def test_the_examples_of_newer_claims(name, phrase, tmp_path):
+    page = source(write_report(EXAMPLES / f"{name}.json", tmp_path / "page.html", timeout=0))
+    assert phrase in words(page)
+    assert_all_typeset(page)
+
+
+def test_a_tiny_risk_is_drawn_on_a_scale_that_shows_it(tmp_path):
+    aim = {"kind": "stability", "alpha": "1"}
+    system = {**NOISY_DECAY, "drift": ["-x"], "diffusion": [["0.01"]], "claim": aim}
+    rare = {"theta": "4000", "a": "1", "b": "0.0002"}
+    path = written(proved(system_claim(system, "x**2", c="0.0002", m="0.9", rare=rare)), tmp_path / "c.json")
+    report = write_report(path, timeout=0)
+    assert f"in a year {report.details['risk_at_most']['year']}" in words(source(report))
+    assert report.details["risk_at_most"]["year"].endswith("e-782")  # e^(−4000·0.45), far below any float
+    (bound, _), (low, high) = (axes := figures(path, timeout=0)["expectation"].axes[1]).lines, axes.get_ylim()
+    assert low < bound.get_ydata().min() == pytest.approx(-1800 / math.log(10), abs=0.01) and high == 0
+
+
+def test_a_page_may_be_written_again(certificate, reported):
+    assert reported("false counterexample").details == write_report(certificate("false counterexample")).details
 
 
 def test_numbers_that_overflow_do_not_cost_the_verdict(reported):
@@ -84,7 +127,7 @@ def test_a_learned_model_is_named_first(tmp_path):
     page = source(write_report(written(proved(system_claim(system, "x**2", c="0.02", m="0.9")), tmp_path / "c.json")))
     assert words(page).startswith("This is about a learned model, and not about the plant.")
     assert "<title>holds for a learned model" in page and pictures(page) == SYSTEM
-    assert "E·Σ dB of the plant's p (0.6) dB1 row 1 of the plant's E 3" in words(page)
+    assert "state E·Σ dB p 0.6 \\d B↓1" in words(page) and "plant's mass matrix E row entries 1 3" in words(page)
 
 
 def test_the_gallery_has_a_limit(certificate, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """The page of a model on a data set: accuracies or radii, each sample's result, and counterexamples."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
 
@@ -7,14 +8,16 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from outward.interface.certificates import exactly
+from outward.interface.commands import ANSWERS, label, plain
 from outward.interface.graphs import Array, Interval
 from outward.interface.networks import DatasetClaim
 from outward_trainer.accuracy.results import CERTIFIED, RESULTS, class_names, results, rows
-from outward_trainer.reports.content import Pair, Picture, Section, Table, listed
+from outward_trainer.reports.content import Formulas, Pair, Picture, Section, Statement, Table, gauge, listed
 from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.images import pair_png, pairs_figure
 from outward_trainer.reports.networks import layers_table
 from outward_trainer.reports.style import AMBER, GREEN, MUTED, RED, legend_below, name_axes, panels
+from outward_trainer.reports.typesetting import typeset
 from outward_trainer.reports.view import Part, View
 
 COLOURS = (GREEN, AMBER, RED, MUTED)  # of RESULTS
@@ -22,37 +25,71 @@ LARGE_PAIRS = 6
 MOST_PAIRS, GALLERY_BYTES = 5000, 3 * 2**20
 MOST_SAMPLES, MOST_CHANGES = 2000, 8
 BATCH = 256
+MEANINGS = {
+    "clean_accuracy": "shown to be right with no change to the input",
+    "certified_accuracy": "proved to be right under every allowed change",
+    "refuted_accuracy": "wrong as they stand, or under a change that the checker confirmed",
+    "undecided_images": "neither proved nor refuted",
+    "undecided_samples": "neither proved nor refuted",
+    "median_radius": "the median distance to the nearest failure lies in this range",
+}
 
 
 class DatasetView(View):
     claim: DatasetClaim
 
     @property
-    def subject(self) -> str:  # type: ignore[override]
+    def topic(self) -> str:
         if self.claim.other_model:
             return "comparison of two models on samples"
         model = "classifier" if self.claim.tolerance is None else "regression"
         return f"robust accuracy of a {model}" if self.claim.radii is None else f"{model}'s robust radii"
 
     def parts(self) -> list[Part]:
-        first = self.by_class if self.claim.radii is None else self.radii
-        return [first, self.counterexamples, self.each_sample, self.statement]
+        spread = [self.radii] if self.claim.radii is not None else [self.by_class] * (self.claim.tolerance is None)
+        answered = [self.answers] * bool(self.report.details)
+        return [*answered, self.statement, *spread, self.counterexamples, self.each_sample]
+
+    def answers(self) -> Section:
+        rows = []
+        for key in filter(self.report.details.__contains__, ANSWERS):
+            value = self.report.details[key]
+            bar = gauge((0, 1), starts=(0, value)) if key.endswith("accuracy") and value else ""
+            rows.append((label(key), plain(value, key), bar, MEANINGS.get(key, "")))
+        text = f"These figures are of the {self.claim.noun}s in the certificate, and of no others."
+        return Section("The answers", text, tables=[Table("In all", ["", "#", "~", ""], rows)])
+
+    def _allowed_changes(self) -> Iterator[Statement]:
+        claim, features = self.claim, self.claim.features
+        change, radius = "(x′ - x)/s" if features else "x′ - x", exactly(claim.radius) if claim.radii is None else "r"
+        stored = f", as stored and divided by {exactly(claim.divisor)}" * (claim.divisor != 1)
+        meaning = f"x is the {claim.noun}{stored}, and x′ is a changed copy. "
+        meaning += "The change's Euclidean length is limited." if claim.norm else "The change to each input is limited."
+        meaning += " It is measured in each feature's scale s, and a frozen feature does not change." * bool(features)
+        meaning += f" Each {claim.noun} has its own radius r." * (claim.radii is not None)
+        yield Statement(typeset(f"""⟦{change}⟧↓{2 if claim.norm else '"∞"'} <= {radius}"""), meaning)
+        if claim.valid_range:
+            low, high = map(exactly, claim.valid_range)
+            yield Statement(typeset(f"{low} <= x′↓i <= {high}"), "Each input stays in its valid range.")
+        if features and any(end is not None for end in (*features.lower, *features.upper)):
+            yield Statement(typeset('"low"↓i <= x′↓i <= "high"↓i'), "Each feature stays in its range.")
+
+    def _goals(self) -> Iterator[Statement]:
+        claim = self.claim
+        if claim.tolerance is not None:
+            reference, name = ("M(x′)", "that of the other model M") if claim.other_model else ("y", "its target")
+            formula = f"abs(N(x′)↓k - {reference}↓k) <= {exactly(claim.tolerance)}"
+            yield Statement(typeset(formula), f"Each output k of the model N stays near {name}.")
+            return
+        for model in "NM"[: len(claim.models)]:
+            meaning = f"The model {model} scores the label y above every other class k."
+            yield Statement(typeset(f"{model}(x′)↓y > {model}(x′)↓k"), meaning)
 
     def statement(self) -> Section:
         claim, features = self.claim, self.claim.features
-        clipped = f" and x′ in [{', '.join(map(exactly, claim.valid_range))}]ⁿ" if claim.valid_range else ""
-        change = "‖(x′ − x)/scales‖" if features else "‖x′ − x‖"
-        radius = exactly(claim.radius) if claim.radii is None else "its own radius"
-        if claim.tolerance is not None:
-            reference = "M(x′)" if claim.other_model else "y"
-            goal = f"|N(x′)[k] − {reference}[k]| ≤ {exactly(claim.tolerance)}  for every output k"
-        else:
-            goal = "N(x′)[y] > N(x′)[k]  for every other class k" + ", and likewise for M" * bool(claim.other_model)
         formulas = [
-            f"for each certified {claim.noun} x with label y, and every x′ with {change}{'₂' if claim.norm else '∞'} "
-            f"≤ {radius}{clipped}{' and each feature in its range' * bool(features)}:",
-            f"    {goal}",
-            f"x is the stored {claim.noun} over {exactly(claim.divisor)}",
+            Formulas(f"For each certified {claim.noun}, and every change with", list(self._allowed_changes())),
+            Formulas("it is proved that" if self.report else "it is claimed, not proved, that", list(self._goals())),
         ]
         tables = list(map(layers_table, claim.models))
         if features:
@@ -70,8 +107,6 @@ class DatasetView(View):
     @cached_property
     def classes(self) -> list[str]:
         """The text may be the certificate's author's, so it is quoted and kept short."""
-        if self.claim.tolerance is not None:
-            return ["all"]
         return [
             name if name.isdecimal() and name.isascii() else ascii(name)[:24]
             for name in class_names(self.claim, self.own)
@@ -92,16 +127,16 @@ class DatasetView(View):
         np.add.at(counts, (row, results(claim)), 1)
         clean = np.bincount(row[claim.outcomes.right], minlength=len(classes))
         entries = [
-            (label, f"{each.sum():,}", *(f"{1000 * n // each.sum() / 10:.1f}%" for n in (correct, *each)))
-            for label, correct, each in zip(
+            (name, f"{each.sum():,}", *(f"{1000 * n // each.sum() / 10:.1f}%" for n in (correct, *each)))
+            for name, correct, each in zip(
                 ["all", *classes], [clean.sum(), *clean], [counts.sum(0), *counts], strict=True
             )
         ]
-        wrong = "misclassified" if claim.tolerance is None and not claim.other_model else RESULTS[-1]
+        wrong = RESULTS[-1] if claim.other_model else "misclassified"
         names = ["certified" if self.report else "claimed", *RESULTS[1:-1], wrong]
         head = ["class", f"{claim.noun}s#", "clean#", *(f"{name}#" for name in names)]
-        table = Table("By class", head, entries if claim.tolerance is None else entries[:1], "Each is rounded down.")
-        return Section("Accuracy", self.caveat, pictures=[_bars(classes, counts, names)], tables=[table])
+        table = Table("By class", head, entries, "Each is rounded down.")
+        return Section("Each class", self.caveat, pictures=[_bars(classes, counts, names)], tables=[table])
 
     def radii(self) -> Section:
         (lower, upper), greatest = self.claim.brackets(), float(self.claim.radius)
@@ -160,11 +195,12 @@ class DatasetView(View):
                 break
             if i % BATCH == 0:
                 values = self._values(numbers[: len(points)][i : i + BATCH], points[i : i + BATCH])
-            result, label = self._in_words(number, values[i % BATCH]), self.classes[claim.labels[number]]
+            result = self._in_words(number, values[i % BATCH])
             if claim.tolerance is None and not claim.other_model:
+                name = self.classes[claim.labels[number]]
                 caption, title = (
-                    f"image {number}: {label} → {result}",
-                    (f"image {number}, class {label}", f"taken for {result}"),
+                    f"{claim.noun} {number}: {name} → {result}",
+                    (f"{claim.noun} {number}, class {name}", f"taken for {result}"),
                 )
             else:
                 caption, title = f"{claim.noun} {number}: {result}", (f"{claim.noun} {number}", result[:32])

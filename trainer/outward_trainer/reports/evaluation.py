@@ -13,6 +13,7 @@ from outward_trainer.prover.evaluation import PointGraph, operands
 
 TABLE_ELEMENTS = 2**21
 PRODUCTS_PER_ELEMENT = 64  # that BLAS does while numpy moves one number
+ELEMENTS_PER_CALL = 512  # that numpy moves in the time that one call to it takes
 
 
 class Evaluator:
@@ -49,6 +50,7 @@ class Evaluator:
         self.outputs = rows[target]
         products = sum(node.operations for node in rows if not node.elementwise)
         self.cost = self.size + target.size + products // PRODUCTS_PER_ELEMENT  # of one point
+        self.overhead = ELEMENTS_PER_CALL * sum(4 + 2 * len(sources) for _, _, sources in self.steps)  # of one call
 
     def _rows(self, node: Node, rows: dict[Node, Array]) -> Array:
         match node:

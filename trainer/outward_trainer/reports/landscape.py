@@ -1,5 +1,6 @@
 """A system's claim as functions of float points: W, its decrease, the sets, and the bounds that follow."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -62,11 +63,13 @@ class Landscape:
         self.growth_node = theorem.growth(witness)
         if witness.growth_rate:
             self.condition = "LW ≤ r·W + c"
+        if witness.theta:
+            self.condition = self.condition.replace("LW", "LθW")
         if witness.pathwise:
             self.floor = float_below(witness.a)
         if rare := witness.rare:
             self.growth_node = theorem.tilted(rare.theta) + rare.a * theorem.W
-            self.condition = f"{theorem.tilted_name} ≤ b′"
+            self.condition = "LθW + a′W ≤ b′"
 
     def W_at_start(self, points: Array) -> Array:
         """Under sampled control, that is just after a sample."""
@@ -104,16 +107,15 @@ class Landscape:
             return (1 - self.alpha) ** times * (start - self.c / self.alpha) + self.c / self.alpha
         return np.exp(-self.alpha * times) * start - self.c / self.alpha * np.expm1(-self.alpha * times)
 
-    def risk_bound(self, start: float, times: Array) -> Array:
-        """The theorem's own, at a few of the times and in between by the next of those."""
+    def risk_exponents(self, times: Array) -> Array:
+        """The theorem's bound on the risk by each time, as a power of ten: a float cannot hold 10⁻⁴⁰⁰. 0 gives −inf."""
         theorem, witness = self.theorem, self.witness
-        knots = np.linspace(0, times[-1], 41)[1:].clip(1e-300)
         if isinstance(theorem, Stability):
-            risks = [theorem.risk(witness, Fraction(start), Fraction(time)) for time in knots]
+            start = theorem.start_level(witness) or Fraction(0)
+            risks = [theorem.risk(witness, start, Fraction(time)) for time in times]
         elif isinstance(theorem, Safety):
-            risks = [theorem.risk_by(witness, Fraction(time)) for time in knots]
+            risks = [theorem.risk_by(witness, Fraction(time)) for time in times]
         else:
-            risks = [theorem.risk(witness) if isinstance(theorem, Barrier) else Fraction(0)] * len(knots)
-        return np.array([float(min(risk, Fraction(1))) for risk in risks])[
-            np.searchsorted(knots, times).clip(max=len(knots) - 1)
-        ]
+            risks = [theorem.risk(witness) if isinstance(theorem, Barrier) else Fraction(0)] * len(times)
+        exponents = [math.log10(r.numerator) - math.log10(r.denominator) if r > 0 else -math.inf for r in risks]
+        return np.minimum(exponents, 0.0)

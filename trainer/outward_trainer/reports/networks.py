@@ -4,16 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.interface.certificates import exactly, model_in_words
+from outward.interface.certificates import model_in_words
 from outward.interface.graphs import Array, Interval
-from outward.interface.networks import Model, NetworkClaim, OutputRange
+from outward.interface.networks import Agreement, Model, Monotone, NetworkClaim, OutputRange
 from outward.interface.proofs import SPLIT
 from outward_trainer.reports.boxes import draw_boxes
-from outward_trainer.reports.content import Picture, Section, Table, listed
+from outward_trainer.reports.content import Picture, Section, Table
 from outward_trainer.reports.evaluation import Clearance, Evaluator
 from outward_trainer.reports.images import as_image, pairs_figure
 from outward_trainer.reports.planes import Plane, draw_slack
+from outward_trainer.reports.questions import TOPICS, bounds_section, input_name, question_section, runs_tables
 from outward_trainer.reports.style import legend_below, panels
+from outward_trainer.reports.typesetting import typeset
 from outward_trainer.reports.view import Part, View
 
 
@@ -27,57 +29,53 @@ def layers_table(model: Model) -> Table:
 
 class NetworkView(View):
     claim: NetworkClaim
-    subject = "property of a network"
+
+    @property
+    def topic(self) -> str:
+        if self.claim.question:
+            return TOPICS[self.claim.question.kind]
+        return "property of several networks" if self.claim.declared_models[1:] else "property of a network"
+
+    @property
+    def warning(self) -> str:
+        return f"Caution: {self.report.details['vacuous']}." if "vacuous" in self.report.details else ""
 
     def parts(self) -> list[Part]:
-        asked = [self.question] if self.claim.question else []
         if self.report.verdict == "violated":
-            return [self.counterexample, *asked, self.statement]
-        return [*asked, self.statement, *[self.input_set] * bool(self.trees)]
+            return [self.counterexample, self.statement]
+        answered = [self.answers] * isinstance(self.claim.question, OutputRange)
+        return [*answered, self.statement, *[self.input_set] * bool(self.trees)]
 
-    def question(self) -> Section:
-        question, tables = self.claim.question, []
-        assert question is not None
-        sides = question.sides
-        if isinstance(question, OutputRange):
-            reached = self.report.details.get("reached", {})
-            bounds = (
-                (name := f"Y_{k}", exactly(lo), *reached.get(name, ("", "")), exactly(hi))
-                for k, (lo, hi) in enumerate(zip(question.lower, question.upper, strict=True))
-            )
-            head = ["output", "lower bound#", "comes down to#", "comes up to#", "upper bound#"]
-            note = "The true extremes lie between each bound and the value beside it." if reached else ""
-            tables.append(Table("Bounds" if self.report else "Bounds that are only claimed", head, bounds, note))
-            if reached and question.witnesses is not None:
-                points = (
-                    (f"Y_{k} is {how}", listed(point, 24))
-                    for k, pair in enumerate(question.witnesses)
-                    for how, point in zip(("low", "high"), pair, strict=True)
-                )
-                tables.append(Table("Witnesses", ["where", "input="], points))
-        ends = enumerate(zip(sides.lower, sides.upper, strict=True))
-        box = ((f"X_{i}", sides.name(i), exactly(lo), exactly(hi)) for i, (lo, hi) in ends)
-        tables.append(Table("The box", ["input", "name", "low#", "high#"], box))
-        twice = not isinstance(question, OutputRange)
-        text = "The formulas below number the inputs and outputs of the second run after those of the first." * twice
-        return Section("The question", f"It claims that {question.words()}. {text}", tables=tables)
+    def answers(self) -> Section:
+        assert isinstance(self.claim.question, OutputRange)
+        return bounds_section(self.claim.question, self.report)
 
     def statement(self) -> Section:
+        question = self.claim.question
+        section = question_section(question, bool(self.report)) if question else self._property()
+        section.tables = [*section.tables, *map(layers_table, self.claim.models)]
+        return section
+
+    def _property(self) -> Section:
         words, cases = self.claim.property_words, list(enumerate(self.claim.property.cases, 1))
-        unsafe = ((number, words.alternative(each)) for number, case in cases for each in case.alternatives)
+        unsafe = ((number, typeset(words.alternative(each))) for number, case in cases for each in case.alternatives)
         sides = (
-            (number, place, f"X_{i} in {words.side(box, i)}")
+            (number, place, typeset(f"X_{i} ∈ {words.side(box, i)}"))
             for number, case in cases
             for place, box in enumerate(case.input_sets, 1)
             for i in range(len(box.lower))
         )
+        text = (
+            f"This is about {words.networks(self.claim.declared_models)}. X stands for the inputs, and Y for the "
+            "outputs. Each case of the property allows the inputs in its boxes, and lists what would be unsafe. "
+            f"{'It is proved' if self.report else 'The claim, which is not proved, is'} that no allowed input meets "
+            "any unsafe condition of its case."
+        )
         tables = [
-            Table("Unsafe conditions", ["case#", "condition="], unsafe),
-            Table("Input boxes", ["case#", "box#", "side="], sides),
-            *map(layers_table, self.claim.models),
+            Table("Unsafe conditions", ["case#", "it is unsafe if"], unsafe),
+            Table("Allowed inputs", ["case#", "box#", "range"], sides),
         ]
-        formula = "for each case, and every X in one of its boxes, with Y = N(X): none of its unsafe conditions is met"
-        return Section("The claim in formulas", formulas=[formula], tables=tables)
+        return Section("The property", text, tables=tables)
 
     def _case_of(self, number: int, box: int) -> tuple[int, int]:
         """For a box of an obligation: the place of its case in the pool, and its own place in that case."""
@@ -128,10 +126,10 @@ class NetworkView(View):
         widths = whole.hi - whole.lo
         order = np.lexsort((-widths, -splits))
         moving = order[widths[order] > 1e-6 * whole.magnitude()[order]][:2]  # a fixed decimal is one float wide
-        names = [f"X_{i}" for i in range(len(point))]
+        names = [input_name(self.claim.question, i) for i in range(len(point))]
         return Plane(tuple(sorted(moving.tolist())), point, whole.lo, whole.hi, names) if len(moving) else None
 
-    def _slice(self, label: str) -> list[Picture]:
+    def _slice(self, mark: str) -> list[Picture]:
         if (plane := self._plane()) is None:
             return []
         number, box, point = self.focus
@@ -139,15 +137,19 @@ class NetworkView(View):
         figure, row = panels(1 + bool(self.trees))
         grid = plane.grid(clearance)
         draw_slack(row[0], plane, grid, clearance(grid))
-        row[0].set_title("Margin to the unsafe set")
+        row[0].set_title("Margin by which the claim is met")
         place, own = self._case_of(number, box)
         case = self.claim.pools[number].cases[place]
-        entries, caption = [], f"Box {own + 1} of case {case + 1}. Blue inputs are safe, and red ones unsafe."
+        entries, caption = [], "The claim is true of the blue inputs, and false of any red ones."
+        if isinstance(question := self.claim.question, OutputRange):
+            caption += f" This is for the {('lower', 'upper')[case % 2]} bound of Y_{case // 2}."
+        elif question is None:
+            caption += f" Box {own + 1} of case {case + 1} is shown."
         if self.trees:
             entries = draw_boxes(row[1], self.trees[number], box, plane, self.budget.part(0.5))
             row[1].set_title("Boxes of the proof")
-        for axes in row if label else ():
-            plane.mark(axes, point, label)
+        for axes in row if mark else ():
+            plane.mark(axes, point, mark)
         legend_below(figure, *entries)
         return [Picture("inputs", figure, caption + plane.in_words())]
 
@@ -163,6 +165,9 @@ class NetworkView(View):
         else:
             figure = pairs_figure(model, inputs[:1], inputs[1:], [("middle of the box", "counterexample")])
             pictures = [Picture("counterexamples", figure, "The change is magnified.")]
+        outputs = Evaluator(self.claim.output)(both)
+        if isinstance(question := self.claim.question, Agreement | Monotone):
+            return Section("The counterexample", pictures=pictures, tables=runs_tables(question, inputs[1], outputs[1]))
         tables = [
             Table(
                 title,
@@ -172,7 +177,7 @@ class NetworkView(View):
             )
             for title, letter, pair, note in (
                 ("Inputs", "X", inputs, "The certificate holds the exact point."),
-                ("Outputs", "Y", Evaluator(self.claim.output)(both), "Computed in float64."),
+                ("Outputs", "Y", outputs, "Computed in float64."),
             )
         ]
         return Section("The counterexample", pictures=pictures, tables=tables)

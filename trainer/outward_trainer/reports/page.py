@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 import outward
 from outward import Report
-from outward.interface.certificates import Demands, at_least, at_most, digest, parse_certificate, shortened
-from outward.interface.commands import ANSWERS, InputError, PathLike, at, label, plain, printable, read_text, require
+from outward.interface.certificates import Demands, digest, parse_certificate, shortened
+from outward.interface.commands import InputError, PathLike, at, printable, read_text, require
 from outward_trainer.accuracy.results import require_usable_table, with_table
 from outward_trainer.files.certificates import files_among
 from outward_trainer.files.outputs import PAGE, require_writable, write_output
@@ -29,12 +29,6 @@ VIEWS: dict[str, type[DatasetView | NetworkView | SystemView]] = {
     "network": NetworkView,
     "system": SystemView,
 }
-MEANINGS = {
-    "holds": "The checker proved this claim.",
-    "unproven": "The checker did not accept the proof. The claim may be true or false.",
-    "violated": "The checker confirmed a counterexample. This claim is false.",
-}
-LABELS = {"ratio_at_least": "mα/c at least", "refuted_accuracy": "misclassified or attacked"}
 MOST_CHARACTERS = 2500
 
 
@@ -63,19 +57,7 @@ def write_report(
     with drawing():
         view = _view(report, timeout, demands)
         page = _template().render(
-            view=view,
-            report=report,
-            name=name,
-            meaning=MEANINGS[report.verdict],
-            answers={
-                label(name).capitalize(): shortened(plain(report.details[name], name))
-                for name in ANSWERS
-                if name in report.details
-            },
-            tiles=_tiles(view),
-            matched=[Path(path).name for path in own],
-            sections=view.sections(),
-            version=outward.__version__,
+            view=view, report=report, name=name, sections=view.sections(), version=outward.__version__
         )
     write_output(output, PAGE, page.encode())
     report = with_table(report, table, view.own)
@@ -89,7 +71,7 @@ def figures(certificate: PathLike, *, timeout: float = 60.0, jobs: int = 1, **de
         view = _view(report, timeout, demands)
         found = {picture.name: picture.figure for section in view.sections() for picture in section.pictures}
         for figure in found.values():
-            figure.suptitle(f"Illustration of a {view.subject}. Verdict: {report.verdict}", x=0.01, ha="left", size=9)
+            figure.suptitle(f"Illustration of a {view.topic}. Verdict: {report.verdict}", x=0.01, ha="left", size=9)
     return found
 
 
@@ -102,21 +84,6 @@ def _view(report: Report, timeout: float, demands: dict[str, Any]) -> View:
         own = Demands(**demands).read()
         certificate = replace(certificate, claim=own.completed(certificate.claim))
         return VIEWS[certificate.claim.kind](certificate, report, Budget(timeout), own)
-
-
-def _tiles(view: View) -> dict[str, str]:
-    """The checker's figures. Each is rounded to its safe side."""
-    report, tiles = view.report, {}
-    if report.verdict != "violated" and "certified_accuracy" not in report.details:
-        tiles[f"of the {view.claim.noun + 's' if isinstance(view, DatasetView) else 'volume'} proved"] = report.percent
-    for name, value in report.details.items():
-        if name in ANSWERS or isinstance(value, dict):
-            continue
-        text = replace(report, certified=value).percent if name.endswith("accuracy") else plain(value)
-        if isinstance(value, list):
-            text = f"{at_least(float(value[0]), 3)} to {at_most(float(value[1]), 3)}"
-        tiles[LABELS.get(name, name.replace("_", " "))] = text
-    return tiles
 
 
 def _data_url(picture: Figure | bytes) -> Markup:

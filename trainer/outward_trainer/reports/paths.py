@@ -9,8 +9,10 @@ from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.landscape import Landscape
 
 DRAWN, KEPT = 10, 100
-LEAST_PATHS, MOST_PATHS, STEP_WORK = 16, 400, 2**19
+LEAST_PATHS, MOST_PATHS = 10, 400
 LEAST_STEPS, MOST_STEPS = 400, 3000
+# In the units of `Evaluator.cost`: for one step of all the paths, and for all the steps.
+STEP_WORK, ALL_WORK = 2**18, 2**29
 
 
 class Paths(NamedTuple):
@@ -19,13 +21,13 @@ class Paths(NamedTuple):
     points: Array  # of the few that are drawn: (times, paths, inputs)
     failing: Array  # which of those fail
     mean: Array  # of W, as the theorem stops it
-    failed: Array  # the share that has left the region or met the unsafe set
+    failed: Array  # the fraction that has left the region or met the unsafe set
 
 
 def simulate_claim(land: Landscape, start: Array, budget: Budget) -> Paths | None:
     """None if no start is found. `start` is a point of the initial set, or the equilibrium."""
     random = np.random.default_rng(0)
-    count = int(np.clip(STEP_WORK // land.integrator.drift.cost, LEAST_PATHS, MOST_PATHS))
+    count, steps = _affordable(land)
     if land.attraction:
         x = _below_level(land, count, random)
     else:
@@ -39,8 +41,8 @@ def simulate_claim(land: Landscape, start: Array, budget: Budget) -> Paths | Non
     dt = land.integrator.usable_step(dt)
     running, failed, capped = np.ones(count, bool), np.zeros(count, bool), np.zeros(count, bool)
     may_leave = np.bool_(land.theorem.aim.leaving == "allowed")
-    points, means, shares = [], [], []
-    for step in range(round(min(land.duration / dt, MOST_STEPS)) + 1):
+    points, means, failures = [], [], []
+    for step in range(round(min(land.duration / dt, steps)) + 1):
         if step:
             x[running] = land.integrator.step(x[running], dt)
         W = land.W(x)
@@ -55,13 +57,22 @@ def simulate_claim(land: Landscape, start: Array, budget: Budget) -> Paths | Non
             capped, W = capped & ~(left & may_leave) | failed, np.where(left, 0.0, W)
         means.append((np.where(capped, land.ceiling, W) if land.barrier else np.where(running, W, 0.0)).mean())
         points.append(x[:KEPT].copy())
-        shares.append(failed.mean())
+        failures.append(failed.mean())
         if not running.any() or (land.attraction and (land.floor >= W).all()) or (step and not budget.left()):
             break
     drawn = np.argsort(~failed[:KEPT], kind="stable")[:DRAWN]  # those that fail come first
-    return Paths(
-        count, dt * np.arange(len(means)), np.array(points)[:, drawn], failed[drawn], np.array(means), np.array(shares)
-    )
+    times = dt * np.arange(len(means))
+    return Paths(count, times, np.array(points)[:, drawn], failed[drawn], np.array(means), np.array(failures))
+
+
+def _affordable(land: Landscape) -> tuple[int, int]:
+    """How many paths, and how many steps at most. Fewer paths come first, since few steps would show little."""
+    integrator = land.integrator
+    calls = [*[integrator.drift] * (1 if land.in_steps else 4), *filter(None, [integrator.noise]), land.W]
+    calls += land.sets.values()
+    cost, overhead = sum(each.cost for each in calls), sum(each.overhead for each in calls)
+    paths = int(np.clip(STEP_WORK // cost, LEAST_PATHS, MOST_PATHS))
+    return paths, int(np.clip(ALL_WORK // (overhead + paths * cost), LEAST_STEPS, MOST_STEPS))
 
 
 def _in_initial_set(land: Landscape, start: Array, count: int, random: np.random.Generator) -> Array | None:
@@ -79,8 +90,14 @@ def _below_level(land: Landscape, count: int, random: np.random.Generator) -> Ar
 
 
 def _on_level_set(land: Landscape, count: int, random: np.random.Generator) -> Array:
-    """Along random rays from the equilibrium, where W is half of m, or else halfway to the boundary."""
+    """Along random rays from the equilibrium, where W is half of m, or else halfway to the boundary.
+
+    If the claim's own starts are lower, so are these.
+    """
     centre, box = land.centre, land.box
+    level = land.levels.get("m", np.inf) / 2
+    if land.levels and land.witness.starts:
+        level = min(level, float(land.witness.starts.level))
     rays = random.normal(size=(count, len(centre))) * (box.hi - box.lo)
     rays = np.where((centre <= box.lo) | (centre >= box.hi), np.abs(rays) * np.sign(box.midpoint() - centre), rays)
     rays /= np.abs(rays / (np.where(rays > 0, box.hi, box.lo) - centre))[:, : land.states].max(1, keepdims=True)
@@ -90,6 +107,6 @@ def _on_level_set(land: Landscape, count: int, random: np.random.Generator) -> A
     for _ in range(16):
         middle = (near + far) / 2
         x = base + middle * rays
-        good = (land.within("region", x) & (land.W_at_start(x) <= land.levels.get("m", np.inf) / 2))[:, None]
+        good = (land.within("region", x) & (land.W_at_start(x) <= level))[:, None]
         near, far = np.where(good, middle, near), np.where(good, far, middle)
     return np.asarray(base + near * rays)

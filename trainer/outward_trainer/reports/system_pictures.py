@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from outward.interface.graphs import Array
 from outward.interface.proofs import Tree
@@ -21,6 +21,7 @@ from outward_trainer.reports.planes import Plane, draw_slack, shade, spread_leve
 from outward_trainer.reports.style import BLUE, GREEN, INK, MUTED, PURPLE, RED, legend_below, name_axes, panels
 
 SET_COLOURS = {"initial": PURPLE, "goal": GREEN, "unsafe": RED}
+RISK_TIMES = 24
 LEVEL_LINES: dict[str, Literal["-", "--"]] = {"m": "-", "b": "-", "a": "--"}
 
 
@@ -137,8 +138,8 @@ def condition(land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[s
 
 def expectation(land: Landscape, paths: Paths, bound: str) -> Picture:
     """`bound` names the bound, or is empty if the certificate gives none."""
-    with_risk = bound and land.levels and not land.attraction
-    figure, row = panels(2 if with_risk else 1, 3.0)
+    risk = _risk_curve(land, paths) if bound and land.levels and not land.attraction else None
+    figure, row = panels(2 if risk else 1, 3.0)
     times, start = paths.times, paths.mean[0]
     row[0].set_title("Mean of W, stopped at b" if land.barrier else "Mean of W, counting 0 after an exit")
     if bound:
@@ -146,16 +147,42 @@ def expectation(land: Landscape, paths: Paths, bound: str) -> Picture:
     row[0].plot(times, paths.mean, color=BLUE, label=f"{paths.simulated} simulated paths")
     if 0 < 10 * paths.mean[paths.mean > 0].min(initial=np.inf) < start < np.inf:
         row[0].set_yscale("log", nonpositive="mask")
-    if with_risk:
-        row[1].set_title("Probability of failure so far" if land.barrier else "Probability of an exit so far")
-        risk = land.risk_bound(start, times)
-        row[1].plot(times, risk, color=INK, linestyle="--")
-        row[1].plot(times, paths.failed, color=BLUE, clip_on=False)
-        row[1].set_ylim(0, 1.15 * max(risk.max(), paths.failed.max(), 1e-6))
-        row[1].yaxis.set_major_formatter(PercentFormatter(1))
+    if risk:
+        _draw_risk(row[1], land, paths, *risk)
     for axes in row:
         name_axes(axes, "step" if land.in_steps else "time")
     legend_below(figure)
     end = f"step {times[-1]:.0f}" if land.in_steps else f"time {times[-1]:.3g}"
     caption = f"The paths start with a mean W of {start:.3g}, and are followed up to {end}."
-    return Picture("expectation", figure, f"{caption} Sampling error can put a mean above a tight bound.")
+    caption += " Sampling error can put a mean above a tight bound."
+    if risk:
+        caption += " Both scales of the risk are logarithmic."
+        caption += " No simulated path failed." * (not paths.failed.any())
+    return Picture("expectation", figure, caption)
+
+
+def _risk_curve(land: Landscape, paths: Paths) -> tuple[Array, Array] | None:
+    """Times, and the bound's exponent at each, until soon after it reaches 1. None if a number says it better."""
+    last = max(float(max(land.theorem.spans.values())), 10 * paths.times[-1])
+    times = np.geomspace(1 if land.in_steps else (paths.times[-1] or 1) / 100, last, RISK_TIMES)
+    times = np.unique(times.round()) if land.in_steps else times
+    exponents = land.risk_exponents(times)
+    useful = np.isfinite(exponents) & (exponents < 0)
+    timeless = land.theorem.aim.kind == "reach-avoid"
+    if not useful.any() or (timeless and not paths.failed.any()):
+        return None
+    end = np.flatnonzero(useful)[-1] + 2
+    return times[:end], exponents[:end]
+
+
+def _draw_risk(axes: Axes, land: Landscape, paths: Paths, times: Array, exponents: Array) -> None:
+    axes.set_title("Risk of failure so far" if land.barrier else "Risk of leaving so far")
+    axes.plot(times, exponents, color=INK, linestyle="--", clip_on=False)
+    seen = (paths.failed > 0) & (paths.times > 0)
+    observed = np.log10(paths.failed[seen])
+    axes.plot(paths.times[seen], observed, color=BLUE, clip_on=False)
+    lowest = min(exponents[np.isfinite(exponents)].min(), observed.min(initial=0))
+    axes.set(xscale="log", ylim=(np.floor(1.05 * lowest), 0))
+    axes.minorticks_off()
+    as_power = FuncFormatter(lambda exponent, _: f"$10^{{{exponent:.0f}}}$" if exponent else "1")
+    axes.yaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=as_power)

@@ -1,52 +1,42 @@
-"""The page of a stochastic system: its equations, its theorem, and where to slice it."""
+"""The page of a system: the order of its parts, and where to slice it for the pictures."""
 
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from outward.interface.certificates import at_most, exactly, model_in_words
-from outward.interface.commands import plain
+from outward.interface.certificates import at_most
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Role, bounds_on
-from outward.interface.systems import STABLE_MARGIN, Rows, Safety, Stability, SystemClaim, face_in_words, rare_exits
+from outward.interface.systems import STABLE_MARGIN, Stability, SystemClaim, rare_exits
 from outward_trainer.reports import system_pictures
+from outward_trainer.reports.argument import Argument
 from outward_trainer.reports.content import Section, Table
+from outward_trainer.reports.equations import Equations
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.paths import Paths, simulate_claim
 from outward_trainer.reports.planes import GRID_WORK, Plane
-from outward_trainer.reports.steps import statement_in_steps
+from outward_trainer.reports.system_answers import answers_section
+from outward_trainer.reports.typesetting import typeset, typeset_risk
 from outward_trainer.reports.view import Part, View
 
 DRAWN_ROLES = (Role.GENERATOR, Role.RARE_EXIT)
 MOST_SAMPLES = 20_000
 HORIZONS = (1, 10, 100, 1000)
-CONCLUSIONS = {
-    "stability": ["E[W(xₜ); t < τ] ≤ e^(−αt)·W₀ + (c/α)·(1 − e^(−αt))", "P(τ ≤ T) ≤ (W₀ + c·T)/m"],
-    "safety": ["P(no exit and nothing unsafe up to time T) ≥ 1 − (a + c·T)/b"],
-    "reach-avoid": ["P(the goal comes before an exit and before anything unsafe) ≥ 1 − a/b"],
-    "attraction": ["from W < b, the path stays in the region, and is in the goal from the time (b − a)/ζ on"],
-}
-
-RARE_EXITS = "P(W reaches {level} by time T) ≤ (e^(θW₀) + a′·e^(θb′/a′ − 1)·T)·e^(−θ{level})"
-PATHWISE = "with no noise, W stays below b for as long as a + c·T < b"
-TILTED_REACH = "and at least 1 − e^(θ·(a − b)), since LW + (θ/2)·|gᵀ∇W|² ≤ −ζ"
-SURE_REACH = "and 1, since with no noise W falls along each path"
-CONSTANTS = {"stability": "c m", "safety": "a b", "reach-avoid": "a b zeta", "attraction": "a b zeta"}
 
 
 class SystemView(View):
     claim: SystemClaim
 
     @property
-    def subject(self) -> str:  # type: ignore[override]
+    def topic(self) -> str:
         theorem, system = self.claim.theorem, self.claim.system
         weak = isinstance(theorem, Stability) and theorem.margin < STABLE_MARGIN
         kind = "decay inequality" if weak else system.claim.kind.replace("attraction", "region-of-attraction")
         return f"{kind} claim about {'a learned model' if system.learned else 'a system'}"
 
     @property
-    def warning(self) -> str:  # type: ignore[override]
+    def warning(self) -> str:
         if not (learned := self.claim.system.learned):
             return ""
         return (
@@ -55,42 +45,29 @@ class SystemView(View):
             "author, is not checked."
         )
 
+    @property
+    def qualifier(self) -> str:
+        return " for a learned model" * bool(self.claim.system.learned)
+
     def parts(self) -> list[Part]:
+        stated = [self.system, self.argument]
         if not self.report:
-            return [self.condition, self.level_sets, self.expectation, self.statement]
+            return [*stated, self.condition, self.level_sets, self.expectation]
         answered = [self.answers] * ("range_kept" in self.report.details)
-        return [*answered, self.level_sets, self.condition, self.expectation, self.statement]
+        return [*answered, *stated, self.level_sets, self.expectation, self.condition]
 
     def answers(self) -> Section:
-        details = self.report.details
-        titles = {"starts": "starts covered#", "range_kept": "range kept#", "settles_to_rms": "settles to, in rms#"}
-        columns = {title: details[key] for key, title in titles.items() if key in details}
-        rows = ((name, *(plain(column[name]) for column in columns.values())) for name in details["range_kept"])
-        tables = [Table("Each state", ["state=", *columns], rows)]
-        if risks := details.get("risk_at_most"):
-            head = [f"by the {span}#" if span == "horizon" else f"in one {span.replace('_', ' ')}#" for span in risks]
-            tables.append(
-                Table(
-                    f"The risk of {'failure' if 'range_kept_until' in details else 'leaving that range'} is at most",
-                    head,
-                    [[*risks.values()]],
-                    "" if self.land.in_steps else "Time is taken to be in seconds.",
-                )
-            )
-        origin = (
-            "the initial set"
-            if self.land.barrier
-            else "the starts"
-            if "starts" in details
-            else "a start where W is low"
-        )
-        until = f" until {details['range_kept_until']}" if "range_kept_until" in details else ""
-        text = f"From {origin}, a path keeps to this range{until}, but for the risk that the claim gives."
-        if "settles_to_rms" in details:
-            text += (
-                " The size that it settles to is measured from the equilibrium, and counts a path as 0 after an exit."
-            )
-        return Section("The answer, in states", text, tables=tables)
+        return answers_section(self.claim, self.report.details)
+
+    @cached_property
+    def equations(self) -> Equations:
+        return Equations(self.claim)
+
+    def system(self) -> Section:
+        return self.equations.section()
+
+    def argument(self) -> Section:
+        return Argument(self.claim, self.equations, bool(self.report), bool(self.trees)).section()
 
     @cached_property
     def land(self) -> Landscape:
@@ -153,7 +130,7 @@ class SystemView(View):
         elif not self.trees:
             text = f"A counterexample needs no constants, so this is drawn with {land.limit:g} on the right-hand side."
         picture = system_pictures.condition(land, self.planes[0], tree, self.marks, self.budget.part(0.5))
-        return Section("The condition on LW", text, pictures=[picture])
+        return Section("Where the condition on LW is met", text, pictures=[picture])
 
     def expectation(self) -> Section:
         if self.paths is None:
@@ -164,93 +141,14 @@ class SystemView(View):
 
     def _exit_table(self) -> list[Table]:
         theorem, witness = self.claim.theorem, self.claim.witness
-        if not (self.report and isinstance(theorem, Stability) and theorem.margin):
+        if not (self.report and isinstance(theorem, Stability) and theorem.margin and theorem.dynamics.noisy):
             return []
-        rest = Fraction(bounds_on(theorem.W, theorem.centre).hi.item())
-        starts = {"the equilibrium": rest} | {f"W₀ ≤ m/{share}": witness.m / share for share in (100, 10, 2)}
-        rows = [
-            (name, *(rare_exits.in_words(theorem.risk(witness, start, Fraction(time))) for time in HORIZONS))
-            for name, start in starts.items()
-        ]
+        rest = Fraction(bounds_on(theorem.starting, theorem.centre).hi.item())
+        starts = {"x = x∗": rest} | {f"W_0 <= m/{divisor}": witness.m / divisor for divisor in (100, 10, 2)}
+        rows = []
+        for formula, start in starts.items():
+            risks = (rare_exits.in_words(theorem.risk(witness, start, Fraction(time))) for time in HORIZONS)
+            rows.append((typeset(formula), *map(typeset_risk, risks)))
         head = ["start", *(f"by {'step' if self.land.in_steps else 'time'} {time}#" for time in HORIZONS)]
-        return [
-            Table(
-                "The probability of an exit is at most", head, rows, "This is the best of the bounds below, rounded up."
-            )
-        ]
-
-    def statement(self) -> Section:
-        system, witness, theorem = self.claim.system, self.claim.witness, self.claim.theorem
-        if self.land.in_steps:
-            return statement_in_steps(self.claim, bool(self.report), self._named())
-        noise, learned = system.diffusion or system.forcing, system.learned
-        kick = " + g ∘ dB" if system.calculus == "stratonovich" else " + g dB"
-        formulas = [f"dx = f dt{kick * bool(noise or (learned and learned.diffusion))}", f"W = {witness.function}"]
-        if learned:
-            formulas.insert(1, "x = T(z), for the plant's states z; g = J_T(z)·Σ(z), for its noise Σ")
-        with_clock = f" + (∂W/∂{theorem.dynamics.clock})/period" * bool(system.sampled)
-        formulas.append(f"LW = ∇W·f + ½ tr(gᵀ Hess W g){with_clock}" + ", in the Itô form" * (system.calculus != "ito"))
-        if system.sampled:
-            formulas += [f"V = {witness.between}"] * bool(witness.between)
-            formulas.append(f"W just after a sample ≤ {'V ≤ ' * bool(witness.between)}W just before it")
-        bare = isinstance(theorem, Stability) and not theorem.margin
-        lead = "so" if self.report else "claimed, not proved:"
-        conclusions = [PATHWISE] if witness.pathwise else CONCLUSIONS[system.claim.kind][: 1 if bare else 2]
-        if system.claim.leaving == "allowed":
-            conclusions = [
-                line.replace("no exit and nothing unsafe", "nothing unsafe before an exit") for line in conclusions
-            ]
-        conclusions += [RARE_EXITS.format(level=theorem.level_name)] * bool(witness.rare)
-        if system.sampled and system.claim.kind == "reach-avoid":
-            conclusions += [TILTED_REACH] * bool(witness.theta) + [SURE_REACH] * (not theorem.dynamics.noisy)
-        formulas += [f"{lead} {line}" for line in conclusions]
-        head = ["state=", "range=", "E·f=" if system.mass else "f=", "E·g dB=" if system.forcing else "g dB="]
-        states = [
-            (name, f"[{', '.join(system.region[name])}]", system.drift[i], _kicks(noise, i))
-            for i, name in enumerate(system.states)
-        ]
-        note = "The noise is what the author states of the plant, carried into these coordinates." if learned else ""
-        width = 4 if noise else 3
-        tables = [
-            Table("Equations", head[:width], (row[:width] for row in states), note),
-            Table(
-                "Mass matrix E", ["row#", "entries="], ((i, ", ".join(r)) for i, r in enumerate(system.mass or (), 1))
-            ),
-            Table("Constants, sets and networks", ["name", "value="], self._named()),
-        ]
-        return Section("The claim in formulas", formulas=formulas, tables=tables)
-
-    def _named(self) -> list[tuple[str, str]]:
-        system, witness = self.claim.system, self.claim.witness
-        aim = {name: value for name, value in vars(system.claim).items() if name not in ("kind", "function")}
-        rows = [(name, v if isinstance(v, str) else exactly(v)) for name, v in aim.items() if v is not None]
-        theorem = self.claim.theorem
-        if self.trees:
-            rows += [(name, exactly(getattr(witness, name))) for name in CONSTANTS[system.claim.kind].split()]
-            rows += [("c", exactly(theorem.rate(witness)))] if isinstance(theorem, Safety) else []
-        if rare := witness.rare:
-            rows += [("θ", exactly(rare.theta)), ("a′", exactly(rare.a)), ("b′", exactly(rare.b))]
-        if sampled := system.sampled:
-            rows += [("θ", exactly(witness.theta))] if witness.theta else []
-            rows += [("period", sampled.period), (theorem.dynamics.clock, "the part of the period that has passed")]
-            rows += [
-                (name, f"sampled and held: {sampled.held.get(name, 'a control')}") for name in theorem.dynamics.held
-            ]
-        excused = "no path crosses" if system.step is None else "W need not be high on"
-        rows += [(excused, face_in_words(face)) for face in witness.sealed or ()]
-        rows += [("equilibrium", ", ".join(theorem.system.equilibrium))] if theorem.system.equilibrium else []
-        rows += [(name, f"any signal in [{', '.join(ends)}]") for name, ends in (system.disturbances or {}).items()]
-        rows += [("constraint", text) for text in system.constraints]
-        for name, ends in system.parameters.items():
-            rows.append((name, ends[0] if len(ends) == 1 else f"every value in [{', '.join(ends)}]"))
-        rows += [(name, model_in_words(model)) for name, model in (system.networks | witness.networks).items()]
-        if learned := system.learned:
-            what = "E·Σ dB" if learned.mass else "Σ dB"
-            rows += [(f"{what} of the plant's {z}", _kicks(learned.diffusion, i)) for i, z in enumerate(learned.states)]
-            rows += [(f"row {i} of the plant's E", ", ".join(row)) for i, row in enumerate(learned.mass or (), 1)]
-        return rows
-
-
-def _kicks(noise: Rows | None, state: int) -> str:
-    entries = enumerate(noise[state] if noise else (), 1)
-    return " + ".join(f"({entry}) dB{column}" for column, entry in entries if entry != "0") or "0"
+        note = "Each is the best of the theorem's bounds, rounded up. The point x* is the equilibrium."
+        return [Table("The risk of leaving from other starts", head, rows, note)]
