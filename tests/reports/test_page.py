@@ -5,6 +5,8 @@ import html
 import json
 import math
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -102,6 +104,17 @@ def test_a_tiny_risk_is_drawn_on_a_scale_that_shows_it(tmp_path):
     assert report.details["risk_at_most"]["year"].endswith("e-782")  # e^(−4000·0.45), far below any float
     (bound, _), (low, high) = (axes := figures(path, timeout=0)["expectation"].axes[1]).lines, axes.get_ylim()
     assert low < bound.get_ydata().min() == pytest.approx(-1800 / math.log(10), abs=0.01) and high == 0
+
+
+def test_a_page_needs_only_the_report_extra(tmp_path):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys("torch scipy sympy tqdm sklearn onnxruntime tomli_w scs clarabel".split()))
+from outward_trainer import write_report
+import outward_trainer.lyapunov.sampled.holder
+assert write_report({str(EXAMPLES / "steps_in_cells.json")!r}, {str(tmp_path / "page.html")!r}, timeout=0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_page_may_be_written_again(certificate, reported):

@@ -1,6 +1,5 @@
 """Finds functions W for stochastic systems, and proves their claims."""
 
-from outward_trainer.lyapunov.certify import certify_system
-from outward_trainer.lyapunov.systems import arm, from_mechanics, from_sympy, write_system
+from outward_trainer.lazy import attach_stub
 
-__all__ = ["arm", "certify_system", "from_mechanics", "from_sympy", "write_system"]
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)  # __init__.pyi lists the names

@@ -10,10 +10,10 @@ from outward.interface.systems import Barrier, Stability, Witness
 from outward_trainer.lyapunov import rare_exits
 from outward_trainer.lyapunov.candidate import Candidate, rest_point, shifted, squares
 from outward_trainer.lyapunov.constants import rare_wish
+from outward_trainer.lyapunov.integrator import Integrator
 from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.probe import Values
 from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.simulation import Integrator
 
 SAMPLES = 1536
 

@@ -16,8 +16,8 @@ from scipy import sparse
 from outward.interface.graphs import Array
 from outward.interface.steps import DiscreteDynamics
 from outward_trainer.lyapunov.candidate import combination, rest_point, shifted
+from outward_trainer.lyapunov.integrator import Integrator
 from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.simulation import Integrator
 from outward_trainer.lyapunov.steps.stepper import quadrature
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.budget import Budget

@@ -5,8 +5,9 @@ import numpy as np
 from outward.interface.graphs import Array
 from outward.interface.systems import Attraction
 from outward_trainer.lyapunov.equilibrium import growth_rates
+from outward_trainer.lyapunov.integrator import integrator_for
 from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.simulation import MOST_STEPS, STEP_WORK, WAYPOINTS, Trial, integrator_for, membership
+from outward_trainer.lyapunov.simulation import MOST_STEPS, STEP_WORK, WAYPOINTS, Trial, membership
 from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.budget import Budget
 

@@ -9,7 +9,7 @@ from outward.interface.graphs import Array, float_below
 from outward.interface.proofs import Obligation
 from outward.interface.steps import DiscreteBarrier
 from outward.interface.systems import EVERYWHERE, Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
-from outward_trainer.lyapunov.simulation import integrator_for
+from outward_trainer.lyapunov.integrator import integrator_for
 from outward_trainer.reports.evaluation import Clearance, Scalar
 
 

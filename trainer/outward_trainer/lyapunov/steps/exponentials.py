@@ -17,7 +17,7 @@ from outward.interface.steps import Exponential, Law, Normal
 from outward.interface.systems import Barrier, Witness
 from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_up
 from outward_trainer.lyapunov.constants import SMALL_RISK
-from outward_trainer.lyapunov.simulation import Integrator
+from outward_trainer.lyapunov.integrator import Integrator
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.budget import Budget
 
