@@ -1,12 +1,20 @@
-"""The manual's examples run as they are written, and its links lead somewhere."""
+"""The manual's examples run as they are written and print what it shows, and its links lead somewhere."""
 
+import argparse
+import contextlib
+import io
+import os
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 import tomllib
+from dataclasses import fields
+from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,32 +22,87 @@ import torch
 
 import outward.tools.cli
 import outward_trainer.cli.main
+from outward.claims.systems.system import Aim
+from outward.layout import ANSWERS
+from outward_trainer.cli.supports import CAPABILITIES
 from outward_trainer.lyapunov.simulation import simulate
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("proofs/*.md")]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL, *sorted(ROOT.glob("proofs/*.md"))]
+PAGES.append(ROOT / "proofs/coq/README.md")
 PROGRAMS = {"check": outward.tools.cli.main, "certify": outward_trainer.cli.main.main}
+BLOCK = re.compile(r"(<!-- figures vary -->\n)?```(\w+)\n(.*?)```", re.S)
+FIGURE = r"(?<![\w.])(\d+(?:[.,]\d+)*(?:e-?\d+)?)(?!\w)"  # not the digits in a name or a digest
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return [text for _, kind, text in BLOCK.findall((ROOT / "docs" / page).read_text()) if kind == language]
+
+
+def run_command(line):
+    """It must exit with 0, or with what its comment says. `tests/test_install.py` covers installing."""
+    program, *arguments = shlex.split(line, comments=True)
+    expected = int(found[1]) if (found := re.search(r"# exits with (\d)", line)) else 0
+    with contextlib.redirect_stdout(printed := io.StringIO()), contextlib.redirect_stderr(printed):
+        if program in PROGRAMS:
+            hurry = ["--timeout", "2"] * (arguments[0] == "report")
+            status = PROGRAMS[program]([*arguments, "--jobs", "1", *hurry])
+            assert status == expected, f"{line}\n{printed.getvalue()}"
+        elif program == "cd":
+            os.chdir(*arguments)
+        elif program == "python" and arguments[0].endswith(".py"):  # in this process, which has imported torch
+            with mock.patch.object(sys, "path", [os.getcwd(), *sys.path]):
+                runpy.run_path(arguments[0], run_name="__main__")
+        elif program != "pip" and "-m venv" not in line:
+            subprocess.run(line, shell=True, check=True)
+    return printed.getvalue()
 
 
 def run_commands(*texts):
-    """Each must exit with 0, or with what its comment says. `tests/test_install.py` covers installing."""
-    for line in filter(None, "".join(texts).splitlines()):
-        program, *arguments = shlex.split(line, comments=True)
-        expected = int(found[1]) if (found := re.search(r"# exits with (\d)", line)) else 0
-        if program in PROGRAMS:
-            hurry = ["--timeout", "2"] * (program == "certify" and (expected == 1 or arguments[0] == "report"))
-            assert PROGRAMS[program]([*arguments, "--jobs", "1", *hurry]) == expected, line
-        elif program != "pip":
-            subprocess.run(line, shell=True, check=True)
+    return "".join(map(run_command, filter(None, "".join(texts).splitlines())))
 
 
-def run_python(*texts):
-    exec("".join(texts), names := {})
+def run_python(*texts, **names):
+    exec("".join(texts), names)
     return names
+
+
+def is_near(shown, printed, tolerance):
+    """A tiny risk is compared by its exponent."""
+    a, b = (Decimal(figure.replace(",", "")) for figure in (shown, printed))
+    if tolerance and 0 < a < Decimal("1e-9") and b:
+        a, b = a.ln(), b.ln()
+    return abs(a - b) <= abs(a) * Decimal(tolerance)
+
+
+def assert_prints(shown, printed, tolerance):
+    """The same words in the same order, however the lines are wrapped. A line of "…" stands for any text.
+
+    Each figure is within the relative `tolerance`, unless that is None. Times may always differ.
+    """
+    shown, printed = (re.sub(r"checked in: \S+", "checked in:", text) for text in (shown, printed))
+    figure = FIGURE if tolerance is not None else f"-?{FIGURE}"
+    words = (figure.join(map(re.escape, re.split(figure, word)[::2])) for word in shown.split())
+    found = re.fullmatch(r"\s*".join(words).replace("…", ".*?"), printed.strip(), re.S)
+    assert found, f"the manual shows\n{shown}\nbut it prints\n{printed}"
+    if tolerance is not None:
+        for ours, theirs in zip(re.findall(FIGURE, shown), found.groups(), strict=True):
+            assert is_near(ours, theirs, tolerance), f"the manual shows {ours}, and not {theirs}:\n{printed}"
+
+
+def follow(page, tolerance=0.25):
+    """Does what a reader does: saves each block that opens with a file's name, and runs each command."""
+    for varies, language, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
+        if named := re.match(r"# (\w+\.(py|toml))\n", text):
+            Path(named[1]).write_text(text)
+        elif language == "sh":
+            run_commands(text)
+        elif language == "console":
+            for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+                printed = run_command(command)
+                if shown:
+                    assert_prints(shown, printed, None if varies else tolerance)
 
 
 @pytest.fixture
@@ -49,19 +112,44 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_an_output_that_differs_is_noticed():
+    printed = "holds: c.json\n  risk 2e-40, in [-1, 2]\n  more\n  checked in: 0.50 s\n"
+    assert_prints("holds: c.json\n risk 3e-41,\n in [-1, 2]\n …\n checked in: 0.01 s", printed, 0.25)
+    assert_prints("…\n risk 0.5, in [7, 2]\n …", printed, None)
+    for shown in ("unproven: c.json …", "holds: c.json", "… risk 2e-10, …", "… in [-1, 3] …", "… in [1, 2] …"):
+        with pytest.raises(AssertionError, match="the manual shows"):
+            assert_prints(shown, printed, 0.25)
+
+
 def test_the_readme_and_the_reports(folder):
-    run_commands(*blocks("../README.md", "sh")[:1])
-    assert blocks("reports.md", "sh")[0].startswith("certify report c.json ") and Path("c.html").exists()
+    follow("../README.md")
+    run_commands(blocks("reports.md", "sh")[0])
+    assert Path("c.html").exists()
     assert len(run_python(*blocks("reports.md", "python"))["plots"]) == 4 and Path("level_sets.pdf").exists()
 
 
-def test_an_accuracy_and_its_audit(folder, capsys):
-    torch.manual_seed(0)
-    assert run_python(*blocks("accuracy.md", "python"))["report"].certified >= 0.8
-    run_commands(*blocks("accuracy.md", "sh"), *re.findall(r"run: (check .*\n)", blocks("accuracy.md", "yaml")[0]))
+def test_the_ml_tutorial_and_the_pages_that_follow_it(folder):
+    follow("tutorials/ml-engineer.md")
+    script = sys.modules.pop("train")
+    own = {"model": script.model, "test_images": script.images[:100], "test_labels": script.labels[:100]}
+    assert run_python(*blocks("accuracy.md", "python"), **own)["report"].certified >= 0.8
+    follow("accuracy.md")
+    follow("ci.md")
+    run_commands(*re.findall(r"run: (check .*\n)", blocks("ci.md", "yaml")[0]))
+    run_python(blocks("ci.md", "python")[0])
     shutil.copytree("run", ".", dirs_exist_ok=True)
-    run_commands(*blocks("checking.md", "sh"))
-    assert "the claim assumes that:" in capsys.readouterr().out
+    assert "the claim assumes that:" in run_commands(*blocks("checking.md", "sh"))
+
+
+def test_the_control_tutorial(folder):
+    follow("tutorials/control-engineer.md")
+    assert " is false by " in Path("first.html").read_text()
+    page = blocks("tutorials/control-engineer.md", "toml")[0]
+    assert tomllib.loads(page) == tomllib.loads(Path("examples/balance.toml").read_text())
+
+
+def test_the_auditors_tutorial(folder):
+    follow("tutorials/auditor.md", tolerance=0)
 
 
 def test_the_questions(folder):
@@ -69,14 +157,8 @@ def test_the_questions(folder):
     run_commands(*blocks("questions.md", "sh"))
 
 
-def test_a_false_claim_and_its_mending(folder):
-    shutil.copytree("examples", ".", dirs_exist_ok=True)
-    assert tomllib.loads(blocks("systems.md", "toml")[0]) == tomllib.loads(Path("balance.toml").read_text())
-    run_commands(*blocks("systems.md", "sh"))
-    assert " is false by " in Path("first.html").read_text()
-
-
-def test_a_system_from_python(folder):
+def test_a_system_from_its_file_and_from_python(folder):
+    follow("systems.md")
     names = run_python(*blocks("systems.md", "python"))
     assert names["report"].verdict == "holds" and names["paths"].shape == (1001, 100, 2)
 
@@ -90,11 +172,10 @@ def test_discrete_time(folder):
     assert float(names["change"]) == pytest.approx(0.45**2 + 0.05**2 - 0.25)
 
 
-def test_sampled_control(folder, capsys):
+def test_sampled_control(folder):
     shutil.copytree("examples", ".", dirs_exist_ok=True)
     assert tomllib.loads(blocks("sampled.md", "toml")[0]) == tomllib.loads(Path("sampled.toml").read_text())
-    run_commands(*blocks("sampled.md", "sh"))
-    assert "the period is too long" in capsys.readouterr().out
+    assert "the period is too long" in run_commands(*blocks("sampled.md", "sh"))
     assert all(text in Path("sampled.html").read_text() for text in ("just after a sample", "sampled and held"))
     names = run_python(*blocks("sampled.md", "python"))
     assert names["report"].verdict == "holds" and names["paths"][:3, 0, 0] == pytest.approx([0.8, 0.6, 0.45])
@@ -137,12 +218,40 @@ def test_the_affine_example():
     assert names["shape"] == (1, 8, 14, 14) and (names["lower"] < names["upper"]).all()
 
 
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in MANUAL if f"]({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_manual_names_every_flag_and_key(monkeypatch):
+    flags, add_argument = set(), argparse._ActionsContainer.add_argument
+
+    def note(parser, *names, **keywords):
+        flags.update(name for name in names if name.startswith("--"))
+        return add_argument(parser, *names, **keywords)
+
+    monkeypatch.setattr(argparse._ActionsContainer, "add_argument", note)
+    for program in PROGRAMS.values():
+        with pytest.raises(SystemExit):
+            program(["--help"])
+    text = "".join(page.read_text() for page in MANUAL)
+    named = set(re.findall(r"--[\w-]+", text)) | {"--" + key.replace("_", "-") for key in re.findall(r"`(\w+)`", text)}
+    named |= {f"--{name}" for name in CAPABILITIES}  # the standard names these
+    assert len(flags) > 50 and flags - named == set()
+    reference = (ROOT / "docs/report-keys.md").read_text()
+    assert [key for key in ANSWERS if f"`{key.replace('_samples', '_images')}`" not in reference] == []
+    reference = (ROOT / "docs/system-file.md").read_text()
+    assert [key.name for key in fields(Aim) if f"`{key.name}`" not in reference] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!http)([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
+    for target, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", prose):
+        target = target or page.name
         assert (page.parent / target).exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
+            headings = re.findall(r"^#+ (.*)", BLOCK.sub("", (page.parent / target).read_text()), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], anchor
 
 

@@ -34,6 +34,9 @@ from outward.formats.vnnlib import read_property
 from outward.kernel.arithmetic.rounding import float_above, require_ieee_defaults
 from outward.report import Report
 
+# The keys of a claim that a user's own file does not spell out.
+KEYS_IN_WORDS = {"tensors": "the weights", "cases": "the input sets or the unsafe conditions"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Demands(Options):
@@ -351,7 +354,8 @@ def _other_kind(place: str) -> NoReturn:
 def _require_same(place: str, stated: Any, own: Any) -> None:
     pairs = {f.name: (getattr(stated, f.name), getattr(own, f.name)) for f in fields(own)}
     differing = [name for name, (a, b) in pairs.items() if a is not b and not same_text(a, b)]
-    require(not differing, f"it is not about {place}: they differ in {', '.join(differing)}")
+    words = ", ".join(f"{name} ({KEYS_IN_WORDS[name]})" if name in KEYS_IN_WORDS else name for name in differing)
+    require(not differing, f"it is not about {place}: they differ in {words}")
 
 
 def _require_number(name: str, flag: str, stated: Fraction, own: Fraction) -> None:

@@ -1,4 +1,4 @@
-"""The examples of docs/testing.md pass, and each fails when it should."""
+"""The examples of docs/testing.md, and the test in docs/ci.md, pass, and each fails when it should."""
 
 import re
 import subprocess
@@ -16,7 +16,9 @@ from outward_trainer import testing
 from outward_trainer.properties.prove import prove
 
 ROOT = Path(__file__).resolve().parents[2]
-GUARD, BOUNDS, GENERATOR = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)
+PYTHON = re.compile(r"```python\n(.*?)```", re.S)
+BOUNDS, GENERATOR = PYTHON.findall((ROOT / "docs/testing.md").read_text())
+GUARD = PYTHON.findall((ROOT / "docs/ci.md").read_text())[1]
 BRIEFLY = settings(max_examples=30, phases=[Phase.generate], report_multiple_bugs=False)
 
 
