@@ -96,15 +96,9 @@ def damped(dampings):
 
 
 def gate():
-    for against in ("model", "plant"):
-        print(f"\nagainst = {against}")
-        updates(Settings(against=against))
-
-
-def updates(settings):
     """Without a gate, every proposal would be swapped in."""
     (FOLDER / "active.json").unlink(missing_ok=True)
-    shadow, swaps = Shadow(FOLDER / "active.json", settings, memory=1, jobs=1), {"gate": [], "no gate": []}
+    shadow, swaps = Shadow(FOLDER / "active.json", memory=1, jobs=1), {"gate": [], "no gate": []}
     table("update", "dampings", "the plant's slowest mode", "gate", "m/(c/α)", "drift error", *BROKEN)
     for number, dampings in enumerate(DAMPINGS, 1):
         plant = damped(dampings)
