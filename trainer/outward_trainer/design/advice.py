@@ -2,20 +2,20 @@
 
 import numpy as np
 
+from outward.interface.graphs import Array
 from outward_trainer.design.linear import Linearisation
-from outward_trainer.design.open_loop import OpenLoop
 from outward_trainer.lyapunov.certify import Search
 
 UNBALANCED = 1e-3  # of the drift's size over the region
 MOST_NAMED = 6
 
 
-def obstacle(plant: OpenLoop) -> str:
+def obstacle(linear: Linearisation) -> str:
     """A cause at the set-point that no feedback removes, or "". It is an estimate, in floating point.
 
     A claim of safety or reach-avoid needs no point at which paths settle.
     """
-    stated, rest = plant.stated, plant.set_points[0]
+    plant, rest, stated = linear.plant, linear.rest, linear.plant.stated
     if stated.claim.kind not in ("stability", "attraction"):
         return ""
     place = f"({', '.join(f'{x:.6g}' for x in rest.centre[:MOST_NAMED])}{', …' * (plant.count > MOST_NAMED)})"
@@ -24,17 +24,25 @@ def obstacle(plant: OpenLoop) -> str:
             advice = "widen them, or write another `equilibrium`"
             return f"found no controls within the limits that hold the plant at rest at {place}; {advice}"
         return "found no point of the region at which controls within the limits hold the plant at rest; widen them"
-    linear = Linearisation(plant, rest)
-    if linear.unreached is None:
+    if linear.unreached is None or _is_moved_by_large_controls(linear, linear.unreached[1]):
         return ""
     rate, mode = linear.unreached
-    moved = [name for name, weight in zip(stated.states, mode, strict=True) if weight > 0.1 * mode.max()]
+    moved = [name for name, weight in zip(stated.states, abs(mode), strict=True) if weight > 0.1 * abs(mode).max()]
     what = f"linearised at {place}, the plant has a mode in {', '.join(moved[:MOST_NAMED])} that no control moves"
     if rate > 1e-6 * np.abs(linear.A).max():
         return f"{what}, and it grows at the rate {rate:.3g}; add a control that acts on it"
     if 1e-6 * linear.needed_rate < -rate < linear.needed_rate:
         return f"{what}, and it decays at a rate of only {-rate:.3g}; lower alpha"
     return ""
+
+
+def _is_moved_by_large_controls(linear: Linearisation, mode: Array) -> bool:
+    """As by u³, which has no slope at 0."""
+    plant, rest = linear.plant, linear.rest
+    controls = np.vstack([rest.controls, plant.lower, plant.upper])
+    drift = plant.evaluate(plant.nominal(np.tile(rest.centre, (3, 1)), controls))[:, 0] / linear.reach
+    changes = drift[1:] - drift[0]
+    return plant.period is None and bool((abs(changes @ mode) > 1e-3 * np.linalg.norm(changes, axis=1)).any())
 
 
 def advise(search: Search, notes: dict[str, str], next_step: str, hint: str) -> tuple[dict[str, str], str]:

@@ -33,6 +33,7 @@ class Scores(NamedTuple):
     violation: Tensor  # above 0 where the point breaks a condition, or lacks the room to spare
     strain: Tensor  # in the set, by how much V falls more slowly than would make the proof easy
     falls: Tensor  # whether V falls fast enough there, and so the set could take the point in
+    too_high: Tensor  # at a start, by how much log V is
 
 
 class Conditions:
@@ -107,10 +108,10 @@ class Conditions:
             violation, falls = torch.where(barred, depth, violation), falls & ~barred
         if self._has_arrived:
             violation = torch.where(self._has_arrived(points), MET, violation)
+        too_high = torch.zeros_like(height)
         if self._is_start:
-            too_high = PUSH * (height - math.log(demand.start) + GUARD)
-            violation = torch.where(self._is_start(points), torch.maximum(violation, too_high), violation)
-        return Scores(height, violation.nan_to_num(MET, MET, MET), strain, falls)
+            too_high = torch.where(self._is_start(points), height - math.log(demand.start) + GUARD, 0).relu()
+        return Scores(height, violation.nan_to_num(MET, MET, MET), strain, falls, too_high)
 
     def _leaving(self, z: Tensor, drift: Tensor) -> Tensor:
         """Above 0 at a point from which a path may leave the region's box."""

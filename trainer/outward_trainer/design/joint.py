@@ -19,7 +19,7 @@ from outward_trainer.lyapunov.constants import Estimate
 from outward_trainer.lyapunov.families import Workshop
 from outward_trainer.lyapunov.probe import Probe
 from outward_trainer.lyapunov.problem import Problem, with_constants
-from outward_trainer.lyapunov.pursuit import ROUNDS, Pursuit
+from outward_trainer.lyapunov.pursuit import ROUNDS, Pursuit, Stop
 from outward_trainer.lyapunov.schedule import Schedule
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.bounders.two_passes import bounder_for
@@ -83,6 +83,14 @@ class TrainedSearch(Search):
         return Candidate(
             "neural", replace(blank, function=f"({text})**{power}" if power > 1 else text, networks=networks)
         )
+
+    @property
+    def was_too_long(self) -> bool:
+        """Whether the proof, as it was forecast or as it went, needs more cells than there was time or room for."""
+        if not self.pursuit:
+            return False
+        failure = self.pursuit.failure
+        return self.pursuit.is_too_costly or bool(failure and failure.stop not in (Stop.FALLS_SHORT, Stop.UNSETTLED))
 
     @property
     def violation(self) -> Point | None:

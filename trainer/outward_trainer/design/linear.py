@@ -73,7 +73,7 @@ class Linearisation:
         for eigenvalue in np.linalg.eigvals(self.A):
             left, sizes, _ = np.linalg.svd(joint - eigenvalue * pencil, full_matrices=False)
             if sizes[-1] < 1e-7 * size:
-                found.append((float(self.growth(np.array(eigenvalue))), np.abs(left[:, -1])))
+                found.append((float(self.growth(np.array(eigenvalue))), left[:, -1].conj()))
         return max(found, key=lambda mode: mode[0], default=None)
 
     def regulator(self, logs: Array) -> Regulator | None:
@@ -188,16 +188,28 @@ class Judge:
         return regulator._replace(form=form, merit=-float(np.linalg.slogdet(form)[1]) / 2)
 
 
-def regulators(plant: OpenLoop, budget: Budget) -> list[Regulator]:
+def linearisations(plant: OpenLoop) -> list[Linearisation]:
+    return [_most_stable(Linearisation(plant, rest)) for rest in plant.set_points]
+
+
+def _most_stable(linear: Linearisation) -> Linearisation:
+    """Where a control multiplies a state, many values hold the set-point, and it is their size that makes it stable."""
+    if linear.unreached is None or linear.unreached[0] < -2 * linear.needed_rate - 1e-9:
+        return linear
+    others = [Linearisation(linear.plant, rest) for rest in linear.plant.other_ways_to_hold(linear.rest)]
+    return min([linear, *others], key=lambda each: each.unreached[0] if each.unreached else -np.inf)
+
+
+def regulators(linears: list[Linearisation], budget: Budget) -> list[Regulator]:
     """The most promising one first, and then gentler and plainer ones, since samples of one V can misjudge."""
-    tuned = [_tuned(plant, rest, budget) for rest in plant.set_points]
+    tuned = [_tuned(linear, budget) for linear in linears]
     tuned.sort(key=lambda found: -found[0].merit)
     return [found[rank] for rank in range(MOST_REGULATORS) for found in tuned if rank < len(found)][:MOST_REGULATORS]
 
 
-def _tuned(plant: OpenLoop, rest: SetPoint, budget: Budget) -> list[Regulator]:
+def _tuned(linear: Linearisation, budget: Budget) -> list[Regulator]:
     """Bryson's weights at several prices of control, and then a local search from the best."""
-    linear, judge = Linearisation(plant, rest), Judge(plant, rest)
+    plant, judge = linear.plant, Judge(linear.plant, linear.rest)
     prices = np.concatenate([np.zeros(plant.count), np.ones(len(plant.columns)), [0]])
 
     def tried(logs: Array) -> tuple[float, Array, Regulator | None]:

@@ -137,6 +137,17 @@ class OpenLoop:
         found = {(rest := self._nearest_to(home)).states: rest for home in homes}.values()
         return [rest for rest in found if rest.imbalance <= AT_REST] or list(found)[:1]
 
+    def other_ways_to_hold(self, rest: SetPoint) -> list[SetPoint]:
+        """The same states, with one control moved most of the way to a limit, where that leaves the plant at rest."""
+        fractions, count = np.array([0.02, 0.98])[:, None, None], len(self.columns)
+        controls = np.where(
+            np.eye(count, dtype=bool), self.lower + fractions * (self.upper - self.lower), rest.controls
+        )
+        controls = controls.reshape(-1, count)
+        drift = self.evaluate(self.nominal(np.tile(rest.centre, (len(controls), 1)), controls))[:, 0]
+        holding = np.abs(drift / self._drift_sizes).max(1) <= max(rest.imbalance, AT_REST)
+        return [rest._replace(controls=each) for each in controls[holding]]
+
     def _held_at(self, states: Point) -> SetPoint:
         centre = np.array(states, float)
         _, controls, imbalance = self._balanced(centre, np.zeros(0, int))

@@ -10,7 +10,7 @@ from outward.interface.certificates import Certificate, digest
 from outward.interface.networks import Model
 from outward.interface.systems import System, SystemClaim
 from outward_trainer.design.advice import advise, obstacle
-from outward_trainer.design.linear import Regulator, linear_controller, regulators, saturations
+from outward_trainer.design.linear import Regulator, linear_controller, linearisations, regulators, saturations
 from outward_trainer.design.open_loop import OpenLoop, SetPoint
 from outward_trainer.lyapunov.certify import Search
 from outward_trainer.lyapunov.deadline import without_proofs
@@ -28,7 +28,8 @@ HOPELESS_SECONDS = 20.0  # for the whole search, when the linearisation shows an
 STEPS = {1: 1000, 2: 2000, 3: 8000, 4: 40_000}  # of training for volume, by the number of states
 STEPS_WITHOUT_VOLUME = 1500  # at first, in two states. Each later cycle has twice as many
 FOR_TRAINING = 0.3  # of the time that is left
-TRAINED_ATTEMPTS = 5
+CYCLES = 3  # of training, for a claim that does not ask for volume
+TRAINED_ATTEMPTS = 5  # at a proof, after one cycle
 
 
 class Trial(NamedTuple):
@@ -45,12 +46,18 @@ class Trial(NamedTuple):
         return best.worth if best and best.proof else None
 
     @property
+    def fails_in_the_equations(self) -> bool:
+        failure = self.search.schedule and self.search.schedule.failure
+        return bool(failure and failure.is_in_the_equations)
+
+    @property
     def promise(self) -> tuple:
+        """Of several failures, the greatest is reported."""
         schedule = self.search.schedule
         if not (schedule and schedule.failure):
             return (schedule is not None,)
         refuted = schedule.refutation or (schedule.trial and schedule.trial.refutes)
-        return True, schedule.failure.is_in_the_equations, not refuted, *schedule.failure.promise
+        return True, self.fails_in_the_equations, not refuted, *schedule.failure.promise
 
 
 class Design:
@@ -68,37 +75,53 @@ class Design:
 
     @property
     def _is_over(self) -> bool:
-        in_the_equations = any(trial.promise[1:2] == (True,) for trial in self.trials)
-        return not self.budget.left() or in_the_equations
+        return not self.budget.left() or any(trial.fails_in_the_equations for trial in self.trials)
 
     def run(self, stack: ExitStack) -> None:
         self.plant = plant = OpenLoop(self.stated, self.seed)
-        self.hint = obstacle(plant)
+        linears = linearisations(plant)
+        self.hint = obstacle(linears[0])
         if self.hint:  # the claim may still hold, of a neighbourhood
             self.budget = self.budget.part(seconds=HOPELESS_SECONDS)
-        tuned = regulators(plant, self.budget.part(0.15))
-        first, (usual, *unusual) = tuned[0], saturations(plant, tuned[0])
-        others = [(regulator, usual) for regulator in tuned[1:]]
-        others[1:1] = [(first, smooth) for smooth in unusual]
-        may_train = self.feedback == "neural" or plant.count <= MOST_STATES_TO_TRAIN
-        # Under sampled control W is quadratic, so its ellipsoid is what limits the volume.
-        trains_for_volume = (
-            plant.problem.maximises_volume and not self.stated.sampled and self.family in ("auto", "neural")
-        )
-        trains_for_volume = trains_for_volume and plant.count <= MOST_STATES_FOR_VOLUME
+        tuned = regulators(linears, self.budget.part(0.15))
+        usual, *unusual = saturations(plant, tuned[0])
+        choices = [(regulator, usual) for regulator in tuned]
+        choices[2:2] = [(tuned[0], smooth) for smooth in unusual]
 
         if self.feedback != "neural" and self.family != "neural":
-            quick = trains_for_volume or (may_train and not first.is_promising)
-            budget = self.budget.part(0.3, QUICK_TURN) if quick else self.budget.part(0.25 if may_train else 0.6)
-            is_free = trains_for_volume and not self.stated.claim.function
-            self._try_regulator(first, usual, budget, "quadratic" if is_free else self.family)
-            while others and plant.problem.maximises_volume and self.best and not trains_for_volume and budget.left():
-                self._try_regulator(*others.pop(0), budget.part(), self.family)
-        if may_train and (trains_for_volume or not self.best) and not self._is_over:
-            self._train(first, stack)
-        for number, choice in enumerate([*others, (first, usual)] if self.feedback != "neural" else []):
+            self._begin_with(choices)
+        if self._may_train and (self._trains_for_volume or not self.best) and not self._is_over:
+            self._train(tuned[0], stack)
+        rest = [*choices[1:], choices[0]] if self.feedback != "neural" else []
+        for number, choice in enumerate(rest):
             if not (self.best or self._is_over):
-                self._try_regulator(*choice, self.budget.part(1 / (len(others) + 1 - number)), self.family)
+                self._try_regulator(*choice, self.budget.part(1 / (len(rest) - number)), self.family)
+
+    @property
+    def _may_train(self) -> bool:
+        return self.feedback == "neural" or self.plant.count <= MOST_STATES_TO_TRAIN
+
+    @property
+    def _trains_function(self) -> bool:
+        """Whether the V of training can be the W of the proof. Under sampled control, W is quadratic."""
+        return not (self.stated.claim.function or self.stated.sampled) and self.family in ("auto", "neural")
+
+    @property
+    def _trains_for_volume(self) -> bool:
+        few = self.plant.count <= MOST_STATES_FOR_VOLUME
+        return few and self._trains_function and self.plant.problem.maximises_volume
+
+    def _begin_with(self, choices: list[tuple[Regulator, bool]]) -> None:
+        """The first regulator. Where one of them will be the answer to a claim of volume, all that the time allows."""
+        if self._trains_for_volume:
+            self._try_regulator(*choices[0], self.budget.part(0.3, QUICK_TURN), "quadratic")
+            return
+        budget = self.budget.part(0.25 if self._may_train else 0.6)
+        is_doubtful = self._may_train and not choices[0][0].is_promising
+        self._try_regulator(*choices[0], budget.part(seconds=QUICK_TURN) if is_doubtful else budget.part(), self.family)
+        for choice in choices[1:] if self.best and self.plant.problem.maximises_volume else ():
+            if budget.left():
+                self._try_regulator(*choice, budget.part(), self.family)
 
     def _try_regulator(self, regulator: Regulator, smooth: bool, budget: Budget, family: str) -> None:
         self._try(linear_controller(self.plant, regulator, smooth), "linear", regulator.rest, budget, family)
@@ -116,27 +139,29 @@ class Design:
 
         set_up_torch(stack, self.seed)
         trainer = trainer_for(self.plant, start, neural=self.feedback != "linear")
-        has_own_function = not (self.stated.claim.function or self.stated.sampled) and self.family in ("auto", "neural")
-        if has_own_function and self.plant.problem.maximises_volume:
-            self._train_for_volume(trainer, start)
+        if self._trains_function and self.plant.problem.maximises_volume:
+            steps = STEPS[min(self.plant.count, max(STEPS))]
+            trainer.train(steps, self.budget.part(FOR_TRAINING))
+            trainer.mend(max(steps // 8, 500), self.budget.part(0.1))
+            self._prove_trained(trainer, start, self.budget.part(1 if self.best else 0.7))
+            self._try_other_functions(trainer, start)
             return
-        for cycle in range(3):
+        for cycle in range(CYCLES):
             steps = STEPS_WITHOUT_VOLUME * 2**cycle * max(self.plant.count - 1, 1)
             trainer.train(steps, self.budget.part(FOR_TRAINING))
             trainer.mend(steps // 8, self.budget.part(0.1))
-            if has_own_function:
+            if self._trains_function:
                 self._prove_trained(trainer, start, self.budget.part(0.5))
-            if not (self.best or self._is_over) and (trainer.is_clean or not has_own_function):
-                feedback = trainer.conditions.feedback
-                self._try(feedback.model(), feedback.kind, start.rest, self.budget.part(0.3), self.family)
+            if trainer.is_clean or not self._trains_function:
+                self._try_other_functions(trainer, start)
             if self.best or self._is_over:
                 return
 
-    def _train_for_volume(self, trainer: "Trainer", start: Regulator) -> None:
-        steps = STEPS[min(self.plant.count, max(STEPS))]
-        trainer.train(steps, self.budget.part(FOR_TRAINING))
-        trainer.mend(max(steps // 8, 500), self.budget.part(0.1))
-        self._prove_trained(trainer, start, self.budget if self.best else self.budget.part(0.8))
+    def _try_other_functions(self, trainer: "Trainer", start: Regulator) -> None:
+        """The usual families, under the trained controller."""
+        if not (self.best or self._is_over):
+            feedback = trainer.conditions.feedback
+            self._try(feedback.model(), feedback.kind, start.rest, self.budget.part(0.3), self.family)
 
     def _prove_trained(self, trainer: "Trainer", start: Regulator, budget: Budget) -> None:
         """Each point that breaks a proof goes back to training. A proof that would be too long gets more room."""
@@ -151,7 +176,7 @@ class Design:
             self._follow(Trial(search, trainer.conditions.feedback.kind, start.rest))
             if self.best is not earlier or not search.pursuit:
                 return
-            if search.pursuit.is_too_costly:
+            if search.was_too_long:
                 trainer.conditions.spare *= 1.6
                 trainer.train(max(trainer.steps // 4, 500), budget.part(0.15), boldness=0.25)
             elif (point := search.violation) and (trainer.is_clean or trainer.wants_volume):

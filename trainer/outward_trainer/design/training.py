@@ -9,9 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from outward_trainer.design.conditions import Conditions
+from outward_trainer.design.conditions import GUARD, Conditions
 from outward_trainer.design.linear import Regulator
-from outward_trainer.design.sampling import UNIFORM, Sampler
+from outward_trainer.design.sampling import SEEDS, UNIFORM, Sampler
 from outward_trainer.prover.budget import Budget
 
 RATE, WARM_UP, LAST_RATE = 0.004, 100, 0.01  # Adam's; the steps to reach it; and the part that is left at the end
@@ -42,7 +42,7 @@ class Trainer:
         self.rate, self.lift = (PLANAR_RATE, PLANAR_LIFT) if self.is_planar else (RATE, LIFT)
         self.optimiser = torch.optim.AdamW(groups, self.rate, betas=(0.9, 0.99), fused=True)
         self.wants_volume = conditions.plant.problem.maximises_volume
-        self.greed = 0.003  # the weight of log volume
+        self.greed = 0.003  # the weight of log volume, or of log V at the starts
         self.steps, self.clean_steps, self._usual_norm = 0, 0, 0.1
 
     @property
@@ -88,31 +88,33 @@ class Trainer:
             self.optimiser.step()
 
     def _loss(self, tolerated: float, hardness: float) -> Tensor:
-        """Hinged violations, a lift of V where they are, and the logarithm of the volume.
+        """Hinged violations, a lift of V where they are, and a push for volume or towards the starts.
 
         A point that no control can bring back has no gradient that mends it. The lift raises V there until the point
         is out of the set, as Zubov's equation does. Without it the set would keep such points for their volume.
         """
         batch, climbers = self.sampler.batch()
-        height, violation, strain, falls = self.conditions.scores(batch)
+        height, violation, strain, falls, too_high = self.conditions.scores(batch)
         self.sampler.select(batch, violation.detach())
         weights = torch.full_like(height, 1 / UNIFORM)
         weights[:climbers] = hardness / max(climbers, 1)
         hinged = weights * violation.relu()
-        worst, mean = torch.stack([violation.max(), hinged[climbers:].sum()]).tolist()
-        self.clean_steps = self.clean_steps + 1 if worst < HARMLESS * self.conditions.spare else 0
+        worst, mean, highest = torch.stack([violation.max(), hinged[climbers:].sum(), too_high.max()]).tolist()
+        is_harmless = worst < HARMLESS * self.conditions.spare and highest < GUARD
+        self.clean_steps = self.clean_steps + 1 if is_harmless else 0
 
         loss = hinged.sum()
         if not self.is_planar:
             loss = loss + STRAIN * strain[climbers:].square().sum() / UNIFORM
         if not self.conditions.demand.everywhere:
             loss = loss - self.lift * (hinged.detach() * (height.exp() + LOW).log()).sum()
-        if not self.wants_volume:
+        if not (self.wants_volume or highest):
             return loss
         greed = self.greed * math.exp(0.02 * max(1 - mean / tolerated, -3))
         self.greed = min(max(greed, LEAST_GREED), MOST_GREED)
+        if highest:  # the set grows towards the starts, until it holds them
+            return loss + self.greed * (too_high.max() + too_high.sum() / SEEDS)
         # A point at which V does not fall counts against the volume, or V would lie flat just above its level.
         uniform = slice(climbers, climbers + UNIFORM)
         counted = torch.sigmoid(-height[uniform] / RIM)
-        gained = torch.where(falls[uniform], counted, -counted).sum() / (counted.detach().sum() + 1)
-        return loss - self.greed * gained
+        return loss - self.greed * torch.where(falls[uniform], counted, -counted).sum() / (counted.detach().sum() + 1)
