@@ -182,6 +182,17 @@ def test_sampled_control(folder):
     assert float(names["rate"]) == pytest.approx(-0.6 + 0.6 * 0.2 * 0.6 - 0.01 / 0.25)
 
 
+def test_designing_a_controller(folder):
+    shutil.copytree("examples", ".", dirs_exist_ok=True)
+    assert tomllib.loads(blocks("design.md", "toml")[0]) == tomllib.loads(Path("design.toml").read_text())
+    run_commands(*blocks("design.md", "sh"))
+    assert "It is proved to be continuous" in Path("c.html").read_text()
+    names = run_python(*blocks("design.md", "python"))
+    assert names["report"].verdict == "holds" and Path("again.onnx").read_bytes() == Path("u.onnx").read_bytes()
+    assert -3 <= names["push"].item() < -0.5 and abs(names["paths"][-1].item()) < 0.05
+    assert float(names["rate"]) == -0.5
+
+
 def test_networks_and_the_python_calls(folder):
     runpy.run_path("examples/demo.py")["write_braking_network"](Path("net.onnx"))
     shutil.copy("examples/brake.vnnlib", "prop.vnnlib")

@@ -188,7 +188,7 @@ class Design:
 
     def outcome(self) -> tuple[Certificate | None, dict[str, str], str]:
         """The certificate, notes for its report, and the next step if it is not a proof."""
-        trial = self.best or max(self.trials, key=lambda each: each.promise, default=None)
+        trial = self.best or max(reversed(self.trials), key=lambda each: each.promise, default=None)
         certificate, notes, next_step = trial.search.outcome() if trial else (None, {}, "allow a longer --timeout")
         if trial is None or certificate is None:
             return None, {"hint": self.hint} if self.hint else {}, next_step

@@ -113,7 +113,7 @@ class Trainer:
         greed = self.greed * math.exp(0.02 * max(1 - mean / tolerated, -3))
         self.greed = min(max(greed, LEAST_GREED), MOST_GREED)
         if highest:  # the set grows towards the starts, until it holds them
-            return loss + self.greed * (too_high.max() + too_high.sum() / SEEDS)
+            loss = loss + self.greed * (too_high.max() + too_high.sum() / SEEDS)
         # A point at which V does not fall counts against the volume, or V would lie flat just above its level.
         uniform = slice(climbers, climbers + UNIFORM)
         counted = torch.sigmoid(-height[uniform] / RIM)
