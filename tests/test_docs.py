@@ -186,7 +186,7 @@ def test_designing_a_controller(folder):
     shutil.copytree("examples", ".", dirs_exist_ok=True)
     assert tomllib.loads(blocks("design.md", "toml")[0]) == tomllib.loads(Path("design.toml").read_text())
     run_commands(*blocks("design.md", "sh"))
-    assert "It is proved to be continuous" in Path("c.html").read_text()
+    assert "which the controller sets from the states" in Path("c.html").read_text()
     names = run_python(*blocks("design.md", "python"))
     assert names["report"].verdict == "holds" and Path("again.onnx").read_bytes() == Path("u.onnx").read_bytes()
     assert -3 <= names["push"].item() < -0.5 and abs(names["paths"][-1].item()) < 0.05
