@@ -18,6 +18,7 @@ from outward.claims.systems.names import quoted
 from outward.claims.systems.sets import EVERYWHERE, below, outside
 from outward.claims.systems.system import LowerBowl, Sides, Witness
 from outward.claims.systems.theorems import Stability, Theorem
+from outward.claims.systems.theorems.stability import STABLE_MARGIN
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.graph.nodes import Node, rational
@@ -125,6 +126,8 @@ class Answers:
     def _fills_range(self, settled: list[str], kept: list[tuple[Fraction, Fraction]]) -> bool:
         """For a quadratic W, a margin of 10 keeps each size below a third of the state's reach."""
         assert isinstance(self.theorem, Stability)
+        if self.theorem.margin < STABLE_MARGIN:  # the report says already that this shows no stability
+            return False
         rest = map(Fraction, self.theorem.centre.midpoint()[0])
         reaches = (max(x - lo, hi - x) for x, (lo, hi) in zip(rest, kept, strict=False))
         return any(float(size) > reach / 2 for size, reach in zip(settled, reaches, strict=True))
