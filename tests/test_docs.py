@@ -35,6 +35,13 @@ PROGRAMS = {"check": outward.tools.cli.main, "certify": outward_trainer.cli.main
 BLOCK = re.compile(r"(<!-- figures vary -->\n)?```(\w+)\n(.*?)```", re.S)
 FIGURE = r"(?<![\w.])(\d+(?:[.,]\d+)*(?:e-?\d+)?)(?!\w)"  # not the digits in a name or a digest
 
+TWO_NETWORKS = """(vnnlib-version <2.0>)
+(declare-network f (declare-input A real [1, 2]) (declare-output B real [1, 2]))
+(declare-network g (declare-input C real [1, 2]) (declare-output D real [1, 2]))
+(assert (and (>= A[0, 0] 0) (<= A[0, 0] 1) (>= A[0, 1] 0) (<= A[0, 1] 1)))
+(assert (and (== A[0, 0] C[0, 0]) (== A[0, 1] C[0, 1]) (>= B[0, 0] (+ D[0, 0] 1))))
+"""
+
 
 def blocks(page, language):
     return [text for _, kind, text in BLOCK.findall((ROOT / "docs" / page).read_text()) if kind == language]
@@ -191,6 +198,37 @@ def test_designing_a_controller(folder):
     assert names["report"].verdict == "holds" and Path("again.onnx").read_bytes() == Path("u.onnx").read_bytes()
     assert -3 <= names["push"].item() < -0.5 and abs(names["paths"][-1].item()) < 0.05
     assert float(names["rate"]) == -0.5
+
+
+def test_designing_a_controller(folder):
+    shutil.copytree("examples", ".", dirs_exist_ok=True)
+    assert tomllib.loads(blocks("design.md", "toml")[0]) == tomllib.loads(Path("design.toml").read_text())
+    run_commands(*blocks("design.md", "sh"))
+    names = run_python(*blocks("design.md", "python"))
+    assert names["report"].verdict == "holds" and Path("again.onnx").read_bytes() == Path("u.onnx").read_bytes()
+    assert float(names["rate"]) == pytest.approx(-0.5)
+
+
+def test_the_solver_and_the_kernel(folder):
+    shutil.copy("examples/audit/first.json", "a.json")
+    run_python(*blocks("kernel.md", "python"))
+    for name in ("old.onnx", "new.onnx"):
+        shutil.copy("examples/audit/brake.onnx", name)
+    Path("query.vnnlib").write_text(TWO_NETWORKS)
+    run_commands(*blocks("vnnlib.md", "sh"))
+    verify, supports = map(shlex.split, blocks("solver.md", "sh")[0].splitlines())
+    with contextlib.redirect_stdout(printed := io.StringIO()):
+        assert PROGRAMS["certify"]([*verify[1:], "--jobs", "1"]) == PROGRAMS["certify"](supports[1:]) == 0
+    assert printed.getvalue().startswith("unsat\n") and "\nRelu\n" in printed.getvalue()
+
+
+def test_certify_alone_lists_its_commands(capsys):
+    assert PROGRAMS["certify"]([]) == 2 and "monotone" in capsys.readouterr().err
+
+
+def test_a_certificate_of_another_kind_names_the_flags_for_it(folder):
+    printed = run_command("check examples/audit/first.json --system examples/pendulum.toml  # exits with 2")
+    assert "about a network; give --model, with --spec or --box" in printed
 
 
 def test_networks_and_the_python_calls(folder):

@@ -112,7 +112,7 @@ class OwnFiles:
         if self.system is not None:
             place = f"the system in {demands.system}"
             if not isinstance(claim, SystemClaim):
-                _other_kind(place)
+                _other_kind(place, claim)
             require(not claim.system.learned, f"it is not about {place}: it is about a learned model")
             _require_same(place, claim.system, self.system)
         if self.model is not None or self.spec is not None:
@@ -174,14 +174,14 @@ class OwnFiles:
             _require_controller(claim, self.model)
         elif self.model is not None:
             if not isinstance(claim, NetworkClaim | DatasetClaim):
-                _other_kind(f"the model in {self.model.files[0].path}")
+                _other_kind(f"the model in {self.model.files[0].path}", claim)
             own = self._own_models(claim, self.model)
             for file, theirs, ours in zip(self._files(claim, self.model), claim.models, own, strict=True):
                 _require_same(f"the model in {file.path}", theirs, ours)
         if self.spec is not None:
             place = f"the property in {self.demands.spec}"
             if not isinstance(claim, NetworkClaim):
-                _other_kind(place)
+                _other_kind(place, claim)
             self._require_arithmetic(claim)  # first, since it changes how the file is read
             _require_same(place, claim.property, self.spec)
 
@@ -346,9 +346,15 @@ def _require_rows(what: str, stated: Any, own: np.ndarray) -> None:
     require(not differ.any(), f"they differ in the {what} {differ.argmax()}")
 
 
-def _other_kind(place: str) -> NoReturn:
-    advice = "--model is for networks, data sets and the controller of [controls]; --system covers [networks]"
-    raise InputError(f"it is not about {place}: it is another kind of claim; {advice}")
+def _other_kind(place: str, claim: Claim) -> NoReturn:
+    """Says what the claim is about instead, and which flags would bind it."""
+    if isinstance(claim, SystemClaim):
+        instead = "a system; give --system, which also covers its [networks]"
+    elif isinstance(claim, DatasetClaim):
+        instead = "a data set; give --model, --data and --eps"
+    else:
+        instead = "a network; give --model, with --spec or --box"
+    raise InputError(f"it is not about {place}: it is another kind of claim, about {instead}")
 
 
 def _require_same(place: str, stated: Any, own: Any) -> None:

@@ -14,6 +14,7 @@ from outward.formats.onnx_file import read_model
 from outward.kernel.graph.numbers import parse_number
 
 MAX_BYTES = 2**24
+KEYS_OF_THE_EQUATIONS = {"states", "drift", "step", "diffusion", "forcing", "mass", "calculus", "equilibrium"}
 
 
 def read_system(path: PathLike) -> System:
@@ -23,6 +24,7 @@ def read_system(path: PathLike) -> System:
         except (ValueError, RecursionError) as error:
             raise InputError(f"not valid TOML: {error}") from None
         require("learned" not in table, "a learned model is stated only in its certificate")
+        _explain_common_slips(table)
         files = decode(dict[str, str], table.pop("networks", {}), "networks")
         if isinstance(table.get("region"), dict) and "constraints" in table["region"]:
             require("constraints" not in table, "write constraints once, under [region]")
@@ -41,6 +43,17 @@ def read_system(path: PathLike) -> System:
         if controller is not None:
             system = replace(system, controller=read_model(Path(path).parent / controller))
         return replace(system, networks={name: read_model(Path(path).parent / file) for name, file in files.items()})
+
+
+def _explain_common_slips(table: dict[str, Any]) -> None:
+    """Decoding would refuse these too, but without saying what to write."""
+    for key in ("diffusion", "forcing", "mass"):
+        rows = table.get(key, [])
+        is_matrix = isinstance(rows, list) and all(isinstance(row, list) for row in rows)
+        require(is_matrix, f"{key}: write a matrix with a row for each state, such as [[0, 0], [0, 0.05]]")
+    if isinstance(claim := table.get("claim"), dict):
+        for key in sorted(claim.keys() & KEYS_OF_THE_EQUATIONS):
+            raise InputError(f"claim: {key} belongs at the top of the file, above the first [table]")
 
 
 def listed_controls(table: Any) -> list[dict[str, str]]:

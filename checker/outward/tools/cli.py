@@ -60,7 +60,7 @@ class _Once(argparse.Action):
 def add_demands(parser: argparse.ArgumentParser) -> None:
     """A flag for each field of `Demands`. One that is not given is left out of the namespace."""
     about = parser.add_argument_group("demand that the claim is about", argument_default=argparse.SUPPRESS)
-    about.add_argument("--model", action="append", metavar="M.onnx", help="this model; twice for two")
+    about.add_argument("--model", action="append", metavar="M.onnx", help="this model; repeat it for several")
     about.add_argument("--spec", action=_Once, metavar="P.vnnlib", help="this property")
     about.add_argument("--system", action=_Once, metavar="S.toml", help="this system")
     default = "default: the one that --spec declares, or else that of `certify`"
@@ -111,9 +111,10 @@ def main(arguments: Sequence[str] | None = None, proved: bool = False) -> int:
         epilog=EXAMPLES.replace("  check ", f"  {name} "),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("artifacts", nargs="+", type=Path, metavar="ARTIFACT", help="a .json or .json.gz, or a folder")
+    files = "a .json or .json.gz file from `certify`, or a folder of them"
+    parser.add_argument("artifacts", nargs="+", type=Path, metavar="CERTIFICATE", help=files)
     add_demands(parser)
-    parser.add_argument("--timeout", type=seconds, metavar="S", help="for each certificate, which is then unproven")
+    parser.add_argument("--timeout", type=seconds, metavar="S", help="give up on a certificate after S seconds")
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--explain", action="store_true", help="also print the whole claim and its assumptions")
     style.add_argument("--json", action="store_true", help="print one JSON object for each certificate")

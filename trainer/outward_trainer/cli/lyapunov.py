@@ -14,7 +14,7 @@ from outward_trainer.cli.flags import (
 from outward_trainer.options import COUNT, SEED, one_of
 from outward_trainer.prover.budget import stopping_on_interrupt
 
-SUMMARY = "find a function W for a stochastic system, and prove its claim"
+SUMMARY = "prove that a dynamical system is stable or safe, or that it reaches a goal"
 EXAMPLES = (
     "certify lyapunov pendulum.toml -o c.json",
     "certify lyapunov --arm 10 -o arm.json",
@@ -23,9 +23,9 @@ EXTRA = "train"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    add_system_source(parser, "S.toml", "SYSTEM")
+    add_system_source(parser, "a TOML file with the equations, the region and the claim", "SYSTEM")
     families = one_of(("auto", "energy", "quadratic", "polynomial", "neural"))
-    add_flag(parser, "--family", families, "of W; auto is the cheapest that works", "auto")
+    add_flag(parser, "--family", families, "the kind of Lyapunov or barrier function W; auto tries each", "auto")
     feedbacks = one_of(("auto", "linear", "neural"))
     add_flag(parser, "--feedback", feedbacks, "to design for [controls]; auto is linear if that is enough", "auto")
     add_flag(parser, "--controller", PATH, "the ONNX file to write for [controls] (default: the output, as .onnx)")

@@ -63,6 +63,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     prepare_process()
     words = sys.argv[1:] if arguments is None else list(arguments)
+    if not words:  # argparse would ask for a command without naming any
+        _parser().print_help(sys.stderr)
+        return 2
     return exit_status(lambda: _run(_parser().parse_args(words)), as_json="--json" in words)
 
 

@@ -20,7 +20,7 @@ EXTRA = "report"
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    add_flag(parser, "artifact", PATH, "a .json or .json.gz", metavar="ARTIFACT")
+    add_flag(parser, "artifact", PATH, "a .json or .json.gz file", metavar="CERTIFICATE")
     add_flag(parser, "-o --output", PATH, "default: beside it, ending in .html", metavar="PAGE")
     add_flag(parser, "--table", PATH, "also write each sample's result", metavar="T.csv")
     add_demands(parser)

@@ -35,7 +35,8 @@ def to_onnx(model: nn.Module, input_shape: Sequence[int], output: Output = None)
     try:
         result = model(example.clone())
     except (RuntimeError, ValueError, IndexError, TypeError) as error:
-        raise InputError(f"the model does not take inputs of shape {tuple(input_shape)}: {error}") from None
+        shape = f"of shape {tuple(input_shape)}, with a batch axis added in front"
+        raise InputError(f"the model does not take inputs {shape}: {error}") from None
     _scores(result, output)
     if not isinstance(result, Tensor):
         model = _Scores(model, output).eval()
