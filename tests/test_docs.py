@@ -47,14 +47,17 @@ def blocks(page, language):
     return [text for _, kind, text in BLOCK.findall((ROOT / "docs" / page).read_text()) if kind == language]
 
 
-def run_command(line):
-    """It must exit with 0, or with what its comment says. `tests/test_install.py` covers installing."""
+def run_command(line, hurry=True):
+    """It must exit with 0, or with what its comment says. `tests/test_install.py` covers installing.
+
+    In a hurry, a search that is meant to fail and a page's illustrations get only two seconds.
+    """
     program, *arguments = shlex.split(line, comments=True)
     expected = int(found[1]) if (found := re.search(r"# exits with (\d)", line)) else 0
     with contextlib.redirect_stdout(printed := io.StringIO()), contextlib.redirect_stderr(printed):
         if program in PROGRAMS:
-            hurry = ["--timeout", "2"] * (arguments[0] == "report")
-            status = PROGRAMS[program]([*arguments, "--jobs", "1", *hurry])
+            short = hurry and program == "certify" and (expected == 1 or arguments[0] == "report")
+            status = PROGRAMS[program]([*arguments, "--jobs", "1", *["--timeout", "2"] * short])
             assert status == expected, f"{line}\n{printed.getvalue()}"
         elif program == "cd":
             os.chdir(*arguments)
@@ -107,7 +110,7 @@ def follow(page, tolerance=0.25):
             run_commands(text)
         elif language == "console":
             for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
-                printed = run_command(command)
+                printed = run_command(command, hurry=False)
                 if shown:
                     assert_prints(shown, printed, None if varies else tolerance)
 
@@ -198,15 +201,6 @@ def test_designing_a_controller(folder):
     assert names["report"].verdict == "holds" and Path("again.onnx").read_bytes() == Path("u.onnx").read_bytes()
     assert -3 <= names["push"].item() < -0.5 and abs(names["paths"][-1].item()) < 0.05
     assert float(names["rate"]) == -0.5
-
-
-def test_designing_a_controller(folder):
-    shutil.copytree("examples", ".", dirs_exist_ok=True)
-    assert tomllib.loads(blocks("design.md", "toml")[0]) == tomllib.loads(Path("design.toml").read_text())
-    run_commands(*blocks("design.md", "sh"))
-    names = run_python(*blocks("design.md", "python"))
-    assert names["report"].verdict == "holds" and Path("again.onnx").read_bytes() == Path("u.onnx").read_bytes()
-    assert float(names["rate"]) == pytest.approx(-0.5)
 
 
 def test_the_solver_and_the_kernel(folder):
