@@ -33,4 +33,4 @@ build/proved.ml: theories/Extract.v build/theories/Theorems.vo
 
 build/outward-proved: build/proved.ml $(wildcard driver/*.ml)
 	cp driver/*.ml build
-	cd build && ocamlfind ocamlopt -w -a -inline 100 -package zarith -linkpkg $(DRIVER) -o outward-proved
+	cd build && ocamlfind ocamlopt -w -a -inline 100 -package unix,zarith -linkpkg $(DRIVER) -o outward-proved

@@ -75,13 +75,15 @@ def _outcomes(engine: Engine, obligation: Obligation, proof: Proof, theorem: The
     equations = [*obligation.equations, *obligation.noise_equations] if uses_equations(proof) else []
     parts = _generator_parts(theorem, obligation) if theorem else None
     statement = Statement(obligation, boxes, equations, parts.nodes() if parts else ())
-    hints = written_hints(statement, proof, theorem if parts else None)
-    if parts and not engine.is_generator(statement, parts.system(statement), hints.for_generator):
-        raise Missing("a way to show that LW is the Itô generator of W")
+    system = parts.system(statement) if parts else None
     inputs = obligation.terms.graph.input.size
     measured = inputs if obligation.measured_inputs is None else obligation.measured_inputs
+    hints = written_hints(statement, proof, theorem if parts else None)
+    if system and not engine.is_generator(statement, system, hints.for_generator):
+        raise Missing("a way to show that LW is the Itô generator of W")
     outcomes = engine.open_parts(statement, measured, hints.for_proof)
-    if hints.ignored and any(each.open and proof.actions[each.step] != OPEN for each in outcomes):
+    a_rule_failed = any(each.open and proof.actions[each.step] != OPEN for each in outcomes)
+    if hints.ignored and a_rule_failed and not obligation.optional:  # an optional one only loses that leaf's volume
         raise Missing(f"{', and '.join(sorted(hints.ignored))}; and a leaf did not close without")
     return outcomes
 

@@ -48,7 +48,8 @@ def program() -> Path:
 
 @dataclass(frozen=True)
 class Engine:
-    seconds: float | None = None  # of CPU time for each run, so that none goes on long after its caller was stopped
+    # Of CPU time for each run. The program ends with its caller, but not in the middle of one huge multiplication.
+    seconds: float | None = None
 
     def open_parts(self, statement: Statement, measured_inputs: int, hints: bytes) -> list[Outcome]:
         """Theorems `soundness` and `volumes`."""

@@ -25,12 +25,12 @@ from outward.proved.scalars import Apply, Scalars
 from outward.proved.statement import Statement
 from outward.proved.wire import Request
 
-# The hints of each rule that are followed, or that only save `check` time.
+# The hints of each rule that are followed, or that only save `check` time. `Steps` notes the parts that are not.
 FOLLOWED = {
     "interval": "",
-    "affine": "multipliers zonotope inputs second_order squares backward",
+    "affine": "multipliers zonotope inputs second_order squares",
     "linear": "multipliers neurons slopes held forces shallow reuse fixed empty",
-    "tighten": "targets float32 symbols",
+    "tighten": "targets float32",
     "lemmas": "first count",
     "quadratic": "multipliers basis rest equations centre angles power variables",
     "squares": "multipliers centre basis equations squares sectors ellipsoid angles units forces",
@@ -105,7 +105,8 @@ class Steps:
         for rule in proof.rules:
             if rule.kind not in FOLLOWED:
                 raise Missing(f"the rule `{rule.kind}`")
-            given = {field.name for field in fields(rule) if getattr(rule, field.name) is not None}
+            values = {field.name: getattr(rule, field.name) for field in fields(rule)}
+            given = {name for name, value in values.items() if value is not None and value is not False}
             unknown = given - set(FOLLOWED[rule.kind].split())
             helpers.ignored.update(f"the hint `{name}` of the rule `{rule.kind}`" for name in unknown)
         self.obligation, self.proof, self.scalars, self.helpers = obligation, proof, scalars, helpers
@@ -196,9 +197,17 @@ class Steps:
         if neurons is None or slopes is None:
             neurons, slopes = np.zeros(0, int), np.zeros(0, np.uint8)
         require(neurons.ndim == 1 and slopes.shape[-1:] == neurons.shape, "slopes need a column for each neuron")
+        self._note_tilts(neurons)
         variables = self._renumbered(neurons)
         out.wholes(variables[variables >= 0])
         out.text(slopes[..., variables >= 0].tobytes())
+
+    def _note_tilts(self, neurons: Array) -> None:
+        """A slope tilts a product's planes if nothing else is relaxed over its variable."""
+        space = self.space
+        factors = [space.places[x] for node in space.products for x in node.args if space.readers.get(x) == [node]]
+        if any(((place.start <= neurons) & (neurons < place.stop)).any() for place in factors):
+            self.helpers.ignored.add("the `slopes` that tilt the planes of products")
 
     def _note_curves(self, rule: Any) -> None:
         curved = {node.function.name for node in self.space.activations} - {"relu"}
@@ -210,6 +219,8 @@ class Steps:
         inputs = self.variables[: self.space.inputs]
         named = inputs if rule.inputs is None else inputs[np.isin(np.arange(len(inputs)), rule.inputs)]
         has_squares = rule.squares is not None and rule.second_order and len(named)
+        if rule.second_order and rule.zonotope and self.space.neurons:
+            self.helpers.ignored.add("the symbols that `zonotope` gives to neurons in `second_order` forms")
         out.text("affine")
         self._multipliers(out, rule, steps)
         out.wholes(named)

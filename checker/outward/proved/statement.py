@@ -41,7 +41,10 @@ Box = tuple[Numbers, Numbers]
 
 
 class Statement:
-    """`kernel_obligation` in Kernel.v. Its graph has the terms, the equations, any further nodes, and all they read."""
+    """`kernel_obligation` in Kernel.v. Its graph has the terms, the equations, any further nodes, and all they read.
+
+    It is written down at once, so that the code which makes its hints, and is handed the same arrays, cannot change it.
+    """
 
     def __init__(
         self,
@@ -61,6 +64,7 @@ class Statement:
         if sum(node.size * (1 + getattr(getattr(node, "map", None), "fan_in", 1)) for node in self.nodes) > MAX_WEIGHTS:
             raise Missing(f"room for more than {MAX_WEIGHTS:,} weights, with those of convolutions written out")
         self._starts = dict(zip(self.nodes, accumulate((node.size for node in self.nodes), initial=0), strict=False))
+        self._written = self._write()
 
     def variables(self, node: kernel.Node) -> range:
         return range(self._starts[node], self._starts[node] + node.size)
@@ -71,9 +75,14 @@ class Statement:
 
     def request(self, kind: str) -> Request:
         """The start of every request."""
-        out, obligation = Request(), self.obligation
+        out = Request()
         out.text(VERSION)
         out.text(kind)
+        out += self._written
+        return out
+
+    def _write(self) -> Request:
+        out, obligation = Request(), self.obligation
         out.whole(self.nodes[0].size)
         out.each(self.nodes[1:], lambda node: self._write_node(out, node))
         out.wholes(list(map(self.one, self.equations)))

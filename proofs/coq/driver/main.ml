@@ -57,7 +57,18 @@ let values kernel =
   let known = evaluate (in_scalars kernel) (Reader.rationals ()) in
   json_list (fun k -> Option.fold ~none:"null" ~some:json_rational (get known k)) (Reader.variables ())
 
+(* A caller that is killed at its time limit cannot stop this process. But a write to its closed pipe does. *)
+let end_with_caller () =
+  let write_space _ =
+    prerr_char ' ';
+    flush stderr
+  in
+  Sys.set_signal Sys.sigpipe Sys.Signal_default;
+  Sys.set_signal Sys.sigalrm (Sys.Signal_handle write_space);
+  ignore (Unix.setitimer Unix.ITIMER_REAL { Unix.it_value = 0.25; it_interval = 0.25 })
+
 let () =
+  end_with_caller ();
   Gc.set { (Gc.get ()) with minor_heap_size = 1 lsl 18; space_overhead = 200 };
   set_binary_mode_in stdin true;
   if Reader.text () <> "outward 3" then failwith "this program is of another version; run `make proved` again";

@@ -1,6 +1,8 @@
 """`check-proved` gives `check`'s report, or says what it lacks."""
 
 import json
+import signal
+import subprocess
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -10,11 +12,13 @@ import pytest
 
 import outward
 from outward.certificate.document import parse_certificate, read_certificate_text
+from outward.proved.engine import program
 from outward.tools.cli import main_proved
 from small_claims import chain, dataset_claim, never_above, proof, proved, refuted, written
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-LACKING = {"learned.json.gz": "`variables`"}
+LACKING = {"learned.json.gz": "`variables`", "sampled.json": "`claim.system.sampled`"}
+LACKING |= dict.fromkeys(["steps_by_moments.json", "steps_in_cells.json"], "`claim.system.step`")
 IN_FRAGMENT = ["convolution.json", "dataset.json", "network_float32.json", "network_real.json", "neuron_splits.json"]
 IN_FRAGMENT += ["mass_matrix.json", "reach_avoid.json.gz", "safety.json", "squares_energy.json", "stability.json"]
 IN_FRAGMENT += ["sublevel.json.gz", "agreement.json", "monotone.json", "squares_sectors.json", "cuts.json"]
@@ -117,6 +121,13 @@ def test_the_claim_must_be_about_the_files_given(run):
 def test_a_time_limit(run):
     assert "time limit" in run(EXAMPLES / "stability.json", "--timeout", "0").reason
     assert run(EXAMPLES / "neuron_splits.json", "--timeout", "600").verdict == "holds"
+
+
+def test_the_program_ends_once_its_caller_is_gone():
+    """A time limit kills the caller, which closes the pipes."""
+    with subprocess.Popen(program(), stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+        assert process.wait(60) == -signal.SIGPIPE
 
 
 def test_several_files_in_two_processes(capsys):

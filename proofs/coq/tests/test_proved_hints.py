@@ -14,6 +14,7 @@ from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.replay import replay as replay_of_check
 from outward.kernel.proof.rules import AffineRule, LinearRule
 from outward.kernel.proof.squares import Sectors, SquaresRule
+from outward.kernel.proof.tighten import Targets, Tighten
 from outward.proved.claims import replay
 from outward.proved.engine import Engine
 from outward.proved.known import Missing
@@ -122,7 +123,44 @@ def test_a_leaf_that_shows_its_cell_to_be_empty(place, true):
     assert replay(Engine(), obligation, steps).failed == 0 or not true
 
 
-def test_a_hint_that_is_not_followed_is_named_if_its_leaf_fails():
-    _, x = inputs()
-    with pytest.raises(Missing, match="`sweep`"):
-        replay(Engine(), on_cube((x[0], False)), proof([3], rules=[SquaresRule(FIRST_TERM, sweep=1)]))
+def false_obligation():
+    """Its variables are the inputs, a neuron, and the two factors."""
+    graph, x = inputs()
+    return on_cube((graph.apply("relu", x[0]) + x[1] * x[2], False))
+
+
+def with_slope(variable):
+    return {"neurons": np.array([variable], "i4"), "slopes": np.zeros((1, 1, 1), "u1")}
+
+
+TILTING = Targets(np.array([2 * WIDE], "i4"), np.array([WIDE + 1], "i4"), np.zeros((1, 1), "u1"))
+NOT_FOLLOWED = [
+    ("`sweep`", [SquaresRule(FIRST_TERM, sweep=1)]),
+    ("`backward`", [AffineRule(backward=True)]),
+    ("neurons in `second_order`", [AffineRule(zonotope=True, second_order=True)]),
+    ("`symbols`", [Tighten(symbols=((0, 1),)), LinearRule()]),
+    ("tilt the planes", [LinearRule(**with_slope(WIDE + 1))]),
+    ("tilt the planes", [Tighten((TILTING,)), LinearRule()]),
+]
+
+
+def in_turn(rules):
+    return proof(list(range(3, 3 + len(rules))), rules=rules, every_operand=True)
+
+
+@pytest.mark.parametrize(("named", "rules"), NOT_FOLLOWED, ids=[named for named, _ in NOT_FOLLOWED])
+def test_a_hint_that_is_not_followed_is_named_if_its_leaf_fails(named, rules):
+    with pytest.raises(Missing, match=named):
+        replay(Engine(), false_obligation(), in_turn(rules))
+
+
+@pytest.mark.parametrize(
+    "rule", [AffineRule(zonotope=True, backward=False), AffineRule(second_order=True), LinearRule(**with_slope(WIDE))]
+)
+def test_a_leaf_fails_plainly_if_its_hints_are_followed(rule):
+    assert replay(Engine(), false_obligation(), in_turn([rule])).failed == 1
+
+
+def test_a_leaf_that_only_measures_a_volume_may_fail_without_its_hint():
+    optional = replace(false_obligation(), optional=True)
+    assert replay(Engine(), optional, in_turn([AffineRule(backward=True)])).proved_fractions(1) == 0

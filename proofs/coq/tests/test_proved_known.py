@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 from outward.certificate.document import parse_certificate, read_certificate_text
+from outward.claims.networks.questions import Agreement, Sides
 from outward.claims.systems.system import RareExit
 from outward.proved.claims import judge
 from outward.proved.engine import Engine
 from outward.proved.known import KNOWN_FIELDS, Missing
 
-STABILITY = parse_certificate(read_certificate_text(Path(__file__).parents[2] / "examples" / "stability.json"))
+EXAMPLES = Path(__file__).parents[2] / "examples"
+STABILITY = parse_certificate(read_certificate_text(EXAMPLES / "stability.json"))
 PARTS = {"system": STABILITY.claim.system, "witness": STABILITY.claim.witness}
 UNKNOWN = [
     (name, field)
@@ -47,6 +49,13 @@ def test_an_unknown_class_in_a_known_field_is_named():
 
     with pytest.raises(Missing, match=r"`claim\.witness\.rare`"):
         judge_with("witness", rare=SharperExit(*[Fraction(1)] * 3))
+
+
+def test_the_gap_of_an_agreement_is_named():
+    certificate = parse_certificate(read_certificate_text(EXAMPLES / "agreement.json"))
+    question = Agreement(Sides((Fraction(0),), (Fraction(1),)), margin=Fraction(0), gap=Fraction(0))
+    with pytest.raises(Missing, match=r"`claim\.question\.gap`"):
+        judge(Engine(), replace(certificate, claim=replace(certificate.claim, question=question)))
 
 
 def test_an_unknown_kind_of_claim_is_named():

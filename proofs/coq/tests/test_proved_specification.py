@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from onnx_models import as_model, flat, lowered, run_onnxruntime
+from outward.claims.networks import float32
 from outward.errors import InputError
 from outward.kernel.arithmetic.convolution import Convolution
 from outward.kernel.arithmetic.interval import Interval
@@ -99,16 +100,47 @@ def above_zero():
 @pytest.mark.parametrize("fault", ["an index past its operand", "a map of another size", "a short box"])
 def test_a_wrong_shape_is_refused(fault):
     obligation, steps, swapped, term = above_zero()
-    statement = Statement(obligation, [([1, 1], [2, 2])])
-    hints = written_hints(statement, steps, None).for_proof
+    boxes = [([1, 1], [2, 2])]
+    hints = written_hints(Statement(obligation, boxes), steps, None).for_proof
     if fault == "an index past its operand":
         swapped.indices = np.array([2, 0])
     elif fault == "a map of another size":
         term.map = Matrix(np.ones((1, 1)))
     else:
-        statement.boxes = [([1], [2])]
+        boxes = [([1], [2])]
     with pytest.raises(InputError, match="not well shaped"):
-        ENGINE.open_parts(statement, 2, hints)
+        ENGINE.open_parts(Statement(obligation, boxes), 2, hints)
+
+
+def test_the_maker_of_hints_cannot_shrink_the_box(monkeypatch):
+    obligation = Obligation.of("", Interval(-np.ones((1, 1)), np.ones((1, 1))), [[(Graph(1).input, False)]])
+
+    def shrinking(statement, *others):
+        statement.obligation.boxes.lo[:] = 0.5
+        return written_hints(statement, *others)
+
+    monkeypatch.setattr("outward.proved.claims.written_hints", shrinking)
+    assert replay(ENGINE, obligation, proof([3], rules=[IntervalRule()])).failed == 1
+
+
+@pytest.mark.parametrize(("largest", "failed"), [(1e38, 0), (3e38, 1)])
+def test_an_overflow_that_a_sparse_map_has_no_weight_for(largest, failed):
+    """A runtime multiplies by the zero weights too, and 0·∞ is NaN."""
+    graph, first_alone = Graph(2), SparseMatrix(np.ones(1), np.array([0]), np.array([0]), 2, 1)
+    x = float32.rounded(graph.multiply(graph.input, graph.node(2)), 1)
+    y = float32.dot(graph.linear(x, first_alone), x, first_alone, None, None)
+    box = Interval(np.ones((1, 2)), np.array([[2.0, largest]]))
+    obligation, steps = Obligation.of("", box, [[(y, False)]]), proof([3], rules=[IntervalRule()])
+    assert replay(ENGINE, obligation, steps).failed == replay_of_check(obligation, steps).failed == failed
+
+
+@pytest.mark.parametrize("name", sorted(KERNEL_FUNCTIONS.keys() - set(FUNCTIONS)))
+def test_each_other_function_is_refused(name):
+    """Quantised activations are made of `floor`, and comparisons of `step`."""
+    graph = Graph(1)
+    obligation = Obligation.of("", Interval.of(np.array([[0.5]])), [[(graph.apply(name, graph.input) + 9, False)]])
+    with pytest.raises(Missing, match=f"the function {name}"):
+        replay(ENGINE, obligation, proof([3], rules=[IntervalRule()]))
 
 
 @pytest.mark.parametrize("fault", ["a weight", "a bias", "an operand", "two roots as one"])
