@@ -85,3 +85,15 @@ def test_more_time_is_not_advised_for_a_proof_that_has_stalled(search):
 
 def test_a_short_trial_does_not_count_as_stalling(search):
     assert advice(search(5, stuck=1e9)[0])[1] == "allow a longer --timeout"
+
+
+def test_a_search_that_is_cut_off_inside_its_only_proof_asks_for_time(monkeypatch):
+    def cut_off(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr(pursuit, "attempt", cut_off)
+    given = Source("given", lambda _: iter([Candidate("given", Witness("x**2", m=1), settled=True)]))
+    schedule = Schedule(Workshop(Problem(SYSTEM), budgets.Budget(10), ExitStack()), [given])
+    with pytest.raises(TimeoutError):
+        schedule.run()
+    assert advice(schedule) == ("the time ran out before any W was tried to the end", "allow a longer --timeout")

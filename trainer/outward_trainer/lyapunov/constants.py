@@ -25,7 +25,6 @@ class Estimate(NamedTuple):
     witnesses: list[Witness]  # the strongest first, and then ones that are easier to prove
     shortfall: str = ""  # if the points that were found allow no constants that meet the claim: what W lacks
     merit: float = 1.0  # and then how near it comes, from 0 to 1
-    smaller: tuple[Witness, ...] = ()  # far weaker ones, for when the time is too short for all of those
 
 
 def estimate(probe: Probe, witness: Witness) -> Estimate:
@@ -288,15 +287,12 @@ def _attraction(probe: Probe, theorem: Attraction, witness: Witness) -> Estimate
     if b <= rim + 1e-3 * (rim - a):
         return Estimate([blank], "does not fall everywhere on any level set that reaches beyond the goal", 0.1)
 
-    def keeping(kept: float) -> Witness:
-        """That fraction of the volume."""
-        level = probe.level_for(kept, rim + min(0.1, kept) * (b - rim), b - 1e-4 * (b - a))
+    witnesses = []
+    for kept in (0.985, 0.9, 0.6):  # of the volume
+        level = probe.level_for(kept, rim + 0.1 * (b - rim), b - 1e-4 * (b - a))
         table, start = probe.table(), start_outside_goal(probe, rim, level)
         slowest = -table.LW[(a <= table.W) & (level >= table.W)].max(initial=-np.inf)
         zeta = rounded_down(0.05 * slowest if 0 < slowest < np.inf else 1e-9 * (b - a), 2)
         sealed = probe.faces_below(level)
-        return replace(blank, b=rounded_down(level, 6), zeta=zeta, start=start, sealed=sealed)
-
-    # With a W of the user's own there is no other to turn to, so a small region is better than none.
-    smaller = map(keeping, (0.3, 0.1, 0.02) if probe.problem.stated.claim.function else ())
-    return Estimate([*map(keeping, (0.985, 0.9, 0.6))], smaller=tuple(smaller))
+        witnesses.append(replace(blank, b=rounded_down(level, 6), zeta=zeta, start=start, sealed=sealed))
+    return Estimate(witnesses)

@@ -23,7 +23,6 @@ ROUNDS = 4  # of choosing constants for one W, each after a point has broken the
 BOXES_FOR_TIGHT_CONSTANTS = 20_000
 BOXES_TO_FIND_A_VIOLATION = 2_000
 FAIR_TRIAL, HOPELESS = 20.0, 1000  # a proof that has had so many seconds, and needs so many times more, has stalled
-FIRST_TRY = 60.0  # the least seconds for the largest set of attraction, before smaller ones have their turn
 WORTHWHILE_GAIN = 0.02  # in the logarithm of the volume or the risk
 
 
@@ -140,10 +139,8 @@ class Pursuit:
                 return tried
             last, own = witness is found.witnesses[-1], budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
             if isinstance(claim.theorem, Attraction):  # its volume is all that it has to show
-                own = budget.part(0.6, max(FIRST_TRY, 0.1 * budget.left()) if found.smaller else math.inf)
+                own = budget.part(0.6)
             tried = attempt(claim, self.candidate, budget if last else own)
-            if found.smaller and tried.setback and not tried.setback.real and not own.left():
-                return self._climb([*found.witnesses, *found.smaller], budget)
             if not tried.setback and all(claim.side_conditions().values()):
                 self.proof = tried
                 break
@@ -152,18 +149,6 @@ class Pursuit:
             if not budget.left():
                 break
         return tried
-
-    def _climb(self, largest_first: list[Witness], budget: Budget) -> Attempt:
-        """Where the largest set is slow to prove, go up from the smallest, so that the time always buys some region."""
-        for witness in reversed(largest_first):
-            claim, clock = with_constants(self.probe.claim, witness), budget.part(0.98)
-            tried = attempt(claim, self.candidate, clock)
-            if tried.setback or not all(claim.side_conditions().values()):
-                break
-            self.proof, self.worth = tried, self._worth_of(claim)
-            if budget.left() < clock.spent():  # the next would take longer still
-                break
-        return self.proof or tried
 
     def _worth_of(self, claim: SystemClaim) -> float:
         """What a proof would show: the logarithm of its volume, or of the reciprocal of its risk."""
