@@ -186,7 +186,7 @@ def test_sampled_control(folder):
     shutil.copytree("examples", ".", dirs_exist_ok=True)
     assert tomllib.loads(blocks("sampled.md", "toml")[0]) == tomllib.loads(Path("sampled.toml").read_text())
     assert "the period is too long" in run_commands(*blocks("sampled.md", "sh"))
-    assert all(text in Path("sampled.html").read_text() for text in ("just after a sample", "sampled and held"))
+    assert "computed at each sample, and held until the next" in Path("sampled.html").read_text()
     names = run_python(*blocks("sampled.md", "python"))
     assert names["report"].verdict == "holds" and names["paths"][:3, 0, 0] == pytest.approx([0.8, 0.6, 0.45])
     assert float(names["rate"]) == pytest.approx(-0.6 + 0.6 * 0.2 * 0.6 - 0.01 / 0.25)
