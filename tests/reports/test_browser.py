@@ -50,7 +50,7 @@ def test_a_page_stands_alone(browser, reported, name, width):
 
 def test_text_from_a_certificate_stays_text(browser, reported):
     visit(browser, reported("hostile"), 1200)
-    text = browser.find_element(By.TAG_NAME, "body").text
+    text = " ".join(browser.execute_script("return document.body.textContent").split())  # folded tables included
     shown = r'<script>document.title = "x"</script><img src="x.png"> $\oops{$ {{ 7 * 7 }} \x1b\u202e\ud800'
     assert text.count(shown) == 3 and len(text) < 10_000
     assert browser.title == "holds: hostile.json"

@@ -85,6 +85,18 @@ def test_a_large_proof_is_painted_from_few_of_its_leaves(large_tree):
     assert (boxes.paint(large_tree, 0, plane, Budget(0))[0] == boxes.UNSEEN).any()
 
 
+def test_a_proof_that_holds_is_painted_without_judging_a_leaf(monkeypatch):
+    graph = Graph(2)
+    box, term = Interval(np.zeros((1, 2)), np.ones((1, 2))), 2 - graph.elements(graph.input)[0]
+    steps = proof([SPLIT, FIRST_RULE, SPLIT, FIRST_RULE, FIRST_RULE], [0, 0, 1, 0, 0], [0.25, 0.5], [IntervalRule()])
+    tree = Tree(Obligation.of("", box, [[(term, False)]]), steps)
+    plane = Plane((0, 1), np.zeros(2), np.zeros(2), np.ones(2), "xy")
+    judged = boxes.paint(tree, 0, plane, Budget())
+    monkeypatch.delattr(IntervalRule, "apply")
+    image, outlines = boxes.paint(tree, 0, plane, Budget(), holds=True)
+    assert (image == judged[0]).all() and sorted(outlines.tolist()) == sorted(judged[1].tolist()) and len(outlines) == 3
+
+
 def test_a_large_proof_is_sampled_and_says_so(large_tree):
     survey = proofs.Survey([large_tree], Budget())
     assert survey.seen <= proofs.MOST_LEAVES + proofs.SHOWN

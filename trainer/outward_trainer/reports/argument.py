@@ -184,7 +184,9 @@ class Argument:
         if isinstance(theorem, Stability):
             yield "τ", "when the path first leaves the region" + ", or W reaches m" * theorem.sublevel, None
         if self.aim.kind != "attraction":
-            yield "ℙ, 𝔼", "a probability, and a mean, over the noise", None
+            yield "ℙ", "a probability, over the noise", None
+        if isinstance(theorem, Stability) or (self.in_steps and self.noisy):
+            yield "𝔼", "a mean, over the noise", None
 
     def _constants(self) -> Iterator[tuple[str, str, Fraction]]:
         """Those that the certificate's author chose."""

@@ -7,7 +7,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from outward.interface.graphs import Array
-from outward.interface.proofs import Cells, Tree
+from outward.interface.proofs import SPLIT, Cells, Tree
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.planes import Plane
 from outward_trainer.reports.style import AMBER, FAINT, GREEN, PALE_GREEN
@@ -19,10 +19,11 @@ UNSEEN, PROVED, OPEN = range(3)
 COLOURS = {"not drawn in time": FAINT, "proved": PALE_GREEN, "open": AMBER}
 
 
-def paint(tree: Tree, box: int, plane: Plane, budget: Budget) -> tuple[Array, Array]:
+def paint(tree: Tree, box: int, plane: Plane, budget: Budget, holds: bool = False) -> tuple[Array, Array]:
     """The state of each pixel's centre, and the (lo, hi) corners of the cells that are big enough to outline.
 
     A cell that holds no pixel's centre is skipped with all that lies below it, so a huge proof costs no more.
+    If the claim `holds`, the checker has closed every leaf already, so none is judged again.
     """
     moving, inputs = list(plane.moving), tree.space.inputs
     fixed, top = np.delete(np.arange(inputs), moving), tree.space.obligation.boxes.hi[box]
@@ -40,23 +41,36 @@ def paint(tree: Tree, box: int, plane: Plane, budget: Budget) -> tuple[Array, Ar
         own = np.searchsorted(tree.box_ends, tree.start[cells.label], side="right") == box
         return np.asarray(own & cut & np.less(*pixels(cells)).all(1))
 
-    image, outlines, room = np.zeros([side] * len(moving), np.uint8), [np.zeros((0, 2, len(moving)))], MOST_OUTLINES
-    for leaves in tree.walk(visible):
-        first, stop = pixels(leaves.cells)
-        for a, b, closed in zip(first.tolist(), stop.tolist(), leaves.closed.tolist(), strict=True):
+    image, outlines = np.zeros([side] * len(moving), np.uint8), [np.zeros((0, 2, len(moving)))]
+    room = MOST_OUTLINES
+
+    def fill(cells: Cells, closed: Array) -> None:
+        nonlocal room
+        first, stop = pixels(cells)
+        for a, b, proved in zip(first.tolist(), stop.tolist(), closed.tolist(), strict=True):
             patch = image[tuple(map(slice, a, b))]
-            np.maximum(patch, PROVED if closed else OPEN, out=patch)
-        big = leaves.cells.take(np.flatnonzero((stop - first >= side / 256).all(1))[:room])
+            np.maximum(patch, PROVED if proved else OPEN, out=patch)
+        big = cells.take(np.flatnonzero((stop - first >= side / 256).all(1))[:room])
         outlines.append(np.stack([big.lo[:, moving], big.hi[:, moving]], 1))
         room -= len(big.lo)
+
+    def undrawn(cells: Cells) -> Array:
+        """Fills the cells whose box is split no further, and so stops the walk above their leaves."""
+        shown, last = visible(cells), input_splits[cells.label] == 0
+        fill(cells.take(shown & last), np.ones((shown & last).sum(), bool))
+        return shown & ~last & bool(budget.left())
+
+    input_splits = tree.totals((tree.proof.actions == SPLIT) & (tree.proof.arguments < inputs))
+    for leaves in tree.walk(undrawn if holds else visible):
+        fill(leaves.cells, leaves.closed)
         if not budget.left():
             break
     return image, np.concatenate(outlines)
 
 
-def draw_boxes(axes: Axes, tree: Tree, box: int, plane: Plane, budget: Budget) -> list[Patch]:
+def draw_boxes(axes: Axes, tree: Tree, box: int, plane: Plane, budget: Budget, holds: bool) -> list[Patch]:
     """Returns the entries for a legend."""
-    image, corners = paint(tree, box, plane, budget)
+    image, corners = paint(tree, box, plane, budget, holds)
     ends = [float(end[i]) for i in plane.moving for end in (plane.lo, plane.hi)]
     left, right, bottom, top = (*ends, 0.0, 1.0)[:4]
     if len(plane.moving) == 1:

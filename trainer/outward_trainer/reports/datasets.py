@@ -15,7 +15,7 @@ from outward_trainer.accuracy.results import CERTIFIED, RESULTS, class_names, re
 from outward_trainer.reports.content import Formulas, Pair, Picture, Section, Statement, Table, gauge, listed
 from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.images import pair_png, pairs_figure
-from outward_trainer.reports.networks import layers_table
+from outward_trainer.reports.networks import layers_tables
 from outward_trainer.reports.style import AMBER, GREEN, MUTED, RED, legend_below, name_axes, panels
 from outward_trainer.reports.typesetting import typeset
 from outward_trainer.reports.view import Part, View
@@ -91,7 +91,7 @@ class DatasetView(View):
             Formulas(f"For each certified {claim.noun}, and every change with", list(self._allowed_changes())),
             Formulas("it is proved that" if self.report else "it is claimed, not proved, that", list(self._goals())),
         ]
-        tables = list(map(layers_table, claim.models))
+        tables = layers_tables(claim.models)
         if features:
             entries = (
                 (

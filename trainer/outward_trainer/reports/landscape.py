@@ -2,11 +2,12 @@
 
 import math
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
 from outward.interface.graphs import Array, float_below
-from outward.interface.proofs import Obligation
+from outward.interface.proofs import Obligation, bounds_on
 from outward.interface.steps import DiscreteBarrier
 from outward.interface.systems import EVERYWHERE, Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
 from outward_trainer.lyapunov.integrator import integrator_for
@@ -71,6 +72,12 @@ class Landscape:
             self.growth_node = theorem.tilted(rare.theta) + rare.a * theorem.W
             self.condition = "LθW + a′W ≤ b′"
 
+    @cached_property
+    def W_at_rest(self) -> Fraction:
+        """At least W at the equilibrium of a stability claim."""
+        assert isinstance(self.theorem, Stability)
+        return Fraction(min(bounds_on(self.theorem.starting, self.theorem.centre).hi.item(), self.witness.m))
+
     def W_at_start(self, points: Array) -> Array:
         """Under sampled control, that is just after a sample."""
         return self.W(self.integrator.begin(points.copy()))
@@ -107,11 +114,11 @@ class Landscape:
             return (1 - self.alpha) ** times * (start - self.c / self.alpha) + self.c / self.alpha
         return np.exp(-self.alpha * times) * start - self.c / self.alpha * np.expm1(-self.alpha * times)
 
-    def risk_exponents(self, times: Array) -> Array:
+    def risk_exponents(self, times: Array, at_rest: bool = False) -> Array:
         """The theorem's bound on the risk by each time, as a power of ten: a float cannot hold 10⁻⁴⁰⁰. 0 gives −inf."""
         theorem, witness = self.theorem, self.witness
         if isinstance(theorem, Stability):
-            start = theorem.start_level(witness) or Fraction(0)
+            start = self.W_at_rest if at_rest else theorem.start_level(witness) or Fraction(0)
             risks = [theorem.risk(witness, start, Fraction(time)) for time in times]
         elif isinstance(theorem, Safety):
             risks = [theorem.risk_by(witness, Fraction(time)) for time in times]

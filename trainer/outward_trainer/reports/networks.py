@@ -19,12 +19,19 @@ from outward_trainer.reports.typesetting import typeset
 from outward_trainer.reports.view import Part, View
 
 
-def layers_table(model: Model) -> Table:
-    rows = (
-        (layer.op, layer.name, ", ".join(str(list(model.tensors[n].shape)) for n in layer.inputs if n in model.tensors))
-        for layer in model.layers
-    )
-    return Table("The network", ["operator", "name", "stored tensors="], rows, f"{model_in_words(model)}.")
+def layers_tables(models: list[Model]) -> list[Table]:
+    tables = []
+    for number, model in enumerate(models, 1):
+        shapes = {name: str(list(tensor.shape)) for name, tensor in model.tensors.items()}
+        rows = [
+            (layer.op, layer.name, ", ".join(shapes[name] for name in layer.inputs if name in shapes))
+            for layer in model.layers
+        ]
+        title = f"The layers of model {number}" if models[1:] else "The layers of the model"
+        tables.append(
+            Table(title, ["operator", "name", "stored tensors="], rows, f"{model_in_words(model)}.", folded=True)
+        )
+    return tables
 
 
 class NetworkView(View):
@@ -53,7 +60,7 @@ class NetworkView(View):
     def statement(self) -> Section:
         question = self.claim.question
         section = question_section(question, bool(self.report)) if question else self._property()
-        section.tables = [*section.tables, *map(layers_table, self.claim.models)]
+        section.tables = [*section.tables, *layers_tables(self.claim.models)]
         return section
 
     def _property(self) -> Section:
@@ -146,7 +153,7 @@ class NetworkView(View):
         elif question is None:
             caption += f" Box {own + 1} of case {case + 1} is shown."
         if self.trees:
-            entries = draw_boxes(row[1], self.trees[number], box, plane, self.budget.part(0.5))
+            entries = draw_boxes(row[1], self.trees[number], box, plane, self.budget.part(0.5), bool(self.report))
             row[1].set_title("Boxes of the proof")
         for axes in row if mark else ():
             plane.mark(axes, point, mark)

@@ -38,10 +38,11 @@ class Survey:
         needed = {number: tree for number, tree in enumerate(trees) if not tree.space.obligation.optional}
         self.leaves = sum(tree.leaves for tree in needed.values())
         work = sum(tree.leaves * tree.space.size for tree in needed.values())
-        share = min(SURVEY_WORK / max(work, 1), MOST_LEAVES / max(self.leaves, 1))
-        for number, tree in needed.items():
-            if budget.left():
-                self._visit(number, tree, _sample(tree, max(LEAST_LEAVES, int(share * tree.leaves))), budget)
+        fraction = min(SURVEY_WORK / max(work, 1), MOST_LEAVES / max(self.leaves, 1))
+        with budget.enforced():
+            for number, tree in needed.items():
+                if budget.left():
+                    self._visit(number, tree, _sample(tree, max(LEAST_LEAVES, int(fraction * tree.leaves))), budget)
 
     def _visit(self, number: int, tree: Tree, only: Array, budget: Budget) -> None:
         def sampled(cells: Cells) -> Array:

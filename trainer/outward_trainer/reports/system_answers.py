@@ -10,7 +10,7 @@ from outward.interface.commands import ANSWERS, label, plain, span_in_words
 from outward.interface.graphs import float_below
 from outward.interface.systems import MAX_STATES, Barrier, Stability, SystemClaim
 from outward_trainer.reports.content import Section, Table, gauge
-from outward_trainer.reports.typesetting import typeset_risk
+from outward_trainer.reports.typesetting import typeset, typeset_risk
 
 BY_STATE = ("starts", "range_kept", "settles_to_rms")
 SHOWN_ELSEWHERE = (*BY_STATE, "risk_at_most", "range_kept_until", "caution")
@@ -58,8 +58,8 @@ def _states(claim: SystemClaim, details: dict[str, Any]) -> Table:
 def _risks(claim: SystemClaim, details: dict[str, Any]) -> Table:
     rows = [(span_in_words(span), _risk(risk)) for span, risk in details.get("risk_at_most", {}).items()]
     timed = bool(rows) and claim.system.step is None
-    if not rows and "probability_at_least" in details:  # a long row of nines is hard to count
-        rows = [("at any time", _risk(at_most(1 - Fraction(details["probability_at_least"]), 3)))]
+    if not rows and "probability_at_least" in details:
+        rows = [("at any time", _risk(_complement(details["probability_at_least"])))]
     event = "failure" if isinstance(claim.theorem, Barrier) else "leaving"
     note = "A risk is a probability, from 0 to 1." + " Time is taken to be in seconds." * timed
     return Table(f"The risk of {event}", ["when", label("risk_at_most")], rows, note)
@@ -69,11 +69,22 @@ def _risk(decimal: str) -> Markup:
     return typeset_risk(decimal) + " (no useful bound)" * (decimal == "1")
 
 
+def _complement(probability: str) -> str:
+    return at_most(1 - Fraction(probability), 3)
+
+
+def _figure(key: str, value: Any) -> Markup | str:
+    """A long row of nines is hard to count."""
+    if key == "probability_at_least" and value.startswith("0.999999"):
+        return typeset(f"1 - {_complement(value)}")
+    return plain(value, key)
+
+
 def _others(details: dict[str, Any]) -> Table:
     keys = [key for key in ANSWERS if key in details and key not in SHOWN_ELSEWHERE]
     note = "The volume is that of the part of the region where W, below, is under its level."
     note *= "volume_at_least" in details
-    return Table("Also proved", ["", ""], [(label(key), plain(details[key], key)) for key in keys], note)
+    return Table("Also proved", ["", ""], [(label(key), _figure(key, details[key])) for key in keys], note)
 
 
 def _floats(ends: list[str]) -> list[float]:

@@ -119,16 +119,18 @@ def _graph_of_w(land: Landscape, plane: Plane, paths: Paths | None, marks: Mappi
     return Picture("level_sets", figure, f"The function W{_when(land)}, and simulated paths.")
 
 
-def condition(land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[str, Array], budget: Budget) -> Picture:
+def condition(
+    land: Landscape, plane: Plane, tree: Tree | None, marks: Mapping[str, Array], budget: Budget, holds: bool
+) -> Picture:
     figure, row = panels(2 if tree else 1)
     grid = plane.grid(land.W, land.growth, *land.sets.values())
     draw_slack(row[0], plane, grid, land.slack(grid))
     row[0].set_title(f"Slack in {land.condition}")
     caption = "The condition holds where the slack is blue, is false where it is red, and is not asked for on grey."
-    entries = draw_boxes(row[1], tree, 0, plane, budget) if tree else []
+    entries = draw_boxes(row[1], tree, 0, plane, budget, holds) if tree else []
     if tree:
         row[1].set_title("Boxes of its proof")
-        caption += " An open box over blue may need only more search."
+        caption += " An open box over blue may need only more search." * (not holds)
     for axes in row:
         for label, point in marks.items():
             plane.mark(axes, point, label, *_look(label, marks))
@@ -181,7 +183,10 @@ def _draw_risk(axes: Axes, land: Landscape, paths: Paths, times: Array, exponent
     seen = (paths.failed > 0) & (paths.times > 0)
     observed = np.log10(paths.failed[seen])
     axes.plot(paths.times[seen], observed, color=BLUE, clip_on=False)
-    lowest = min(exponents[np.isfinite(exponents)].min(), observed.min(initial=0))
+    at_rest = land.risk_exponents(times, at_rest=True)
+    if (at_rest < exponents - 0.1).any():
+        axes.plot(times, at_rest, color=MUTED, linestyle=":", clip_on=False, label="the bound from the equilibrium")
+    lowest = min(each[np.isfinite(each)].min(initial=0) for each in (exponents, at_rest, observed))
     axes.set(xscale="log", ylim=(np.floor(1.05 * lowest), 0))
     axes.minorticks_off()
     as_power = FuncFormatter(lambda exponent, _: f"$10^{{{exponent:.0f}}}$" if exponent else "1")

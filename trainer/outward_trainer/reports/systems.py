@@ -129,7 +129,8 @@ class SystemView(View):
             )
         elif not self.trees:
             text = f"A counterexample needs no constants, so this is drawn with {land.limit:g} on the right-hand side."
-        picture = system_pictures.condition(land, self.planes[0], tree, self.marks, self.budget.part(0.5))
+        budget = self.budget.part(0.5)
+        picture = system_pictures.condition(land, self.planes[0], tree, self.marks, budget, bool(self.report))
         return Section("Where the condition on LW is met", text, pictures=[picture])
 
     def expectation(self) -> Section:
@@ -143,8 +144,8 @@ class SystemView(View):
         theorem, witness = self.claim.theorem, self.claim.witness
         if not (self.report and isinstance(theorem, Stability) and theorem.margin and theorem.dynamics.noisy):
             return []
-        rest = Fraction(bounds_on(theorem.starting, theorem.centre).hi.item())
-        starts = {"x = x∗": rest} | {f"W_0 <= m/{divisor}": witness.m / divisor for divisor in (100, 10, 2)}
+        starts = {"x = x∗": self.land.W_at_rest}
+        starts |= {f"W_0 <= m/{divisor}": witness.m / divisor for divisor in (100, 10, 2)}
         rows = []
         for formula, start in starts.items():
             risks = (rare_exits.in_words(theorem.risk(witness, start, Fraction(time))) for time in HORIZONS)

@@ -1,5 +1,6 @@
 """What the pages of all kinds of claim share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -12,6 +13,7 @@ from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.proofs import Survey, proof_section
 
+SURVEY_SECONDS = 2.0
 Part = Callable[[], Section]
 
 
@@ -42,7 +44,9 @@ class View(ABC):
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(self.trees, self.budget.part(0.5))
+        """Where every leaf is closed, their bounds are not worth a second check."""
+        seconds = max(SURVEY_SECONDS, self.report.seconds / 4) if self.report else math.inf
+        return Survey(self.trees, self.budget.part(0.5, seconds))
 
     @abstractmethod
     def parts(self) -> list[Part]:
