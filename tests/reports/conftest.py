@@ -11,6 +11,7 @@ from outward.certificate.codec import encode
 from outward.claims.networks.model import Port
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Box, Case, Comparison, Property
+from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Sides
 from outward_trainer import write_report
 from sample_certificates import sample
 from small_claims import (
@@ -51,6 +52,12 @@ def many_counterexamples():
     return proved(replace(claim, images=images, labels=labels))
 
 
+def question(asked, *others):
+    """About |x| on [−1, 1], and any other models."""
+    models = [ABSOLUTE, *others]
+    return NetworkClaim(ABSOLUTE, asked.property(models), "real", other_models=others or None, question=asked)
+
+
 def hostile():
     """Markup, mathtext, template syntax and control characters, wherever a certificate can hold free text."""
     text = '</td></title><script>document.title = "x"</script><img src="x.png"> $\\oops{$ {{ 7 * 7 }} \x1b\u202e\ud800'
@@ -60,12 +67,18 @@ def hostile():
     return document
 
 
+LINE, ZERO = Sides((Fraction(-1),), (Fraction(1),), ("dose",)), Fraction(0)
 SETS = {"initial": "0.3 <= x <= 0.4 and -0.1 <= y <= 0.1", "unsafe": "x <= -0.9"}
 CERTIFICATES = {
     "network": lambda: sample("network"),
     "open network": lambda: proved(never_above(ABSOLUTE, -1, 1, "0.5")),
     "counterexample": lambda: sample("counterexample"),
     "false counterexample": lambda: refuted(never_above(ABSOLUTE, -1, 1, "1.5"), input=[1]),
+    "false range": lambda: proved(question(OutputRange(LINE, (ZERO,), (Fraction(1, 2),)))),
+    "not monotone": lambda: refuted(question(Monotone(LINE, 0, 0, True, ZERO, ZERO)), input=[-1, 0]),
+    "other label": lambda: refuted(
+        question(Agreement(LINE, threshold=Fraction(1, 2)), chain(1, ("MatMul", np.ones((1, 1))))), input=[-1, -1]
+    ),
     "image": image_counterexample,
     "dataset": lambda: sample("dataset"),
     "open dataset": lambda: proved(dataset_claim(certified=[0, 1, 3], counterexamples=[0, 1])),

@@ -10,6 +10,7 @@ from outward.interface.systems import MAX_STATES, Rows, SystemClaim, quoted
 from outward_trainer.reports.content import OPEN_ROWS, Formulas, Section, Statement, Table
 from outward_trainer.reports.typesetting import typeset, would_look_alike
 
+MOST_SOURCES = 4 * MAX_STATES
 SETS = {"initial": "where paths start", "goal": "the goal", "unsafe": "what is unsafe"}
 
 
@@ -40,7 +41,7 @@ class Equations:
             Table("Mass matrix E", ["row#", "entries"], self._rows(system.mass)),
             Table("What the names stand for", ["name", "value", "what it is"], self._names()),
             *self._plant(),
-            Table("The formulas as they are written", ["where", "text="], self._sources(), folded=True),
+            Table("The formulas as they are written", ["where", "text="], self._sources(), "", MOST_SOURCES, True),
         ]
         return Section("The learned model" if system.learned else "The system", formulas=formulas, tables=tables)
 

@@ -28,9 +28,8 @@ def layers_tables(models: list[Model]) -> list[Table]:
             for layer in model.layers
         ]
         title = f"The layers of model {number}" if models[1:] else "The layers of the model"
-        tables.append(
-            Table(title, ["operator", "name", "stored tensors="], rows, f"{model_in_words(model)}.", folded=True)
-        )
+        head = ["operator", "name", "stored tensors="]
+        tables.append(Table(title, head, rows, f"{model_in_words(model)}.", folded=True))
     return tables
 
 
