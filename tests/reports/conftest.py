@@ -58,6 +58,11 @@ def question(asked, *others):
     return NetworkClaim(ABSOLUTE, asked.property(models), "real", other_models=others or None, question=asked)
 
 
+def controlled():
+    stated = one_state("stability", drift=["x + u"], controls=[{"name": "u", "lower": "-3", "upper": "3"}])
+    return proved(replace(stated, witness=replace(stated.witness, controller=chain(1, ("Gemm", [[-2]], [0])))))
+
+
 def hostile():
     """Markup, mathtext, template syntax and control characters, wherever a certificate can hold free text."""
     text = '</td></title><script>document.title = "x"</script><img src="x.png"> $\\oops{$ {{ 7 * 7 }} \x1b\u202e\ud800'
@@ -101,6 +106,7 @@ CERTIFICATES = {
         one_state("attraction", disturbances={"d": ["-0.01", "0.01"]}, drift=["d - x"], zeta="0.01", start=["0.5", "0"])
     ),
     "false safety": lambda: proved(one_state("safety", drift=["1"], leaving="allowed", hazard=["1"])),
+    "controls": controlled,
     "refutation": lambda: sample("refutation"),
     "overflow": lambda: proved(system_claim({**NOISY_DECAY, "drift": ["exp(900*x)"]}, "exp(900*x**2)", m="1e300")),
     "hostile": hostile,

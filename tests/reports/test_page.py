@@ -65,6 +65,7 @@ def pictures(page):
         ("rare exits", "holds", SYSTEM, "by the horizon 9.96e-18 in a minute 1.63e-16"),
         ("attraction", "holds", SYSTEM, "starts covered range kept within the region x -0.944 to 0.944"),
         ("false safety", "unproven", SYSTEM, "meet anything unsafe before leaving the region"),
+        ("controls", "holds", SYSTEM | {"controller"}, "u [-3, 3] a control, which the controller sets"),
         ("refutation", "violated", SYSTEM, "What would follow (claimed, not proved)"),
     ],
 )
@@ -105,7 +106,8 @@ def test_a_tiny_risk_is_drawn_on_a_scale_that_shows_it(tmp_path):
     report = write_report(path, timeout=0)
     assert f"in a year {report.details['risk_at_most']['year']}" in words(source(report))
     assert report.details["risk_at_most"]["year"].endswith("e-782")  # e^(−4000·0.45), far below any float
-    (bound, _), (low, high) = (axes := figures(path, timeout=0)["expectation"].axes[1]).lines, axes.get_ylim()
+    axes = figures(path, timeout=0)["expectation"].axes[1]
+    bound, (low, high) = axes.lines[0], axes.get_ylim()
     assert low < bound.get_ydata().min() == pytest.approx(-1800 / math.log(10), abs=0.01) and high == 0
 
 

@@ -37,7 +37,7 @@ class Argument:
         self.level, self.time = self.theorem.level_name, "K" if self.in_steps else "T"
 
     def section(self) -> Section:
-        text = f"The argument rests on one function W of the state. {IDEAS[self.aim.kind]}"
+        text = f"The argument rests on one function W of the state. The idea is that {IDEAS[self.aim.kind]}"
         checked = "What the checker proved of W" if self.proved else "What would have to be true of W (not proved)"
         follows = "What follows" if self.proved else "What would follow (claimed, not proved)"
         note = "These are the main conditions. “The proof” lists them all." * self.has_constants
@@ -47,7 +47,8 @@ class Argument:
             Formulas(follows, _set(self._conclusions())),
         ]
         symbols = ((typeset(symbol), meaning, _value(value)) for symbol, meaning, value in self._symbols())
-        tables = [Table("The symbols", ["", "what it is", "value"], symbols, folded=False), self._noises()]
+        own = "These are the theorem's own. A name in the system that is spelt the same is another thing."
+        tables = [Table("The symbols", ["", "what it is", "value"], symbols, own, folded=False), self._noises()]
         return Section("Why it follows" if self.proved else "The argument", text, formulas, tables=tables)
 
     def _functions(self) -> Iterator[Statement]:

@@ -108,8 +108,6 @@ class Equations:
         for control in system.controls or ():
             meaning = "a control, which the controller sets from the states" + " at each sample" * bool(system.sampled)
             yield math(control.name), between([control.lower, control.upper]), meaning
-        if system.controller:
-            yield Markup("the controller"), "", f"a network: {model_in_words(system.controller)}"
         if sampled := system.sampled:
             yield Markup("the period"), math(sampled.period), "the time from one sample to the next"
             for name, text in sampled.held.items():
@@ -119,11 +117,11 @@ class Equations:
             yield math(name), between(ends), "a disturbance: any signal in this range, however it varies"
         for name, law in (system.noise or {}).items():
             yield math(name), quoted(law_in_words(law)), "a noise, drawn afresh at each step"
-        for name, ends in system.parameters.items():
-            if len(ends) == 1:
-                yield math(name), math(ends[0]), "a constant"
+        for name, values in system.parameters.items():
+            if len(values) == 1:
+                yield math(name), math(values[0]), "a constant"
             else:
-                yield math(name), between(ends), "an unknown constant: the claim is for every value in this range"
+                yield math(name), between(values), "an unknown constant: the claim is for every value in this range"
         for name, model in (system.networks | self.claim.witness.networks).items():
             yield math(name), "", f"a network: {model_in_words(model)}"
 

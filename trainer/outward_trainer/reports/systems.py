@@ -13,6 +13,7 @@ from outward_trainer.reports import system_pictures
 from outward_trainer.reports.argument import Argument
 from outward_trainer.reports.content import Section, Table
 from outward_trainer.reports.equations import Equations
+from outward_trainer.reports.feedback import feedback_section
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.paths import Paths, simulate_claim
 from outward_trainer.reports.planes import GRID_WORK, Plane
@@ -51,10 +52,11 @@ class SystemView(View):
 
     def parts(self) -> list[Part]:
         stated = [self.system, self.argument]
+        drawn = [self.level_sets, *[self.feedback] * bool(self.claim.system.controls), self.expectation]
         if not self.report:
-            return [*stated, self.condition, self.level_sets, self.expectation]
+            return [*stated, self.condition, *drawn]
         answered = [self.answers] * ("range_kept" in self.report.details)
-        return [*answered, *stated, self.level_sets, self.expectation, self.condition]
+        return [*answered, *stated, *drawn, self.condition]
 
     def answers(self) -> Section:
         return answers_section(self.claim, self.report.details)
@@ -117,6 +119,9 @@ class SystemView(View):
     def level_sets(self) -> Section:
         picture = system_pictures.level_sets(self.land, self.planes, self.paths, self.marks)
         return Section("W and the paths", pictures=[picture])
+
+    def feedback(self) -> Section:
+        return feedback_section(self.claim, self.land, self.planes[0], bool(self.report))
 
     def condition(self) -> Section:
         land, text = self.land, ""
