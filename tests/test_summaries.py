@@ -9,7 +9,7 @@ import pytest
 
 import outward
 from outward.claims.claim import in_quotes
-from outward.layout import lines_of, sentences
+from outward.layout import lines_of, plain, sentences
 from sample_certificates import sample
 from small_claims import ABSOLUTE, NOISY_DECAY, checked, never_above, proved, system_claim, written
 
@@ -72,6 +72,13 @@ def test_wrapping_keeps_every_word_within_the_width():
     report = outward.check(EXAMPLES / "squares_sectors.json")
     wrapped = report.text(80)
     assert wrapped.split() == str(report).split() and max(map(len, wrapped.splitlines()[1:])) <= 80
+
+
+@pytest.mark.parametrize(
+    ("exact", "shown"), [("0.9338", "0.9338"), ("0.99999999665", "1 − 3.35e-9"), ("0." + "9" * 40, "1 − 1e-40")]
+)
+def test_a_near_certainty_is_shown_by_its_risk(exact, shown):
+    assert plain(exact, "probability_at_least") == shown
 
 
 def test_a_long_table_is_cut_and_says_so():

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator
+from decimal import Context, Decimal
 from fractions import Fraction
 
 # The details that are warnings, or in the user's own units. They come before the claim.
@@ -51,12 +52,21 @@ def percent(fraction: float) -> str:
     return f"{int(Fraction(str(fraction)) * 10**4) / 100:g}%"
 
 
+def probability(decimal: str) -> str:
+    """The same number, with a long run of nines written as its distance from 1."""
+    if not decimal.startswith("0.9999999"):
+        return decimal
+    return f"1 − {Context(len(decimal)).subtract(1, Decimal(decimal)).normalize(Context(len(decimal))):e}"
+
+
 def plain(detail: object, key: str = "") -> str:
     """One line. A list is the two ends of a range."""
     if isinstance(detail, dict):
         return ", ".join(_entry(name, value, key) for name, value in detail.items())
     if isinstance(detail, float) and key.endswith("accuracy"):
         return percent(detail)
+    if isinstance(detail, str) and key == "probability_at_least":
+        return probability(detail)
     return " to ".join(map(str, detail)) if isinstance(detail, list) else str(detail)
 
 

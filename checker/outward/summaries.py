@@ -12,7 +12,7 @@ from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.theorems.stability import STABLE_MARGIN, Stability
 from outward.demands import OwnFiles
 from outward.formats.samples import is_path
-from outward.layout import percent, span_in_words
+from outward.layout import percent, probability, span_in_words
 from outward.report import Report
 
 USEFUL_RISK = 0.1  # the summary gives the longest span of time whose risk is below this
@@ -79,7 +79,7 @@ def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
     it = "the learned model" if system.learned else "the controlled system" if system.controls else "the system"
     caveats = ["Nothing is proved of the plant itself."] * bool(system.learned)
     chance = details.get("probability_at_least", aim.probability and exactly(aim.probability))
-    surely = f", with probability at least {chance}" if chance and chance != "1" else ""
+    surely = f", with probability at least {probability(chance)}" if chance and chance != "1" else ""
     if aim.kind == "attraction":
         gist = f"from each start that is covered, {it} enters its goal and stays there"
     elif aim.kind == "reach-avoid":
