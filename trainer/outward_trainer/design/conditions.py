@@ -17,7 +17,8 @@ from outward_trainer.design.networks import GivenFunction, LinearFeedback, Neura
 from outward_trainer.design.open_loop import OpenLoop
 from outward_trainer.prover.torch_graph import TorchGraph
 
-Feedback, Function = LinearFeedback | NeuralFeedback, NeuralFunction | GivenFunction
+Feedback = LinearFeedback | NeuralFeedback
+Function = NeuralFunction | GivenFunction
 
 # The part of the pace and the speed by which V should fall faster than it must, by the number of states.
 # It costs volume, and it saves cells in the proof.

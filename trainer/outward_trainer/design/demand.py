@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from outward.interface.systems import Attraction, Barrier, Safety, Stability, Theorem
+from outward_trainer.lyapunov.constants import SMALL_RISK
 
 START = 0.7  # the most that V should be on the initial set
 MOST_POWER = 12
@@ -35,8 +36,8 @@ def demand_of(theorem: Theorem, pace: float, restless: bool) -> Demand:
         floor = (0.6 if restless else 0.01) / max(float(theorem.margin), 1)
         return Demand(float(theorem.alpha), floor, everywhere=not theorem.sublevel)
     assert isinstance(theorem, Barrier)
-    risk = max(1 - theorem.wanted, 0) if theorem.wanted else 0.02
-    rarity = -math.log(max(float(risk), 1e-300))
+    risk = float(1 - theorem.wanted) if theorem.wanted else SMALL_RISK
+    rarity = -math.log(max(risk, 1e-300))
     if not isinstance(theorem, Safety):  # its risk is V**power at the start
         power = min(math.ceil(1.1 * rarity / -math.log(START)), MOST_POWER) if theorem.wanted else 2
         return Demand(power=power, start=min(math.exp(-1.1 * rarity / power), START) if theorem.wanted else START)

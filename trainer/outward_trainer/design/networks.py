@@ -123,10 +123,10 @@ class LinearFeedback(nn.Module):
 
     def __init__(self, plant: OpenLoop, start: Regulator) -> None:
         super().__init__()
-        self.plant, self.start, self.half = plant, start, (plant.upper - plant.lower) / 2
-        self.gain = nn.Parameter(torch.tensor((start.gain * plant.reach).T / self.half, dtype=torch.float32))
+        self.plant, self.start, self.half_ranges = plant, start, (plant.upper - plant.lower) / 2
+        self.gain = nn.Parameter(torch.tensor((start.gain * plant.reach).T / self.half_ranges, dtype=torch.float32))
         self.constants: Tensor
-        constants = np.stack([start.rest.controls, self.half, plant.lower, plant.upper])
+        constants = np.stack([start.rest.controls, self.half_ranges, plant.lower, plant.upper])
         self.register_buffer("constants", torch.tensor(constants, dtype=torch.float32))
 
     def forward(self, z: Tensor) -> Tensor:
@@ -134,7 +134,7 @@ class LinearFeedback(nn.Module):
         return (at_rest - half * (z @ self.gain)).clamp(lower, upper)
 
     def model(self) -> Model:
-        gain = (to_array(self.gain) * self.half).T / self.plant.reach
+        gain = (to_array(self.gain) * self.half_ranges).T / self.plant.reach
         return linear_controller(self.plant, self.start._replace(gain=gain), self.plant.needs_smooth_controls)
 
 
@@ -205,4 +205,6 @@ class GivenFunction(nn.Module):
                 generator = (self(later) - value) / period + bending
             else:
                 value, generator, variance = ito(self, z, drift, noise)
-        return Action(value.detach(), *(part if training else part.detach() for part in (generator, variance)), 0.0)
+        if not training:
+            generator, variance = generator.detach(), variance.detach()
+        return Action(value.detach(), generator, variance, 0.0)

@@ -70,11 +70,8 @@ class Sampler:
     def __init__(self, conditions: Conditions, start: Regulator) -> None:
         self.conditions, self.count, plant = conditions, conditions.count, conditions.plant
         self.lo, self.hi, initial = conditions.lo, conditions.hi, plant.problem.swarms.initial
-        self.seeds = [
-            conditions.points_from(each)
-            for each in (initial.reservoir if initial else (), plant.barred_points)
-            if len(each)
-        ]
+        sets = [*([initial.reservoir] if initial else []), plant.barred_points]
+        self.seeds = [conditions.points_from(points) for points in sets if len(points)]
         axes = np.linalg.inv(np.linalg.cholesky(start.form * plant.reach * plant.reach[:, None]))
         self.domain = Domain(self.lo[: self.count], self.hi[: self.count], conditions.graph.tensor(2 * axes))
         self.climbers = self.lo.new_zeros(0, len(self.lo))

@@ -26,9 +26,9 @@ WORTHWHILE_GAIN = 0.1  # in the logarithm of the volume, for a trained controlle
 QUICK_TURN = 10.0  # seconds for a regulator, when training is to follow
 HOPELESS_SECONDS = 20.0  # for the whole search, when the linearisation shows an obstacle
 STEPS = {1: 1000, 2: 2000, 3: 8000, 4: 40_000}  # of training for volume, by the number of states
-STEPS_WITHOUT_VOLUME = 1500  # at first, in two states. Each later cycle has twice as many
+STEPS_WITHOUT_VOLUME = 1500  # at first, in two states. They double every second cycle
 FOR_TRAINING = 0.3  # of the time that is left
-CYCLES = 3  # of training, for a claim that does not ask for volume
+CYCLES = 6  # of training, for a claim that does not ask for volume
 TRAINED_ATTEMPTS = 5  # at a proof, after one cycle
 
 
@@ -147,7 +147,9 @@ class Design:
             self._try_other_functions(trainer, start)
             return
         for cycle in range(CYCLES):
-            steps = STEPS_WITHOUT_VOLUME * 2**cycle * max(self.plant.count - 1, 1)
+            if cycle and not trainer.is_clean:  # a set that has stopped short seldom moves on, and a new one may
+                trainer = trainer_for(self.plant, start, neural=self.feedback != "linear")
+            steps = STEPS_WITHOUT_VOLUME * 2 ** (cycle // 2) * max(self.plant.count - 1, 1)
             trainer.train(steps, self.budget.part(FOR_TRAINING))
             trainer.mend(steps // 8, self.budget.part(0.1))
             if self._trains_function:

@@ -92,7 +92,7 @@ def certify_system(
         from outward_trainer.design.search import Design
 
         controller = controller_beside(output) if controller is None else controller
-        require_usable_controller_file(controller, stated, output, *([] if system is stated else [system]))
+        require_usable_controller_file(controller, stated, output, *([] if isinstance(system, System) else [system]))
         search = Design(stated, family, feedback, budget, seed)
     else:
         unused = "--feedback and --controller are for a system that has [controls], and no controller of its own"
