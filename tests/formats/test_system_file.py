@@ -71,6 +71,8 @@ def test_constraints_and_networks(tmp_path):
         ("[-4, 4]", "[-4]", "region.omega: expected a list of 2"),
         ("[0.9, 1.1]", "[1, 2, 3]", "write a number, or a range"),
         ("[0.9, 1.1]", "[1.1, 0.9]", "parameters.d: write finite ends, the lower one first"),
+        ("g = 9.81", "g = 9.81\ndiffusion = [0, 0.05]", "parameters: no formula reads diffusion; as a key it"),
+        ("g = 9.81", "g = 9.81\nequilibrium = [0, 1]", "parameters: no formula reads equilibrium"),
         ("g = 9.81", "g = true", "expected text"),
         ("g = 9.81", "g = 1\npi = 3", "'pi' cannot be a name"),
         ("[claim]", '[networks]\nu = "absent.onnx"\n[claim]', "absent.onnx: cannot be read"),

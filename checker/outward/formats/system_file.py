@@ -1,5 +1,6 @@
 """Reads a system from its TOML file."""
 
+import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +47,7 @@ def read_system(path: PathLike) -> System:
 
 
 def _explain_common_slips(table: dict[str, Any]) -> None:
-    """Decoding would refuse these too, but without saying what to write."""
+    """Decoding would take the last of these, and refuse the others without saying what to write."""
     for key in ("diffusion", "forcing", "mass"):
         rows = table.get(key, [])
         is_matrix = isinstance(rows, list) and all(isinstance(row, list) for row in rows)
@@ -54,6 +55,19 @@ def _explain_common_slips(table: dict[str, Any]) -> None:
     if isinstance(claim := table.get("claim"), dict):
         for key in sorted(claim.keys() & KEYS_OF_THE_EQUATIONS):
             raise InputError(f"claim: {key} belongs at the top of the file, above the first [table]")
+    for name in ("parameters", "disturbances"):
+        # Below such a table, `diffusion = [0, 0.05]` is a range that nothing reads, and the system has no noise.
+        listed = table[name] if isinstance(table.get(name), dict) else {}
+        for key in sorted(listed.keys() & KEYS_OF_THE_EQUATIONS):
+            is_read = re.search(rf"\b{key}\b", _formulas_in(table))
+            require(is_read, f"{name}: no formula reads {key}; as a key it belongs above the first [table]")
+
+
+def _formulas_in(value: Any) -> str:
+    """All its text, but for the keys."""
+    if isinstance(value, dict | list):
+        return " ".join(map(_formulas_in, value.values() if isinstance(value, dict) else value))
+    return str(value)
 
 
 def listed_controls(table: Any) -> list[dict[str, str]]:

@@ -31,6 +31,8 @@ MOST_STATES_TO_SAMPLE = 48  # beyond them samples promise far more than a proof 
 class Finisher:
     """`result` is a whole proof at every moment, so the work may be cut short."""
 
+    ran_out = False  # of time for some answer
+
     def __init__(self, probe: Probe, proved: Attempt, candidate: Candidate) -> None:
         self.probe, self.result, self.theorem = probe, proved, proved.claim.theorem
         hints = {Role.RARE_EXIT: Role.GENERATOR, Role.RANGE: Role.BOUNDARY, Role.BOWL: Role.NONNEGATIVE}
@@ -80,9 +82,10 @@ class Finisher:
                 self._replace(witness, (*self.result.proofs, proof))
                 return
             if not budget.left():
-                return
+                break
             if setback.real:
                 self.probe.adopt(setback.point)
+        self.ran_out |= not budget.left()
 
     def _replace(self, witness: Witness, proofs: tuple[Proof, ...]) -> None:
         self.result = Attempt(with_constants(self.result.claim, witness), proofs, None)

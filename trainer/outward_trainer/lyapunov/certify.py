@@ -121,6 +121,7 @@ class Search:
         self.system, self.family, self.budget, self.seed = system, family, budget, seed
         self.schedule: Schedule | None = None
         self.finisher: Finisher | None = None
+        self.is_hurried = True  # until the answers have had all the time that a longer timeout would give them
 
     def scheduled(self, problem: Problem, budget: Budget, stack: ExitStack) -> Schedule:
         return Schedule(Workshop(problem, budget, stack), sources_for(problem, self.family))
@@ -136,7 +137,9 @@ class Search:
             finisher = continuous if self.system.step is None else DiscreteFinisher
             self.finisher = finisher(best.probe, best.proof, best.candidate)
             seconds = max(LEAST_SECONDS_FOR_ANSWERS, budget.spent())
+            is_limited = budget.left() < seconds
             self.finisher.finish(budget.part(seconds=seconds))
+            self.is_hurried = is_limited and self.finisher.ran_out
         elif (failure := schedule.failure) and not schedule.refutation:
             if failure.attempt.setback and failure.attempt.setback.real and budget.left():
                 measuring = budget.part(seconds=MEASURING_SECONDS)  # so that the report can show where it does hold
@@ -157,6 +160,8 @@ class Search:
         problem, best, failure = schedule.problem, schedule.best, schedule.failure
         if best and best.proof:
             proof, notes = self.finisher.result if self.finisher else best.proof, {"family": best.candidate.family}
+            if self.is_hurried:
+                notes["answers"] = "their time ran out, so a longer --timeout may improve them"
             return Certificate(VERSION, problem.as_stated(proof.claim), proof.proofs, provenance=notes), notes, ""
         if schedule.refutation:
             trial = schedule.trial
