@@ -26,6 +26,7 @@ SPARE = {1: 0.02, 2: 0.025, 3: 0.05, 4: 0.1}
 EASY = 2.5  # so many times more to spare is wished for, and not demanded
 GUARD = 0.04  # in log V: all that is asked below the level is asked this far above it too
 PUSH = 0.5  # the violation that one unit of log V is worth
+ROUNDING = 1e-5  # of a condition's size, so that float32 does not move a point on a set's rim out of it
 MET = -1.0  # the violation where nothing is asked
 
 
@@ -57,9 +58,9 @@ class Conditions:
 
         attracts = isinstance(theorem, Attraction)
         self._rim = self.points_from(plant.rim_of_goal(start.rest))[:, : self.count] if attracts else None
-        self._is_start = self._member_of(theorem.claimed_set("initial"))
-        self._is_barred = self._member_of(plant.barred)
-        self._has_arrived = self._member_of([] if attracts else theorem.claimed_set("goal"))
+        self._is_start = self._member_of(theorem.claimed_set("initial"), ROUNDING)
+        self._is_barred = self._member_of(plant.barred, ROUNDING)
+        self._has_arrived = self._member_of([] if attracts else theorem.claimed_set("goal"), 0.0)
         # Below this log V nothing has to fall.
         self.lowest = math.log(self.demand.start) - 0.2 if self.demand.only_above_starts else -math.inf
         # A face may be sealed where the drift points inward. For stability, only one that holds the set-point.
@@ -73,12 +74,12 @@ class Conditions:
     def _inputs(self, points: Tensor) -> Tensor:
         return torch.addmm(self._placing[0], points, self._placing[1])
 
-    def _member_of(self, where: Set) -> Callable[[Tensor], Tensor] | None:
+    def _member_of(self, where: Set, tolerance: float) -> Callable[[Tensor], Tensor] | None:
         if not where:
             return None
         obligation = Obligation.of("", self.plant.dynamics.box, where)
         terms, rows = TorchGraph([obligation.terms]), torch.tensor(obligation.alternatives, device=self.graph.device)
-        slack = 1e-5 * terms(self._inputs(torch.stack([self.lo, self.hi])))[0].nan_to_num(0, 0, 0).abs().mean(0)
+        slack = tolerance * terms(self._inputs(torch.stack([self.lo, self.hi])))[0].nan_to_num(0, 0, 0).abs().mean(0)
         return lambda points: (terms(self._inputs(points))[0] <= slack)[:, rows].all(2).any(1)
 
     def follow_goal(self) -> None:
@@ -108,7 +109,9 @@ class Conditions:
             barred = self._is_barred(points)
             violation, falls = torch.where(barred, depth, violation), falls & ~barred
         if self._has_arrived:
-            violation = torch.where(self._has_arrived(points), MET, violation)
+            arrived = self._has_arrived(points)
+            violation, strain = torch.where(arrived, MET, violation), torch.where(arrived, 0, strain)
+            falls = falls | arrived
         too_high = torch.zeros_like(height)
         if self._is_start:
             too_high = torch.where(self._is_start(points), height - math.log(demand.start) + GUARD, 0).relu()

@@ -19,7 +19,10 @@ class Forecast(NamedTuple):
 
 
 def forecast(bounder: Bounder, budget: Budget, seed: int = 0) -> Forecast:
-    """A cell that is followed stands for those that were dropped beside it, so the count has no bias (Knuth, 1975)."""
+    """A cell that is followed stands for those that were dropped beside it, so the count has no bias.
+
+    It is often off by half, since a few small places may hold much of the tree.
+    """
     space, random = bounder.space, np.random.default_rng(seed)
     brancher, cells = InputBrancher(space), space.roots()
     weight, total, examined, clock = 1.0, 0.0, 0, budget.part()

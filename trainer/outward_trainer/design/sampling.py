@@ -1,6 +1,6 @@
 """Where training looks: uniformly in and just beyond the level set of V, from a domain that grows with that set.
 
-This is the sampling and the expanding domain of Li et al., "Two-Stage Learning of Stabilizing Neural Controllers via
+The sampling and the expanding domain follow Li et al., "Two-Stage Learning of Stabilizing Neural Controllers via
 Zubov Sampling and Iterative Domain Expansion" (arXiv 2506.01356). Here the domain is a box along the set's own axes.
 """
 
