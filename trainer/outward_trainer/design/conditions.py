@@ -22,7 +22,7 @@ Function = NeuralFunction | GivenFunction
 
 # The part of the pace and the speed by which V should fall faster than it must, by the number of states.
 # It costs volume, and it saves cells in the proof.
-SPARE = {1: 0.02, 2: 0.025, 3: 0.05, 4: 0.1}
+SPARE = {1: 0.02, 2: 0.025, 3: 0.05, 4: 0.12}
 EASY = 2.5  # so many times more to spare is wished for, and not demanded
 GUARD = 0.04  # in log V: all that is asked below the level is asked this far above it too
 PUSH = 0.5  # the violation that one unit of log V is worth

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from outward.interface.graphs import Array
 from outward_trainer.prover.branchers.inputs import InputBrancher
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Bounder
@@ -16,27 +17,35 @@ DEEPEST = 24  # splits of each input
 class Forecast(NamedTuple):
     cells: float
     seconds: float  # for one process
+    obstinate: Array | None = None  # the middle of a cell that no splitting closes
 
 
 def forecast(bounder: Bounder, budget: Budget, seed: int = 0) -> Forecast:
-    """A cell that is followed stands for those that were dropped beside it, so the count has no bias.
+    """For an obligation with one alternative. A cell is followed with some chance, and then counts for its reciprocal.
 
-    It is often off by half, since a few small places may hold much of the tree.
+    So the count has no bias. A few small places may hold much of the tree, so a cell that is far from closing has a
+    better chance than the others.
     """
-    space, random = bounder.space, np.random.default_rng(seed)
+    space, random, clock = bounder.space, np.random.default_rng(seed), budget.part()
     brancher, cells = InputBrancher(space), space.roots()
-    weight, total, examined, clock = 1.0, 0.0, 0, budget.part()
+    weights, total, examined = np.ones(len(cells.lo)), 0.0, 0
     for _ in range(DEEPEST * space.inputs):
         if not budget.left():
             break
-        if len(cells.lo) > FOLLOWED:
-            weight *= len(cells.lo) / FOLLOWED
-            cells = cells.take(random.choice(len(cells.lo), FOLLOWED, replace=False))
-        total, examined, sketch = total + weight * len(cells.lo), examined + len(cells.lo), Sketch(space)
+        total, examined, sketch = total + weights.sum(), examined + len(weights), Sketch(space)
         unresolved = bounder.examine(cells, sketch)
         if not len(unresolved.cells.lo):
             return Forecast(total, total / examined * clock.spent())
-        cells = brancher.split(unresolved, sketch).cells
-        if not len(cells.lo):
+        children = brancher.split(unresolved, sketch)
+        if children.stuck:
             break
-    return Forecast(np.inf, np.inf)
+        weights = np.tile(weights[np.isin(cells.label, unresolved.cells.label)], 2)
+        nearness = np.nan_to_num(children.priorities + 1).clip(0, 1)  # a cell closes at about 1
+        importance = weights / (nearness + 0.03) ** 2
+        chances = np.minimum(FOLLOWED * importance / importance.sum(), 1) if len(weights) > FOLLOWED else 1.0
+        followed = random.random(len(weights)) < chances
+        cells, weights = children.cells.take(followed), (weights / chances)[followed]
+        if not len(weights):
+            return Forecast(total, total / examined * clock.spent())
+    middle = (cells.lo + cells.hi)[0, : space.inputs] / 2
+    return Forecast(np.inf, np.inf, middle if budget.left() else None)

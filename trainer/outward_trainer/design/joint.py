@@ -2,9 +2,11 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
+from outward.interface.graphs import Array
 from outward.interface.proofs import Point, Role, Space
 from outward.interface.systems import Stability, SystemClaim
 from outward_trainer.design.conditions import GUARD, Conditions, Feedback, Function
@@ -26,9 +28,9 @@ from outward_trainer.prover.bounders.two_passes import bounder_for
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.evaluation import Scalar
 
-LEVELS = (1.0, 0.95, 0.88, 0.78, 0.65, 0.5, 0.3)  # as parts of the highest
+LEVELS = (1.0, 0.9, 0.75)  # as parts of the highest. Beyond these, more room to spare saves more cells
 FOR_THE_GENERATOR = 0.45  # of the time that is left. Its forecast may be off by half, and the volume comes after it
-MOST_CELLS = 7e6  # for a certificate of about 200 MB
+MOST_CELLS = 6e6  # a proof's sketch is full at about ten million
 LEAST_STATES_TO_FORECAST = 3
 
 
@@ -94,7 +96,9 @@ class TrainedSearch(Search):
 
     @property
     def violation(self) -> Point | None:
-        """A point that is checked to break the last attempt."""
+        """A point that breaks the last attempt, or at which its forecast found no end."""
+        if self.pursuit and self.pursuit.obstinate is not None:
+            return tuple(map(Fraction, self.pursuit.obstinate.tolist()))
         setback = self.pursuit and self.pursuit.failure and self.pursuit.failure.attempt.setback
         return setback.point if setback and setback.real else None
 
@@ -125,6 +129,7 @@ class TrainedPursuit(Pursuit):
         super().__init__(problem, candidate, budget.seconds)
         self.probe, self.budget = CappedProbe(self.problem, self.probe.claim), budget
         self.probe.top, self.is_too_costly = top, False
+        self.obstinate: Array | None = None  # where the last forecast did not end
         self._forecasts = problem.maximises_volume and problem.count >= LEAST_STATES_TO_FORECAST
         self.rounds = ROUNDS - 2 if self._forecasts else 0
 
@@ -132,7 +137,7 @@ class TrainedPursuit(Pursuit):
         if not self._forecasts:
             super().advance(budget, worth_to_beat)
         elif (found := self._affordable(self._constants())) is None:
-            self.is_too_costly = True
+            self.is_too_costly = self.obstinate is None
         else:
             self.estimate, self.rounds = found._replace(witnesses=found.witnesses[:1]), ROUNDS - 1
             super().advance(budget, worth_to_beat)
@@ -157,6 +162,6 @@ class TrainedPursuit(Pursuit):
 
     def _fits(self, claim: SystemClaim) -> bool:
         obligation = next(each for each in claim.obligations if each.role is Role.GENERATOR)
-        cells, seconds = forecast(bounder_for(Space(obligation)), self.budget, self.problem.seed)
+        cells, seconds, self.obstinate = forecast(bounder_for(Space(obligation)), self.budget, self.problem.seed)
         in_time = seconds <= FOR_THE_GENERATOR * self.budget.left() * self.budget.jobs**0.8
         return in_time and cells <= min(MOST_CELLS, self.budget.cells)

@@ -25,7 +25,7 @@ MOST_STATES_FOR_VOLUME = 4  # beyond them, training would not add to the volume 
 WORTHWHILE_GAIN = 0.1  # in the logarithm of the volume, for a trained controller to replace a regulator
 QUICK_TURN = 10.0  # seconds for a regulator, when training is to follow
 HOPELESS_SECONDS = 20.0  # for the whole search, when the linearisation shows an obstacle
-STEPS = {1: 1000, 2: 2000, 3: 8000, 4: 40_000}  # of training for volume, by the number of states
+STEPS = {1: 1000, 2: 2000, 3: 8000, 4: 10_000}  # of training for volume, by states. More makes W too sharp to prove
 STEPS_WITHOUT_VOLUME = 1500  # at first, in two states. They double every second cycle
 FOR_TRAINING = 0.3  # of the time that is left
 CYCLES = 6  # of training, for a claim that does not ask for volume
@@ -179,7 +179,7 @@ class Design:
             if self.best is not earlier or not search.pursuit:
                 return
             if search.was_too_long:
-                trainer.conditions.spare *= 1.6
+                trainer.conditions.spare *= 1.3
                 trainer.train(max(trainer.steps // 4, 500), budget.part(0.15), boldness=0.25)
             elif (point := search.violation) and (trainer.is_clean or trainer.wants_volume):
                 trainer.sampler.adopt(point)
