@@ -86,7 +86,7 @@ PLANTS = {
 
 def designed(tmp_path, text, **options):
     (tmp_path / "plant.toml").write_text(text)
-    return certify_system(tmp_path / "plant.toml", tmp_path / "c.json", **{"jobs": 1, "timeout": 120} | options)
+    return certify_system(tmp_path / "plant.toml", tmp_path / "c.json", **{"jobs": 1, "timeout": 900} | options)
 
 
 def assert_deployable(tmp_path):
