@@ -30,7 +30,7 @@ from outward_trainer.reports.evaluation import Scalar
 
 LEVELS = (1.0, 0.9, 0.75)  # as parts of the highest. Beyond these, more room to spare saves more cells
 FOR_THE_GENERATOR = 0.45  # of the time that is left. Its forecast may be off by half, and the volume comes after it
-MOST_CELLS = 6e6  # a proof's sketch is full at about ten million
+MOST_CELLS = 5e6  # a proof may have about ten million, and can take half as many again as its forecast
 LEAST_STATES_TO_FORECAST = 3
 
 
