@@ -11,6 +11,7 @@ from torch import Tensor
 from outward.interface.graphs import Array
 from outward.interface.proofs import LinearRule, Space
 from outward_trainer.prover.bounders import linear_program
+from outward_trainer.prover.bounders.conflicts import Conflicts
 from outward_trainer.prover.bounders.dual import (
     Adam,
     Ascent,
@@ -30,6 +31,9 @@ BATCH_ELEMENTS = 2**22
 STEPS, RATE = 6, 0.4
 ROOT_STEPS, ROOT_RATE = 60, 0.3
 LAST_STEPS, LAST_RATE = 600, 1.0  # for a domain with nothing left to split
+DEEP, DEEP_STEPS = 0.5, 20  # with this fraction of its ReLUs split, a domain has many multipliers to raise
+FEW_FREE = 1 / 8  # with only this fraction of them free, a domain that ascent leaves open may get a linear program
+STALLED_PROGRAMS = 4  # the most of those in one batch
 
 
 class Domains(NamedTuple):
@@ -74,7 +78,9 @@ class Bounded(NamedTuple):
     suspects: Array
 
     def only(self, row: int) -> "Bounded":
-        rows = self.cells.label.new_tensor([row])
+        return self.take(self.cells.label.new_tensor([row]))
+
+    def take(self, rows: Tensor) -> "Bounded":
         return Bounded(self.cells.take(rows), self.result.take(rows), self.corner[rows], self.z[rows], self.suspects)
 
 
@@ -92,6 +98,7 @@ class DomainBounder:
         self.portable = net.lo.device.type == "cpu"  # a GPU is this process's own
         self.lemmas = np.zeros(0, np.int32)  # the variables of the lemmas that state the network's cuts
         self.roughness = 0.0  # how far above zero a rough bound has been seen to be wrong
+        self.conflicts: Conflicts | None = None
 
     def roots(self, labels: Array, goals: Array) -> Domains:
         rows, width = default_rows(self.net, len(goals), splits=True), self.alternatives.shape[1]
@@ -113,31 +120,70 @@ class DomainBounder:
     def examine(self, cells: Domains, sketch: Sketch) -> Bounded:
         for at, curve in self.net.curves:
             curve.fill(cells.pieces[:, at])
-        steps, rate = (STEPS, RATE) if cells.depth.all() else (self.root_steps, ROOT_RATE)
-        bounded = self._raised(cells, sketch, steps, rate)
-        if len(last := (~self.splittable(bounded.cells).any(1)).nonzero()[:, 0]):
-            if linear_program.is_small(self.net):
-                return self._by_linear_programs(bounded, last, sketch)
+        steps, rate = self._effort(cells)
+        bounded = self._by_conflicts(self._raised(cells, sketch, steps, rate), sketch)
+        corners = bounded.corner[:0]
+        if linear_program.is_small(self.net):
+            bounded, corners = self._by_linear_programs(bounded, sketch)
+        elif not self.splittable(bounded.cells).any(1).all():
             bounded = self._raised(bounded.cells, sketch, LAST_STEPS if self.net.size else steps, LAST_RATE, exact=True)
         if len(bounded.z):
-            bounded = bounded._replace(suspects=self.suspects(bounded.corner[bounded.result.bound.argsort()[:4]]))
+            worst = bounded.corner[bounded.result.bound.argsort()[:4]]
+            bounded = bounded._replace(suspects=self.suspects(torch.cat([corners, worst])))
         return bounded
 
-    def _by_linear_programs(self, bounded: Bounded, rows: Tensor, sketch: Sketch) -> Bounded:
-        """Gives the rows that have nothing left to split their best multipliers. Their optima are the suspects."""
-        domains, corners = bounded.cells, bounded.corner[rows]
-        for number, row in enumerate(rows):
-            split, goal = domains.split[row], self.alternatives[domains.goal[row]]
-            if found := linear_program.solve(self.net, split, goal, self.margins):
-                corners[number], domains.mixture[row], multipliers = map(self.net.graph.tensor, found)
-                domains.hints[row], domains.group_forces[row] = multipliers / split.abs(), 0.0
-        result = backward(self.net, self.target(domains), domains.rows())
-        if (closed := result.bound > 0).any():
-            self._close(domains.take(closed), result.take(closed), sketch)
-        rest = ~closed
-        return Bounded(
-            domains.take(rest), result.take(rest), bounded.corner[rest], bounded.z[rest], self.suspects(corners)
+    def _effort(self, cells: Domains) -> tuple[int, float]:
+        """The steps and the rate of a batch's ascent."""
+        if not cells.depth.all():
+            return self.root_steps, ROOT_RATE
+        is_deep = not self.net.curves and (cells.depth >= DEEP * self.net.size).any()
+        return DEEP_STEPS if is_deep else STEPS, RATE
+
+    def _by_conflicts(self, bounded: Bounded, sketch: Sketch) -> Bounded:
+        """Closes the domains that have all the phases which an earlier leaf needed."""
+        if self.conflicts is None:
+            return bounded
+        rows, found = self.conflicts.within(bounded.cells.goal, bounded.cells.split)
+        if not len(rows):
+            return bounded
+        domains = bounded.cells.take(rows)
+        hinted = domains._replace(
+            mixture=found.mixture, hints=found.hints(domains.split), group_forces=found.group_forces
         )
+        return self._retried(bounded, hinted, sketch)
+
+    def _by_linear_programs(self, bounded: Bounded, sketch: Sketch) -> tuple[Bounded, Tensor]:
+        """Gives some domains their best hints. Also returns the optima of the programs that do not close theirs.
+
+        Each domain with nothing left to split gets one. So do some that have few free neurons: those nearest to
+        closing, until one program shows a gap that is the relaxation's, and not the ascent's.
+        """
+        domains, free = bounded.cells, (bounded.cells.split == 0).sum(1)
+        has_few = (free > 0) & (free <= FEW_FREE * self.net.size)
+        nearest = bounded.result.bound.argsort(descending=True)
+        stalled = nearest[has_few[nearest]][:STALLED_PROGRAMS]
+        hinted, corners = [], [bounded.corner[:0]]
+        for row in [*(free == 0).nonzero()[:, 0].tolist(), *stalled.tolist()]:
+            goal = self.alternatives[domains.goal[row]]
+            found = linear_program.solve(self.net, domains.split[row], goal, self.margins)
+            if found and found.closes:
+                mixture, hints, forces = found.mixture[None], found.hints[None], found.group_forces[None]
+                hinted.append(domains.take([row])._replace(mixture=mixture, hints=hints, group_forces=forces))
+            elif found:
+                corners.append(found.corner[None])
+                if free[row]:
+                    break
+        if hinted:
+            bounded = self._retried(bounded, joined(hinted), sketch)
+        return bounded, torch.cat(corners)
+
+    def _retried(self, bounded: Bounded, hinted: Domains, sketch: Sketch) -> Bounded:
+        """`hinted` are some of the domains, with other hints. Those that these do not close keep their own."""
+        result = backward(self.net, self.target(hinted), hinted.rows())
+        if not (closed := result.bound > 0).any():
+            return bounded
+        self._close(hinted.take(closed), result.take(closed), sketch)
+        return bounded.take(~torch.isin(bounded.cells.label, hinted.label[closed]))
 
     def _raised(self, domains: Domains, sketch: Sketch, steps: int, rate: float, exact: bool = False) -> Bounded:
         """Close the domains that ascent can. A rough pass only nominates one, and an exact pass then decides."""
@@ -200,6 +246,9 @@ class DomainBounder:
 
     def _close(self, domains: Domains, result: Pass, sketch: Sketch) -> None:
         sketch.close_labels(domains.label.cpu().numpy(), self.rule(domains, result))
+        if not self.net.curves:
+            learned = Conflicts.of(domains.goal, domains.mixture, domains.rows(), result)
+            self.conflicts = learned.after(self.conflicts) if len(learned.goal) else self.conflicts
 
     def rule(self, domains: Domains, result: Pass) -> LinearRule:
         mixture = domains.mixture[:, None].cpu().numpy() if self.alternatives.shape[1] > 1 else None

@@ -60,6 +60,7 @@ def with_groups(
     variables[kept], roots[kept], label = state_lemmas(sketch, root.cells.label.cpu().numpy(), forms)
     forest.write(sketch, roots, net.listed, variables, -np.ones(len(losses)))
     own = copy(bounder)
+    own.conflicts = None  # the old ones have no multipliers for these cuts
     own.net, own.lemmas = copy(bounder.net), np.concatenate([bounder.lemmas, variables[kept]])
     own.net.group_cuts = NeuronForms(net.graph.tensor(least[kept]), -on_z[kept], -on_h[kept])
     forces = on_z.new_full((1, len(kept)), FIRST_FORCE)
