@@ -98,7 +98,7 @@ class Finisher:
             if obligation.role is Role.VOLUME:
                 rim = self.probe.points_below(self.level)[:, : self.probe.count]
                 longest = max(len(proof.actions) for proof in proofs)
-                proofs[number] = measure(obligation, np.ptp(rim, axis=0), budget, longest // 2)
+                proofs[number] = measure(obligation, np.ptp(rim, axis=0), budget, longest)
         self._replace(self.witness, tuple(proofs))
 
     def _rare_exits(self) -> Iterator[tuple[Witness, Obligation]]:

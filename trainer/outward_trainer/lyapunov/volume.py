@@ -14,6 +14,7 @@ from outward_trainer.prover.sketch import Sketch
 LOST = {1: 0.001, 2: 0.0075, 3: 0.035}
 LOST_IN_MORE_STATES, LOST_AFTER_A_LONG_PROOF = 0.15, 0.02
 MOST_CELLS = 400_000
+MOST_CELLS_IN_A_FILE = 8_000_000  # beside the longest proof that a search allows
 MOST_WORK = 2**29  # cells times the graph's size, so that the check stays short
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
 LEAST_PART = 0.03  # that a cell on the rim counts as having in the set
@@ -26,18 +27,18 @@ class Sorted(NamedTuple):
     states: Array  # the one to halve
 
 
-def measure(obligation: Obligation, extent: Array, budget: Budget, cells_allowed: int = 0) -> Proof:
+def measure(obligation: Obligation, extent: Array, budget: Budget, longest_proof: int = 0) -> Proof:
     """Halves the cells on the rim of the set, first those with most of it in them.
 
-    `extent` is about the set's size in each state. After a long proof it may take up to `cells_allowed`.
+    `extent` is about the set's size in each state. After a long proof it may take more cells, as they cost far less.
     """
     space, count = Space(obligation), len(extent)
     sketch, fresh = Sketch(space), space.roots()
     sides = (fresh.hi - fresh.lo)[0, :count]
     extent = np.where(extent > 0, extent, sides)
     most_cells, lost = min(MOST_CELLS, MOST_WORK // space.size), LOST.get(count, LOST_IN_MORE_STATES)
-    if cells_allowed > most_cells:
-        most_cells, lost = cells_allowed, min(lost, LOST_AFTER_A_LONG_PROOF)
+    if longest_proof > most_cells:
+        most_cells, lost = min(3 * longest_proof // 2, MOST_CELLS_IN_A_FILE), min(lost, LOST_AFTER_A_LONG_PROOF)
 
     rim, worths, states = fresh.take(slice(0)), np.zeros(0), np.zeros(0, int)
     proved, examined = 0.0, 0
