@@ -38,7 +38,7 @@ def domains_of_a_checked_proof(monkeypatch, conflicts=False, programs=False, lon
             patch.setattr(DomainBounder, "_by_conflicts", lambda self, bounded, _: bounded)
         patch.setattr(domains, "FEW_FREE", 0.5 if programs else 0)  # above the default, to have many free neurons
         if not longer_ascent:
-            patch.setattr(domains, "DEEP", math.inf)
+            patch.setattr(domains, "DEEP_STEPS", domains.STEPS)
         examined, examine = [], DomainBounder.examine
         patch.setattr(DomainBounder, "examine", lambda *a: examined.append(len(a[1].label)) or examine(*a))
         while not search.ended:

@@ -136,8 +136,10 @@ class DomainBounder:
         """The steps and the rate of a batch's ascent."""
         if not cells.depth.all():
             return self.root_steps, ROOT_RATE
-        is_deep = not self.net.curves and (cells.depth >= DEEP * self.net.size).any()
-        return DEEP_STEPS if is_deep else STEPS, RATE
+        return DEEP_STEPS if self._any_deep(cells) else STEPS, RATE
+
+    def _any_deep(self, domains: Domains) -> bool:
+        return not self.net.curves and bool((domains.depth >= DEEP * self.net.size).any())
 
     def _by_conflicts(self, bounded: Bounded, sketch: Sketch) -> Bounded:
         """Closes the domains that have all the phases which an earlier leaf needed."""
@@ -246,7 +248,7 @@ class DomainBounder:
 
     def _close(self, domains: Domains, result: Pass, sketch: Sketch) -> None:
         sketch.close_labels(domains.label.cpu().numpy(), self.rule(domains, result))
-        if not self.net.curves:
+        if self._any_deep(domains):  # higher up, a leaf needs nearly all its splits
             learned = Conflicts.of(domains.goal, domains.mixture, domains.rows(), result)
             self.conflicts = learned.after(self.conflicts) if len(learned.goal) else self.conflicts
 
