@@ -25,7 +25,8 @@ def between(lines, x, y):
 
 def test_every_relaxation_has_a_lemma():
     for f in (*FUNCTIONS.values(), Power(2)):
-        assert type(f).band in ((Kinked.band,) if f.name in KINKED else (Function.band, Interpolated.band)), f.name
+        kinked = Relu.band if f.name == "relu" else Kinked.band
+        assert type(f).band in ((kinked,) if f.name in KINKED else (Function.band, Interpolated.band)), f.name
         assert type(f).relax in ((Relu.relax,) if f.name == "relu" else (Function.relax, Banded.relax)), f.name
         assert f.smooth or not isinstance(f, Interpolated), f.name
 
@@ -60,7 +61,7 @@ def test_a_smooth_band(monkeypatch, monotone):
     prove(monkeypatch, statement)
 
 
-@pytest.mark.parametrize("name", KINKED)
+@pytest.mark.parametrize("name", [name for name in KINKED if name != "relu"])
 def test_a_kinked_band(monkeypatch, name):
     def statement():
         slope, offset, values = FUNCTIONS[name].band(around(X))
@@ -76,6 +77,16 @@ def test_the_lines_of_relu_with_their_rounding(monkeypatch, hinted):
         x = around(X)
         assume(SLOPE >= 0, SLOPE <= 1, z3.Or(term(x.hi) <= 0, term(x.hi) * 2**1074 >= 1))  # hi is a float
         return between(FUNCTIONS["relu"].relax(x, array(SLOPE) if hinted else None), X, KINKED["relu"])
+
+    prove(monkeypatch, statement, rounding=True)
+
+
+def test_the_band_of_relu_with_its_rounding(monkeypatch):
+    def statement():
+        x = around(X)
+        assume(z3.Or(term(x.hi) <= 0, term(x.hi) * 2**1074 >= 1))  # hi is a float
+        slope, offset, values = FUNCTIONS["relu"].band(x)
+        return [*between((slope, slope, offset), X, KINKED["relu"]), inside(KINKED["relu"], values)]
 
     prove(monkeypatch, statement, rounding=True)
 

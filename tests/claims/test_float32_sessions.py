@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from default_sessions import F, assert_covered, assert_narrow, bounds_at, escapes, optimized_operators, run_session
 from onnx_models import Net, as_model, flat, single
-from outward.claims.networks.arithmetic import arithmetic_in_words, build
+from outward.claims.networks.arithmetic import build, executions_in_words
 from outward.claims.networks.float32 import LARGEST
 from outward.claims.networks.float32_chains import later_roundings
 from outward.errors import InputError
@@ -273,8 +273,8 @@ def test_padding_before_a_pool(pool):
 
 
 def test_the_words_tell_the_two_meanings_apart():
-    assert "so not a default onnxruntime session" in arithmetic_in_words("float32", None)
-    assert "on a GPU, switch off TF32" in arithmetic_in_words("float32", "optimizing")
+    assert "not about a default onnxruntime session" in executions_in_words("float32", None)
+    assert "On a GPU, switch off TF32" in executions_in_words("float32", "optimizing")
 
 
 @pytest.mark.parametrize("name", ["matmul_residual", "conv_bn_mul"])

@@ -59,6 +59,8 @@ def test_a_linear_or_affine_bound_holds_for_any_hints(counts, wild, rng):
     weights = np.ones((2, 2))
     if isinstance(rule, AffineRule | LinearRule) and rule.multipliers is not None:
         weights = np.maximum(rule.multipliers[0], 0)
+    if isinstance(rule, LinearRule) and rule.empty:  # it bounds 0 itself
+        weights = np.zeros((2, 2))
     found = rule.apply(space, space.roots(), np.zeros(3, int)).bound
     for bound, values in zip(found, samples, strict=True):
         if values:  # the bound is on the weighted sum, or on one term alone

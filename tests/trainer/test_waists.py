@@ -6,7 +6,6 @@ from default_sessions import bounds_at, run_session
 from onnx_models import Net
 from outward_trainer import certify_dataset
 from outward_trainer.prover.bounders import waists
-from outward_trainer.prover.strategies import provers
 
 
 def test_twenty_layers_at_radius_0(tmp_path, monkeypatch):
@@ -25,11 +24,6 @@ def test_twenty_layers_at_radius_0(tmp_path, monkeypatch):
     outcomes, close = [], waists.close_by_waists
     monkeypatch.setattr(waists, "LEAST_BENT", 1)
     monkeypatch.setattr(waists, "close_by_waists", lambda *args: outcomes.append(close(*args)) or outcomes[-1])
-    monkeypatch.setattr("outward_trainer.prover.portfolio.provers", only_neurons)
     label = run_session(net.proto(), image).argmax()
     report = certify_dataset(net.save(tmp_path / "m.onnx"), image, [label], 0, tmp_path / "c.json", jobs=1)
     assert outcomes == [True] and report and report.certified == 1
-
-
-def only_neurons(problem, budget):
-    return provers(problem, budget)[-1:]

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 def offsets(f: Function, x: Interval, lower_slope: Array, upper_slope: Array) -> Interval:
     """A lower bound on f(x) - lower_slope·x and an upper bound on f(x) - upper_slope·x. They may cross."""
     lows, highs = [], []
-    at_ends = f.enclose(Interval.of(np.stack(np.broadcast_arrays(x.lo, x.hi))))
-    for end, value in ((x.lo, at_ends[0]), (x.hi, at_ends[1])):
+    for end in (x.lo, x.hi):
+        value = f.enclose(Interval.of(end))
         lows.append(sum_down(value.lo - up(end * lower_slope)))
         highs.append(sum_up(value.hi - down(end * upper_slope)))
     for place, values in f.corners(x):
