@@ -33,8 +33,8 @@ def safety_from_decay(problem: Problem, decaying: Candidate, alpha: Fraction) ->
     starts = theorem.over_all_parameters(extent(theorem, "initial", 2e-4)[None])
     a, b = float(bounds_on(theorem.W, starts).hi[0, 0]), float(given.m)
     if unsafe and not unsafe.empty:
-        b = min(b, BELOW_UNSAFE * probe.extreme(unsafe, -1))
-    if not max(a, given.c / alpha) < b:
+        b = min(b, BELOW_UNSAFE * float(probe.extreme(unsafe, -1)))
+    if not max(a, float(given.c / alpha)) < b:
         return
     witness = replace(witness, a=rounded_up(a), b=rounded_down(b))
     candidate = replace(decaying, theorem=theorem, bowl=None)
