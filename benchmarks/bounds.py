@@ -105,7 +105,8 @@ def side_by_side(work: str, peer, shape, space: Space, boxes: Interval, sizes: l
     middle = lirpa_bounds(peer, shape, Interval.of(boxes.midpoint()), batch, "IBP")
     gap = (middle - our_bounds(space, count, own, float32)).sum()
     gap /= (middle - lirpa_bounds(peer, shape, boxes, batch)).sum()
-    note = f"gap {gap:.3f}" + (f"; float32 ({theirs / double[0]:.2f}× in float64)" if float32 else "; float64")
+    note = f"float32 ({theirs / double[0]:.2f}× in float64)" if float32 else "float64"
+    note += f"; gap {gap:.3f}" if np.isfinite(gap) else ""
     compare(work, lirpa_name(), theirs, ours, 2, note)
 
 

@@ -37,6 +37,7 @@ from outward.kernel.proof.rules import MAX_ROW_ELEMENTS, Bytes, Integers, slope_
 LOWER, UPPER = 0, 1
 PASS_ELEMENTS = 2**17  # coefficients in one pass, to stay in cache
 LEAST_ROWS = 128  # and yet enough for BLAS
+LOPSIDED = 6  # how much further from its reference the side of a variable that is spared may lie
 LOOSE = 2.0**-4  # of an affine form's radius
 NEGLIGIBLE = 2.0**-30  # of the greatest magnitude in a node
 
@@ -109,7 +110,8 @@ def _tighten_bent(space: Space, model: Linearisation, node: Node, loose: Array |
     """Proves one side of each element that bends, and then the other side where that is still of use.
 
     In float64 the upper side is first, and the lower one is spared where a ReLU is dead: proofs in format 1 rely on
-    that. In float32 the first side is the one that may make a ReLU straight, and the other is spared if it does.
+    that. In float32 the first side is the one that may make a ReLU straight, and the other is spared if it does,
+    unless that side is so far out that it would swell the later charges for rounding.
     """
     readers = space.readers[node]
     bent = [_bends(reader, model.bounds[node], model.bounds) & loose for reader in readers]
@@ -118,13 +120,14 @@ def _tighten_bent(space: Space, model: Linearisation, node: Node, loose: Array |
         bent = [wanted & marks[node] for wanted in bent]
     if not any(wanted.any() for wanted in bent):
         return
-    is_single = isinstance(model, SinglePrecision)
-    first = np.where(model.reference(node) > 0, LOWER, UPPER) if isinstance(model, SinglePrecision) else UPPER
+    middle = model.reference(node) if isinstance(model, SinglePrecision) else None
+    first = UPPER if middle is None else np.where(middle > 0, LOWER, UPPER)
     tighten_where(model, node, np.logical_or.reduce(bent), first)
     x = model.bounds[node]
+    needs_both = middle is None or x.hi - middle > LOPSIDED * (middle - x.lo)
     for wanted, reader in zip(bent, readers, strict=True):
         if isinstance(reader, Apply):
-            wanted &= reader.function.bends(x) if is_single else ~vanishes(reader.enclose([x]))
+            wanted &= ~vanishes(reader.enclose([x])) & (reader.function.bends(x) | needs_both)
     tighten_where(model, node, np.logical_or.reduce(bent), 1 - first)
 
 
