@@ -98,6 +98,7 @@ def _settings(suite: str, model: Path) -> dict:
         general.pop(key, None)
     settings.pop("data", None)
     general["device"] = "cpu"
+    settings.setdefault("model", {})["cache_onnx_conversion"] = False  # each model is read once
     if general.get("complete_verifier", "auto") in ("mip", "bab-refine", "auto"):
         general["complete_verifier"] = "bab"
     search.pop("cut", None)

@@ -64,7 +64,7 @@ def design(needs: str, seconds: int, *options: str) -> None:
         checking = run("check", certificate, "--system", system, "--model", controller, *options)
         report, kinds = checking.reports[0], f"{found['details']['family']}, {found['details']['feedback']} feedback"
         figures = [f"{name} ≥ {report['details'][key]}" for key, name in FIGURES.items() if key in report["details"]]
-        figures.append(f"{certificate.stat().st_size / 1e6:.2g} MB")
+        figures.append(f"{certificate.stat().st_size / 1e6:.3g} MB")
         times = (f"{each.seconds:.1f} s ({each.cpu_seconds:.1f} s of processor)" for each in (proving, checking))
         row(label, report["verdict"], kinds, ", ".join(figures), *times)
 
