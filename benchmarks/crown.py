@@ -17,11 +17,12 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import torch
-from commands import SHARED, row
-from networks import SUITES, SUITES_2021
+from commands import row
+from networks import SUITES, source_of
 from peers import absent, compare, heading
 from threadpoolctl import threadpool_limits
 
+from outward.report import EXIT_CODES
 from outward_trainer.cli.main import main as certify
 from outward_trainer.properties.instance_list import Instance, read_instances
 
@@ -36,7 +37,7 @@ class Outcome(NamedTuple):
 
 def ours(suite: str, model: Path, spec: Path, seconds: float) -> str:
     status = certify(["prove", str(model), str(spec), "-o", "a.json", "--jobs", "1", "--timeout", str(seconds)])
-    return ("holds", "unproven", "error", "violated")[status]
+    return next(verdict for verdict, code in EXIT_CODES.items() if code == status)
 
 
 def timed(verifier: Verifier, suite: str, instance: Instance, seconds: float, folder: Path) -> Outcome:
@@ -76,9 +77,7 @@ def forked(verifier: Verifier, suite: str, instance: Instance, seconds: float) -
 
 def instances_of(suite: str, count: int) -> list[Instance]:
     """Evenly spaced ones."""
-    listed = read_instances(
-        SHARED / ("vnncomp2021" if suite in SUITES_2021 else "vnncomp2024") / suite / "instances.csv"
-    )
+    listed = read_instances(source_of(suite) / "instances.csv")
     count = min(count, len(listed))
     return [listed[(2 * number + 1) * len(listed) // (2 * count)] for number in range(count)]
 

@@ -27,8 +27,12 @@ SUITES_2024 = (
 SUITES = SUITES_2021 + SUITES_2024
 
 
+def source_of(name: str) -> Path:
+    return SHARED / ("vnncomp2021" if name in SUITES_2021 else "vnncomp2024") / name
+
+
 def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
-    source = SHARED / ("vnncomp2021" if name in SUITES_2021 else "vnncomp2024") / name
+    source = source_of(name)
     proving = run("certify", "prove", source / "instances.csv", "-o", folder, "--timeout", timeout)
     majority = {
         (source / case["onnx"], source / case["vnnlib"]): case.get("majority") or case["winner"]

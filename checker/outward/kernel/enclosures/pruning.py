@@ -173,10 +173,9 @@ class Pruning:
 
     def _plan(self, node: Linear, outputs: Array) -> Plan:
         """A block for each strip that has a listed output. Both lists increase, so its part of each is a slice."""
-        strips, live = self._strips_of(node), np.flatnonzero(self.live(node.args[0]))
-        numbers = distinct(outputs // strips.width)
-        writes, reads = strips.outputs(numbers), strips.inputs(numbers)  # a row of (start, stop) for each strip
-        inputs = live[_between(live, reads[0, 0], reads[-1, 1])]
+        strips = self._strips_of(node)
+        numbers, reads, inputs = self._read_by(node, outputs // strips.width)
+        writes = strips.outputs(numbers)
         in_strip, blocks = outputs % strips.width, []  # each output's column of the strips' matrix
         places = zip(outputs.searchsorted(writes).tolist(), inputs.searchsorted(reads).tolist(), strict=True)
         for number, first, (columns, targets) in zip(numbers.tolist(), reads[:, 0].tolist(), places, strict=True):
@@ -192,17 +191,21 @@ class Pruning:
 
         That is a column of the weights, or its negative, so it needs no product.
         """
-        strips, live = self._strips_of(node), np.flatnonzero(self.live(node.args[0]))
+        strips = self._strips_of(node)
         strip_of, in_strip = np.divmod(elements.ravel(), strips.width)
-        numbers = distinct(strip_of)
-        reads = strips.inputs(numbers)
-        inputs = live[_between(live, reads[0, 0], reads[-1, 1])]
+        numbers, reads, inputs = self._read_by(node, strip_of)
         result: Array = np.zeros((elements.size, len(inputs)), self.dtype)
         for number, first, (start, stop) in zip(numbers, reads[:, 0], inputs.searchsorted(reads), strict=True):
             rows = np.flatnonzero(strip_of == number)
             weights = _part(strips.matrix.T, in_strip[rows], inputs[start:stop] - first)
             result[rows, start:stop] = weights * signs.reshape(-1, 1)[rows].astype(self.dtype)
         return SparseRows(result.reshape(*elements.shape, len(inputs)), inputs)
+
+    def _read_by(self, node: Linear, strip_of: Array) -> tuple[Array, Array, Array]:
+        """The distinct strips, the (start, stop) of each one's window, and the live inputs that those span."""
+        numbers, live = distinct(strip_of), np.flatnonzero(self.live(node.args[0]))
+        reads = self._strips_of(node).inputs(numbers)
+        return numbers, reads, live[_between(live, reads[0, 0], reads[-1, 1])]
 
     def _strips_of(self, node: Linear) -> Strips:
         key = node.map, self.dtype

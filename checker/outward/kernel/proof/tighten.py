@@ -161,9 +161,8 @@ def _cells_together(model: Linearisation, node: Node, wanted: Array, numbers: Ar
     and one that wants fewer fills its rows with other elements, whose results are not used.
     """
     counts, most = wanted.sum(1), _rows_per_pass(model)
-    sides = np.take_along_axis(
-        numbers, np.argsort(~wanted, 1, kind="stable"), 1
-    )  # for each cell, the wanted ones first
+    wanted_first = np.argsort(~wanted, 1, kind="stable")
+    sides = np.take_along_axis(numbers, wanted_first, 1)
     waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]  # the cells that want most first
     while len(waiting):
         needed = counts[waiting[0]]

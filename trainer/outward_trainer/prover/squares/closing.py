@@ -1,6 +1,6 @@
 """Completes an outline of a sums-of-squares rule with the multipliers and units that close some cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -33,6 +33,25 @@ def close_by_squares(
     If it has sectors, the search starts from their multipliers. With `any_degree`, an outline whose basis is the first
     inputs less its centre may also get a Gram matrix over all their products.
     """
+
+    def close(trial: Sketch, rest: Cells, terms: list[int]) -> Cells:
+        for outline in outlines:
+            if len(rest.lo) and budget.left():
+                own = [term for term, _ in outline.multipliers] or terms
+                rest = _close_alternative(trial, rest, outline, own, budget, any_degree)
+        return rest
+
+    return close_each_alternative(sketch, cells, close, must_close_all=True)
+
+
+def close_each_alternative(
+    sketch: Sketch, cells: Cells, close: Callable[[Sketch, Cells, list[int]], Cells], must_close_all: bool
+) -> Cells:
+    """`close` gets one alternative's cells and terms, and returns the cells that stay open.
+
+    Splitting serves all the alternatives at once. So cells are not divided into cases if that closes none of them,
+    nor, with `must_close_all`, if it leaves any open.
+    """
     alternatives = sketch.space.obligation.alternatives
     if not len(cells.lo) or len(alternatives) > MOST_ALTERNATIVES:
         return cells
@@ -40,14 +59,12 @@ def close_by_squares(
     cases = trial.cases(cells) if len(alternatives) > 1 and (cells.goal == EVERY).all() else cells
     left = []
     for goal in np.unique(cases.goal):
-        rest, terms = cases.take(cases.goal == goal), list(dict.fromkeys(alternatives[max(goal, 0)].tolist()))
-        for outline in outlines:
-            if len(rest.lo) and budget.left():
-                own = [term for term, _ in outline.multipliers] or terms
-                rest = _close_alternative(trial, rest, outline, own, budget, any_degree)
-        left.append(rest)
-        if len(rest.lo) and cases is not cells:  # splitting serves all the alternatives at once
+        terms = list(dict.fromkeys(alternatives[max(goal, 0)].tolist()))
+        left.append(close(trial, cases.take(cases.goal == goal), terms))
+        if must_close_all and len(left[-1].lo) and cases is not cells:
             return cells
+    if cases is not cells and all(len(each.lo) == len(cells.lo) for each in left):
+        return cells
     sketch.steps += trial.steps
     return join(left)
 

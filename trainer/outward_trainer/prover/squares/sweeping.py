@@ -14,11 +14,11 @@ import numpy as np
 
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array, Interval
-from outward.interface.proofs import EVERY, Cells, Space, join
+from outward.interface.proofs import Cells, Space
 from outward.interface.squares import Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule, carriers, degree_in
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
-from outward_trainer.prover.squares.closing import MOST_ALTERNATIVES, closed_by
+from outward_trainer.prover.squares.closing import close_each_alternative, closed_by
 from outward_trainer.prover.squares.inequalities import Inequalities, value_of
 from outward_trainer.prover.squares.pencil import SectorTable
 
@@ -30,14 +30,8 @@ def close_by_sweep(
     sketch: Sketch, cells: Cells, outline: SquaresRule, budget: Budget, most_members: int = MOST_MEMBERS
 ) -> Cells:
     """Returns the cells that stay open. The outline has a centre and a sweep, and nothing else."""
-    alternatives = sketch.space.obligation.alternatives
-    if not len(cells.lo) or len(alternatives) > MOST_ALTERNATIVES:
-        return cells
-    trial = sketch.branch_off()
-    cases = trial.cases(cells) if len(alternatives) > 1 and (cells.goal == EVERY).all() else cells
-    left = []
-    for goal in np.unique(cases.goal):
-        rest, terms = cases.take(cases.goal == goal), list(dict.fromkeys(alternatives[max(goal, 0)].tolist()))
+
+    def close(trial: Sketch, rest: Cells, terms: list[int]) -> Cells:
         with suppress(InputError, np.linalg.LinAlgError):  # past one of the checker's limits, or past the floats
             model = SweptModel(sketch.space, outline, terms)
             for rule in model.plain_rules():
@@ -47,11 +41,9 @@ def close_by_sweep(
                     rest = closed_by(trial, rest, model.prepared(rule_found), rest.label == label)
                 if label in rest.label:
                     break
-        left.append(rest)
-    if cases is not cells and all(len(each.lo) == len(cells.lo) for each in left):
-        return cells  # splitting serves all the alternatives at once
-    sketch.steps += trial.steps
-    return join(left)
+        return rest
+
+    return close_each_alternative(sketch, cells, close, must_close_all=False)
 
 
 def as_bernstein(stack: Array, degree: int) -> Array:

@@ -247,12 +247,7 @@ class DiscreteReachAvoid(DiscreteBarrier, ReachAvoid):
         return super().growth(witness) if witness.theta is None else self.tilted(witness.theta)
 
     def risk(self, witness: Witness) -> Fraction:
-        markov = super().risk(witness)
-        if not witness.a < witness.b:
-            return markov
-        if not self.dynamics.noisy:  # W falls along each path
-            return Fraction(0)
-        return min(markov, rare_exits.exponential((witness.theta or 0) * (witness.a - witness.b)))
+        return self.sharpened_risk(super().risk(witness), witness)
 
     def details(self, witness: Witness) -> dict[str, Any]:
         return super().details(witness) | ({} if witness.theta is None else {"theta": exactly(witness.theta)})

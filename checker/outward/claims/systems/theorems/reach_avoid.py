@@ -7,6 +7,7 @@ from typing import Any
 from outward.claims.claim import exactly
 from outward.claims.systems.names import quoted
 from outward.claims.systems.system import Witness
+from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.barrier import Barrier
 from outward.kernel.proof.obligation import Obligation
 
@@ -28,6 +29,16 @@ class ReachAvoid(Barrier):
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
         return {"ζ > 0": witness.zeta > 0, **super().side_conditions(witness)}
+
+    def sharpened_risk(self, markov: Fraction, witness: Witness) -> Fraction:
+        """Only for a theorem that reads `theta`, and whose obligations then keep the mean of e^(θW) from growing."""
+        if not witness.a < witness.b:
+            return markov
+        if not self.dynamics.noisy:  # W falls along each path
+            return Fraction(0)
+        if witness.theta is None:
+            return markov
+        return min(markov, rare_exits.exponential(witness.theta * (witness.a - witness.b)))
 
     def tracked_until(self) -> str:
         return "the path reaches the goal"

@@ -14,7 +14,6 @@ from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.names import quoted
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
 from outward.claims.systems.system import System, Witness
-from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.attraction import Attraction
 from outward.claims.systems.theorems.base import Theorem
 from outward.claims.systems.theorems.reach_avoid import ReachAvoid
@@ -129,14 +128,7 @@ class SampledReachAvoid(SampledTheorem, ReachAvoid):
             return self.LW if witness.theta is None else self.tilted(witness.theta)
 
     def risk(self, witness: Witness) -> Fraction:
-        markov = super().risk(witness)
-        if not witness.a < witness.b:
-            return markov
-        if not self.dynamics.noisy:  # W falls along each path
-            return Fraction(0)
-        if witness.theta is None:
-            return markov
-        return min(markov, rare_exits.exponential(witness.theta * (witness.a - witness.b)))
+        return self.sharpened_risk(super().risk(witness), witness)
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
         return {"θ > 0": witness.theta is None or witness.theta > 0, **super().side_conditions(witness)}
