@@ -110,9 +110,6 @@ class NeuralLearner(Learner):
         self.certificate = Certificate(VERSION, claim, tried.proofs, provenance=self.provenance())
         self.proved = not tried.setback
 
-    def _provenance(self) -> dict[str, str]:
-        return {name: str(note) for name, note in self.notes.items()} | {"question": self.question}
-
     def publish(self, output: PathLike, budget: Budget) -> Report:
         if self.proved and self.certificate:
             return publish(output, self.certificate, budget, **self.notes)
