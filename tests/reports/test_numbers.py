@@ -14,8 +14,8 @@ from outward.kernel.proof.points import bounds_on
 from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.tree import FIRST_RULE, OPEN, SPLIT, Tree
 from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.evaluator import Evaluator
 from outward_trainer.reports import boxes, proofs
-from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.paths import _affordable, simulate_claim
 from outward_trainer.reports.planes import Plane

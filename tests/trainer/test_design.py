@@ -30,7 +30,7 @@ from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.prover.bounders.two_passes import TwoPassBounder
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import start_search
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 PENDULUM = 'states = ["a", "r"]\ndrift = ["r", "9.81*sin(a) - 0.15*r + u"]\n'
 PENDULUM_BOX = "[region]\na = [-1, 1]\nr = [-2, 2]\n"

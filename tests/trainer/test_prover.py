@@ -27,12 +27,12 @@ from outward_trainer.prover.bounders.linear import LinearBounder
 from outward_trainer.prover.bounders.second_order import SecondOrderBounder
 from outward_trainer.prover.budget import Budget, stopping_when
 from outward_trainer.prover.evaluation import PointGraph, gradient
+from outward_trainer.prover.evaluator import Evaluator
 from outward_trainer.prover.neuron_search import NeuronSearch
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.strategies import Problem, provers, space_of
 from outward_trainer.prover.torch_graph import TorchGraph
 from outward_trainer.prover.trimming import trimmed
-from outward_trainer.reports.evaluation import Evaluator
 
 
 @pytest.fixture(autouse=True)

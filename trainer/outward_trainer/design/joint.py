@@ -26,7 +26,7 @@ from outward_trainer.lyapunov.schedule import Schedule
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.bounders.two_passes import bounder_for
 from outward_trainer.prover.budget import Budget
-from outward_trainer.reports.evaluation import Scalar
+from outward_trainer.prover.evaluator import Scalar
 
 LEVELS = (1.0, 0.9, 0.75)  # as parts of the highest. Beyond these, more room to spare saves more cells
 FOR_THE_GENERATOR = 0.45  # of the time that is left. Its forecast may be off by half, and the volume comes after it

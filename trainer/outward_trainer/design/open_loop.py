@@ -20,7 +20,7 @@ from outward_trainer.design.controllers import float32_inside, with_some_control
 from outward_trainer.lyapunov.candidate import rest_point
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.swarm import Swarm, swarm_on
-from outward_trainer.reports.evaluation import Clearance, Evaluator
+from outward_trainer.prover.evaluator import Clearance, Evaluator
 
 AT_REST = 1e-7  # of the drift's size over the region
 CONTROL_SIZES = (1e-30, 1e30)  # of a control's range, for float32

@@ -12,7 +12,7 @@ from outward_trainer.lyapunov.proving import Setback
 from outward_trainer.lyapunov.pursuit import Failure, Stop
 from outward_trainer.lyapunov.sampled.linear_loop import sampling_hint
 from outward_trainer.lyapunov.simulation import Trial
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 MOST_NODES_FOR_A_HINT = 20_000
 

@@ -8,7 +8,7 @@ from outward.interface.graphs import Array, Node, rational
 from outward.interface.proofs import Point
 from outward.interface.systems import Dynamics
 from outward_trainer.lyapunov.sampled.sampler import Sampler, has_jumps
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 NEWTON_STEPS = 40
 NEWTON_WORK = 2**22  # of one step, from all its starts

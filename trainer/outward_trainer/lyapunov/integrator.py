@@ -5,7 +5,7 @@ import numpy as np
 from outward.interface.graphs import Array
 from outward.interface.steps import DiscreteDynamics
 from outward.interface.systems import Dynamics
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 
 class Integrator:

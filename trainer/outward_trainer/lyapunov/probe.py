@@ -14,7 +14,7 @@ from outward.interface.systems import Face, SystemClaim
 from outward_trainer.lyapunov.candidate import exact_point
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.swarm import Swarm
-from outward_trainer.reports.evaluation import Evaluator, Scalar
+from outward_trainer.prover.evaluator import Evaluator, Scalar
 
 SAMPLING_WORK = 2**25  # points times the graph's cost, for one batch of samples
 RAYS = 512

@@ -32,7 +32,7 @@ from outward_trainer.lyapunov.candidate import Candidate, exact_point, jacobian,
 from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium, growth_rates
 from outward_trainer.lyapunov.sampled.sampler import Sampler
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 WIDTHS = (1e-100, 1e100)  # of a range, beyond which the squares in a W leave float64
 FINEST_WIDTH = 1e-9  # of a range, beside the size of its ends

@@ -21,7 +21,7 @@ from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.steps.stepper import quadrature
 from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.budget import Budget
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 FIRST_POINTS, MORE_POINTS, ROUNDS = 100, 48, 8  # for each condition
 RIDGE = 1e-9

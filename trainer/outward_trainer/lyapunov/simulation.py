@@ -14,7 +14,7 @@ from outward_trainer.lyapunov.integrator import Integrator, integrator_for
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
-from outward_trainer.reports.evaluation import Clearance
+from outward_trainer.prover.evaluator import Clearance
 
 MOST_PATHS, STEP_WORK, MOST_STEPS = 1000, 2**18, 20_000
 BEYOND_CHANCE = 1e-6

@@ -8,7 +8,7 @@ import numpy as np
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Obligation, Point, Role
 from outward.interface.systems import EVERYWHERE, Barrier, Face, Set, Theorem, outside
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 RESERVOIR = 8192
 CLIMBERS = 256

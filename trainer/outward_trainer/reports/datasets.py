@@ -12,8 +12,8 @@ from outward.interface.commands import ANSWERS, label, plain
 from outward.interface.graphs import Array, Interval
 from outward.interface.networks import DatasetClaim
 from outward_trainer.accuracy.results import CERTIFIED, RESULTS, class_names, results, rows
+from outward_trainer.prover.evaluator import Evaluator
 from outward_trainer.reports.content import Formulas, Pair, Picture, Section, Statement, Table, gauge, listed
-from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.images import pair_png, pairs_figure
 from outward_trainer.reports.networks import layers_tables
 from outward_trainer.reports.style import AMBER, GREEN, MUTED, RED, legend_below, name_axes, panels

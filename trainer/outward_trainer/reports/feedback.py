@@ -5,8 +5,8 @@ from matplotlib.lines import Line2D
 
 from outward.interface.certificates import model_in_words
 from outward.interface.systems import SystemClaim
+from outward_trainer.prover.evaluator import Evaluator
 from outward_trainer.reports.content import Picture, Section, Table
-from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.landscape import Landscape
 from outward_trainer.reports.planes import Plane
 from outward_trainer.reports.style import BLUE, INK, MUTED, legend_below, name_axes, panels

@@ -11,7 +11,7 @@ from outward.interface.proofs import Obligation, bounds_on
 from outward.interface.steps import DiscreteBarrier
 from outward.interface.systems import EVERYWHERE, Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
 from outward_trainer.lyapunov.integrator import integrator_for
-from outward_trainer.reports.evaluation import Clearance, Scalar
+from outward_trainer.prover.evaluator import Clearance, Scalar
 
 
 class Landscape:

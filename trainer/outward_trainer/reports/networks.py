@@ -8,9 +8,9 @@ from outward.interface.certificates import model_in_words
 from outward.interface.graphs import Array, Interval
 from outward.interface.networks import Agreement, Model, Monotone, NetworkClaim, OutputRange
 from outward.interface.proofs import SPLIT
+from outward_trainer.prover.evaluator import Clearance, Evaluator
 from outward_trainer.reports.boxes import draw_boxes
 from outward_trainer.reports.content import Picture, Section, Table
-from outward_trainer.reports.evaluation import Clearance, Evaluator
 from outward_trainer.reports.images import as_image, pairs_figure
 from outward_trainer.reports.planes import Plane, draw_slack
 from outward_trainer.reports.questions import TOPICS, bounds_section, input_name, question_section, runs_tables

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from outward.interface.graphs import Array
+from outward_trainer.prover.evaluator import Evaluator
 from outward_trainer.reports.content import listed
-from outward_trainer.reports.evaluation import Evaluator
 from outward_trainer.reports.style import BLUE, FAINT, INK, MUTED, RED, name_axes
 
 GRID_WORK = 2**26

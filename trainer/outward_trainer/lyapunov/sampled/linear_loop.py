@@ -9,7 +9,7 @@ from outward.interface.certificates import at_least
 from outward.interface.graphs import Array, ancestors
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.sampled.sampler import has_jumps
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 
 @dataclass(frozen=True)

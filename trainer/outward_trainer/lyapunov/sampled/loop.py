@@ -9,7 +9,7 @@ from outward_trainer.lyapunov.candidate import rest_point
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.sampled.lifted import Lifted
 from outward_trainer.lyapunov.sampled.linear_loop import LinearLoop
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 POINTS_TO_SEARCH, MOST_TROUBLES = 20_000, 600
 FASTEST_PACE = 2.0  # in one period; a deadbeat loop would have no limit

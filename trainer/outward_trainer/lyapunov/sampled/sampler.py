@@ -2,7 +2,7 @@
 
 from outward.interface.graphs import Apply, Array, ancestors
 from outward.interface.systems import Variables
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 JUMPING = ("sign", "step", "floor")
 

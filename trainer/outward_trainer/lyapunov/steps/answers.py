@@ -17,7 +17,7 @@ from outward_trainer.lyapunov.answers import Finisher
 from outward_trainer.lyapunov.candidate import rounded_up
 from outward_trainer.lyapunov.steps.families import MOST_STATES_FOR_POWERS, is_affordable
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
-from outward_trainer.reports.evaluation import Evaluator, Scalar
+from outward_trainer.prover.evaluator import Evaluator, Scalar
 
 POWERS = (16, 8, 4, 2)
 MOST_MONOMIALS = 50  # for a mere addition to the report

@@ -19,7 +19,7 @@ from outward_trainer.lyapunov.probe import Probe, Values
 from outward_trainer.lyapunov.rare_exits import StepTerms
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.lyapunov.swarm import swarm_on
-from outward_trainer.reports.evaluation import Scalar
+from outward_trainer.prover.evaluator import Scalar
 
 MOST_STATES_FOR_A_TIGHT_START = 4
 SPARE = 0.01  # of the region's width, beyond the furthest landing that is found

@@ -27,7 +27,7 @@ from outward.interface.systems import (
 from outward_trainer.lyapunov.problem import Problem
 from outward_trainer.lyapunov.steps.cutting import FINENESSES, MOST_OUTCOMES, count_outcomes, cuts_for, worst_case_cuts
 from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
-from outward_trainer.reports.evaluation import Evaluator
+from outward_trainer.prover.evaluator import Evaluator
 
 MOST_NOISES_IN_CELLS = 12  # each doubles the work, at the least
 

@@ -1,4 +1,4 @@
-"""Plain float64 values of the checker's graph, for pictures.
+"""Plain float64 values of one node at many points, for simulations and pictures.
 
 A system has thousands of scalar nodes, so all the like nodes of one depth go through one numpy call.
 """
