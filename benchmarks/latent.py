@@ -21,7 +21,7 @@ from outward_trainer.latent.function import draw_from_region
 from outward_trainer.latent.scoring import evaluate
 from outward_trainer.latent.trace_bounds import cauchy_schwarz, exact_trace
 from outward_trainer.lyapunov import arm
-from outward_trainer.lyapunov.candidate import jacobian
+from outward_trainer.lyapunov.plant.points import jacobian
 
 FOLDER = ROOT / "build" / "latent"
 PROBES = 8192

@@ -25,8 +25,8 @@ from outward_trainer.design.joint import trainer_for
 from outward_trainer.design.linear import linearisations, regulators
 from outward_trainer.design.networks import NeuralFunction
 from outward_trainer.design.open_loop import OpenLoop
-from outward_trainer.lyapunov.plant import ito
 from outward_trainer.lyapunov.simulation import simulate
+from outward_trainer.lyapunov.trained.generator import ito
 from outward_trainer.prover.bounders.two_passes import TwoPassBounder
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import start_search

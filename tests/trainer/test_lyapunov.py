@@ -20,12 +20,12 @@ from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward_trainer.cli.main import main
 from outward_trainer.lyapunov import arm, certify_system, from_mechanics, from_sympy, write_system
-from outward_trainer.lyapunov.advice import local_obstacle
-from outward_trainer.lyapunov.candidate import values_at
-from outward_trainer.lyapunov.functions import Neural
-from outward_trainer.lyapunov.plant import Plant
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.plant.points import values_at
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.search.advice import local_obstacle
 from outward_trainer.lyapunov.simulation import simulate
+from outward_trainer.lyapunov.trained.functions import Neural
+from outward_trainer.lyapunov.trained.generator import Plant
 
 PENDULUM = Path(__file__).resolve().parents[2] / "examples" / "pendulum.toml"
 x, y = sympy.symbols("x y")

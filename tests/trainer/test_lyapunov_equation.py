@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 
 
 def test_the_equation_is_solved_for_128_states():

@@ -153,7 +153,7 @@ def test_a_stable_linearisation_gives_a_region_in_many_states(certify):
 
 def test_too_many_terms_to_lift_still_give_a_region(certify, monkeypatch):
     lifted = figure(certify(ring(3), family="quadratic"), "volume_at_least")
-    monkeypatch.setattr("outward_trainer.lyapunov.ellipsoid.MOST_MEMBERS", 3)
+    monkeypatch.setattr("outward_trainer.lyapunov.families.ellipsoid.MOST_MEMBERS", 3)
     assert lifted / 1000 < figure(certify(ring(3), family="quadratic"), "volume_at_least") < lifted
 
 

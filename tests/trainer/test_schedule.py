@@ -6,13 +6,14 @@ import pytest
 
 from outward.claims.systems.system import Witness
 from outward.kernel.proof.obligation import Role
-from outward_trainer.lyapunov import from_sympy, pursuit
-from outward_trainer.lyapunov.advice import diagnose
+from outward_trainer.lyapunov import from_sympy
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.families import Source, Workshop
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.proving import Attempt, Setback
-from outward_trainer.lyapunov.schedule import Schedule
+from outward_trainer.lyapunov.families.workshop import Source, Workshop
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.proving.obligations import Attempt, Setback
+from outward_trainer.lyapunov.search import pursuit
+from outward_trainer.lyapunov.search.advice import diagnose
+from outward_trainer.lyapunov.search.schedule import Schedule
 from outward_trainer.prover import budget as budgets
 
 SYSTEM = from_sympy("x", ["-x"], region={"x": (-1, 1)}, claim={"kind": "stability", "alpha": 1})

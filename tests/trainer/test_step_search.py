@@ -9,7 +9,7 @@ import outward
 from outward.errors import InputError
 from outward_trainer import certify_system
 from outward_trainer.lyapunov import from_sympy, write_system
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.simulation import simulate
 
 NORMAL = {"v": {"normal": [0, 0.03]}}

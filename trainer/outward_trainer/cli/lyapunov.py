@@ -24,7 +24,7 @@ EXTRA = "train"
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add_system_source(parser, "a TOML file with the equations, the region and the claim", "SYSTEM")
-    families = one_of(("auto", "energy", "quadratic", "polynomial", "neural"))
+    families = one_of(("auto", "energy", "quadratic", "polynomial", "neural", "exponential"))
     add_flag(parser, "--family", families, "the kind of Lyapunov or barrier function W; auto tries each", "auto")
     feedbacks = one_of(("auto", "linear", "neural"))
     add_flag(parser, "--feedback", feedbacks, "to design for [controls]; auto is linear if that is enough", "auto")

@@ -4,7 +4,7 @@ import numpy as np
 
 from outward.interface.graphs import Array
 from outward_trainer.design.linear import Linearisation
-from outward_trainer.lyapunov.certify import Search
+from outward_trainer.lyapunov.search.search import Search
 
 UNBALANCED = 1e-3  # of the drift's size over the region
 MOST_NAMED = 6

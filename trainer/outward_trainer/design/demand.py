@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from outward.interface.systems import Attraction, Barrier, Safety, Stability, Theorem
-from outward_trainer.lyapunov.constants import SMALL_RISK
+from outward_trainer.lyapunov.constants.estimates import SMALL_RISK
 
 START = 0.7  # the most that V should be on the initial set
 MOST_POWER = 12

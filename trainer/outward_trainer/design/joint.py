@@ -15,14 +15,15 @@ from outward_trainer.design.linear import Regulator
 from outward_trainer.design.networks import GivenFunction, LinearFeedback, NeuralFeedback, NeuralFunction
 from outward_trainer.design.open_loop import OpenLoop
 from outward_trainer.design.training import Trainer
-from outward_trainer.lyapunov.candidate import Candidate, shifted
-from outward_trainer.lyapunov.certify import Search
-from outward_trainer.lyapunov.constants import Estimate
-from outward_trainer.lyapunov.families import Workshop
-from outward_trainer.lyapunov.probe import Probe
-from outward_trainer.lyapunov.problem import Problem, with_constants
-from outward_trainer.lyapunov.pursuit import ROUNDS, Pursuit, Stop
-from outward_trainer.lyapunov.schedule import Schedule
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants.estimates import Estimate
+from outward_trainer.lyapunov.constants.probe import Probe
+from outward_trainer.lyapunov.families.workshop import Workshop
+from outward_trainer.lyapunov.formulas import shifted
+from outward_trainer.lyapunov.plant.problem import Problem, with_constants
+from outward_trainer.lyapunov.search.pursuit import ROUNDS, Pursuit, Stop
+from outward_trainer.lyapunov.search.schedule import Schedule
+from outward_trainer.lyapunov.search.search import Search
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.bounders.two_passes import bounder_for
 from outward_trainer.prover.budget import Budget

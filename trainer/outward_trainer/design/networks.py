@@ -13,9 +13,9 @@ from outward.interface.networks import Model
 from outward_trainer.design.controllers import Builder, tanh_range
 from outward_trainer.design.linear import Regulator, linear_controller, squashing_at
 from outward_trainer.design.open_loop import OpenLoop, SetPoint
-from outward_trainer.lyapunov.functions import to_array
 from outward_trainer.lyapunov.networks import tanh_network
-from outward_trainer.lyapunov.plant import ito
+from outward_trainer.lyapunov.trained.functions import to_array
+from outward_trainer.lyapunov.trained.generator import ito
 from outward_trainer.prover.torch_graph import TorchGraph
 
 LEAST_SLOPE = 0.3  # of tanh, for a gradient that leads out of saturation

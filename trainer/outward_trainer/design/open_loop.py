@@ -17,9 +17,9 @@ from outward.interface.networks import Model
 from outward.interface.proofs import Obligation, Point
 from outward.interface.systems import Face, Set, System, Variables
 from outward_trainer.design.controllers import float32_inside, with_some_controller
-from outward_trainer.lyapunov.candidate import rest_point
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.swarm import Swarm, swarm_on
+from outward_trainer.lyapunov.plant.points import rest_point
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.plant.swarm import Swarm, swarm_on
 from outward_trainer.prover.evaluator import Clearance, Evaluator
 
 AT_REST = 1e-7  # of the drift's size over the region

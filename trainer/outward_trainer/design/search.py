@@ -12,9 +12,9 @@ from outward.interface.systems import System, SystemClaim
 from outward_trainer.design.advice import advise, obstacle
 from outward_trainer.design.linear import Regulator, linear_controller, linearisations, regulators, saturations
 from outward_trainer.design.open_loop import OpenLoop, SetPoint
-from outward_trainer.lyapunov.certify import Search
 from outward_trainer.lyapunov.deadline import without_proofs
-from outward_trainer.lyapunov.families import set_up_torch
+from outward_trainer.lyapunov.families.workshop import set_up_torch
+from outward_trainer.lyapunov.search.search import Search
 from outward_trainer.prover.budget import Budget
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from scipy.linalg import solve_continuous_lyapunov
 from torch import Tensor
 
 from outward.interface.graphs import Array
-from outward_trainer.lyapunov.functions import to_array
+from outward_trainer.lyapunov.trained.functions import to_array
 
 
 class DifferentiableSolution(torch.autograd.Function):

@@ -13,13 +13,15 @@ from outward_trainer.latent.learner import PLANT_ROUNDS, PROBES, Learner
 from outward_trainer.latent.scoring import Comparison
 from outward_trainer.latent.sector_fit import FREE_STEPS, SectorFit
 from outward_trainer.latent.statement import state_sector_model
-from outward_trainer.lyapunov.answers import Finisher
-from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up, values_at
-from outward_trainer.lyapunov.ellipsoid import candidate_for_form
-from outward_trainer.lyapunov.functions import to_array
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.pursuit import Pursuit
-from outward_trainer.lyapunov.quadratic_functions import quadratic_witness
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.families.ellipsoid import candidate_for_form
+from outward_trainer.lyapunov.families.quadratic import quadratic_witness
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.points import rest_point, values_at
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.proving.answers import Finisher
+from outward_trainer.lyapunov.search.pursuit import Pursuit
+from outward_trainer.lyapunov.trained.functions import to_array
 from outward_trainer.prover.budget import Budget
 
 SHRINKINGS = 8

@@ -12,8 +12,8 @@ from outward_trainer.latent.linear_fit import Units
 from outward_trainer.latent.model import Coupling, LatentModel
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
-from outward_trainer.lyapunov.functions import to_array
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.trained.functions import to_array
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.torch_graph import default_device
 

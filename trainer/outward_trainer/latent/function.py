@@ -8,11 +8,11 @@ from torch import Tensor
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Dynamics, Witness
-from outward_trainer.lyapunov.descent import descend
-from outward_trainer.lyapunov.functions import Neural, to_array
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.networks import squared, tanh_network
-from outward_trainer.lyapunov.plant import Plant, ito
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.trained.descent import descend
+from outward_trainer.lyapunov.trained.functions import Neural, to_array
+from outward_trainer.lyapunov.trained.generator import Plant, ito
 from outward_trainer.prover.budget import Budget
 
 SAMPLES = 4096

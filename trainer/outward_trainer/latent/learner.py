@@ -16,8 +16,8 @@ from outward_trainer.latent.observations import Observations, observe
 from outward_trainer.latent.scoring import Comparison, evaluate
 from outward_trainer.latent.settings import Settings
 from outward_trainer.latent.validation import contradiction
-from outward_trainer.lyapunov.candidate import rounded_up
 from outward_trainer.lyapunov.deadline import publish_unfinished, without_proofs
+from outward_trainer.lyapunov.formulas import rounded_up
 from outward_trainer.prover.budget import Budget
 
 PLANT_ROUNDS = 5

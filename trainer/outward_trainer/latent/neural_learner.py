@@ -21,10 +21,10 @@ from outward_trainer.latent.proving import candidate, highest_trace
 from outward_trainer.latent.scoring import Comparison, evaluate
 from outward_trainer.latent.settings import Settings
 from outward_trainer.latent.statement import state_model
-from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
 from outward_trainer.lyapunov.deadline import publish_unfinished
-from outward_trainer.lyapunov.functions import to_array
-from outward_trainer.lyapunov.proving import Attempt, attempt
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.proving.obligations import Attempt, attempt
+from outward_trainer.lyapunov.trained.functions import to_array
 from outward_trainer.prover.budget import Budget
 
 ROUNDS = 3

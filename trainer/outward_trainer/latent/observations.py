@@ -13,7 +13,7 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import Point
 from outward.interface.readers import read_system
 from outward.interface.systems import MAX_LEARNED_STATES, Aim, Dynamics, System
-from outward_trainer.lyapunov.candidate import jacobian, rest_point
+from outward_trainer.lyapunov.plant.points import jacobian, rest_point
 from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.lyapunov.systems import as_text
 

@@ -12,7 +12,8 @@ from outward.interface.proofs import Cells, QuadraticRule, Role, Space, enclose_
 from outward.interface.systems import SystemClaim, Witness
 from outward_trainer.latent.function import LatentFunction
 from outward_trainer.latent.statement import squared_norm
-from outward_trainer.lyapunov.candidate import Candidate, rounded_down
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.formulas import rounded_down
 from outward_trainer.prover.driver import Unresolved
 from outward_trainer.prover.sketch import Sketch
 

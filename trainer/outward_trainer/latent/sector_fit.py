@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from outward.interface.graphs import Array
 from outward_trainer.latent.linear_fit import Units
 from outward_trainer.latent.observations import Observations
-from outward_trainer.lyapunov.descent import descend
-from outward_trainer.lyapunov.functions import to_array
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.trained.descent import descend
+from outward_trainer.lyapunov.trained.functions import to_array
 from outward_trainer.prover.budget import Budget
 
 BATCH = 512

@@ -16,9 +16,9 @@ from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.sector_fit import SectorFit
 from outward_trainer.latent.settings import Settings
-from outward_trainer.lyapunov.candidate import rounded_up
-from outward_trainer.lyapunov.functions import to_array
+from outward_trainer.lyapunov.formulas import rounded_up
 from outward_trainer.lyapunov.networks import tanh_network
+from outward_trainer.lyapunov.trained.functions import to_array
 
 QUANTILE = 0.9
 MATRIX_BITS = 24

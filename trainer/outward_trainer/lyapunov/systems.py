@@ -12,7 +12,7 @@ from outward.interface.commands import PathLike, require
 from outward.interface.systems import MAX_STATES, System, dynamics_of
 from outward_trainer.design.controllers import with_some_controller
 from outward_trainer.files.outputs import SYSTEM, signed, write_output
-from outward_trainer.lyapunov.candidate import shifted
+from outward_trainer.lyapunov.formulas import shifted
 
 ARM_ALPHAS = ((4, "2"), (6, "1"), (10, "0.2"), (14, "0.1"), (25, "0.05"), (40, "0.015"), (MAX_STATES // 2, "0.005"))
 

@@ -10,7 +10,7 @@ from outward.interface.graphs import Array, float_below
 from outward.interface.proofs import Obligation, bounds_on
 from outward.interface.steps import DiscreteBarrier
 from outward.interface.systems import EVERYWHERE, Attraction, Barrier, Safety, Set, Stability, SystemClaim, Witness
-from outward_trainer.lyapunov.integrator import integrator_for
+from outward_trainer.lyapunov.plant.integrator import integrator_for
 from outward_trainer.prover.evaluator import Clearance, Scalar
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from outward.interface.proofs import Obligation
 from outward.interface.systems import Answers, Stability, Witness, rounded_inward
-from outward_trainer.lyapunov.answers import Finisher
+from outward_trainer.lyapunov.proving.answers import Finisher
 from outward_trainer.prover.budget import Budget
 
 

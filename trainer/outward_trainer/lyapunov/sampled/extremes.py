@@ -3,8 +3,8 @@
 import numpy as np
 
 from outward.interface.graphs import Array
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.swarm import Swarm
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.plant.swarm import Swarm
 
 KEPT = 96  # of the points that earlier forms found
 RAYS = 256

@@ -13,17 +13,10 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import Point, Role, lies_in
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import Attraction, Barrier, LowerBowl, RareExit, Safety, Stability, Witness, outside
-from outward_trainer.lyapunov.candidate import (
-    Candidate,
-    combination,
-    exact_point,
-    rounded_down,
-    rounded_up,
-    shifted,
-    short_form,
-    squares,
-)
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.formulas import combination, rounded_down, rounded_up, shifted, short_form, squares
+from outward_trainer.lyapunov.plant.points import exact_point
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.sampled.growth import Growth, Sets
 from outward_trainer.lyapunov.sampled.linear_loop import LinearLoop
 from outward_trainer.lyapunov.sampled.loop import Loop, nonlinear_terms_of_samples

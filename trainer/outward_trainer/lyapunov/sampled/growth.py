@@ -5,10 +5,10 @@ import scipy  # it loads a submodule on first use
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, outside
+from outward_trainer.lyapunov.plant.swarm import swarm_on
 from outward_trainer.lyapunov.sampled.extremes import Extremes
 from outward_trainer.lyapunov.sampled.loop import Loop
 from outward_trainer.lyapunov.sampled.program import Program, Shape, Tilting, TooLarge, Wish
-from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.budget import Budget
 
 DEGREES = (1, 2, 3, 5, 8, 12)

@@ -7,7 +7,7 @@ import numpy as np
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Dynamics
-from outward_trainer.lyapunov.integrator import Integrator
+from outward_trainer.lyapunov.plant.integrator import Integrator
 from outward_trainer.lyapunov.sampled.sampler import Sampler
 
 

@@ -7,7 +7,7 @@ import scipy  # it loads a submodule on first use
 
 from outward.interface.certificates import at_least
 from outward.interface.graphs import Array, ancestors
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.sampled.sampler import has_jumps
 from outward_trainer.prover.evaluator import Evaluator
 

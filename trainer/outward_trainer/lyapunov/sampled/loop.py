@@ -5,9 +5,9 @@ import numpy as np
 from outward.interface.graphs import Apply, Array, Product, ancestors
 from outward.interface.squares import Bounds
 from outward.interface.systems import Face, Stability
-from outward_trainer.lyapunov.candidate import rest_point
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.sampled.lifted import Lifted
+from outward_trainer.lyapunov.plant.lifted import Lifted
+from outward_trainer.lyapunov.plant.points import rest_point
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.sampled.linear_loop import LinearLoop
 from outward_trainer.prover.evaluator import Evaluator
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, RareExit, Witness
-from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_down, rounded_up, shifted
-from outward_trainer.lyapunov.constants import SMALL_RISK, log_of_allowed_risk
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants.estimates import SMALL_RISK, log_of_allowed_risk
+from outward_trainer.lyapunov.families.point_program import Basis, Condition, Program, Rows
+from outward_trainer.lyapunov.formulas import combination, rounded_down, rounded_up, shifted
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.sampled.holder import HoldingIntegrator
-from outward_trainer.lyapunov.sampled_program import Basis, Condition, Program, Rows
 from outward_trainer.prover.budget import Budget
 
 MOST_COEFFICIENTS = 150

@@ -4,8 +4,8 @@ import numpy as np
 
 from outward.interface.graphs import Array
 from outward.interface.systems import SystemClaim
-from outward_trainer.lyapunov.probe import RAYS, Probe
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.constants.probe import RAYS, Probe
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.sampled.sampler import Sampler
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import scipy  # it loads a submodule on first use
 
 from outward.interface.graphs import Array
-from outward_trainer.lyapunov.sampled.lifted import Lifted
+from outward_trainer.lyapunov.plant.lifted import Lifted
 from outward_trainer.lyapunov.sampled.loop import Loop
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares.inequalities import Inequalities, value_of

@@ -6,7 +6,8 @@ from outward.interface.graphs import ancestors
 from outward.interface.proofs import Cells, Role
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import SystemClaim
-from outward_trainer.lyapunov.candidate import Candidate, rest_point
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.plant.points import rest_point
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.closing import close_by_squares

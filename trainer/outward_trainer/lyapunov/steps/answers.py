@@ -12,9 +12,9 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import Obligation
 from outward.interface.steps import DiscreteStability, HighMoment
 from outward.interface.systems import Witness
-from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.answers import Finisher
-from outward_trainer.lyapunov.candidate import rounded_up
+from outward_trainer.lyapunov.constants import rare_exits
+from outward_trainer.lyapunov.formulas import rounded_up
+from outward_trainer.lyapunov.proving.answers import Finisher
 from outward_trainer.lyapunov.steps.families import MOST_STATES_FOR_POWERS, is_affordable
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.evaluator import Evaluator, Scalar

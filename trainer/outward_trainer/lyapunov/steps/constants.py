@@ -12,13 +12,18 @@ from outward.interface.graphs import Array, Interval, rational
 from outward.interface.proofs import bounds_on
 from outward.interface.steps import DiscreteTheorem, Sides
 from outward.interface.systems import Barrier, Face, Stability, Witness
-from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
-from outward_trainer.lyapunov.constants import SMALL_RISK, Estimate, estimate, falling_short, log_of_allowed_risk
-from outward_trainer.lyapunov.powers import extent
-from outward_trainer.lyapunov.probe import Probe, Values
-from outward_trainer.lyapunov.rare_exits import StepTerms
+from outward_trainer.lyapunov.constants.estimates import (
+    SMALL_RISK,
+    Estimate,
+    estimate,
+    falling_short,
+    log_of_allowed_risk,
+)
+from outward_trainer.lyapunov.constants.probe import Probe, Values
+from outward_trainer.lyapunov.constants.rare_exits import StepTerms
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.swarm import extent, swarm_on
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
-from outward_trainer.lyapunov.swarm import swarm_on
 from outward_trainer.prover.evaluator import Scalar
 
 MOST_STATES_FOR_A_TIGHT_START = 4

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from outward.interface.steps import Cut, Distribution
 from outward.interface.systems import System
-from outward_trainer.lyapunov.candidate import rounded_up
+from outward_trainer.lyapunov.formulas import rounded_up
 
 NEGLIGIBLE_TAIL = 1e-13  # over a billion steps, it is still a small risk
 RISK_IF_NONE_IS_ASKED = 1e-6

@@ -15,9 +15,10 @@ import scipy  # it loads a submodule on first use
 from outward.interface.graphs import Array
 from outward.interface.steps import Exponential, Law, Normal
 from outward.interface.systems import Barrier, Witness
-from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_up
-from outward_trainer.lyapunov.constants import SMALL_RISK
-from outward_trainer.lyapunov.integrator import Integrator
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants.estimates import SMALL_RISK
+from outward_trainer.lyapunov.formulas import combination, rounded_up
+from outward_trainer.lyapunov.plant.integrator import Integrator
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.budget import Budget
 

@@ -11,11 +11,12 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.steps import DiscreteTheorem
 from outward.interface.systems import Witness
-from outward_trainer.lyapunov.candidate import Candidate, shifted, squares
-from outward_trainer.lyapunov.families import Source, Workshop
-from outward_trainer.lyapunov.linearised import linearised_candidates
-from outward_trainer.lyapunov.probe import Probe
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants.probe import Probe
+from outward_trainer.lyapunov.families.linearised import linearised_candidates
+from outward_trainer.lyapunov.families.workshop import Source, Workshop
+from outward_trainer.lyapunov.formulas import shifted, squares
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.steps import exponentials
 from outward_trainer.lyapunov.steps.constants import estimate_in_steps
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem

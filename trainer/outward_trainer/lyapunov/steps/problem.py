@@ -24,9 +24,9 @@ from outward.interface.systems import (
     below,
     outside,
 )
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.lyapunov.steps.cutting import FINENESSES, MOST_OUTCOMES, count_outcomes, cuts_for, worst_case_cuts
-from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.prover.evaluator import Evaluator
 
 MOST_NOISES_IN_CELLS = 12  # each doubles the work, at the least

@@ -7,7 +7,7 @@ from numpy.polynomial import hermite_e, laguerre, legendre
 
 from outward.interface.graphs import Array
 from outward.interface.steps import Cut, DiscreteDynamics, Exponential, Law, Normal
-from outward_trainer.lyapunov.integrator import Integrator
+from outward_trainer.lyapunov.plant.integrator import Integrator
 from outward_trainer.prover.evaluator import Evaluator
 
 NODES = {1: 6, 2: 4, 3: 3}  # of a Gauss rule in each noise, by the number of noises

@@ -1,61 +1,19 @@
 """The families of W, the cheapest first, and which claims each is for."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
-from outward.interface.systems import Attraction
-from outward_trainer.lyapunov.attraction import from_decay
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.ellipsoid import ellipsoid_candidates
-from outward_trainer.lyapunov.energy import energy_candidates
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT
-from outward_trainer.prover.budget import Budget
+from outward_trainer.lyapunov.families.attraction import from_decay
+from outward_trainer.lyapunov.families.ellipsoid import ellipsoid_candidates
+from outward_trainer.lyapunov.families.energy import energy_candidates
+from outward_trainer.lyapunov.families.workshop import Source, Workshop
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.proving.obligations import MOST_STATES_TO_SPLIT
 
 HIGHER_MARGINS = [Fraction(10 * 3**k) for k in range(1, 6)]
-
-
-class Workshop:
-    """What a family works with."""
-
-    def __init__(self, problem: Problem, budget: Budget, stack: ExitStack) -> None:
-        self.problem, self.budget, self._stack = problem, budget, stack
-
-    def for_problem(self, problem: Problem) -> "Workshop":
-        return Workshop(problem, self.budget, self._stack)
-
-    @cached_property
-    def stable(self) -> Problem:
-        """The problem itself; or for attraction, a claim of slow decay on a level set, whose W will serve."""
-        return self.problem.as_stability() if isinstance(self.problem.theorem, Attraction) else self.problem
-
-    @cached_property
-    def torch_is_set_up(self) -> bool:
-        set_up_torch(self._stack, self.problem.seed)
-        return True
-
-
-def set_up_torch(stack: ExitStack, seed: int) -> None:
-    """Until the stack is left."""
-    import torch
-
-    from outward_trainer.prover.torch_graph import torch_settings
-
-    stack.enter_context(torch_settings(threads=1))  # the tensors are too small for more
-    stack.enter_context(torch.random.fork_rng())
-    torch.manual_seed(seed)
-
-
-class Source(NamedTuple):
-    family: str  # its name for --family
-    candidates: Callable[[Workshop], Iterator[Candidate]]
-    most_states: int = 128  # beyond which it is tried only if it is asked for by name
-    most_states_to_improve: int = 0  # beyond which it is not tried for more volume, once there is a proof
 
 
 def _given(shop: Workshop) -> Iterator[Candidate]:
@@ -97,7 +55,7 @@ def _for_safety(source: Source) -> Source:
     """The same family, whose proofs of decay for a stand-in claim become proofs of safety."""
 
     def candidates(shop: Workshop) -> Iterator[Candidate]:
-        from outward_trainer.lyapunov.safety import safety_from_decay
+        from outward_trainer.lyapunov.families.safety import safety_from_decay
 
         stable = shop.problem.as_stability()
         assert stable.system.claim.alpha
@@ -108,7 +66,7 @@ def _for_safety(source: Source) -> Source:
 
 
 def _linearised(shop: Workshop) -> Iterator[Candidate]:
-    from outward_trainer.lyapunov.linearised import linearised_candidates
+    from outward_trainer.lyapunov.families.linearised import linearised_candidates
 
     return linearised_candidates(shop.problem)
 
@@ -126,14 +84,14 @@ def _clocked_polynomial(shop: Workshop) -> Iterator[Candidate]:
 
 
 def _polynomial(shop: Workshop) -> Iterator[Candidate]:
-    from outward_trainer.lyapunov.polynomials import polynomial_candidates
+    from outward_trainer.lyapunov.families.polynomials import polynomial_candidates
 
     return polynomial_candidates(shop.problem, shop.budget)
 
 
 def _trained(family: str) -> Callable[[Workshop], Iterator[Candidate]]:
     def candidates(shop: Workshop) -> Iterator[Candidate]:
-        from outward_trainer.lyapunov.training import trained_candidates
+        from outward_trainer.lyapunov.trained.training import trained_candidates
 
         assert shop.torch_is_set_up
         return _unsettled(shop, trained_candidates(shop.stable.theorem, shop.stable.swarms, family, shop.budget))

@@ -23,7 +23,9 @@ from outward.interface.proofs import (
 )
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import Barrier, SystemClaim
-from outward_trainer.lyapunov.candidate import Candidate, exact_point, rest_point, shifted
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.formulas import shifted
+from outward_trainer.lyapunov.plant.points import exact_point, rest_point
 from outward_trainer.lyapunov.sampled.proving import by_sweeping
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
 from outward_trainer.prover.bounders.affine import AffineBounder
@@ -171,7 +173,7 @@ def _is_neural(claim: SystemClaim) -> bool:
 
 def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
     """What structure can close, where splitting would be hopeless."""
-    from outward_trainer.lyapunov.powers import PowerProof, peel_to
+    from outward_trainer.lyapunov.proving.powers import PowerProof, peel_to
 
     theorem, role = claim.theorem, sketch.space.obligation.role
     if isinstance(theorem, Barrier) and role is Role.INITIAL:

@@ -18,11 +18,13 @@ from outward.interface.graphs import Array, Interval, rational
 from outward.interface.proofs import Role, Space
 from outward.interface.squares import Squares, SquaresRule
 from outward.interface.systems import LowerBowl, Stability, System, Witness
-from outward_trainer.lyapunov.candidate import Candidate, combination, rounded_down, rounded_up, short_form
-from outward_trainer.lyapunov.mass_squares import Gram
-from outward_trainer.lyapunov.mechanism import Mechanism, times
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.families.mass_squares import Gram
+from outward_trainer.lyapunov.families.mechanism import Mechanism, times
+from outward_trainer.lyapunov.families.quadratic import least_c
+from outward_trainer.lyapunov.formulas import combination, rounded_down, rounded_up, short_form
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.squares.closing import Ball, Model
+from outward_trainer.prover.squares.closing import Model
 
 PLACES = (0.15, 0.05, 0.35, 0.6)  # of ε, between the least and the greatest that the linearisation allows
 CORES = 0.8 ** np.arange(20)  # fractions of the region's box, for a sublevel claim
@@ -211,23 +213,3 @@ class Energy:
                     candidate, witness=witness, settled=True, bowl=bowl, core=None if fraction == 1 else core
                 )
         return candidate
-
-
-def least_c(ball: Ball, size: float, most: float) -> Fraction | None:
-    """A c with which the matrices of −LW − αW + c are all definite, on a ladder that starts at the noise floor."""
-    ball = ball.part(np.union1d([0], np.flatnonzero(ball.used())))
-    if not ball.part(np.arange(1, len(ball.centre))).best_units()[1] > 0:
-        return None
-    if not ball.used()[0]:
-        return Fraction(0)
-    floor = max(ball.radius[0, 0] - ball.centre[0, 0], 0.0)
-    centre, radius = ball.centre.copy(), ball.radius.copy()
-    radius[0, 0] = 0.0  # the proof will see only the constant's lower end, and must find the same units
-    for spare in max(1e-3 * floor, 1e-9 * size) * 2.0 ** np.arange(48):
-        c = rounded_up(min(floor + spare, most))  # the very c of the claim: `best_units` is not monotone in it
-        centre[0, 0] = ball.centre[0, 0] - ball.radius[0, 0] + float(c)
-        if Ball(centre, radius).best_units()[1] > 1e-5:
-            return c
-        if c >= most:
-            break
-    return None

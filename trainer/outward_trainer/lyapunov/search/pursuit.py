@@ -10,11 +10,12 @@ import numpy as np
 from outward.interface.certificates import VERSION, Certificate
 from outward.interface.proofs import Role
 from outward.interface.systems import Attraction, Barrier, SystemClaim, Witness
-from outward_trainer.lyapunov.candidate import Candidate, rounded_down
-from outward_trainer.lyapunov.constants import Estimate, estimate
-from outward_trainer.lyapunov.probe import Probe
-from outward_trainer.lyapunov.problem import Problem, with_constants
-from outward_trainer.lyapunov.proving import MOST_STATES_TO_SPLIT, Attempt, attempt
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants.estimates import Estimate, estimate
+from outward_trainer.lyapunov.constants.probe import Probe
+from outward_trainer.lyapunov.formulas import rounded_down
+from outward_trainer.lyapunov.plant.problem import Problem, with_constants
+from outward_trainer.lyapunov.proving.obligations import MOST_STATES_TO_SPLIT, Attempt, attempt
 from outward_trainer.lyapunov.sampled.probe import SampledProbe
 from outward_trainer.lyapunov.steps.constants import estimate_in_steps
 from outward_trainer.prover.budget import Budget
@@ -110,7 +111,7 @@ class Pursuit:
             self._learn_from(tried)
 
     def _constants(self) -> Estimate:
-        from outward_trainer.lyapunov.powers import lowest_on_faces
+        from outward_trainer.lyapunov.proving.powers import lowest_on_faces
 
         candidate, theorem = self.candidate, self.probe.theorem
         if candidate.power or self.probe.claim.answers.exact:

@@ -12,12 +12,13 @@ import numpy as np
 
 from outward.interface.proofs import Role, bounds_on
 from outward.interface.systems import Safety, Witness
-from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.candidate import Candidate, rounded_down, rounded_up
-from outward_trainer.lyapunov.constants import log_of_allowed_risk
-from outward_trainer.lyapunov.powers import extent
-from outward_trainer.lyapunov.probe import Probe
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import rare_exits
+from outward_trainer.lyapunov.constants.estimates import log_of_allowed_risk
+from outward_trainer.lyapunov.constants.probe import Probe
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.plant.swarm import extent
 
 BELOW_UNSAFE = 0.8  # of the least W that samples find on the unsafe set
 

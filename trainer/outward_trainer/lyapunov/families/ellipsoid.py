@@ -19,15 +19,17 @@ from outward.interface.graphs import Apply, Array, Interval, Node, Product, ance
 from outward.interface.proofs import Role
 from outward.interface.squares import Basis, Bounds, Lifting, Ranges, SquaresRule
 from outward.interface.systems import Face, Stability, Theorem
-from outward_trainer.lyapunov.candidate import Candidate, rest_point, rounded_down, rounded_up
-from outward_trainer.lyapunov.energy import with_definite_mass
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
-from outward_trainer.lyapunov.quadratic_functions import (
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.families.energy import with_definite_mass
+from outward_trainer.lyapunov.families.quadratic import (
     by_taylor_forms,
     quadratic_witness,
     room_about_equilibrium,
     top_level,
 )
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.points import rest_point
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 from outward_trainer.prover.squares.pencil import Pencil, Procedure, SectorTable, climb, solve, vector

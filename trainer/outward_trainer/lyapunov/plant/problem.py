@@ -28,10 +28,12 @@ from outward.interface.systems import (
     outside,
     zero_of,
 )
-from outward_trainer.lyapunov.candidate import Candidate, exact_point, jacobian, rest_point, rounded_down
-from outward_trainer.lyapunov.equilibrium import Flow, find_equilibrium, growth_rates
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.formulas import rounded_down
+from outward_trainer.lyapunov.plant.equilibrium import Flow, find_equilibrium, growth_rates
+from outward_trainer.lyapunov.plant.points import exact_point, jacobian, rest_point
+from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.lyapunov.sampled.sampler import Sampler
-from outward_trainer.lyapunov.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.prover.evaluator import Evaluator
 
 WIDTHS = (1e-100, 1e100)  # of a range, beyond which the squares in a W leave float64

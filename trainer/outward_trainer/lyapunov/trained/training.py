@@ -12,11 +12,11 @@ from torch import Tensor
 from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.constants import SMALL_RISK
-from outward_trainer.lyapunov.descent import descend
-from outward_trainer.lyapunov.functions import Neural, Quadratic, linearised_root, to_array
-from outward_trainer.lyapunov.plant import Plant
-from outward_trainer.lyapunov.swarm import Swarm, Swarms
+from outward_trainer.lyapunov.constants.estimates import SMALL_RISK
+from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms
+from outward_trainer.lyapunov.trained.descent import descend
+from outward_trainer.lyapunov.trained.functions import Neural, Quadratic, linearised_root, to_array
+from outward_trainer.lyapunov.trained.generator import Plant
 from outward_trainer.prover.budget import Budget
 
 FRESH = 512

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Dynamics, Witness
-from outward_trainer.lyapunov.candidate import jacobian, rest_point, shifted, squares
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.formulas import shifted, squares
 from outward_trainer.lyapunov.networks import tanh_network
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.points import jacobian, rest_point
 
 RIDGE = 1e-3  # a neural V is at least this much of the squared distance, in units of the region
 

@@ -10,8 +10,8 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import bounds_on
 from outward.interface.steps import DiscreteTheorem
 from outward.interface.systems import RareExit, Theorem
-from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
-from outward_trainer.lyapunov.probe import Probe, Values
+from outward_trainer.lyapunov.constants.probe import Probe, Values
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
 
 CLIMBS = 4  # searches for worse points, each after the constants have changed
 GIVEN_UP_FOR_DECAY = 0.1  # of the best exponent: a larger `a` leaves slack everywhere, which keeps the proof small

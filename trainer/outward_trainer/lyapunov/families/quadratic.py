@@ -9,19 +9,13 @@ from outward.interface.graphs import Array
 from outward.interface.proofs import Role, Space
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import Face, Stability, Witness
-from outward_trainer.lyapunov.candidate import (
-    Candidate,
-    jacobian,
-    rest_point,
-    rounded_down,
-    shifted,
-    squares,
-)
-from outward_trainer.lyapunov.energy import least_c
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up, shifted, squares
 from outward_trainer.lyapunov.networks import quadratic_form
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.points import jacobian, rest_point
 from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.squares.closing import Model
+from outward_trainer.prover.squares.closing import Ball, Model
 
 MOST_STATES_IN_A_FORMULA = 24  # a larger W is written as a network, whose derivatives are far cheaper
 LEVELS = 0.7 ** np.arange(60)
@@ -72,5 +66,25 @@ def by_taylor_forms(theorem: Stability, budget: Budget, sealed: tuple[Face, ...]
             outlines = {role: [outline] for role in (Role.GENERATOR, Role.RARE_EXIT)}
             return Candidate("ellipsoid", replace(witness, c=c, m=m, sealed=sealed or None), True, outlines=outlines)
         if not budget.left():
+            break
+    return None
+
+
+def least_c(ball: Ball, size: float, most: float) -> Fraction | None:
+    """A c with which the matrices of −LW − αW + c are all definite, on a ladder that starts at the noise floor."""
+    ball = ball.part(np.union1d([0], np.flatnonzero(ball.used())))
+    if not ball.part(np.arange(1, len(ball.centre))).best_units()[1] > 0:
+        return None
+    if not ball.used()[0]:
+        return Fraction(0)
+    floor = max(ball.radius[0, 0] - ball.centre[0, 0], 0.0)
+    centre, radius = ball.centre.copy(), ball.radius.copy()
+    radius[0, 0] = 0.0  # the proof will see only the constant's lower end, and must find the same units
+    for spare in max(1e-3 * floor, 1e-9 * size) * 2.0 ** np.arange(48):
+        c = rounded_up(min(floor + spare, most))  # the very c of the claim: `best_units` is not monotone in it
+        centre[0, 0] = ball.centre[0, 0] - ball.radius[0, 0] + float(c)
+        if Ball(centre, radius).best_units()[1] > 1e-5:
+            return c
+        if c >= most:
             break
     return None

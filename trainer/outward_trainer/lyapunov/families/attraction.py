@@ -7,13 +7,12 @@ term a − W added to it.
 from dataclasses import replace
 from fractions import Fraction
 
-import numpy as np
-
-from outward.interface.proofs import Point, Role, lies_in
-from outward.interface.systems import Attraction, outside
-from outward_trainer.lyapunov.candidate import Candidate, exact_point, rounded_down
-from outward_trainer.lyapunov.probe import Probe
-from outward_trainer.lyapunov.problem import Problem
+from outward.interface.proofs import Role
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants.estimates import start_outside_goal
+from outward_trainer.lyapunov.constants.probe import Probe
+from outward_trainer.lyapunov.formulas import rounded_down
+from outward_trainer.lyapunov.plant.problem import Problem
 
 GROWING, BELOW_TOP, ABOVE_BOTTOM = range(3)  # the terms of "LW ≤ −ζ where a ≤ W ≤ b"
 
@@ -33,14 +32,3 @@ def from_decay(problem: Problem, decaying: Candidate, alpha: Fraction) -> Candid
     outlines = dict(decaying.outlines)
     outlines[Role.GENERATOR] = [replace(rule, multipliers=multipliers) for rule in outlines[Role.GENERATOR]]
     return replace(decaying, witness=witness, theorem=probe.theorem, outlines=outlines, bowl=None)
-
-
-def start_outside_goal(probe: Probe, rim: float, level: float) -> Point:
-    """A start with W well below `level`, or () if none is found. `rim` is the least W outside the goal."""
-    theorem, away = probe.theorem, probe.problem.away
-    assert isinstance(theorem, Attraction)
-    lowest = away.reservoir[np.argsort(probe.W(away.reservoir))[:32]]
-    nearby = np.vstack([probe.points_below(level, 64), lowest])
-    usable = nearby[away.holds(nearby, 0.0) & (probe.W(nearby) < (level + rim) / 2)]
-    points = (exact_point(theorem, x) for x in usable)
-    return next((point for point in points if lies_in(outside(theorem.goal), point) and theorem.contains(point)), ())

@@ -10,11 +10,12 @@ import scipy  # it loads a submodule on first use
 from outward.interface.certificates import exactly
 from outward.interface.commands import InputError
 from outward.interface.enclosures import Expansion, Polynomial
-from outward.interface.graphs import Array, Interval, Node
+from outward.interface.graphs import Array, Node
 from outward.interface.proofs import Cells, IntervalRule, Point, QuadraticRule, Role, join
 from outward.interface.systems import Barrier, Theorem, Witness, below
-from outward_trainer.lyapunov.candidate import exact_point, rest_point, shifted, squares
-from outward_trainer.lyapunov.swarm import Swarm
+from outward_trainer.lyapunov.formulas import shifted, squares
+from outward_trainer.lyapunov.plant.points import exact_point, rest_point
+from outward_trainer.lyapunov.plant.swarm import extent
 from outward_trainer.prover.bounders.cheap_rules import try_rule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.peeling import peel
@@ -76,17 +77,6 @@ def close_by_convexity(
             try_rule(sketch, cell, QuadraticRule(multipliers, tuple(shifted(names, centre)), cut or "0", centre=centre))
         )
     return join(rest)
-
-
-def extent(theorem: Barrier, name: str, growth: float) -> Interval:
-    """The box around one of the claim's sets, a little larger or smaller."""
-    swarm, box = Swarm(theorem.never("", Role.PROPERTY, getattr(theorem, name))), theorem.dynamics.box[0]
-    around, step = box if swarm.empty else swarm.extent(), growth * (box.hi - box.lo)
-    lo, hi = (
-        np.where(around.lo > box.lo, around.lo - step, box.lo),
-        np.where(around.hi < box.hi, around.hi + step, box.hi),
-    )
-    return Interval(lo, hi)[: theorem.states]
 
 
 def peel_to(sketch: Sketch, cells: Cells, theorem: Barrier, name: str, growth: float) -> Cells:

@@ -9,10 +9,10 @@ import numpy as np
 from outward.interface.graphs import Array
 from outward.interface.systems import Attraction, Barrier, Stability, Witness
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.constants import log_of_allowed_risk
-from outward_trainer.lyapunov.linearised import first_form
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.sampled_program import Basis, Condition, Program, Rows
+from outward_trainer.lyapunov.constants.estimates import log_of_allowed_risk
+from outward_trainer.lyapunov.families.linearised import first_form
+from outward_trainer.lyapunov.families.point_program import Basis, Condition, Program, Rows
+from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.prover.budget import Budget
 
 MOST_COEFFICIENTS = 130

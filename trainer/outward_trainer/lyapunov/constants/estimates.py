@@ -10,12 +10,12 @@ import numpy as np
 
 from outward.interface.certificates import at_least
 from outward.interface.graphs import Array, Linear, ancestors
-from outward.interface.proofs import bounds_on
-from outward.interface.systems import Attraction, Barrier, Safety, Stability, Witness
-from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.attraction import start_outside_goal
-from outward_trainer.lyapunov.candidate import rounded_down, rounded_up
-from outward_trainer.lyapunov.probe import Probe, Values
+from outward.interface.proofs import Point, bounds_on, lies_in
+from outward.interface.systems import Attraction, Barrier, Safety, Stability, Witness, outside
+from outward_trainer.lyapunov.constants import rare_exits
+from outward_trainer.lyapunov.constants.probe import Probe, Values
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.points import exact_point
 
 SMALL_RISK = 0.02  # training aims at it; and if no probability is asked for, a larger one does not end the search
 BANDS = 8  # into which the levels between the starts and the edge are cut
@@ -296,3 +296,14 @@ def _attraction(probe: Probe, theorem: Attraction, witness: Witness) -> Estimate
         sealed = probe.faces_below(level)
         witnesses.append(replace(blank, b=rounded_down(level, 6), zeta=zeta, start=start, sealed=sealed))
     return Estimate(witnesses)
+
+
+def start_outside_goal(probe: Probe, rim: float, level: float) -> Point:
+    """A start with W well below `level`, or () if none is found. `rim` is the least W outside the goal."""
+    theorem, away = probe.theorem, probe.problem.away
+    assert isinstance(theorem, Attraction)
+    lowest = away.reservoir[np.argsort(probe.W(away.reservoir))[:32]]
+    nearby = np.vstack([probe.points_below(level, 64), lowest])
+    usable = nearby[away.holds(nearby, 0.0) & (probe.W(nearby) < (level + rim) / 2)]
+    points = (exact_point(theorem, x) for x in usable)
+    return next((point for point in points if lies_in(outside(theorem.goal), point) and theorem.contains(point)), ())

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 from outward.interface.certificates import Certificate
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.constants import SMALL_RISK
-from outward_trainer.lyapunov.families import Source, Workshop
-from outward_trainer.lyapunov.pursuit import Failure, Pursuit
-from outward_trainer.lyapunov.settling import try_to_settle
-from outward_trainer.lyapunov.simulation import Trial, try_to_fail
+from outward_trainer.lyapunov.constants.estimates import SMALL_RISK
+from outward_trainer.lyapunov.families.workshop import Source, Workshop
+from outward_trainer.lyapunov.search.pursuit import Failure, Pursuit
+from outward_trainer.lyapunov.search.trials import Trial, try_to_fail, try_to_settle
 
 FIRST_TURN = 8.0  # seconds for a proof; each later turn of the same proof is GROWTH times as long
 GROWTH = 3.0

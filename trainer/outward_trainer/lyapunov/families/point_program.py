@@ -15,11 +15,12 @@ from scipy import sparse
 
 from outward.interface.graphs import Array
 from outward.interface.steps import DiscreteDynamics
-from outward_trainer.lyapunov.candidate import combination, rest_point, shifted
-from outward_trainer.lyapunov.integrator import Integrator
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.formulas import combination, shifted
+from outward_trainer.lyapunov.plant.integrator import Integrator
+from outward_trainer.lyapunov.plant.points import rest_point
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.plant.swarm import Swarm
 from outward_trainer.lyapunov.steps.stepper import quadrature
-from outward_trainer.lyapunov.swarm import Swarm
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.evaluator import Evaluator
 

@@ -16,8 +16,9 @@ from outward.interface.certificates import exactly
 from outward.interface.graphs import Array
 from outward.interface.squares import ONE, Call, Expansion, Monomial, Polynomial, Squares, value_call, with_waves_summed
 from outward.interface.systems import System, Variables
-from outward_trainer.lyapunov.candidate import combination, jacobian, rest_point, shifted, values_at
-from outward_trainer.lyapunov.mass_squares import Gram, Waves, mass_gram
+from outward_trainer.lyapunov.families.mass_squares import Gram, Waves, mass_gram
+from outward_trainer.lyapunov.formulas import combination, shifted
+from outward_trainer.lyapunov.plant.points import jacobian, rest_point, values_at
 from outward_trainer.prover.budget import Budget
 
 MOST_PARAMETERS_IN_THE_MASS = 4

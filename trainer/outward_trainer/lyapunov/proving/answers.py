@@ -14,12 +14,13 @@ from outward.interface.graphs import Interval
 from outward.interface.proofs import Obligation, Proof, Role
 from outward.interface.systems import Answers, LowerBowl, Stability, Starts, Witness, rounded_inward
 from outward.interface.systems import rare_exits as theorem_of_rare_exits
-from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.candidate import Candidate, rounded_up, short_form
-from outward_trainer.lyapunov.probe import Probe
-from outward_trainer.lyapunov.problem import FEW_STATES, with_constants
-from outward_trainer.lyapunov.proving import Attempt, prove_obligation
-from outward_trainer.lyapunov.volume import measure
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import rare_exits
+from outward_trainer.lyapunov.constants.probe import Probe
+from outward_trainer.lyapunov.formulas import rounded_up, short_form
+from outward_trainer.lyapunov.plant.problem import FEW_STATES, with_constants
+from outward_trainer.lyapunov.proving.obligations import Attempt, prove_obligation
+from outward_trainer.lyapunov.proving.volume import measure
 from outward_trainer.prover.budget import Budget
 
 BOXES = 60_000  # for one addition

@@ -11,9 +11,9 @@ from scipy.linalg import eigh
 from outward.interface.graphs import Array
 from outward.interface.proofs import Point
 from outward.interface.systems import Face, SystemClaim
-from outward_trainer.lyapunov.candidate import exact_point
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.swarm import Swarm
+from outward_trainer.lyapunov.plant.points import exact_point
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.plant.swarm import Swarm
 from outward_trainer.prover.evaluator import Evaluator, Scalar
 
 SAMPLING_WORK = 2**25  # points times the graph's cost, for one batch of samples

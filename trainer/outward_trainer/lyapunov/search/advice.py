@@ -6,12 +6,12 @@ import numpy as np
 
 from outward.interface.proofs import Role
 from outward.interface.systems import Barrier, Stability
-from outward_trainer.lyapunov.equilibrium import growth_rates
-from outward_trainer.lyapunov.problem import Problem
-from outward_trainer.lyapunov.proving import Setback
-from outward_trainer.lyapunov.pursuit import Failure, Stop
+from outward_trainer.lyapunov.plant.equilibrium import growth_rates
+from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.proving.obligations import Setback
 from outward_trainer.lyapunov.sampled.linear_loop import sampling_hint
-from outward_trainer.lyapunov.simulation import Trial
+from outward_trainer.lyapunov.search.pursuit import Failure, Stop
+from outward_trainer.lyapunov.search.trials import Trial
 from outward_trainer.prover.evaluator import Evaluator
 
 MOST_NODES_FOR_A_HINT = 20_000

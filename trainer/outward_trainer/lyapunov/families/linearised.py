@@ -7,13 +7,15 @@ import numpy as np
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, Stability, Witness
-from outward_trainer.lyapunov import rare_exits
-from outward_trainer.lyapunov.candidate import Candidate, rest_point, shifted, squares
-from outward_trainer.lyapunov.constants import rare_wish
-from outward_trainer.lyapunov.integrator import Integrator
-from outward_trainer.lyapunov.lyapunov_equation import lyapunov_matrix
-from outward_trainer.lyapunov.probe import Values
-from outward_trainer.lyapunov.problem import Problem
+from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.constants import rare_exits
+from outward_trainer.lyapunov.constants.estimates import rare_wish
+from outward_trainer.lyapunov.constants.probe import Values
+from outward_trainer.lyapunov.formulas import shifted, squares
+from outward_trainer.lyapunov.plant.integrator import Integrator
+from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
+from outward_trainer.lyapunov.plant.points import rest_point
+from outward_trainer.lyapunov.plant.problem import Problem
 
 SAMPLES = 1536
 

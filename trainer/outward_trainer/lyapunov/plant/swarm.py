@@ -1,14 +1,14 @@
 """Points that climb towards the worst places of one set, for training and for estimating constants."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Obligation, Point, Role
 from outward.interface.systems import EVERYWHERE, Barrier, Face, Set, Theorem, outside
-from outward_trainer.prover.evaluator import Evaluator
+from outward_trainer.prover.evaluator import Clearance, Evaluator
 
 RESERVOIR = 8192
 CLIMBERS = 256
@@ -157,3 +157,21 @@ class Swarms:
             walls = theorem.never_on_boundary("", _always(theorem), ends, sealed=sealed)
             self.walls = [swarm for swarm in (Swarm(wall, seed=seed) for wall in walls) if not swarm.empty]
         self.edges = self.walls + [self.unsafe] if self.unsafe and not self.unsafe.empty else self.walls  # W is high
+
+
+def extent(theorem: Barrier, name: str, growth: float) -> Interval:
+    """The box around one of the claim's sets, a little larger or smaller."""
+    swarm, box = Swarm(theorem.never("", Role.PROPERTY, getattr(theorem, name))), theorem.dynamics.box[0]
+    around, step = box if swarm.empty else swarm.extent(), growth * (box.hi - box.lo)
+    lo, hi = (
+        np.where(around.lo > box.lo, around.lo - step, box.lo),
+        np.where(around.hi < box.hi, around.hi + step, box.hi),
+    )
+    return Interval(lo, hi)[: theorem.states]
+
+
+def membership(theorem: Theorem, where: Set) -> Any:
+    if not where:
+        return lambda x: np.zeros(len(x), bool)
+    clearance = Clearance(Obligation.of("", theorem.dynamics.box, where))
+    return lambda x: clearance(x) <= 0

@@ -1,0 +1,1 @@
+"""The ways to propose a W. `sources` lists them."""

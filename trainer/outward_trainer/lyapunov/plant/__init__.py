@@ -1,0 +1,1 @@
+"""What the search knows of a system and its claim before there is a W."""

@@ -1,0 +1,1 @@
+"""Proves the obligations of one W with its constants, and then what the report should add."""

@@ -1,0 +1,1 @@
+"""Gives turns to the families of W until one has a proof, and explains a failure."""

@@ -1,0 +1,1 @@
+"""The families of W that are trained, and so need torch."""
