@@ -1,8 +1,8 @@
 """From a certificate's text to a verdict: the claim, its obligations, the replay of their proofs, and a report."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,20 +16,16 @@ from outward.kernel.proof.replay import count_leaves, count_pieces, replay, work
 from outward.kernel.proof.shape import Proof
 from outward.kernel.proof.tally import Tally
 from outward.report import Report
+from outward.subject import NARROWER_FLOAT32, Restatement, as_the_query_means, for_default_sessions, require_subject
 from outward.summaries import summarised
 
-MISREAD_QUERY = (
-    "it is not about the property given: it takes the query's float32 numbers and terms as exact, and its evidence "
-    "does not decide what they mean in float32; run `certify prove` again"
-)
-NARROWER_FLOAT32 = (
-    "it is not about the float32 arithmetic demanded: it leaves out a default onnxruntime session, and its evidence "
-    "does not cover one; run `certify` again"
-)
+MISREAD_QUERY = "it is not about the property given: it takes the query's float32 numbers and terms as exact"
 
 Pairs = list[tuple[Obligation, Proof]]
-# It gives a tally for each pair. Any but `replay_here` is the user's choice of workers, which are then trusted.
-Replayer = Callable[[Pairs], list[Tally]]
+Replayer = Callable[[Pairs], list[Tally]]  # it gives a tally for each pair
+# A replayer that may use the user's workers, which are then trusted. They derive the pairs again from the
+# certificate's text, so they are also told how its claim has been restated.
+Workers = Callable[[Restatement, Pairs], list[Tally]]
 Judge = Callable[[Certificate], Report]  # another checker, in place of `judge`
 
 
@@ -43,41 +39,58 @@ def replay_here(pairs: Pairs, worker: int = 0, workers: int = 1, threads: int = 
     return tallies
 
 
-def replay_part(text: str, worker: int, workers: int, own: OwnFiles | None = None) -> list[Tally]:
+def replay_part(
+    text: str, worker: int, workers: int, own: OwnFiles | None = None, restatement: Restatement | None = None
+) -> list[Tally]:
     """For a worker, which derives everything again from the certificate's text, and any files that it names."""
     with np.errstate(all="ignore"):
         require_ieee_defaults()
         certificate = parse_certificate(text)
-        claim = certificate.claim if own is None else own.completed(certificate.claim)
-        _require_whole(claim)
-        return replay_here(_paired(replace(certificate, claim=claim)), worker, workers)
+        if own is not None:
+            certificate = replace(certificate, claim=own.completed(certificate.claim))
+        _require_whole(certificate.claim)
+        return replay_here(_paired(_restated(certificate, restatement)), worker, workers)
 
 
-def verdict_on(text: str, own: OwnFiles, replayer: Replayer = replay_here, other: Judge | None = None) -> Report:
-    """Raises InputError if the text is no certificate, or is one about something other than `own`."""
+def verdict_on(text: str, own: OwnFiles, workers: Workers, other: Judge | None = None) -> Report:
+    """Raises InputError if the text is no certificate, or is one about something other than `own`.
+
+    A claim with one of format 1's weaker meanings stands only if its evidence decides what the user demands, too.
+    """
     with np.errstate(all="ignore"):
         require_ieee_defaults()
         written = parse_certificate(text)
         certificate = replace(written, claim=own.completed(written.claim))
-        restated = own.restated(certificate.claim)
-        own.require_subject(restated or certificate.claim)
-        if other is None:
-            report = judge(certificate, replayer, digest(written.claim))
-        else:
-            report = replace(other(certificate), digest=digest(written.claim))
-        if restated and report.verdict != "unproven":
-            _require_verdict_again(replace(certificate, claim=restated), report, other or judge, MISREAD_QUERY)
-        if report and (wider := own.with_default_runtime(restated or certificate.claim)):
-            _require_verdict_again(replace(certificate, claim=wider), report, other or judge, NARROWER_FLOAT32)
+        as_meant = as_the_query_means(certificate.claim, own)
+        require_subject(_restated(certificate, as_meant).claim, own)
+        written_digest = digest(written.claim)
+
+        def judged(restatement: Restatement) -> Report:
+            restated = _restated(certificate, restatement)
+            if other is not None:
+                return replace(other(restated), digest=written_digest)
+            return judge(restated, partial(workers, restatement), written_digest)
+
+        report = judged({})
+        if as_meant and report.verdict != "unproven":
+            _require_again(report, partial(judged, as_meant), MISREAD_QUERY)
+        # A counterexample in some executions is one in any more, so only a proof is judged again.
+        if report.verdict == "holds" and (wider := for_default_sessions(certificate.claim, own)):
+            _require_again(report, partial(judged, as_meant | wider), NARROWER_FLOAT32)
         return own.with_least_accuracy(summarised(report, certificate.claim, own), certificate.claim)
 
 
-def _require_verdict_again(restated: Certificate, report: Report, judge: Judge, refusal: str) -> None:
-    """A format 1 certificate that says less than the user demands stands only if its evidence decides that, too."""
-    with suppress(InputError):  # its hints may not fit the other obligations
-        if judge(restated).verdict == report.verdict:
-            return
-    raise InputError(refusal)
+def _require_again(report: Report, judged_again: Callable[[], Report], refusal: str) -> None:
+    failure = f"{refusal}, and its evidence does not decide what is demanded"
+    try:
+        verdict = judged_again().verdict
+    except InputError as error:  # its hints may not fit the other obligations
+        raise InputError(f"{failure} ({error}); run `certify` again") from None
+    require(verdict == report.verdict, f"{failure}; run `certify` again")
+
+
+def _restated(certificate: Certificate, restatement: Restatement | None) -> Certificate:
+    return replace(certificate, claim=replace(certificate.claim, **restatement)) if restatement else certificate
 
 
 def judge(certificate: Certificate, replayer: Replayer = replay_here, written_digest: str = "") -> Report:

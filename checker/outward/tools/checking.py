@@ -15,11 +15,12 @@ from outward.files import PathLike
 from outward.kernel.proof import replay
 from outward.kernel.proof.tally import Tally
 from outward.report import Report
+from outward.subject import Restatement
 from outward.tools.workers import process_pool, result_of, sent_once, submit
 from outward.verdict import Judge, Pairs, replay_here, replay_part, verdict_on
 
-# It replays a certificate's text, with any files that it names, in so many parts on the user's executor.
-Remote = Callable[[str, OwnFiles | None, int], list[Tally]]
+# It replays a certificate's text, with any files that it names and any restatement, in so many parts on an executor.
+Remote = Callable[[str, OwnFiles | None, Restatement, int], list[Tally]]
 
 
 def check(
@@ -117,20 +118,24 @@ def _judge(judge: Judge | None, path: PathLike, text: str, own: OwnFiles, jobs: 
         return verdict_on(text, own, partial(_replay, text, sent, jobs, remote), judge)
 
 
-def _replay(text: str, own: OwnFiles | None, jobs: int, remote: Remote | None, pairs: Pairs) -> list[Tally]:
+def _replay(
+    text: str, own: OwnFiles | None, jobs: int, remote: Remote | None, restatement: Restatement, pairs: Pairs
+) -> list[Tally]:
     units = [replay.work(obligation, proof) for obligation, proof in pairs]
     parts = min(jobs, 1 + int(sum(units)), max(1, sum(map(replay.count_pieces, units))))
     if remote:
-        return remote(text, own, parts)
+        return remote(text, own, restatement, parts)
     if parts > 1:
         with process_pool(parts) as pool:
-            return _replay_on(pool, text, own, parts)
+            return _replay_on(pool, text, own, restatement, parts)
     return replay_here(pairs, threads=jobs)
 
 
-def _replay_on(executor: Executor, text: str, own: OwnFiles | None, parts: int) -> list[Tally]:
+def _replay_on(
+    executor: Executor, text: str, own: OwnFiles | None, restatement: Restatement, parts: int
+) -> list[Tally]:
     sent = sent_once(executor, text) if parts > 1 else text
-    futures = [submit(executor, replay_part, sent, part, parts, own) for part in range(parts)]
+    futures = [submit(executor, replay_part, sent, part, parts, own, restatement) for part in range(parts)]
     totals, *others = map(result_of, futures)
     for tallies in others:
         for total, tally in zip(totals, tallies, strict=True):
