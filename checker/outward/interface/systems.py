@@ -2,43 +2,35 @@
 
 from outward.claims.systems.answers import Answers, rounded_inward
 from outward.claims.systems.discrete.dynamics import dynamics_of
-from outward.claims.systems.dynamics import MAX_STATES, Dynamics, Variables
+from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.faces import crossing, face_box, face_in_words
-from outward.claims.systems.feedback import closed_loop
 from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import not_lipschitz
-from outward.claims.systems.sets import zero_of
+from outward.claims.systems.sets import EVERYWHERE, Set, below, outside, zero_of
 from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import (
     Aim,
-    Control,
     Coupling,
     Face,
     Learned,
     LowerBowl,
     RareExit,
     Rows,
-    Sampled,
     Starts,
     System,
     Witness,
 )
 from outward.claims.systems.theorems import (
-    DEFAULT_MARGIN,
-    EVERYWHERE,
     Attraction,
     Barrier,
     Safety,
-    Set,
     Stability,
     Theorem,
-    below,
-    outside,
     rare_exits,
 )
-from outward.claims.systems.theorems.sampled import SampledTheorem
-from outward.claims.systems.theorems.stability import STABLE_MARGIN
+from outward.claims.systems.theorems.stability import DEFAULT_MARGIN, STABLE_MARGIN
 from outward.claims.systems.transport import MAX_LEARNED_STATES, Transport
+from outward.claims.systems.variables import MAX_STATES, Variables
 
 __all__ = [
     "DEFAULT_MARGIN",
@@ -50,7 +42,6 @@ __all__ = [
     "Answers",
     "Attraction",
     "Barrier",
-    "Control",
     "Coupling",
     "Dynamics",
     "Face",
@@ -59,8 +50,6 @@ __all__ = [
     "RareExit",
     "Rows",
     "Safety",
-    "Sampled",
-    "SampledTheorem",
     "Set",
     "Stability",
     "Starts",
@@ -71,7 +60,6 @@ __all__ = [
     "Variables",
     "Witness",
     "below",
-    "closed_loop",
     "crossing",
     "dynamics_of",
     "face_box",

@@ -14,8 +14,8 @@ import numpy as np
 
 from outward.claims.claim import at_least, at_most, exactly
 from outward.claims.systems.bowls import Bowl, Shape, exact_bowl
-from outward.claims.systems.names import quoted
-from outward.claims.systems.sets import EVERYWHERE, below, outside
+from outward.claims.systems.names import spelt_out
+from outward.claims.systems.sets import above, below
 from outward.claims.systems.system import LowerBowl, Sides, Witness
 from outward.claims.systems.theorems import Stability, Theorem
 from outward.claims.systems.theorems.stability import STABLE_MARGIN
@@ -24,8 +24,18 @@ from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.graph.nodes import Node, rational
 from outward.kernel.proof.obligation import Obligation, Role
 
+# The cautions: each is for a claim that is true, and may say little.
+NO_START = "no start is shown to have W as low as the starting level, so no risk is given for it"
+NO_VOLUME = "the starts shown to be covered have no volume: the set may be too small to be of use"
+LITTLE_PULL = (
+    "the size settled to is more than half of the range kept, so the margin shows little pull towards the "
+    "equilibrium: a W that is flat about it meets any margin"
+)
+
 
 class Answers:
+    """`level` is the theorem's m or b. The *starting level* is a lower one, which W is at most on the starts."""
+
     def __init__(self, theorem: Theorem, witness: Witness) -> None:
         self.theorem, self.witness, self.level = theorem, witness, theorem.level(witness)
         dynamics, count = theorem.dynamics, theorem.states
@@ -45,23 +55,20 @@ class Answers:
         if witness.bowl:
             yield self.bowl_obligation(witness.bowl)
 
-    def _enclosed(self, key: str, sides: Sides) -> tuple[Interval, Interval]:
-        """The lower ends of a box, and the upper ones."""
-        shaped = len(sides) == self.theorem.states and all(lo <= hi for lo, hi in sides)
-        require(shaped, f"{key}: give two ends for each state, the lower one first")
-        return Interval.around(lo for lo, _ in sides), Interval.around(hi for _, hi in sides)
-
     def starts_obligation(self, sides: Sides, level: Fraction) -> Obligation:
-        theorem, (lower, upper) = self.theorem, self._enclosed("starts", sides)
+        """Each point of the box is in the region, and has W at most `level`."""
+        theorem = self.theorem
+        lower, upper = theorem.enclosed_ends("starts", sides)
         box = Interval(lower.lo, upper.hi)
         require(((self.inner.lo <= box.lo) & (box.hi <= self.inner.hi)).all(), "starts: the box leaves the region")
-        bad = below(level, theorem.starting) + theorem.constraint_broken()
+        bad = above(theorem.starting, level) + theorem.constraint_broken()
         boxes = theorem.over_all_parameters(box[None])
         return theorem.never("W is at most its starting level on the starts", Role.STARTS, bad, boxes=boxes, cut=False)
 
     def kept_obligation(self, sides: Sides) -> Obligation:
         """W is at least its level on each slab of the region that lies beyond one side of the box."""
-        theorem, (lower, upper) = self.theorem, self._enclosed("kept", sides)
+        theorem = self.theorem
+        lower, upper = theorem.enclosed_ends("kept", sides)
         slabs = []
         for state, (lo, hi) in enumerate(sides):
             if lo > Fraction(self.outer.lo[state]):
@@ -75,6 +82,7 @@ class Answers:
         return theorem.never(name, Role.RANGE, low, boxes=concatenate(slabs, 0))
 
     def bowl_obligation(self, bowl: LowerBowl) -> Obligation:
+        """W ≥ (x − x*)ᵀ·matrix·(x − x*) − offset, wherever the theorem follows a path."""
         theorem, rows, count = self.theorem, bowl.matrix, self.theorem.states
         assert isinstance(theorem, Stability)
         square = len(rows) == count and all(len(row) == count for row in rows)
@@ -83,8 +91,8 @@ class Answers:
         z = [x - rest for x, rest in zip(theorem.dynamics.inputs, theorem.equilibrium, strict=False)]
         images = [graph.total([entry * zj for entry, zj in zip(row, z, strict=True)]) for row in rows]
         form = graph.total([zi * image for zi, image in zip(z, images, strict=True)])
-        running = outside(below(self.level, theorem.W)) if theorem.sublevel else EVERYWHERE
-        return theorem.never("W is above a quadratic form", Role.BOWL, below(theorem.W + bowl.offset, form), running)
+        running = theorem.running(self.witness)
+        return theorem.never("W is above a quadratic form", Role.BOWL, below(theorem.W + bowl.offset, form), *running)
 
     # What follows once every obligation and side condition is met.
 
@@ -93,34 +101,33 @@ class Answers:
         theorem = self.theorem
         if isinstance(theorem, Stability) and not theorem.margin:
             return {}
+        starts, kept, settled = self.starts(), self.kept(), self.settled()
+        volume = None if measured is None else self.volume(measured, starts)
+        # With a margin below 2, W may be above the starting level everywhere. Any risk is true of no start.
+        no_start = isinstance(theorem, Stability) and not starts and not theorem.starts_hold_equilibrium(self.witness)
+
         found: dict[str, Any] = {}
-        starts = self.starts()
         if starts:
             found["starts"] = self._by_state([[exactly(lo), exactly(hi)] for lo, hi in starts])
-        kept = self.kept()
         found["range_kept"] = self._by_state([[at_least(lo), at_most(hi)] for lo, hi in kept])
         if until := theorem.tracked_until():
             found["range_kept_until"] = until
-        # With a margin below 2, W may be above the starting level everywhere. Any risk is true of no start.
-        no_start = isinstance(theorem, Stability) and not starts and not theorem.starts_hold_equilibrium(self.witness)
         if risks := theorem.risks(self.witness):
             found["risk_at_most"] = dict.fromkeys(risks, "1") if no_start else risks
-        if settled := self.settled():
+        if settled:
             found["settles_to_rms"] = self._by_state(settled)
-        if measured is not None:
-            found["volume_at_least"] = at_least(self.volume(measured, starts))
+        if volume is not None:
+            found["volume_at_least"] = at_least(volume)
         if (level := theorem.start_level(self.witness)) is not None:
             found["starts_have_W_at_most"] = exactly(level)
-        flat = starts is not None and not _volume_of(starts)
+
+        covered = _volume_of(starts) if volume is None and starts else volume
         if no_start:
-            found["caution"] = "no start is shown to have W as low as the starting level, so no risk is given for it"
-        elif flat if measured is None else found["volume_at_least"] == "0":
-            found["caution"] = "the starts shown to be covered have no volume: the set may be too small to be of use"
+            found["caution"] = NO_START
+        elif covered == 0:
+            found["caution"] = NO_VOLUME
         elif settled and self._fills_range(settled, kept):
-            found["caution"] = (
-                "the size settled to is more than half of the range kept, so the margin shows little pull towards the "
-                "equilibrium: a W that is flat about it meets any margin"
-            )
+            found["caution"] = LITTLE_PULL
         return found
 
     def _fills_range(self, settled: list[str], kept: list[tuple[Fraction, Fraction]]) -> bool:
@@ -134,10 +141,11 @@ class Answers:
 
     def _by_state(self, values: list[Any]) -> dict[str, Any]:
         names = self.theorem.system.states
-        return {quoted(name, length=10**6): value for name, value in zip(names, values, strict=True)}
+        return {spelt_out(name): value for name, value in zip(names, values, strict=True)}
 
     @cached_property
     def exact(self) -> Bowl | None:
+        """W's own bowl, if it is a convex quadratic in the states."""
         return self._bowl_of(self.theorem.W)
 
     @cached_property
@@ -167,7 +175,7 @@ class Answers:
             return None
         half = bowl.shape.inner_box(level - bowl.high)
         box = Interval((bowl.centre - half).hi, (bowl.centre + half).lo).meet(self.inner)
-        if not (box.lo < box.hi).all():
+        if not (box.lo < box.hi).all():  # also if an end is NaN
             return None
         ends = zip(box.lo.tolist(), box.hi.tolist(), strict=True)
         return tuple(rounded_inward(Fraction(lo), Fraction(hi)) for lo, hi in ends)
@@ -224,7 +232,7 @@ class Answers:
         if not bowl.is_at_equilibrium:
             return Fraction(0)
         states = [self.theorem.system.states.index(face.state) for face in self.witness.sealed or ()]
-        shape = bowl.shape.mirrored(states[1:]) if len(set(states)) == len(states) else None
+        shape = bowl.shape.mirrored(states[1:])  # x* is on at most one face of a state, so these all differ
         return _root_from_below(shape.squared_volume(height)) / 2 ** len(states) if shape else Fraction(0)
 
 

@@ -1,4 +1,7 @@
-"""Quadratic forms that bound W, and the ellipsoids that they cut out. See "Answers in states" in proofs/theorems.md."""
+"""A *bowl* is a convex quadratic that bounds W, and so its level sets, which are ellipsoids, bound those of W.
+
+See "Answers in states" in proofs/theorems.md.
+"""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +34,10 @@ class Shape:
 
     @staticmethod
     def of(exact: Array) -> "Shape | None":
-        """With X any upper triangular matrix and ‖XᵀPX − I‖ ≤ ε < 1, P lies between (1 ± ε)·(XXᵀ)⁻¹."""
+        """With X any upper triangular matrix and ‖XᵀPX − I‖ ≤ ε < 1, P lies between (1 ± ε)·(XXᵀ)⁻¹.
+
+        None unless that is shown. Here X is `guess`, and ε is `error`.
+        """
         count, entries = len(exact), Interval.around(exact.ravel())
         matrix = Interval(entries.lo.reshape(exact.shape), entries.hi.reshape(exact.shape))
         try:

@@ -7,15 +7,13 @@ import numpy as np
 
 from outward.claims.systems.system import Learned, System
 from outward.claims.systems.transport import Transport
-from outward.claims.systems.variables import MAX_STATES, Variables
+from outward.claims.systems.variables import Variables
 from outward.errors import at, require
 from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.graph.derivatives import Jets
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import bounds_on
-
-__all__ = ["MAX_STATES", "Dynamics", "Variables", "definite_mass"]
 
 MAX_DERIVATIVE_STEPS = 2**22
 
@@ -28,20 +26,22 @@ class Dynamics(Variables):
         self.forces: list[Node] = []  # as the system writes them
         self.drift: list[Node] = []
         self.noise: list[list[Node]] = []
-        self._steps = 0
+        self._steps = 0  # that derivatives have taken
         self.pivots: set[Node] = set()  # the reciprocals that elimination takes
+        # With a mass matrix, an expansion may leave the unknowns as atoms, and use that the equations are zero.
         self.unknowns: list[Node] = []
         self.equations: list[Node] = []
         self.noise_unknowns: list[Node] = []
         self.noise_equations: list[Node] = []
         self.read_equations()
-        self.constraints: list[Node] = []
+        self.constraints: list[Node] = []  # each is at most 0 in the region
         for i, text in enumerate(system.constraints):
             conditions, *others = self.set(f"region.constraints[{i}]", text)
             require(not others, f"region.constraints[{i}]: a constraint cannot use or")
             self.constraints += conditions
 
     def read_equations(self) -> None:
+        """Sets `drift` and `noise`, whichever way the system writes them."""
         system = self.system
         require(system.step is None, "step: this is for continuous time alone")
         require(system.noise is None, "noise: it is for a system with step; in continuous time, write diffusion")
@@ -78,10 +78,10 @@ class Dynamics(Variables):
         point[:, :count] = 0.0
         if not ((self.low.hi < 0) & (self.high.lo > 0))[:count].all():
             return False
-        bounds = bounds_on(self.graph.concat([*self.forces, *self.constraints]), self.just_sampled(Interval.of(point)))[
-            0
-        ]
-        return not ((abs(bounds[:count]).lo > 0).any() or (bounds[count:].lo >= 0).any())
+        origin = self.just_sampled(Interval.of(point))
+        bounds = bounds_on(self.graph.concat([*self.forces, *self.constraints]), origin)[0]
+        is_pushed, is_cut_away = (abs(bounds[:count]).lo > 0).any(), (bounds[count:].lo >= 0).any()
+        return not (is_pushed or is_cut_away)
 
     def _convert_to_ito(self) -> None:
         """The Itô drift of a Stratonovich equation is f + ½ Σ (Dgₖ)gₖ."""
@@ -90,7 +90,7 @@ class Dynamics(Variables):
             self.drift = [f + change / 2 for f, change in zip(self.drift, changes, strict=True)]
 
     def _push_forward(self, learned: Learned) -> None:
-        """The noise is J_T(x)·Σ(x), at x = T⁻¹(y)."""
+        """The noise is J_T(x)·Σ(x), at x = T⁻¹(y) (lemma `transport`)."""
         count = len(self.drift)
         require(len(learned.states) == count, f"states: there must be {count}, as the model has")
         require(set(learned.states).isdisjoint(self.system.states), "states: the model's own need other names")
@@ -130,7 +130,10 @@ class Dynamics(Variables):
         self.noise_equations = [each for pair in zip(noise, forcing, strict=True) for each in residuals(*pair)]
 
     def _solve(self, matrix: list[list[Node]], sides: list[list[Node]]) -> list[list[Node]]:
-        """Gaussian elimination on nodes. If no pivot is ever zero, the matrix is nonsingular."""
+        """For each side, the x with matrix·x = side, by Gaussian elimination on nodes.
+
+        If no pivot is ever zero, the matrix is nonsingular. See "Mass matrices" in proofs/theorems.md.
+        """
         zero, count = self.graph.zero, len(matrix)
         rows = [row + [side[i] for side in sides] for i, row in enumerate(matrix)]
         for k in range(count):
@@ -156,7 +159,7 @@ class Dynamics(Variables):
         return jets
 
     def generator(self, function: Node) -> Node:
-        """LW = ∇W·f + ½ Σ gₖᵀ(Hess W)gₖ."""
+        """LW = ∇W·f + ½ Σ gₖᵀ(Hess W)gₖ (lemma `generator`)."""
         jets = self._jets(function, 1 + len(self.noise))
         return jets.along(self.drift)[0] + self.graph.total([jets.along(g, True)[1] for g in self.noise]) / 2
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from outward.claims.systems.discrete.rewriting import with_operands
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import not_lipschitz
-from outward.claims.systems.sets import Set, below, outside
+from outward.claims.systems.sets import Set, above, below, not_above
 from outward.claims.systems.system import Face
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.functions import Power
 from outward.kernel.graph.nodes import Apply, Node, Product, Sum, ancestors
 
 
@@ -49,18 +49,22 @@ def faces_other_than(dynamics: Dynamics, sealed: Sequence[Face]) -> Interval:
 
 
 def crossing(dynamics: Dynamics, face: Face) -> Set:
-    """The points of a face at which a path might cross it."""
+    """The points of a face at which a path might cross it.
+
+    At a strict face, the drift fails to point inward. At any other, the drift points outward, or the noise moves the
+    state off the face, or one of those two is not Lipschitz.
+    """
     state = face_number(dynamics, face) // 2
     normal = [dynamics.drift[state], *(column[state] for column in dynamics.noise)]
     drift, *kicks = _with_value(normal, dynamics.inputs[state], end_of(dynamics, face))
     inward = drift if face.side == "lower" else -drift
     if face.strict:
         require(not dynamics.noisy, "sealed: a strict face is for a system with no noise")
-        return outside(below(0, inward))
+        return not_above(inward, 0)
     points = below(inward, 0)
     for kick in kicks:
         if kick is not dynamics.graph.zero:
-            points += below(kick, 0) + below(0, kick)
+            points += below(kick, 0) + above(kick, 0)
     return points + not_lipschitz(normal)
 
 
@@ -70,18 +74,8 @@ def _with_value(targets: list[Node], variable: Node, value: Node) -> list[Node]:
     The exact end makes x·(1 − x) exactly zero on a face, which an enclosure of the end might not. Any node that is
     not rebuilt here goes on reading the variable, which is just as true.
     """
-    graph, rebuilt = variable.graph, {variable: value}
+    rebuilt = {variable: value}
     for node in ancestors(targets):
-        if node.size > 1 or node in rebuilt or not any(arg in rebuilt for arg in node.args):
-            continue
-        args = [rebuilt.get(arg, arg) for arg in node.args]
-        match node:
-            case Sum():
-                rebuilt[node] = graph.total(args, node.signs)
-            case Product():
-                rebuilt[node] = args[0] * args[1]
-            case Apply(function=Power(exponent=exponent)):
-                rebuilt[node] = args[0] ** exponent
-            case Apply():
-                rebuilt[node] = graph.apply(node.function, args[0])
+        if node.size == 1 and isinstance(node, Sum | Product | Apply) and not rebuilt.keys().isdisjoint(node.args):
+            rebuilt[node] = with_operands(node, [rebuilt.get(arg, arg) for arg in node.args])
     return [rebuilt.get(target, target) for target in targets]

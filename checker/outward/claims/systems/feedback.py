@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import continuity
-from outward.claims.systems.sets import below
+from outward.claims.systems.sets import above, below
 from outward.claims.systems.system import System, Witness
 from outward.claims.systems.variables import Variables
 from outward.errors import require
@@ -31,7 +31,7 @@ def feedback_obligations(names: Variables) -> Iterator[Obligation]:
     beyond = []
     for name, control in names.controls.items():
         lower, upper = names.limits[name]
-        beyond += below(control, lower) + below(upper, control)
+        beyond += below(control, lower) + above(control, upper)
     limits = Obligation.of("the controller keeps to its limits", names.box, beyond, Role.LIMITS)
     for obligation in (limits, *continuity(ancestors(list(names.controls.values())), names.box, "the controller is")):
         obligation.scope = names.scope

@@ -19,6 +19,11 @@ _TWINS = str.maketrans(
     "\u0413\u041f\u0424\u043a\u00b5",
     "ABEZHIKMNOPTYXo" + "ABEKMHOPCTXaeopcyx" + "\u0393\u03a0\u03a6\u03ba\u03bc",
 )
+_NUMBER_OR_NAME = re.compile(f"{DECIMAL}|{NAME}")  # with numbers, so that the e of 1e3 is no name
+
+
+def names_in(formula: str) -> list[str]:
+    return [token for token in _NUMBER_OR_NAME.findall(formula) if re.fullmatch(NAME, token)]
 
 
 def appearance(name: str) -> str:
@@ -37,6 +42,10 @@ def quoted(formula: str, anonymous: Collection[str] = (), length: int = 400) -> 
     """A formula for the claim's words. The names in `anonymous` are the author's alone, and are given numbers."""
     numbers = {name: f"<network {number}>" for number, name in enumerate(sorted(anonymous), 1)}
     if numbers:
-        formula = re.sub(f"{DECIMAL}|{NAME}", lambda token: numbers.get(token[0], token[0]), formula)
-    formula = " ".join(formula.split())
-    return shortened(_UNFAMILIAR.sub(lambda letter: ascii(letter[0])[1:-1], formula), length)
+        formula = _NUMBER_OR_NAME.sub(lambda token: numbers.get(token[0], token[0]), formula)
+    return shortened(spelt_out(" ".join(formula.split())), length)
+
+
+def spelt_out(text: str) -> str:
+    """With each unfamiliar letter written as its code."""
+    return _UNFAMILIAR.sub(lambda letter: ascii(letter[0])[1:-1], text)

@@ -6,15 +6,31 @@ from outward.kernel.graph.formulas import intersect
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.obligation import Condition
 
-Set = list[list[Condition]]
+Set = list[list[Condition]]  # the points that meet every condition of some alternative; `+` gives a union
 EVERYWHERE: Set = [[]]
+Value = Node | Fraction | int
 
 
-def below(a: Node | Fraction | int, b: Node | Fraction | int) -> Set:
+def below(a: Value, b: Value) -> Set:
     """Where a < b."""
     difference = a - b
     assert isinstance(difference, Node)
     return [[(difference, True)]]
+
+
+def above(a: Value, b: Value) -> Set:
+    """Where a > b."""
+    return below(b, a)
+
+
+def not_below(a: Value, b: Value) -> Set:
+    """Where a ≥ b."""
+    return outside(below(a, b))
+
+
+def not_above(a: Value, b: Value) -> Set:
+    """Where a ≤ b."""
+    return outside(above(a, b))
 
 
 def outside(inner: Set) -> Set:

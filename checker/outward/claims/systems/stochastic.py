@@ -1,6 +1,5 @@
-"""The claim that a function W meets the conditions of a stochastic theorem."""
+"""The claim that a function W meets the conditions of a theorem about a system, in any kind of time."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,15 +12,13 @@ from outward.claims.systems.discrete.laws import noises_in_words, numbers_of
 from outward.claims.systems.discrete.theorems import DISCRETE_THEOREMS
 from outward.claims.systems.dynamics import definite_mass
 from outward.claims.systems.feedback import feedback_in_words, feedback_obligations
-from outward.claims.systems.names import quoted
+from outward.claims.systems.names import names_in, quoted
 from outward.claims.systems.regularity import continuity
 from outward.claims.systems.system import System, Witness
 from outward.claims.systems.theorems import THEOREMS, Theorem
 from outward.claims.systems.theorems.sampled import SAMPLED_THEOREMS, sampling_in_words
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.formulas import NAME
-from outward.kernel.graph.numbers import DECIMAL
 from outward.kernel.proof.obligation import Obligation, Role, definedness
 from outward.kernel.proof.points import Point
 
@@ -37,8 +34,10 @@ class SystemClaim:
 
     @cached_property
     def theorem(self) -> Theorem:
-        continuous = THEOREMS if self.system.sampled is None else SAMPLED_THEOREMS
-        theorems = continuous if self.system.step is None else DISCRETE_THEOREMS
+        if self.system.step is not None:
+            theorems: Mapping[str, type[Theorem]] = DISCRETE_THEOREMS
+        else:
+            theorems = THEOREMS if self.system.sampled is None else SAMPLED_THEOREMS
         return theorems[self.system.claim.kind](self.system, self.witness)
 
     @cached_property
@@ -51,10 +50,8 @@ class SystemClaim:
         dynamics, nodes, mass = self.theorem.dynamics, self.theorem.nodes, []
         if self.witness.definite_mass:
             require(self.system.mass is not None, "definite_mass: the system has no mass matrix of its own")
-            nodes, mass = (
-                [node for node in nodes if node not in dynamics.pivots],
-                [definite_mass(self.theorem.system, self.witness.mass_weights)],
-            )
+            mass = [definite_mass(self.theorem.system, self.witness.mass_weights)]
+            nodes = [node for node in nodes if node not in dynamics.pivots]  # that shows each to be defined
         regular = [*definedness(nodes, dynamics.box), *continuity(self.theorem.continuous_nodes(), dynamics.box)]
         for obligation in regular:
             obligation.scope = dynamics.scope
@@ -65,6 +62,7 @@ class SystemClaim:
         return self.theorem.side_conditions(self.witness)
 
     def words(self) -> str:
+        """What the claim is about, then W, then the theorem's own words."""
         system, witness, dynamics = self.system, self.witness, self.theorem.dynamics
         region = [_ranges(system.states, system.region), quoted(", ".join(system.constraints))]
         parts = [f"{_subject(system)}, on the region {', '.join(filter(None, region))}"]
@@ -91,7 +89,7 @@ class SystemClaim:
         ends += [number for law in (system.noise or {}).values() for number in numbers_of(law)]
         ends += [system.sampled.period] if system.sampled else []
         texts = [*ends, *system.constraints, aim.initial, aim.unsafe, aim.goal, self.witness.function]
-        named = set(re.findall(f"{DECIMAL}|{NAME}", " ".join(filter(None, texts))))
+        named = set(names_in(" ".join(filter(None, texts))))
         fixed = sorted(named & self.theorem.dynamics.constants.keys())
         return quoted(", ".join(f"{name} = {system.parameters[name][0]}" for name in fixed))
 
@@ -109,12 +107,13 @@ class SystemClaim:
         return Conclusion(1.0, self.answers.in_states(measured) | self.theorem.details(self.witness))
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
+        """Points can only show that the user's own W is no certificate. See "Refutations" in proofs/theorems.md."""
         theorem = self.theorem
         require(points.keys() <= POINT_NAMES, "counterexample: the points are named inside, edge, initial and low")
-        if self.system.claim.function is None or not all(map(theorem.contains, points.values())):
-            return ""  # a W that the trainer chose says nothing against the claim
-        if self.witness.controller is not None:
-            return ""  # nor does a controller
+        if self.system.claim.function is None or self.witness.controller is not None:
+            return ""  # a W or a controller that the author chose says nothing against the claim
+        if not all(map(theorem.contains, points.values())):
+            return ""
         reason = theorem.refuted_by(points, self.witness)
         places = "; ".join(f"{name} near ({', '.join(map(at_most, point))})" for name, point in points.items())
         return reason and f"no constants make this W a certificate: {reason} ({shortened(places)})"

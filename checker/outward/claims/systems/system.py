@@ -1,4 +1,4 @@
-"""A stochastic system and what is claimed of it, as its file states them. Every formula is text."""
+"""A system and what is claimed of it, as its file states them. Every formula is text."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -14,6 +14,8 @@ Sides = tuple[tuple[Fraction, Fraction], ...]  # a box: the two ends for each st
 
 @dataclass(frozen=True)
 class Aim:
+    """The table [claim] of a system file. Each theorem lists the keys that it needs, and those that it takes."""
+
     kind: Literal["stability", "safety", "reach-avoid", "attraction"]
     function: str | None = None
     alpha: Fraction | None = None
@@ -82,6 +84,8 @@ class Sampled:
 
 @dataclass(frozen=True)
 class System:
+    """docs/system-file.md describes each key."""
+
     states: tuple[str, ...]
     drift: tuple[str, ...]  # empty in discrete time
     region: dict[str, tuple[str, str]]

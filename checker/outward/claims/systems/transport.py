@@ -1,4 +1,7 @@
-"""The change of coordinates y = T(x) of a learned model. It is invertible by construction, and T(x*) = 0."""
+"""The change of coordinates y = T(x) of a learned model. It is invertible by construction, and T(x*) = 0.
+
+See lemma `transport` in proofs/theorems.md.
+"""
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction

@@ -1,6 +1,5 @@
 """The names of a system, the box of its inputs, and how its formulas become nodes."""
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
 
@@ -8,14 +7,13 @@ import numpy as np
 
 from outward.claims.networks.lowering import input_size, lower
 from outward.claims.networks.model import Model
-from outward.claims.systems.names import appearance, require_usable
+from outward.claims.systems.names import appearance, names_in, require_usable
 from outward.claims.systems.system import Rows, Sampled, System
 from outward.errors import InputError, at, require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
-from outward.kernel.graph.formulas import NAME, Alternatives, Meaning, Scope, parse_formula, parse_set
+from outward.kernel.graph.formulas import Alternatives, Meaning, Scope, parse_formula, parse_set
 from outward.kernel.graph.nodes import Gather, Node, ancestors
-from outward.kernel.graph.numbers import DECIMAL
 from outward.kernel.proof.points import bounds_on
 
 MAX_STATES = 128
@@ -26,56 +24,59 @@ class Variables:
     """The graph's inputs are the states, the ranged parameters by name, the disturbances by name, then `extra` more.
 
     Under sampled control, the held values and then the clock come before the disturbances.
+
+    The ends of each input are kept in three ways: exactly, as the nodes `lower` and `upper`; enclosed, as `low` and
+    `high`; and as `box`, the one box of floats that holds every value of every input.
     """
 
     def __init__(self, system: System, extra: int = 0) -> None:
+        _require_sizes(system)
         self.system, states = system, system.states
-        disturbances = system.disturbances or {}
-        require(0 < len(states) <= MAX_STATES, f"states: there must be from 1 to {MAX_STATES}")
-        require(len(system.parameters) <= MAX_PARAMETERS, f"parameters: there are more than {MAX_PARAMETERS}")
-        require(len(disturbances) <= MAX_STATES, f"disturbances: there are more than {MAX_STATES}")
-        require(
-            set(system.region) == set(states), f"region: give a range for each of {', '.join(states)}, and no other"
-        )
         self.uncertain = sorted(name for name, value in system.parameters.items() if len(value) == 2)
-        self.disturbances = sorted(disturbances)
+        self.disturbances = sorted(system.disturbances or {})
         self.held, self.clock = _held_names(system), _clock_name(system)
-        of_sampling = [*self.held, self.clock] if system.sampled else []
-        self.ranged = self.uncertain + of_sampling + self.disturbances  # all the inputs after the states
+        self._held_and_clock = [*self.held, self.clock] if system.sampled else []
+        self.ranged = self.uncertain + self._held_and_clock + self.disturbances  # all the inputs after the states
         self.clock_input = len(states) + len(self.uncertain) + len(self.held)
         self.held_inputs = slice(self.clock_input - len(self.held), self.clock_input)
         self.graph = Graph(len(states) + len(self.ranged) + extra)
         self.inputs = self.graph.elements(self.graph.input)
-        self.scope: dict[str, Meaning] = {}
-        self.constants: dict[str, Node] = {}
+
+        self.scope: dict[str, Meaning] = {}  # what each name means in the equations
+        self.constants: dict[str, Node] = {}  # the parameters that have one value
+        self.controls: dict[str, Node] = {}  # each as a function of the states
+        self.limits: dict[str, tuple[Node, Node]] = {}  # of each control
+        self.samples: dict[str, Node] = {}  # what a sample gives each held value
         self._appearances: dict[str, str] = {}
 
         for name, node in zip([*states, *self.ranged], self.inputs, strict=False):
             self.declare(name, node)
-        for name, value in sorted(system.parameters.items()):
+        self._declare_constants()
+        self.declare_networks(system.networks)
+        if system.controls is not None or system.controller is not None:
+            self._declare_controls()
+        self._read_ranges()
+        if system.sampled:
+            self._read_samples(system.sampled)
+
+    def _declare_constants(self) -> None:
+        for name, value in sorted(self.system.parameters.items()):
             require(len(value) in (1, 2), f"parameters.{name}: write a number, or a range [low, high]")
             if len(value) == 1:
                 self.constants[name] = self.formula(f"parameters.{name}", value[0], {})
                 self.declare(name, self.constants[name])
-        self.declare_networks(system.networks)
-        self.controls: dict[str, Node] = {}  # each as a function of the states
-        self.limits: dict[str, tuple[Node, Node]] = {}
-        if system.controls is not None or system.controller is not None:
-            self._declare_controls()
 
-        ranges: list[tuple[str, tuple[str, ...]]] = [(f"region.{name}", system.region[name]) for name in states]
+    def _read_ranges(self) -> None:
+        """The clock runs from 0 to 1. So does each held value, until `_read_samples` gives it its own range."""
+        system, disturbances = self.system, self.system.disturbances or {}
+        ranges: list[tuple[str, tuple[str, ...]]] = [(f"region.{name}", system.region[name]) for name in system.states]
         ranges += [(f"parameters.{name}", system.parameters[name]) for name in self.uncertain]
-        ranges += [(f"sampled.{name}", ("0", "1")) for name in of_sampling]  # true of the clock; the rest follow below
+        ranges += [(f"sampled.{name}", ("0", "1")) for name in self._held_and_clock]
         ranges += [(f"disturbances.{name}", disturbances[name]) for name in self.disturbances]
-        # The ends of each input: exactly, as nodes; enclosed; and the box of floats that holds them all.
         self.lower = [self.formula(place, ends[0], self.constants) for place, ends in ranges]
         self.upper = [self.formula(place, ends[1], self.constants) for place, ends in ranges]
         self._enclose_ends()
-        ordered = (self.low.hi < self.high.lo) & np.isfinite(self.low.lo + self.high.hi)
-        require(ordered.all(), f"{ranges[ordered.argmin()][0]}: write finite ends, the lower one first")
-        self.samples: dict[str, Node] = {}  # what a sample gives each held value
-        if system.sampled:
-            self._read_samples(system.sampled)
+        _require_ranges([place for place, _ in ranges], self.low, self.high)
 
     def _enclose_ends(self) -> None:
         self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)
@@ -86,13 +87,13 @@ class Variables:
         self.period = self.formula("sampled.period", sampled.period, self.constants)
         length = self.enclosures([self.period])
         require(length.lo[0] > 0 and np.isfinite(length.hi[0]), "sampled.period: it must be finite, and above 0")
-        readable = {**self.scope_without([*self.held, self.clock]), **self.controls}
+        readable = {**self.scope_without(self._held_and_clock), **self.controls}
         for number, name in enumerate(self.held, self.held_inputs.start):
             if name in self.controls:  # an obligation shows that it keeps to its limits
                 self.samples[name], (lower, upper) = self.controls[name], self.limits[name]
             else:
                 place, text = f"sampled.{name}", sampled.held[name]
-                for word in re.findall(f"{DECIMAL}|{NAME}", text):
+                for word in names_in(text):
                     require(word in readable or word not in self.scope, f"{place}: a sample cannot read {word[:40]!a}")
                 self.samples[name] = self.formula(place, text, readable)
                 lower, upper = self._range_of(place, self.samples[name])
@@ -119,6 +120,7 @@ class Variables:
         return Interval(lo, hi)
 
     def declare(self, name: str, meaning: Meaning, scope: dict[str, Meaning] | None = None) -> None:
+        """Adds a name to the equations' own scope, or to the one given."""
         scope = self.scope if scope is None else scope
         require_usable(name)
         require(name not in scope, f"{name} is defined twice")
@@ -145,12 +147,11 @@ class Variables:
                 self.declare(control.name, node)
             place = f"controls.{control.name}"
             lower, upper = (self.formula(place, end, self.constants) for end in (control.lower, control.upper))
-            ends = self.enclosures([lower, upper])
-            ordered = ends.hi[0] < ends.lo[1] and np.isfinite(ends.lo[0] + ends.hi[1])
-            require(ordered, f"{place}: write finite ends, the lower one first")
+            _require_ranges([place], self.enclosures([lower]), self.enclosures([upper]))
             self.controls[control.name], self.limits[control.name] = node, (lower, upper)
 
     def _caller(self, name: str, model: Model) -> Callable[[list[Node]], Node]:
+        """What a network's name means in a formula: a function from its arguments to its outputs."""
         graph = self.graph  # it keeps the calls, so that one made by a hint is forgotten with the hint's nodes
 
         def call(args: list[Node]) -> Node:
@@ -172,13 +173,12 @@ class Variables:
     def matrix(
         self, place: str, rows: Rows, columns: int | None = None, scope: Scope | None = None
     ) -> list[list[Node]]:
+        """It has a row for each state. Without `columns`, it has as many as its first row."""
         count = len(self.system.states)
         width = columns or (len(rows[0]) if rows else 0)
         shaped = len(rows) == count and 0 < width <= MAX_STATES and all(len(row) == width for row in rows)
-        require(
-            shaped,
-            f"{place}: write {count} rows, one for each state, each of {columns or 'the same number of'} entries",
-        )
+        entries = columns or "the same number of"
+        require(shaped, f"{place}: write {count} rows, one for each state, each of {entries} entries")
         return [
             [self.formula(f"{place}[{i}][{j}]", text, scope) for j, text in enumerate(row)]
             for i, row in enumerate(rows)
@@ -201,8 +201,8 @@ class Variables:
 
     def function_scope(self) -> Scope:
         """What W may read. With no control in it, a W that the claim gives is the same under every controller."""
-        hidden = self.controls.keys() - set(self.held)  # a held value is an input of its own
-        return {name: meaning for name, meaning in self.steady_scope().items() if name not in hidden}
+        unheld = self.controls.keys() - set(self.held)  # a held value is an input of its own
+        return self.scope_without([*self.disturbances, *unheld])
 
     def set(self, place: str, text: str) -> Alternatives:
         with at(place):
@@ -213,6 +213,20 @@ class Variables:
         readers = [each for each in ancestors([node]) if self.graph.input in each.args]
         count = len(self.system.states)
         return bool(self.ranged) and not all(isinstance(r, Gather) and r.indices.max() < count for r in readers)
+
+
+def _require_sizes(system: System) -> None:
+    require(0 < len(system.states) <= MAX_STATES, f"states: there must be from 1 to {MAX_STATES}")
+    require(len(system.parameters) <= MAX_PARAMETERS, f"parameters: there are more than {MAX_PARAMETERS}")
+    require(len(system.disturbances or ()) <= MAX_STATES, f"disturbances: there are more than {MAX_STATES}")
+    states = ", ".join(system.states)
+    require(set(system.region) == set(system.states), f"region: give a range for each of {states}, and no other")
+
+
+def _require_ranges(places: list[str], low: Interval, high: Interval) -> None:
+    """That each lower end is sure to be below its upper end, and that both are finite."""
+    ordered = (low.hi < high.lo) & np.isfinite(low.lo + high.hi)
+    require(ordered.all(), f"{places[ordered.argmin()]}: write finite ends, the lower one first")
 
 
 def _held_names(system: System) -> list[str]:

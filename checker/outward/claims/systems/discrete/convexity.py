@@ -24,6 +24,7 @@ class Curvature(IntEnum):
 
 
 def _bounds_everywhere(W: Node, names: Variables) -> Bounds:
+    """For all real states, with the other inputs in their ranges."""
     box = names.box[[0]]
     box[:, : len(names.system.states)] = Interval(np.array(-np.inf), np.array(np.inf))
     with np.errstate(all="ignore"):
@@ -36,9 +37,9 @@ def is_nonnegative(W: Node, names: Variables) -> bool:
 
 def is_convex(W: Node, names: Variables) -> bool:
     bounds, found = _bounds_everywhere(W, names), dict[Node, Curvature]()
+    states = len(names.system.states)
     for node in ancestors([W]):
-        of_input = isinstance(node, Gather) and node.args[0] is names.graph.input
-        if isinstance(node, Gather) and of_input and node.indices.min() >= len(names.system.states):
+        if isinstance(node, Gather) and node.args[0] is names.graph.input and node.indices.min() >= states:
             found[node] = Curvature.CONSTANT  # a parameter
         else:
             found[node] = _curvature(node, [found[arg] for arg in node.args], bounds)
@@ -66,9 +67,8 @@ def _curvature(node: Node, args: list[Curvature], bounds: Bounds) -> Curvature:
         case Linear() | Sum() if affine:
             return worst
         case Sum():
-            return convex_if(
-                all(sign > 0 or arg <= Curvature.AFFINE for sign, arg in zip(node.signs, args, strict=True))
-            )
+            subtracted = [arg for sign, arg in zip(node.signs, args, strict=True) if sign != 1]
+            return convex_if(all(arg <= Curvature.AFFINE for arg in subtracted))
         case Product() if Curvature.CONSTANT in args:
             return worst if affine else convex_if(nonnegative(node.args[args.index(Curvature.CONSTANT)]))
         case Maximum():

@@ -16,7 +16,7 @@ from outward.claims.systems.names import quoted
 from outward.claims.systems.system import Cut, System
 from outward.claims.systems.variables import MAX_STATES
 from outward.errors import InputError, require
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.formulas import Meaning
 from outward.kernel.graph.nodes import Node
 
 MAX_CELLS = 256  # of all the noises together, since each is an input
@@ -99,36 +99,29 @@ class DiscreteDynamics(Dynamics):
         require(self.landing or not self.pathwise, "witness.cuts: a pathwise claim needs a window for every noise")
         self._describe_for_a_search()
 
-    def _declare_noise(self, name: str, scope: dict) -> RandomInput:
+    def _declare_noise(self, name: str, scope: dict[str, Meaning]) -> RandomInput:
         place, cut = f"noise.{quoted(name, length=40)}", self.cuts.get(name)
         law, offset, scale = standardised(self, place, (self.system.noise or {})[name])
         if cut:
-            edges = (Fraction(0), *(cut.cells or ()), cut.window)
-            ordered = all(low < high for low, high in pairwise(edges)) and cut.window <= law.widest
-            require(
-                ordered, f"witness.cuts: for {place}, the edges must rise from 0 to a window of at most {law.widest}"
-            )
-            require(
-                max(edge.denominator for edge in edges) <= 10**6, "witness.cuts: an edge has more than six decimals"
-            )
+            _require_usable(cut, law, place)
         z = law.unknown()
         self.declare(name, offset + scale * z, scope)
         return RandomInput(name, law, z, cut)
 
     def _add_inputs(self) -> None:
+        """A z for each noise that is cut, and then a size for each cell."""
         for each in self.noises:
             if each.cut:
                 each.drawn = self._add_input(f"standardised {each.name}", *each.law.ends(each.cut.window))
         for each in self.noises:
             if each.cut and each.cut.cells is not None:
-                for number, (low, high) in enumerate(pairwise((Fraction(0), *each.cut.cells, each.cut.window)), 1):
+                for number, (low, high) in enumerate(pairwise(_edges(each.cut)), 1):
                     values = each.law.of_size(self._add_input(f"size of {each.name} in cell {number}", low, high))
                     probability = (each.law.integral(0, high) - each.law.integral(0, low)) / len(values)
                     each.outcomes += [(probability, z) for z in values]
         outcomes = math.prod(len(each.outcomes) or 1 for each in self.noises)
         require(outcomes <= MAX_OUTCOMES, f"witness.cuts: the cells have more than {MAX_OUTCOMES:,} combinations")
-        self.low, self.high = self.enclosures(self.lower), self.enclosures(self.upper)
-        self.box = Interval(self.low.lo, self.high.hi)[None]
+        self._enclose_ends()
 
     def _add_input(self, name: str, low: Fraction, high: Fraction) -> Node:
         """The name is for messages. No formula can use it."""
@@ -138,6 +131,7 @@ class DiscreteDynamics(Dynamics):
         return self.inputs[len(self.lower) - 1]
 
     def _describe_for_a_search(self) -> None:
+        """Sets `drift` and `noise`, as the class describes them."""
         rewriter, graph = Rewriter(), self.graph
         at_mean = {each.z: graph.zero for each in self.noises}
         typical = self.landing if self.pathwise and self.landing else rewriter.substituted(self.next, at_mean)
@@ -186,7 +180,8 @@ class DiscreteDynamics(Dynamics):
             weight = self.graph.node(1)
             for number in sorted(cut.union(factor.variable for factor in monomial)):
                 rates = [factor.rate for factor in monomial if factor.variable == number]
-                weight *= integral(number, rates.count(Fraction(0)), sum(rates, Fraction(0)))
+                power = rates.count(Fraction(0))  # a factor with no rate is z itself
+                weight *= integral(number, power, sum(rates, Fraction(0)))
             terms.append(weight * coefficient)
         return self.graph.total(terms)
 
@@ -244,6 +239,17 @@ class DiscreteDynamics(Dynamics):
             return self.steepness(function) if self.cuts else self.spread(function).slopes_squared
         except InputError:
             return self.graph.zero
+
+
+def _require_usable(cut: Cut, law: Law, place: str) -> None:
+    edges = _edges(cut)
+    ordered = all(low < high for low, high in pairwise(edges)) and cut.window <= law.widest
+    require(ordered, f"witness.cuts: for {place}, the edges must rise from 0 to a window of at most {law.widest}")
+    require(max(edge.denominator for edge in edges) <= 10**6, "witness.cuts: an edge has more than six decimals")
+
+
+def _edges(cut: Cut) -> tuple[Fraction, ...]:
+    return (Fraction(0), *(cut.cells or ()), cut.window)
 
 
 def _affine_parts(targets: list[Node], variables: list[Node], rewriter: Rewriter) -> list[Polynomial] | None:

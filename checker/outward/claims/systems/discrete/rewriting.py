@@ -53,7 +53,7 @@ class Rewriter:
             self._spend(1 + len(node.args))
             args = [rebuilt.get(arg, arg) for arg in node.args]
             if node not in values and args != list(node.args):
-                rebuilt[node] = _with_operands(node, args)
+                rebuilt[node] = with_operands(node, args)
         return [rebuilt.get(target, target) for target in targets]
 
     def expanded(self, targets: Sequence[Node], variables: Sequence[Node]) -> list[Polynomial]:
@@ -70,6 +70,7 @@ class Rewriter:
         return [done.get(target, {(): target}) for target in targets]
 
     def _expand(self, node: Node, args: list[Polynomial]) -> Polynomial:
+        """From the polynomials of the node's operands."""
         match node:
             case Product():
                 return self._product(*args)
@@ -140,10 +141,10 @@ def _linear_part(node: Node, args: list[Polynomial], monomial: Monomial) -> Node
     ]
     if isinstance(node, Linear) and monomial:
         return graph.linear(operands[0], node.map)
-    return _with_operands(node, operands)
+    return with_operands(node, operands)
 
 
-def _with_operands(node: Node, args: list[Node]) -> Node:
+def with_operands(node: Node, args: list[Node]) -> Node:
     """The same operation on other operands of the same lengths. Single constants fold, exactly."""
     graph = node.graph
     match node:

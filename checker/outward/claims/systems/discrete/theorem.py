@@ -4,7 +4,6 @@ A step can leap over the boundary, to a place where W is low again. So W must be
 the region: either because W is convex, or on a box that the witness gives and that holds every landing.
 """
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from functools import cached_property
@@ -15,11 +14,11 @@ from outward.claims.claim import at_most
 from outward.claims.systems.bowls import exact_bowl
 from outward.claims.systems.discrete.convexity import is_convex, is_nonnegative
 from outward.claims.systems.discrete.dynamics import DiscreteDynamics
-from outward.claims.systems.sets import Set, below
+from outward.claims.systems.sets import Set, above, below
 from outward.claims.systems.system import Face, RareExit, Sides, System, Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.base import Theorem
-from outward.errors import require
+from outward.errors import InputError, require
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.graph.nodes import Node, ancestors, rational
@@ -36,7 +35,7 @@ class DiscreteTheorem(Theorem):
     spans = SPANS
     tilted_name = "a bound on log E e^(θ·(W(next) − W))/θ, plus a′W,"
 
-    def equations(self, system: System, witness: Witness) -> DiscreteDynamics:
+    def read_dynamics(self, system: System, witness: Witness) -> DiscreteDynamics:
         return DiscreteDynamics(system, witness.cuts, bool(witness.pathwise))
 
     def derive(self) -> None:
@@ -58,10 +57,6 @@ class DiscreteTheorem(Theorem):
 
     # Leaps.
 
-    @abstractmethod
-    def running(self, witness: Witness) -> tuple[Set, ...]:
-        """Sets that hold each point of the region from which the theorem follows a step."""
-
     def floor_outside(self, witness: Witness) -> Fraction | None:
         """How high W must be where a step lands outside the region; None if that does not matter."""
         return self.level(witness)
@@ -80,6 +75,7 @@ class DiscreteTheorem(Theorem):
         return is_nonnegative(self.W, self.dynamics)
 
     def side_conditions_of_leaps(self, witness: Witness) -> dict[str, bool]:
+        """What must stand in for a landing box, if the witness gives none."""
         if witness.landing is not None or self.floor_outside(witness) is None:
             return {}
         if self.guards_boundary:
@@ -93,33 +89,33 @@ class DiscreteTheorem(Theorem):
         yield from self.never_on_boundary(f"W ≥ {self.level_name}", low, *excused, sealed=witness.sealed or ())
 
     def leaps(self, witness: Witness) -> Iterator[Obligation]:
-        """Each step lands in the witness's box, and W is high on the part of that box that is not in the region."""
+        """Each step lands in the witness's box, and W is high where that box is not in the region."""
         dynamics, floor, sides = self.dynamics, self.floor_outside(witness), witness.landing
         if sides is None:
             return
-        require(floor is not None, "landing: the claim does not depend on where a path leaves")
-        require(dynamics.landing, "landing: it needs a window for every noise, in witness.cuts")
-        shaped = len(sides) == self.states and all(lo <= hi for lo, hi in sides)
-        require(shaped, "landing: give two ends for each state, the lower one first")
-        assert floor is not None and dynamics.landing
+        if floor is None:
+            raise InputError("landing: the claim does not depend on where a path leaves")
+        if dynamics.landing is None:
+            raise InputError("landing: it needs a window for every noise, in witness.cuts")
+        slabs = self.slabs(sides)
 
-        missed = [
-            each for x, (lo, hi) in zip(dynamics.landing, sides, strict=True) for each in below(x, lo) + below(hi, x)
-        ]
+        missed: Set = []
+        for x, (lo, hi) in zip(dynamics.landing, sides, strict=True):
+            missed += below(x, lo) + above(x, hi)
         yield self.never("a step lands in the box given", Role.LANDING, missed, *self.running(witness))
+
         name, low = f"W ≥ {self.level_name if self.guards_boundary else 0}", below(self.W, floor)
-        if slabs := self.slabs(sides):
+        if slabs:
             boxes = self.over_all_parameters(concatenate(list(slabs.values()), 0))
             yield self.never(f"{name} where a step lands beyond a face", Role.LEAP, low, boxes=boxes, cut=False)
-        if dynamics.constraints:
-            yield self.never(
-                f"{name} where a constraint is broken", Role.LEAP, low, self.constraint_broken(), cut=False
-            )
+        if broken := self.constraint_broken():
+            yield self.never(f"{name} where a constraint is broken", Role.LEAP, low, broken, cut=False)
 
     def slabs(self, sides: Sides) -> dict[Face, Interval]:
         """For each face of the region that the box `sides` may pass, a box that holds all of it beyond that face."""
         dynamics, slabs = self.dynamics, {}
-        whole = Interval(Interval.around(lo for lo, _ in sides).lo, Interval.around(hi for _, hi in sides).hi)[None]
+        lower, upper = self.enclosed_ends("landing", sides)
+        whole = Interval(lower.lo, upper.hi)[None]
         require(np.isfinite(whole.lo + whole.hi).all(), "landing: an end is too large")
         for state, (name, (lo, hi)) in enumerate(zip(self.system.states, sides, strict=True)):
             if lo < _exactly_or(dynamics.lower[state], dynamics.low.hi[state]):

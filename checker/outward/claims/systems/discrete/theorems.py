@@ -10,7 +10,7 @@ from typing import Any
 from outward.claims.claim import at_most, exactly
 from outward.claims.systems.discrete.rewriting import Rewriter
 from outward.claims.systems.discrete.theorem import DiscreteTheorem
-from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
+from outward.claims.systems.sets import EVERYWHERE, Set, above, not_above
 from outward.claims.systems.system import HighMoment, RareExit, Witness
 from outward.claims.systems.theorems import Attraction, Barrier, ReachAvoid, Safety, Stability, rare_exits
 from outward.errors import InputError, at, require
@@ -30,9 +30,8 @@ class DiscreteStability(DiscreteTheorem, Stability):
 
     def read_aim(self) -> None:
         super().read_aim()
-        require(
-            self.alpha <= 1, "claim.alpha: in discrete time it is the part of W that one step removes, so at most 1"
-        )
+        if self.alpha > 1:
+            raise InputError("claim.alpha: in discrete time it is the part of W that one step removes, so at most 1")
 
     @property
     def guards_boundary(self) -> bool:
@@ -40,9 +39,6 @@ class DiscreteStability(DiscreteTheorem, Stability):
 
     def floor_outside(self, witness: Witness) -> Fraction:
         return witness.m if self.margin else Fraction(0)
-
-    def running(self, witness: Witness) -> tuple[Set, ...]:
-        return (outside(below(witness.m, self.W)),) if self.sublevel else ()
 
     def tail_charge(self, witness: Witness) -> Fraction:
         """On a whole region the mean of W counts every path that is still inside, however high its W is."""
@@ -75,10 +71,11 @@ class DiscreteStability(DiscreteTheorem, Stability):
 
     def invariant_obligation(self, level: Fraction) -> Obligation:
         dynamics = self.dynamics
-        require(self.margin and dynamics.landing, "invariant: it needs a margin, and a window for every noise")
-        later = dynamics.after(self.W, dynamics.landing or [], Rewriter())
+        if not self.margin or dynamics.landing is None:
+            raise InputError("invariant: it needs a margin, and a window for every noise")
+        later = dynamics.after(self.W, dynamics.landing, Rewriter())
         name = "no step within the windows passes the invariant level"
-        return self.never(name, Role.INVARIANT, below(level, later), outside(below(level, self.W)))
+        return self.never(name, Role.INVARIANT, above(later, level), not_above(self.W, level))
 
     def moment_obligation(self, moment: HighMoment, m: Fraction) -> Obligation:
         require(self.margin and m > 0, "moment: it needs a margin, and m above 0")
@@ -86,7 +83,7 @@ class DiscreteStability(DiscreteTheorem, Stability):
         with at("moment"):
             growth = self.dynamics.generator((self.W / m) ** moment.power) + self.dynamics.tail
         name = "a high power of W/m gains little in a step, where W ≤ m"
-        return self.never(name, Role.RARE_EXIT, below(moment.growth, growth), outside(below(m, self.W)))
+        return self.never(name, Role.RARE_EXIT, above(growth, moment.growth), not_above(self.W, m))
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
         return {
@@ -132,8 +129,8 @@ class DiscreteStability(DiscreteTheorem, Stability):
         tail = at_most(min(self.dynamics.tail, Fraction(1)), 3)
         return f"W's mean change in a step, with W counted as 0 after the rarest noise (probability at most {tail})"
 
-    def mean_in_words(self, alpha: str, floor: str) -> str:
-        return f"E[W(x_k); k < τ] ≤ (1 − {alpha})^k·W₀ + {floor}·(1 − (1 − {alpha})^k) at each step k"
+    def mean_in_words(self, alpha: str, settled: str) -> str:
+        return f"E[W(x_k); k < τ] ≤ (1 − {alpha})^k·W₀ + {settled}·(1 − (1 − {alpha})^k) at each step k"
 
     def details(self, witness: Witness) -> dict[str, Any]:
         found = super().details(witness)
@@ -148,6 +145,8 @@ class DiscreteStability(DiscreteTheorem, Stability):
 
 
 class DiscreteBarrier(DiscreteTheorem, Barrier):
+    """What safety and reach-avoid have in common, in discrete time."""
+
     @property
     def guards_boundary(self) -> bool:
         return not self.may_leave
@@ -156,9 +155,6 @@ class DiscreteBarrier(DiscreteTheorem, Barrier):
         if not self.may_leave:
             return witness.b
         return None if witness.pathwise else Fraction(0)
-
-    def running(self, witness: Witness) -> tuple[Set, ...]:
-        return outside(below(witness.b, self.W)), outside(self.goal), outside(self.unsafe)
 
     def may_stay(self) -> Set:
         """Where the step ends in the region's box, for some noise in the windows.
@@ -184,9 +180,8 @@ class DiscreteSafety(DiscreteBarrier, Safety):
 
     def read_aim(self) -> None:
         super().read_aim()
-        require(
-            self.horizon.denominator == 1, "claim.horizon: in discrete time it counts steps, so it is a whole number"
-        )
+        if self.horizon.denominator != 1:
+            raise InputError("claim.horizon: in discrete time it counts steps, so it is a whole number")
 
     def tail_charge(self, witness: Witness) -> Fraction:
         """A pathwise claim counts a tail as a failure instead."""
@@ -202,7 +197,7 @@ class DiscreteSafety(DiscreteBarrier, Safety):
 
     def pathwise_obligation(self, witness: Witness) -> Obligation:
         """A step from far below a may gain much, so long as it ends low."""
-        ends_high = below(witness.a + witness.c, self.later)
+        ends_high = above(self.later, witness.a + witness.c)
         return self.growth_obligation(witness, "a step ends at most c above a or W, where W ≤ b", ends_high)
 
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
@@ -225,9 +220,9 @@ class DiscreteSafety(DiscreteBarrier, Safety):
             return risk + self.dynamics.tail * time
         if witness.theta:
             return min(risk, rare_exits.exponential(witness.theta * (witness.a + witness.c * time - witness.b)))
-        if not witness.growth_rate:
+        if witness.growth_rate is None or witness.growth_rate <= 0:  # a side condition refuses one below 0
             return risk
-        logarithm = elementary.log(Interval.around([1 + abs(witness.growth_rate)])) * Interval.around([time])
+        logarithm = elementary.log(Interval.around([1 + witness.growth_rate])) * Interval.around([time])
         compounded = elementary.exp(logarithm).hi[0]  # at least (1 + r)^time
         return risk * Fraction(compounded) if math.isfinite(compounded) else Fraction(1)
 
@@ -249,9 +244,6 @@ class DiscreteReachAvoid(DiscreteBarrier, ReachAvoid):
     def risk(self, witness: Witness) -> Fraction:
         return self.sharpened_risk(super().risk(witness), witness)
 
-    def details(self, witness: Witness) -> dict[str, Any]:
-        return super().details(witness) | ({} if witness.theta is None else {"theta": exactly(witness.theta)})
-
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         yield from self.leaps(witness)
         yield from super().obligations(witness)
@@ -260,12 +252,9 @@ class DiscreteReachAvoid(DiscreteBarrier, ReachAvoid):
 class DiscreteAttraction(DiscreteTheorem, Attraction):
     reads: tuple[str, ...] = (*Attraction.reads, "landing")
 
-    def running(self, witness: Witness) -> tuple[Set, ...]:
-        return (outside(below(witness.b, self.W)),)
-
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         yield from self.leaps(witness)
-        rises, low = below(witness.a, self.later), outside(below(witness.a, self.W))
+        rises, low = above(self.later, witness.a), not_above(self.W, witness.a)
         yield self.never("a step from W ≤ a ends with W ≤ a", Role.INVARIANT, rises, low)
         yield from super().obligations(witness)
 

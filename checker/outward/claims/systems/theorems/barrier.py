@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from outward.claims.claim import at_least, at_most, exactly
 from outward.claims.systems.names import quoted
-from outward.claims.systems.sets import Set, below, outside
+from outward.claims.systems.sets import Set, above, below, not_above, outside
 from outward.claims.systems.system import Witness
 from outward.claims.systems.theorems.base import Theorem
 from outward.errors import require
@@ -15,7 +15,7 @@ from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point, lies_in
 
 NEARLY_CERTAIN = Fraction(1, 10**5)  # a risk below which six digits of the probability would hide it
-MOST_NINES = Fraction(1, 10**40)
+LEAST_RISK_SHOWN = Fraction(1, 10**40)  # so that no probability has more than 40 nines
 
 
 class Barrier(Theorem):
@@ -41,19 +41,24 @@ class Barrier(Theorem):
         """A bound on the probability that the claim's event fails."""
 
     @abstractmethod
-    def event(self) -> str: ...
+    def event(self) -> str:
+        """What the path is claimed to do, in words."""
+
+    def running(self, witness: Witness) -> tuple[Set, ...]:
+        """A path that has neither failed nor reached its goal is in each of these sets."""
+        return not_above(self.W, witness.b), outside(self.goal), outside(self.unsafe)
 
     def growth_obligation(self, witness: Witness, name: str, *sets: Set) -> Obligation:
         """LW is at most the rate wherever a path may still be running."""
-        running = (outside(below(witness.b, self.W)), outside(self.goal), outside(self.unsafe))
-        return self.never(name, Role.GENERATOR, below(self.rate(witness), self.growth(witness)), *running, *sets)
+        running = self.running(witness)
+        return self.never(name, Role.GENERATOR, above(self.growth(witness), self.rate(witness)), *running, *sets)
 
     def nonnegative(self) -> Obligation:
         return self.never("W ≥ 0", Role.NONNEGATIVE, below(self.W, 0))
 
     def separation(self, witness: Witness) -> Iterator[Obligation]:
         """W is low at each start, and high wherever a path fails."""
-        yield self.never("W ≤ a on the initial set", Role.INITIAL, below(witness.a, self.starting), self.initial)
+        yield self.never("W ≤ a on the initial set", Role.INITIAL, above(self.starting, witness.a), self.initial)
         if self.unsafe:
             yield self.never("W ≥ b on the unsafe set", Role.UNSAFE, below(self.W, witness.b), self.unsafe)
         require(not (self.may_leave and witness.sealed), "sealed: leaving is allowed, so no face needs it")
@@ -61,14 +66,16 @@ class Barrier(Theorem):
             yield from self.no_exit_below_level(witness, outside(self.goal))
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
-        risk = self.risk(witness)
-        return {
+        conditions = {
             "0 ≤ a < b": 0 <= witness.a < witness.b,
             "c ≥ 0": witness.c >= 0,
             "the start given is in the initial set": self.has_point(self.initial, witness.start),
-            "the probability is at least the one claimed": 1 - risk >= self.wanted or not self.wanted,
-            "the probability is above 0": risk < 1 or not 0 <= witness.a < witness.b or self.wanted > 0,
         }
+        if self.wanted:
+            conditions["the probability is at least the one claimed"] = 1 - self.risk(witness) >= self.wanted
+        elif conditions["0 ≤ a < b"]:
+            conditions["the probability is above 0"] = self.risk(witness) < 1
+        return conditions
 
     def has_point(self, where: Set, point: Point) -> bool:
         return self.contains(point) and lies_in(where, point)
@@ -77,7 +84,7 @@ class Barrier(Theorem):
         """Rounded down, with enough digits to show a small risk, and never below the one that was asked for."""
         risk = min(max(self.risk(witness), Fraction(0)), Fraction(1))
         if 0 < risk < NEARLY_CERTAIN:
-            shown = 1 - Fraction(at_most(max(risk, MOST_NINES), 3))
+            shown = 1 - Fraction(at_most(max(risk, LEAST_RISK_SHOWN), 3))
         else:
             shown = Fraction(at_least(1 - risk))
         return exactly(max(shown, self.wanted))
@@ -90,8 +97,10 @@ class Barrier(Theorem):
 
     def failure(self) -> str:
         """What a path must not do, in words."""
-        unsafe = f"meets {{{quoted(self.aim.unsafe or '')}}}"
-        return unsafe if self.may_leave else f"leaves the region or {unsafe}" if self.unsafe else "leaves the region"
+        if not self.unsafe:
+            return "leaves the region"
+        meets = f"meets {{{quoted(self.aim.unsafe or '')}}}"
+        return meets if self.may_leave else f"leaves the region or {meets}"
 
     def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
         """See "Refutations". It speaks of the plain theorem, by Markov's inequality and with no face sealed."""
@@ -99,23 +108,31 @@ class Barrier(Theorem):
         return reason and f"{reason}, by Markov's inequality with no face sealed"
 
     def _no_plain_constants(self, points: Mapping[str, Point]) -> str:
+        """Any certificate has a ≥ W(initial), b ≤ W(edge), and a rate of at least LW(inside)."""
         if "initial" not in points or not lies_in(self.initial, points["initial"]):
             return ""
-        least_a, rate = self.sized(self.W, points, "initial"), Interval.of(0.0)
+        least_a, least_rate = self.bounds_at_named(self.W, points, "initial"), Interval.of(0.0)
 
-        def avoids(name: str, *sets: Set) -> bool:
-            return all(each == [] or lies_in(outside(each), points[name]) for each in sets)
-
-        if self.sized(self.W, points, "inside").hi <= least_a.lo and avoids("inside", self.goal, self.unsafe):
-            rate = self.sized(self.LW, points, "inside")
-            if rate.lo >= 0 and not self.horizon:
+        is_below_b = self.bounds_at_named(self.W, points, "inside").hi <= least_a.lo
+        if is_below_b and _avoids(points["inside"], self.goal, self.unsafe):
+            least_rate = self.bounds_at_named(self.LW, points, "inside")
+            if least_rate.lo >= 0 and not self.horizon:
                 return "LW is not negative at the point inside, where W is at most its value at the initial point"
-        if not (edge := points.get("edge")):
+
+        if "edge" not in points or not self._bounds_b(points["edge"]):
             return ""
-        leaves = not self.may_leave and self.on_boundary(edge) and avoids("edge", self.goal)
-        if leaves or lies_in(self.unsafe, edge):
-            most_b = self.sized(self.W, points, "edge")
-            allowed, horizon = (Interval.around([value])[0] for value in (1 - self.wanted, self.horizon))
-            if most_b.hi <= least_a.lo or (allowed * most_b).hi < (least_a + horizon * rate.maximum(0.0)).lo:
-                return "W at the point on the edge is too small beside W at the initial point, for this probability"
+        most_b = self.bounds_at_named(self.W, points, "edge")
+        allowed_risk, horizon = Interval.around([1 - self.wanted])[0], Interval.around([self.horizon])[0]
+        least_rise = least_a + horizon * least_rate.maximum(0.0)
+        if most_b.hi <= least_a.lo or (allowed_risk * most_b).hi < least_rise.lo:
+            return "W at the point on the edge is too small beside W at the initial point, for this probability"
         return ""
+
+    def _bounds_b(self, point: Point) -> bool:
+        """Whether every certificate has W ≥ b at a point of the region, because a path fails there."""
+        leaves = not self.may_leave and self.on_boundary(point) and _avoids(point, self.goal)
+        return leaves or lies_in(self.unsafe, point)
+
+
+def _avoids(point: Point, *sets: Set) -> bool:
+    return all(each == [] or lies_in(outside(each), point) for each in sets)

@@ -1,6 +1,6 @@
 """What the theorems have in common. Each keeps a path below a level of W, and W at least that high on the boundary.
 
-An obligation lists the conditions of a point that would break it.
+An obligation is written as the points that would break it. So "W ≥ 0" is `never(..., below(W, 0))`.
 """
 
 from abc import ABC, abstractmethod
@@ -15,8 +15,8 @@ from outward.claims.claim import exactly
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.faces import crossing, face_box, face_in_words, faces_other_than
 from outward.claims.systems.feedback import closed_loop
-from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
-from outward.claims.systems.system import Face, RareExit, System, Witness
+from outward.claims.systems.sets import EVERYWHERE, Set, above, below, not_above, not_below
+from outward.claims.systems.system import Face, RareExit, Sides, System, Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.errors import at, require
 from outward.kernel.arithmetic.interval import Interval
@@ -34,20 +34,19 @@ class Theorem(ABC):
     reads: tuple[str, ...]  # the optional keys of the witness that it has a use for
     level_name: str  # the constant of the witness below which W stays
     spans = rare_exits.SPANS  # the lengths of time for which the report gives a risk
-    tilted_name = "LW + (θ/2)·|gᵀ∇W|² + a′W"
+    tilted_name = "LW + (θ/2)·|gᵀ∇W|² + a′W"  # the left side of the condition for rare exits
 
     def __init__(self, system: System, witness: Witness) -> None:
         self.aim, self.states = system.claim, len(system.states)
         self._require_known_keys(witness)
         require(self.aim.function in (None, witness.function), "the witness is not the function that the claim gives")
-        require(
-            self.aim.function is None or not witness.networks, "the claim gives W, so the witness can add no network"
-        )
+        if self.aim.function is not None:
+            require(not witness.networks, "the claim gives W, so the witness can add no network")
         if witness.equilibrium is not None:
             require(system.equilibrium is None, "the system gives the equilibrium, so the witness cannot")
             system = replace(system, equilibrium=tuple(map(exactly, witness.equilibrium)))
         self.system = system = closed_loop(system, witness)
-        self.dynamics = dynamics = self.equations(system, witness)
+        self.dynamics = dynamics = self.read_dynamics(system, witness)
         self._sets: dict[str, Set] = {}
         self.read_aim()
         dynamics.declare_networks(witness.networks)
@@ -56,7 +55,21 @@ class Theorem(ABC):
         with at("claim.function"):
             self.derive()
 
-    def equations(self, system: System, witness: Witness) -> Dynamics:
+    def _require_known_keys(self, witness: Witness) -> None:
+        """A key that nothing reads would seem to be part of the claim."""
+        kind = self.aim.kind
+        for key in (field.name for field in fields(self.aim) if field.name not in ("kind", "function")):
+            given = getattr(self.aim, key) is not None
+            require(given or key not in self.needs, f"claim: a {kind} claim needs {key}")
+            require(not given or key in self.needs + self.takes, f"claim: a {kind} claim takes no {key}")
+        require(witness.definite_mass or witness.mass_weights is None, "witness: mass_weights needs definite_mass")
+        known = (*self.reads, "mass_weights", "controller")
+        for key in (field.name for field in fields(witness) if field.default is None):
+            require(getattr(witness, key) is None or key in known, f"witness: a {kind} claim takes no {key}")
+
+    # What a theorem in discrete time, or under sampled control, may replace.
+
+    def read_dynamics(self, system: System, witness: Witness) -> Dynamics:
         return Dynamics(system)
 
     def derive(self) -> None:
@@ -77,29 +90,18 @@ class Theorem(ABC):
         return self.LW + theta / 2 * self.dynamics.variance(self.W)
 
     def rare_risk(self, rare: RareExit | None, start: Fraction, level: Fraction, time: Fraction) -> Fraction:
+        """That W reaches `level` by `time`, from where it is at most `start`."""
         return rare_exits.risk(rare, start, level, time)
 
-    def rare_obligation(self, rare: RareExit, level: Fraction, *sets: Set) -> Obligation:
-        """See "Rare exits" in proofs/theorems.md."""
-        with at("claim.function"):
-            growth = self.tilted(rare.theta) + rare.a * self.W
-        name = f"{self.tilted_name} ≤ b′ where W ≤ {self.level_name}"
-        return self.never(name, Role.RARE_EXIT, below(rare.b, growth), outside(below(level, self.W)), *sets)
-
-    def _require_known_keys(self, witness: Witness) -> None:
-        kind = self.aim.kind
-        for key in (field.name for field in fields(self.aim) if field.name not in ("kind", "function")):
-            given = getattr(self.aim, key) is not None
-            require(given or key not in self.needs, f"claim: a {kind} claim needs {key}")
-            require(not given or key in self.needs + self.takes, f"claim: a {kind} claim takes no {key}")
-        require(witness.definite_mass or witness.mass_weights is None, "witness: mass_weights needs definite_mass")
-        known = (*self.reads, "mass_weights", "controller")
-        for key in (field.name for field in fields(witness) if field.default is None):
-            require(getattr(witness, key) is None or key in known, f"witness: a {kind} claim takes no {key}")
+    # What each kind of claim gives.
 
     @abstractmethod
     def read_aim(self) -> None:
         """Check the claim's own keys, and build its sets."""
+
+    @abstractmethod
+    def running(self, witness: Witness) -> tuple[Set, ...]:
+        """Sets that hold each point of the region from which the theorem still follows a path."""
 
     @abstractmethod
     def obligations(self, witness: Witness) -> Iterator[Obligation]: ...
@@ -131,6 +133,8 @@ class Theorem(ABC):
         """Why no constants make this W a certificate, or "". The points lie in the region."""
         return ""
 
+    # Building obligations.
+
     def level(self, witness: Witness) -> Fraction:
         return getattr(witness, self.level_name)
 
@@ -146,6 +150,7 @@ class Theorem(ABC):
         return obligation
 
     def never_on_boundary(self, name: str, *sets: Set, sealed: tuple[Face, ...] = ()) -> Iterator[Obligation]:
+        """No point of the region's boundary lies in all of the sets, unless it is only on sealed faces."""
         dynamics = self.dynamics
         boxes = faces_other_than(dynamics, sealed)
         if len(boxes.lo):
@@ -162,9 +167,16 @@ class Theorem(ABC):
             name = f"no path crosses {face_in_words(face)} where W < {self.level_name}"
             yield self.never(name, Role.INWARD, crossing(self.dynamics, face), low, boxes=face_box(self.dynamics, face))
 
+    def rare_obligation(self, rare: RareExit, level: Fraction, *sets: Set) -> Obligation:
+        """See "Rare exits" in proofs/theorems.md."""
+        with at("claim.function"):
+            growth = self.tilted(rare.theta) + rare.a * self.W
+        name = f"{self.tilted_name} ≤ b′ where W ≤ {self.level_name}"
+        return self.never(name, Role.RARE_EXIT, above(growth, rare.b), not_above(self.W, level), *sets)
+
     def volume_obligation(self, witness: Witness) -> Obligation:
         """It may stay open: the cells that its proof does close lie in {W < level} and in the region."""
-        beyond = outside(below(self.starting, self.level(witness))) + self.constraint_broken()
+        beyond = not_below(self.starting, self.level(witness)) + self.constraint_broken()
         obligation = self.never(f"W < {self.level_name}, which measures the volume", Role.VOLUME, beyond, cut=False)
         obligation.optional = True
         if self.dynamics.reads_parameters(self.starting):  # a state counts only if it is covered for all their values
@@ -194,6 +206,14 @@ class Theorem(ABC):
         boxes[:, : self.states] = states
         return self.dynamics.just_sampled(boxes)
 
+    def enclosed_ends(self, key: str, sides: Sides) -> tuple[Interval, Interval]:
+        """The lower ends of a box of states that the witness gives, and its upper ends."""
+        shaped = len(sides) == self.states and all(lo <= hi for lo, hi in sides)
+        require(shaped, f"{key}: give two ends for each state, the lower one first")
+        return Interval.around(lo for lo, _ in sides), Interval.around(hi for _, hi in sides)
+
+    # Deciding things at single points.
+
     def _walls(self) -> list[Node]:
         """Each is ≤ 0 in the region; those before the ranged parameters' ends are zero on its boundary."""
         dynamics = self.dynamics
@@ -201,13 +221,15 @@ class Theorem(ABC):
         return dynamics.constraints + [wall for x, lo, hi in sides for wall in (lo - x, x - hi)]
 
     def contains(self, point: Point) -> bool:
+        """Whether the point is sure to be in the exact region, with every other input in its range."""
         return len(point) == len(self.dynamics.inputs) and lies_in([[(wall, False) for wall in self._walls()]], point)
 
     def on_boundary(self, point: Point) -> bool:
+        """For a point that the region contains."""
         walls = self._walls()[: len(self.dynamics.constraints) + 2 * self.states]
         return lies_in(([(-wall, False)] for wall in walls), point)
 
-    def sized(self, node: Node, points: Mapping[str, Point], name: str) -> Interval:
+    def bounds_at_named(self, node: Node, points: Mapping[str, Point], name: str) -> Interval:
         """Bounds on a node at a named point; unknown if there is no such point."""
         return bounds_at(node, points[name])[0] if name in points else Interval.of(np.nan)
 

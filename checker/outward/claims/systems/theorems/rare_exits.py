@@ -26,7 +26,7 @@ def details(rare: RareExit | None) -> dict[str, dict[str, str]]:
     return {} if rare is None else {"rare_exit": {key: exactly(value) for key, value in vars(rare).items()}}
 
 
-def log_risk(rare: RareExit, start: Fraction, level: Fraction, time: Fraction) -> float:
+def _log_risk(rare: RareExit, start: Fraction, level: Fraction, time: Fraction) -> float:
     """At least the logarithm of (e^(θW₀) + D·T)·e^(−θm), where D = a·e^(θb/a − 1); or NaN."""
     from_start = _enclosed(rare.theta * (start - level))
     over_time = _log(rare.a * time) + _enclosed(rare.theta * (rare.b / rare.a - level) - 1)
@@ -39,7 +39,7 @@ def risk(rare: RareExit | None, start: Fraction, level: Fraction, time: Fraction
     """The same bound as a number; 1 if it says nothing."""
     if rare is None or not is_usable(rare):
         return Fraction(1)
-    return _as_probability(log_risk(rare, start, level, time))
+    return _as_probability(_log_risk(rare, start, level, time))
 
 
 def exponential(exponent: Fraction) -> Fraction:
@@ -48,6 +48,7 @@ def exponential(exponent: Fraction) -> Fraction:
 
 
 def _as_probability(logarithm: float) -> Fraction:
+    """At least e to this power, or else 1. It goes by way of a power of ten, since a float would underflow."""
     ten = _log(Fraction(10))
     decades = float((logarithm / ten).hi[0])
     if not decades < 0:

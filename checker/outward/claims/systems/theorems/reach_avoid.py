@@ -47,5 +47,6 @@ class ReachAvoid(Barrier):
         return f"reaches {{{quoted(self.aim.goal or '')}}} before it {self.failure()}"
 
     def details(self, witness: Witness) -> dict[str, Any]:
-        constants = {key: exactly(getattr(witness, key)) for key in ("a", "b", "zeta")}
+        given = {"a": witness.a, "b": witness.b, "zeta": witness.zeta, "theta": witness.theta}
+        constants = {key: exactly(value) for key, value in given.items() if value is not None}
         return {"probability_at_least": self.probability(witness), **constants}

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from outward.claims.claim import exactly
-from outward.claims.systems.sets import below, outside
+from outward.claims.systems.sets import not_below, outside
 from outward.claims.systems.system import Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.barrier import Barrier
@@ -38,14 +38,15 @@ class Safety(Barrier):
         yield from self.separation(witness)
 
     def pathwise_obligation(self, witness: Witness) -> Obligation:
-        return self.growth_obligation(witness, "LW ≤ c where a ≤ W ≤ b", outside(below(self.W, witness.a)))
+        return self.growth_obligation(witness, "LW ≤ c where a ≤ W ≤ b", not_below(self.W, witness.a))
 
     def risk_by(self, witness: Witness, time: Fraction) -> Fraction:
+        """That a path from `initial` fails by `time`: the rows of the table under "Safety"."""
         if witness.b <= 0:
             return Fraction(1)
         markov = (witness.a + self.rate(witness) * time) / witness.b
         if witness.pathwise:
-            return Fraction(markov >= 1)
+            return Fraction(0 if markov < 1 else 1)
         return min(markov, self.rare_risk(witness.rare, witness.a, witness.b, time))
 
     def risk(self, witness: Witness) -> Fraction:

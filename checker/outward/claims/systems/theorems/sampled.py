@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
-from outward.claims.claim import at_least, at_most, exactly
+from outward.claims.claim import at_least, at_most
 from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.names import quoted
-from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
+from outward.claims.systems.names import quoted, spelt_out
+from outward.claims.systems.sets import EVERYWHERE, Set, above, not_above
 from outward.claims.systems.system import System, Witness
 from outward.claims.systems.theorems.attraction import Attraction
 from outward.claims.systems.theorems.base import Theorem
@@ -69,7 +69,7 @@ class SampledTheorem(Theorem):
 
     def where_tracked(self, value: Node, witness: Witness) -> Set:
         """Where a value of W is one that the theorem follows a path through."""
-        return outside(below(self.level(witness), value))
+        return not_above(value, self.level(witness))
 
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         """The plain theorem's, after those that keep a sample from raising W."""
@@ -78,15 +78,15 @@ class SampledTheorem(Theorem):
             steps = [("no sample raises W", after, before)]
         else:
             steps = [("W ≥ V just before a sample", between, before), ("W ≤ V just after a sample", after, between)]
-        for name, lower, higher in steps:
-            if lower is not higher:
-                yield self.never(name, Role.SAMPLE, below(higher, lower), self.where_tracked(higher, witness))
+        for name, later, earlier in steps:
+            if later is not earlier:
+                yield self.never(name, Role.SAMPLE, above(later, earlier), self.where_tracked(earlier, witness))
         yield from super().obligations(witness)  # type: ignore[safe-super]
 
     def words(self, witness: Witness) -> str:
-        clock = quoted(self.dynamics.clock)
+        plain, clock = super().words(witness), quoted(self.dynamics.clock)  # type: ignore[safe-super]
         return (
-            f"{super().words(witness)} This covers the times between samples. W may read the held values and {clock}, "  # type: ignore[safe-super]
+            f"{plain} This covers the times between samples. W may read the held values and {clock}, "
             "which runs from 0 to 1 in each period; LW includes its change with that, and no sample raises it. At a "
             "start, W is taken just after the first sample."
         )
@@ -94,7 +94,7 @@ class SampledTheorem(Theorem):
     def details(self, witness: Witness) -> dict[str, Any]:
         box = self.dynamics.box[0, self.dynamics.held_inputs]
         ends = zip(self.dynamics.held, box.lo.tolist(), box.hi.tolist(), strict=True)
-        ranges = {quoted(name, length=10**6): [at_least(lo), at_most(hi)] for name, lo, hi in ends}
+        ranges = {spelt_out(name): [at_least(lo), at_most(hi)] for name, lo, hi in ends}
         return super().details(witness) | {"held_values_within": ranges}  # type: ignore[safe-super]
 
     def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
@@ -132,9 +132,6 @@ class SampledReachAvoid(SampledTheorem, ReachAvoid):
 
     def side_conditions(self, witness: Witness) -> dict[str, bool]:
         return {"θ > 0": witness.theta is None or witness.theta > 0, **super().side_conditions(witness)}
-
-    def details(self, witness: Witness) -> dict[str, Any]:
-        return super().details(witness) | ({} if witness.theta is None else {"theta": exactly(witness.theta)})
 
 
 class SampledAttraction(SampledTheorem, Attraction):

@@ -8,7 +8,7 @@ import numpy as np
 
 from outward.claims.claim import at_least, at_most, exactly, shortened
 from outward.claims.systems.faces import end_of, face_in_words, face_number
-from outward.claims.systems.sets import EVERYWHERE, Set, below, outside
+from outward.claims.systems.sets import Set, above, below, not_above, not_below
 from outward.claims.systems.system import Face, Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.base import Theorem
@@ -29,14 +29,18 @@ class Stability(Theorem):
     sealed_in_words = "which no path crosses"
 
     def read_aim(self) -> None:
-        aim, dynamics = self.aim, self.dynamics
+        aim = self.aim
         self.alpha, self.margin = aim.alpha or Fraction(0), DEFAULT_MARGIN if aim.margin is None else aim.margin
         self.sublevel = aim.scope == "sublevel"
         require(self.alpha > 0, "claim.alpha: it must be above 0")
         require(self.margin == 0 or self.margin >= 1, "claim.margin: it must be 0, or at least 1")
         require(self.margin or not self.sublevel, "claim.margin: a sublevel claim needs a margin of at least 1")
         require((aim.tolerance or 0) >= 0, "claim.tolerance: it must be at least 0")
+        self._read_equilibrium()
 
+    def _read_equilibrium(self) -> None:
+        """`equilibrium` is x* exactly. `centre` is a box that holds it, with every value of the other inputs."""
+        dynamics = self.dynamics
         texts = ("0",) * self.states if self.system.equilibrium is None else self.system.equilibrium
         require(len(texts) == self.states, f"equilibrium: write {self.states} numbers, one for each state")
         self.equilibrium = [dynamics.formula(f"equilibrium[{i}]", t, dynamics.constants) for i, t in enumerate(texts)]
@@ -57,6 +61,9 @@ class Stability(Theorem):
         """Its value at x* is the noise floor, β."""
         return self.LW
 
+    def running(self, witness: Witness) -> tuple[Set, ...]:
+        return (not_above(self.W, witness.m),) if self.sublevel else ()
+
     def obligations(self, witness: Witness) -> Iterator[Obligation]:
         W, c, m = self.W, witness.c, witness.m
         about_exits = (witness.rare, witness.sealed, witness.starts, witness.kept, witness.bowl)
@@ -67,16 +74,16 @@ class Stability(Theorem):
         def never_at_equilibrium(name: str, bad: Set) -> Obligation:
             return self.never(name, Role.CENTRE, bad, boxes=self.centre, cut=False)
 
-        low = outside(below(m, W)) if self.sublevel else EVERYWHERE
-        yield self.never("LW + αW ≤ c", Role.GENERATOR, below(c, self.growth(witness) + self.alpha * W), low)
+        running = self.running(witness)
+        yield self.never("LW + αW ≤ c", Role.GENERATOR, above(self.growth(witness) + self.alpha * W, c), *running)
         yield self.never("W ≥ 0", Role.NONNEGATIVE, below(W, 0))
         if self.dynamics.constraints:
             yield never_at_equilibrium("the equilibrium is interior", self.constraint_reached())
         if self.aim.tolerance is not None:
-            yield never_at_equilibrium("c ≤ β + tolerance", below(self.floor + self.aim.tolerance, c))
+            yield never_at_equilibrium("c ≤ β + tolerance", above(c, self.floor + self.aim.tolerance))
         if self.margin:
             yield from self.no_exit_below_level(witness)
-            high = outside(below(self.starting, m)) + below(m, self.margin * self.starting)
+            high = not_below(self.starting, m) + above(self.margin * self.starting, m)
             yield never_at_equilibrium("m > W(x*) and m ≥ margin·W(x*)", high)
         if self.sublevel:
             yield self.volume_obligation(witness)
@@ -128,29 +135,25 @@ class Stability(Theorem):
         return {name: rare_exits.in_words(self.risk(witness, start, time)) for name, time in self.spans.items()}
 
     def words(self, witness: Witness) -> str:
+        """The conditions on W, and then what follows from them."""
         alpha, c, m = map(_factor, (self.alpha, witness.c, witness.m))
-        floor = at_most(witness.c / self.alpha)
-        if blank := self.margin and witness.m <= 0:  # as beside a counterexample, which needs no constants
-            c, m, floor = "c", "m", f"(c/{alpha})"
-        where = f"In the region where W ≤ {m}" if self.sublevel else "Throughout the region"
+        settled = at_most(witness.c / self.alpha)
+        blank = bool(self.margin) and witness.m <= 0  # as beside a counterexample, which needs no constants
+        if blank:
+            c, m, settled = "c", "m", f"(c/{alpha})"
+        sentences = [self._title(witness, blank)] if self.margin else []
+        sentences += self._conditions_in_words(witness, alpha, c, m)
+
         inner = f"the part of the region where W < {m}" if self.sublevel else "the region"
-        sentences = [f"{where}, W ≥ 0 and LW + {alpha}·W ≤ {c}, where LW is {self.generator_in_words()}"]
-        if self.aim.tolerance is not None:
-            sentences.append(f"That {c} is at most {exactly(self.aim.tolerance)} above the noise floor")
-        if self.margin:
-            sealed = shortened(", ".join(map(face_in_words, witness.sealed or ())))
-            boundary = "the boundary" + f" (but for {sealed}, {self.sealed_in_words})" * bool(sealed)
-            sentences.insert(0, self._title(witness, bool(blank)))
-            sentences.append(f"On {boundary}, W ≥ {m}, with a margin of at least {exactly(self.margin)}")
         sentences.append(f"Take any start in {inner}; let W₀ be W there, and τ the time of the first exit")
-        sentences.append(f"Then {self.mean_in_words(alpha, floor)}")
-        if not self.margin:
-            sentences.append("The margin is 0, so this is the bare inequality, and no exit bound follows")
-        else:
+        sentences.append(f"Then {self.mean_in_words(alpha, settled)}")
+        if self.margin:
             sentences.append(f"The risk of an exit by a time T is P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}")
+        else:
+            sentences.append("The margin is 0, so this is the bare inequality, and no exit bound follows")
         if self.margin and witness.c and not blank:
             sentences.append(
-                f"As c > 0, this shows settling to a neighbourhood, in which the mean of W is at most {floor}, and "
+                f"As c > 0, this shows settling to a neighbourhood, in which the mean of W is at most {settled}, and "
                 "not that paths approach the equilibrium"
             )
         if witness.equilibrium is not None:
@@ -158,11 +161,21 @@ class Stability(Theorem):
             sentences.append(f"The system names no equilibrium, and the search took x* = ({place})")
         return ". ".join(sentences) + "."
 
+    def _conditions_in_words(self, witness: Witness, alpha: str, c: str, m: str) -> Iterator[str]:
+        where = f"In the region where W ≤ {m}" if self.sublevel else "Throughout the region"
+        yield f"{where}, W ≥ 0 and LW + {alpha}·W ≤ {c}, where LW is {self.generator_in_words()}"
+        if self.aim.tolerance is not None:
+            yield f"That {c} is at most {exactly(self.aim.tolerance)} above the noise floor"
+        if self.margin:
+            sealed = shortened(", ".join(map(face_in_words, witness.sealed or ())))
+            but = f" (but for {sealed}, {self.sealed_in_words})" if sealed else ""
+            yield f"On the boundary{but}, W ≥ {m}, with a margin of at least {exactly(self.margin)}"
+
     def generator_in_words(self) -> str:
         return "W's mean rate of change"
 
-    def mean_in_words(self, alpha: str, floor: str) -> str:
-        return f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {floor}·(1 − e^(−{alpha}t))"
+    def mean_in_words(self, alpha: str, settled: str) -> str:
+        return f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {settled}·(1 − e^(−{alpha}t))"
 
     def _title(self, witness: Witness, blank: bool) -> str:
         if self.margin < STABLE_MARGIN:
@@ -181,25 +194,33 @@ class Stability(Theorem):
         return found | rare_exits.details(witness.rare)
 
     def refuted_by(self, points: Mapping[str, Point], witness: Witness) -> str:
-        """See "Refutations". Whoever chose x* could make it a bad one, so their choice refutes nothing."""
+        """Any certificate has c ≥ (LW + αW)(inside), unless it is sublevel, and m ≤ W(edge). See "Refutations".
+
+        Whoever chose x* could make it a bad one, so nothing about x* refutes unless the system has `stated` it.
+        """
         if reason := self.negative_at(points):
             return reason
-        alpha, margin, tolerance = (
-            Interval.around([v])[0] for v in (self.alpha, self.margin, self.aim.tolerance or Fraction(0))
-        )
         stated = witness.equilibrium is None
         assumed = self.system.equilibrium is None and not self.dynamics.rests_at_origin()
         proviso = ", if x* is the origin" if assumed else ""
-        least_c = self.sized(self.LW + self.alpha * self.W, points, "inside").only(np.array(not self.sublevel))
-        most_c = (bounds_on(self.floor, self.centre)[0, 0] + tolerance).hi
-        if stated and self.aim.tolerance is not None and least_c.lo > most_c:
-            return f"LW + αW is above β + tolerance at the point inside{proviso}"
-        if self.margin and "edge" in points and self._bounds_m(points["edge"], stated):
-            most_m, rest = self.sized(self.W, points, "edge").hi, bounds_on(self.W, self.centre)[0, 0]
-            if stated and (most_m <= rest.lo or most_m < (margin * rest).lo):
-                return f"W at the point on the edge is not above W(x*) by the margin{proviso}"
-            if most_m < (margin * least_c / alpha).lo:
-                return "the point inside needs a c so large that W at the point on the edge is below margin·c/α"
+        least_c = Interval.of(np.nan)
+        if not self.sublevel:
+            least_c = self.bounds_at_named(self.LW + self.alpha * self.W, points, "inside")
+
+        if stated and self.aim.tolerance is not None:
+            most_c = bounds_on(self.floor, self.centre)[0, 0] + Interval.around([self.aim.tolerance])[0]
+            if least_c.lo > most_c.hi:
+                return f"LW + αW is above β + tolerance at the point inside{proviso}"
+
+        if not (self.margin and "edge" in points and self._bounds_m(points["edge"], stated)):
+            return ""
+        most_m = self.bounds_at_named(self.W, points, "edge").hi
+        at_rest = bounds_on(self.W, self.centre)[0, 0]
+        alpha, margin = Interval.around([self.alpha])[0], Interval.around([self.margin])[0]
+        if stated and (most_m <= at_rest.lo or most_m < (margin * at_rest).lo):
+            return f"W at the point on the edge is not above W(x*) by the margin{proviso}"
+        if most_m < (margin * least_c / alpha).lo:
+            return "the point inside needs a c so large that W at the point on the edge is below margin·c/α"
         return ""
 
     def _bounds_m(self, point: Point, stated: bool) -> bool:
