@@ -4,14 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, Verbosity, settings
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("soak", settings.get_profile("quick"), max_examples=1500)
 settings.register_profile(
-    "mutation", settings.get_profile("quick"), max_examples=30, phases=[Phase.explicit, Phase.generate]
+    "mutation",
+    settings.get_profile("quick"),
+    max_examples=30,
+    phases=[Phase.explicit, Phase.generate],
+    report_multiple_bugs=False,
+    verbosity=Verbosity.quiet,
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

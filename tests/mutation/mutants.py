@@ -103,22 +103,36 @@ class Mutant(NamedTuple):
     file: str
     function: str
     change: str
-    lines: range
-    source: str  # of the whole module
+    line: int
+    statement: int  # the first line of the innermost statement around it
+    source: str  # of the function, under the heading of its class
 
     @property
     def name(self):
         return f"{self.file} {self.function}: {self.change}"
 
 
-def functions_by_line(source):
-    names = {}
-    for outer in ast.parse(source).body:
+def functions_of(tree):
+    """Each function and method of a module, with its name."""
+    for outer in tree.body:
         for node in outer.body if isinstance(outer, ast.ClassDef) else [outer]:
             if isinstance(node, ast.FunctionDef):
-                name = node.name if node is outer else f"{outer.name}.{node.name}"
-                names |= dict.fromkeys(range(node.body[0].lineno, node.end_lineno + 1), name)
-    return names
+                yield node.name if node is outer else f"{outer.name}.{node.name}", node
+
+
+def heading(function):
+    """What must stand above a method for it to compile alone."""
+    return f"class {function.split('.')[0]}:\n" if "." in function else ""
+
+
+def statements_by_line(source):
+    """For each line in the body of a function: its name, its definition, and the first line of the statement."""
+    found = {}
+    for name, definition in functions_of(ast.parse(source)):
+        for node in ast.walk(definition):  # the inner ones come later
+            if isinstance(node, ast.stmt) and node is not definition:
+                found |= dict.fromkeys(range(node.lineno, node.end_lineno + 1), (name, definition, node.lineno))
+    return found
 
 
 def difference(before, after, context=2):
@@ -139,14 +153,17 @@ def mutants(file, source, only=".*", skip=()):
     """Those in the functions that match `only`, outside any expression or statement that starts like one in `skip`."""
     visitor = Visitor(re.compile("|".join([*map(re.escape, skip), "(?!)"])))
     cst.MetadataWrapper(cst.parse_module(source)).visit(visitor)
-    lines, functions, seen = source.splitlines(keepends=True), functions_by_line(source), Counter()
+    lines, statements, seen = source.splitlines(keepends=True), statements_by_line(source), Counter()
     for mutation in visitor.mutations:
-        span, old, new = mutation.source_span, text(mutation.original_node), text(mutation.mutated_node)
-        if span.start_line not in functions or not re.fullmatch(only, function := functions[span.start_line]):
+        span = mutation.source_span
+        function, definition, statement = statements.get(span.start_line, (None, None, None))
+        if function is None or not re.fullmatch(only, function):
             continue
-        head = "".join(lines[: span.start_line - 1]) + lines[span.start_line - 1][: span.start_column]
-        tail = lines[span.end_line - 1][span.end_column :] + "".join(lines[span.end_line :])
+        old, new = text(mutation.original_node), text(mutation.mutated_node)
+        head = [*lines[definition.lineno - 1 : span.start_line - 1], lines[span.start_line - 1][: span.start_column]]
+        tail = [lines[span.end_line - 1][span.end_column :], *lines[span.end_line : definition.end_lineno]]
         change = difference(old, new)
         seen[function, change] += 1
         change += f" #{seen[function, change]}" * (seen[function, change] > 1)
-        yield Mutant(file, function, change, range(span.start_line, span.end_line + 1), f"{head}({new}){tail}")
+        changed = "".join([heading(function), *head, f"({new})", *tail])
+        yield Mutant(file, function, change, span.start_line, statement, changed)
