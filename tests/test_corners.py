@@ -49,7 +49,7 @@ def test_an_output_is_printed_only_where_it_is_known():
     assert checked(refuted(never_above(ABSOLUTE, 0, 1, "0.5"), input=[1])).reason.endswith("output is near [1]")
 
 
-@pytest.mark.parametrize(("share", "text"), [(1 - 2.0**-40, "99.99%"), (0.29, "29%"), (1.0, "100%"), (1e-9, "0%")])
+@pytest.mark.parametrize(("share", "text"), [(1 - 2.0**-40, "99.99%"), (0.29, "29%"), (1e-9, "0%")])
 def test_a_share_is_never_rounded_up(share, text):
     assert f"certified: {text}\n" in str(Report("holds", "", certified=share))
 

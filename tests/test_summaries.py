@@ -24,7 +24,11 @@ EXAMPLES = Path(__file__).parents[1] / "proofs" / "examples"
         ("agreement.json", "differ by at most 0.001. This covers float32", "--model and --box"),
         ("monotone.json", "Y_0 never falls when X_0 rises", "--model and --box"),
         ("dataset.json", "7 of the 20 images (35%) keep their label", "--model, --data and --eps"),
-        ("safety.json", "stays safe up to the horizon, with probability at least 0.9338", "--system"),
+        ("safety.json", "and out of its unsafe set up to time 5, with probability at least 0.9338", "--system"),
+        ("steps_by_moments.json", "and its region, the system stays in the region up to step 20, with", "--system"),
+        ("reach_avoid.json.gz", "its goal before it leaves the region or meets its unsafe set, with", "--system"),
+        ("stability.json", "leaving in a minute is at most 0.517, if time is in seconds.", "--system"),
+        ("steps_in_cells.json", "leaving in a billion steps is at most 0.00015.", "--system"),
         ("squares_sectors.json", "within 0.0393 of its equilibrium", "--system"),
         ("squares_sectors.json", "the risk of leaving in a year is at most 8.", "--system"),
         ("mass_matrix.json", "How near that is to its equilibrium is not shown", "--system"),
@@ -54,6 +58,24 @@ def test_a_file_that_was_compared_is_named_and_so_is_what_was_not(tmp_path):
         "The rest is its author's choice: add --model and --data."
     )
     assert outward.check(EXAMPLES / "dataset.json", data=tmp_path / "own.npz").subject == ""
+
+
+def test_a_point_that_the_certificate_chose_is_not_called_the_equilibrium():
+    shifted = NOISY_DECAY | {"drift": ["0.125 - x"]}
+    report = checked(proved(system_claim(shifted, "(x - 0.125)**2", c="0.02", m="0.7", equilibrium=["0.125"])))
+    assert "of the point x* below in each state" in report.summary and "x* = (0.125)" in report.claim
+
+
+def test_the_cause_of_a_failure_and_the_files_written_come_before_the_claim():
+    details = {"family": "quadratic", "page": "c.html", "search": "a loose bound"}
+    report = outward.Report("unproven", "c.json", "It holds.", "00", 0, 0.5, "open", details, "wait")
+    names = [line.split(":")[0].strip() for line in str(report).splitlines()[1:] if line]
+    assert names == ["reason", "search", "next step", "page", "claim", "family", "certified", "digest", "checked in"]
+
+
+def test_a_claim_that_holds_with_no_bound_on_its_risk_shows_no_percentage():
+    report = outward.check(EXAMPLES / "squares_energy.json")
+    assert "No useful bound on the risk" in report.summary and "%" not in str(report)
 
 
 def test_json_has_no_words_for_people(tmp_path):

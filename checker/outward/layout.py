@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from decimal import Context, Decimal
 from fractions import Fraction
+from typing import Any
 
 # The details that are warnings, or in the user's own units. They come before the claim.
 ANSWERS = (
@@ -29,6 +30,9 @@ ANSWERS = (
     "bounds",
     "reached",
 )
+# The notes of a search that say why it failed, and those that name a file. They come before the answers.
+CAUSES = ("search", "simulation", "hint", "rounding")
+FILES = ("page", "table", "controller", "kept")
 # Any other key is its own label.
 LABELS = {
     "starts": "starts covered",
@@ -37,6 +41,10 @@ LABELS = {
     "refuted_accuracy": "not robust (wrong, or attacked)",
     "reached": "values reached",
     "alpha": "decay rate α",
+    "c": "allowance c",
+    "m": "level m of W on the boundary",
+    "starts_have_W_at_most": "W at the starts, at most",
+    "rare_exit": "constants of the bound on rare exits",
     "ratio_at_least": "margin m/(c/α) at least",
     "zeta": "least descent ζ",
 }
@@ -78,9 +86,7 @@ def _entry(name: str, value: object, key: str) -> str:
 
 def span_in_words(span: str) -> str:
     """A key of `risk_at_most`."""
-    known = {"horizon": "by the horizon", "minute": "in a minute", "hour": "in an hour", "year": "in a year"}
-    known |= {f"{count}_steps": f"in a {count} steps" for count in ("thousand", "million", "billion")}
-    return known.get(span, f"in {span.replace('_', ' ')}")
+    return {"horizon": "by the horizon", "hour": "in an hour"}.get(span, f"in a {span.replace('_', ' ')}")
 
 
 def lines_of(detail: object, key: str) -> list[str]:
@@ -89,6 +95,10 @@ def lines_of(detail: object, key: str) -> list[str]:
         more = len(lines) - MOST_LINES
         return lines if more <= 1 else [*lines[:MOST_LINES], f"and {more:,} more, which --json lists"]
     return [plain(detail, key)]
+
+
+def labelled(details: dict[str, Any]) -> list[tuple[str, list[str]]]:
+    return [(label(key), lines_of(value, key)) for key, value in details.items()]
 
 
 def sentences(text: str) -> list[str]:

@@ -48,20 +48,29 @@ class Report:
         """The plain words, then the answers, the exact claim and the rest. With a `width`, long lines are wrapped."""
         if self.verdict == "error":
             return layout.printable(f"error: {self.reason}")
-        answers = {key: self.details[key] for key in layout.ANSWERS if key in self.details}
-        rest = {key: value for key, value in self.details.items() if key not in answers}
-        # A check that was stopped has no figure.
-        if self.verdict != "violated" and (self.digest or self.certified) and "certified_accuracy" not in answers:
+        rest = dict(self.details)
+        causes, files, answers = (
+            {key: rest.pop(key) for key in keys if key in rest}
+            for keys in (layout.CAUSES, layout.FILES, layout.ANSWERS)
+        )
+        if self._shows_fraction():
             rest["certified"] = self.percent
         rest |= {"digest": self.digest, "checked in": f"{self.seconds:.2f} s"}
+        opening = [("", [self.summary]), ("", [self.subject]), ("reason", [self.reason])]
         blocks = [
-            [("", [self.summary]), ("", [self.subject]), ("reason", [self.reason]), ("next step", [self.next_step])],
-            [(layout.label(key), layout.lines_of(value, key)) for key, value in answers.items()],
+            [*opening, *layout.labelled(causes), ("next step", [self.next_step]), *layout.labelled(files)],
+            layout.labelled(answers),
             [("claim", layout.sentences(self.claim))],
-            [(layout.label(key), layout.lines_of(value, key)) for key, value in rest.items()],
+            layout.labelled(rest),
         ]
         texts = (
             "\n".join(line for name, lines in block if any(lines) for line in layout.row(name, lines, width))
             for block in blocks
         )
         return layout.printable(f"{self.verdict}: {self.path}") + "\n" + "\n\n".join(filter(None, texts))
+
+    def _shows_fraction(self) -> bool:
+        """Whether `certified` adds anything. Under a claim that holds, 100% would read as a probability."""
+        stopped = not self.digest and not self.certified
+        whole = self.verdict == "holds" and self.certified == 1
+        return not (stopped or whole or self.verdict == "violated" or "certified_accuracy" in self.details)

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from fractions import Fraction
 from typing import Any
 
 from outward.claims.claim import Claim, exactly
@@ -9,6 +10,7 @@ from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange
 from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.system import System
 from outward.claims.systems.theorems.stability import STABLE_MARGIN, Stability
 from outward.demands import OwnFiles
 from outward.formats.samples import is_path
@@ -30,7 +32,7 @@ def _summary(report: Report, claim: NetworkClaim | DatasetClaim | SystemClaim) -
     if isinstance(claim, SystemClaim):
         gist, caveat = _of_system(claim, report.details)
     else:
-        gist = _of_dataset(claim) if isinstance(claim, DatasetClaim) else _of_network(claim)
+        gist = _of_dataset(claim, report.details) if isinstance(claim, DatasetClaim) else _of_network(claim)
         caveat = _of_arithmetic(claim)
     if report.verdict == "holds":
         return f"Proved: {gist}. {caveat}".strip()
@@ -46,22 +48,26 @@ def _summary(report: Report, claim: NetworkClaim | DatasetClaim | SystemClaim) -
 def _of_network(claim: NetworkClaim) -> str:
     question = claim.question
     if isinstance(question, OutputRange):
-        return "on the whole box of inputs, each output of the network stays within its bounds"
+        return "on the whole box of inputs, each output of the network stays within the bounds below"
     if isinstance(question, Agreement) and question.tolerance is not None:
         return f"on the whole box of inputs, the two networks differ by at most {exactly(question.tolerance)}"
     if isinstance(question, Agreement):
-        return "on the box of inputs, the two networks give one label wherever the first decides by the margin"
+        lead = exactly((question.margin or Fraction(0)) + (question.gap or Fraction(0)))
+        return f"on the box of inputs, the two networks give one label wherever the first decides by more than {lead}"
     if isinstance(question, Monotone):
         return question.words().replace(question.sides.words(), "the inputs in their box", 1)
     networks = "network meet its" if len(claim.declared_models) == 1 else "networks meet their"
     return f"no input that the property allows makes the {networks} unsafe condition"
 
 
-def _of_dataset(claim: DatasetClaim) -> str:
+def _of_dataset(claim: DatasetClaim, details: dict[str, Any]) -> str:
     count, robust = len(claim.labels), len(claim.certified)
     samples = f"{robust:,} of the {count:,} {claim.noun}s ({percent(robust / count)})"
     if claim.radii is not None:
-        return f"{samples} {claim.goal_in_words()}, each within a radius of its own, which may be 0"
+        own = f"{samples} {claim.goal_in_words()}, each within a radius of its own"
+        if "median_radius" not in details:
+            return own
+        return f"{own}. Over all {count:,}, the median radius is at least {details['median_radius'][0]}"
     return f"{samples} {claim.goal_in_words()} under every change of {claim.near.words(exactly(claim.radius))}"
 
 
@@ -77,38 +83,55 @@ def _of_system(claim: SystemClaim, details: dict[str, Any]) -> tuple[str, str]:
     """What is claimed, and what the reader must know beside it. `details` is empty unless the claim holds."""
     system, aim = claim.system, claim.system.claim
     it = "the learned model" if system.learned else "the controlled system" if system.controls else "the system"
-    caveats = ["Nothing is proved of the plant itself."] * bool(system.learned)
-    chance = details.get("probability_at_least", aim.probability and exactly(aim.probability))
-    surely = f", with probability at least {probability(chance)}" if chance and chance != "1" else ""
-    if aim.kind == "attraction":
-        gist = f"from each start that is covered, {it} enters its goal and stays there"
-    elif aim.kind == "reach-avoid":
-        gist = f"from its initial set, {it} reaches its goal before it fails{surely}"
-    elif aim.kind == "safety":
-        until = ", or until it leaves its region" * (aim.leaving == "allowed")
-        gist = f"from its initial set, {it} stays safe up to the horizon{until}{surely}"
-        if until and system.step is not None:
-            caveats.append("The step that leaves is not checked, and may land in the unsafe set.")
-    else:
-        assert isinstance(claim.theorem, Stability)
-        gist, more = _of_stability(it, claim.theorem, details)
+    caveats = ["Nothing is proved of the plant itself."] if system.learned else []
+    if aim.kind == "stability":
+        gist, more = _of_stability(it, claim, details)
         caveats += more
-    caveats += [f"Caution: {details['caution']}."] if "caution" in details else []
+    elif aim.kind == "attraction":
+        gist = f"from each start that is covered, {it} enters its goal and stays there"
+    else:
+        gist = f"from each start in both its initial set and its region, {it} {_success(system)}"
+        chance = details.get("probability_at_least", aim.probability and exactly(aim.probability))
+        if chance and chance != "1":
+            gist += f", with probability at least {probability(chance)}"
+        if aim.leaving == "allowed" and system.step is not None:
+            caveats.append("The step that leaves is not checked, and may land in the unsafe set.")
+    if "caution" in details:
+        caveats.append(f"Caution: {details['caution']}.")
     return gist, " ".join(caveats)
 
 
-def _of_stability(it: str, theorem: Stability, details: dict[str, Any]) -> tuple[str, list[str]]:
+def _success(system: System) -> str:
+    """What a path must do in a claim of safety or reach-avoid. A short horizon, or no unsafe set, must show."""
+    aim = system.claim
+    if aim.kind == "reach-avoid":
+        or_unsafe = "" if aim.unsafe is None else " or meets its unsafe set"
+        return f"reaches its goal before it leaves the region{or_unsafe}"
+    assert aim.horizon is not None
+    until = f"up to {'time' if system.step is None else 'step'} {exactly(aim.horizon)}"
+    if aim.leaving == "allowed":
+        return f"stays out of its unsafe set {until}, or until it leaves the region"
+    and_safe = "" if aim.unsafe is None else " and out of its unsafe set"
+    return f"stays in the region{and_safe} {until}"
+
+
+def _of_stability(it: str, claim: SystemClaim, details: dict[str, Any]) -> tuple[str, list[str]]:
     """With noise, a repelling equilibrium can meet any margin. So this says how far paths settle, and not "stable"."""
-    inside = f"until {it} leaves {'the part of its region that is covered' if theorem.sublevel else 'its region'}"
+    theorem = claim.theorem
+    assert isinstance(theorem, Stability)
+    leaves = f"it leaves {'the part of its region that is covered' if theorem.sublevel else 'its region'}"
     if theorem.margin < STABLE_MARGIN:
-        gist = f"{inside}, the mean of a function W of its state is bounded"
+        gist = f"{it} keeps the mean of a function W bounded, until {leaves}"
         return gist, [f"A margin of {exactly(theorem.margin)} is too small to show stability."]
     if "settles_to_rms" not in details:
         caveats = ["How near that is to its equilibrium is not shown.", _of_risk(details)] if details else []
-        return f"{inside}, it settles to where a function W is small", caveats
+        return f"{it} settles to where a function W is small, unless {leaves}", caveats
+    # A point that the certificate chose is not the user's set-point, and is not shown to be at rest.
+    centre = "the point x* below" if any(claim.witness.equilibrium or ()) else "its equilibrium"
     farthest = max(details["settles_to_rms"].values(), key=lambda size: (float(size), size != "0"))
-    distance = "tends to its equilibrium" if farthest == "0" else f"settles to within {farthest} of its equilibrium"
-    return f"each state of {it} {distance}, in root mean square; a path that has left counts as 0", [_of_risk(details)]
+    settles = f"tends to {centre}" if farthest == "0" else f"settles to within {farthest} of {centre} in each state"
+    measure = "That is in root mean square, with a distance of 0 for paths that have left."
+    return f"{it} {settles}, unless {leaves}", [measure, _of_risk(details)]
 
 
 def _of_risk(details: dict[str, Any]) -> str:
@@ -116,11 +139,13 @@ def _of_risk(details: dict[str, Any]) -> str:
     starts = "the starts below" if "starts" in details else f"where W ≤ {details['starts_have_W_at_most']}"
     risks = list(details["risk_at_most"].items())
     span, risk = ([each for each in risks if float(each[1]) < USEFUL_RISK] or risks[:1])[-1]
-    if risk == "0":
-        return f"From {starts}, it does not leave {span_in_words(span)}."
     if risk == "1":
         return "No useful bound on the risk of leaving is proved."
-    return f"From {starts}, the risk of leaving {span_in_words(span)} is at most {risk}."
+    within = span_in_words(span)
+    unit = "" if span.endswith("steps") else ", if time is in seconds"
+    if risk == "0":
+        return f"From {starts}, it does not leave {within}{unit}."
+    return f"From {starts}, the risk of leaving {within} is at most {risk}{unit}."
 
 
 def _subject(claim: NetworkClaim | DatasetClaim | SystemClaim, own: OwnFiles) -> str:

@@ -231,7 +231,7 @@ def test_the_author_cannot_write_in_the_words_by_naming_a_network():
         ("probability_zero", "unproven", "certified: 0%"),
         ("certain_failure", "unproven", "certified: 0%"),
         ("brownian", "holds", "too small a margin"),
-        ("repelling", "holds", "each state of the system settles to within 1.1 of its equilibrium"),
+        ("repelling", "holds", "the system settles to within 1.1 of its equilibrium in each state"),
         ("no_volume", "holds", "starts covered: x from -9.94e-21 to 9.94e-21"),
     ],
 )

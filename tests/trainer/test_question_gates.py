@@ -136,3 +136,4 @@ def test_a_name_never_finds_one_with_another_unit():
 def test_the_search_for_radii_starts_nothing_after_its_timeout():
     report = certify_radius(linear("m.onnx", 1, -1), TABLE, "label", "c.json", timeout=0, jobs=1)
     assert report.verdict == "holds" and report.details["median_radius"] == ["0", "inf"]
+    assert "the median radius is at least 0." in report.summary

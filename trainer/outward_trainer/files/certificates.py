@@ -49,7 +49,7 @@ NOT_ASKED = (
 )
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
-YOUR_OWN = "It is about the inputs that you gave, and `check` can compare it with those files again."
+YOUR_OWN = "It was made from what you gave, and `check` can compare it with your files again."
 BETTER = "the earlier certificate, which is better"
 
 
