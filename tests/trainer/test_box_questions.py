@@ -141,11 +141,18 @@ def test_monotonicity(options, verdict):
         (BOX, {"increasing": "c"}, "no features are named 'c'"),
         (BOX, {"increasing": "a", "output_index": 1}, "no output 1"),
         (BOX, {}, "name a feature"),
+        (BOX, {"increasing": None}, "name a feature"),  # or it would hold as a range
+        (None, {"increasing": 0}, "give --box"),
     ],
 )
 def test_a_question_that_makes_no_sense_is_refused(box, options, cause):
     with pytest.raises(InputError, match=cause):
         certify_monotone("m.onnx", box, "c.json", **options)
+
+
+def test_a_range_answers_no_other_question():
+    with pytest.raises(InputError, match="for certify_monotone"):
+        certify_range("m.onnx", BOX, "c.json", increasing="b")
 
 
 def test_a_property_by_hash():

@@ -17,9 +17,10 @@ import outward
 from onnx_models import Net, mlp, run_onnxruntime
 from outward.certificate.document import parse_certificate
 from outward.errors import InputError
+from outward.formats.feature_tables import Feature, read_box, read_features
 from outward.kernel.proof import replay
 from outward_trainer import certify_agreement, certify_dataset, certify_radius, export, sample_results, write_report
-from outward_trainer.accuracy import certify
+from outward_trainer.accuracy import claims
 from outward_trainer.cli.main import main
 from small_claims import checked
 
@@ -68,6 +69,7 @@ def claim_in(path="c.json"):
         ("0.301", {}, 0.301 * 3.5),
         ("0.501", {"frozen": "debt"}, 0.501 * 1.5),
         (None, {"features": RADII}, 1.25),
+        (None, {"features": pd.Series({"rate": 1, "age": 0.5, "debt": 0.125})}, 1.25),
         ("0.301", {"features": {"age": {"radius": 1}}}, 1 + 0.301 * 2.5),
         ("0.5", {"norm": "l2"}, 0.5 * np.linalg.norm(W)),
         (None, {"norm": "l2", "features": RADII, "frozen": ["rate"]}, np.hypot(0.5, 0.25)),
@@ -87,6 +89,50 @@ def test_a_range_for_each_feature_clips_the_change():
     assert results().tolist() == expected(worst @ W * LOGITS > 0)
     with pytest.raises(InputError, match="a sample's age is outside its range"):
         certify_dataset("m.onnx", "t.csv", None, 1, "c.json", features={"age": (0, 1)})
+
+
+def test_features_are_the_same_however_pandas_holds_or_writes_them():
+    by_index = pd.DataFrame({"radius": [0.5, 0.125], "Min": [None, -2]}, index=["age", "debt"])
+    by_column = by_index.rename_axis("feature").reset_index()
+    by_index.to_csv("index.csv"), by_column.to_csv("column.csv")
+    wanted = {"age": Feature(Fraction(1, 2)), "debt": Feature(Fraction(1, 8), Fraction(-2))}
+    for source in (by_index, by_column, "index.csv", "column.csv", {"age": "1/2", "debt": wanted["debt"]._asdict()}):
+        assert read_features(source) == wanted
+    assert read_box(pd.DataFrame({"low": [0], "high": [1]}, index=["age"])) == ([(0, 1)], ("age",))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"at_least": 1}, "give it to outward.check"),
+        ({"tolerence": 1}, "no option 'tolerence'"),
+        ({"up_to": 1}, "for certify_radius"),
+        ({"timeout": None}, "timeout must be"),
+        ({"jobs": -1}, "jobs must be"),
+        ({"features": [1, 2, 3]}, "given by name"),
+    ],
+)
+def test_no_option_is_passed_over(options, cause):
+    with pytest.raises(InputError, match=cause):
+        certify_dataset("m.onnx", "t.csv", ["label"], 1, "c.json", **options)
+
+
+def test_radii_and_the_accuracy_at_their_limit_are_different_questions():
+    radii = certify_radius("m.onnx", "t.csv", ["label"], "c.json", up_to="0.5", **QUICK)
+    accuracy = certify_dataset("m.onnx", "t.csv", ["label"], "0.5", "c.json", **QUICK)
+    assert "kept" not in accuracy.details and accuracy.certified == (np.abs(LOGITS) > 0.5 * 3.5).mean()
+    assert radii.digest != accuracy.digest
+    with pytest.raises(InputError, match="less than the 1 demanded"):
+        sample_results("c.json", model="m.onnx", data="t.csv", eps="0.5", at_least=1)
+
+
+def test_a_module_exports_with_a_table():
+    module = torch.nn.Linear(3, 1, bias=False)
+    module.weight.data = torch.tensor(W[None], dtype=torch.float32)
+    assert export(
+        module, frame(label=LABELS, id=range(len(X))), "label", "0.501", "run", frozen="debt", ignore="id", **QUICK
+    )
+    assert results("run/certificate.json", data="t.csv", frozen="debt").tolist() == expected(abs(LOGITS) > 0.501 * 1.5)
 
 
 def test_a_gate_refuses_every_other_question():
@@ -131,6 +177,7 @@ def test_radii_bracket_the_true_distance(norm, dual):
     assert (rows[3]["certified_radius"], rows[3]["refuted_radius"]) == (None, 0)
     for row, distance in zip(np.array(rows)[~wrong], truth[~wrong], strict=True):
         assert 0.98 * distance <= row["certified_radius"] < distance <= row["refuted_radius"] <= 1.02 * distance
+        assert row["refuted_radius"] == float(f"{row['refuted_radius']:.4g}")
     own = {"model": "m.onnx", "data": (frame(), LABELS ^ wrong), "norm": norm, "eps": "0.5"}
     assert "add --at-least" in outward.check("c.json", **own).reason
     reaching = Fraction(sum((row["certified_radius"] or 0) >= 0.5 for row in rows), len(X))
@@ -184,7 +231,7 @@ def test_two_models_agree_near_samples():
 
 
 def test_a_certificate_by_hash_needs_its_files(monkeypatch):
-    monkeypatch.setattr(certify, "BATCH_NUMBERS", 12)
+    monkeypatch.setattr(claims, "BATCH_NUMBERS", 12)
     monkeypatch.setattr(replay, "WORK_UNIT", 16)  # so that workers get the files too
     whole = certify_dataset("m.onnx", "t.csv", None, "0.1", "whole.json", **QUICK)
     named = certify_dataset("m.onnx", "t.csv", None, "0.1", "c.json", by_hash=True, **QUICK)

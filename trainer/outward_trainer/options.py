@@ -8,6 +8,8 @@ from typing import Any
 
 from outward.interface.commands import InputError, parse_number, require
 
+DEFAULT_SECONDS = 300.0  # of a search
+
 
 @dataclass(frozen=True)
 class Range:
@@ -31,6 +33,7 @@ def _whole_numbers(text: str) -> tuple[int, ...]:
 
 
 WHOLE, COUNT = whole(0), whole(1)
+JOBS = whole(1, 4096)
 SEED = WHOLE  # torch takes seeds below 2**64, and some searches add to theirs
 STEPS = Range("a list of positive steps", lambda steps: all(map(COUNT.admits, steps)), _whole_numbers, "N,N")
 POSITIVE = Range("a positive number", lambda x: 0 < x < math.inf, float, "X")

@@ -1,1 +1,1 @@
-"""Certifies a classifier on a data set."""
+"""Questions about samples: robust accuracy, each sample's radius, and agreement of two models near them."""

@@ -17,7 +17,7 @@ from outward_trainer.prover.schedule import decisions, results
 PRECISION = 0.01  # a bracket this narrow, beside its upper end, is finished
 SMALLEST = 2.0**-24  # of the greatest radius: nothing below this is tried
 CHUNK = 128
-ATTACK_FRACTION = 0.5  # of the time that the cheapest bounds leave
+ROUND_FRACTION = 1 / 3  # of the time that is left, for one search on each image whose bracket is still wide
 
 
 class Trial(NamedTuple):
@@ -65,17 +65,21 @@ def _attacked(tools: Images, images: Array, lower: Array, upper: Array) -> list[
     return Bisection(lower, upper, float_above(tools.claim.radius)).run(images, survives)
 
 
-def _roughly_raised(tools: Images, images: Array, lower: Array, upper: Array) -> list[Trial]:
-    return _raised(tools, images, lower, upper, Images.bound_roughly)
-
-
-def _raised(
-    tools: Images, images: Array, lower: Array, upper: Array, bound: Callable = Images.bound_tightly
+def _bounded(
+    bound: Callable[[Images, Array, Array], Chunk], tools: Images, images: Array, lower: Array, upper: Array
 ) -> list[Trial]:
     def is_proved(images: Array, radii: Array) -> tuple[Chunk, Array]:
         return (chunk := bound(tools, images, radii)), chunk.proved
 
     return Bisection(lower, upper, float_above(tools.claim.radius)).run(images, is_proved)
+
+
+# Each bisects the brackets of a chunk of images, and may take this fraction of the time that is left.
+STAGES = (
+    (partial(_bounded, Images.bound_roughly), 1.0),
+    (_attacked, 0.5),
+    (partial(_bounded, Images.bound_tightly), 1.0),
+)
 
 
 def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
@@ -91,7 +95,7 @@ def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
         refuted[chunk.images[attacked]] = radii[attacked]
 
     right = findings.claim.decided(np.arange(count))[0]
-    for stage, fraction in ((_roughly_raised, 1.0), (_attacked, ATTACK_FRACTION), (_raised, 1.0)):
+    for stage, fraction in STAGES:
         tasks = ((images, certified[images], refuted[images]) for (images,) in tools.chunks(right, CHUNK))
         for trials in results(stage, tools, tasks, budget.part(fraction)):
             for trial in trials:
@@ -100,8 +104,17 @@ def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
     while len(waiting := np.flatnonzero(bisection.open)) and budget.left():
         radii, (tried, proved) = bisection.next_radii(), np.zeros((2, count), bool)
         problems = partial(tools.problem, radii=radii)
-        for image, decision in decisions(problems, waiting.tolist(), budget.part(1 / 3), "images"):
+        for image, decision in decisions(problems, waiting.tolist(), budget.part(ROUND_FRACTION), "images"):
             tried[image], proved[image] = True, decision.proved
             record(Chunk(np.array([image]), decision.steps, proved[[image]], None, decision.evidence), radii[[image]])
         bisection.note(np.flatnonzero(tried), radii[tried], proved[tried])
-    return findings.certificate(budget, (certified, refuted))
+    return findings.certificate(budget, (certified, _just_below(findings, refuted)))
+
+
+def _just_below(findings: Findings, refuted: Array) -> Array:
+    """One float less, where a counterexample allows. The float above 0.7244 would be rounded up to 0.724401."""
+    images, refuted = np.array(list(findings.counterexamples), int), refuted.copy()
+    less = np.nextafter(refuted[images], 0)
+    allowed = findings.claim.are_counterexamples(images, np.array(list(findings.counterexamples.values())), less)
+    refuted[images[allowed]] = less[allowed]
+    return refuted

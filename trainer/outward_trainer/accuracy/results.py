@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +12,12 @@ import numpy as np
 
 import outward
 from outward import Report
-from outward.interface.certificates import Demands, OwnFiles, at_least, at_most, digest, parse_certificate
-from outward.interface.commands import InputError, PathLike, at, read_text, require
+from outward.interface.certificates import Demands, OwnFiles, at_least, at_most
+from outward.interface.commands import InputError, PathLike
 from outward.interface.graphs import Array
 from outward.interface.networks import DatasetClaim
 from outward.interface.readers import NUMBER, names
+from outward_trainer.files.inputs import checked_certificate
 from outward_trainer.files.outputs import Kind, require_writable, write_output
 
 COLUMNS = ("sample", "name", "label", "result", "certified_radius", "refuted_radius")
@@ -25,12 +26,12 @@ CERTIFIED, UNDECIDED, ATTACKED, WRONG = range(4)
 TABLE = Kind("a table of results", lambda data: data.startswith(f"\ufeff{','.join(COLUMNS)}\r\n".encode()))
 
 
-def sample_results(certificate: PathLike, **demands: Any) -> list[dict[str, Any]]:
+def sample_results(certificate: PathLike, *, jobs: int = 1, **demands: Any) -> list[dict[str, Any]]:
     """Check a certificate with the `demands` of `outward.check`, and give a row for each sample if it holds.
 
     `pandas.DataFrame(rows)` takes them. With `data`, the rows bear the samples' own names and labels.
     """
-    report = outward.check(certificate, **{name: value for name, value in demands.items() if name != "at_least"})
+    report = outward.check(certificate, jobs=jobs, **demands)
     if not report:
         raise InputError(f"{certificate} does not hold, so it has no results: {report.reason}")
     own = Demands(**demands).read()
@@ -60,16 +61,17 @@ def with_table(report: Report, table: PathLike | None, own: OwnFiles) -> Report:
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
-    risky = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@＝＋－＠")) and not NUMBER.fullmatch(value)
-    return f"'{value}" if risky or (isinstance(value, str) and value[:1] in ("\t", "\r", "\n")) else value
+    if not isinstance(value, str) or NUMBER.fullmatch(value):
+        return value
+    is_risky = value.startswith(("\t", "\r", "\n")) or value.lstrip().startswith(tuple("=+-@＝＋－＠"))
+    return f"'{value}" if is_risky else value
 
 
 def _checked_claim(report: Report, own: OwnFiles) -> DatasetClaim:
-    with at(report.path):
-        claim = parse_certificate(read_text(report.path)).claim
-        require(digest(claim) == report.digest, "it changed while it was checked")
-        require(isinstance(claim, DatasetClaim), "it is not about samples, so it has no table of them")
-        return own.completed(claim)
+    claim = checked_certificate(report, own).claim
+    if not isinstance(claim, DatasetClaim):
+        raise InputError(f"{report.path}: it is not about samples, so it has no table of them")
+    return claim
 
 
 def results(claim: DatasetClaim) -> Array:
@@ -90,22 +92,32 @@ def class_names(claim: DatasetClaim, own: OwnFiles) -> list[str]:
 def rows(claim: DatasetClaim, own: OwnFiles) -> Iterator[dict[str, Any]]:
     """Radii are rounded to their safe sides, and are None where nothing is known."""
     found, given = results(claim), None if own.data is None else own.data.names
-    classes = class_names(claim, own) if claim.tolerance is None else []
-    lower, upper = claim.brackets() if claim.radii is not None else (None, None)
-    for number, result in enumerate(found.tolist()):
-        if lower is None or upper is None:
-            certified: Any = claim.radius if result == CERTIFIED else None
-            refuted: Any = {ATTACKED: claim.radius, WRONG: 0.0}.get(result)
-        else:
-            certified = float(lower[number]) if result == CERTIFIED else None
-            refuted = float(upper[number]) if upper[number] < math.inf else None
-        targets = " ".join(map(repr, claim.targets[number].tolist())) if claim.targets is not None else ""
+    entries = zip(_labels_in_words(claim, own), found.tolist(), _brackets(claim, found), strict=True)
+    for number, (label, result, (certified, refuted)) in enumerate(entries):
         cells = (
             number,
             "" if given is None else str(given[number]),
-            classes[claim.labels[number]] if classes else targets,
+            label,
             RESULTS[result],
-            None if certified is None else float(at_least(certified)),
-            None if refuted is None else float(at_most(refuted)),
+            float(at_least(certified)) if result == CERTIFIED else None,
+            float(at_most(refuted)) if refuted < math.inf else None,
         )
         yield dict(zip(COLUMNS, cells, strict=True))
+
+
+def _labels_in_words(claim: DatasetClaim, own: OwnFiles) -> Iterable[str]:
+    """Each sample's class, or else its targets. Two models that are compared within a tolerance have neither."""
+    if claim.tolerance is None:
+        classes = class_names(claim, own)
+        return (classes[label] for label in claim.labels)
+    if claim.targets is None:
+        return [""] * len(claim.labels)
+    return (" ".join(map(repr, row.tolist())) for row in claim.targets)
+
+
+def _brackets(claim: DatasetClaim, found: Array) -> Iterable[tuple[Any, Any]]:
+    """For each sample, the radius of its proof if it has one, and one within which it fails, or inf."""
+    if claim.radii is not None:
+        return zip(*(ends.tolist() for ends in claim.brackets()), strict=True)
+    failing = {ATTACKED: claim.radius, WRONG: 0.0}
+    return ((claim.radius, failing.get(result, math.inf)) for result in found.tolist())

@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from outward.interface.commands import InputError, cores, require
-from outward_trainer.options import COUNT, SECONDS, TEXT, Options, Range, one_of, require_in, whole
+from outward_trainer.options import COUNT, DEFAULT_SECONDS, JOBS, SECONDS, TEXT, Options, Range, one_of, require_in
 
 Parser = argparse._ActionsContainer  # a parser, or a group of its flags
-MAX_JOBS = 4096
-DEFAULT_SECONDS = 300.0
 PATH = Range("a path", lambda _: True, Path, "PATH")
 ARITHMETIC = one_of(("real", "float32"))
 DATA = replace(TEXT, placeholder="PATH")  # not a Path, which would make ./digits the built-in `digits`
@@ -55,7 +53,11 @@ def given_options(arguments: argparse.Namespace, *kinds: type[Options]) -> dict[
 
 def add_common_flags(parser: Parser) -> None:
     add_switch(parser, "--json", "print one JSON object for each result")
-    add_flag(parser, "--jobs", whole(1, MAX_JOBS), "processes; here every core", cores())
+    add_jobs(parser)
+
+
+def add_jobs(parser: Parser) -> None:
+    add_flag(parser, "--jobs", JOBS, "processes; here every core", cores())
 
 
 def add_search_flags(parser: Parser, timeout: float | None = DEFAULT_SECONDS) -> None:

@@ -6,15 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from outward.interface.commands import InputError, Report, printable, require, show
-from outward_trainer.cli.flags import (
-    ARITHMETIC,
-    DEFAULT_SECONDS,
-    PATH,
-    add_flag,
-    add_search_flags,
-    add_switch,
-)
-from outward_trainer.options import TEXT
+from outward_trainer.cli.flags import ARITHMETIC, PATH, add_flag, add_search_flags, add_switch
+from outward_trainer.options import DEFAULT_SECONDS, TEXT
 from outward_trainer.prover.budget import interrupted, stopping_on_interrupt
 
 SUMMARY = "prove or refute a property of a network"
@@ -46,14 +39,15 @@ def run(options: argparse.Namespace) -> int:
     from outward_trainer.properties.result_file import write_result
 
     timeout = DEFAULT_SECONDS if options.timeout is None else options.timeout
-    models = (None if given[1:] else named_models(given[0])) or given
-    files = (models, spec, options.output)
+    models = (len(given) == 1 and named_models(given[0])) or given
     if options.result:
         require_writable(options.result, RESULT, *(each.path for each in named_paths(models)), spec, options.output)
     try:
         with stopping_on_interrupt():
             report = prove(
-                *files,
+                models,
+                spec,
+                options.output,
                 timeout=timeout,
                 arithmetic=options.arithmetic,
                 jobs=options.jobs,

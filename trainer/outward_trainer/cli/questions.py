@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 from outward.interface.commands import OF_SAMPLES, Report, add_question_flags, show
@@ -10,7 +9,7 @@ from outward_trainer.cli.flags import ARITHMETIC, DATA, PATH, add_flag, add_sear
 from outward_trainer.options import EXACT, EXACT_POSITIVE
 from outward_trainer.prover.budget import stopping_on_interrupt
 
-RUNNING = ("table", "up_to", "by_hash", "timeout", "jobs")
+SEARCH_KEYWORDS = ("table", "up_to", "by_hash", "timeout", "jobs")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -40,12 +39,12 @@ def add_claim_flags(parser: argparse.ArgumentParser, arithmetic: str = "float32"
     add_search_flags(parser)
 
 
-def answer(options: argparse.Namespace, certify: Callable[..., Report], *models: Any, **more: Any) -> int:
-    from outward.interface.readers import Options
+def answer(options: argparse.Namespace, certify: Callable[..., Report], *models: Any, **defaults: Any) -> int:
+    """Passes each flag that was given to `certify` as a keyword, and prints the report."""
+    from outward_trainer.files.inputs import QUESTION_KEYWORDS
 
-    given = vars(options)
-    keywords = {name: given[name] for name in (*(f.name for f in fields(Options)), *RUNNING) if name in given}
+    given = {name: value for name, value in vars(options).items() if name in QUESTION_KEYWORDS + SEARCH_KEYWORDS}
     with stopping_on_interrupt():
-        report = certify(*models, output=options.output, progress=True, **keywords, **more)
+        report = certify(*models, output=options.output, progress=True, **defaults | given)
     show(report, options.json)
     return report.exit_code

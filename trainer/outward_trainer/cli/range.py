@@ -2,7 +2,7 @@
 
 import argparse
 
-from outward.interface.commands import add_question_flags, require
+from outward.interface.commands import add_question_flags
 from outward_trainer.cli.questions import add_claim_flags, add_model, answer
 
 SUMMARY = "bound a model's outputs over a box, with a witness near each bound"
@@ -22,5 +22,4 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from outward_trainer.properties.questions import certify_range
 
-    require("box" in options, "give --box")
-    return answer(options, certify_range, options.model)
+    return answer(options, certify_range, options.model, box=None)

@@ -4,11 +4,7 @@ import argparse
 from dataclasses import replace
 
 from outward.interface.commands import add_demands, given_demands, show, ticking
-from outward_trainer.cli.flags import (
-    PATH,
-    add_common_flags,
-    add_flag,
-)
+from outward_trainer.cli.flags import PATH, add_common_flags, add_flag
 from outward_trainer.options import SECONDS
 
 SUMMARY = "check a certificate, and show it as one HTML page"

@@ -6,7 +6,6 @@ import sys
 from outward.interface.commands import InputError, Report, show
 from outward_trainer.cli.flags import (
     DATA,
-    DEFAULT_SECONDS,
     PATH,
     add_common_flags,
     add_flag,
@@ -14,7 +13,7 @@ from outward_trainer.cli.flags import (
     add_switch,
     given_options,
 )
-from outward_trainer.options import COUNT, SECONDS, TEXT
+from outward_trainer.options import COUNT, DEFAULT_SECONDS, SECONDS, TEXT
 from outward_trainer.prover.budget import stopping_on_interrupt
 from outward_trainer.robust.options import EveryLossOption, Settings
 

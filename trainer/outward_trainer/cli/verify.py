@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from outward.interface.commands import InputError, cores, require
-from outward_trainer.cli.flags import DEFAULT_SECONDS, PATH, add_flag
-from outward_trainer.options import COUNT, SECONDS, TEXT
+from outward.interface.commands import InputError, require
+from outward_trainer.cli.flags import PATH, add_flag, add_jobs
+from outward_trainer.options import DEFAULT_SECONDS, SECONDS, TEXT
 from outward_trainer.prover.budget import stopping_on_interrupt
 
 SUMMARY = "answer a VNN-LIB query with sat, unsat, unknown or timed-out, as the standard spells it"
@@ -25,7 +25,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_flag(parser, "--timeout", SECONDS, "of the whole command", DEFAULT_SECONDS)
     add_flag(parser, "--serialise-assignments --assignments", PATH, "write NAME.pb files there", metavar="FOLDER")
     add_flag(parser, "-o --output", PATH, "keep the certificate: .json or .json.gz")
-    add_flag(parser, "--jobs", COUNT, "processes; here every core", cores())
+    add_jobs(parser)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -1,1 +1,1 @@
-"""Reads users' tables, and writes results without losing earlier ones."""
+"""What a call reads, and how it writes its results without losing earlier ones."""

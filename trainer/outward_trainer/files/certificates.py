@@ -50,6 +50,10 @@ NOT_ASKED = (
 # `violated` may be about one W of a system, so a proof with another W is worth more.
 VERDICT_RANKS = {"error": 0, "unproven": 1, "violated": 2, "holds": 3}
 YOUR_OWN = "It was made from what you gave, and `check` can compare it with your files again."
+NAMED_BY_HASH = {
+    "network": "by SHA-256 only: check this certificate with --model",
+    "dataset": "by SHA-256 only: check this certificate with --model, --data and the other flags of its question",
+}
 BETTER = "the earlier certificate, which is better"
 
 
@@ -60,14 +64,6 @@ def require_usable_output(output: PathLike, *inputs: PathLike) -> None:
         require(not is_stream(output), "a certificate is checked after it is written, so it must be a plain file")
         require_certificate_name(output)
     require_ieee_defaults()  # or the checker would refuse whatever is found, as after torch.set_flush_denormal(True)
-
-
-def files_among(demands: Mapping[str, Any]) -> list[PathLike]:
-    """Those that the keywords of `outward.check` name."""
-    named: list[Any] = []
-    for given in map(demands.get, ("model", "spec", "system", "data", "features", "box")):
-        named += given.values() if isinstance(given, dict) else given if isinstance(given, list | tuple) else [given]
-    return [each for each in named if isinstance(each, str | os.PathLike)]
 
 
 def write_certificate(path: PathLike, certificate: Certificate) -> None:
@@ -92,6 +88,7 @@ def publish(
     if named is not None:
         assert not isinstance(certificate.claim, SystemClaim)
         certificate = replace(certificate, claim=by_hash(certificate.claim))
+        details["files"] = NAMED_BY_HASH[certificate.claim.kind]
     check = partial(check_with_workers, jobs=budget.jobs, demands=named)
     seconds = round(time.monotonic() - budget.start, 3)
     certificate = replace(certificate, provenance=certificate.provenance | {"search_seconds": str(seconds)})
@@ -121,6 +118,7 @@ def _file_content(path: PathLike, certificate: Certificate) -> bytes:
 def _replace_unless_worse(
     path: PathLike, data: bytes, certificate: Certificate, check: Callable[[PathLike], outward.Report]
 ) -> outward.Report:
+    """Checks the new certificate as a draft beside the earlier one, and returns the report on the one that stays."""
     with drafted(path, data) as draft:
         report = check(draft)
         report = replace(report, path=str(path), reason=report.reason.replace(str(draft), f"the new {path}"))
@@ -171,7 +169,9 @@ def _question(certificate: Certificate) -> str:
     claim: Any = certificate.claim
     if found := _found_range(certificate):
         return canonical([claim.model, claim.sha256, claim.arithmetic, found.sides])
-    return canonical({f.name: getattr(claim, f.name) for f in fields(claim) if f.name not in NOT_ASKED})
+    asked = {f.name: getattr(claim, f.name) for f in fields(claim) if f.name not in NOT_ASKED}
+    # A search for radii keeps its limit in `radius`, so only this tells it from the accuracy at that radius.
+    return canonical(asked | {"asks_for_radii": getattr(claim, "radii", None) is not None})
 
 
 def _found_range(certificate: Certificate) -> OutputRange | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from outward.interface.certificates import MAX_SPARSE_BYTES, MAX_VALUES, Certificate, sparse_places
-from outward.interface.commands import MAX_BYTES, require
+from outward.interface.commands import MAX_BYTES, InputError, require
 from outward.interface.graphs import MAX_ELEMENTS
 from outward.interface.networks import DatasetClaim
 
@@ -47,6 +47,14 @@ def require_within_limits(claim: Any) -> None:
     require(size.values <= MAX_VALUES, f"the claim has more than a certificate's {MAX_VALUES:,} values; {advice}")
     fits = size.bytes <= MAX_BYTES and size.sparse_bytes <= MAX_SPARSE_BYTES
     require(fits, f"the claim takes more than a certificate's {MAX_BYTES:,} bytes; {advice}")
+
+
+def is_within_limits(claim: Any) -> bool:
+    try:
+        require_within_limits(claim)
+    except InputError:
+        return False
+    return True
 
 
 def with_fewer_counterexamples(certificate: Certificate, written_bytes: int) -> Certificate | None:

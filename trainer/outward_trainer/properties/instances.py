@@ -22,6 +22,7 @@ from outward_trainer.properties.claims import read_claim
 from outward_trainer.properties.instance_list import Instance
 from outward_trainer.properties.prove import prove_by, search
 from outward_trainer.properties.result_file import write_result
+from outward_trainer.properties.unbounded import Searcher
 from outward_trainer.prover.budget import Budget, interrupted
 from outward_trainer.prover.cluster import CURRENT
 from outward_trainer.prover.crew import run_on_cluster
@@ -83,7 +84,7 @@ def _run(
     timeout: float,
     arithmetic: Arithmetic | None,
     jobs: int = 1,
-    searcher: Callable[[NetworkClaim, Budget], Certificate] = search,
+    searcher: Searcher = search,
 ) -> Report | None:
     """None after Ctrl-C."""
     if interrupted():

@@ -1,21 +1,21 @@
 """Proves or refutes one property of one network."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from outward import Report
 from outward.interface.certificates import VERSION, Certificate
-from outward.interface.commands import PathLike, at, cores
+from outward.interface.commands import PathLike, at
 from outward.interface.networks import Arithmetic, NetworkClaim
 from outward.interface.readers import Models, named_paths
 from outward_trainer.files.certificates import publish, require_usable_output
+from outward_trainer.files.inputs import file_names
 from outward_trainer.files.limits import require_within_limits
+from outward_trainer.options import DEFAULT_SECONDS
 from outward_trainer.properties.claims import read_claim
 from outward_trainer.properties.rounding import with_note_on_property
-from outward_trainer.properties.unbounded import decide_unbounded, is_bounded
+from outward_trainer.properties.unbounded import Searcher, decide_unbounded, is_bounded
 from outward_trainer.properties.witnesses import WitnessFinder
 from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
 from outward_trainer.prover.budget import Budget
@@ -31,7 +31,7 @@ def prove(
     spec: PathLike,
     output: PathLike,
     *,
-    timeout: float = 300.0,
+    timeout: float = DEFAULT_SECONDS,
     arithmetic: Arithmetic | None = None,
     jobs: int | None = None,
     progress: bool = False,
@@ -42,12 +42,12 @@ def prove(
     For a query about several networks, `model` is a list of files in their order, or a dict from their names to files.
     With `by_hash` the certificate names the weights by SHA-256, and a check needs the models' files.
     """
-    budget = Budget(timeout, jobs=jobs or cores(), progress=progress)
+    budget = Budget.asked(timeout, jobs, progress)
     return prove_by(search, model, spec, output, arithmetic, budget, by_hash)
 
 
 def prove_by(
-    searcher: Callable[[NetworkClaim, Budget], Certificate],
+    searcher: Searcher,
     model: Models,
     spec: PathLike,
     output: PathLike,
@@ -55,6 +55,7 @@ def prove_by(
     budget: Budget,
     by_hash: bool = False,
 ) -> Report:
+    """As `prove`, by any search, such as one that runs on a cluster."""
     paths = [each.path for each in named_paths(model)]
     require_usable_output(output, *paths, spec)
     with np.errstate(all="ignore"):
@@ -62,13 +63,9 @@ def prove_by(
         with at(spec):
             require_within_limits(claim)
         certificate = searcher(claim, budget) if is_bounded(claim) else decide_unbounded(searcher, claim, spec, budget)
-    provenance = {"model": ", ".join(Path(path).name for path in paths), "spec": Path(spec).name}
-    report = publish(
-        output,
-        replace(certificate, provenance=provenance),
-        budget,
-        {"model": model, "spec": spec, "arithmetic": claim.arithmetic} if by_hash else None,
-    )
+    certificate = replace(certificate, provenance={"model": file_names(paths), "spec": file_names([spec])})
+    demands = {"model": model, "spec": spec, "arithmetic": claim.arithmetic}
+    report = publish(output, certificate, budget, demands if by_hash else None)
     if report.verdict == "unproven" and claim.arithmetic == "float32" and is_bounded(claim):
         return with_note_on_property(report, lambda: read_claim(model, spec, "real"), searcher, budget.seconds)
     return report

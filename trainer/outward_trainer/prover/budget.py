@@ -11,7 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from outward.interface.commands import OutOfTime, time_limit
+from outward.interface.commands import OutOfTime, cores, time_limit
+from outward_trainer.options import JOBS, SECONDS, require_in
 
 _interrupted = mmap.mmap(-1, 1)  # forked workers share this byte
 _recalled = ContextVar[Callable[[], bool]]("whether this worker's task is no longer wanted", default=lambda: False)
@@ -34,11 +35,20 @@ def stopping_when(recalled: Callable[[], bool]) -> Iterator[None]:
 
 @dataclass
 class Budget:
+    """A limit on time and on examined cells, counted from when it is made. `Budget()` serves as a stopwatch."""
+
     seconds: float = math.inf
     cells: float = math.inf
     jobs: int = 1
     progress: bool = False
     start: float = field(default_factory=time.monotonic)
+
+    @staticmethod
+    def asked(timeout: float, jobs: int | None, progress: bool) -> "Budget":
+        """From the keywords of a public call. With no `jobs`, it has every core."""
+        require_in(SECONDS, "timeout", timeout)
+        require_in(JOBS, "jobs", jobs := jobs or cores())
+        return Budget(timeout, jobs=jobs, progress=progress)
 
     def spent(self) -> float:
         return time.monotonic() - self.start

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 import outward
 from outward import Report
-from outward.interface.certificates import Demands, digest, parse_certificate, shortened
-from outward.interface.commands import InputError, PathLike, at, printable, read_text, require
+from outward.interface.certificates import Demands, shortened
+from outward.interface.commands import InputError, PathLike, at, printable, require
 from outward_trainer.accuracy.results import require_usable_table, with_table
-from outward_trainer.files.certificates import files_among
+from outward_trainer.files.inputs import checked_certificate, files_among
 from outward_trainer.files.outputs import PAGE, require_writable, write_output
 from outward_trainer.prover.budget import Budget
 from outward_trainer.reports.datasets import DatasetView
@@ -46,13 +46,13 @@ def write_report(
     The page goes beside the certificate unless `output` is given. `timeout` limits the illustrations, not the check.
     `table` is a CSV file for each sample's result.
     """
-    own = files_among(demands)
+    inputs = files_among(demands)
     name = Path(certificate).name
     require(name, f"{certificate}: name a certificate, not a folder")
     stem = Path(name[:-3] if name.lower().endswith(".gz") else name).stem
     output = Path(certificate).with_name(f"{stem}.html") if output is None else output
-    require_writable(output, PAGE, certificate, *own)
-    require_usable_table(table, certificate, output, *own)
+    require_writable(output, PAGE, certificate, *inputs)
+    require_usable_table(table, certificate, output, *inputs)
     report = outward.check(certificate, jobs=jobs, **demands)
     with drawing():
         view = _view(report, timeout, demands)
@@ -78,11 +78,9 @@ def figures(certificate: PathLike, *, timeout: float = 60.0, jobs: int = 1, **de
 def _view(report: Report, timeout: float, demands: dict[str, Any]) -> View:
     if report.verdict == "error":
         raise InputError(report.reason)
+    own = Demands(**demands).read()
+    certificate = checked_certificate(report, own)
     with at(report.path):
-        certificate = parse_certificate(read_text(report.path))
-        require(digest(certificate.claim) == report.digest, "it changed while it was checked")
-        own = Demands(**demands).read()
-        certificate = replace(certificate, claim=own.completed(certificate.claim))
         return VIEWS[certificate.claim.kind](certificate, report, Budget(timeout), own)
 
 

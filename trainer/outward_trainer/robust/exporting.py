@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from outward import Report
-from outward.interface.commands import InputError, PathLike
-from outward_trainer.accuracy.certify import certify_dataset, labelled_arrays
+from outward.interface.commands import InputError, PathLike, require
+from outward_trainer.accuracy.certify import certify_dataset, read_given_samples
 from outward_trainer.files.certificates import require_usable_output
 from outward_trainer.files.outputs import MODEL as ONNX_FILE
 from outward_trainer.files.outputs import require_writable, require_writable_folder, write_output
@@ -43,8 +43,8 @@ def export_onnx(model: nn.Module, input_shape: Sequence[int], path: PathLike, *,
 def export(
     model: nn.Module,
     images: Any,
-    labels: np.ndarray | Tensor | None,
-    eps: str | float | Decimal,
+    labels: Any,
+    eps: str | float | Decimal | None,
     folder: PathLike,
     *,
     output: Output = None,
@@ -54,11 +54,17 @@ def export(
     """Writes model.onnx and certificate.json into `folder`, and returns the checker's report on them.
 
     `output` is the index, key or attribute of the scores, if the model returns more than those.
-    `images` is an array or a tensor, or else a DataLoader or a Dataset, with None for `labels`.
+    `images` and `labels` are as for `certify_dataset`: arrays, a table, a folder, a DataLoader or a Dataset.
     `proof_options` are those of `certify_dataset`, such as divisor, valid_range, norm, by_hash and timeout.
     """
-    radius = exact_radius(eps)
-    pixels, classes = labelled_arrays(images, labels)
+    radius = None if eps is None else exact_radius(eps)  # each feature of a table may have its own
+    samples = read_given_samples(images, labels, proof_options.get("ignore"))
+    pixels = samples.images
+    require(np.isfinite(pixels).all(), "there must be images, and their pixels must be finite")
+    # A table or a folder also names its columns or classes. A loader is read only once, as it may not repeat itself.
+    data = (images, labels) if samples.columns or samples.classes else (pixels, samples.labels)
+    if proof_options.get("divisor") is None:
+        proof_options["divisor"] = samples.divisor
     model_path, certificate = Path(folder, MODEL), Path(folder, CERTIFICATE)
     if not overwrite:
         require_unused(folder, (MODEL, CERTIFICATE), "choose another folder, or pass overwrite=True")
@@ -66,10 +72,10 @@ def export(
 
     with torch_settings(proof_options.get("jobs") or torch.get_num_threads()):
         exported = to_onnx(model, pixels.shape[1:], output)
-        batches = _batches(pixels, radius, proof_options, exported.may_branch)
+        batches = _batches(pixels, radius or "0", proof_options, exported.may_branch)
         require_agreement(exported.module, exported.file, batches)
     if model_path.exists() and model_path.read_bytes() == exported.file:
-        return certify_dataset(model_path, pixels, classes, radius, certificate, **proof_options)
+        return certify_dataset(model_path, *data, radius, certificate, **proof_options)
 
     # The earlier model and its certificate stay until there is a pair to take their place.
     Path(folder).mkdir(parents=True, exist_ok=True)
@@ -77,7 +83,7 @@ def export(
         new_model, new_certificate = Path(drafts, MODEL), Path(drafts, CERTIFICATE)
         write_output(new_model, ONNX_FILE, exported.file)
         try:
-            report = certify_dataset(new_model, pixels, classes, radius, new_certificate, **proof_options)
+            report = certify_dataset(new_model, *data, radius, new_certificate, **proof_options)
         except InputError as error:
             raise InputError(str(error).replace(drafts, str(Path(folder)))) from None
         if report.verdict != "error":
@@ -96,8 +102,7 @@ def require_exportable_to(folder: PathLike) -> None:
 
 def _batches(pixels: np.ndarray, radius: str, proof_options: dict[str, Any], may_branch: bool) -> Batches:
     """Every image, as the model sees it. If `forward` may branch, also each alone, and two corners of its box."""
-    divisor = proof_options.get("divisor")
-    divisor = (255 if pixels.dtype == np.uint8 else 1) if divisor is None else divisor
+    divisor = proof_options["divisor"]
     require_in(EXACT_POSITIVE, "the divisor", divisor)
     ends = [float(Fraction(str(end))) for end in proof_options.get("valid_range", (0, 1)) or ()]
 
