@@ -8,7 +8,7 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from outward.affine import AffineExpression, AffineExpressionEngine, engine, matmul_bounds
+from outward.affine import AffineExpression, AffineExpressionEngine, layers, matmul_bounds
 from outward_trainer.testing.oracle import assert_between, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 
@@ -121,7 +121,7 @@ def _value(expression, point):
 
 
 def test_indexing_and_lists_of_expressions(monkeypatch):
-    monkeypatch.setattr(engine, "CHUNK", 8)
+    monkeypatch.setattr(layers, "DENSE_ELEMENTS", 8)
     maker, image = AffineExpressionEngine(), np.arange(6.0).reshape(1, 2, 3)
     x = maker.create_input_expressions(image, 0.5)
     assert (len(x), x[-1].coefficients, x.reshape(2, 3)[1, 0].coefficients) == (6, {5: 1}, {3: 1})
@@ -156,6 +156,8 @@ def test_overflow_gives_infinite_bounds_and_no_warning():
         lambda e, x: AffineExpression(10**400),
         lambda e, x: AffineExpression([1.0, 2.0]),
         lambda e, x: AffineExpression(0, {0: 1}),
+        lambda e, x: AffineExpression(0, {0: 1, "a": 1}, {0: (0, 1), "a": (0, 1)}),
+        lambda e, x: AffineExpression(0, {0: 1, 1: 1}, {0: ((0, 1),), 1: ((0, 1),)}),
         lambda e, x: AffineExpression(0, {-1: 1}, {-1: (0, 1)}),
         lambda e, x: AffineExpression(0, {0: 1}, {0: (1, 0)}),
         lambda e, x: AffineExpression(0, {0: 1}, {0: (0, 1, 2, 3)}),

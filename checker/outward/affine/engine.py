@@ -7,25 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from outward.affine import layers
+from outward.affine.columns import Columns
 from outward.affine.expression import AffineExpression
-from outward.affine.symbols import UNUSED, Symbols, finite
-from outward.kernel.arithmetic.affine_forms import Affine, total
+from outward.affine.numbers import finite
+from outward.affine.symbols import BY_USER, Symbols
 from outward.kernel.arithmetic.convolution import Convolution, Pair
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
-from outward.kernel.arithmetic.rounding import FLOOR, Array
+from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.functions import FUNCTIONS
 
 Expressions = AffineExpression | Sequence[AffineExpression]
-CHUNK = 2**22
-_engines = itertools.count(1)
+_engine_numbers = itertools.count(BY_USER + 1)
 
 
 class AffineExpressionEngine:
     """An engine numbers its symbols from 0 up, and never reuses a number. Results are flat, in row-major order."""
 
     def __init__(self) -> None:
-        self._maker, self._count = next(_engines), 0
+        self._number, self._next_symbol = next(_engine_numbers), 0
 
     def create_input_expressions(self, image: Any, noise_level: Any) -> AffineExpression:
         """A symbol for each pixel, within `noise_level` of it."""
@@ -34,23 +35,18 @@ class AffineExpressionEngine:
             raise ValueError("the image must not be empty, and the noise level must be at least 0")
         noise = np.broadcast_to(noise, pixels.shape).ravel()
         with np.errstate(all="ignore"):
-            box, places = Interval(-noise, noise) + pixels.ravel(), np.arange(pixels.size)
-        symbols = Symbols(self._count + places, box.lo, box.hi, np.full(pixels.size, self._maker))
-        self._count += pixels.size
-        (middle, radius), zeros = symbols.ball(), np.zeros(pixels.size)
-        return AffineExpression.of(
-            Affine(middle[None], radius[None, None], zeros[None]), zeros, symbols.numbers[None], symbols, places
-        )
+            box = Interval(-noise, noise) + pixels.ravel()
+        numbers = self._next_symbol + np.arange(pixels.size)
+        self._next_symbol += pixels.size
+        symbols = Symbols(numbers, box.lo, box.hi, np.full(pixels.size, self._number))
+        return AffineExpression.of(Columns.of_symbols(symbols))
 
     def linear_layer(self, expressions: Expressions, weights: Any, bias: Any = None) -> AffineExpression:
         """weights @ expressions + bias, with weights of shape (outputs, inputs)."""
         x, matrix = AffineExpression.stack(expressions), finite(weights, "the weights")
         if matrix.ndim != 2 or matrix.shape[1] != len(x) or not matrix.size:
             raise ValueError(f"the weights need the shape (outputs, {len(x)}), not {matrix.shape}")
-        slot, column = np.nonzero(x.owners != UNUSED)
-        numbers, rows = np.unique(x.owners[slot, column], return_inverse=True)
-        form, constants = _mapped(x, Matrix(matrix.T), slot, column, rows, _bias(bias, len(matrix)))
-        return AffineExpression.of(form, constants, numbers[:, None], x.symbols, np.arange(len(matrix)))
+        return AffineExpression.of(layers.dense(x.columns(), Matrix(matrix.T), _bias(bias, len(matrix))))
 
     def conv2d_layer(
         self,
@@ -64,40 +60,23 @@ class AffineExpressionEngine:
     ) -> tuple[AffineExpression, tuple[int, ...]]:
         """As torch's conv2d, on ([batch,] channels, rows, columns). Also gives the new shape."""
         x, kernel = AffineExpression.stack(expressions), finite(weights, "the weights")
-        if (
-            len(input_shape) not in (3, 4)
-            or prod(input_shape) != len(x)
-            or min(*input_shape, kernel.size) < 1
-            or kernel.ndim != 4
-            or kernel.shape[1] != input_shape[-3]
-        ):
+        if not _fits(len(x), input_shape, kernel):
             raise ValueError(
                 f"{len(x)} expressions, the shape {tuple(input_shape)} and weights {kernel.shape} do not fit"
             )
         batch, channels, height, width = (1, *input_shape)[-4:]
-        strides, pads = _pair(stride, "stride", 1), _pair(padding, "padding", 0)
-        dilations = _pair(dilation, "dilation", 1)
-        geometry = ((height, width), strides, dilations, (*pads, *pads), batch)
-        conv = Convolution(kernel.transpose(2, 3, 1, 0)[None], *geometry)
-        if min(conv.out_shape) < 1:
+        strides, dilations = _pair(stride, "stride", least=1), _pair(dilation, "dilation", least=1)
+        pads = _pair(padding, "padding", least=0)
+        # The checker's convolution has its channels last, in its weights and in its images.
+        one_group = kernel.transpose(2, 3, 1, 0)[None]
+        convolution = Convolution(one_group, (height, width), strides, dilations, (*pads, *pads), batch)
+        if min(convolution.out_shape) < 1:
             raise ValueError("the kernel is larger than the padded image")
-        x = AffineExpression.stack(x[np.arange(len(x)).reshape(batch, channels, height, width).transpose(0, 2, 3, 1)])
-        slot, column = np.nonzero(x.owners != UNUSED)
-        owners = x.owners[slot, column]
-        rows = _shared_rows(owners, *np.divmod(column // channels, width), conv.reach)
-        form, constants = _mapped(
-            x, conv, slot, column, rows, np.tile(_bias(bias, len(kernel)), conv.outputs // len(kernel))
-        )
-        # Within one window a row holds one symbol, so the window's mean number is that symbol's.
-        window, marks = (
-            Convolution(np.ones((1, *kernel.shape[2:], channels, 1)), *geometry),
-            np.zeros((2, len(form.slopes), len(x))),
-        )
-        marks[0, rows, column], marks[1, rows, column] = owners + 1, 1
-        sums, counts = window.apply(marks, window.weights).astype(np.int64)
-        places = np.arange(conv.outputs).reshape(batch, *conv.out_shape).transpose(0, 3, 1, 2)
-        result = AffineExpression.of(form, constants, sums // np.maximum(counts, 1) - 1, x.symbols, places.ravel())
-        return result, places.shape[-len(input_shape) :]
+        channels_last = np.arange(len(x)).reshape(batch, channels, height, width).transpose(0, 2, 3, 1)
+        biases = np.tile(_bias(bias, len(kernel)), convolution.outputs // len(kernel))
+        result = layers.convolved(x[channels_last].columns(), convolution, biases)
+        channels_first = np.arange(len(result)).reshape(batch, *convolution.out_shape).transpose(0, 3, 1, 2)
+        return AffineExpression.of(result, channels_first.ravel()), channels_first.shape[-len(input_shape) :]
 
     def relu(self, expressions: Expressions) -> AffineExpression:
         """The chord's slope, with the gap between it and the ReLU added to the error."""
@@ -105,6 +84,12 @@ class AffineExpressionEngine:
         with np.errstate(all="ignore"):
             slope, offset, _ = FUNCTIONS["relu"].band(x.range())
         return x.scaled(np.asarray(slope), offset)
+
+
+def _fits(count: int, shape: Sequence[int], kernel: Array) -> bool:
+    """Whether so many expressions fill images of that shape, with the channels that the kernel reads."""
+    is_image = len(shape) in (3, 4) and min(shape) > 0 and prod(shape) == count
+    return is_image and kernel.ndim == 4 and kernel.size > 0 and kernel.shape[1] == shape[-3]
 
 
 def _pair(value: int | Pair, name: str, least: int) -> Pair:
@@ -119,38 +104,3 @@ def _bias(bias: Any, count: int) -> Array:
     if values.shape != (count,):
         raise ValueError(f"the bias needs the shape ({count},), not {values.shape}")
     return values
-
-
-def _shared_rows(owners: Array, row: Array, column: Array, reach: Pair) -> Array:
-    """A row of the form for each slope. Symbols too far apart to meet in one window share a row, so few are needed."""
-    numbers, symbol = np.unique(owners, return_inverse=True)
-    corner = phase = np.zeros(len(numbers), np.int64)
-    for position, span in zip((row, column), reach, strict=True):
-        first = np.full(len(numbers), position.max(initial=0))
-        np.minimum.at(first, symbol, position)
-        period = (position - first[symbol]).max(initial=0) + span
-        corner, phase = corner * (first.max(initial=0) + 1) + first, phase * period + first % period
-    order = np.argsort(corner, kind="stable")
-    rank = np.empty_like(order)  # among the symbols that start at one corner
-    rank[order] = np.arange(len(order)) - np.searchsorted(corner[order], corner[order])
-    return np.unique(phase * len(numbers) + rank, return_inverse=True)[1][symbol]
-
-
-def _mapped(
-    x: AffineExpression, map: LinearMap, slot: Array, column: Array, rows: Array, bias: Array
-) -> tuple[Affine, Array]:
-    """`Affine.mapped`, with the slopes laid out densely only a few rows at a time."""
-    count, step, pieces = rows.max(initial=0) + 1, max(1, CHUNK // len(x)), []
-    with np.errstate(all="ignore"):
-        for start in range(0, count, step):
-            dense, here = np.zeros((min(step, count - start), 1, len(x))), (start <= rows) & (rows < start + step)
-            dense[rows[here] - start, 0, column[here]] = x.form.slopes[slot[here], 0, column[here]]
-            pieces.append(map.apply(dense, map.weights))
-        slopes = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        error = map.spread(x.form.error, x.form.magnitude + count * FLOOR)
-        level = total(
-            [Affine(map.apply(x.form.centre, map.weights), slopes[:0], error), Affine.of(Interval.of(bias[None]))]
-        )
-        return Affine(level.centre, slopes[: count if len(rows) else 0], level.error), map.apply(
-            x.constants, map.weights
-        ) + bias

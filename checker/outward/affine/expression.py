@@ -1,4 +1,4 @@
-"""Arrays of affine expressions, stored sparsely: each element says which symbol each of its slopes belongs to."""
+"""Affine expressions as a user sees them: arrays that index, broadcast and do arithmetic as numpy's do."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from outward.affine.symbols import UNUSED, Symbols, finite
-from outward.kernel.arithmetic.affine_forms import Affine, joined, total
+from outward.affine.columns import Columns
+from outward.affine.numbers import finite
+from outward.affine.symbols import BY_USER, Symbols
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
-from outward.kernel.arithmetic.steps import scatter
 
 
 class AffineExpression:
     """constant + Σ coefficients[s]·x[s], with each x[s] in bounds[s], give or take `error`; or an array of those."""
 
-    __array_ufunc__ = None
+    __array_ufunc__ = None  # makes `array * expression` come here
 
     def __init__(
         self,
@@ -25,176 +25,149 @@ class AffineExpression:
         coefficients: Mapping[int, float] | None = None,
         bounds: Mapping[int, tuple[float, float]] | None = None,
     ) -> None:
-        coefficients, bounds = coefficients or {}, bounds or {}
-        numbers = sorted(coefficients)
-        if not all(isinstance(s, int | np.integer) and 0 <= s < 2**31 and s in bounds for s in numbers):
-            raise ValueError("each symbol is a whole number from 0 up, and needs bounds")
-        lo, hi = finite([bounds[s] for s in numbers], "bounds").reshape(-1, 2).T
-        if len(lo) != len(numbers) or (lo > hi).any():
-            raise ValueError("a symbol's bounds are a lower and an upper one, in that order")
-        symbols = Symbols(np.array(numbers, np.int64), lo, hi, np.zeros(len(lo), int))
-        factors, start = finite([coefficients[s] for s in numbers], "coefficients"), finite([constant], "the constant")
-        if factors.shape != lo.shape or start.shape != (1,):
+        coefficients = coefficients or {}
+        symbols = _given_symbols(list(coefficients), bounds or {})
+        factors = finite([coefficients[number] for number in symbols.numbers.tolist()], "coefficients")
+        start = finite([constant], "the constant")
+        if factors.ndim != 1 or start.ndim != 1:
             raise ValueError("the constant and each coefficient are single numbers")
-        (middle, radius), count = symbols.ball(), len(numbers)
-        with np.errstate(all="ignore"):
-            terms = Affine(middle[None], radius[None, None], np.zeros((1, count))).scaled(factors, Interval.of(0.0))
-            level = Interval.of(np.append(terms.centre, start)).sum()[None, None]
-            slack = Interval.of(np.append(terms.error, 0.0)).sum().hi
-            form = Affine.of(level + Interval(-slack, slack))
-        self._hold(
-            Affine(form.centre, terms.slopes.T, form.error), start, symbols.numbers[:, None], symbols, np.array(0)
-        )
-
-    def _hold(self, form: Affine, constants: Array, owners: Array, symbols: Symbols, places: Array) -> None:
-        """Element i is column places[i] of the form. Runs of columns share one column of `owners`."""
-        self.form, self.constants, self.owners, self.symbols, self.places = form, constants, owners, symbols, places
+        self._columns = Columns.of_sum(start[0], factors, symbols)
+        self._places = np.array(0)  # the column of each element, so that indexing copies no slopes
 
     @classmethod
-    def of(cls, form: Affine, constants: Array, owners: Array, symbols: Symbols, places: Array) -> AffineExpression:
-        result = cls.__new__(cls)
-        result._hold(form, constants, owners, symbols, places)
-        return result
+    def of(cls, columns: Columns, places: Array | None = None) -> AffineExpression:
+        """The array whose elements are the columns at `places`: by default, all of them in a row."""
+        array = cls.__new__(cls)
+        array._columns, array._places = columns, np.arange(len(columns)) if places is None else places
+        return array
 
     @classmethod
     def stack(cls, parts: AffineExpression | Sequence[AffineExpression]) -> AffineExpression:
         """One flat array of all the given expressions."""
         if isinstance(parts, AffineExpression):
-            return parts.reshape(-1).compact()
+            return parts.reshape(-1)
         if not (parts := list(parts)) or not all(isinstance(part, AffineExpression) for part in parts):
             raise ValueError("expected an array of affine expressions, or a list of them that is not empty")
-        flat = [cls.stack(part) for part in parts]
-        depth, symbols = max(len(part.owners) for part in flat), flat[0].symbols
-        for part in flat:
-            symbols |= part.symbols
-        owners = np.hstack(
-            [np.pad(p.owners, ((0, depth - len(p.owners)), (0, 0)), constant_values=UNUSED) for p in flat]
-        )
-        form, constants = joined([part.form for part in flat]), np.concatenate([part.constants for part in flat])
-        return cls.of(form, constants, owners, symbols, np.arange(len(constants)))
+        return cls.of(Columns.concatenate([part.columns() for part in parts]))
+
+    def columns(self) -> Columns:
+        """A column for each element, in row-major order."""
+        return self._columns.take(self._places.ravel())
+
+    # Indexing.
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.places.shape
+        return self._places.shape
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self._places)
 
     def __iter__(self) -> Iterator[AffineExpression]:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> AffineExpression:
-        return self._at(np.asarray(self.places[index]))
+        return self.of(self._columns, np.asarray(self._places[index]))
 
     def reshape(self, *shape: Any) -> AffineExpression:
-        return self._at(self.places.reshape(*shape))
+        return self.of(self._columns, self._places.reshape(*shape))
 
-    def _at(self, places: Array) -> AffineExpression:
-        return self.of(self.form, self.constants, self.owners, self.symbols, places)
-
-    def compact(self) -> AffineExpression:
-        """The same expressions, with one column of the form and of the owners for each, in order."""
-        at, run = self.places.ravel(), len(self.constants) // max(self.owners.shape[1], 1)
-        return self.of(
-            self.form.take(at),
-            self.constants[at],
-            self.owners[:, at // run],
-            self.symbols,
-            np.arange(at.size).reshape(self.shape),
-        )
+    # Reading.
 
     def range(self) -> Interval:
+        """The kernel's enclosure, which is NaN on overflow."""
         require_ieee_defaults()
-        whole = self if self.places.size == len(self.constants) else self.compact()
         with np.errstate(all="ignore"):
-            return whole.form.range()[0, whole.places]
+            if self._places.size == len(self._columns):  # then copying the slopes would save nothing
+                return self._columns.form.range()[0, self._places]
+            return self.columns().form.range()[0, _in_order(self.shape)]
 
     def get_bounds(self) -> tuple[Any, Any]:
         """Lower and upper bounds, rounded outward: floats, or arrays for an array. Infinite on overflow."""
-        bounds = self.range()
-        lo, hi = np.fmax(bounds.lo, -np.inf), np.fmin(bounds.hi, np.inf)
-        return (lo, hi) if self.shape else (float(lo), float(hi))
+        bounds = self.range().unbounded_where_unknown()
+        return (bounds.lo, bounds.hi) if self.shape else (float(bounds.lo), float(bounds.hi))
 
     @property
     def constant(self) -> Any:
         """Like `coefficients`, it is for reading, and may be off in its last digits. Only `get_bounds` is rigorous."""
-        return self.constants[self.places]
+        return self._columns.constants[self._places]
 
     @property
     def error(self) -> Any:
         """How far the true value may be from the affine one: roundings and relaxations."""
-        return self.form.error[0, self.places]
-
-    def _terms(self) -> Iterator[tuple[int, float, tuple[float, float]]]:
-        if self.shape:
-            raise TypeError("index the array down to one expression first")
-        one, symbols = self.compact(), self.symbols
-        used = one.form.slopes[:, 0, 0] != 0
-        at = np.searchsorted(symbols.numbers, one.owners[used, 0])
-        mine = Symbols(*(part[at] for part in symbols))
-        factors = (float(f"{factor:.15g}") for factor in one.form.slopes[used, 0, 0] / mine.ball()[1])
-        return zip(mine.numbers.tolist(), factors, zip(mine.lo.tolist(), mine.hi.tolist(), strict=True), strict=True)
+        return self._columns.form.error[0, self._places]
 
     @property
     def coefficients(self) -> dict[int, float]:
-        return {symbol: factor for symbol, factor, _ in sorted(self._terms())}
+        """To 15 digits, so that a coefficient that was given as 0.1 reads back as 0.1."""
+        symbols, factors = self._terms()
+        return {number: float(f"{each:.15g}") for number, each in zip(symbols.numbers.tolist(), factors, strict=True)}
 
     @property
     def bounds(self) -> dict[int, tuple[float, float]]:
-        return {symbol: ends for symbol, _, ends in sorted(self._terms())}
+        symbols, _ = self._terms()
+        ends = zip(symbols.lo.tolist(), symbols.hi.tolist(), strict=True)
+        return dict(zip(symbols.numbers.tolist(), ends, strict=True))
+
+    def _terms(self) -> tuple[Symbols, Array]:
+        if self.shape:
+            raise TypeError("index the array down to one expression first")
+        return self._columns.terms(int(self._places))
 
     def __repr__(self) -> str:
-        return (
-            f"<affine expressions of shape {self.shape}>"
-            if self.shape
-            else f"AffineExpression({self.constant}, {self.coefficients}, {self.bounds})"
-        )
+        if self.shape:
+            return f"<affine expressions of shape {self.shape}>"
+        return f"AffineExpression({self.constant}, {self.coefficients}, {self.bounds})"
 
-    def _spread_to(self, shape: tuple[int, ...]) -> AffineExpression:
-        return self._at(np.broadcast_to(self.places, np.broadcast_shapes(self.shape, shape))).compact()
+    # Arithmetic.
+
+    def _broadcast(self, shape: tuple[int, ...]) -> Columns:
+        return self._columns.take(np.broadcast_to(self._places, shape).ravel())
 
     def scaled(self, slope: Array, offset: Interval) -> AffineExpression:
         """slope·self + offset."""
-        x = self._spread_to(np.broadcast_shapes(slope.shape, offset.lo.shape))
-        slope, lo, hi = (np.broadcast_to(part, x.shape).ravel() for part in (slope, offset.lo, offset.hi))
-        with np.errstate(all="ignore"):
-            form, constants = x.form.scaled(slope, Interval(lo, hi)), slope * x.constants + Interval(lo, hi).midpoint()
-        return self.of(form, constants, x.owners, x.symbols, x.places)
+        shape = np.broadcast_shapes(self.shape, slope.shape, offset.lo.shape)
+        slope, lo, hi = (np.broadcast_to(part, shape).ravel() for part in (slope, offset.lo, offset.hi))
+        return self.of(self._broadcast(shape).scaled(slope, Interval(lo, hi)), _in_order(shape))
 
     def __add__(self, other: Any) -> AffineExpression:
         if not isinstance(other, AffineExpression):
             return self.scaled(np.ones(()), Interval.of(finite(other, "a term")))
-        x, y = self._spread_to(other.shape), other._spread_to(self.shape)
-        both = np.concatenate([x.owners, y.owners]).T
-        order = np.argsort(both, 1)
-        slots = np.empty_like(order)  # where each slope goes, so that slopes of one symbol meet
-        np.put_along_axis(
-            slots, order, (np.diff(np.take_along_axis(both, order, 1), axis=1, prepend=-2) != 0).cumsum(1) - 1, 1
-        )
-        owners = np.full((len(both), slots.max(initial=-1) + 1), UNUSED)
-        np.put_along_axis(owners, slots, both, 1)
-        forms = [
-            Affine(z.form.centre, scatter(z.form.slopes[:, 0].T, own, owners.shape[1]).T[:, None], z.form.error)
-            for z, own in zip((x, y), np.split(slots, [len(x.owners)], 1), strict=True)
-        ]
-        with np.errstate(all="ignore"):
-            return self.of(total(forms), x.constants + y.constants, owners.T, x.symbols | y.symbols, x.places)
+        shape = np.broadcast_shapes(self.shape, other.shape)
+        return self.of(self._broadcast(shape) + other._broadcast(shape), _in_order(shape))
 
     def __mul__(self, other: Any) -> AffineExpression:
+        """With p and q the middles of x and y, xy = q·x + p·y − pq + (x − p)(y − q). Intervals bound the last two."""
         if not isinstance(other, AffineExpression):
             return self.scaled(finite(other, "a factor"), Interval.of(0.0))
         x, y = self.range(), other.range()
-        with np.errstate(all="ignore"):  # xy = q·x + p·y - pq + (x - p)(y - q)
+        with np.errstate(all="ignore"):
             p, q = x.midpoint(), y.midpoint()
-            return self.scaled(q, (x - p) * (y - q) - Interval.of(p) * q) + other.scaled(p, Interval.of(0.0))
+            rest = (x - p) * (y - q) - Interval.of(p) * q
+        return self.scaled(q, rest) + other.scaled(p, Interval.of(0.0))
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> AffineExpression:
-        return self.of(-self.form, -self.constants, self.owners, self.symbols, self.places)
+        return self.of(-self.columns(), _in_order(self.shape))
 
     def __sub__(self, other: Any) -> AffineExpression:
-        return -(-self + other)
+        return self + (-other if isinstance(other, AffineExpression) else -finite(other, "a term"))
 
     def __rsub__(self, other: Any) -> AffineExpression:
         return -self + other
+
+
+def _in_order(shape: tuple[int, ...]) -> Array:
+    """The places of an array whose columns are in row-major order."""
+    return np.arange(np.prod(shape, dtype=int)).reshape(shape)
+
+
+def _given_symbols(numbers: list[int], bounds: Mapping[int, tuple[float, float]]) -> Symbols:
+    if not all(isinstance(each, int | np.integer) and 0 <= each < 2**31 and each in bounds for each in numbers):
+        raise ValueError("each symbol is a whole number from 0 up, and needs bounds")
+    numbers = sorted(numbers)
+    ends = finite([bounds[number] for number in numbers], "bounds") if numbers else np.zeros((0, 2))
+    if ends.shape != (len(numbers), 2) or (ends[:, 0] > ends[:, 1]).any():
+        raise ValueError("a symbol's bounds are a lower and an upper one, in that order")
+    return Symbols(np.array(numbers, np.int64), ends[:, 0], ends[:, 1], np.full(len(numbers), BY_USER))

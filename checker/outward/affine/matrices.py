@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from outward.affine.symbols import finite
+from outward.affine.numbers import finite
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import Array, require_ieee_defaults
@@ -19,10 +19,11 @@ def matmul_bounds(left: tuple[Any, Any], right: tuple[Any, Any]) -> tuple[Array,
     with np.errstate(all="ignore"):
         if np.array_equal(b.lo, b.hi):
             product = Matrix(b.lo).enclose(a)
-        else:
+        else:  # AB = A·centre + A·(B − centre), and the last is at most |A|·radius
             centre, radius = b.ball()
             reach = Matrix(radius).spread(np.maximum(-a.lo, a.hi), np.zeros(1))
             product = Matrix(centre).enclose(a) + Interval(-reach, reach)
+    # Infinite where unknown, in place: a copy of a large product would show in the time.
     return np.fmax(product.lo, -np.inf, out=product.lo), np.fmin(product.hi, np.inf, out=product.hi)
 
 

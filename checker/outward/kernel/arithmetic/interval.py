@@ -76,6 +76,7 @@ class Interval:
         return Interval.of(other) / self
 
     def _corners(self, operation: np.ufunc, other: Interval) -> Interval:
+        """A product or a quotient is extreme where each operand is at an end (lemma `intervals`)."""
         a, b = operation(self.lo, other.lo), operation(self.hi, other.lo)
         lo, hi = np.minimum(a, b), np.maximum(a, b)
         if other.lo is not other.hi:
@@ -123,6 +124,10 @@ class Interval:
         """Unknown wherever `defined` is false."""
         return Interval(np.where(defined, self.lo, np.nan), np.where(defined, self.hi, np.nan))
 
+    def unbounded_where_unknown(self) -> Interval:
+        """With an infinite end for each NaN. It suits a second bound on a value, which may fail and prove nothing."""
+        return Interval(np.fmax(self.lo, -np.inf), np.fmin(self.hi, np.inf))
+
     def magnitude(self) -> Array:
         """The greatest absolute value, floored."""
         return np.maximum(np.abs(self.lo), np.abs(self.hi)) + FLOOR
@@ -153,6 +158,11 @@ class Interval:
 
 
 Operand = Interval | Array | float
+
+
+def either(condition: Array, a: Interval, b: Interval) -> Interval:
+    """a where the condition holds, and b elsewhere."""
+    return Interval(np.where(condition, a.lo, b.lo), np.where(condition, a.hi, b.hi))
 
 
 def concatenate(parts: list[Interval], axis: int = -1) -> Interval:
