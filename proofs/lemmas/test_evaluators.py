@@ -105,8 +105,8 @@ zonotope = partial(test_affine_forms, zonotope=True)
 plain, hinted = (partial(test_a_backward_pass, kind=kind, sign=1.0) for kind in ("plain", "hinted"))
 test_controls = controls(
     (test_intervals, intervals, "enclose_node", "result.meet(known[node])", "result.meet(-known[node])"),
-    (zonotope, affine, "propagate", "symbols + len(bent)", "symbols"),
-    (zonotope, affine, "propagate", "if second_order else first_order", "if second_order else 0"),
+    (zonotope, affine.FormWalk, "new_symbols", "self.symbols += count", "self.symbols = count"),
+    (zonotope, affine.FormWalk, "named", "self.new_symbols(len(elements))", "self.symbols"),
     (zonotope, affine, "propagate", "found.meet(ranges.get(node, found))", "ranges[node.args[0]]"),
     (zonotope, Affine, "named", "= error[:, elements].T", "= 0.5 * error[:, elements].T"),
     (plain, Pass, "lower", "self.pending[arg].plus(passed, arg.size) if arg in self.pending else passed", "passed"),

@@ -13,6 +13,43 @@ from outward.kernel.arithmetic.second_order import count_symbols, product
 from outward.kernel.graph.nodes import Apply, Bilinear, Input, Node, Product
 
 
+class FormWalk:
+    """The accounts of one walk through `nodes`, operands first: the forms so far, and the symbols that are in use.
+
+    Each kind of walk decides which errors get symbols. It takes them from here, so none is given out twice.
+    """
+
+    def __init__(self, nodes: list[Node], keep: bool = False) -> None:
+        self.forms: dict[Node, Affine] = {}
+        self.symbols = 0  # how many are in use
+        self._readers, self._keep = Counter(arg for node in nodes for arg in node.args), keep
+
+    def new_symbols(self, count: int) -> int:
+        """The first of so many symbols that no form has used."""
+        first = self.symbols
+        self.symbols += count
+        return first
+
+    def named(self, form: Affine, elements: Array) -> Affine:
+        """With a new symbol for the error of each of the elements, none of which is listed twice."""
+        return form.named(self.new_symbols(len(elements)), elements)
+
+    def of_input(self, boxes: Interval, inputs: Array | None) -> Affine:
+        """With a symbol for each of `inputs`, or for all. The others' ranges stay in the error."""
+        return self.named(Affine.of(boxes), np.arange(boxes.lo.shape[1]) if inputs is None else inputs)
+
+    def operands(self, node: Node) -> list[Affine]:
+        return [self.forms[arg] for arg in node.args]
+
+    def record(self, node: Node, form: Affine) -> None:
+        """A form is large, so it is dropped with its last reader, unless the walk is to `keep` them all."""
+        self.forms[node] = form
+        for arg in node.args:
+            self._readers[arg] -= 1
+            if not self._readers[arg] and not self._keep:
+                del self.forms[arg]
+
+
 def propagate(
     nodes: list[Node],
     known: Mapping[Node, Interval],
@@ -22,70 +59,59 @@ def propagate(
 ) -> Affine:
     """The form of the last node. Each input has a symbol; in a zonotope, so does each neuron's relaxation error.
 
-    `known` holds the input's boxes, and any bounds proved before. If `inputs` lists some, none of them twice, only
-    those get symbols, and the others' ranges stay in the error. With `second_order`, each product of two of the
-    inputs' symbols is a symbol too.
+    `known` holds the input's boxes, and any bounds proved before. If `inputs` lists some, only those get symbols.
+    With `second_order`, each product of two of the inputs' symbols is a symbol too.
     """
-    forms: dict[Node, Affine] = {}
+    walk, first_order = FormWalk(nodes), 0
     ranges = dict(known)  # bounds that may be tighter than a form's own range
-    readers = Counter(arg for node in nodes for arg in node.args)
-    symbols = first_order = 0
 
     def range_of(node: Node) -> Interval:
-        return forms[node].range().meet(ranges[node]) if node in ranges else forms[node].range()
+        own = walk.forms[node].range()
+        return own.meet(ranges[node]) if node in ranges else own
 
     for node in nodes:
         raise_if_late()
         if isinstance(node, Input):
-            named = np.arange(node.size) if inputs is None else inputs
-            forms[node], first_order = Affine.of(known[node]).named(0, named), len(named)
-            symbols = count_symbols(first_order) if second_order else first_order
+            form = walk.of_input(known[node], inputs)
+            first_order = walk.symbols
+            if second_order:  # the symbols of their products come next
+                walk.new_symbols(count_symbols(first_order) - first_order)
         elif node.is_source:
             ranges[node] = node.enclose([range_of(arg) for arg in node.args])
-            forms[node] = Affine.of(ranges[node])
+            form = Affine.of(ranges[node])
         elif second_order and isinstance(node, Product | Bilinear):
-            shape = node.shape if isinstance(node, Bilinear) else None
-            forms[node] = product(forms[node.args[0]], forms[node.args[1]], first_order, shape)
+            x, y = walk.operands(node)
+            form = product(x, y, first_order, node.shape if isinstance(node, Bilinear) else None)
         else:
-            forms[node], found = node.affine([forms[arg] for arg in node.args], range_of)
+            form, found = node.affine(walk.operands(node), range_of)
             if found is not None:
                 ranges[node] = found.meet(ranges.get(node, found))
             if zonotope and isinstance(node, Apply) and node.function.splittable:
-                bent = np.flatnonzero(node.function.bends(range_of(node.args[0])).any(0))
-                forms[node], symbols = forms[node].named(symbols, bent), symbols + len(bent)
-        for arg in node.args:  # a form is large, so it goes with its last reader
-            readers[arg] -= 1
-            if not readers[arg]:
-                del forms[arg]
-    return forms[nodes[-1]]
+                form = walk.named(form, np.flatnonzero(node.function.bends(range_of(node.args[0])).any(0)))
+        walk.record(node, form)
+    return walk.forms[nodes[-1]]
 
 
-class RunningForms:
+class RunningForms(FormWalk):
     """The form of each node in turn, for a caller that tightens `bounds` on the way (lemma `affine-forms`).
 
-    At a node that `symbols` lists, that many of its largest errors get symbols. The input's errors are its radii.
+    At a node that `counts` lists, that many of its largest errors get symbols. The input's errors are its radii.
     The form of a node in `sources` is that of its interval.
     """
 
     def __init__(
-        self, nodes: list[Node], bounds: Mapping[Node, Interval], symbols: Mapping[Node, int], sources: set[Node]
+        self, nodes: list[Node], bounds: Mapping[Node, Interval], counts: Mapping[Node, int], sources: set[Node]
     ) -> None:
-        self._bounds, self._symbols, self._sources, self._used = bounds, symbols, sources, 0
-        self._forms: dict[Node, Affine] = {}
-        self._readers = Counter(arg for node in nodes for arg in node.args)
+        super().__init__(nodes)
+        self._bounds, self._counts, self._sources = bounds, counts, sources
 
     def advance(self, node: Node) -> Affine:
         """The form of the next node, for which `bounds` must already have an entry."""
-        if isinstance(node, Input) or node.is_source or node in self._sources:
+        if node.is_source or node in self._sources:
             form = Affine.of(self._bounds[node])
         else:
-            form, _ = node.affine([self._forms[arg] for arg in node.args], self._bounds.__getitem__)
-        if (count := min(self._symbols.get(node, 0), node.size)) > 0:
-            form = form.with_largest_named(self._used, count)
-            self._used += count
-        self._forms[node] = form
-        for arg in node.args:
-            self._readers[arg] -= 1
-            if not self._readers[arg]:
-                del self._forms[arg]
+            form, _ = node.affine(self.operands(node), self._bounds.__getitem__)
+        if (count := min(self._counts.get(node, 0), node.size)) > 0:
+            form = form.with_largest_named(self.new_symbols(count), count)
+        self.record(node, form)
         return form

@@ -9,6 +9,7 @@ import numpy as np
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.functions import Power
 from outward.kernel.graph.nodes import Apply, Input, Node, ancestors
+from outward.kernel.graph.numbers import count_bits
 
 MAX_BITS = 2**15
 MAX_OPERATIONS = 2**22
@@ -54,7 +55,7 @@ def _evaluate(target: Node, point: Array, convert: Callable[[Array], Array]) -> 
 
 
 def _bits(values: Array) -> int:
-    return max(v.numerator.bit_length() + v.denominator.bit_length() if isinstance(v, Fraction) else 0 for v in values)
+    return max(count_bits(value) if isinstance(value, Fraction) else 0 for value in values)
 
 
 def _outgrows(node: Node, args: list[Array]) -> bool:

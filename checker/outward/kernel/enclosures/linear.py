@@ -177,9 +177,10 @@ class Pass:
             return []
         if isinstance(node, Apply):
             step = step.on(rows.elements)
-            passed = (
-                self._hinted(node, rows, step, hint) if isinstance(hint, Hint) else self._through(node, rows.a, step)
-            )
+            if isinstance(hint, Hint):
+                passed = self._hinted(node, rows, step, hint)
+            else:
+                passed = self._through(node, rows.a, step)
             return [(node.args[0], SparseRows(passed, rows.elements))]
         if pruning and isinstance(node, Linear | Gather | Concat):
             self._charge(rows.a, step.on(rows.elements))

@@ -1,4 +1,8 @@
-"""Exact expansion of a graph into polynomials with rational coefficients. An atom is a node with one element."""
+"""The quadratic rule's expansion of a graph into polynomials with rational coefficients.
+
+Its variables, called *atoms*, are nodes of one element, and go by their place in the graph. Proofs in format 1 rely on
+which atoms there are, and on their order. So the sums-of-squares rule has an expansion of its own.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,9 +10,11 @@ from fractions import Fraction
 
 from outward.errors import require
 from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.enclosures.linear_nodes import expand_linear
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import Power
 from outward.kernel.graph.nodes import Apply, Concat, Constant, Gather, Input, Linear, Node, Product, Sum, ancestors
+from outward.kernel.graph.numbers import count_bits
 
 Monomial = tuple[int, ...]  # the atoms' node indices, sorted, with repeats
 Polynomial = dict[Monomial, Fraction]
@@ -32,17 +38,19 @@ class Expansion:
     ) -> None:
         self.graph, self.centre, self.angles, self.power = graph, dict(enumerate(centre)), angles, power
         self._done = {node: self._atoms(node) for node in opaque}
-        self._squares: dict[int, Polynomial] = {}
+        self._squares: dict[int, Polynomial] = {}  # what the square of an atom equals, where that is known
         self._terms = 0
 
     def _spend(self, terms: int) -> None:
         self._terms += terms
         require(self._terms <= MAX_TERMS, f"the expansion needs more than {MAX_TERMS:,} terms")
 
-    def add(self, parts: Iterable[tuple[Fraction | int, Polynomial]]) -> Polynomial:
+    def add(self, parts: Iterable[tuple[Fraction | float, Polynomial]]) -> Polynomial:
+        """Σ scale·part."""
         result: Polynomial = {}
-        for scale, part in parts:
+        for number, part in parts:
             self._spend(len(part) + 1)
+            scale = Fraction(number) if isinstance(number, float) else number
             for monomial, coefficient in part.items():
                 term = coefficient if scale == 1 else scale * coefficient
                 result[monomial] = _small(result[monomial] + term) if monomial in result else term
@@ -58,6 +66,7 @@ class Expansion:
         return _tidy(result)
 
     def of(self, target: Node) -> list[Polynomial]:
+        """A polynomial for each element."""
         for node in ancestors([target], lambda node: node in self._done or not _expands(node)):
             if node not in self._done:
                 self._spend(node.size)
@@ -66,8 +75,8 @@ class Expansion:
 
     def reduced(self, polynomial: Polynomial) -> Polynomial:
         """With |u|² replaced by u², and sin² by 1 - cos² under `angles`."""
-        for atom in sorted(self._squares, reverse=True):
-            by_pairs: dict[int, Polynomial] = defaultdict(dict)
+        for atom in sorted(self._squares, reverse=True):  # a square reads only earlier atoms
+            by_pairs: dict[int, Polynomial] = defaultdict(dict)  # the cofactor of each even power of the atom
             for monomial, coefficient in polynomial.items():
                 pairs = monomial.count(atom) // 2
                 start = monomial.index(atom) if pairs else 0
@@ -105,27 +114,15 @@ class Expansion:
                 return [self.add([(1, _atom(x - shift)), (shift, ONE)]) for x, shift in shifts]
             case Constant():
                 return [self.add([(Fraction(value), ONE)]) for value in node.values]
-            case Gather():
-                return [args[0][i] for i in node.indices]
-            case Concat():
-                return [element for arg in args for element in arg]
-            case Sum():
-                return [self.add(zip(node.signs, parts, strict=True)) for parts in zip(*args, strict=True)]
             case Product():
                 return list(map(self.multiply, *args))
-            case Linear():
-                columns, bias = node.map.weights.T, [0.0] * node.size if node.bias is None else node.bias
-                return [
-                    self.add(zip(map(Fraction, [*column, b]), [*args[0], ONE], strict=True))
-                    for column, b in zip(columns, bias, strict=True)
-                ]
             case Apply(function=Power(exponent=exponent)):
                 return [self._power(u, exponent) for u in args[0]]
             case Apply() if node.function.name == "abs":
                 return [self._absolute(u) for u in args[0]]
             case Apply():
                 return [self._sine_and_cosine(u)[node.function.name == "cos"] for u in args[0]]
-        raise TypeError(node)
+        return expand_linear(node, args, self.add, ONE)
 
     def _power(self, u: Polynomial, exponent: int) -> Polynomial:
         if not 1 < self.power <= exponent or len(u) < 2:
@@ -139,9 +136,10 @@ class Expansion:
         return _atom(node)
 
     def _sine_and_cosine(self, u: Polynomial) -> tuple[Polynomial, Polynomial]:
+        """By the addition formulas, one piece of the angle at a time. An atom's angle has a positive first term."""
         sine: Polynomial = {}
         cosine = ONE
-        pieces = [{m: c} for m, c in sorted(u.items())] if self.angles else [u] if u else []
+        pieces = [{m: c} for m, c in sorted(u.items())] if self.angles or not u else [u]
         for piece in pieces:
             sign = 1 if piece[min(piece)] > 0 else -1
             angle = self.node(self.add([(sign, piece)]))
@@ -159,9 +157,8 @@ def coefficients(target: Node, variables: Sequence[int], opaque: Iterable[Node])
     """The largest subterms in which an expansion would meet none of the inputs `variables`."""
     nodes, hidden, reading = ancestors([target]), set(opaque), {target.graph.input}
     for node in nodes:
-        misses = (
-            isinstance(node, Gather) and node.args[0] is node.graph.input and set(node.indices).isdisjoint(variables)
-        )
+        reads_input = node.args == (node.graph.input,)
+        misses = isinstance(node, Gather) and reads_input and set(node.indices).isdisjoint(variables)
         if _expands(node) and node not in hidden and not misses and not reading.isdisjoint(node.args):
             reading.add(node)
     read = {target, *(arg for node in reading for arg in node.args)}
@@ -174,7 +171,7 @@ def _atom(node: Node) -> Polynomial:
 
 def _small(value: Fraction) -> Fraction:
     """Partial sums are held to the limit too: unlike denominators multiply."""
-    require(value.numerator.bit_length() + value.denominator.bit_length() <= MAX_BITS, TOO_LARGE)
+    require(count_bits(value) <= MAX_BITS, TOO_LARGE)
     return value
 
 
@@ -184,6 +181,7 @@ def _tidy(polynomial: Mapping[Monomial, Fraction]) -> Polynomial:
 
 
 def _expands(node: Node) -> bool:
+    """Any other node is made of atoms, as in format 1: a maximum is, and so is a matrix that repeats in blocks."""
     if isinstance(node, Apply):
         return isinstance(node.function, Power) or node.function.name in ("sin", "cos", "abs")
     if isinstance(node, Linear):

@@ -141,11 +141,7 @@ class Pruning:
         elif isinstance(node, Gather):
             parts = [_gathered(a, node.indices[outputs])]
         else:
-            ends = list(pairwise(accumulate((arg.size for arg in node.args), initial=0)))
-            columns = [_between(outputs, start, stop) for start, stop in ends]
-            parts = [
-                SparseRows(a[..., own], outputs[own] - start) for own, (start, _) in zip(columns, ends, strict=True)
-            ]
+            parts = _by_operand(a, outputs, [arg.size for arg in node.args])
         return [(arg, self.pruned(arg, part)) for arg, part in zip(node.args, parts, strict=True) if not part.is_empty]
 
     def _pays_to_plan(self, node: Linear, rows: SparseRows) -> bool:
@@ -225,12 +221,18 @@ def _part(matrix: Array, rows: Array, columns: Array) -> Array:
 def _gathered(a: Array, sources: Array) -> SparseRows:
     """Each column's coefficient goes to its source, and those of one source are added."""
     elements, firsts, places = np.unique(sources, return_index=True, return_inverse=True)
-    return SparseRows(
-        a.take(firsts, -1)
-        if len(elements) == len(sources)
-        else scatter(a, places, len(elements)).astype(a.dtype, copy=False),
-        elements,
-    )
+    if len(elements) == len(sources):
+        return SparseRows(a.take(firsts, -1), elements)
+    return SparseRows(scatter(a, places, len(elements)).astype(a.dtype, copy=False), elements)
+
+
+def _by_operand(a: Array, outputs: Array, sizes: list[int]) -> list[SparseRows]:
+    """The columns of a concatenation, divided among its operands."""
+    parts = []
+    for start, stop in pairwise(accumulate(sizes, initial=0)):
+        columns = _between(outputs, start, stop)
+        parts.append(SparseRows(a[..., columns], outputs[columns] - start))
+    return parts
 
 
 def _between(increasing: Array, start: int, stop: int) -> slice:

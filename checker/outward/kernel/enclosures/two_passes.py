@@ -5,7 +5,6 @@ A backward pass weighs each error once, by its true effect on the target. But wi
 are far too wide. Together they suit smooth graphs in few inputs, such as the generator of a neural W.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,9 +14,11 @@ from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.steps import Step
+from outward.kernel.enclosures.affine import FormWalk
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.functions import Relaxation
 from outward.kernel.graph.nodes import Apply, Concat, Input, Linear, Node, Product
+from outward.kernel.graph.nodes.base import Enclosed
 from outward.kernel.graph.nodes.elementwise import step_between
 from outward.kernel.graph.nodes.products import Centres
 
@@ -35,29 +36,23 @@ class TwoPasses(Linearisation):
         self, nodes: list[Node], known: Mapping[Node, Interval], inputs: Array | None = None, keep: bool = False
     ) -> None:
         super().__init__(nodes, {})
-        self.forms: dict[Node, Affine] = {}
-        readers = Counter(arg for node in nodes for arg in node.args)
-        own_symbols = _worth_symbols(nodes)
-        symbols = nodes[0].graph.input.size if inputs is None else len(inputs)
+        self._walk = FormWalk(nodes, keep)
+        self.forms, own_symbols = self._walk.forms, _worth_symbols(nodes)
         for node in nodes:
             raise_if_late()
-            self.forms[node], found = self._form(node, known, inputs)
+            form, found = self._form(node, known, inputs)
             if node in own_symbols:
-                self.forms[node] = self.forms[node].named(symbols, own_symbols[node])
-                symbols += len(own_symbols[node])
-            self.bounds[node] = self.forms[node].range()
+                form = self._walk.named(form, own_symbols[node])
+            self._walk.record(node, form)
+            self.bounds[node] = form.range()
             for other in (found, known.get(node)):
                 if other is not None:
                     self.bounds[node] = self.bounds[node].meet(other)
-            for arg in node.args:  # a form is large, so it goes with its last reader
-                readers[arg] -= 1
-                if not readers[arg] and not keep:
-                    del self.forms[arg]
 
-    def _form(self, node: Node, known: Mapping[Node, Interval], inputs: Array | None) -> tuple[Affine, Interval | None]:
-        """The node's form, and any bounds that are found beside it."""
+    def _form(self, node: Node, known: Mapping[Node, Interval], inputs: Array | None) -> Enclosed:
+        """The node's form, and any bounds that are found beside it. It may also fix the node's backward step."""
         if isinstance(node, Input):
-            return Affine.of(known[node]).named(0, np.arange(node.size) if inputs is None else inputs), None
+            return self._walk.of_input(known[node], inputs), None
         if node.is_source:
             bounds = node.enclose([self.bounds[arg] for arg in node.args])
             return Affine.of(bounds), bounds
@@ -67,7 +62,7 @@ class TwoPasses(Linearisation):
             band = Relaxation(slope[:, None], slope[:, None], offset[:, None])
             self._steps[node] = step_between(band, x[:, None], self.gamma)
             return self.forms[node.args[0]].scaled(slope, offset), values
-        forms = [self.forms[arg] for arg in node.args]
+        forms = self._walk.operands(node)
         if isinstance(node, Product) and all(len(form.slopes) for form in forms):
             self._steps[node] = _product_step(forms[0], forms[1], self.gamma)
         return node.affine(forms, self.bounds.__getitem__)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.enclosures.intervals import Bounds, enclose_node
 from outward.kernel.graph.nodes import Apply, Linear, Node
 
@@ -35,4 +35,4 @@ def _sharpened(node: Linear, x: Interval, image: Interval) -> Interval:
     sizes = node.map.apply(np.where(whole, np.abs(x.lo), 2 * EXACT_BELOW), np.abs(weights)) + np.abs(bias)
     exact = (sizes < EXACT_BELOW) & (bias == np.rint(bias)) & (image.lo <= image.hi)
     value = node.map.apply(np.where(whole, x.lo, 0.0), weights) + bias
-    return Interval(np.where(exact, value, image.lo), np.where(exact, value, image.hi))
+    return either(exact, Interval.of(value), image)

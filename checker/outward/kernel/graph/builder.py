@@ -34,6 +34,7 @@ from outward.kernel.graph.nodes import (
     Term,
     rational,
 )
+from outward.kernel.graph.numbers import count_bits
 
 MAX_NODES = 1_000_000
 MAX_ELEMENTS = 2**26  # in one tensor, and in all the nodes of a graph together
@@ -228,9 +229,10 @@ class Graph:
     # Arithmetic over the reals, which folds single constants exactly.
 
     def total(self, terms: Sequence[Term], signs: Sequence[int] | None = None) -> Node:
+        """Σ sign·term, with the constants added up into one last operand."""
         constant, args, kept = Fraction(0), [], []
         for term, sign in zip(map(self.node, terms), signs or [1] * len(terms), strict=True):
-            if (value := _foldable(term)) is not None and _bits(constant) <= MAX_FOLDED_BITS:
+            if (value := _foldable(term)) is not None and count_bits(constant) <= MAX_FOLDED_BITS:
                 constant += sign * value
             else:
                 args.append(term)
@@ -246,15 +248,19 @@ class Graph:
             return self.node(p * q)
         if a is self.zero or b is self.zero:
             return self.zero
-        return b if p == 1 else a if q == 1 else self.multiply(a, b)
+        if p == 1:
+            return b
+        return a if q == 1 else self.multiply(a, b)
 
     def power(self, x: Node, exponent: int) -> Node:
         value = _foldable(x)
-        if value is not None and (value or exponent >= 0) and _bits(value) * abs(exponent) <= MAX_FOLDED_BITS:
+        if value is not None and (value or exponent >= 0) and count_bits(value) * abs(exponent) <= MAX_FOLDED_BITS:
             return self.node(value**exponent)
         if exponent < 0:
             return self.power(self.apply("reciprocal", x), -exponent)
-        return self.node(1) if exponent == 0 else x if exponent == 1 else self.apply(functions.Power(exponent), x)
+        if exponent == 0:
+            return self.node(1)
+        return x if exponent == 1 else self.apply(functions.Power(exponent), x)
 
     def elements(self, x: Node) -> list[Node]:
         return [self.gather(x, [i]) for i in range(x.size)]
@@ -265,10 +271,6 @@ def _runs(x: Node, length: int) -> int:
     return x.size // length
 
 
-def _bits(value: Fraction) -> int:
-    return value.numerator.bit_length() + value.denominator.bit_length()
-
-
 def _foldable(node: Node) -> Fraction | None:
     value = rational(node)
-    return value if value is not None and _bits(value) <= MAX_FOLDED_BITS else None
+    return value if value is not None and count_bits(value) <= MAX_FOLDED_BITS else None

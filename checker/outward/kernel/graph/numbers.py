@@ -1,4 +1,4 @@
-"""Numbers as text, read exactly: 0.1 is one tenth."""
+"""Exact numbers: their size, and how they are read from text, where 0.1 is one tenth."""
 
 import re
 from fractions import Fraction
@@ -18,3 +18,8 @@ def parse_number(text: str) -> Fraction:
     if len(text) > MAX_DIGITS or not _NUMBER.fullmatch(text):
         raise InputError(f"{text[:40]!r} is not a finite number of at most {MAX_DIGITS} characters")
     return Fraction(text)
+
+
+def count_bits(value: Fraction) -> int:
+    """The length of a rational. Exact arithmetic limits it, since each product may double it."""
+    return value.numerator.bit_length() + value.denominator.bit_length()

@@ -106,29 +106,31 @@ class Space:
         lemmas: LemmaForms | None = None,
     ) -> None:
         self.obligation, self.graph, self.every_operand = obligation, obligation.terms.graph, every_operand
-        self.nodes = ancestors([obligation.terms])
-        functions = [node for node in self.nodes if isinstance(node, Apply) and node.varies]
-        splittable = [node for node in functions if node.function.splittable]
-        self.activations = functions if every_operand else splittable  # those whose lines a hint may choose
-        self.neurons: dict[Node, Function] = {node.args[0]: node.function for node in splittable}
+        self.nodes = obligation.nodes
         with at("cuts"):
             formulas = [parse_formula(cut, self.graph, obligation.scope) for cut in cuts]
+        self.lemma_forms = [] if lemmas is None else [lemmas.node(self.nodes)]
+        self.nodes_with_lemmas = self.nodes if lemmas is None else ancestors([obligation.terms, *self.lemma_forms])
+
+        # The nodes whose relaxations a proof may improve: by tighter bounds on their operands, or by hints.
+        functions = [node for node in self.nodes if isinstance(node, Apply) and node.varies]
+        splittable = [node for node in functions if node.function.splittable]
+        relaxed = [node for node in (self.nodes if every_operand else splittable) if node.varies]
+        self.activations = functions if every_operand else splittable
+        self.products = [node for node in relaxed if isinstance(node, OfTwoFactors) and node.relaxed_operands]
+        self.neurons: dict[Node, Function] = {node.args[0]: node.function for node in splittable}
         self.readers: dict[Node, list[Node]] = {}  # of each variable that `tighten` bounds: the nodes relaxed over it
-        for node in self.nodes if every_operand else splittable:
-            for operand in node.relaxed_operands if node.varies else ():
+        for node in relaxed:
+            for operand in node.relaxed_operands:
                 self.readers.setdefault(operand, []).append(node)
-        relaxed = [node for node in self.nodes if every_operand and node.relaxed_operands]
-        self.products = [node for node in relaxed if isinstance(node, OfTwoFactors)]  # whose planes a hint may tilt
-        self.lemma_forms = forms = [] if lemmas is None else [lemmas.node(self.nodes)]
-        self.nodes_with_lemmas = ancestors([obligation.terms, *forms]) if forms else self.nodes
-        self.inputs = self.graph.input.size
-        self.width = 0
-        self.places: dict[Node, slice] = {}
-        for node in dict.fromkeys([self.graph.input, *self.neurons, *formulas, *self.readers, *forms]):
+
+        self.inputs, self.width = self.graph.input.size, 0
+        self.places: dict[Node, slice] = {}  # the numbers of each node's variables
+        for node in dict.fromkeys([self.graph.input, *self.neurons, *formulas, *self.readers, *self.lemma_forms]):
             self.places[node] = slice(self.width, self.width + node.size)
             self.width += node.size
-        self.first_lemma = self.width - sum(node.size for node in forms)
-        self.size = sum(node.size for node in self.nodes_with_lemmas) + self.width
+        self.first_lemma = self.width - sum(node.size for node in self.lemma_forms)
+        self.size = sum(node.size for node in self.nodes_with_lemmas) + self.width  # about the numbers for one cell
         self.threads = 1  # that one step may use
         self.memo = Memo()
         self.anchor: Anchor | None = None
@@ -144,18 +146,19 @@ class Space:
 
         No bound rests on this: it only chooses where an enclosure takes a node's interval, which is always sound.
         """
+        return self.memo.remembered("fixed", self._find_fixed_nodes)
 
-        def found() -> set[Node]:
-            boxes, fixed = self.obligation.boxes, set[Node]()
-            moves: Array = np.asarray((boxes.hi - boxes.lo > 2 * ULP * boxes.magnitude()).any(0))
-            for node in self.nodes:
-                if isinstance(node, Gather) and node.args[0] is self.graph.input:
-                    fixed.update([] if moves[node.indices].any() else [node])
-                elif not node.varies or (not node.is_source and node.args and fixed.issuperset(node.args)):
-                    fixed.add(node)
-            return fixed
-
-        return self.memo.remembered("fixed", found)
+    def _find_fixed_nodes(self) -> set[Node]:
+        boxes, fixed = self.obligation.boxes, set[Node]()
+        moves: Array = np.asarray((boxes.hi - boxes.lo > 2 * ULP * boxes.magnitude()).any(0))  # by more than a rounding
+        for node in self.nodes:
+            if isinstance(node, Gather) and node.args[0] is self.graph.input:
+                is_fixed = not moves[node.indices].any()
+            else:
+                is_fixed = not node.varies or (not node.is_source and fixed.issuperset(node.args))
+            if is_fixed:
+                fixed.add(node)
+        return fixed
 
     def roots(self) -> Cells:
         boxes = self.obligation.boxes
@@ -176,6 +179,7 @@ class Space:
         return cells._replace(lo=lo, hi=hi)
 
     def split(self, cells: Cells, variables: Array, values: Array) -> tuple[Cells, Cells]:
+        """Cells that are split only on inputs stay narrow, which saves much memory in a large network."""
         return (cells if variables.max() < self.inputs else cells.widened(self.width)).split(variables, values)
 
     def cases(self, cells: Cells) -> Cells:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.formulas import Scope
 from outward.kernel.graph.functions.function import Domain
-from outward.kernel.graph.nodes import Apply, Node
+from outward.kernel.graph.nodes import Apply, Node, ancestors
 
 Condition = tuple[Node, bool]  # node ≤ 0, or node < 0 if the flag is set
 
@@ -63,6 +64,11 @@ class Obligation:
     noise_equations: Sequence[Node] = ()
     measured_inputs: int | None = None  # if given, a cell that fails counts as spanning all inputs after so many
 
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """The terms and all that they read, operands first."""
+        return ancestors([self.terms])
+
     @staticmethod
     def of(
         name: str, boxes: Interval, alternatives: Sequence[Sequence[Condition]], role: Role = Role.PROPERTY
@@ -75,6 +81,7 @@ class Obligation:
 
 
 def rectangle(rows: list[list[int]]) -> Array:
+    """Each row is filled out with its own first term, which does not change what it means."""
     width = max(map(len, rows))
     return np.array([row + row[:1] * (width - len(row)) for row in rows])
 

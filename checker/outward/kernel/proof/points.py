@@ -56,7 +56,7 @@ def met(obligation: Obligation, terms: Array) -> Array:
 
 def breaks(obligation: Obligation, point: Sequence[Fraction]) -> bool:
     """Whether `point` is sure to meet an alternative. The caller must show that it lies in the exact domain."""
-    bounds = enclose_at(ancestors([obligation.terms]), Interval.around(point)[None])[0]
+    bounds = enclose_at(obligation.nodes, Interval.around(point)[None])[0]
     if met(obligation, bounds.hi).any():
         return True
     if not met(obligation, np.fmax(bounds.lo, -np.inf)).any():

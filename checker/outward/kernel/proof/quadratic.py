@@ -22,7 +22,7 @@ from outward.kernel.enclosures.polynomial import Expansion, Monomial, Polynomial
 from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules import Outcome
+from outward.kernel.proof.rules import Outcome, batches, goals_with
 
 MAX_BASIS = 512
 MAX_PAIRS = 2**23  # of members of the basis, tried over all the monomials
@@ -30,9 +30,11 @@ BATCH_ELEMENTS = 2**20
 
 
 class Form(NamedTuple):
+    """zᵀQz + r + ρ: all of a rule's work that does not depend on the cell."""
+
     entries: dict[tuple[int, int], Polynomial]  # of Q, on and above its diagonal
-    remainder: Polynomial
-    rest: Node
+    remainder: Polynomial  # r
+    rest: Node  # ρ
     atoms: dict[int, Node]  # by the numbers that the polynomials use
     whole: Node | None = None  # r and the entries as one node, to enclose by affine forms
 
@@ -50,7 +52,7 @@ class QuadraticRule:
     basis: tuple[str, ...] = ()  # z: each a number times atoms; a term goes to the first pair that divides it
     rest: str = "0"  # ρ
     equations: tuple[str, ...] = ()  # μ
-    centre: tuple[Fraction, ...] = ()
+    centre: tuple[Fraction, ...] = ()  # like the next two, for the `Expansion`
     angles: bool = False
     power: int = 0
     variables: tuple[int, ...] = ()  # if given, expand in these inputs alone, and enclose Q by affine forms
@@ -58,17 +60,15 @@ class QuadraticRule:
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         form, goals = space.memo.remembered(self, lambda: self._detached_form(space)), space.goals(cells)
         slack, least = np.zeros((2, len(goals)))
-        batch = max(1, BATCH_ELEMENTS // (form.size + len(self.basis) ** 2)) if len(goals) > 1 else 1
-        for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
+        batch = BATCH_ELEMENTS // (form.size + len(self.basis) ** 2) if len(goals) > 1 else 1  # `size` walks the graph
+        for part in batches(len(goals), batch):
             matrices, rest = enclose_form(space, form, cells.take(part))
             matrices = balanced(matrices) if self.variables else matrices
             slack[part], least[part] = dominance(matrices) if form.entries else 0.0, rest.lo
         bound = np.where(slack >= 0, least, np.minimum(slack, least))
         strict = any(weight > 0 and space.obligation.strict[term] for term, weight in self.multipliers)
         closed = (slack >= 0) & ((bound > 0) | (bound >= 0) & strict)
-        uses_only_goal = np.ones(goals.shape[:2], bool)
-        for term, _ in self.multipliers:
-            uses_only_goal &= (goals == term).any(-1)
+        uses_only_goal = goals_with((term for term, _ in self.multipliers), goals)
         return Outcome(closed[:, None] & uses_only_goal, np.where(uses_only_goal, bound[:, None], -np.inf))
 
     def _detached_form(self, space: Space) -> Form:
@@ -77,16 +77,16 @@ class QuadraticRule:
             return self.form(space)
 
     def form(self, space: Space) -> Form:
+        """Expands Σλe + Σμ·equation − ρ, and divides its terms between Q and r."""
         obligation, graph = space.obligation, space.graph
         require(all(weight >= 0 for _, weight in self.multipliers), "a multiplier is negative")
         require(all(0 <= term < obligation.terms.size for term, _ in self.multipliers), "there is no such term")
         require(len(self.equations) in (0, len(obligation.equations)), "there must be one μ for each equation")
         require(len(self.basis) <= MAX_BASIS, f"the basis has more than {MAX_BASIS} members")
         with at("a hint"):
-            rest, *hints = (
-                parse_formula(t, graph, obligation.scope) for t in (self.rest, *self.basis, *self.equations)
-            )
-        basis, factors = hints[: len(self.basis)], hints[len(self.basis) :]
+            rest = parse_formula(self.rest, graph, obligation.scope)
+            basis = [parse_formula(text, graph, obligation.scope) for text in self.basis]
+            factors = [parse_formula(text, graph, obligation.scope) for text in self.equations]
         parts = [weight * graph.gather(obligation.terms, [term]) for term, weight in self.multipliers]
         parts += [factor * equation for factor, equation in zip(factors, obligation.equations, strict=False)]
         target, atoms = graph.total(parts) - rest, obligation.unknowns
@@ -104,6 +104,7 @@ class QuadraticRule:
 def _arranged(
     polynomial: Polynomial, basis: list[tuple[Monomial, Fraction]]
 ) -> tuple[dict[tuple[int, int], Polynomial], Polynomial]:
+    """Q and r. A term goes to the first pair of members whose product divides it, or else to r."""
     entries: dict[tuple[int, int], Polynomial] = {}
     remainder: Polynomial = {}
     counted = [(frozenset(monomial), Counter(monomial)) for monomial, _ in basis]
@@ -127,26 +128,30 @@ def _arranged(
 
 def enclose_form(space: Space, form: Form, cells: Cells) -> tuple[Interval, Interval]:
     """Q as (cells, n, n), without the members of the basis that no term uses; and r + ρ as (cells,)."""
-    polynomials = [] if form.whole else [form.remainder, *form.entries.values()]
-    atoms = {} if form.whole else form.atoms
-    known, every = space.known(cells), np.arange(len(cells.lo))
-    bounds = enclose(ancestors([form.rest, *atoms.values()]), known)
+    known = space.known(cells)
+    bounds = enclose(ancestors([form.rest] if form.whole else [form.rest, *form.atoms.values()]), known)
+
+    def for_each_cell(x: Interval) -> Interval:
+        return x[np.arange(len(cells.lo)) % len(x.lo)]  # a constant has one row for all
+
     if form.whole:
-        sums = propagate(ancestors([form.whole]), known, zonotope=True).range()
-        sums = sums[every % len(sums.lo)]
+        sums = for_each_cell(propagate(ancestors([form.whole]), known, zonotope=True).range())
     else:
-        values = {atom: bounds[node][every % len(bounds[node].lo)] for atom, node in atoms.items()}
-        sums = _evaluated(polynomials, values, len(every))
+        values = {atom: for_each_cell(bounds[node]) for atom, node in form.atoms.items()}
+        sums = _evaluated([form.remainder, *form.entries.values()], values, len(cells.lo))
     used, places = np.unique(np.array(list(form.entries), int), return_inverse=True)
     i, j = places.reshape(-1, 2).T
-    matrices = Interval(*np.zeros((2, len(every), len(used), len(used))))
+    matrices = Interval(*np.zeros((2, len(cells.lo), len(used), len(used))))
     for matrix, ends in ((matrices.lo, sums.lo), (matrices.hi, sums.hi)):
         matrix[:, i, j] = matrix[:, j, i] = ends[:, 1:]
     return matrices, sums[:, 0] + bounds[form.rest][:, 0]
 
 
 def _evaluated(polynomials: list[Polynomial], values: dict[int, Interval], cells: int) -> Interval:
-    """All the polynomials at once, as (cells, polynomials): a factor of every term, then a term of every sum."""
+    """All the polynomials at once, as (cells, polynomials): a factor of every term, then a term of every sum.
+
+    Unlike `PolynomialBounds`, it keeps every sign that is certain, which a remainder that is at least 0 relies on.
+    """
     terms = [(list(Counter(monomial).items()), c) for p in polynomials for monomial, c in p.items()]
     columns = {power: column for column, power in enumerate({power for powers, _ in terms for power in powers})}
     table = concatenate([Interval.of(np.ones((cells, 0)))] + [values[atom] ** n for atom, n in columns])

@@ -10,7 +10,6 @@ import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.nodes import ancestors
 from outward.kernel.proof.cells import Cells, Space, join
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.shape import Proof, Shape, count_steps
@@ -39,7 +38,7 @@ def replay(obligation: Obligation, proof: Proof, worker: int = 0, workers: int =
 
 def work(obligation: Obligation, proof: Proof) -> float:
     """About how many units of work a replay is."""
-    return count_steps(proof) * sum(node.size for node in ancestors([obligation.terms])) / WORK_UNIT
+    return count_steps(proof) * sum(node.size for node in obligation.nodes) / WORK_UNIT
 
 
 def count_pieces(units: float) -> int:

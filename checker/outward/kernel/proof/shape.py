@@ -11,6 +11,7 @@ So there can be no cycle and no step with two parents. From left to right, its l
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -51,22 +52,41 @@ class Shape:
         require(actions.ndim == 1 and proof.arguments.shape == actions.shape, "each step needs one argument")
         require(boxes <= len(actions) <= MAX_STEPS, f"a proof needs a step for each box, and at most {MAX_STEPS:,}")
         require(actions.min() >= 0 and actions.max() < FIRST_RULE + len(proof.rules), "a step has an unknown action")
-        require(
-            count_steps(proof) <= MAX_STEPS,
-            f"a proof may have at most {MAX_STEPS:,} steps, with those of each relation leaf",
-        )
+        steps = count_steps(proof)
+        require(steps <= MAX_STEPS, f"a proof may have at most {MAX_STEPS:,} steps, with those of each relation leaf")
         arity = np.array([0, 2, alternatives, *map(_arity, proof.rules)])[actions]
         # The children of step i are the steps from children[i] up to children[i + 1].
         self.children = boxes + np.concatenate([[0], arity.cumsum()])
         require(self.children[-1] == len(actions), "the steps do not form a tree")
         self._levels = self._find_levels(boxes)
-        # The leaves are numbered from left to right. Step i has count[i] of them below it, from start[i] on.
         # A `relation` stands for the leaves of its own proof, so that workers can divide those too.
         nested = [_leaves_of(rule) if isinstance(rule, RelationRule) else 1 for rule in proof.rules]
-        self.count = self.totals((arity == 0) * np.array([1] * FIRST_RULE + nested)[actions])
-        self.start = self._number_leaves(arity)
-        self.box_ends = self.count[:boxes].cumsum()
-        self.leaves = int(self.box_ends[-1])
+        self._own_leaves = (arity == 0) * np.array([1] * FIRST_RULE + nested)[actions]
+        self.leaves = int(self._own_leaves.sum())
+
+    # The leaves are numbered from left to right. Only a walk needs that, so counting them does not pay for it.
+
+    @cached_property
+    def count(self) -> Array:
+        """How many leaves are below each step."""
+        return self.totals(self._own_leaves)
+
+    @cached_property
+    def start(self) -> Array:
+        """The first leaf below each step. A child starts where its parent does, after its elder siblings' leaves."""
+        start, roots = np.zeros(len(self.count), np.int64), self._levels[0]
+        start[roots] = _sums_before(self.count[roots])[:-1]
+        for level, below in pairwise(self._levels):
+            before = _sums_before(self.count[below])
+            before_eldest = before[self.children[level] - below.start]
+            arity = np.diff(self.children[level.start : level.stop + 1])
+            start[below] = before[:-1] + (start[level] - before_eldest).repeat(arity)
+        return start
+
+    @cached_property
+    def box_ends(self) -> Array:
+        """The number after that of each box's last leaf."""
+        return self.count[self._levels[0]].cumsum()
 
     def meets(self, steps: Array, piece: range) -> Array:
         """Marks the steps that have a leaf in the piece."""
@@ -100,16 +120,6 @@ class Shape:
             waiting[ends[parents + 1] - 1] = waiting[level][parents]
         return int(waiting.max())
 
-    def _number_leaves(self, arity: Array) -> Array:
-        """A child starts where its parent does, after the leaves of its elder siblings."""
-        start, roots = np.zeros(len(arity), np.int64), self._levels[0]
-        start[roots] = _sums_before(self.count[roots])[:-1]
-        for level, below in pairwise(self._levels):
-            before = _sums_before(self.count[below])
-            before_eldest = before[self.children[level] - below.start]
-            start[below] = before[:-1] + (start[level] - before_eldest).repeat(arity[level])
-        return start
-
 
 def count_steps(proof: Proof) -> int:
     """Each step that names a `relation` replays that rule's own steps."""
@@ -128,6 +138,7 @@ def _leaves_of(rule: RelationRule) -> int:
 
 
 def _arity(rule: Rule) -> int:
+    """How many children a step with this rule has."""
     if isinstance(rule, Lemmas):
         require(0 < rule.count < MAX_STEPS, "a step must prove at least one lemma, and each needs a step")
         return rule.count + 1

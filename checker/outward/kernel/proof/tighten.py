@@ -78,8 +78,8 @@ class Tighten:
             mixings[node] = max((mixings[arg] for arg in node.args), default=0) + node.mixes
             if node not in space.readers:
                 continue
-            if form is not None and len(form.slopes):
-                bounds[node] = _within_range(bounds[node], form)
+            if form is not None and len(form.slopes):  # a bound that is NaN stays so: the node may have no value there
+                bounds[node] = bounds[node].meet(form.range().unbounded_where_unknown())
             if self.targets is not None:
                 for targets in self.targets:
                     _tighten_listed(space, model, node, targets)
@@ -92,12 +92,6 @@ class Tighten:
             return None
         counts = {space.nodes[place]: count for place, count in self.symbols if 0 <= place < len(space.nodes)}
         return RunningForms(space.nodes, bounds, counts, space.fixed_nodes())
-
-
-def _within_range(x: Interval, form: Affine) -> Interval:
-    """A range that is NaN proves nothing. A bound that is NaN stays so, since the node may have no value there."""
-    reach = form.range()
-    return x.meet(Interval(np.fmax(reach.lo, -np.inf), np.fmin(reach.hi, np.inf)))
 
 
 def _is_loose(form: Affine) -> Array:
@@ -208,10 +202,10 @@ def _run_all(work: Callable[[int, int], None], tasks: list[tuple[int, int]], thr
         list(starmap(work, tasks))
         return
 
-    def prepared(number: int, start: int) -> None:
+    def prepared(*task: int) -> None:
         with np.errstate(all="ignore"):
             require_ieee_defaults()
-            work(number, start)
+            work(*task)
 
     with ThreadPoolExecutor(threads) as pool:
         # Each runs in a copy of this thread's context, which holds its time limit.
@@ -235,6 +229,7 @@ def _passes(model: Linearisation, node: Node, sides: Array) -> list[Array]:
 
 
 def _rows_per_pass(model: Linearisation) -> int:
+    """Few enough for the cache where layers are narrow, and enough for BLAS where they are wide."""
     sizes = [node.size for node in model.bounds]
     widest = max(sizes)
     least = 2 * LEAST_ROWS if isinstance(model, SinglePrecision) else LEAST_ROWS
@@ -248,6 +243,6 @@ def _lower(model: Linearisation, node: Node, sides: Array, cells: Array | slice,
 
 
 def _narrow(model: Linearisation, node: Node, found: Array) -> None:
-    """`found` is (cells, sides)."""
-    found = np.fmax(found, -np.inf)  # a pass that failed proves nothing
-    model.bounds[node] = model.bounds[node].meet(Interval(found[:, LOWER::2], -found[:, UPPER::2]))
+    """`found` is (cells, sides). A pass that failed gives NaN, which proves nothing."""
+    proved = Interval(found[:, LOWER::2], -found[:, UPPER::2])
+    model.bounds[node] = model.bounds[node].meet(proved.unbounded_where_unknown())

@@ -45,6 +45,8 @@ class Frame(NamedTuple):
 
 
 class Tree(Shape):
+    """A proof with the space of its obligation. It refuses a proof whose splits or lemmas do not fit that."""
+
     def __init__(self, obligation: Obligation, proof: Proof) -> None:
         self.space, self.proof = Space(obligation, proof.cuts, bool(proof.every_operand), proof.lemmas), proof
         super().__init__(proof, obligation.boxes.count(), len(obligation.alternatives))
@@ -56,7 +58,7 @@ class Tree(Shape):
             # The cells of a step's lemmas are all made at once, and wait while any one of them is proved.
             waiting = self.most_waiting(np.array([0] * FIRST_RULE + lemmas)[proof.actions])
             require(waiting * self.space.width <= STACK_ELEMENTS, "too many lemmas for a step, and those nested in it")
-        self.value_number = splits.cumsum() - 1
+        self.value_number = splits.cumsum() - 1  # of each split, in `proof.values`
         self.is_anchor = self._find_anchors()
 
     def _find_anchors(self) -> Array:
@@ -101,7 +103,7 @@ class Tree(Shape):
                         yield from self._by_relation(rule, cells.take(slice(row, row + 1)), piece)
                 elif isinstance(rule, Tighten):
                     children = tighten(rule, space, cells)._replace(label=self.children[cells.label])
-                    anchors = self.is_anchor[cells.label]
+                    anchors = self.is_anchor[cells.label]  # the steps below each of these get a frame of their own
                     stack.append(kept(children.take(~anchors) if anchors.any() else children))
                     for number in np.flatnonzero(anchors):
                         child = children.take(slice(number, number + 1))
@@ -119,6 +121,7 @@ class Tree(Shape):
             yield group // 2, cells.take(groups == group)
 
     def _split(self, cells: Cells) -> list[Cells]:
+        """The first child is below the value, and the second above it."""
         steps, child = cells.label, self.children[cells.label]
         below, above = self.space.split(cells, self.proof.arguments[steps], self.proof.values[self.value_number[steps]])
         return [below._replace(label=child), above._replace(label=child + 1)]
@@ -164,7 +167,7 @@ class Tree(Shape):
             for size in (len(own[start : start + batch]) for start in range(0, len(own), batch)):
                 yield Leaves(box.take(np.zeros(size, int)), rule.kind, np.ones(size, bool), np.full(size, np.inf))
             return
-        proof = Proof(rule.actions, rule.arguments, rule.values, rule.rules, (), True)
+        proof = Proof(rule.actions, rule.arguments, rule.values, rule.rules, every_operand=True)
         tree = Tree(rule.related(self.space, cell), proof)
         for leaves in tree.walk(lambda cells: tree.meets(cells.label, own)):
             yield leaves._replace(cells=box.take(np.zeros(len(leaves.closed), int)), rule=rule.kind)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from outward.kernel.arithmetic.elementary import PI
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.functions import guesses
 from outward.kernel.graph.functions.offsets import offsets
@@ -98,7 +98,7 @@ class Function:
         failed = ~np.isfinite(offset.lo + offset.hi)  # as where a tangent is vertical
         if failed.any():
             lower, upper = np.where(failed, 0.0, lower), np.where(failed, 0.0, upper)
-            offset = _either(failed, self.enclose(x), offset)
+            offset = either(failed, self.enclose(x), offset)
         return Relaxation(lower, upper, offset)
 
     def band(self, x: Interval) -> tuple[Array, Interval, Interval]:
@@ -162,11 +162,7 @@ class Banded(Function):
 def _narrower_band(slope: Array, offset: Interval, y: Interval) -> tuple[Array, Interval, Interval]:
     """The given band, or the level one that the function's range y gives."""
     flat = ~(offset.hi - offset.lo < y.hi - y.lo)  # a wide argument, or an unbounded derivative
-    return np.where(flat, 0.0, slope), _either(flat, y, offset), y
-
-
-def _either(condition: Array, a: Interval, b: Interval) -> Interval:
-    return Interval(np.where(condition, a.lo, b.lo), np.where(condition, a.hi, b.hi))
+    return np.where(flat, 0.0, slope), either(flat, y, offset), y
 
 
 def pi_like(x: Any) -> Any:
@@ -175,6 +171,7 @@ def pi_like(x: Any) -> Any:
 
 
 def two_like(x: Any) -> Any:
+    """Likewise 2, so that its root is enclosed and not rounded."""
     if isinstance(x, Interval):
         return Interval.of(2.0)
     return 2.0 if isinstance(x, np.ndarray | float) else x.graph.node(2)

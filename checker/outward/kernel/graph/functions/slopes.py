@@ -7,8 +7,7 @@ at an end of an arc, or on one side of a kink.
 
 import numpy as np
 
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.graph.functions.activations import Elu
 from outward.kernel.graph.functions.analytic import Wave
 from outward.kernel.graph.functions.function import Function
@@ -44,20 +43,15 @@ def _of_smooth(f: Function, x: Interval) -> Interval:
     slopes = derivative(Interval.of(x.lo)).hull(derivative(Interval.of(x.hi)))
     for arc in f.arcs(x)[:-1]:  # the arcs of a smooth function follow each other from −∞ to ∞
         if (present := overlaps(x, arc.end)).any():
-            slopes = _with(slopes, derivative(arc.end), present)
+            slopes = either(present, slopes.hull(derivative(arc.end)), slopes)
     # The derivative's formula may show a sign that rounding at the ends has lost.
-    whole = derivative(x)
-    return Interval(np.maximum(slopes.lo, np.fmax(whole.lo, -np.inf)), np.minimum(slopes.hi, np.fmin(whole.hi, np.inf)))
+    return slopes.meet(derivative(x).unbounded_where_unknown())
 
 
 def _of_hardswish(x: Interval) -> Interval:
     """0 below −3, 1 above 3, and x/3 + ½ between."""
-    parabola = x.maximum(-3.0).minimum(3.0) / 3.0 + 0.5
-    slopes = _with(_with(parabola, Interval.of(0.0), x.lo < -3), Interval.of(1.0), x.hi > 3)
-    straight, slope = (x.hi <= -3) | (x.lo >= 3), 1.0 * (x.lo >= 3)
-    return Interval(np.where(straight, slope, slopes.lo), np.where(straight, slope, slopes.hi))
-
-
-def _with(slopes: Interval, more: Interval, present: Array) -> Interval:
-    both = slopes.hull(more)
-    return Interval(np.where(present, both.lo, slopes.lo), np.where(present, both.hi, slopes.hi))
+    slopes = x.maximum(-3.0).minimum(3.0) / 3.0 + 0.5  # on the parabola
+    for reaches, lies_within, slope in ((x.lo < -3, x.hi <= -3, 0.0), (x.hi > 3, x.lo >= 3, 1.0)):  # each straight part
+        slopes = either(reaches, slopes.hull(Interval.of(slope)), slopes)
+        slopes = either(lies_within, Interval.of(slope), slopes)
+    return slopes

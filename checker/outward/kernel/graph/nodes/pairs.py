@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from outward.kernel.arithmetic.affine_forms import Affine
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.arithmetic.steps import Step
 from outward.kernel.graph.functions import Function, Relaxation
@@ -65,8 +65,7 @@ class Change(Node):
         known = np.isfinite(offset.lo + offset.hi)
         if known.all():
             return Relaxation(lower, upper, offset)
-        level = self.enclose([a, b])
-        offset = Interval(np.where(known, offset.lo, level.lo), np.where(known, offset.hi, level.hi))
+        offset = either(known, offset, self.enclose([a, b]))
         return Relaxation(np.where(known, lower, 0.0), np.where(known, upper, 0.0), offset)
 
     def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
@@ -107,19 +106,22 @@ class Paired(Restated):
         return args[-1]
 
     def step(self, own: Interval, args: list[Interval], gamma: float) -> Step:
+        """Both routes are exact, so the radius only pays for rounding (lemma `pair-facts`)."""
+        return Step(gamma * args[-1].magnitude(), slopes=self._routes(*args[:3]))
+
+    def _routes(self, a: Interval, b: Interval, difference: Interval) -> Routes:
         """Each side takes the route whose lines promise the closer bound. Any choice is sound.
 
         Lines with different slopes do not cancel, which costs the gap between the slopes times the arguments' radius.
         """
-        change, (a, b, difference) = self.args[3], args[:3]
+        change = self.args[3]
         assert isinstance(change, Change)
         together = _at_middle(change.relax(a, b, difference), difference)
         of_a, of_b, radius = change.function.relax(a), change.function.relax(b), (a.hi - a.lo + b.hi - b.lo) / 4
         at_a, at_b, bends = _at_middle(of_a, a), _at_middle(of_b, b), change.bends(a, b)
         lower = at_a.lo - at_b.hi - radius * np.abs(of_a.lower_slope - of_b.upper_slope)
         upper = at_a.hi - at_b.lo + radius * np.abs(of_a.upper_slope - of_b.lower_slope)
-        routes = Routes(bends & (together.lo > lower), bends & (together.hi < upper))
-        return Step(gamma * args[-1].magnitude(), None, None, routes)
+        return Routes(bends & (together.lo > lower), bends & (together.hi < upper))
 
     def substitute(self, a: Array, magnitude: Array, slopes: Any) -> Passed:
         """p·h[left] + q·h[right] = m·change + (p − m)·h[left] + (q + m)·h[right], for any m.

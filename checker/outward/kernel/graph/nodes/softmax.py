@@ -11,7 +11,7 @@ import numpy as np
 
 from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.elementary import exp, log
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.arithmetic.rounding import Array, floored
 from outward.kernel.arithmetic.steps import Step
 from outward.kernel.graph.nodes.base import Convert, Enclosed, Node, Passed, RangeOf, Restated
@@ -77,7 +77,7 @@ class LogSumExp(Node):
         at_lo, at_hi = (exp(end - t[..., None]) - end * weights for end in map(Interval.of, (x.lo, x.hi)))
         above = at_lo.maximum(at_hi).sum() + t - 1.0
         flat = ~(above.hi - below.lo < values.hi - values.lo)
-        offset = Interval(np.where(flat, values.lo, below.lo), np.where(flat, values.hi, above.hi))
+        offset = either(flat, values, Interval(below.lo, above.hi))
         return _flat(np.where(flat[..., None], 0.0, weights)), offset
 
     def affine(self, args: list[Affine], range_of: RangeOf) -> Enclosed:

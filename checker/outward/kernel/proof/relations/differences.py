@@ -27,9 +27,7 @@ def differences_within(box: Interval, terms: Node, goals: Array, pairs: Array, l
 
     `pairs` has rows (moved, base), and `limits` lists terms. A term that some goal lacks bounds nothing.
     """
-    require(
-        pairs.ndim == 2 and pairs.shape[1] == 2 and limits.ndim == 1, "differences must be pairs, and limits a list"
-    )
+    require(pairs.shape[1:] == (2,) and limits.ndim == 1, "differences must be pairs, and limits a list")
     moved, bases = pairs.T
     require(((pairs >= 0) & (pairs < box.lo.shape[1])).all(), "a difference names an unknown input")
     once = len(np.unique(moved)) == len(moved) and not np.isin(bases, moved).any()

@@ -10,6 +10,7 @@ from outward.errors import require
 from outward.kernel.arithmetic.rounding import TINY
 from outward.kernel.graph.nodes import Apply, Concat, Constant, Gather, Linear, Node, Product, Sum
 from outward.kernel.graph.nodes.base import Restated
+from outward.kernel.graph.numbers import count_bits
 
 Element = tuple[Node, int]
 Form = dict[Hashable, Fraction]  # the coefficients of atoms, none of them 0
@@ -75,6 +76,7 @@ class Forms:
         return []
 
     def _form(self, node: Node, i: int, parts: list[tuple[Fraction, Form]]) -> Form:
+        """The form of element i, from those of its `_parts`. What no case takes is an atom of its own."""
         match node:
             case Constant():
                 return self._sum([(Fraction(node.values[i]), {ONE: Fraction(1)})])
@@ -107,9 +109,7 @@ class Forms:
             self._spend(1 + len(form))
             for atom, coefficient in form.items():
                 total[atom] = total.get(atom, 0) + factor * coefficient
-        short = all(
-            value.numerator.bit_length() + value.denominator.bit_length() <= MAX_BITS for value in total.values()
-        )
+        short = all(count_bits(value) <= MAX_BITS for value in total.values())
         require(short, f"an exact form needs numbers of more than {MAX_BITS:,} bits")
         return {atom: coefficient for atom, coefficient in total.items() if coefficient}
 

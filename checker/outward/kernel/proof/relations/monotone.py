@@ -16,13 +16,14 @@ from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
 from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.enclosures.affine import FormWalk
 from outward.kernel.enclosures.intervals import Bounds
 from outward.kernel.graph.functions.slopes import chord_slopes
 from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Node, Product, Sum
 from outward.kernel.graph.nodes.base import Restated
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.relations.forms import ONE, Forms
-from outward.kernel.proof.rules import Outcome
+from outward.kernel.proof.rules import Outcome, batches, goals_with
 from outward.kernel.proof.tighten import Tighten
 
 BATCH_SLOPES = 2**23  # in affine rates. A graph that needs more for one cell has only the rates that intervals give
@@ -37,24 +38,22 @@ class MonotoneRule:
     zeros: tuple[int, ...] = ()  # inputs. Where they are all 0, Σλe must be one constant
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
+        self._require_usable(space)
+        closed = goals_with((term for term, _ in self.multipliers), space.goals(cells)) & self.starts_unmet(space)
+        if closed.any():
+            for part in batches(len(closed), BATCH_SLOPES // _slopes_for_a_cell(space)):
+                closed[part] &= np.all(self.least_rates(space, cells.take(part)) >= 0, 1, keepdims=True)
+        return Outcome(closed, np.where(closed, 0.0, np.nan))
+
+    def _require_usable(self, space: Space) -> None:
         terms = [term for term, _ in self.multipliers]
-        usable = terms and all(
-            0 <= term < space.obligation.terms.size and value > 0 for term, value in self.multipliers
-        )
-        require(usable, "multipliers must be positive, and on terms that exist")
+        exist = terms and all(0 <= term < space.obligation.terms.size for term in terms)
+        positive = all(value > 0 for _, value in self.multipliers)
+        require(exist and positive, "multipliers must be positive, and on terms that exist")
         require(len(set(terms)) == len(terms), "a term has two multipliers")
         distinct = len(set(self.zeros)) == len(self.zeros)
         require(distinct and all(0 <= i < space.inputs for i in self.zeros), "zeros must be inputs, each listed once")
         require(not self.zeros or space.graph.ball is None, "zeros cannot be used in a ball, which they may leave")
-        goals = space.goals(cells)
-        closed = np.full(goals.shape[:-1], self.starts_unmet(space))
-        for term in terms:
-            closed &= (goals == term).any(-1)
-        if closed.any():
-            batch = max(1, BATCH_SLOPES // _slopes_for_a_cell(space))
-            for part in (slice(start, start + batch) for start in range(0, len(closed), batch)):
-                closed[part] &= np.all(self.least_rates(space, cells.take(part)) >= 0, 1, keepdims=True)
-        return Outcome(closed, np.where(closed, 0.0, np.nan))
 
     def starts_unmet(self, space: Space) -> bool:
         """Whether Σλe is above 0 where the listed inputs are 0, or is 0 there with λ > 0 on a strict term."""
@@ -78,19 +77,22 @@ class MonotoneRule:
             return rates
         # The starting points lie outside the cell, so the cell's bounds on its other variables are of no use.
         bounds = Tighten().linearise(space, cells._replace(lo=lo, hi=hi)).bounds
-        terms, multipliers = zip(*self.multipliers, strict=True)
-        factors = Interval.around(multipliers)
         for k in moving:
-            i, direction = zeros[k], Interval(np.zeros_like(lo), np.zeros_like(lo))
+            i, direction = zeros[k], Interval(np.zeros_like(lo), np.zeros_like(lo))  # it holds the sign of each move
             direction[:, i] = Interval(np.where(lo[:, i] < 0, -1.0, 1.0), np.where(hi[:, i] > 0, 1.0, -1.0))
-            of_nodes = rates_of(space.nodes, bounds, direction)
-            least = (of_nodes[space.obligation.terms][:, list(terms)] * factors).sum().lo
-            if not (least >= 0).all() and _slopes_for_a_cell(space) <= BATCH_SLOPES:
-                form = affine_rates(space.nodes, bounds, of_nodes)[space.obligation.terms]
-                parts = [form.take(np.array([term])) * Affine.of(factors[None, [j]]) for j, term in enumerate(terms)]
-                least = np.fmax(least, total(parts).range().lo[:, 0])
-            rates[:, k] = np.where(lo[:, i] < hi[:, i], least, 0.0)
+            rates[:, k] = np.where(lo[:, i] < hi[:, i], self._least_rate(space, bounds, direction), 0.0)
         return rates
+
+    def _least_rate(self, space: Space, bounds: Bounds, direction: Interval) -> Array:
+        """Of Σλe in one direction: by intervals, and by affine forms too if those leave a cell in doubt."""
+        terms, multipliers = zip(*self.multipliers, strict=True)
+        factors, rates = Interval.around(multipliers), rates_of(space.nodes, bounds, direction)
+        least = (rates[space.obligation.terms][:, list(terms)] * factors).sum().lo
+        if (least >= 0).all() or _slopes_for_a_cell(space) > BATCH_SLOPES:
+            return least
+        form = affine_rates(space.nodes, bounds, rates)[space.obligation.terms]
+        parts = [form.take(np.array([term])) * Affine.of(factors[None, [j]]) for j, term in enumerate(terms)]
+        return np.fmax(least, total(parts).range().lo[:, 0])
 
 
 def rates_of(nodes: Iterable[Node], bounds: Bounds, direction: Interval) -> Bounds:
@@ -121,30 +123,29 @@ def rates_of(nodes: Iterable[Node], bounds: Bounds, direction: Interval) -> Boun
     return rates
 
 
-def affine_rates(nodes: Iterable[Node], bounds: Bounds, rates: Bounds) -> dict[Node, Affine]:
+def affine_rates(nodes: list[Node], bounds: Bounds, rates: Bounds) -> dict[Node, Affine]:
     """The same rates as affine forms, in which each neuron's unknown slope has a symbol.
 
     Intervals count that slope anew on each path to the output, so they stay wide on any cell that a kink crosses.
     """
-    forms: dict[Node, Affine] = {}
-    symbols = 0
+    walk = FormWalk(nodes, keep=True)
     for node in nodes:
-        args = [forms[arg] for arg in node.args]
+        args = walk.operands(node)
         match node:
             case _ if node.is_source:
-                forms[node] = Affine.of(rates[node])
-            case Linear():
-                forms[node] = args[0].mapped(node.map)
+                form = Affine.of(rates[node])
+            case Linear():  # its bias does not change
+                form = args[0].mapped(node.map)
             case Sum() | Gather() | Concat() | Restated():
-                forms[node], _ = node.affine(args, rates.__getitem__)
+                form, _ = node.affine(args, rates.__getitem__)
             case Apply():  # s·q = σ·q + (s − σ)·q, for any σ
                 slopes = chord_slopes(node.function, bounds[node.args[0]])
                 middle, rate = slopes.midpoint(), rates[node.args[0]].meet(args[0].range())
-                form = args[0].scaled(middle, (slopes - middle) * rate)
-                forms[node], symbols = form.named(symbols, np.arange(node.size)), symbols + node.size
+                form = walk.named(args[0].scaled(middle, (slopes - middle) * rate), np.arange(node.size))
             case _:
-                forms[node] = Affine.of(rates[node])
-    return forms
+                form = Affine.of(rates[node])
+        walk.record(node, form)
+    return walk.forms
 
 
 def _slopes_for_a_cell(space: Space) -> int:

@@ -24,7 +24,7 @@ from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import Bounds, enclose
 from outward.kernel.graph.nodes import Apply, Node
 from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.rules import Floats, Integers, Outcome
+from outward.kernel.proof.rules import Floats, Integers, Outcome, goals_with
 from outward.kernel.proof.rules.hints import hint_rows
 
 MAX_SYMBOLS = 1024
@@ -54,6 +54,7 @@ class ProductsRule:
         known = (self.factors >= 0) & (self.factors <= first_term + space.obligation.terms.size)
         require(known.all(), "a product names an unknown fact")
         left, right = self.factors.T
+        # A ReLU's value times its excess is exactly 0, so that product alone may have a negative multiplier.
         is_zero = (left < first_term) & (left % len(FactKind) == FactKind.VALUE) & (right == left + 1)
         multipliers = hint_rows(self.multipliers, rows, left.shape, "multipliers").astype(np.float64)
         multipliers = np.where(is_zero, multipliers, np.maximum(multipliers, 0.0))
@@ -63,11 +64,8 @@ class ProductsRule:
             facts = linear_facts(space, cells.take(slice(number, number + 1))).rows
             require(self.factors.size * facts.shape[1] <= MAX_COEFFICIENTS, "too many products for one leaf")
             slack[number] = _negativity(facts[left], facts[right], own)
-        goals = space.goals(cells)
-        has_terms = np.ones(goals.shape[:2], bool)
-        for term in np.intersect1d(self.factors - first_term, np.arange(space.obligation.terms.size)):
-            has_terms &= (goals == term).any(-1)
-        closed = has_terms & (slack > 0)
+        terms = np.intersect1d(self.factors - first_term, np.arange(space.obligation.terms.size))
+        closed = goals_with(terms, space.goals(cells)) & (slack > 0)
         return Outcome(closed, np.where(closed, 0.0, np.nan))
 
 
@@ -91,13 +89,8 @@ def linear_facts(space: Space, cell: Cells) -> Facts:
     """The facts of one cell, from affine forms in which each input and each ReLU that bends has a symbol."""
     bounds, source = enclose(space.nodes, space.known(cell)), space.graph.input
     require(source in bounds, "the terms do not read the input")
-    named = {source: np.flatnonzero(bounds[source].lo < bounds[source].hi)}  # the elements that get symbols
-    variables = [named[source]]
-    for node in space.nodes:
-        if isinstance(node, Apply) and node.varies and node.function.name == "relu":
-            x = bounds[node.args[0]]
-            named[node] = np.flatnonzero(~((x.lo >= 0) | (x.hi <= 0)))
-            variables.append(space.places[node.args[0]].start + named[node])
+    named = _elements_with_symbols(space, bounds)
+    variables = [space.places[node if node is source else node.args[0]].start + named[node] for node in named]
     symbols = np.concatenate(variables)
     require(len(symbols) <= MAX_SYMBOLS, f"products are for at most {MAX_SYMBOLS} inputs and ReLUs that bend")
     columns = 1 + len(symbols)
@@ -113,9 +106,8 @@ def linear_facts(space: Space, cell: Cells) -> Facts:
             forms[node] = Affine.of(bounds[node])
         elif node in named:
             argument, place = node.args[0], space.places[node.args[0]]
-            forms[node], facts[place, FactKind.VALUE], facts[place, FactKind.EXCESS] = _relu(
-                forms[argument], bounds[argument][0], named[node], first, columns
-            )
+            forms[node], value, excess = _relu(forms[argument], bounds[argument][0], named[node], first, columns)
+            facts[place, FactKind.VALUE], facts[place, FactKind.EXCESS] = value, excess
         else:
             forms[node], _ = node.affine([forms[arg] for arg in node.args], bounds.__getitem__)
         first += len(named.get(node, ()))
@@ -124,7 +116,19 @@ def linear_facts(space: Space, cell: Cells) -> Facts:
     return Facts(np.concatenate([facts.reshape(-1, columns), terms, np.eye(1, columns)]), symbols)
 
 
+def _elements_with_symbols(space: Space, bounds: Bounds) -> dict[Node, Array]:
+    """In graph order: the inputs that are not one number, and the ReLUs whose sign is not known."""
+    inputs = bounds[space.graph.input]
+    named = {space.graph.input: np.flatnonzero(inputs.lo < inputs.hi)}
+    for node in space.nodes:
+        if isinstance(node, Apply) and node.varies and node.function.name == "relu":
+            x = bounds[node.args[0]]
+            named[node] = np.flatnonzero(~((x.lo >= 0) | (x.hi <= 0)))
+    return named
+
+
 def _add_sides(facts: Array, space: Space, forms: dict[Node, Affine], bounds: Bounds) -> None:
+    """The facts that each variable lies within its bounds. A variable that the terms do not read has none."""
     for node, place in space.places.items():
         if node in forms:
             facts[place, FactKind.ABOVE_LOWER] = _at_least(forms[node], bounds[node].lo[0], facts.shape[-1])

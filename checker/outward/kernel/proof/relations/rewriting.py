@@ -17,7 +17,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.nodes import Apply, Constant, Gather, Node, ancestors
+from outward.kernel.graph.nodes import Apply, Constant, Gather, Node
 from outward.kernel.graph.nodes.pairs import Change, Paired
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.relations.differences import Differences
@@ -50,25 +50,27 @@ class Copier:
 
     def gather(self, x: Node, indices: Array) -> Node:
         """Two moves in a row are one, so that the same elements are the same node by any route."""
-        return (
-            self.graph.gather(x.args[0], x.indices[indices]) if isinstance(x, Gather) else self.graph.gather(x, indices)
-        )
+        if isinstance(x, Gather):
+            return self.graph.gather(x.args[0], x.indices[indices])
+        return self.graph.gather(x, indices)
 
     def _built(self, node: Node, args: list[Node]) -> Node:
         if isinstance(node, Gather):
             return self.gather(args[0], node.indices)
-        own = [getattr(node, field.name) for field in fields(node)[COMMON_FIELDS:]]
-        own = [
-            self._by_content.setdefault(_content(each), each) if isinstance(each, LinearMap) else each for each in own
-        ]
         if not isinstance(node, Constant):
+            own = [self._canonical(getattr(node, field.name)) for field in fields(node)[COMMON_FIELDS:]]
             return self.graph.add(type(node), node.size, args, *own)
         if (content := _content(node.values)) not in self._by_content:
             self._by_content[content] = self.graph.add(Constant, node.size, (), node.values)
         return self._by_content[content]
 
+    def _canonical(self, value: Any) -> Any:
+        """A graph tells maps apart by identity, so the first map with some content stands for all of them."""
+        return self._by_content.setdefault(_content(value), value) if isinstance(value, LinearMap) else value
+
 
 def _content(value: Any) -> Hashable:
+    """A key that is the same only for equal values."""
     if isinstance(value, LinearMap):
         return type(value), _content(value.arguments())
     if isinstance(value, np.ndarray):
@@ -91,8 +93,9 @@ def merged(obligation: Obligation, box: Interval, goals: Array, differences: Dif
         own_or_zero[varying] = varying
         inputs = graph.sum([inputs, graph.gather(graph.concat([graph.input, graph.zero]), own_or_zero)], [1, 1])
     copier.copies[source] = inputs
-    for node in ancestors([obligation.terms]):
-        terms = copier.copy(node)
+    for node in obligation.nodes:
+        copier.copy(node)
+    terms = copier.copies[obligation.terms]
     strict, lo, hi = obligation.strict, box.lo.copy(), box.hi.copy()
     if len(moved):
         x, sides = copier.gather(inputs, moved), terms.size + np.arange(2 * len(moved))
@@ -112,7 +115,7 @@ def paired(obligation: Obligation, layers: Sequence[Pairs]) -> Obligation:
     """
     if not layers:
         return obligation
-    nodes = ancestors([obligation.terms])
+    nodes = obligation.nodes
     listed = [number for layer in layers for number in layer.nodes]
     known = all(0 <= number < len(nodes) for number in listed) and all(layer.nodes for layer in layers)
     require(known and len(set(listed)) == len(listed), "pairs must name nodes that exist, each of them once")
@@ -137,6 +140,7 @@ def paired(obligation: Obligation, layers: Sequence[Pairs]) -> Obligation:
 
 
 def _pair(copier: Copier, group: list[Node], layer: Pairs) -> None:
+    """Joins the group's values in one `Paired` node, and makes each member's copy a part of that."""
     graph, functions = copier.graph, [node.function for node in group if isinstance(node, Apply)]
     one_function = len(functions) == len(group) and len({function.name for function in functions}) == 1
     require(one_function, "paired nodes must all apply one function")

@@ -34,26 +34,29 @@ class AffineRule:
     zonotope: bool = False
     inputs: Integers | None = None  # those that get symbols, if not all; the others cost a leaf no time
     second_order: bool | None = None  # whether products keep their quadratic part
-    squares: Floats | None = (
-        None  # with second_order: (rows, goals, n, 1 + n) for n input symbols; see `sum_of_squares`
-    )
+    squares: Floats | None = None  # for `sum_of_squares`, with second_order: (rows, goals, n, 1 + n) for n inputs
     backward: bool | None = None  # whether the forms only give bounds, for a backward pass; see `TwoPasses`
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         named = None if self.inputs is None else np.flatnonzero(np.isin(np.arange(space.inputs), self.inputs))
+        goals = space.goals(cells)
         if self.backward:
-            goals = space.goals(cells)
             require_room(goals[..., 0].size * space.size)
             model = TwoPasses(space.nodes, space.known(cells), named)
             return self.pass_back(space, model, goals, term_multipliers(self.multipliers, rows, goals))
         form = propagate(space.nodes, space.known(cells), self.zonotope, named, bool(self.second_order))
-        goals = space.goals(cells)
-        squares, count = None, space.inputs if named is None else len(named)
-        # Where the terms do not read the input, its symbols may stand for other things, which no square may cancel.
-        if self.squares is not None and self.second_order and count and space.graph.input in space.nodes:
-            require_room(goals[..., 0].size * count**3)
-            squares = hint_rows(self.squares, rows, (goals.shape[1], count, 1 + count), "squares").astype(np.float64)
+        squares = self._squares(space, rows, goals, space.inputs if named is None else len(named))
         return self.combine(space, form, goals, term_multipliers(self.multipliers, rows, goals), squares)
+
+    def _squares(self, space: Space, rows: Array, goals: Array, symbols: int) -> Array | None:
+        """The factors of the squares to subtract, if the first symbols are the inputs' (lemma `second-order`).
+
+        Where the terms do not read the input, those symbols stand for other things, which no square may cancel.
+        """
+        if self.squares is None or not (self.second_order and symbols and space.graph.input in space.nodes):
+            return None
+        require_room(goals[..., 0].size * symbols**3)
+        return hint_rows(self.squares, rows, (goals.shape[1], symbols, 1 + symbols), "squares").astype(np.float64)
 
     @staticmethod
     def pass_back(

@@ -12,7 +12,7 @@ from outward.kernel.arithmetic.steps import scatter
 from outward.kernel.enclosures.intervals import Bounds, enclose
 from outward.kernel.enclosures.linear import Coefficients, Hints, Linearisation
 from outward.kernel.graph.nodes import Node
-from outward.kernel.proof.cells import Cells, Space
+from outward.kernel.proof.cells import Anchor, Cells, Space
 from outward.kernel.proof.rules.hints import Bytes, Floats, Integers, hint_rows, slope_hints, term_multipliers
 from outward.kernel.proof.rules.outcome import Outcome, require_room, term_by_term
 
@@ -38,7 +38,7 @@ class LinearRule:
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         reusing = self._may_reuse(space, cells)
-        if reusing.any() and not reusing.all():
+        if reusing.any() and not reusing.all():  # each kind of cell is a batch of its own
             parts = [self.apply(space, cells.take(part), rows[part]) for part in (reusing, ~reusing)]
             order = np.argsort(np.concatenate([np.flatnonzero(reusing), np.flatnonzero(~reusing)]))
             return Outcome(*(np.concatenate(field)[order] for field in zip(*parts, strict=True)))
@@ -46,12 +46,7 @@ class LinearRule:
         goals = every_goal[:, :1] if self.empty else every_goal  # those that get a pass
         require_room(goals[..., 0].size * space.size)
         if space.anchor is not None and reusing.all():
-            anchor = space.anchor
-            model = anchor.remembered((self.shallow, self.fixed), lambda: self._linearised(space, anchor.cell))
-            # A cut that the terms do not read has no step in the pass, so it must not be seeded.
-            bounds = model.bounds | {node: x for node, x in space.known(cells).items() if node in model.bounds}
-            for forms in bounds.keys() & space.lemma_forms:  # a cell may leave them unbounded, and 0·∞ is NaN
-                bounds[forms] = bounds[forms].meet(model.bounds[forms])
+            model, bounds = self._reused(space, space.anchor, cells)
         else:
             model = self._linearised(space, cells)
             bounds = model.bounds
@@ -73,6 +68,15 @@ class LinearRule:
         if self.fixed:
             model.sources |= space.fixed_nodes()
         return model
+
+    def _reused(self, space: Space, anchor: Anchor, cells: Cells) -> tuple[Linearisation, Bounds]:
+        """The anchor's steps, and the bounds that the hints are to read, which for variables are the cells' own."""
+        model = anchor.remembered((self.shallow, self.fixed), lambda: self._linearised(space, anchor.cell))
+        # A cut that the terms do not read has no step in the pass, so it must not be seeded.
+        bounds = model.bounds | {node: x for node, x in space.known(cells).items() if node in model.bounds}
+        for forms in bounds.keys() & space.lemma_forms:  # a cell may leave them unbounded, and 0·∞ is NaN
+            bounds[forms] = bounds[forms].meet(model.bounds[forms])
+        return model, bounds
 
     def _may_reuse(self, space: Space, cells: Cells) -> Array:
         """Marks the cells that take the relaxations of the anchor, which is the cell of the last `tighten` above.

@@ -6,6 +6,7 @@ or if one term alone cannot be met. A rule gives a lower bound on that sum, and 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,20 @@ def term_by_term(space: Space, terms: Interval, goals: Array) -> Outcome:
     lows = np.broadcast_to(terms.lo, (len(goals), terms.lo.shape[1]))
     lows = lows[np.arange(len(goals))[:, None, None], goals]
     return Outcome(np.any((lows > 0) | (lows >= 0) & space.obligation.strict[goals], -1), np.fmax.reduce(lows, -1))
+
+
+def goals_with(terms: Iterable[int], goals: Array) -> Array:
+    """Marks the goals, (cells, goals), that have all the terms. A rule that rests on those terms refutes no others."""
+    marks = np.ones(goals.shape[:2], bool)
+    for term in terms:
+        marks &= (goals == term).any(-1)
+    return marks
+
+
+def batches(cells: int, size: int) -> list[slice]:
+    """Runs of at most `size` cells, but at least one, for a rule that needs much memory for each."""
+    size = max(size, 1)
+    return [slice(start, start + size) for start in range(0, cells, size)]
 
 
 def require_room(elements: int) -> None:

@@ -7,14 +7,12 @@ from fractions import Fraction
 import numpy as np
 
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.polynomials import ONE, ZERO, Polynomial, Ring
-from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.intervals import enclose
+from outward.kernel.enclosures.linear_nodes import expand_linear, is_linear
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import Function, Power
-from outward.kernel.graph.nodes import Apply, Concat, Constant, Gather, Input, Linear, Node, Product, Sum, ancestors
-from outward.kernel.graph.nodes.base import Restated
+from outward.kernel.graph.nodes import Apply, Constant, Input, Linear, Node, Product, ancestors
 from outward.kernel.proof.squares import facts
 from outward.kernel.proof.squares.atoms import Atom, Call, Opaque, Pair, Part
 
@@ -78,28 +76,9 @@ class Expansion(Ring):
         return self._linear(node, args)
 
     def _linear(self, node: Node, args: list[Elements]) -> Elements:
-        match node:
-            case Gather():
-                return [args[0][i] for i in node.indices]
-            case Concat():
-                return [element for arg in args for element in arg]
-            case Sum():
-                return [self.add(zip(node.signs, parts, strict=True)) for parts in zip(*args, strict=True)]
-            case Restated():
-                return args[-1]
-            case Linear():
-                weights, elements = node.map.weights, args[0]
-                blocks = [elements[start : start + len(weights)] for start in range(0, len(elements), len(weights))]
-                biases = (np.zeros(node.size) if node.bias is None else node.bias).reshape(len(blocks), -1)
-                return [each for pair in zip(blocks, biases, strict=True) for each in self._affine(weights, *pair)]
-        raise TypeError(node)
-
-    def _affine(self, weights: Array, elements: Elements, bias: Array) -> Elements:
-        """elements @ weights + bias."""
-        used = [i for i, element in enumerate(elements) if element]
-        self.spend(len(used) * len(bias))
-        columns, parts = np.vstack([weights[used], bias]).T, [*(elements[i] for i in used), ONE]
-        return [self.add(zip(column, parts, strict=True)) for column in columns.tolist()]
+        if isinstance(node, Linear):  # each weight is read, even one that is 0
+            self.spend(sum(map(bool, args[0])) * node.map.fan_out)
+        return expand_linear(node, args, self.add, ONE)
 
     def times(self, a: Polynomial, b: Polynomial) -> Polynomial:
         return self.multiply(a, b)
@@ -182,13 +161,6 @@ class Lifting(Expansion):
             else:
                 outer[node] = [self.product(elements) for elements in zip(*args, strict=True)]
         return outer[target]
-
-
-def is_linear(node: Node) -> bool:
-    """Whether the node is a linear map of its operands that an expansion follows."""
-    if isinstance(node, Linear):
-        return isinstance(node.map, Matrix)
-    return isinstance(node, Gather | Concat | Sum | Restated)
 
 
 def near(value: float) -> Fraction:

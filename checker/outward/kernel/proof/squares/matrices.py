@@ -8,7 +8,7 @@ import numpy as np
 
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.definite import HEADROOM, balanced, dominance
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.polynomials import Monomial, Polynomial, PolynomialBounds, Ring, enclose_ratios
 from outward.kernel.arithmetic.rounding import Array, gamma
@@ -78,12 +78,10 @@ class QuadraticForm:
 def semidefinite_slack(matrices: Interval, units: Array | None) -> Array:
     """For each matrix, a number that is at least 0 only if it is positive semidefinite (lemma `units`)."""
     idle = ((matrices.lo == 0) & (matrices.hi == 0)).all(-1)  # a row of zeros may as well have a 1 on the diagonal
-    if units is not None:
-        matrices = matrices * units[:, None] * units
-    matrices = balanced(matrices) if units is None else matrices
+    matrices = balanced(matrices) if units is None else matrices * units[:, None] * units
     ones = idle[..., None] * np.eye(idle.shape[-1], dtype=bool)
     headroom = max(HEADROOM, 4 * idle.shape[-1] * gamma(idle.shape[-1]))  # a row of the factor's errors grows as n²
-    return dominance(Interval(np.where(ones, 1.0, matrices.lo), np.where(ones, 1.0, matrices.hi)), headroom)
+    return dominance(either(ones, Interval.of(1.0), matrices), headroom)
 
 
 class Ellipsoid:

@@ -22,7 +22,7 @@ from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.nodes import Node
 from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.obligation import Obligation
-from outward.kernel.proof.rules import Floats, Integers, Outcome
+from outward.kernel.proof.rules import Floats, Integers, Outcome, batches, goals_with
 from outward.kernel.proof.rules.hints import hint_rows
 from outward.kernel.proof.squares.expansion import Expansion, Lifting
 from outward.kernel.proof.squares.identities import with_taylor_forms, with_waves_summed
@@ -75,19 +75,19 @@ class SquaresRule:
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
         form = space.memo.remembered(self, lambda: Form(self, Combination(self, space.obligation)))
         goals = space.goals(cells)
-        slack, batch = np.zeros(len(goals)), max(1, BATCH_ELEMENTS // form.size)
-        for part in (slice(start, start + batch) for start in range(0, len(goals), batch)):
+        slack = np.zeros(len(goals))
+        for part in batches(len(goals), BATCH_ELEMENTS // form.size):
             forces = None if self.forces is None else hint_rows(self.forces, rows[part], (space.inputs,), "forces")
             slack[part] = form.slack(space, cells.take(part), forces)
-        uses_only_goal = np.ones(goals.shape[:2], bool)
-        for term in self.terms_used():
-            uses_only_goal &= (goals == term).any(-1)
+        uses_only_goal = goals_with(self.terms_used(), goals)
         return Outcome((slack >= 0)[:, None] & uses_only_goal, np.where(uses_only_goal, slack[:, None], -np.inf))
 
     def unknowns(self, obligation: Obligation) -> list[Node]:
         """The nodes that stay atoms. The noise's are multiplied out, unless one of its own equations is used."""
+        if not self.equations:
+            return []
         of_noise = any(number >= len(obligation.equations) for number, _ in self.equations)
-        return [*obligation.unknowns, *(obligation.noise_unknowns if of_noise else ())] if self.equations else []
+        return [*obligation.unknowns, *(obligation.noise_unknowns if of_noise else ())]
 
     def terms_used(self) -> list[int]:
         named = [*(term for term, _ in self.multipliers), *(each.term for each in self.squares), self.ellipsoid]
@@ -105,13 +105,7 @@ class Combination:
         self.equations = [*obligation.equations, *obligation.noise_equations]
         require(all(0 <= number < len(self.equations) for number, _ in rule.equations), "there is no such equation")
         self.unknowns = rule.unknowns(obligation)
-        self.expansion = (Lifting if rule.basis is None else Expansion)(graph, rule.centre, self.unknowns)
-        if rule.sweep is not None:
-            require(0 <= rule.sweep < graph.input.size, "sweep: there is no such input")
-            require(
-                rule.basis is None and not self.expansion.centre[rule.sweep], "sweep: give no basis, and centre it at 0"
-            )
-            self.expansion = SweptLifting(graph, rule.centre, self.unknowns, rule.sweep)
+        self.expansion = self._new_expansion()
         self.scope = {**obligation.scope, **{f"_u{i}": node for i, node in enumerate(self.unknowns)}}
         with graph.scratch():
             self.terms = {term: self._outer(graph.gather(obligation.terms, [term])) for term in rule.terms_used()}
@@ -124,7 +118,17 @@ class Combination:
         self._forms: dict[Polynomial, QuadraticForm] = {}
         self.hinted = self.expansion.add(parts)  # Σ μ·h − Σ weight·‖Lz‖²
 
+    def _new_expansion(self) -> Expansion:
+        rule, graph = self.rule, self.obligation.terms.graph
+        if rule.sweep is None:
+            return (Lifting if rule.basis is None else Expansion)(graph, rule.centre, self.unknowns)
+        require(0 <= rule.sweep < graph.input.size, "sweep: there is no such input")
+        lifting = SweptLifting(graph, rule.centre, self.unknowns, rule.sweep)
+        require(rule.basis is None and not lifting.centre[rule.sweep], "sweep: give no basis, and centre it at 0")
+        return lifting
+
     def _outer(self, node: Node) -> Polynomial:
+        """A term. A lifting multiplies out only its outermost products."""
         expansion = self.expansion
         return (expansion.quadratic(node) if isinstance(expansion, Lifting) else expansion.of(node))[0]
 
@@ -147,9 +151,8 @@ class Combination:
     def facts(self, sectors: Sectors) -> Polynomial:
         """Σ τ·(w − low·d)(w − high·d)."""
         expansion, columns = self.expansion, list(vars(sectors).values())
-        require(
-            all(c.ndim == 1 and c.shape == columns[0].shape for c in columns), "sectors: the lists differ in length"
-        )
+        same_length = all(column.ndim == 1 and column.shape == columns[0].shape for column in columns)
+        require(same_length, "sectors: the lists differ in length")
         require((sectors.multipliers >= 0).all(), "a multiplier is negative")
         parts = []
         for variable, number, low, high, multiplier in zip(*(column.tolist() for column in columns), strict=True):
@@ -169,6 +172,7 @@ class Combination:
         return Basis(members, expansion)
 
     def as_form(self, polynomial: Polynomial) -> QuadraticForm:
+        """The polynomial as zᵀQz, after the identities that the rule asks for (lemma `rewriting`)."""
         if polynomial not in self._forms:
             rewritten = with_waves_summed(self.expansion, polynomial) if self.rule.angles else polynomial
             if self.rule.basis is not None:
@@ -202,9 +206,8 @@ class Form:
         require(usable, f"units: give {len(self.basis)} positive numbers")
         self.weights = PolynomialBounds(parts.weights)
         # A point that meets the ellipsoid's term lies in at least one of these.
-        self.ellipsoids = (
-            [] if rule.ellipsoid is None else [*map(parts.ellipsoid, parts.swept(parts.terms[rule.ellipsoid]))]
-        )
+        inequalities = [] if rule.ellipsoid is None else parts.swept(parts.terms[rule.ellipsoid])
+        self.ellipsoids = [parts.ellipsoid(polynomial) for polynomial in inequalities]
         in_sectors = rule.sectors.variables.tolist() if rule.sectors else []
         entries = [self.weights, *(quadratic.entries for quadratic in self.quadratics)]
         self.ranges = Ranges(expansion, set(in_sectors).union(*(each.variables() for each in entries)))
@@ -214,24 +217,30 @@ class Form:
     def slack(self, space: Space, cells: Cells, forces: Array | None) -> Array:
         """For each cell, a number that is at least 0 only if no point of it meets the terms that the rule uses."""
         inputs = Interval(cells.lo, cells.hi)[:, : space.inputs] - self.centre
-        each_radii = [ellipsoid.radii(self.ranges.directions, inputs) for ellipsoid in self.ellipsoids]
-        radii = np.max(each_radii, 0) if each_radii else None  # it is NaN if any is
-        slack, rest = np.full(len(inputs.lo), np.inf), np.arange(len(inputs.lo))
-        if radii is not None:  # a cell that misses the ellipsoid needs no more
+        slack = np.full(len(inputs.lo), np.inf)  # it stays so on a cell that misses the ellipsoid
+        rest, radii = np.arange(len(slack)), None
+        if self.ellipsoids:
+            radii = np.max([each.radii(self.ranges.directions, inputs) for each in self.ellipsoids], 0)  # NaN if any is
             rest = np.flatnonzero(~(abs(inputs).lo > radii[:, : space.inputs]).any(1))
             radii = radii[rest]
         if len(rest):
             bounds = self.ranges.on(inputs[rest], space.known(cells.take(rest)), radii)
-            for quadratic in self.quadratics:
-                matrices = self.matrices(quadratic, bounds)
-                if forces is not None:
-                    self._add_sides(matrices, inputs[rest], forces[rest].astype(np.float64))
-                if not self.strict:  # p must then be above 0, so a little of its constant is held back
-                    matrices[:, 0, 0] = Interval.of(down(matrices.lo[:, 0, 0]))
-                slack[rest] = np.minimum(slack[rest], semidefinite_slack(matrices, self.rule.units))  # NaN stays
+            slack[rest] = self._least_slack(bounds, inputs[rest], None if forces is None else forces[rest])
         if (swept := self.rule.sweep) is not None:
             slack[~((cells.lo[:, swept] >= 0) & (cells.hi[:, swept] <= 1))] = np.nan
         return slack
+
+    def _least_slack(self, bounds: Bounds, inputs: Interval, forces: Array | None) -> Array:
+        """At least 0 only where every Q is semidefinite. It is NaN if any of theirs is."""
+        slacks = []
+        for quadratic in self.quadratics:
+            matrices = self.matrices(quadratic, bounds)
+            if forces is not None:
+                self._add_sides(matrices, inputs, forces.astype(np.float64))
+            if not self.strict:  # p must then be above 0, so a little of its constant is held back
+                matrices[:, 0, 0] = Interval.of(down(matrices.lo[:, 0, 0]))
+            slacks.append(semidefinite_slack(matrices, self.rule.units))
+        return np.min(slacks, 0)
 
     def matrices(self, quadratic: QuadraticForm, bounds: Bounds) -> Interval:
         """Q for each cell. It is NaN where a weight may be negative, or a sector is not verified."""
