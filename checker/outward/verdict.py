@@ -130,7 +130,12 @@ def _failure(name: str, tally: Tally) -> str:
     if (first := tally.first) is None:
         return ""
     place = shortened(", ".join(f"{value:.6g}" for value in first.point), 160)
-    how = "is open" if first.rule == "open" else f"has the {first.rule} bound {first.bound:.3g}, and needs one above 0"
+    if first.rule == "open":
+        how = "is open"
+    elif np.isnan(first.bound):
+        how = f"is not closed by its {first.rule} rule"
+    else:
+        how = f"has the {first.rule} bound {first.bound:.3g}, and needs one above 0"
     count = f"{tally.failed:,} of {tally.leaves:,} leaves fail"
     return f"not shown that {name}: {count}, and step {first.step}, near ({place}), {how}"
 

@@ -182,7 +182,7 @@ def test_each_report_gives_the_risk_in_three_spans():
 def test_only_a_margin_of_ten_is_called_stability():
     assert "stab" not in checked(proved(claim("stability", margin="9.99"))).claim.lower()
     words = checked(proved(claim("stability"))).claim
-    assert "Stability of a neighbourhood" in words and "not that paths approach the equilibrium" in words
+    assert "stability of a neighbourhood" in words and "not that paths approach the equilibrium" in words
 
 
 def named(name, **changes):

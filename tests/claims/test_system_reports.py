@@ -31,6 +31,11 @@ def test_a_ratio_is_bracketed():
     assert "P(τ ≤ T) ≤ (W₀ + (1/90)·T)/(1/3)." in report.claim
 
 
+def test_a_rate_of_one_and_a_c_of_zero_are_not_written_out():
+    words = decay(c="0", m="0.9").words()
+    assert "LW + W ≤ 0," in words and "≤ e^(−t)·W₀. " in words and "P(τ ≤ T) ≤ W₀/0.9." in words
+
+
 def test_a_sublevel_set_is_cut_to_the_region():
     # W is below m near x = π too, from where the path must cross W = 1.
     report = checked(proved(decay("sin(x)**2", {"scope": "sublevel"}, c="0.011", m="0.5")))
@@ -48,7 +53,7 @@ def test_a_sublevel_set_is_cut_to_the_region():
             "2 is at most 0.5 above the noise floor",
         ),
         (decay("0*x"), {"edge": [1]}, "P(τ ≤ T) ≤ (W₀ + c·T)/m."),
-        (decay("x**2 - 1", {**SAFETY, "probability": "0.5"}), {"inside": [0]}, "W is a safety certificate"),
+        (decay("x**2 - 1", {**SAFETY, "probability": "0.5"}), {"inside": [0]}, "a barrier function for safety"),
         (decay(aim={**SAFETY, "probability": "0.99999999"}), {"initial": ["0.1"], "edge": [1]}, "least 0.99999999."),
     ],
 )

@@ -160,7 +160,7 @@ def test_the_report_states_the_conclusion():
     assert "attraction" not in report.claim
     bare = checked(proved(claim("stability", **NO_MARGIN))).claim
     assert "no exit bound follows" in bare
-    assert "Stability" not in bare
+    assert "stability" not in bare
     volume = checked(proved(claim("stability", scope="sublevel", m="0.25"))).details["volume_at_least"]
     assert 0.99 < float(volume) <= 1
     assert checked(proved(claim("safety"))).details["probability_at_least"] == "0.9725"

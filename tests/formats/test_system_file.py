@@ -40,6 +40,35 @@ def test_numbers_are_exact(tmp_path):
     assert system.drift[1] == "-g*sin(theta) - d*omega"
 
 
+def test_a_name_may_be_that_of_a_key(tmp_path):
+    system = read(tmp_path, "g = 9.81", "g = 9.81\nnetworks = 2\ncontroller = 3")
+    assert (system.parameters["networks"], system.parameters["controller"]) == (("2",), ("3",))
+    (tmp_path / "s.toml").write_text(PENDULUM.replace("d*", "mass*").replace("\nd =", "\nmass ="))
+    assert read_system(tmp_path / "s.toml").parameters["mass"] == ("0.9", "1.1")
+
+
+def test_constraints_are_written_once(tmp_path):
+    top = 'constraints = ["theta <= 1"]\n'
+    assert read(tmp_path, "states", top + "states").constraints == ("theta <= 1",)
+    (tmp_path / "s.toml").write_text(top + PENDULUM.replace("[claim]", 'constraints = "omega <= 1"\n[claim]'))
+    with pytest.raises(InputError, match="write constraints once"):
+        read_system(tmp_path / "s.toml")
+
+
+def test_a_step_and_its_noise(tmp_path):
+    text = PENDULUM.replace("drift", "step").replace("diffusion = [[0], [0.05]]", "noise.v.normal = [0, 1e-1]")
+    (tmp_path / "s.toml").write_text(text)
+    system = read_system(tmp_path / "s.toml")
+    assert (system.drift, system.step[0], system.noise["v"].normal) == ((), "omega", ("0", "0.1"))
+
+
+def test_the_name_of_a_file_keeps_its_spaces(tmp_path):
+    mlp([2, 3, 1]).save(tmp_path / "a  b.onnx")
+    (tmp_path / "s.toml").write_text('controller = "a  b.onnx"\nnetworks.n = "a  b.onnx"' + PENDULUM)
+    system = read_system(tmp_path / "s.toml")
+    assert len(system.controller.layers) == len(system.networks["n"].layers) == 3
+
+
 def test_constraints_and_networks(tmp_path):
     mlp([2, 3, 1]).save(tmp_path / "u.onnx")
     system = read(tmp_path, "[claim]", 'constraints = "u(theta, omega) <= 1"\n[networks]\nu = "u.onnx"\n[claim]')
@@ -56,7 +85,16 @@ def test_constraints_and_networks(tmp_path):
         ("alpha", "Alpha", "claim: unknown key 'Alpha'; write alpha"),
         ("alpha = 0.3", "", "a stability claim needs alpha"),
         ("alpha = 0.3", 'alpha = "fast"', "s.toml: claim.alpha: 'fast' is not a finite number"),
-        ("alpha = 0.3", "alpha = inf", "not a finite number"),
+        ("alpha = 0.3", "alpha = inf", "s.toml: claim.alpha: 'inf' is not a finite number"),
+        ("[-4, 4]", "[-4, inf]", "s.toml: region.omega: 'inf' is not a finite number"),
+        ("states", "learned = 1\nstates", "a learned model is stated only in its certificate"),
+        ("states", 'step = ["0", "0"]\nstates', "drift for continuous time or step for discrete time, not both"),
+        ("states", "controller = 1.5\nstates", "controller: expected text"),
+        ("[claim]", "[controls]\nequilibrium = [0, 1]\n[claim]", "controls: no formula reads equilibrium"),
+        ("[claim]", "[disturbances]\nforcing = [0, 1]\n[claim]", "disturbances: no formula reads forcing"),
+        ("[[0], [0.05]]", "[[0], 0.05]", "diffusion: write a matrix with a row for each state"),
+        ("[region]", "[[region]]", "region: expected a table"),
+        ("[parameters]", "[[parameters]]", "parameters: expected a table"),
         ("alpha = 0.3", "alpha = ", "not valid TOML"),
         ('"stability"', '"stable"', "expected 'stability' or 'safety' or 'reach-avoid'"),
         ('["omega", ', "[", "drift: write 2 formulas"),

@@ -1,6 +1,5 @@
-"""Reads a system from its TOML file."""
+"""Reads a system from its TOML file, which docs/system-file.md describes."""
 
-import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from outward.certificate.codec import decode
 from outward.claims.claim import exactly
+from outward.claims.systems.names import names_in
 from outward.claims.systems.system import System
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
@@ -16,34 +16,66 @@ from outward.kernel.graph.numbers import parse_number
 
 MAX_BYTES = 2**24
 KEYS_OF_THE_EQUATIONS = {"states", "drift", "step", "diffusion", "forcing", "mass", "calculus", "equilibrium"}
+KEYS_OF_FILES = ("networks", "controller")
+
+
+class _Decimal(str):
+    """A TOML float as it was written, so that it is never rounded."""
 
 
 def read_system(path: PathLike) -> System:
     with at(path):
-        try:
-            table = _as_text(tomllib.loads(read_text(path, MAX_BYTES), parse_float=_exact))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"not valid TOML: {error}") from None
+        table = _read_table(path)
         require("learned" not in table, "a learned model is stated only in its certificate")
         _explain_common_slips(table)
-        files = decode(dict[str, str], table.pop("networks", {}), "networks")
-        if isinstance(table.get("region"), dict) and "constraints" in table["region"]:
-            require("constraints" not in table, "write constraints once, under [region]")
-            table["constraints"] = _listed(table["region"].pop("constraints"))
-        if isinstance(table.get("parameters"), dict):
-            table["parameters"] = {name: _listed(value) for name, value in table["parameters"].items()}
-        if "step" in table:
-            require("drift" not in table, "write drift for continuous time or step for discrete time, not both")
-            table["drift"] = []
-        if "controls" in table:
-            table["controls"] = listed_controls(table["controls"])
-        if "sampled" in table:
-            table["sampled"] = nested_sampled(table["sampled"])
-        controller = decode(str, table.pop("controller"), "controller") if "controller" in table else None
-        system = decode(System, table)
-        if controller is not None:
-            system = replace(system, controller=read_model(Path(path).parent / controller))
-        return replace(system, networks={name: read_model(Path(path).parent / file) for name, file in files.items()})
+        networks = decode(dict[str, str], table.pop("networks", {}), "networks")
+        controller = decode(str | None, table.pop("controller", None), "controller")
+        system = decode(System, _as_in_a_certificate(table))
+        folder = Path(path).parent
+        return replace(
+            system,
+            controller=None if controller is None else read_model(folder / controller),
+            networks={name: read_model(folder / file) for name, file in networks.items()},
+        )
+
+
+def _read_table(path: PathLike) -> dict[str, Any]:
+    """The names of files stay as they are written."""
+    try:
+        table = tomllib.loads(read_text(path, MAX_BYTES), parse_float=_Decimal)
+        return {key: value if key in KEYS_OF_FILES else _as_text(value, key) for key, value in table.items()}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}") from None
+
+
+def _as_text(value: Any, place: str) -> Any:
+    """Numbers become formulas, and runs of white space single spaces."""
+    match value:
+        case dict():
+            return {key: _as_text(item, f"{place}.{key}"[:200]) for key, item in value.items()}
+        case list():
+            return [_as_text(item, place) for item in value]
+        case _Decimal():
+            with at(place):
+                return exactly(parse_number(value.replace("_", "")))
+    return " ".join(str(value).split()) if type(value) in (int, str) else value
+
+
+def _as_in_a_certificate(table: dict[str, Any]) -> dict[str, Any]:
+    """A file has shorter ways to write some of the keys of `System`."""
+    if isinstance(table.get("region"), dict) and "constraints" in table["region"]:
+        require("constraints" not in table, "write constraints once, under [region]")
+        table["constraints"] = _listed(table["region"].pop("constraints"))
+    if isinstance(table.get("parameters"), dict):
+        table["parameters"] = {name: _listed(value) for name, value in table["parameters"].items()}
+    if "step" in table:
+        require("drift" not in table, "write drift for continuous time or step for discrete time, not both")
+        table["drift"] = []
+    if "controls" in table:
+        table["controls"] = listed_controls(table["controls"])
+    if "sampled" in table:
+        table["sampled"] = nested_sampled(table["sampled"])
+    return table
 
 
 def _explain_common_slips(table: dict[str, Any]) -> None:
@@ -52,15 +84,19 @@ def _explain_common_slips(table: dict[str, Any]) -> None:
         rows = table.get(key, [])
         is_matrix = isinstance(rows, list) and all(isinstance(row, list) for row in rows)
         require(is_matrix, f"{key}: write a matrix with a row for each state, such as [[0, 0], [0, 0.05]]")
-    if isinstance(claim := table.get("claim"), dict):
-        for key in sorted(claim.keys() & KEYS_OF_THE_EQUATIONS):
-            raise InputError(f"claim: {key} belongs at the top of the file, above the first [table]")
-    for name in ("parameters", "disturbances"):
-        # Below such a table, `diffusion = [0, 0.05]` is a range that nothing reads, and the system has no noise.
-        listed = table[name] if isinstance(table.get(name), dict) else {}
-        for key in sorted(listed.keys() & KEYS_OF_THE_EQUATIONS):
-            is_read = re.search(rf"\b{key}\b", _formulas_in(table))
+    for key in _misplaced(table, "claim"):
+        raise InputError(f"claim: {key} belongs at the top of the file, above the first [table]")
+    # Below one of these, `diffusion = [0, 0.05]` would be a range that nothing reads, and the system have no noise.
+    for name in ("parameters", "disturbances", "controls", "sampled"):
+        for key in _misplaced(table, name):
+            is_read = key in names_in(_formulas_in(table))
             require(is_read, f"{name}: no formula reads {key}; as a key it belongs above the first [table]")
+
+
+def _misplaced(table: dict[str, Any], name: str) -> list[str]:
+    """The keys of an inner table that would mean something else at the top of the file."""
+    inner = table.get(name)
+    return sorted(inner.keys() & KEYS_OF_THE_EQUATIONS) if isinstance(inner, dict) else []
 
 
 def _formulas_in(value: Any) -> str:
@@ -83,22 +119,5 @@ def nested_sampled(table: Any) -> dict[str, Any]:
     return {"period": held.pop("period"), "held": held}
 
 
-def _exact(text: str) -> str:
-    return exactly(parse_number(text.replace("_", "")))
-
-
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _names_files(key: str, item: Any) -> bool:
-    return key == "networks" or (key == "controller" and isinstance(item, str))
-
-
-def _as_text(value: Any) -> Any:
-    """Numbers become formulas, and runs of white space single spaces."""
-    if isinstance(value, dict):
-        return {key: item if _names_files(key, item) else _as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_as_text(item) for item in value]
-    return " ".join(str(value).split()) if type(value) in (int, str) else value

@@ -31,7 +31,7 @@ from outward.kernel.proof.replay import count_leaves
 from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.shape import FIRST_RULE, OPEN, Proof
 from outward.kernel.proof.tally import GRAIN, Failure, Tally
-from outward.proved.engine import Engine, Outcome, System
+from outward.proved.engine import Engine, Outcome, System, require_built
 from outward.proved.hints import uses_equations, written_hints
 from outward.proved.known import Missing, require_known
 from outward.proved.statement import Statement
@@ -43,6 +43,7 @@ def judge(engine: Engine, certificate: Certificate) -> Report:
     if type(claim) not in PROVED_KINDS:
         raise Missing(f"claims of the kind `{claim.kind}`")
     require_known(claim)
+    require_built()
     claim = PROVED_KINDS[type(claim)](**{field.name: getattr(claim, field.name) for field in fields(claim)})
     vars(claim)["engine"] = engine  # not a field, which would enter the digest
     return verdict.judge(replace(certificate, claim=claim), partial(_tallies, engine, claim))
@@ -62,7 +63,9 @@ def replay(engine: Engine, obligation: Obligation, proof: Proof, theorem: Theore
     tally = Tally(count_leaves(obligation, proof), sum(each.open for _, each in failed))
     if failed:
         first = failed[0][1]
-        tally.first = Failure(first.step, "open", np.nan, list(map(float, first.near)))
+        action = proof.actions[first.step]
+        rule = proof.rules[action - FIRST_RULE].kind if action >= FIRST_RULE else "open"
+        tally.first = Failure(first.step, rule, np.nan, list(map(float, first.near)))
         tally.lost = [np.array([(box, each.grains * GRAIN) for box, each in failed])]
     return tally
 
@@ -96,13 +99,8 @@ class GeneratorParts(NamedTuple):
     variance: Node | None
 
     def nodes(self) -> list[Node]:
-        return [
-            self.W,
-            *self.drift,
-            *chain(*self.diffusion),
-            self.LW,
-            *([] if self.variance is None else [self.variance]),
-        ]
+        nodes = [self.W, *self.drift, *chain(*self.diffusion), self.LW]
+        return nodes if self.variance is None else [*nodes, self.variance]
 
     def system(self, statement: Statement) -> System:
         one = statement.one

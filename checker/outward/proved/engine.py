@@ -46,6 +46,10 @@ def program() -> Path:
     return Path(os.environ.get("OUTWARD_PROVED") or Path(sysconfig.get_path("scripts"), PROGRAM))
 
 
+def require_built() -> None:
+    require(program().is_file(), f"{program()} is not built: run `make proved` in a clone of Outward")
+
+
 @dataclass(frozen=True)
 class Engine:
     # Of CPU time for each run. The program ends with its caller, but not in the middle of one huge multiplication.
@@ -87,11 +91,9 @@ class Engine:
         return [None if text is None else _number(text) for text in self._answer(written)]
 
     def _answer(self, written: Request) -> Any:
-        path = program()
-        require(path.is_file(), f"{path} is not built: run `make proved` in a clone of Outward")
         limit = "unlimited" if self.seconds is None or self.seconds > 1e9 else str(math.ceil(self.seconds) + 1)
         run = subprocess.run(
-            ["sh", "-c", LAUNCH, path.absolute(), limit, str(MAX_KIBIBYTES)], input=written, capture_output=True
+            ["sh", "-c", LAUNCH, program().absolute(), limit, str(MAX_KIBIBYTES)], input=written, capture_output=True
         )
         complaint = run.stderr.decode(errors="replace").strip()
         require(run.returncode == 0, f"the proved checker stopped with status {run.returncode}: {complaint}")

@@ -129,13 +129,15 @@ def _check_all(options: argparse.Namespace) -> int:
     verdicts: Counter[str] = Counter()
     status = 0
     for report in _with_progress(_reports(options)):
+        if verdicts and not options.json:
+            print()
         show(report, options.json, "this refutes nothing: ask its author for a complete proof")
         if options.explain and report.digest:
             _explain(report, given_demands(options))
         verdicts[report.verdict] += 1
         status = max(status, report.exit_code)
     if verdicts.total() > 1 and not options.json:
-        print(", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common()))
+        print("\n" + ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common()))
     return status
 
 
@@ -162,6 +164,7 @@ def _explain(report: Report, demands: dict[str, Any]) -> None:
 
 
 def _reports(options: argparse.Namespace) -> Iterator[Report]:
+    """One for each certificate, in order. With many, each goes whole to a worker; with few, each is divided."""
     from outward.tools.checking import check_by, check_each
     from outward.tools.workers import dask_cluster, process_pool
 
@@ -176,9 +179,10 @@ def _reports(options: argparse.Namespace) -> Iterator[Report]:
         executor, jobs = None, options.jobs
         if options.scheduler:
             executor, jobs = stack.enter_context(dask_cluster(options.scheduler))
-        # A time limit needs a process to kill, and a cluster's workers may not start one.
         many = len(paths) >= (2 if judge else 4 * jobs)  # the proved checker does not divide one certificate
-        if many and (options.timeout is None if executor else jobs > 1):
+        # A time limit needs a process to kill, and a cluster's workers may not start one.
+        has_workers = options.timeout is None if executor else jobs > 1
+        if many and has_workers:
             executor = executor or stack.enter_context(process_pool(jobs))
             yield from check_each(paths, executor, jobs, judge=judge, **keywords)
             return

@@ -92,7 +92,13 @@ def test_an_overflow_proves_nothing(run):
 def test_an_open_leaf_costs_its_volume(run):
     honest = proved(never_above(RECTIFIER, 0, 1, 2))
     report = run(replace(honest, proofs=(proof([1, 0, 3], values=[0.25], rules=honest.proofs[0].rules),)))
-    assert (report.verdict, report.certified) == ("unproven", 0.75)
+    assert (report.verdict, report.certified) == ("unproven", 0.75) and report.reason.endswith("is open")
+
+
+def test_a_rule_that_fails_is_named(run):
+    honest = proved(never_above(RECTIFIER, 0, 1, 2))
+    report = run(replace(honest, claim=never_above(RECTIFIER, 0, 1, Fraction(1, 2))))
+    assert report.verdict == "unproven" and report.reason.endswith("is not closed by its interval rule")
 
 
 def test_a_data_set_with_a_false_counterexample(run):
@@ -138,4 +144,4 @@ def test_several_files_in_two_processes(capsys):
 def test_without_the_program_there_is_no_verdict(run, monkeypatch, tmp_path):
     monkeypatch.setenv("OUTWARD_PROVED", str(tmp_path / "absent"))
     report = run(EXAMPLES / "neuron_splits.json")
-    assert report.verdict == "error" and "make proved" in report.reason
+    assert report.verdict == "error" and "make proved" in report.reason and "proofs[" not in report.reason

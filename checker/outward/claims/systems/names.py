@@ -19,11 +19,11 @@ _TWINS = str.maketrans(
     "\u0413\u041f\u0424\u043a\u00b5",
     "ABEZHIKMNOPTYXo" + "ABEKMHOPCTXaeopcyx" + "\u0393\u03a0\u03a6\u03ba\u03bc",
 )
-_NUMBER_OR_NAME = re.compile(f"{DECIMAL}|{NAME}")  # with numbers, so that the e of 1e3 is no name
+_NUMBER_OR_NAME = re.compile(f"{DECIMAL}|({NAME})")  # with numbers, so that the e of 1e3 is no name
 
 
 def names_in(formula: str) -> list[str]:
-    return [token for token in _NUMBER_OR_NAME.findall(formula) if re.fullmatch(NAME, token)]
+    return [name for name in _NUMBER_OR_NAME.findall(formula) if name]
 
 
 def appearance(name: str) -> str:

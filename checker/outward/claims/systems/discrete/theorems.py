@@ -26,6 +26,7 @@ MAX_POWER = 64
 
 class DiscreteStability(DiscreteTheorem, Stability):
     reads: tuple[str, ...] = (*Stability.reads, *KEYS, "moment", "invariant")
+    mean_in_words = "at each step k, E[W(x_k); k < τ]"
     sealed_in_words = "which a step may cross only at the risk below"
 
     def read_aim(self) -> None:
@@ -129,8 +130,8 @@ class DiscreteStability(DiscreteTheorem, Stability):
         tail = at_most(min(self.dynamics.tail, Fraction(1)), 3)
         return f"W's mean change in a step, with W counted as 0 after the rarest noise (probability at most {tail})"
 
-    def mean_in_words(self, alpha: str, settled: str) -> str:
-        return f"E[W(x_k); k < τ] ≤ (1 − {alpha})^k·W₀ + {settled}·(1 − (1 − {alpha})^k) at each step k"
+    def decay_in_words(self, alpha: str) -> str:
+        return f"(1 − {alpha})^k"
 
     def details(self, witness: Witness) -> dict[str, Any]:
         found = super().details(witness)

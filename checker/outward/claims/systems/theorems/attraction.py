@@ -53,8 +53,8 @@ class Attraction(Theorem):
 
     def words(self, witness: Witness) -> str:
         return (
-            f"Attraction: from any start in the region where W < {exactly(witness.b)}, the path stays in that set, "
-            f"and enters {{{quoted(self.aim.goal or '')}}} for good."
+            f"It shows attraction. From any start in the region where W < {exactly(witness.b)}, the path stays in "
+            f"that set, and enters {{{quoted(self.aim.goal or '')}}} for good."
         )
 
     def details(self, witness: Witness) -> dict[str, Any]:

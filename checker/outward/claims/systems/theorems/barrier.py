@@ -91,8 +91,8 @@ class Barrier(Theorem):
 
     def words(self, witness: Witness) -> str:
         return (
-            f"W is a {self.aim.kind} certificate. So from any start in {{{quoted(self.aim.initial or '')}}} and the "
-            f"region, the path {self.event()}, with probability at least {self.probability(witness)}."
+            f"It is a barrier function for {self.aim.kind}. So from any start in {{{quoted(self.aim.initial or '')}}} "
+            f"and the region, the path {self.event()}, with probability at least {self.probability(witness)}."
         )
 
     def failure(self) -> str:

@@ -26,6 +26,7 @@ class Stability(Theorem):
     needs, takes = ("alpha",), ("tolerance", "margin", "scope")
     reads: tuple[str, ...] = ("equilibrium", "rare", "sealed", "starts", "kept", "bowl")
     level_name = "m"
+    mean_in_words = "E[W(x_t); t < τ]"
     sealed_in_words = "which no path crosses"
 
     def read_aim(self) -> None:
@@ -146,9 +147,12 @@ class Stability(Theorem):
 
         inner = f"the part of the region where W < {m}" if self.sublevel else "the region"
         sentences.append(f"Take any start in {inner}; let W₀ be W there, and τ the time of the first exit")
-        sentences.append(f"Then {self.mean_in_words(alpha, settled)}")
+        decay = self.decay_in_words(alpha)
+        by_noise = "" if c == "0" else f" + {settled}·(1 − {decay})"
+        sentences.append(f"Then {self.mean_in_words} ≤ {decay}·W₀{by_noise}")
         if self.margin:
-            sentences.append(f"The risk of an exit by a time T is P(τ ≤ T) ≤ (W₀ + {c}·T)/{m}")
+            gained = "W₀" if c == "0" else f"(W₀ + {c}·T)"
+            sentences.append(f"The risk of an exit by a time T is P(τ ≤ T) ≤ {gained}/{m}")
         else:
             sentences.append("The margin is 0, so this is the bare inequality, and no exit bound follows")
         if self.margin and witness.c and not blank:
@@ -163,7 +167,8 @@ class Stability(Theorem):
 
     def _conditions_in_words(self, witness: Witness, alpha: str, c: str, m: str) -> Iterator[str]:
         where = f"In the region where W ≤ {m}" if self.sublevel else "Throughout the region"
-        yield f"{where}, W ≥ 0 and LW + {alpha}·W ≤ {c}, where LW is {self.generator_in_words()}"
+        rated = "W" if alpha == "1" else f"{alpha}·W"
+        yield f"{where}, W ≥ 0 and LW + {rated} ≤ {c}, where LW is {self.generator_in_words()}"
         if self.aim.tolerance is not None:
             yield f"That {c} is at most {exactly(self.aim.tolerance)} above the noise floor"
         if self.margin:
@@ -174,15 +179,15 @@ class Stability(Theorem):
     def generator_in_words(self) -> str:
         return "W's mean rate of change"
 
-    def mean_in_words(self, alpha: str, settled: str) -> str:
-        return f"E[W(x_t); t < τ] ≤ e^(−{alpha}t)·W₀ + {settled}·(1 − e^(−{alpha}t))"
+    def decay_in_words(self, alpha: str) -> str:
+        return "e^(−t)" if alpha == "1" else f"e^(−{alpha}t)"
 
     def _title(self, witness: Witness, blank: bool) -> str:
         if self.margin < STABLE_MARGIN:
-            return "A bound on W and on exits, with too small a margin to show a pull towards the equilibrium"
+            return "It bounds W and the exits, with too small a margin to show a pull towards the equilibrium"
         if blank:
-            return "Stability, for some c and m"
-        return "Stability of a neighbourhood" if witness.c else "Stability, with attraction towards W = 0"
+            return "It shows stability, for some c and m"
+        return "It shows stability" + (" of a neighbourhood" if witness.c else ", with attraction towards W = 0")
 
     def details(self, witness: Witness) -> dict[str, Any]:
         floor = bounds_on(self.floor, self.centre)[0, 0]
