@@ -2,8 +2,14 @@
 
 from dataclasses import fields
 
+from outward.certificate.document import Certificate
 from outward.claims.systems.system import Aim, Witness
+from outward.kernel.proof.cells import Space
 from outward.kernel.proof.replay import replay
+from outward_trainer.prover.bounders.affine import AffineBounder
+from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.driver import start_search
+from outward_trainer.prover.sketch import Sketch
 from small_claims import NOISY_DECAY, checked, proved, system_claim
 
 AIMS = {
@@ -32,9 +38,20 @@ def claim(kind, W="x**2", found=None, **changes):
     return system_claim(system, W, equilibrium=found, **witness)
 
 
-def unmet(claim):
+def searched(claim, boxes):
+    """For claims with too many inputs for `proved`: it splits those that matter, into at most so many boxes."""
+    proofs = []
+    for obligation in claim.obligations:
+        sketch = Sketch(space := Space(obligation))
+        if not obligation.optional:
+            start_search(AffineBounder(space), lambda _: None, sketch, space.roots()).run(Budget(60, boxes))
+        proofs.append(sketch.proof())
+    return Certificate(1, claim, tuple(proofs))
+
+
+def unmet(claim, prove=proved):
     """The names of the conditions that fail, after making sure that the verdict agrees."""
-    certificate = proved(claim)
+    certificate = prove(claim)
     pairs = zip(claim.obligations, certificate.proofs, strict=True)
     names = [o.name for o, steps in pairs if not o.optional and replay(o, steps).failed]
     names += [name for name, met in claim.side_conditions().items() if not met]

@@ -32,8 +32,7 @@ def test_the_risk_is_rounded_up_and_is_tight(theta, a, b, start, level, time):
 @pytest.mark.parametrize("huge", ["theta", "a", "b"])
 def test_constants_beyond_the_floats_give_no_false_bound(huge):
     rare = RareExit(**{"theta": Fraction(50), "a": Fraction(1), "b": Fraction(2), huge: Fraction(10) ** 900})
-    with np.errstate(all="ignore"):
-        assert rare_exits.risk(rare, Fraction(0), Fraction(1), Fraction(1)) == 1
+    assert rare_exits.risk(rare, Fraction(0), Fraction(1), Fraction(1)) == 1
 
 
 def exit_probability(sigma, time):

@@ -1,99 +1,61 @@
 """Sampled control: a true claim of each kind, and for each condition a false one that it alone stops."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
 import sympy
 from hypothesis import given, settings
 
-from outward.certificate.document import Certificate
+import system_claims
 from outward.claims.networks.model import Layer
 from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Aim, Witness
 from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward.kernel.enclosures.exact import exact_value
-from outward.kernel.proof.cells import Space
-from outward.kernel.proof.replay import replay
 from outward_trainer.lyapunov.sympy_text import formula_text
-from outward_trainer.prover.bounders.affine import AffineBounder
-from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.driver import start_search
-from outward_trainer.prover.sketch import Sketch
 from outward_trainer.testing.strategies import rngs
 from small_claims import chain, checked, given_function, system_claim
 
-LOOP = {
-    "states": ["x"],
-    "drift": ["u"],
-    "diffusion": [["0.1"]],
-    "region": {"x": ["-1", "1"]},
-    "sampled": {"period": "0.25", "held": {"u": "-x"}},
-}
 # The second term is the hold error. The third lets splitting show that a sample does not raise W.
 W = "x**2 + (1 - clock)*(x + u)**2 + 0.002*clock"
-AIMS = {
-    "stability": ({"alpha": "0.5"}, {"c": "0.045", "m": "0.9"}),
-    "safety": (
-        {"initial": "-0.1 <= x <= 0.1", "unsafe": "x >= 0.9", "horizon": "1", "probability": "0.9"},
-        {"a": "0.0112", "b": "0.8", "c": "0.06", "start": ["0", "0", "0"]},
-    ),
-    "reach-avoid": (
-        {"initial": "0.4 <= x <= 0.5", "goal": "-0.3 <= x <= 0.3", "unsafe": "x >= 0.9", "probability": "0.6"},
-        {"a": "0.26", "b": "0.8", "zeta": "0.01", "start": ["0.4", "0", "0"]},
-    ),
-    "attraction": ({"goal": "-0.3 <= x <= 0.3"}, {"a": "0.08", "b": "0.9", "zeta": "0.01", "start": ["0.5", "0", "0"]}),
+CONSTANTS = {
+    "stability": {"alpha": "0.5", "c": "0.045"},
+    "safety": {"probability": "0.9", "a": "0.0112", "c": "0.06", "start": ["0", "0", "0"]},
+    "reach-avoid": {"initial": "0.4 <= x <= 0.5", "probability": "0.6", "a": "0.26", "start": ["0.4", "0", "0"]},
+    "attraction": {"a": "0.08", "start": ["0.5", "0", "0"]},
 }
-WITNESS_KEYS, AIM_KEYS = ({field.name for field in fields(kind)} for kind in (Witness, Aim))
+for kind in ("reach-avoid", "attraction"):
+    CONSTANTS[kind] |= {"goal": "-0.3 <= x <= 0.3", "zeta": "0.01"}
 V = "x**2 + 0.001"
 
 
 def claim(kind, W=W, period="0.25", u="-x", **changes):
-    aim, witness = ({**part} for part in AIMS[kind])
-    system = LOOP | {"claim": aim | {"kind": kind}, "sampled": {"period": period, "held": {"u": u}}}
-    system |= {"diffusion": None} if kind == "attraction" else {}
-    for key, value in changes.items():
-        (witness if key in WITNESS_KEYS else system["claim"] if key in AIM_KEYS else system)[key] = value
-    return system_claim(system, W, **witness)
+    """dx = u dt + 0.1 dB, with no noise for attraction."""
+    loop = {"drift": ["u"], "sampled": {"period": period, "held": {"u": u}}}
+    return system_claims.claim(kind, W, **loop | CONSTANTS[kind] | changes)
 
 
-def by_splitting(obligation):
-    space = Space(obligation)
-    sketch = Sketch(space)
-    search = start_search(AffineBounder(space, [], False), lambda points: None, sketch, space.roots())
-    search.run(Budget(60, 0 if obligation.optional else 2500, 1))
-    return sketch.proof()
-
-
-def certificate_of(claim):
-    return Certificate(1, claim, tuple(map(by_splitting, claim.obligations)))
-
-
-def unmet(claim):
-    certificate = certificate_of(claim)
-    pairs = zip(claim.obligations, certificate.proofs, strict=True)
-    names = [each.name for each, proof in pairs if not each.optional and replay(each, proof).failed]
-    names += [name for name, met in claim.side_conditions().items() if not met]
-    assert checked(certificate).verdict == ("unproven" if names else "holds")
-    return names
+certificate_of = partial(system_claims.searched, boxes=2500)
+unmet = partial(system_claims.unmet, prove=certificate_of)
 
 
 @pytest.mark.parametrize("between", [None, V])
-@pytest.mark.parametrize("kind", AIMS)
+@pytest.mark.parametrize("kind", CONSTANTS)
 def test_a_true_claim_holds(kind, between):
     assert unmet(claim(kind, between=between)) == []
 
 
-@pytest.mark.parametrize("kind", AIMS)
+@pytest.mark.parametrize("kind", CONSTANTS)
 def test_a_period_that_is_too_long_fails_in_the_flow(kind):
     """Each sample multiplies x by −1.5."""
     (name,) = unmet(claim(kind, period="2.5"))
     assert name.startswith("LW")
 
 
-@pytest.mark.parametrize("kind", AIMS)
+@pytest.mark.parametrize("kind", CONSTANTS)
 def test_a_sample_must_not_raise_W(kind):
     """Away from the starts, the controller gives up and then pushes the wrong way."""
     assert unmet(claim(kind, u="-x + 3*max(0, x - 0.5)")) == ["no sample raises W"]
@@ -291,7 +253,7 @@ def test_the_generator_and_the_sample_agree_with_sympy(rng):
     calculus, period = rng.choice(["ito", "stratonovich"]).item(), sympy.Rational(int(rng.integers(1, 99)), 50)
     f, g = sympy.Matrix([polynomial(*symbols) for _ in "xy"]), sympy.Matrix([polynomial(x, y, u, p) for _ in "xy"])
     samples, function = {held: polynomial(x, y, p, d) for held in (u, v)}, sympy.Matrix([polynomial(*symbols[:-1])])
-    system = LOOP | {
+    system = {
         "states": ["x", "y"],
         "drift": list(map(formula_text, f)),
         "diffusion": [[formula_text(entry)] for entry in g],

@@ -1,24 +1,18 @@
 """Each condition of the theorems in discrete time, with a claim that it alone stops."""
 
 from fractions import Fraction
+from functools import partial
 
-import numpy as np
 import pytest
 
-from outward.certificate.document import Certificate
+import system_claims
 from outward.errors import InputError
-from outward.kernel.proof.cells import Space
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
 from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tree import FIRST_RULE
-from outward_trainer.prover.bounders.affine import AffineBounder
-from outward_trainer.prover.budget import Budget
-from outward_trainer.prover.driver import start_search
-from outward_trainer.prover.sketch import Sketch
 from small_claims import checked, given_function, proof, refuted
-from system_claims import claim as continuous_claim
 
 NORMAL, UNIFORM, EXPONENTIAL = {"normal": ["0", "0.05"]}, {"uniform": ["-0.1", "0.1"]}, {"exponential": "30"}
 CONSTANTS = {
@@ -45,29 +39,11 @@ TILTED = "a bound on log E"
 def claim(kind, **changes):
     """x′ = x/2 + v, with no noise for attraction. For W = x², LW = 0.0025 − 0.75·x²."""
     system = {"drift": [], "diffusion": None, "step": ["x/2 + v"], "noise": {"v": NORMAL}}
-    return continuous_claim(kind, **system | (NO_NOISE if kind == "attraction" else {}) | CONSTANTS[kind] | changes)
+    return system_claims.claim(kind, **system | (NO_NOISE if kind == "attraction" else {}) | CONSTANTS[kind] | changes)
 
 
-def proved(stated):
-    """By splitting the inputs that matter, for a few boxes."""
-    proofs = []
-    for obligation in stated.obligations:
-        sketch = Sketch(space := Space(obligation))
-        if not obligation.optional:
-            start_search(AffineBounder(space), lambda _: None, sketch, space.roots()).run(Budget(60, 400))
-        proofs.append(sketch.proof())
-    return Certificate(1, stated, tuple(proofs))
-
-
-def unmet(stated):
-    """The names of the conditions that fail, after making sure that the verdict agrees."""
-    with np.errstate(all="ignore"):
-        certificate = proved(stated)
-        pairs = zip(stated.obligations, certificate.proofs, strict=True)
-        names = [each.name for each, steps in pairs if not each.optional and replay(each, steps).failed]
-    names += [name for name, met in stated.side_conditions().items() if not met]
-    assert checked(certificate).verdict == ("unproven" if names else "holds")
-    return names
+proved = partial(system_claims.searched, boxes=400)
+unmet = partial(system_claims.unmet, prove=proved)
 
 
 def lower_face():
@@ -206,8 +182,7 @@ def test_no_rule_takes_an_unbounded_noise_for_a_bounded_one(noise):
     once = ((0, Fraction(1)),)
     rules = [IntervalRule(), AffineRule(), AffineRule(zonotope=True, second_order=True), LinearRule()]
     for rule in [*rules, QuadraticRule(once), SquaresRule(once), SquaresRule(once, basis=())]:
-        with np.errstate(all="ignore"):
-            assert replay(obligation, proof([FIRST_RULE], rules=[rule])).failed
+        assert replay(obligation, proof([FIRST_RULE], rules=[rule])).failed
 
 
 @pytest.mark.parametrize(
@@ -264,7 +239,7 @@ def test_what_has_no_meaning_is_refused(kind, changes, message):
 @pytest.mark.parametrize("key", [WINDOW, {"landing": INSIDE}, {"moment": {"power": 2, "growth": "1"}}])
 def test_continuous_time_takes_none_of_these_keys(key):
     with pytest.raises(InputError, match="takes no"):
-        continuous_claim("stability", **key).obligations  # noqa: B018
+        system_claims.claim("stability", **key).obligations  # noqa: B018
 
 
 @pytest.mark.parametrize(

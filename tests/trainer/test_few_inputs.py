@@ -17,12 +17,6 @@ from outward_trainer.prover.evaluation import PointGraph
 from outward_trainer.prover.strategies import space_of
 
 
-@pytest.fixture(autouse=True)
-def quiet():
-    with np.errstate(all="ignore"):
-        yield
-
-
 def funnel(x, widths, seed):
     random = np.random.default_rng(seed)
     for number, width in enumerate(widths):

@@ -35,12 +35,6 @@ from outward_trainer.prover.torch_graph import TorchGraph
 from outward_trainer.prover.trimming import trimmed
 
 
-@pytest.fixture(autouse=True)
-def quiet():
-    with np.errstate(all="ignore"):
-        yield
-
-
 def dense(x, size, seed):
     random = np.random.default_rng(seed)
     return x.graph.linear(x, Matrix(random.normal(size=(x.size, size)) / x.size**0.5), random.normal(size=size) / 4)
