@@ -4,7 +4,7 @@ A true certificate can be about something else, so a user's gate rests on this f
 """
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from fractions import Fraction
 from typing import Any, NoReturn
 
@@ -242,10 +242,21 @@ def _require_rows(what: str, stated: Any, own: np.ndarray) -> None:
 
 def _require_same(place: str, stated: Any, own: Any) -> None:
     """Two records of one kind must be written alike, key by key."""
-    pairs = {key.name: (getattr(stated, key.name), getattr(own, key.name)) for key in fields(own)}
-    differing = [name for name, (a, b) in pairs.items() if a is not b and not same_text(a, b)]
+    differing = _differing_keys(stated, own)
     words = ", ".join(f"{name} ({KEYS_IN_WORDS[name]})" if name in KEYS_IN_WORDS else name for name in differing)
     require(not differing, f"it is not about {place}: they differ in {words}")
+
+
+def _differing_keys(stated: Any, own: Any) -> list[str]:
+    """One inside a record of the same kind is named in full, such as claim.horizon."""
+    found = []
+    for key in fields(own):
+        theirs, ours = getattr(stated, key.name), getattr(own, key.name)
+        if is_dataclass(ours) and type(theirs) is type(ours):
+            found += [f"{key.name}.{inner}" for inner in _differing_keys(theirs, ours)]
+        elif theirs is not ours and not same_text(theirs, ours):
+            found.append(key.name)
+    return found
 
 
 def _require_number(name: str, flag: str, stated: Fraction, own: Fraction) -> None:
@@ -256,7 +267,7 @@ def _require_number(name: str, flag: str, stated: Fraction, own: Fraction) -> No
 def _refuse_other_kind(place: str, claim: Claim) -> NoReturn:
     """Says what the claim is about instead, and which flags would bind it."""
     if isinstance(claim, SystemClaim):
-        instead = "a system; give --system, which also covers its [networks]"
+        instead = "a system; give --system alone, which also covers its [networks]"
     elif isinstance(claim, DatasetClaim):
         instead = "a data set; give --model, --data and --eps"
     else:

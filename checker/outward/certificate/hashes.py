@@ -32,6 +32,7 @@ def completed(claim: AboutModels, models: Sequence[Model], images: Array | None)
     has_images = isinstance(claim, DatasetClaim) and claim.images.size
     hollow = not has_images and not any(model.tensors for model in claim.models)
     require(hollow, "it names its files by SHA-256, and yet has weights or samples of its own")
+    require(images is None or np.isfinite(images).all(), "a value in the data given is not finite")
     pairs = zip(claim.models, models, strict=True)
     whole: Any = _with_models(claim, [replace(stated, tensors=own.tensors) for stated, own in pairs])
     whole = whole if images is None else replace(whole, images=images)

@@ -63,6 +63,10 @@ def _decimal(value: Fraction | float, context: Context) -> str:
     return format(number, "f" if -7 < number.adjusted() < 16 else "e")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def shortened(text: str, length: int = 400) -> str:
     return text if len(text) <= length else f"{text[:length]}… ({len(text):,} characters in all)"
 

@@ -65,7 +65,8 @@ def read_labelled_images(source: PathLike, part: Part = "test") -> LabelledImage
 def labelled(images: np.ndarray, labels: np.ndarray) -> LabelledImages:
     """Floats are rounded to float32, which is what a model is given. Only float targets may be several for each."""
     require(images.ndim >= 2 and images.size, f"expected one or more images, not an array of shape {images.shape}")
-    if not (labels.ndim == 2 and len(labels) == len(images) and labels.shape[1] != 1 and labels.dtype.kind == "f"):
+    are_rows = labels.ndim == 2 and len(labels) == len(images) and labels.shape[1] != 1
+    if not (are_rows and labels.dtype.kind == "f"):
         fitting = labels.shape in ((len(images),), (len(images), 1))
         require(fitting, f"{len(images)} images, but labels of {labels.shape}")
         labels = labels.reshape(-1)

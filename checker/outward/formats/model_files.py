@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from outward.certificate.document import canonical
+from outward.certificate.document import same_text
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Network
 from outward.errors import InputError, require
@@ -23,10 +23,15 @@ class NamedPath(NamedTuple):
 
 
 def named_paths(models: Models) -> list[NamedPath]:
+    given: list[Any] = list(models.values()) if isinstance(models, Mapping) else [models]
+    given = list(models) if isinstance(models, list | tuple) else given
+    for model in given:
+        advice = f"a model is the path of an ONNX file, not a {type(model).__name__}; export it to ONNX first"
+        require(isinstance(model, str | os.PathLike), advice)
     if isinstance(models, Mapping):
         return [NamedPath(*item) for item in models.items()]
     found = []
-    for model in [models] if isinstance(models, str | os.PathLike) else models:
+    for model in given:
         name, sign, path = os.fspath(model).partition("=")
         is_named = sign and NETWORK_NAME.fullmatch(name) and not os.path.exists(model)  # as eps=0.1.onnx may
         found.append(NamedPath(name, path) if is_named and os.path.exists(path) else NamedPath(None, model))
@@ -58,7 +63,8 @@ class ModelFiles:
             elif network.name in files:
                 require(0 <= network.equal_to < len(networks), "equal_to must name an earlier network")
                 first = networks[network.equal_to].name
-                same = first in files and _content(files[first], network) == _content(files[network.name], network)
+                pair = (files[name].model(network.inputs) for name in (first, network.name))
+                same = first in files and same_text(*pair)
                 require(same, f"{network.name} is equal-to {first}, but {files[network.name].path} is another model")
         return own
 
@@ -85,7 +91,3 @@ class ModelFiles:
             require(name not in files, f"the network {name} is given two models")
             files[name] = file
         return files
-
-
-def _content(file: OnnxFile, network: Network) -> str:
-    return canonical(file.model(shapes=network.inputs))

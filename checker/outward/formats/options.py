@@ -1,5 +1,6 @@
 """A user's question, as flags or keywords. `certify` makes its claim from them, and `check` demands the same claim."""
 
+import csv
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import Enum
@@ -11,7 +12,7 @@ from outward.claims.networks.model import Model
 from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Question, Sides, output_count
 from outward.claims.networks.two_models import label_scores
-from outward.errors import at, require
+from outward.errors import InputError, at, require
 from outward.formats.feature_tables import Ends, Feature, pairs, read_box, read_features
 from outward.formats.labelled_images import LabelledImages, read_labelled_images
 from outward.formats.sample_tables import Columns, find, matches
@@ -19,7 +20,7 @@ from outward.formats.samples import is_path, read_samples
 from outward.kernel.graph.numbers import parse_number
 
 Number = str | int | float | Fraction  # a float stands for its shortest decimal
-Names = str | Sequence[str]  # text lists them with commas between
+Names = str | Sequence[str]  # text lists them as a row of a CSV file does
 
 
 class Usual(Enum):
@@ -36,7 +37,9 @@ def exact(flag: str, number: Number) -> Fraction:
 
 def names(given: Names | None) -> list[str]:
     if isinstance(given, str):
-        return [name.strip() for name in given.split(",")]
+        return [
+            name.strip() for name in next(csv.reader([" ".join(given.splitlines())], skipinitialspace=True)) or [""]
+        ]
     return [] if given is None else list(map(str, given))
 
 
@@ -87,6 +90,7 @@ class Options:
         require(len(self.given("increasing", "decreasing")) < 2, "give --increasing or --decreasing, and not both")
 
     def given(self, *chosen: str) -> list[str]:
+        """Those of the options named that the user has set."""
         return [f.name for f in fields(self) if f.name in chosen and getattr(self, f.name) is not f.default]
 
     def exact(self, name: str) -> Fraction | None:
@@ -94,37 +98,23 @@ class Options:
         return None if value is None else exact(flag(name), value)
 
     def read_samples(self) -> LabelledImages:
+        """The test samples; or with `holdout`, so many from the end of the training part."""
         if self.holdout is None:
-            return read_samples(
-                self.data, Columns(None if self.label is None else names(self.label), names(self.ignore))
-            )
-        require(
-            is_path(self.data) and not self.given("label", "ignore"), "--holdout needs a data set with a training part"
-        )
+            labels = None if self.label is None else names(self.label)
+            return read_samples(self.data, Columns(labels, names(self.ignore)))
+        has_parts = is_path(self.data) and not self.given("label", "ignore")
+        require(has_parts, "--holdout needs a data set with a training part")
         training = read_labelled_images(self.data, "train")
         require(0 < self.holdout <= len(training), f"{self.data}: it has no {self.holdout} training images to hold out")
         return training[-self.holdout :]
 
     def read_changes(self, data: LabelledImages) -> "Changes":
         """An input that is no column of a table is named by its number, counted from 0 in the model's order."""
-        radius, given = self.exact("eps"), self.valid_range
-        if given is USUAL_RANGE:
-            given = None if data.columns else (0, 1)
-        ends = None if given is None else (exact("--range", given[0]), exact("--range", given[1]))
+        radius, ends = self.exact("eps"), self._valid_range(data)
         if not (data.columns or self.given("features", "frozen")):
             return Changes(radius, ends, None)
         known = data.columns or list(map(str, range(data.images[0].size)))
-        entries = [Feature()] * len(known)
-        listed = {} if self.features is None else read_features(self.features)
-        with at("--features"):
-            places = [find(name, known, "feature") for name in listed]
-            require(len(set(places)) == len(places), "a feature is listed twice")
-        for place, entry in zip(places, listed.values(), strict=True):
-            entries[place] = entry
-        for name in names(self.frozen):
-            with at("--frozen"):
-                place = find(name, known, "feature")
-            entries[place] = entries[place]._replace(radius=Fraction(0))
+        entries = self._feature_entries(known)
         default = Fraction(1)
         if any(entry.radius for entry in entries):  # then the scales are the radii themselves
             lacking = [name for name, entry in zip(known, entries, strict=True) if entry.radius is None]
@@ -141,6 +131,30 @@ class Options:
         require(any(features.scales), "every feature is frozen; for no change at all, give --eps 0")
         return Changes(radius, None, features)
 
+    def _valid_range(self, data: LabelledImages) -> Ends | None:
+        given = self.valid_range
+        if given is USUAL_RANGE:
+            given = None if data.columns else (0, 1)
+        if given is None:
+            return None
+        is_pair = not isinstance(given, str) and hasattr(given, "__len__") and len(given) == 2
+        require(is_pair, "--range needs a low and a high end")
+        return exact("--range", given[0]), exact("--range", given[1])
+
+    def _feature_entries(self, known: Sequence[str]) -> list[Feature]:
+        """What --features and --frozen say of each input."""
+        entries = [Feature()] * len(known)
+        listed = {} if self.features is None else read_features(self.features)
+        with at("--features"):
+            places = [find(name, known, "feature") for name in listed]
+            require(len(set(places)) == len(places), "a feature is listed twice")
+        for place, entry in zip(places, listed.values(), strict=True):
+            entries[place] = entry
+        with at("--frozen"):
+            for place in (find(name, known, "feature") for name in names(self.frozen)):
+                entries[place] = entries[place]._replace(radius=Fraction(0))
+        return entries
+
     def read_sides(self) -> Sides:
         with at("--box"):
             sides, known = read_box(self.box)
@@ -150,36 +164,42 @@ class Options:
         """One side stands for all, as does one pair of bounds. A range has no bounds unless the user gives them."""
         if len(sides.lower) == 1 and not sides.names:
             sides = Sides(sides.lower * input_size(models[0]), sides.upper * input_size(models[0]))
-        tolerance = self.exact("tolerance")
         if len(models) == 2:
-            self._require_unused("two models", "bounds", "increasing", "decreasing")
-            margin = self.exact("margin") or None
-            if tolerance is not None or all(len(model.outputs) == 1 for model in models):
-                return Agreement(sides, tolerance, margin, self.exact("threshold"))
-            self._require_unused("models that return their labels", "threshold")
-            scores = label_scores(*models)
-            return Agreement(sides, None, margin, scores.threshold, scores.gap)
-        outputs = output_count(models[0])
-        if not self.given("increasing", "decreasing"):
-            self._require_unused("a range", "tolerance", "margin", "threshold")
-            with at("--bounds"):
-                bounds: list[Ends] = [] if self.bounds is None else pairs(self.bounds)
-                bounds *= outputs if len(bounds) == 1 else 1
-                require(len(bounds) in (0, outputs), f"the model has {outputs} outputs, not {len(bounds)}")
-            return OutputRange(sides, tuple(lo for lo, _ in bounds), tuple(hi for _, hi in bounds))
+            return self._agreement(sides, *models)
+        if self.given("increasing", "decreasing"):
+            return self._monotone(sides, output_count(models[0]))
+        return self._output_range(sides, output_count(models[0]))
+
+    def _agreement(self, sides: Sides, first: Model, second: Model) -> Agreement:
+        self._require_unused("two models", "bounds", "increasing", "decreasing")
+        tolerance, margin = self.exact("tolerance"), self.exact("margin") or None
+        if tolerance is not None or len(first.outputs) == len(second.outputs) == 1:
+            return Agreement(sides, tolerance, margin, self.exact("threshold"))
+        self._require_unused("models that return their labels", "threshold")
+        scores = label_scores(first, second)
+        return Agreement(sides, None, margin, scores.threshold, scores.gap)
+
+    def _monotone(self, sides: Sides, outputs: int) -> Monotone:
         self._require_unused("monotonicity", "bounds", "margin", "threshold")
-        require(
-            self.output_index is not None or outputs == 1, f"choose one of the {outputs} outputs with --output-index"
-        )
-        name = self.decreasing if self.increasing is None else self.increasing
-        feature = find(str(name), sides.names or list(map(str, range(len(sides.lower)))), "feature")
-        step, nothing = self.exact("step"), Fraction(0)
+        is_chosen = self.output_index is not None or outputs == 1
+        require(is_chosen, f"choose one of the {outputs} outputs with --output-index")
         rises = self.increasing is not None
-        return Monotone(sides, feature, int(self.output_index or 0), rises, step or nothing, tolerance or nothing)
+        known = sides.names or list(map(str, range(len(sides.lower))))
+        feature = find(str(self.increasing if rises else self.decreasing), known, "feature")
+        step, tolerance = (self.exact(name) or Fraction(0) for name in ("step", "tolerance"))
+        return Monotone(sides, feature, int(self.output_index or 0), rises, step, tolerance)
+
+    def _output_range(self, sides: Sides, outputs: int) -> OutputRange:
+        self._require_unused("a range", "tolerance", "margin", "threshold")
+        with at("--bounds"):
+            bounds = [] if self.bounds is None else pairs(self.bounds)
+            bounds = bounds * outputs if len(bounds) == 1 else bounds
+            require(len(bounds) in (0, outputs), f"the model has {outputs} outputs, not {len(bounds)}")
+        return OutputRange(sides, tuple(lo for lo, _ in bounds), tuple(hi for _, hi in bounds))
 
     def _require_unused(self, question: str, *options: str) -> None:
-        for name in self.given(*options):
-            require(False, f"{flag(name)} means nothing for {question}")
+        if given := self.given(*options):
+            raise InputError(f"{flag(given[0])} means nothing for {question}")
 
     def usual_arithmetic(self) -> str:
         """Rounding makes almost no model monotone at its smallest steps, so that question is about the reals."""

@@ -33,10 +33,11 @@ def is_table(path: PathLike) -> bool:
 def read_csv(path: PathLike, columns: Columns) -> LabelledImages:
     wanted = [*(columns.labels or ()), *columns.ignored]
     header, body = read_table(path, [re.escape(heading(name)) for name in wanted[:1]])
+    if header is None and not wanted:  # some names start with a digit, as 1stFloor does
+        header, body = read_table(path, ["|".join(LABEL_HEADINGS)], numbers_may_head=False)
+        require(header, "it needs a header that names its columns; if their names are numbers, give --label")
     if header is None:
-        raise InputError(
-            f"no row names a column {wanted[0]!r}" if wanted else "it needs a header that names its columns"
-        )
+        raise InputError(f"no row names a column {wanted[0]!r}")
     names = without_blank_end(header.cells)
     for row in body:
         count = len(without_blank_end(row.cells))
@@ -73,8 +74,9 @@ def _require_distinct(names: list[str]) -> None:
 
 
 def _samples(names: list[str], cells: Sequence[Any], places: list[str], columns: Columns) -> LabelledImages:
+    """`cells` holds each column, and `places` names each row for messages."""
     _require_distinct(names)
-    require(places, "it has no rows of samples")
+    require(names and places, "it has no rows of samples")
     ignored = [find(name, names) for name in columns.ignored] + [0] * (names[0] in INDEX_HEADINGS)
     if columns.labels is None:
         labels = [i for i, name in enumerate(names) if heading(name) in LABEL_HEADINGS and i not in ignored]
@@ -87,9 +89,10 @@ def _samples(names: list[str], cells: Sequence[Any], places: list[str], columns:
     require(features, "it has no column of features")
     values = np.column_stack([_numbers(cells[i], names[i], places) for i in features])
     answers = [_labels(cells[i], names[i], places) for i in labels]
+    stacked = np.column_stack(answers) if answers else np.zeros((len(places), 0))
     return LabelledImages(
         values,
-        np.column_stack(answers) if len(answers) > 1 else answers[0] if answers else np.zeros((len(places), 0)),
+        stacked[:, 0] if len(answers) == 1 else stacked,
         1,
         columns=tuple(names[i] for i in features),
         names=np.asarray(cells[ignored[0]]).astype(str) if ignored else None,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,16 @@ def read_samples(data: Any, columns: Columns) -> LabelledImages:
         return from_frame(data, columns)
     if isinstance(data, tuple | list) and len(data) == 2 and hasattr(data[0], "columns"):
         table = from_frame(data[0], Columns((), columns.ignored))
-        return LabelledImages(
-            table.images, labelled(table.images, _array(data[1])).labels, 1, table.columns, table.names
-        )
+        return replace(table, labels=labelled(table.images, _array(data[1])).labels)
     require(columns.labels is None and not columns.ignored, "--label and --ignore are for tables")
     if is_path(data):
         return (data != "digits" and _pictures(Path(data))) or read_labelled_images(data)
     if isinstance(data, tuple | list):
         require(len(data) == 2, "data is a path, a table, a DataLoader, or a pair of images and labels")
         return labelled(_array(data[0]), _array(data[1]))
+    if hasattr(data, "shape"):  # an array alone serves to compare two models
+        images = _array(data)
+        return labelled(images, np.zeros((*images.shape[:1], 0)))
     return _collected(data)
 
 
@@ -50,8 +52,8 @@ def _array(values: Any) -> np.ndarray:
 def _collected(source: Any) -> LabelledImages:
     """A DataLoader yields batches, and a Dataset single samples."""
     batched = getattr(source, "batch_sampler", None) is not None
-    is_dataset = hasattr(source, "__getitem__") and hasattr(source, "__len__") and not hasattr(source, "shape")
-    require(hasattr(source, "sampler") or is_dataset, f"a {type(source).__name__} is no data set: give labels too")
+    is_dataset = hasattr(source, "__getitem__") and hasattr(source, "__len__")
+    require(hasattr(source, "sampler") or is_dataset, f"a {type(source).__name__} is no data set")
     shuffles = "Random" in type(getattr(source, "sampler", None)).__name__
     require(not shuffles, "the DataLoader shuffles, so no check could find the same samples; pass shuffle=False")
     images, labels = list[np.ndarray](), list[np.ndarray]()
@@ -109,7 +111,7 @@ def _picture(path: Path) -> np.ndarray:
 def class_places(data: LabelledImages, reading: Classifier, classes: Sequence[str] | None) -> np.ndarray:
     """The place of each sample's class among the scores. `classes` names them in order, if the user does."""
     labels = data.labels
-    require(labels.size, "the samples have no labels; name their column with --label")
+    require(labels.size, "the samples have no labels; give them too, or name their column with --label")
     require(labels.ndim == 1, "a classifier needs one label for each sample; for regression, give --tolerance")
     numbers = as_numbers(labels)
     if classes is None and reading.labels is None and data.classes and numbers is None:
@@ -130,6 +132,7 @@ def class_places(data: LabelledImages, reading: Classifier, classes: Sequence[st
 
 
 def targets(data: LabelledImages) -> np.ndarray:
+    """A row for each sample of a regression."""
     numbers = as_numbers(data.labels)
     if numbers is None or not numbers.size or not np.isfinite(numbers).all():
         raise InputError(

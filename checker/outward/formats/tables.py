@@ -11,6 +11,7 @@ from outward.files import PathLike, read_text
 from outward.kernel.graph.numbers import DECIMAL
 
 NUMBER = re.compile(rf"[+-]?(?:{DECIMAL})")
+_STARTS_AS_NUMBER = re.compile(r"[+\-−]?[.,]?\d")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")  # 1,234 is either of two numbers
 
 
@@ -51,7 +52,7 @@ def _is_header(cells: list[str], headings: Sequence[str], numbers_may_head: bool
     """It has several cells, and one for each of the patterns. With none to look for, each cell must be a name."""
     if not headings:
         names = without_blank_end(cells)[1:]  # the column of row numbers may have none
-        return bool(names) and all(name and not name[0].isdigit() for name in names)
+        return bool(names) and all(name and not _STARTS_AS_NUMBER.match(name) for name in names)
     if sum(map(bool, cells)) < 2 or (not numbers_may_head and any(map(NUMBER.fullmatch, cells))):
         return False
     return all(columns_headed(pattern, cells) for pattern in headings)

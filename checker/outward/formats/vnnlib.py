@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from outward.claims.networks.property import Comparison, Network, Operation, Property
+from outward.claims.networks.property import CONSTANT, ZERO, Comparison, Network, Operation, Property
 from outward.errors import at
 from outward.files import PathLike, read_text
 from outward.formats.normal_form import Bound, Formula, NormalForm
 from outward.formats.s_expressions import Form, parse, shown
-from outward.formats.vnnlib_terms import CONSTANT, ZERO, ExactTerms, Float32Terms, IntegerTerms, Term, limited
+from outward.formats.vnnlib_terms import ExactTerms, Float32Terms, IntegerTerms, Term, limited
 from outward.formats.vnnlib_variables import INTEGER_TYPES, Variables
 
 MAX_BYTES = 2**26

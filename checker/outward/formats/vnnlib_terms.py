@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from outward.claims.networks import binary32
-from outward.claims.networks.property import Affine, Operation
+from outward.claims.networks.property import CONSTANT, ZERO, Affine, Linear, Operation
 from outward.errors import InputError
 from outward.formats.s_expressions import Form, shown
 from outward.formats.vnnlib_variables import Variables
@@ -16,8 +16,7 @@ from outward.kernel.graph.numbers import MAX_DIGITS, parse_number
 MAX_BITS = 3 * MAX_DIGITS  # of a numerator and denominator together; a digit holds over 3.3
 FRACTION_COST = 4  # steps of the normal form that one operation on a coefficient counts as
 
-CONSTANT, ZERO, ONE = -1, Fraction(0), Fraction(1)
-Linear = dict[int, Fraction]  # the nonzero coefficients of variables, and of CONSTANT
+ONE = Fraction(1)
 Term = Linear | Operation  # an operation gets a variable only when something reads it
 
 

@@ -10,9 +10,20 @@ from outward.claims.networks.model import Layer, Model, Port
 from outward.claims.networks.neighbourhoods import Radius
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.operators.table import OPERATORS, OPSETS
-from outward.claims.networks.property import Affine, Box, Case, Comparison, Property, Region, Shape
+from outward.claims.networks.property import (
+    CONSTANT,
+    Affine,
+    Box,
+    Case,
+    Comparison,
+    Linear,
+    Property,
+    Region,
+    Shape,
+    combination,
+)
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Question, output_count
-from outward.claims.networks.regions import CONSTANT, Constraints, ImpliedEnd, Linear, Side, combination
+from outward.claims.networks.regions import Constraints, ImpliedEnd, Side
 from outward.claims.networks.terms import operations_behind
 
 __all__ = [

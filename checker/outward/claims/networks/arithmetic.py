@@ -54,6 +54,7 @@ def replayed(model: Model, point: Sequence[Fraction]) -> Array | None:
 
 
 def _is_replayable(model: Model) -> bool:
+    """Whether every layer is in REPLAYABLE, casts to float32, or compares a value that depends on the input."""
     varying = {port.name for port in model.inputs}
     for layer in model.layers:
         varies = layer.op != "Shape" and not varying.isdisjoint(layer.inputs)
@@ -79,14 +80,15 @@ def executions_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
         return ""
     if runtime is None:
         return (
-            " It covers every node-by-node evaluation on the inputs widened to float32: dot products in any order, "
-            f"with or without FMA and flush-to-zero, and sigmoid and tanh within {at_most(ACTIVATION_ERROR, 2)}."
+            " It covers every node-by-node evaluation on inputs rounded either way to float32: dot products in any "
+            "order, with or without fused multiply-add and flush-to-zero, and sigmoid and tanh within "
+            f"{at_most(ACTIVATION_ERROR, 2)}."
             " It leaves out Winograd and FFT convolutions, TF32, and rewrites such as folding batch norm; so it is "
             "not about a default onnxruntime session, which a new certificate would cover."
         )
     return (
         " It covers a default onnxruntime CPU session, and evaluation node by node: sums in any order, folded weights "
-        "and fused layers, with or without FMA and flush-to-zero."
+        "and fused layers, with or without fused multiply-add and flush-to-zero."
         " It assumes library functions as accurate as the manual says, and onnxruntime 1.32, since older ones "
         "miscompute some layers."
         " On a GPU, switch off TF32, half precision, and Winograd and FFT convolutions."

@@ -2,7 +2,7 @@
 
 Over the reals, a softmax keeps the order of its scores, and a sigmoid is above 1/2 where its logit is above 0. In
 float32 that holds only beyond a small gap, so each score gets a noise term: a score that is above another for all
-values of the noise is above it by the gap. `docs/operators.md` derives the gaps.
+values of the noise is above it by the gap. `proofs/float32.md` derives the gaps.
 """
 
 from collections.abc import Sequence
@@ -14,13 +14,12 @@ import numpy as np
 from outward.claims.networks import float32
 from outward.claims.networks.arithmetic import Arithmetic, Runtime
 from outward.claims.networks.heads import SOFTMAXES, Trace, softmax_slack
-from outward.claims.networks.lowering import Lowering, input_size, lower
+from outward.claims.networks.lowering import Lowering, lower
 from outward.claims.networks.model import ML, Layer, Model
 from outward.claims.networks.operators.support_vectors import as_regression
 from outward.claims.networks.operators.table import FIRST_OPERATORS
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
-from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Node
 
 Labels = Sequence[int] | Sequence[str]
@@ -42,7 +41,7 @@ class Classifier:
         y = lower(self.body, x, arithmetic, runtime)
         graph = y.graph
         if self.slack and arithmetic == "float32":
-            y = graph.sum([y, graph.noise(y, 0.0, self.slack, float32.LARGEST / 4)], [1, 1])
+            y = float32.plus(y, graph.noise(y, 0.0, self.slack, float32.LARGEST / 4))
         return y if self.threshold is None else graph.concat([graph.constant(np.array([self.threshold])), y])
 
     def places(self, labels: Array) -> Array:
@@ -63,7 +62,7 @@ def classifier(model: Model) -> Classifier:
     operators = {layer.op for layer in model.layers}
     if len(model.outputs) > 1 and not operators & _HEADS:
         return _from_all_outputs(model)
-    trace = Trace(Lowering(model, Graph(input_size(model)).input))
+    trace = Trace(Lowering.alone(model))
     if operators <= FIRST_OPERATORS and trace.size(model.outputs[0]) > 1:
         return _from_all_outputs(model)  # whole, as in format 1
     labelled = [found for name in model.outputs if (found := _from_label(trace, name))]

@@ -1,4 +1,4 @@
-"""Decides whether a point is a counterexample to a property of networks."""
+"""Decides whether a point is a counterexample to a property of networks. `proofs/queries.md` argues it."""
 
 from __future__ import annotations
 
@@ -30,10 +30,11 @@ def unsafe_point(claim: NetworkClaim, point: Point, is_unsafe: Callable[..., boo
     for number, pool in enumerate(claim.pools):
         for place, case in enumerate(pool.cases):
             found = (_inside(box, point, single) for box in claim.property.cases[case].input_sets)
-            inside = next(filter(None, found), None)
+            if (inside := next(filter(None, found), None)) is None:
+                continue
             # The graph reads one of each set of inputs that the property equates, so the others must match it.
-            equal = inside and inside == tuple(inside[source] for source in claim.sources.tolist())
-            if not (inside and equal and (is_unsafe or _is_unsafe)(claim, number, place, inside)):
+            equated = inside == tuple(inside[source] for source in claim.sources.tolist())
+            if not (equated and (is_unsafe or _is_unsafe)(claim, number, place, inside)):
                 continue
             around = _around(claim, inside, claim.extra_inputs(pool, place))
             if guards_hold(claim.output.graph, around, others=claim.ranked_scores).all():

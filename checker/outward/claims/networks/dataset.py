@@ -97,7 +97,7 @@ class DatasetClaim:
             scores = [each.scores(x, self.arithmetic, self.runtime) for each in readings]
             if self.other_model is not None:
                 scores[1] = scores_in_order(readings[0], readings[1], scores[1])
-            goal: Any = KeepsLabel(scores)
+            goal: KeepsLabel | StaysWithin = KeepsLabel(scores)
         else:
             require_same_outputs(self.model, self.models[-1])
             results = [lower(model, x, self.arithmetic, self.runtime) for model in self.models]
@@ -158,7 +158,7 @@ class DatasetClaim:
     @cached_property
     def batches(self) -> list[Array]:
         """Places in `certified`: for each class in increasing order, its images, in runs of at most `batch`."""
-        self.goal  # noqa: B018
+        self.goal  # noqa: B018  (it validates the claim)
         labels, most = self.labels[self.certified], self.batch or len(self.labels)
         classes = (np.flatnonzero(labels == label) for label in np.unique(labels))
         return [places[start : start + most] for places in classes for start in range(0, len(places), most)]
@@ -179,6 +179,7 @@ class DatasetClaim:
         return robust + [each for batch in robust for each in definedness(self.nodes, batch.boxes)]
 
     def _runs(self, count: int) -> Iterator[Array]:
+        """The numbers below `count`, in runs of as many points as may be evaluated at once."""
         size = max(1, BATCH_ELEMENTS // sum(node.size for node in self.nodes))
         return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
@@ -192,12 +193,17 @@ class DatasetClaim:
             for bound in (bounds_on, tight_bounds_on) if tight else (bounds_on,):
                 if len(rows := rows[~right[rows] & ~wrong[rows]]):
                     at = self.near.ends(images[rows], Fraction(0)) if points is None else points[rows]
-                    at = self.inputs_at(images[rows], at)
-                    found, shape = bound(self.output, at), (len(rows), self.output.size)
-                    found = Interval(np.broadcast_to(found.lo, shape), np.broadcast_to(found.hi, shape))
-                    defined = guards_hold(self.output.graph, at, bound is tight_bounds_on)
-                    right[rows], wrong[rows] = np.array(self.goal.decide(found, self.labels[images[rows]])) & defined
+                    right[rows], wrong[rows] = self._decided_by(bound, images[rows], at)
         return right, wrong
+
+    def _decided_by(self, bound: Callable[..., Interval], images: Array, points: Interval) -> tuple[Array, Array]:
+        """Nothing is sure where a guard may be undefined, since there the graph is not the model."""
+        inputs, shape = self.inputs_at(images, points), (len(images), self.output.size)
+        found = bound(self.output, inputs)  # one row, if the output is a constant
+        found = Interval(np.broadcast_to(found.lo, shape), np.broadcast_to(found.hi, shape))
+        right, wrong = self.goal.decide(found, self.labels[images])
+        defined = guards_hold(self.output.graph, inputs, bound is tight_bounds_on)
+        return right & defined, wrong & defined
 
     def are_counterexamples(self, images: Array, candidates: Array, radii: Array | None = None) -> Array:
         """Whether each candidate shows the goal to fail at a point of the image's own neighbourhood."""
@@ -235,6 +241,13 @@ class DatasetClaim:
             return f"keep each output within {exactly(self.tolerance)} of {reference}"
         return "get one label from both models, and keep it" if self.other_model else "keep their label"
 
+    def radius_in_words(self) -> str:
+        """Over the divisor if it has no short decimal, as users write it: 12/255, and not 4/85."""
+        steps, words = self.radius * self.divisor, exactly(self.radius)
+        return (
+            f"{steps}/{self.divisor}" if "/" in words and steps.denominator == self.divisor.denominator == 1 else words
+        )
+
     def words(self) -> str:
         sizes = " and ".join(str(len(model.layers)) for model in self.models)
         if self.tolerance is not None:
@@ -244,13 +257,13 @@ class DatasetClaim:
             subject += f" ({self.classifier.rule})" if self.classifier.rule else ""
         if self.features and self.features.names:  # the model cannot tell if they are in the wrong order
             subject += f" reading {shortened(', '.join(map(in_quotes, self.features.names)), 200)} in that order"
-        own = self.radii is not None
-        changes = self.near.words("the radius listed for each" if own else exactly(self.radius))
+        changes = self.near.words(self.radius_in_words() if self.radii is None else "their own radius")
+        refuted = f"{len(self.refuted):,} {'has' if len(self.refuted) == 1 else 'have'} a counterexample"
+        refuted += "" if self.radii is None else " within a second radius"
         return (
             f"For {subject}, {arithmetic_in_words(self.arithmetic)}: "
             f"{len(self.certified):,} of the {len(self.labels):,} {self.noun}s given {self.goal_in_words()} under "
-            f"every change of {changes}. Of those given, {len(self.refuted):,} have a counterexample"
-            f"{' within a second radius' * own}.{executions_in_words(self.arithmetic, self.runtime)}"
+            f"every change of {changes}. Of those given, {refuted}.{executions_in_words(self.arithmetic, self.runtime)}"
         )
 
     def conclude(self, proved: list[Array]) -> Conclusion:
@@ -270,7 +283,9 @@ class DatasetClaim:
         else:
             lower_ends, upper_ends = self.brackets()
             details["median_radius"] = [at_least(_median(lower_ends)), at_most(_median(upper_ends))]
-        flaw = "" if checked.all() else f"the point given for image {self.refuted[~checked][0]} is no counterexample"
+        flaw = ""
+        if not checked.all():
+            flaw = f"the point given for {self.noun} {self.refuted[~checked][0]} is no counterexample"
         return Conclusion(robust / count, details, flaw)
 
     def brackets(self) -> tuple[Array, Array]:

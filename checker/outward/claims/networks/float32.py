@@ -1,4 +1,4 @@
-"""Noise terms that make a graph enclose every node-by-node float32 evaluation. `docs/float32.md` derives them.
+"""Noise terms that make a graph enclose every node-by-node float32 evaluation. `proofs/float32.md` derives them.
 
 Invariant: for some values of the noise, each executed element equals the graph's, or both are subnormal. Operators
 that only move or compare elements keep it, so they need no noise.

@@ -1,13 +1,13 @@
 """Walks back from a model's outputs over the layers that only name, normalise or rearrange its scores."""
 
 from dataclasses import replace
-from math import prod
+from typing import Any
 
 import numpy as np
 
 from outward.claims.networks.lowering import Lowering
 from outward.claims.networks.model import ML, Layer, Model
-from outward.claims.networks.operators.softmax import relative_error
+from outward.claims.networks.operators.softmax import relative_error, rows_of
 
 SOFTMAXES = ("Softmax", "LogSoftmax")
 _MOVES = {"Cast", "CastLike", "Dropout", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"}
@@ -59,13 +59,8 @@ class Trace:
         """If a softmax writes the value: the row-major places of its elements, with a row for each distribution."""
         if (layer := self.writer(name)).op not in SOFTMAXES or self.read(layer.inputs[0]).is_masked():
             return None
-        shape, old = self.read(name).shape, self.model.opset < 13
-        axis = layer.attributes.get("axis", 1 if old else -1)
-        assert isinstance(axis, int)
-        places = np.arange(prod(shape)).reshape(shape)
-        if old:  # it runs over all the axes from this one
-            return places.reshape(prod(shape[:axis]), -1)
-        return np.moveaxis(places, axis, -1).reshape(-1, shape[axis])
+        axis: Any = layer.attributes.get("axis")
+        return rows_of(self.read(name).shape, self.model.opset, axis)
 
     def body(self, outputs: list[str], last: Layer | None = None) -> Model:
         """The model with these outputs, and only the layers that they need. `last` is one more at the end."""

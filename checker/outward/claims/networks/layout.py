@@ -1,5 +1,6 @@
 """How the cases of a property become obligations. `proofs/queries.md` shows that neither saving here loses a point."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -42,8 +43,8 @@ def pools(spec: Property, together: bool, implicit: set[Comparison]) -> list[Poo
         numbers: dict[Comparison, int] = {}
         kept = [[each for each in alternative if each not in implicit] or [ALWAYS] for alternative in case.alternatives]
         rows = [[numbers.setdefault(each, len(numbers)) for each in alternative] for alternative in kept]
-        key = (tuple(map(tuple, rows)), tuple((each.terms, each.strict) for each in numbers)) if together else number
-        pool = found.setdefault(key, Pool([], rows, []))
+        all_but_constants = (tuple(map(tuple, rows)), tuple((each.terms, each.strict) for each in numbers))
+        pool = found.setdefault(all_but_constants if together else number, Pool([], rows, []))
         pool.cases.append(number)
         pool.comparisons.append(list(numbers))
     return list(found.values())
@@ -115,10 +116,14 @@ class BoxRounder:
     def __call__(self, boxes: tuple[Box, ...]) -> Interval:
         lo, hi = np.empty((2, len(boxes), len(boxes[0].lower)))
         for row, box in enumerate(boxes):
-            for ends, known, rounded, found in (
-                (box.lower, self._below, float_below, lo),
-                (box.upper, self._above, float_above, hi),
-            ):
-                known |= {id(end): rounded(end) for end in {id(e): e for e in ends if id(e) not in known}.values()}
-                found[row] = list(map(known.__getitem__, map(id, ends)))
+            lo[row] = _rounded_once(box.lower, float_below, self._below)
+            hi[row] = _rounded_once(box.upper, float_above, self._above)
         return Interval(lo, hi)
+
+
+def _rounded_once(
+    ends: tuple[Fraction, ...], rounded: Callable[[Fraction], float], known: dict[int, float]
+) -> list[float]:
+    new = {id(end): end for end in ends if id(end) not in known}
+    known |= {identity: rounded(end) for identity, end in new.items()}
+    return list(map(known.__getitem__, map(id, ends)))

@@ -1,12 +1,12 @@
 """Turns a model into graph nodes. The model may come from anyone, so nothing about it is taken on trust.
 
 No rounding is hidden here: a weight is the exact value of its bits, and arithmetic on it is exact or becomes nodes.
-Nodes are made layer by layer, in an order that depends on the model alone; `docs/operators.md` gives it.
+Nodes are made layer by layer, in an order that depends on the model alone; `docs/format-networks.md` gives it.
 """
 
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from outward.claims.networks.operators import dispatch, patterns
 from outward.claims.networks.operators.table import FIRST_OPERATORS, OPSETS, SUPPORTED, require_supported
 from outward.claims.networks.operators.tensors import Builder, Shape, Tensor, count, row_major
 from outward.errors import InputError, at, require
+from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Node
 
 FLOAT_TYPES = ("float16", "float32", "float64")
@@ -66,6 +67,11 @@ class Lowering:
         for number, layer in self._path():
             with at(describe(number, layer.name, layer.op)):
                 self._run(layer)
+
+    @classmethod
+    def alone(cls, model: Model) -> Self:
+        """Over the reals and in a graph of its own, to learn its shapes, types and constants."""
+        return cls(model, Graph(input_size(model)).input)
 
     def _define(self, name: str, value: Tensor | None) -> None:
         require(name and name not in self._values, f"the name {name!r} is empty or defined twice")

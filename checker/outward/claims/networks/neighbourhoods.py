@@ -1,5 +1,6 @@
 """The inputs near each sample of a data set: a box, which an ℓ₂ ball may cut (lemma `neighbourhoods`)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -48,8 +49,8 @@ class Neighbourhoods:
 
     def validate(self) -> None:
         if self.valid_range:
-            least, most = (Fraction(float(end)) / self.divisor for end in (self.values.min(), self.values.max()))
-            require(self.valid_range[0] <= least and most <= self.valid_range[1], "a pixel is outside the valid range")
+            low, high = (Fraction(float(end)) / self.divisor for end in (self.values.min(), self.values.max()))
+            require(self.valid_range[0] <= low and high <= self.valid_range[1], "a pixel is outside the valid range")
         if (features := self.features) is None:
             return
         require(self.valid_range is None, "features bring their own ranges, in place of valid_range")
@@ -60,9 +61,8 @@ class Neighbourhoods:
             require(lo is None or hi is None or lo <= hi, f"the range of {features.name(number)} is empty")
         # A decimal on the end of its range may have been rounded to the float32 just outside. It is then clipped.
         lowest, highest = (widened(ends, "float32") for ends in self._ranges)
-        outside = (self._centres(self.values.min(0)).hi < lowest.lo) | (
-            highest.hi < self._centres(self.values.max(0)).lo
-        )
+        least, most = self._centres(self.values.min(0)), self._centres(self.values.max(0))
+        outside = (least.hi < lowest.lo) | (highest.hi < most.lo)
         require(not outside.any(), f"a sample's {features.name(int(outside.argmax()))} is outside its range")
 
     @cached_property
@@ -79,10 +79,7 @@ class Neighbourhoods:
         """Around the lower end of each input's range, and around the upper one."""
         low, high = self.valid_range or (None, None)
         lower, upper = (self.features.lower, self.features.upper) if self.features else ([low], [high])
-        return tuple(  # type: ignore[return-value]
-            Interval(*(np.array([none if e is None else side(e) for e in ends]) for side in (float_below, float_above)))
-            for ends, none in ((lower, -np.inf), (upper, np.inf))
-        )
+        return _around(lower, -np.inf), _around(upper, np.inf)
 
     def _centres(self, values: Array) -> Interval:
         if values.dtype == np.uint8:
@@ -133,7 +130,9 @@ class Neighbourhoods:
         lo, hi = (first, last) if as_in_format_1 else (below.lo, above.hi)
         near = ((lo <= points.lo) & (points.lo == points.hi) & (points.hi <= hi)).all(1)
         own = Interval(np.minimum(np.maximum(points.lo, first), last), np.maximum(np.minimum(points.hi, last), first))
-        return own, near & (self.distances(samples, own) <= _column(radius).lo[:, 0]) if self.norm else near
+        if self.norm:
+            near &= self.distances(samples, own) <= _column(radius).lo[:, 0]
+        return own, near
 
     def distances(self, samples: Array, points: Interval) -> Array:
         """At least the distance from each sample to every point of its interval, over the inputs that may move."""
@@ -146,26 +145,38 @@ class Neighbourhoods:
 
     def words(self, radius: str) -> str:
         """They follow "under every change of"."""
-        if (features := self.features) is None:
+        features, is_l2 = self.features, self.norm is not None
+        if features is None:
             clipped = f", clipped to [{', '.join(map(exactly, self.valid_range))}]" if self.valid_range else ""
-            return (f"ℓ₂ length at most {radius}" if self.norm else f"at most {radius} to each input") + clipped
-        numbers = range(len(features.scales))
-        scales = ", ".join(f"{features.quoted(i)} {exactly(scale)}" for i, scale in enumerate(features.scales) if scale)
+            return (f"ℓ₂ length at most {radius}" if is_l2 else f"at most {radius} to each input") + clipped
+        scales = [(features.quoted(i), scale) for i, scale in enumerate(features.scales)]
+        units = shortened(", ".join(f"{name} {exactly(scale)}" for name, scale in scales if scale))
         if set(features.scales) <= {0, 1}:
-            size = f"ℓ₂ length at most {radius}" if self.norm else f"at most {radius} to each feature"
-        elif self.norm:
-            size = f"ℓ₂ length at most {radius}, in these units: {shortened(scales)}"
+            words = f"ℓ₂ length at most {radius}" if is_l2 else f"at most {radius} to each feature"
+        elif is_l2:
+            words = f"ℓ₂ length at most {radius}, in these units: {units}"
         else:
-            size = "at most " + f"{radius} times " * (radius != "1") + f"these amounts: {shortened(scales)}"
-        frozen = ", ".join(features.quoted(i) for i in numbers if not features.scales[i])
-        ranges = ", ".join(
-            f"{features.quoted(i)} in [{'-inf' if lo is None else exactly(lo)}, {'inf' if hi is None else exactly(hi)}]"
-            for i, (lo, hi) in enumerate(zip(features.lower, features.upper, strict=True))
-            if lo is not None or hi is not None
-        )
-        return (
-            size + f", with {shortened(frozen)} frozen" * bool(frozen) + f", keeping {shortened(ranges)}" * bool(ranges)
-        )
+            words = (
+                f"at most these amounts: {units}" if radius == "1" else f"at most {radius} times these amounts: {units}"
+            )
+        if frozen := ", ".join(name for name, scale in scales if not scale):
+            words += f", with {shortened(frozen)} frozen"
+        sides = zip(scales, features.lower, features.upper, strict=True)
+        if ranges := [f"{name} {_range_in_words(lo, hi)}" for (name, _), lo, hi in sides if (lo, hi) != (None, None)]:
+            words += f", keeping {shortened(', '.join(ranges))}"
+        return words
+
+
+def _range_in_words(lo: Fraction | None, hi: Fraction | None) -> str:
+    if lo is not None and hi is not None:
+        return f"in [{exactly(lo)}, {exactly(hi)}]"
+    return "".join(f"at {side} {exactly(end)}" for side, end in (("least", lo), ("most", hi)) if end is not None)
+
+
+def _around(ends: Sequence[Fraction | None], missing: float) -> Interval:
+    lo = [missing if end is None else float_below(end) for end in ends]
+    hi = [missing if end is None else float_above(end) for end in ends]
+    return Interval(np.array(lo), np.array(hi))
 
 
 def _column(radius: Radius) -> Interval:

@@ -15,7 +15,7 @@ from outward.claims.networks.counterexamples import unsafe_point
 from outward.claims.networks.model import Model
 from outward.claims.networks.ports import lower_networks, models_as_declared
 from outward.claims.networks.property import Comparison, Property
-from outward.claims.networks.property_words import PropertyWords
+from outward.claims.networks.property_words import PropertyWords, sizes_in_words
 from outward.claims.networks.questions import Agreement, OutputRange, Question
 from outward.claims.networks.regions import Constraints, ImpliedEnd
 from outward.claims.networks.vacuity import conditions_conflict
@@ -104,6 +104,7 @@ class NetworkClaim:
 
     @cached_property
     def safety(self) -> list[Obligation]:
+        """For each pool: no input in its boxes meets an unsafe condition."""
         self.output  # noqa: B018  (the models are validated even if there is no case)
         size = sum(
             len(pool.rows) * max(map(len, pool.rows)) + terms.entries(self.property, pool.comparisons[0])
@@ -115,6 +116,7 @@ class NetworkClaim:
 
     @cached_property
     def obligations(self) -> list[Obligation]:
+        """Those of `safety`; then, on the boxes of each, that every node of the models is defined."""
         nodes = self.output.graph.nodes_up_to(self.output)
         return self.safety + [each for pool in self.safety for each in definedness(nodes, pool.boxes)]
 
@@ -140,6 +142,7 @@ class NetworkClaim:
         return graph.gather(graph.input, self.sources)
 
     def _obligation(self, pool: layout.Pool) -> Obligation:
+        """The first case's comparisons stand for all (lemma `pooled-cases`). `rankings` may restate some of them."""
         spec, graph, comparisons = self.property, self.output.graph, list(pool.comparisons[0])
         builder = terms.TermBuilder(spec, self._inputs, self.output)
         if pool.varying:  # each of those constants becomes a variable, numbered after the operations
@@ -173,32 +176,46 @@ class NetworkClaim:
         return PropertyWords(self.property)
 
     def words(self) -> str:
-        words = self.property_words
-        networks = words.networks(self.declared_models)
+        words, networks = self.property_words, self._networks_in_words()
         if not self.property.cases:
             return f"The property's input set is empty, or its conditions conflict: it says nothing of {networks}."
         stated = self.question.words() if self.question else words.cases()
         covered = executions_in_words(self.arithmetic, self.runtime)
         return f"For {networks}, {arithmetic_in_words(self.arithmetic)}: {stated}.{covered}"
 
+    def _networks_in_words(self) -> str:
+        """A question speaks of the user's models, and not of the runs that its property declares."""
+        spec, runs = self.property, len(self.declared_models)
+        if self.question is None:
+            return self.property_words.networks(self.declared_models)
+        sizes = [sizes_in_words(model, spec.inputs // runs, spec.outputs // runs) for model in self.models]
+        return "a network of " + ", and another of ".join(sizes)
+
     def conclude(self, proved: list[Array]) -> Conclusion:
         """Each box counts equally. A property that no network could break certifies nothing."""
-        if all((boxes.lo > boxes.hi).any(1).all() for boxes in self.boxes) or conditions_conflict(self.property):
+        no_inputs = all((boxes.lo > boxes.hi).any(1).all() for boxes in self.boxes)  # implied ends may cross
+        if no_inputs or conditions_conflict(self.property):
             return Conclusion(0.0, {"vacuous": VACUOUS})
         defined = all((fractions == 1).all() for fractions in proved[len(self.safety) :])
         each = np.concatenate(proved[: len(self.safety)]).tolist()
+        mean = float_below(sum(map(Fraction, each), Fraction(0)) / len(each))
         details = self.question.details(self.output, self.arithmetic) if isinstance(self.question, OutputRange) else {}
-        return Conclusion(float_below(sum(map(Fraction, each), Fraction(0)) / len(each)) * defined, details)
+        return Conclusion(mean if defined else 0.0, details)
 
     def refuted_by(self, points: Mapping[str, Point]) -> str:
         found_by_search = isinstance(self.question, OutputRange) and self.question.witnesses is not None
         require(not found_by_search, "a range has witnesses or a counterexample, and not both")
         given = points.get("input", ())
         require(len(given) == self.property.inputs, f"the point named input needs {self.property.inputs} numbers")
-        if (point := unsafe_point(self, given)) is None:
-            return ""
-        x = shortened(", ".join(at_most(value, 9) for value in point), 200)
+        point = unsafe_point(self, given)
+        return "" if point is None else self._counterexample_in_words(point)
+
+    def _counterexample_in_words(self, point: Point) -> str:
+        """The outputs are shown only if their bounds are so narrow that the digits mean something."""
         bounds = bounds_at(self.output, point + self.extra_inputs(self.pools[0], 0))
-        y = shortened(", ".join(f"{value:.7g}" for value in bounds.midpoint()), 200)
         sharp = self.arithmetic == "real" and (bounds.hi - bounds.lo < 1e-7 * bounds.magnitude().max()).all()
-        return f"the input near [{x}] is unsafe" + f"; its output is near [{y}]" * bool(sharp)
+        outputs = [f"{value:.7g}" for value in bounds.midpoint()] if sharp else None
+        if self.question is not None:
+            return self.question.failure_in_words(point, bounds, outputs)
+        unsafe = f"the input near [{shortened(', '.join(at_most(value, 9) for value in point), 200)}] is unsafe"
+        return f"{unsafe}; its output is near [{shortened(', '.join(outputs), 200)}]" if outputs else unsafe

@@ -4,12 +4,24 @@ Variables are numbered: first the inputs of every network, then the hidden nodes
 results of the property's operations. Each tensor is flattened row-major.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
 Shape = tuple[int, ...]
 Terms = tuple[tuple[int, Fraction], ...]  # each a variable and its coefficient
+CONSTANT, ZERO = -1, Fraction(0)
+Linear = dict[int, Fraction]  # the nonzero coefficients of variables, and of CONSTANT
+
+
+def combination(parts: Iterable[tuple[Linear, Fraction]]) -> Linear:
+    """Σ factor·form."""
+    total: Linear = {}
+    for form, factor in parts:
+        for variable, coefficient in form.items():
+            total[variable] = total.get(variable, ZERO) + factor * coefficient
+    return {variable: coefficient for variable, coefficient in total.items() if coefficient}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, exactly, shortened
+from outward.claims.claim import at_least, at_most, counted, exactly, shortened
 from outward.claims.networks import binary32
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Affine, Box, Case, Comparison, Property, Region
@@ -23,14 +23,16 @@ class PropertyWords:
         """`models` has one for each network."""
         spec = self.spec
         if spec.networks is None or (len(models) == 1 and all(r.hidden is None for r in spec.networks[0].results)):
-            return f"a network of {len(models[0].layers)} nodes, {spec.inputs} inputs and {spec.outputs} outputs"
+            return f"a network of {sizes_in_words(models[0], spec.inputs, spec.outputs)}"
         parts, first_input, first_result = [], 0, 0
         for number, (network, model) in enumerate(zip(spec.networks, models, strict=True), 1):
             inputs, results = sum(map(prod, network.inputs)), sum(prod(r.shape) for r in network.results)
             hidden = sum(prod(result.shape) for result in network.results if result.hidden is not None)
-            what = f"of {len(model.layers)} nodes" if network.equal_to is None else f"equal to {network.equal_to + 1}"
+            own = f"of {counted(len(model.layers), 'node')}"
+            what = own if network.equal_to is None else f"equal to {network.equal_to + 1}"
             stretches = f"from {_stretch('X', first_input, inputs)} to {_stretch('Y', first_result, results)}"
-            parts.append(f"network {number} ({what}, {stretches}{f', of which {hidden} hidden' * bool(hidden)})")
+            stretches += f", of which {hidden} hidden" if hidden else ""
+            parts.append(f"network {number} ({what}, {stretches})")
             first_input, first_result = first_input + inputs, first_result + results
         return shortened(" and ".join(parts), 800)
 
@@ -52,10 +54,11 @@ class PropertyWords:
         return " and ".join(texts) or "true"
 
     def comparison(self, comparison: Comparison) -> str:
-        left, right = (
-            [self._multiple(variable, abs(factor), self._operations) for variable, factor in terms]
-            for terms in ([t for t in comparison.terms if t[1] >= 0], [t for t in comparison.terms if t[1] < 0])
-        )
+        """With no minus sign before a variable: those with a negative coefficient go to the right."""
+        left, right = list[str](), list[str]()
+        for variable, coefficient in comparison.terms:
+            side = left if coefficient >= 0 else right
+            side.append(self._multiple(variable, abs(coefficient), self._operations))
         if comparison.constant and left and not (right and comparison.constant > 0):
             right.append(self.number(-comparison.constant))
         elif comparison.constant:
@@ -86,6 +89,9 @@ class PropertyWords:
         count = len(box.lower)
         if count <= SIDES_SHOWN:
             return " × ".join(self.side(box, i) for i in range(count))
+        is_cube = box.lower[1:] == box.lower[:-1] and box.upper[1:] == box.upper[:-1]
+        if is_cube and not (box.strict_lower or box.strict_upper):
+            return f"{self.side(box, 0)}^{count}"
         widths = [hi - lo for lo, hi in zip(box.lower, box.upper, strict=True) if lo is not None and hi is not None]
         wide, facts = sorted(filter(None, widths)), []
         if len(wide) < len(widths):
@@ -124,6 +130,10 @@ class PropertyWords:
         else:
             name = operations[variable - spec.first_operation]
         return {1: "", -1: "-"}[int(factor)] + name if abs(factor) == 1 else f"{self.number(factor)}*{name}"
+
+
+def sizes_in_words(model: Model, inputs: int, outputs: int) -> str:
+    return f"{counted(len(model.layers), 'node')}, {counted(inputs, 'input')} and {counted(outputs, 'output')}"
 
 
 def _stretch(letter: str, first: int, count: int) -> str:

@@ -12,17 +12,15 @@ from outward.claims.claim import at_least, at_most, exactly, in_quotes, shortene
 from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import Model
-from outward.claims.networks.property import Box, Case, Comparison, Network, Property, Result
+from outward.claims.networks.property import ZERO, Box, Case, Comparison, Network, Property, Result
 from outward.claims.networks.two_models import label_scores, require_same_inputs, require_same_outputs
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Node
-from outward.kernel.proof.points import tight_bounds_on
+from outward.kernel.proof.points import Point, tight_bounds_on
 from outward.kernel.proof.rules import Floats
 
 MAX_ENTRIES = 2**21  # comparisons and ends, in the whole of a property
-ZERO = Fraction(0)
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,11 @@ class Sides:
         if len(set(ends)) == 1 < len(ends):
             return f"each input in {ends[0]}"
         return shortened(", ".join(f"{self.quoted(i)} in {side}" for i, side in enumerate(ends)))
+
+    def point_in_words(self, point: Point) -> str:
+        """Of the first run, if the point is for two."""
+        values = enumerate(point[: len(self.lower)])
+        return shortened(", ".join(f"{self.quoted(i)} = {at_most(value, 9)}" for i, value in values), 200)
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,16 @@ class OutputRange:
         bounds = enumerate(zip(self.lower, self.upper, strict=True))
         ranges = ", ".join(f"Y_{k} in [{exactly(lo)}, {exactly(hi)}]" for k, (lo, hi) in bounds)
         return f"with {self.sides.words()}, the outputs keep {shortened(ranges)}"
+
+    def failure_in_words(self, point: Point, bounds: Interval, outputs: list[str] | None) -> str:
+        """`bounds` are on the outputs at the point, and `outputs` are their values if those are known well."""
+        failure = "an output passes its bounds"
+        for k, (lo, hi) in enumerate(zip(bounds.lo.tolist(), bounds.hi.tolist(), strict=True)):
+            if hi < self.lower[k] or lo > self.upper[k]:
+                side = f"below {exactly(self.lower[k])}" if hi < self.lower[k] else f"above {exactly(self.upper[k])}"
+                failure = f"Y_{k} is {side}" + (f", at about {outputs[k]}" if outputs else "")
+                break
+        return f"near {self.sides.point_in_words(point)}, {failure}"
 
     def details(self, output: Node, arithmetic: Arithmetic) -> dict[str, Any]:
         """The bounds; and for each output, a value that it is sure to come down to, and one that it comes up to.
@@ -130,8 +143,9 @@ class Agreement:
         return scores.models
 
     def property(self, models: Sequence[Model]) -> Property:
+        """Each model has inputs of its own, and every alternative begins by equating them."""
         models = self.compared(models)
-        self.sides.box(models[0])
+        self.sides.box(models[0])  # the box must fit both
         box, inputs = self.sides.box(models[1], 2), len(self.sides.lower)
         outputs, others = map(output_count, models)
         require(outputs == others, f"the models have {outputs} and {others} outputs")
@@ -151,6 +165,7 @@ class Agreement:
         return Property(2 * inputs, 2 * outputs, (Case((box,), tuple(same + u for u in unsafe)),), networks=networks)
 
     def _other_labels(self, ours: range, theirs: range) -> list[tuple[Comparison, ...]]:
+        """An alternative for each class that may lead in the first model, and each rival to it in the second."""
         require((self.margin or ZERO) >= 0, "the margin must be at least 0")
         gap = self.gap or ZERO
         margin = (self.margin or ZERO) + gap
@@ -180,6 +195,14 @@ class Agreement:
             f"{stated}, by more than {exactly(self.gap)}. Both are measured on the values that the label is read from, "
             "or on their logits if they are one softmax, or one sigmoid that is compared with 1/2"
         )
+
+    def failure_in_words(self, point: Point, bounds: Interval, outputs: list[str] | None) -> str:
+        failure = f"near {self.sides.point_in_words(point)}, the two do not agree as claimed"
+        if not outputs:
+            return failure
+        half = len(outputs) // 2
+        first, second = (shortened(", ".join(each), 100) for each in (outputs[:half], outputs[half:]))
+        return f"{failure}: their {'outputs' if self.gap is None else 'scores'} are about [{first}] and [{second}]"
 
 
 @dataclass(frozen=True)
@@ -214,11 +237,20 @@ class Monotone:
         return Property(2 * inputs, 2 * outputs, (Case((box,), (unsafe,)),), networks=networks)
 
     def words(self) -> str:
-        wrong_way = ("falls" if self.increasing else "rises") + f" by more than {exactly(self.tolerance)}" * (
-            self.tolerance > 0
-        )
-        rise = f"{self.sides.quoted(self.feature)} rises" + f" by at least {exactly(self.step)}" * (self.step > 0)
+        wrong_way, rise = "falls" if self.increasing else "rises", f"{self.sides.quoted(self.feature)} rises"
+        if self.tolerance:
+            wrong_way += f" by more than {exactly(self.tolerance)}"
+        if self.step:
+            rise += f" by at least {exactly(self.step)}"
         return f"with {self.sides.words()}, Y_{self.output} never {wrong_way} when {rise} and the other inputs stay"
+
+    def failure_in_words(self, point: Point, bounds: Interval, outputs: list[str] | None) -> str:
+        raised = at_most(point[len(self.sides.lower) + self.feature], 9)
+        rise = f"from near {self.sides.point_in_words(point)}, raising {self.sides.quoted(self.feature)} to {raised}"
+        change = f"Y_{self.output} {'fall' if self.increasing else 'rise'}"
+        if outputs:
+            change += f" from about {outputs[self.output]} to {outputs[len(outputs) // 2 + self.output]}"
+        return f"{rise} makes {change}"
 
 
 Question = OutputRange | Agreement | Monotone
@@ -229,7 +261,7 @@ def output_count(model: Model) -> int:
 
 
 def _declared(name: str, model: Model, equal_to: int | None = None) -> Network:
-    ports = Lowering(model, Graph(input_size(model)).input).ports()
+    ports = Lowering.alone(model).ports()
     results = tuple(Result(tuple(port.shape), "real") for port in ports)
     return Network(name, tuple(tuple(port.shape) for port in model.inputs), results, equal_to)
 

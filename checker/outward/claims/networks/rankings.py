@@ -2,7 +2,7 @@
 
 Over the reals the two have the same order. In float32 small probabilities may underflow and tie, and only the largest
 is sure to keep its place, if its score leads by a gap. So there a case is restated only if it asks which is largest,
-and each score gets a noise term of half the gap. `docs/operators.md` has the argument.
+and each score gets a noise term of half the gap. `proofs/float32.md` has the argument.
 """
 
 from collections import defaultdict
@@ -53,12 +53,7 @@ def by_scores(
     """The comparisons, with new variables from `first` on in place of probabilities; and the node that holds those."""
     rows = dict(zip(softmax.variables.ravel().tolist(), np.indices(softmax.variables.shape)[0].flat, strict=True))
     classes = softmax.variables.shape[1]
-    orders = {}
-    for number, comparison in enumerate(comparisons):
-        if len(comparison.terms) == 2 and not comparison.constant:
-            (high, minus), (low, plus) = sorted(comparison.terms, key=lambda term: term[1])
-            if 0 < plus == -minus and low in rows and rows[low] == rows.get(high):
-                orders[number] = Order(low, high)
+    orders = {number: order for number, each in enumerate(comparisons) if (order := _as_order(each, rows))}
     if not orders or (rounds and not _asks_for_the_largest(orders, alternatives, classes)):
         return comparisons, None
 
@@ -76,6 +71,14 @@ def by_scores(
         finite = graph.gather(_finite_rows(softmax.scores.node, softmax.scores.array), [rows[each] for each in used])
         scores = graph.sum([scores, slack, finite], [1, 1, 1])
     return restated, scores
+
+
+def _as_order(comparison: Comparison, rows: dict[int, int]) -> Order | None:
+    """If it is c·(low − high) with c > 0, for two probabilities of one distribution. `rows` numbers those."""
+    if len(comparison.terms) != 2 or comparison.constant:
+        return None
+    (high, minus), (low, plus) = sorted(comparison.terms, key=lambda term: term[1])
+    return Order(low, high) if 0 < plus == -minus and low in rows and rows[low] == rows.get(high) else None
 
 
 def _finite_rows(node: Node, rows: Array) -> Node:

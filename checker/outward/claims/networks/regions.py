@@ -12,15 +12,24 @@ import numpy as np
 
 from outward.claims.networks import binary32
 from outward.claims.networks.float32 import gamma
-from outward.claims.networks.property import Affine, Case, Comparison, Operation, Property, Region
+from outward.claims.networks.property import (
+    CONSTANT,
+    ZERO,
+    Affine,
+    Case,
+    Comparison,
+    Linear,
+    Operation,
+    Property,
+    Region,
+    combination,
+)
 from outward.claims.networks.terms import operations_behind
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import float_above
 
 MAX_WORK = 2**24  # coefficients that one region's constraints and hints may combine
-CONSTANT, ZERO = -1, Fraction(0)
-Linear = dict[int, Fraction]  # the coefficients of inputs, and of CONSTANT
 Side = tuple[int, int]  # a variable and a sign, which stand for sign·variable
 
 
@@ -145,12 +154,3 @@ class Constraints:
         self._work += sum(len(linear) for linear, _ in parts)
         require(self._work <= MAX_WORK, "the constraints on the inputs are too large")
         return combination(parts)
-
-
-def combination(parts: list[tuple[Linear, Fraction]]) -> Linear:
-    """Σ factor·form."""
-    total: Linear = {}
-    for form, factor in parts:
-        for variable, coefficient in form.items():
-            total[variable] = total.get(variable, ZERO) + factor * coefficient
-    return {variable: coefficient for variable, coefficient in total.items() if coefficient}

@@ -9,15 +9,15 @@ from fractions import Fraction
 from itertools import product
 from typing import NamedTuple
 
-from outward.claims.networks.property import Box, Comparison, Property, Region
+from outward.claims.networks.property import Box, Comparison, Linear, Property, Region, combination
 
 MOST_TERMS = 20_000  # that are read or written, for one property
 
 
 class Row(NamedTuple):
-    """Σ factors[variable]·variable + constant ≤ 0, or < 0 if strict. No factor is 0."""
+    """Σ coefficients[variable]·variable + constant ≤ 0, or < 0 if strict. No coefficient is 0."""
 
-    factors: dict[int, Fraction]
+    coefficients: Linear
     constant: Fraction
     strict: bool
 
@@ -55,33 +55,28 @@ class _Elimination:
         if any(_fails_throughout(box, row) for row in rows):
             return True
         # Outputs go first. They have no ends, so most rows go with them.
-        for variable in sorted({variable for row in rows for variable in row.factors}, reverse=True):
+        for variable in sorted({variable for row in rows for variable in row.coefficients}, reverse=True):
             self._spend(len(rows))
             rows += _ends(box, variable)
-            above, below = ([row for row in rows if sign * row.factors.get(variable, 0) > 0] for sign in (1, -1))
-            rows = [row for row in rows if variable not in row.factors]
+            above, below = ([row for row in rows if sign * row.coefficients.get(variable, 0) > 0] for sign in (1, -1))
+            rows = [row for row in rows if variable not in row.coefficients]
             for upper, lower in product(above, below):
                 rows.append(_without(variable, upper, lower))
-                self._spend(_cost(rows[-1]) + len(upper.factors) + len(lower.factors))
+                self._spend(_cost(rows[-1]) + len(upper.coefficients) + len(lower.coefficients))
                 if _fails_throughout(box, rows[-1]):
                     return True
         return False
 
 
 def _row(comparison: Comparison) -> Row:
-    return Row(_summed(comparison.terms), comparison.constant, comparison.strict)
-
-
-def _summed(terms: Sequence[tuple[int, Fraction]]) -> dict[int, Fraction]:
-    factors: dict[int, Fraction] = {}
-    for variable, factor in terms:
-        factors[variable] = factors.get(variable, 0) + factor
-    return {variable: factor for variable, factor in factors.items() if factor}
+    nonzero = {variable: coefficient for variable, coefficient in comparison.terms if coefficient}
+    return Row(nonzero, comparison.constant, comparison.strict)
 
 
 def _cost(row: Row) -> int:
     """A long number counts as many terms, since its digits can double with each variable."""
-    return sum(1 + (n.numerator * n.denominator).bit_length() // 256 for n in (row.constant, *row.factors.values()))
+    numbers = (row.constant, *row.coefficients.values())
+    return sum(1 + (n.numerator * n.denominator).bit_length() // 256 for n in numbers)
 
 
 def _ends(box: Box | Region, variable: int) -> list[Row]:
@@ -98,18 +93,18 @@ def _ends(box: Box | Region, variable: int) -> list[Row]:
 
 def _without(variable: int, upper: Row, lower: Row) -> Row:
     """The sum of positive multiples of the two rows in which the variable cancels."""
-    weighted = [(row, 1 / abs(row.factors[variable])) for row in (upper, lower)]
-    terms = [(other, weight * factor) for row, weight in weighted for other, factor in row.factors.items()]
+    weighted = [(row, 1 / abs(row.coefficients[variable])) for row in (upper, lower)]
+    coefficients = combination((row.coefficients, weight) for row, weight in weighted)
     constant = sum((weight * row.constant for row, weight in weighted), Fraction(0))
-    return Row(_summed(terms), constant, upper.strict or lower.strict)
+    return Row(coefficients, constant, upper.strict or lower.strict)
 
 
 def _fails_throughout(box: Box | Region, row: Row) -> bool:
     """Whether even the row's least value on the closed box is too large."""
     least = row.constant
-    for variable, factor in row.factors.items():
-        ends = box.lower if factor > 0 else box.upper
+    for variable, coefficient in row.coefficients.items():
+        ends = box.lower if coefficient > 0 else box.upper
         if not 0 <= variable < len(ends) or (end := ends[variable]) is None:
             return False
-        least += factor * end
+        least += coefficient * end
     return least > 0 or (least == 0 and row.strict)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from outward.claims.networks.operators.signature import FLAG, FLOAT, INT, Operator
-from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast
+from outward.claims.networks.operators.tensors import Builder, Tensor, broadcast, floats
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 
@@ -23,10 +23,6 @@ def _by_head(x: Tensor, heads: int) -> Tensor:
 def _like(y: Tensor, x: Tensor) -> Tensor:
     """Undoes `_by_head`."""
     return y if len(x.shape) == 4 else y.moved(y.array.swapaxes(1, 2).reshape(*x.shape[:2], -1))
-
-
-def _number(value: float) -> Tensor:
-    return Tensor(np.array(value, np.float32))
 
 
 def attention(
@@ -51,13 +47,12 @@ def attention(
     require(b.chains or not b.rounds, "in float32 it needs a claim about an optimizing runtime")
     require(softmax_precision in (1, 11) or not b.rounds, "float32 arithmetic does not cover its softmax_precision")
     q, k, v = _by_head(queries, q_num_heads), _by_head(keys, kv_num_heads), _by_head(values, kv_num_heads)
-    require(
-        bool(past_keys) == bool(past_values) and not (past_keys and lengths), "its cached inputs do not go together"
-    )
-    past = k.shape[2]
+    one_cache = bool(past_keys) == bool(past_values) and not (past_keys and lengths)
+    require(one_cache, "its cached inputs do not go together")
+    new_keys = k.shape[2]
     if past_keys and past_values:
         k, v = b.call("Concat", past_keys, k, axis=2), b.call("Concat", past_values, v, axis=2)
-    past = k.shape[2] - past
+    past = k.shape[2] - new_keys
     fitting = q.shape[0] == k.shape[0] and k.shape[:3] == v.shape[:3] and q.shape[1] % k.shape[1] == 0
     require(fitting and qk_matmul_output_mode in range(4) and softcap >= 0, "its operands or attributes do not fit")
     groups = Tensor(np.arange(q.shape[1]) // (q.shape[1] // k.shape[1]))
@@ -67,13 +62,14 @@ def attention(
         products = b.call("MatMul", q, all_keys.moved(all_keys.array.swapaxes(2, 3)))
     with b.followed_by(SCALE_ROUNDINGS):
         if scale is None:
-            scaled = b.call("Div", products, b.call("Sqrt", _number(q.shape[3])))
+            scaled = b.call("Div", products, b.call("Sqrt", floats(q.shape[3])))
         else:
-            scaled = b.call("Mul", products, _number(scale))
+            scaled = b.call("Mul", products, floats(scale))
     capped = scaled
     if softcap:
-        capped = b.call("Mul", b.call("Tanh", b.call("Div", scaled, _number(softcap))), _number(softcap))
+        capped = b.call("Mul", b.call("Tanh", b.call("Div", scaled, floats(softcap))), floats(softcap))
     biased = _masked(b, capped, mask, _allowed(capped.shape, past, lengths, **window))
+    # A row with every score hidden gets the unmasked ones, so that its softmax is defined, and then weights of 0.
     alone = Tensor(np.asarray(biased.minus_infinities().all(axis=3, keepdims=True)))
     zero = b.filler(biased, 0)
     weights = b.call("Where", alone, zero, b.call("Softmax", b.call("Where", alone, capped, biased)))
@@ -104,7 +100,7 @@ def _allowed(
 
 def _masked(b: Builder, scores: Tensor, mask: Tensor | None, allowed: Array) -> Tensor:
     """A mask that is too short hides the keys beyond its end."""
-    hidden = _number(-np.inf)
+    hidden = floats(-np.inf)
     if mask:
         missing = scores.shape[3] - mask.shape[-1] if mask.shape else -1
         require(missing >= 0, "the mask does not fit the keys")

@@ -11,7 +11,7 @@ import numpy as np
 
 from outward.claims.networks import float32
 from outward.claims.networks.operators.signature import FLOAT, Operator
-from outward.claims.networks.operators.tensors import Builder, Tensor
+from outward.claims.networks.operators.tensors import Builder, Tensor, floats
 from outward.errors import require
 from outward.kernel.graph.nodes import Node
 
@@ -58,11 +58,11 @@ def where(b: Builder, condition: Tensor, chosen: Tensor, other: Tensor) -> Tenso
 
 
 def thresholded_relu(b: Builder, x: Tensor, alpha: float = 1.0) -> Tensor:
-    return where(b, b.call("Greater", x, Tensor(np.array(alpha, np.float32))), x, b.filler(x, 0))
+    return where(b, b.call("Greater", x, floats(alpha)), x, b.filler(x, 0))
 
 
 def shrink(b: Builder, x: Tensor, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
-    shift, above, below = (Tensor(np.array(value, np.float32)) for value in (bias, lambd, -lambd))
+    shift, above, below = map(floats, (bias, lambd, -lambd))
     upper = b.call("Where", b.call("Greater", x, above), b.call("Sub", x, shift), b.filler(x, 0))
     return b.call("Where", b.call("Less", x, below), b.call("Add", x, shift), upper)
 

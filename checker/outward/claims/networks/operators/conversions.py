@@ -79,9 +79,8 @@ def _to_float(b: Builder, x: Tensor, target: np.dtype) -> Tensor:
     """Over the reals, a computed value is not rounded."""
     source = b.type_of(x)
     require(not b.rounds or target != np.float16, "float32 arithmetic does not cover float16; use real arithmetic")
-    exact = (
-        source.kind == "b" or target == np.float64 or (x.node in b.ranges and max(map(abs, b.ranges[x.node])) <= 2**24)
-    )
+    is_small_label = x.node in b.ranges and max(map(abs, b.ranges[x.node])) <= 2**24
+    exact = source.kind == "b" or target == np.float64 or is_small_label
     return b.each(lambda node: float32.rounded(node, 1), x) if b.rounds and not exact else x
 
 
@@ -101,7 +100,7 @@ def _within(b: Builder, x: Tensor, dtype: np.dtype) -> Tensor:
     """x as integers of that type, plus a noise term that is 0 where they fit it and undefined elsewhere."""
     require(dtype.kind == "i", "a computed value cannot be an unsigned integer")
     most = float(min(np.iinfo(dtype).max, 2**62))
-    return b.each(lambda node: b.graph.sum([node, b.graph.noise(node, 0.0, 0.0, most)], [1, 1]), x).typed(dtype)
+    return b.each(lambda node: float32.plus(node, b.graph.noise(node, 0.0, 0.0, most)), x).typed(dtype)
 
 
 def on_integers(b: Builder, op: str, inputs: Sequence[Tensor | None], as_reals: Callable[..., Any]) -> Tensor:

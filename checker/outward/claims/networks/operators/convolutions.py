@@ -8,7 +8,7 @@ import numpy as np
 
 from outward.claims.networks.operators.signature import INT, INTS, TEXT, Operator
 from outward.claims.networks.operators.tensors import Builder, Tensor
-from outward.claims.networks.operators.windows import Axis, window_axes
+from outward.claims.networks.operators.windows import Axis, convolution_axes
 from outward.errors import require
 
 
@@ -30,12 +30,7 @@ def unusual_convolution(b: Builder, op: str, inputs: Sequence[Any], attributes: 
     x, w, bias = inputs[0], inputs[1], inputs[2] if len(inputs) > 2 else None
     window = dict(attributes)
     group = window.pop("group", 1)
-    require(len(w.shape) == len(x.shape) >= 3 and w.array.size, "the weights and the input differ in rank")
-    given, taken, *kernel = w.shape
-    require(window.setdefault("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights")
-    require(0 < taken * group == x.shape[1] and given % group == 0, "the channels do not fit the weights and group")
-    require(bias is None or bias.shape == (given,), "the bias needs one value for each channel")
-    axes = window_axes(x, **window)
+    axes = convolution_axes(x, w, bias, group, window)
     return (_by_patches if w.node or (bias and bias.node) else _by_slices)(b, x, w, bias, group, axes)
 
 

@@ -44,6 +44,7 @@ def call(b: Builder, op: str, *inputs: Tensor | None, **attributes: Any) -> Tens
 def apply(
     b: Builder, opset: int, op: str, inputs: Inputs, attributes: Mapping[str, Any], outputs: Sequence[str]
 ) -> list[Tensor | None]:
+    """The node's results. Constants are folded, masks are kept apart, and all else is the operator's own function."""
     most = OPERATORS[op].outputs if op in OPERATORS else 1
     require(any(outputs) and not any(outputs[most:]), "it has the wrong number of outputs")
     takes_sequences = op in sequences.OPERATORS or op == "Identity"
@@ -51,14 +52,15 @@ def apply(
     if op not in _TAKE_INTEGERS and any(x and x.node and b.type_of(x).kind in "iu" for x in inputs):
         on_reals = partial(apply, b, opset, op, attributes=attributes, outputs=outputs)
         return [conversions.on_integers(b, op, inputs, on_reals)]
-    results = folding.folded(b, op, inputs, attributes) or masks.masked(b, op, inputs, attributes)
-    if results is None:
+    only = folding.folded(b, op, inputs, attributes) or masks.masked(b, op, inputs, attributes)
+    if only is None:
         require(op in OPERATORS, "it is only supported on constants")
         computed = _computed(b, opset, op, list(inputs), dict(attributes), len(outputs))
         if not isinstance(computed, Tensor):
             return [result and _typed(b, op, inputs, result) for result in computed]
-        folding.remember(b, op, inputs, results := computed)
-    typed = quantization.still_dequantized(inputs, _typed(b, op, inputs, results))
+        folding.remember(b, op, inputs, computed)
+        only = computed
+    typed = quantization.still_dequantized(inputs, _typed(b, op, inputs, only))
     if typed.node and not b.as_format_1 and not any(x and x.node is typed.node for x in inputs):
         b.origins[typed.node] = Origin(op, inputs, attributes, typed)  # in place of any part of this operator
     return [typed]
@@ -114,5 +116,5 @@ def _typed(b: Builder, op: str, inputs: Inputs, result: Tensor) -> Tensor:
     """A computed result whose operator has named no type has that of the first operand."""
     if result.node is None or (result.dtype is not None and op not in _TRUTHS):
         return result
-    first = inputs[op == "Where"]
+    first = inputs[1 if op == "Where" else 0]
     return result.typed(np.dtype(bool) if op in _TRUTHS else b.type_of(first) if first else b.dtype)

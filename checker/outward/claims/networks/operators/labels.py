@@ -32,6 +32,7 @@ def place_of_extreme(
 
 def _tournament(b: Builder, scores: Tensor, names: np.ndarray) -> Tensor:
     """Neighbours along the first axis meet, and the second wins only if it is larger. Arithmetic on names is exact."""
+    b.require_room_to_read(scores)
     graph, most = b.graph, int(names.max())
     places = Tensor(np.broadcast_to(names.astype(np.float64), scores.array.T.shape).T)
     places = Tensor(np.arange(places.array.size).reshape(places.shape), graph.constant(places.array))

@@ -15,7 +15,7 @@ from outward.claims.networks.model import Model
 from outward.claims.networks.operators import activations, normalizations
 from outward.claims.networks.operators.functions import approximated
 from outward.claims.networks.operators.movement import checked_axes
-from outward.claims.networks.operators.tensors import Builder, Origin, Tensor, row_major
+from outward.claims.networks.operators.tensors import Builder, Origin, Tensor, floats, row_major
 from outward.errors import require
 
 ROOT_2 = float(np.float32(2**0.5))
@@ -24,6 +24,7 @@ _MOVES = {"Cast", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice"
 
 
 def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Tensor | None:
+    """The pattern that this node ends, if any. It also refuses those that onnxruntime would take for another."""
     if b.as_format_1:
         return None
     if op == "Mul":
@@ -245,4 +246,4 @@ def _root_of_nonnegative(b: Builder, x: Tensor) -> Tensor | None:
     if x.node is None or _origin(b, x, "Relu", "Abs", "Max", moved=True) or (floor := _floor_of(b, x)) is None:
         return None
     # Half, because a runtime that folds the constant into a product rounds it a few times.
-    return b.call("Sqrt", b.call("Max", x, Tensor(np.array(floor / 2, np.float32))))
+    return b.call("Sqrt", b.call("Max", x, floats(floor / 2)))

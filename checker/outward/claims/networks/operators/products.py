@@ -9,7 +9,7 @@ from outward.claims.networks import float32
 from outward.claims.networks.float32_chains import SUM_ROUNDINGS, Chains
 from outward.claims.networks.operators.elementwise import add, multiply
 from outward.claims.networks.operators.signature import FLAG, FLOAT, Operator
-from outward.claims.networks.operators.tensors import Builder, Shape, Tensor, broadcast, row_major
+from outward.claims.networks.operators.tensors import Builder, Shape, Tensor, broadcast, floats, row_major
 from outward.errors import require
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
@@ -64,6 +64,7 @@ def _bilinear(b: Builder, left: Tensor, right: Tensor, batch: Shape, factor: flo
 
 
 def matmul(b: Builder, x: Tensor, y: Tensor, factor: float | None = None) -> Tensor:
+    """x @ y, as numpy broadcasts it. `factor` is as for `Builder.linear`."""
     require(x.shape and y.shape, "an operand is a scalar")
     left = x.moved(x.array[None]) if len(x.shape) == 1 else x
     right = y.moved(y.array[:, None]) if len(y.shape) == 1 else y
@@ -88,7 +89,7 @@ def _gemm_as_chain(
     """A runtime that may fold MatMul, Mul and Add may do all that a Gemm can."""
 
     def times(value: Tensor, factor: float) -> Tensor:
-        return value if factor == 1 else multiply(b, value, Tensor(np.array(factor, np.float32)))
+        return value if factor == 1 else multiply(b, value, floats(factor))
 
     with chains.followed_by(0 if c is None else SUM_ROUNDINGS):
         with chains.followed_by(int(alpha != 1)):
@@ -108,19 +109,23 @@ def gemm(
     transB: int = 0,
     opset: int = 0,
 ) -> Tensor:
-    if opset >= 29 and x.shape and len(x.shape) != 2 and len(y.shape) == 2:  # any number of axes may hold A's rows
-        x = _transposed(x) if transA and len(x.shape) > 1 else x
-        whole = (*x.shape[:-1], y.shape[0 if transB else 1])
-        require(c is None or broadcast(c.shape, whole) == whole, f"C does not broadcast to {list(whole)}")
-        b.reserve(whole)
-        rows = prod(whole[:-1])
-        c = c and c.moved(np.broadcast_to(c.array, whole).reshape(rows, whole[-1]))
-        result = gemm(b, x.moved(x.array.reshape(rows, x.shape[-1])), y, c, alpha, beta, 0, transB)
-        return result.moved(result.array.reshape(whole))
-    require(len(x.shape) == len(y.shape) == 2, f"A and B must be matrices, not {list(x.shape)} and {list(y.shape)}")
-    x, y = _transposed(x) if transA else x, _transposed(y) if transB else y
-    shape = (x.shape[0], y.shape[1])
+    """α·A·B + β·C. From opset 29 on, any number of axes may hold the rows of A."""
+    are_matrices = len(y.shape) == 2 and (len(x.shape) == 2 or (opset >= 29 and x.shape))
+    require(are_matrices, f"A and B must be matrices, not {list(x.shape)} and {list(y.shape)}")
+    x = _transposed(x) if transA and len(x.shape) > 1 else x
+    y = _transposed(y) if transB else y
+    shape = (*x.shape[:-1], y.shape[1])
     require(c is None or broadcast(c.shape, shape) == shape, f"C does not broadcast to {list(shape)}")
+    if len(shape) == 2:
+        return _gemm_of_matrices(b, x, y, c, alpha, beta)
+    b.reserve(shape)
+    rows = prod(shape[:-1])
+    c = c and c.moved(np.broadcast_to(c.array, shape).reshape(rows, shape[-1]))
+    result = _gemm_of_matrices(b, x.moved(x.array.reshape(rows, x.shape[-1])), y, c, alpha, beta)
+    return result.moved(result.array.reshape(shape))
+
+
+def _gemm_of_matrices(b: Builder, x: Tensor, y: Tensor, c: Tensor | None, alpha: float, beta: float) -> Tensor:
     if b.chains:
         return _gemm_as_chain(b, b.chains, x, y, c, alpha, beta)
     if alpha == 1 and (c is None or (beta == 1 and c.node is None)):

@@ -22,6 +22,7 @@ Rule = Callable[[Builder, Tensor], Tensor]  # from a matrix to one value for eac
 def reduced(
     rule: Rule, b: Builder, x: Tensor, axes: Tensor | None = None, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
+    """Applies a rule along the axes, which by default are all of them."""
     rank = len(x.shape)
     gone = sorted(checked_axes(axes.integers("axes"), rank)) if axes else []
     gone = gone or ([] if noop_with_empty_axes else list(range(rank)))
@@ -51,23 +52,16 @@ def total(b: Builder, rows: Tensor) -> Tensor:
 
 
 def mean(b: Builder, rows: Tensor) -> Tensor:
-    """As an average pool: a runtime may divide the terms, or the sum."""
     terms = rows.shape[1]
     if rows.is_integer():
         require(rows.array.min() >= 0, "runtimes round a mean of negative integers differently")
         return b.call("Div", total(b, rows), Tensor(fitted(np.array(terms), rows.array.dtype)))
-    sums = b.linear(b.flat(rows), Matrix(np.ones((terms, 1)), len(rows.array)), factor=0.5 ** terms.bit_length())
+    sums = b.sums_to_average(rows)
     return Tensor(np.arange(sums.size), b.graph.multiply(sums, b.graph.node(Fraction(1, terms))))
 
 
 def _exact_products(b: Builder, rows: Tensor) -> Node:
-    """Each level multiplies the first half of every row by the second, and an odd element waits."""
-    level = rows.moved(rows.array.T)
-    while half := len(level.array) // 2:
-        first, second, odd = (level.moved(part) for part in np.split(level.array, [half, 2 * half]))
-        pairs, odd = b.joined([b.each(b.graph.multiply, first, second), odd])
-        level = pairs.moved(np.concatenate([pairs.array, odd.array]))
-    return b.flat(level)
+    return b.knock_out(partial(b.each, b.graph.multiply), rows.moved(rows.array.T))
 
 
 def largest(b: Builder, rows: Tensor) -> Tensor:
@@ -100,7 +94,7 @@ def product(b: Builder, rows: Tensor) -> Tensor:
     if b.rounds:
         gain = _exact_products(b, b.each(lambda x: graph.multiply(x, x) + 1, rows))
         slips = graph.noise(gain, float(4 * factors * float32.SLIP), 0.0, float32.LARGEST / 2)
-        y = graph.sum([float32.rounded(y, factors - 1), slips], [1, 1])
+        y = float32.plus(float32.rounded(y, factors - 1), slips)
     return Tensor(np.arange(y.size), y)
 
 

@@ -121,13 +121,13 @@ def _resized(
         return x
     usual = cubic_coeff_a in (-0.5, -0.75)
     require(mode == "linear" or usual or not b.rounds, "in float32 arithmetic, cubic_coeff_a must be -0.5 or -0.75")
-    shape = Filter(Fraction(cubic_coeff_a) if mode == "cubic" else None, bool(antialias), bool(exclude_outside))
-    taps = [_taps(stretch, coordinates, shape, b.rounds) for stretch in stretches]
+    weighting = Filter(Fraction(cubic_coeff_a) if mode == "cubic" else None, bool(antialias), bool(exclude_outside))
+    taps = [_taps(stretch, coordinates, weighting, b.rounds) for stretch in stretches]
     y = x
     for stretch, each in zip(stretches, taps, strict=True):
         y = _interpolated(b, y, stretch, each)
     if b.rounds and stretches:
-        y = b.each(lambda *terms: b.graph.sum(terms, [1, 1]), y, _noise(b, x, stretches, taps))
+        y = b.each(float32.plus, y, _noise(b, x, stretches, taps))
     return y
 
 
@@ -180,27 +180,27 @@ def _nearest(stretch: Stretch, mode: str, rounding: str) -> Array:
     return exact
 
 
-def _taps(stretch: Stretch, mode: str, shape: Filter, rounds: bool) -> Taps:
+def _taps(stretch: Stretch, mode: str, weighting: Filter, rounds: bool) -> Taps:
     """Places beyond an end repeat it, unless they are excluded. Weights are scaled to sum to 1.
 
     In float32 a coordinate takes at most 16 roundings of values up to size + 2, and none if the scale is a power of
     two. The filter's slope is at most 2. Evaluating a cubic costs at most 512u, and a line 8u.
     """
-    narrowing = min(stretch.scale, Fraction(1)) if shape.antialias else Fraction(1)
+    narrowing = min(stretch.scale, Fraction(1)) if weighting.antialias else Fraction(1)
     dyadic = (stretch.scale.numerator * stretch.scale.denominator).bit_count() == 1
     exact = dyadic and mode in ("half_pixel", "pytorch_half_pixel", "asymmetric") and stretch.size < 2**20
     drift = 16 * UNIT_ROUNDOFF * (stretch.size + 2) if rounds and not exact else 0
-    reach = (1 if shape.cubic is None else 2) / narrowing + drift
+    reach = (1 if weighting.cubic is None else 2) / narrowing + drift
     width = math.ceil(2 * reach)
     require(width * stretch.new_size <= MAX_TAPS, f"an axis needs more than {MAX_TAPS:,} weights")
     places, weights, error = [], [], Fraction(0)
     for x in stretch.coordinates(mode):
         near = range(first := math.floor(x - reach) + 1, first + width)
-        row = [shape.weight(abs(place - x) * narrowing) for place in near]
-        if shape.exclude_outside:
+        row = [weighting.weight(abs(place - x) * narrowing) for place in near]
+        if weighting.exclude_outside:
             row = [weight * (0 <= place < stretch.size) for place, weight in zip(near, row, strict=True)]
-        total, off = sum(row), 2 * drift + (8 if shape.cubic is None else 512) * UNIT_ROUNDOFF
-        if shape.antialias or shape.exclude_outside:  # an execution divides by its own sum, which is off too
+        total, off = sum(row), 2 * drift + (8 if weighting.cubic is None else 512) * UNIT_ROUNDOFF
+        if weighting.antialias or weighting.exclude_outside:  # an execution divides by its own sum, which is off too
             off += 2 * width * UNIT_ROUNDOFF
             require(total > 2 * width * off, "its weights sum to nearly 0")
             off = 2 * off * (1 + width * max(map(abs, row)) / total) / total
@@ -215,9 +215,8 @@ def _interpolated(b: Builder, x: Tensor, stretch: Stretch, taps: Taps) -> Tensor
     b.reserve((*_shape_after(x, stretch), taps.places.shape[1]))
     b.reserve((taps.places.size, FRACTION_COST))
     graph, read = b.graph, x.moved(np.moveaxis(x.array, stretch.axis, -1)[..., taps.places])
-    weights = graph.sum(
-        [graph.constant(taps.weights)], [1]
-    )  # a node of its own, so that repeating it copies no Fraction
+    # A node of its own, so that repeating it copies no Fraction.
+    weights = graph.sum([graph.constant(taps.weights)], [1])
     repeated = graph.gather(weights, np.broadcast_to(row_major(taps.weights.shape), read.shape))
     sums = _ones(read.shape)
     y = graph.linear(graph.multiply(b.flat(read), repeated), sums)

@@ -9,8 +9,9 @@ import numpy as np
 from outward.claims.networks import float32
 from outward.claims.networks.operators.movement import checked_axes
 from outward.claims.networks.operators.signature import INT, Operator
-from outward.claims.networks.operators.tensors import MINUS_INFINITY, Builder, Tensor, row_major
+from outward.claims.networks.operators.tensors import MINUS_INFINITY, Builder, Shape, Tensor, arranged, row_major
 from outward.errors import require
+from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import Node
 
 ABSOLUTE_ERROR = 2.0**-120  # of a probability: exponentials that underflow, or are clamped just before they do
@@ -58,15 +59,21 @@ def _log_softmax(b: Builder, rows: Tensor) -> Tensor:
     return Tensor(np.where(rows.minus_infinities(), MINUS_INFINITY, row_major(rows.shape)), y)
 
 
+def rows_of(shape: Shape, opset: int, axis: int | None) -> Array:
+    """The row-major places, with a row for each distribution. Before opset 13, that is everything from `axis` on."""
+    [axis] = checked_axes([(-1 if opset >= 13 else 1) if axis is None else axis], len(shape))
+    if opset < 13:
+        return row_major(shape).reshape(-1, prod(shape[axis:]))
+    return np.moveaxis(row_major(shape), axis, -1).reshape(-1, shape[axis])
+
+
 def along_axis(logarithm: bool, b: Builder, x: Tensor, opset: int, axis: int | None = None) -> Tensor:
-    """Before opset 13, a row is everything from `axis` on."""
     require(x.array.size, "the input is empty")
-    [axis] = checked_axes([(-1 if opset >= 13 else 1) if axis is None else axis], len(x.shape))
-    arranged = np.moveaxis(x.array, axis, -1) if opset >= 13 else x.array
-    rows = x.moved(arranged.reshape(-1, x.shape[axis] if opset >= 13 else prod(x.shape[axis:])))
-    y = _log_softmax(b, rows) if logarithm else _softmax(b, rows)
-    places = y.array.reshape(arranged.shape)
-    return y.moved(np.moveaxis(places, -1, axis) if opset >= 13 else places)
+    b.require_room_to_read(x)
+    places = rows_of(x.shape, opset, axis)
+    y = (_log_softmax if logarithm else _softmax)(b, x.moved(x.array.ravel()[places]))
+    in_order = arranged(y, places)
+    return in_order.moved(in_order.array.reshape(x.shape))
 
 
 OPERATORS = {

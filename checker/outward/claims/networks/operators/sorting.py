@@ -24,6 +24,7 @@ def top_k(
         return x.moved(np.take_along_axis(x.array, order, axis)), Tensor(order.astype(np.int64))
     if kept == 1:
         return b.call("ReduceMax" if largest else "ReduceMin", x, Tensor(np.array([axis]))), None
+    b.require_room_to_read(x)
     values = x.moved(np.moveaxis(x.array, axis, 0))
     for firsts, seconds in _comparators(x.shape[axis]):
         pair = values.moved(values.array[firsts]), values.moved(values.array[seconds])

@@ -7,8 +7,8 @@ from outward.claims.networks.model import ML
 from outward.claims.networks.operators.conversions import converted
 from outward.claims.networks.operators.labels import looked_up
 from outward.claims.networks.operators.signature import FLAG, FLOATS, INT, INTS, TEXT, TEXTS, Operator
-from outward.claims.networks.operators.tabular import FLOAT32, LAST_AXIS, as_rows, class_labels, floats
-from outward.claims.networks.operators.tensors import Builder, Tensor
+from outward.claims.networks.operators.tabular import FLOAT32, LAST_AXIS, as_rows, class_labels
+from outward.claims.networks.operators.tensors import Builder, Tensor, floats
 from outward.errors import require
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from outward.claims.claim import counted
 from outward.claims.networks.operators import (
     activations,
     attention,
@@ -72,5 +73,5 @@ FIRST_OPERATORS = frozenset(
 def require_supported(unsupported: Sequence[str]) -> None:
     """Takes the operator of each node that is not supported, and names them all at once."""
     counts = sorted(Counter(unsupported).items())
-    listed = ", ".join(f"{repr(op[:60])[1:-1]} ({nodes} node{'s' * (nodes > 1)})" for op, nodes in counts)
+    listed = ", ".join(f"{repr(op[:60])[1:-1]} ({counted(nodes, 'node')})" for op, nodes in counts)
     require(not counts, f"{'these operators are' if len(counts) > 1 else 'this operator is'} not supported: {listed}")

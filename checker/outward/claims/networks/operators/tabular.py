@@ -12,16 +12,12 @@ from outward.claims.networks.model import ML
 from outward.claims.networks.operators.conversions import converted
 from outward.claims.networks.operators.labels import looked_up
 from outward.claims.networks.operators.signature import FLOAT, FLOATS, INT, INTS, TEXT, TEXTS, Operator
-from outward.claims.networks.operators.tensors import Builder, Tensor
+from outward.claims.networks.operators.tensors import Builder, Tensor, floats
 from outward.errors import require
 from outward.kernel.graph.nodes import Node
 
 FLOAT32 = np.dtype(np.float32)
 LAST_AXIS = Tensor(np.array([-1]))
-
-
-def floats(values: Sequence[float] | float) -> Tensor:
-    return Tensor(np.array(values, np.float32))
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -46,7 +42,7 @@ def normalizer(b: Builder, x: Tensor, norm: str = "MAX") -> Tensor:
     as_rows(x)
 
     def slipped(node: Node) -> Node:
-        return b.graph.sum([node, b.graph.noise(node, float32.gamma(2), 2.0**-62, float32.LARGEST)], [1, 1])
+        return float32.plus(node, b.graph.noise(node, float32.gamma(2), 2.0**-62, float32.LARGEST))
 
     size = b.call(f"Reduce{norm}", x, LAST_AXIS)
     if b.rounds and norm == "L2":
@@ -78,7 +74,7 @@ def linear_regressor(
     fitting = 0 < len(coefficients) == targets * rows.shape[1] and len(intercepts) in (0, targets)
     require(fitting, "the coefficients and intercepts do not fit the features")
     require(post_transform == "NONE", f"the post_transform {post_transform!r} is not supported")
-    weights = Tensor(np.array(coefficients, np.float32).reshape(targets, -1))
+    weights = Tensor(floats(coefficients).array.reshape(targets, -1))
     return b.call("Gemm", rows, weights, floats(intercepts) if intercepts else None, transB=1).typed(FLOAT32)
 
 

@@ -13,7 +13,7 @@ from outward.claims.networks import float32
 from outward.claims.networks.float32_chains import Chains
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.arithmetic.linear_maps import LinearMap
+from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.builder import MAX_ELEMENTS, Graph
 from outward.kernel.graph.nodes import Node
@@ -84,6 +84,10 @@ def count(shape: Sequence[int]) -> int:
     size = prod(max(n, 1) for n in shape)
     require(size <= MAX_ELEMENTS, f"a tensor of shape {list(shape)} passes the limit of {MAX_ELEMENTS:,} elements")
     return size
+
+
+def floats(values: Sequence[float] | float) -> Tensor:
+    return Tensor(np.array(values, np.float32))
 
 
 def row_major(shape: Sequence[int]) -> Array:
@@ -161,7 +165,16 @@ class Builder:
         if size > 1 and copied:
             self.graph.require_room(0, (len(copied) + 1) * size)
 
+    def require_room_to_read(self, x: Tensor, size: int | None = None) -> None:
+        """Comes before arrays are built for an operator that reads x, or `size` of its elements with repeats."""
+        size = x.array.size if size is None else size
+        if not self.as_format_1:
+            self.require_room_for_copies(size, [x] if x.node else [])
+        elif x.node and size > x.node.size:  # a graph of format 1 may fill the limit with one copy
+            self.graph.require_room(0, size)
+
     def weights(self, x: Tensor, what: str = "an operand") -> Array:
+        """The exact values of a stored tensor of finite floats."""
         require(x.node is None, f"{what} must be a stored constant")
         usable = x.array.dtype.kind == "f" and (not self.rounds or _is_float32(x.array))
         require(usable, f"{what} is {x.array.dtype}, but the model is {self.dtype}")
@@ -175,8 +188,7 @@ class Builder:
             return self.graph.constant(self.weights(x))
         require(x.array.size, "an operand is empty")
         require(not x.is_masked(), "an operand holds −∞, which only a softmax can take")
-        if not self.as_format_1:  # whose graphs may fill the limit with one copy
-            self.require_room_for_copies(x.array.size, [x])
+        self.require_room_to_read(x)
         return self.graph.gather(x.node, x.array)
 
     def layout(self, *operands: Tensor) -> Array:
@@ -206,7 +218,10 @@ class Builder:
         views, nodes, offset = [], [], 0
         for x in parts:
             hidden = x.minus_infinities()
-            x = x.moved(np.where(hidden, 0, x.array)) if hidden.any() else x if kinds == {"f"} else self.as_floats(x)
+            if hidden.any():
+                x = x.moved(np.where(hidden, 0, x.array))
+            elif kinds != {"f"}:  # computed integers or truth values may be joined by stored ones
+                x = self.as_floats(x)
             view = self.each(lambda node: node, x) if x.array.size else Tensor(row_major(x.shape))
             views.append(np.where(hidden, MINUS_INFINITY, view.array + offset))
             nodes += [view.node] if view.node else []
@@ -215,11 +230,25 @@ class Builder:
         node = self.graph.concat(nodes)
         return [Tensor(np.asarray(view), node) for view in views]
 
+    def knock_out(self, combine: Callable[[Tensor, Tensor], Tensor], level: Tensor) -> Node:
+        """Reduces the first axis in rounds. Each combines the first half with the second, and an odd element waits."""
+        while half := len(level.array) // 2:
+            first, second, odd = (level.moved(part) for part in np.split(level.array, [half, 2 * half]))
+            pairs, odd = self.joined([combine(first, second), odd])
+            level = pairs.moved(np.concatenate([pairs.array, odd.array]))
+        return self.flat(level)
+
     def operand(self, x: Tensor, factor: float = 1.0) -> Tensor:
         """x as a product reads it, perhaps after scaling it by `factor`."""
         if not self.rounds or (x.node is None and float32.is_tame(self.weights(x), factor)):
             return x
         return self.each(lambda node: float32.operand(node, factor), x)
+
+    def sums_to_average(self, rows: Tensor) -> Node:
+        """The sum of each row. A runtime may divide the terms first, so their slips are charged as if it did."""
+        count, terms = rows.shape
+        below_reciprocal = 0.5 ** terms.bit_length()
+        return self.linear(self.flat(rows), Matrix(np.ones((terms, 1)), count), factor=below_reciprocal)
 
     def linear(self, x: Node, map: LinearMap, bias: Array | None = None, factor: float | None = None) -> Node:
         """map(x) + bias. `factor` is one that the caller applies next, and an execution may apply anywhere."""

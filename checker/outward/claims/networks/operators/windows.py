@@ -1,6 +1,6 @@
 """Convolution and pooling. Their results keep the channel as the fastest axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ from outward.claims.networks.operators.signature import FLAG, INT, INTS, TEXT, O
 from outward.claims.networks.operators.tensors import Builder, Tensor, count, row_major
 from outward.errors import at, require
 from outward.kernel.arithmetic.convolution import Convolution
-from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.nodes import Node
 
@@ -36,6 +35,7 @@ def window_axes(
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
 ) -> list[Axis]:
+    """The attributes that Conv and the pools have in common, for each axis of the image."""
     rank = len(x.shape) - 2
     require(rank >= 1 and x.array.size, "the input needs a batch axis, a channel axis and an image, none empty")
     require(auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad {auto_pad!r} is unknown")
@@ -68,14 +68,21 @@ def _image(node: Node, x: Tensor, axes: Sequence[Axis], channels: int) -> Tensor
     return Tensor(np.moveaxis(row_major((x.shape[0], *(axis.outputs for axis in axes), channels)), -1, 1), node)
 
 
-def convolution(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None, group: int = 1, **window: Any) -> Tensor:
-    require(len(x.shape) in (3, 4), "only 1-D and 2-D convolutions are supported")
-    require(len(w.shape) == len(x.shape), "the weights and the input differ in rank")
-    weights, (given, taken, *kernel) = b.weights(w, "the kernel"), w.shape
-    require(window.setdefault("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights")
+def convolution_axes(x: Tensor, w: Tensor, bias: Tensor | None, group: int, window: Mapping[str, Any]) -> list[Axis]:
+    """It refuses operands that do not fit one another."""
+    require(len(w.shape) == len(x.shape) >= 3, "the weights and the input need one rank, of at least 3")
+    require(w.array.size, "the kernel is empty")
+    given, taken, *kernel = w.shape
+    require(window.get("kernel_shape", kernel) == kernel, "kernel_shape is not that of the weights")
     require(0 < taken * group == x.shape[1] and given % group == 0, "the channels do not fit the weights and group")
     require(bias is None or bias.shape == (given,), "the bias needs one value for each channel")
-    axes = window_axes(x, **window)
+    return window_axes(x, **{**window, "kernel_shape": kernel})
+
+
+def convolution(b: Builder, x: Tensor, w: Tensor, bias: Tensor | None = None, group: int = 1, **window: Any) -> Tensor:
+    """Of images of one or two axes, with stored weights. `convolutions.py` rewrites every other kind as this one."""
+    axes = convolution_axes(x, w, bias, group, window)
+    weights, (given, taken) = b.weights(w, "the kernel"), w.shape[:2]
     size, kernel_2d, strides, dilations, before, after, outputs = zip(*[Axis(), *axes][-2:], strict=True)
     count((*x.shape[:2], *map(sum, zip(before, size, after, strict=True))))  # the padded images
     count((x.shape[1], *kernel_2d, *outputs))  # the patches of one image
@@ -96,6 +103,7 @@ def _windows(b: Builder, x: Tensor, axes: Sequence[Axis]) -> tuple[Array, Array,
     """
     shape = (x.shape[0], *(axis.outputs for axis in axes), x.shape[1], *(axis.kernel for axis in axes))
     b.reserve(shape)
+    b.require_room_to_read(x, prod(shape))
     image, *outputs, channel = np.indices(shape, sparse=True)[: len(axes) + 2]
     places, inside, padded = [], np.ones(shape, bool), np.ones(shape, bool)
     for axis, output, tap in zip(axes, outputs, np.indices(shape, sparse=True)[-len(axes) :], strict=True):
@@ -112,13 +120,11 @@ def _windows(b: Builder, x: Tensor, axes: Sequence[Axis]) -> tuple[Array, Array,
 def max_pool(b: Builder, x: Tensor, storage_order: int = 0, **window: Any) -> Tensor:
     """A balanced tree: each level compares the first half of every window's places with the second."""
     axes = window_axes(x, **window)
-    level = x.moved(_windows(b, x, axes)[0].T)
-    while half := len(level.array) // 2:
-        first, second, odd = (level.moved(part) for part in np.split(level.array, [half, 2 * half]))
-        best = Tensor(row_major(first.shape), b.graph.maximum(b.flat(first), b.flat(second)))
-        best, odd = b.joined([best, odd])
-        level = best.moved(np.concatenate([best.array, odd.array]))
-    return _image(b.flat(level), x, axes, x.shape[1])
+
+    def larger(first: Tensor, second: Tensor) -> Tensor:
+        return Tensor(row_major(first.shape), b.graph.maximum(b.flat(first), b.flat(second)))
+
+    return _image(b.knock_out(larger, x.moved(_windows(b, x, axes)[0].T)), x, axes, x.shape[1])
 
 
 def average_pool(b: Builder, x: Tensor, count_include_pad: int = 0, **window: Any) -> Tensor:
@@ -128,8 +134,7 @@ def average_pool(b: Builder, x: Tensor, count_include_pad: int = 0, **window: An
     if not inside.all():
         x, zero = b.joined([x, Tensor(np.zeros((), b.dtype))])
         terms = x.moved(np.where(inside, _windows(b, x, axes)[0], zero.array))
-    outputs, taps = entries.shape
-    total = b.linear(b.flat(terms), Matrix(np.ones((taps, 1)), outputs), factor=0.5 ** taps.bit_length())
+    total = b.sums_to_average(terms)
     divisors = b.graph.constant((padded if count_include_pad else inside).sum(axis=1))
     return _image(b.graph.multiply(total, b.graph.apply("reciprocal", divisors)), x, axes, x.shape[1])
 
