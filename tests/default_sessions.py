@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
-from onnx_models import as_model, flat
+from onnx_models import LEVELS, as_model, flat, open_session, run_flat
 from outward.claims.networks.arithmetic import build
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.points import bounds_on
@@ -16,17 +15,9 @@ F = np.float32
 
 
 def run_session(proto, x, optimized=True, saved_at="", shapes=None):
-    """The flat outputs at the flat input x. Only the threads and the logging differ from the defaults."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level, options.optimized_model_filepath = 1, 4, saved_at
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session, feed, x = onnxruntime.InferenceSession(proto.SerializeToString(), options), {}, np.asarray(x, F).ravel()
-    for number, port in enumerate(session.get_inputs()):
-        shape = shapes[number] if shapes else port.shape
-        part, x = np.split(x, [int(np.prod(shape))])
-        feed[port.name] = part.reshape(shape)
-    return flat(session.run(None, feed))
+    """The flat outputs at the flat input x."""
+    level = LEVELS.ORT_ENABLE_ALL if optimized else LEVELS.ORT_DISABLE_ALL
+    return flat(run_flat(open_session(proto.SerializeToString(), level, saved_at), np.asarray(x, F).ravel(), shapes))
 
 
 def optimized_operators(proto, x):

@@ -1,25 +1,17 @@
 """Holds the checker's reading of a model to onnxruntime's, over the reals and in float32."""
 
 import numpy as np
-import onnxruntime
 
-from onnx_models import flat
+from onnx_models import flat, open_session, run_flat
 from outward.claims.networks.arithmetic import build, default_runtime
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.enclosures.intervals import enclose
-from outward.kernel.graph.nodes import ancestors
+from outward.kernel.proof.points import bounds_on
 
 
 def run_by_default(source, model, x):
     """The outputs at the flat input x, from a default onnxruntime session. A map gives its values."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    session = onnxruntime.InferenceSession(source, options)
-    parts = np.split(x, np.cumsum([np.prod(port.shape, dtype=int) for port in model.inputs]))
-    feed = {
-        port.name: part.reshape(port.shape).astype(model.dtype) for port, part in zip(model.inputs, parts, strict=False)
-    }
-    return [np.array([list(row.values()) for row in y]) if isinstance(y, list) else y for y in session.run(None, feed)]
+    outputs = run_flat(open_session(source), x, [port.shape for port in model.inputs])
+    return [np.array([list(row.values()) for row in y]) if isinstance(y, list) else y for y in outputs]
 
 
 def untyped(proto):
@@ -32,7 +24,7 @@ def untyped(proto):
 def bounds(model, x, arithmetic):
     y = build(model, arithmetic, default_runtime(arithmetic))
     with np.errstate(all="ignore"):
-        return enclose(ancestors([y]), {y.graph.input: Interval.of(x[None].astype(float))})[y][0]
+        return bounds_on(y, Interval.of(x[None].astype(float)))[0]
 
 
 def assert_agrees(model, x, outputs, arithmetics=("real", "float32"), tolerance=1e-4, width=1e-2):

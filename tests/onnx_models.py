@@ -11,9 +11,11 @@ from onnx import helper, numpy_helper
 from outward.claims.networks.lowering import input_size, lower
 from outward.formats.onnx_file import read_model
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.nodes import ancestors
+from outward.kernel.proof.points import bounds_on
+
+LEVELS = onnxruntime.GraphOptimizationLevel
+INPUT_TYPES = {"tensor(float16)": "f2", "tensor(float)": "f4", "tensor(double)": "f8"}
 
 
 class Net:
@@ -73,18 +75,27 @@ def as_model(proto):
         return read_model(path)
 
 
-def run_onnxruntime(proto, x, optimize=False):
-    """The outputs at the flat input x."""
+def open_session(source, level=LEVELS.ORT_ENABLE_ALL, saved_at=""):
+    """Of a file or its bytes. With no `level`, only the threads and the logging differ from onnxruntime's defaults."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    levels = onnxruntime.GraphOptimizationLevel
-    options.graph_optimization_level = levels.ORT_ENABLE_BASIC if optimize else levels.ORT_DISABLE_ALL
-    session, feed = onnxruntime.InferenceSession(proto.SerializeToString(), options), {}
-    for port in session.get_inputs():
-        shape = [size if isinstance(size, int) else 1 for size in port.shape]
+    options.graph_optimization_level, options.optimized_model_filepath = level, saved_at
+    return onnxruntime.InferenceSession(source, options)
+
+
+def run_flat(session, x, shapes=None):
+    """The outputs at the flat input x. Without `shapes`, each dynamic axis is 1."""
+    feed = {}
+    for number, port in enumerate(session.get_inputs()):
+        shape = shapes[number] if shapes else [size if isinstance(size, int) else 1 for size in port.shape]
         part, x = np.split(x, [int(np.prod(shape))])
-        feed[port.name] = part.reshape(shape).astype("f8" if "double" in port.type else "f4", copy=False)
+        feed[port.name] = part.reshape(shape).astype(INPUT_TYPES[port.type], copy=False)
     return session.run(None, feed)
+
+
+def run_onnxruntime(proto, x, optimize=False):
+    level = LEVELS.ORT_ENABLE_BASIC if optimize else LEVELS.ORT_DISABLE_ALL
+    return run_flat(open_session(proto.SerializeToString(), level), x)
 
 
 def flat(arrays):
@@ -97,6 +108,5 @@ def lowered(model, arithmetic="real"):
 
 def enclosure(model, x, arithmetic="real"):
     """Interval bounds on the outputs at the flat input x."""
-    y = lowered(model, arithmetic)
     with np.errstate(all="ignore"):
-        return enclose(ancestors([y]), {y.graph.input: Interval.of(x[None])})[y][0]
+        return bounds_on(lowered(model, arithmetic), Interval.of(x[None]))[0]

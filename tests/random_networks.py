@@ -1,4 +1,4 @@
-"""Random ONNX graphs over every supported operator. onnxruntime, not the checker, tracks their shapes."""
+"""Random ONNX graphs over the common operators. onnxruntime, not the checker, tracks their shapes."""
 
 import numpy as np
 

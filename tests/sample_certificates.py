@@ -1,4 +1,4 @@
-"""Certificates that between them use every record of the format, and ways to damage one."""
+"""A small certificate of each kind and verdict, and ways to damage one."""
 
 from copy import deepcopy
 from dataclasses import replace

@@ -134,3 +134,10 @@ def test_a_training_run_is_bound_with_no_torch(flags):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     status, *modules = done.stdout.splitlines()[-1].split()
     assert status == "0" and not {"torch", "scipy", "sklearn", "outward_trainer"} & set(modules)
+
+
+@pytest.mark.parametrize("flag", ["--spec", "--system", "--data"])
+def test_a_second_file_does_not_replace_the_first(flag, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["a.json", flag, "mine", flag, "other"])
+    assert f"{flag}: give it once" in capsys.readouterr().err
