@@ -7,7 +7,7 @@ from outward.report import Report
 if TYPE_CHECKING:
     from outward.tools.checking import check
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Report", "check"]
 
 
