@@ -67,4 +67,4 @@ if __name__ == "__main__":
     run("check balance.json --system sampled_design.toml --model balance.onnx")
 
     run("certify train --method ibp --data digits --eps 0.05 -o digits")
-    run("check digits/certificate.json --model digits/model.onnx")
+    run("check digits/certificate.json --model digits/model.onnx --data digits --eps 0.05")
