@@ -10,9 +10,11 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pytest
 
 import outward
+from outward.certificate.document import parse_certificate
 from outward.errors import InputError
 from outward_trainer import figures, write_report
 from outward_trainer.cli.main import main
@@ -146,6 +148,14 @@ def test_a_learned_model_is_named_first(tmp_path):
     assert words(page).startswith("This is about a learned model, and not about the plant.")
     assert "<title>holds for a learned model" in page and pictures(page) == SYSTEM
     assert "state E·Σ dB p 0.6 \\d B↓1" in words(page) and "plant's mass matrix E row entries 1 3" in words(page)
+
+
+def test_a_class_keeps_its_letters_and_stays_in_quotes(certificate, tmp_path):
+    claim = parse_certificate(Path(certificate("gallery")).read_text()).claim
+    names = np.array(["Äpfel", 'x" → "y'])
+    own = {"data": (claim.images, names[claim.labels]), "classes": list(names), "divisor": claim.divisor}
+    report = write_report(certificate("gallery"), tmp_path / "page.html", **own, arithmetic=claim.arithmetic)
+    assert r'image 9: "x\u0022 \u2192 \u0022y" → "Äpfel"' in words(source(report))
 
 
 def test_the_gallery_has_a_limit(certificate, tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ import pytest
 from outward.kernel.proof.replay import replay
 from outward_trainer.properties.claims import read_claim
 from outward_trainer.properties.prove import prove
-from outward_trainer.prover import neuron_search
 from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.neurons import search as neuron_search
 from outward_trainer.prover.strategies import space_of
 from outward_trainer.testing import twins
 
@@ -49,7 +49,7 @@ def test_without_cuts_that_stays_open(tmp_path, monkeypatch):
 
 def test_cuts_and_splits_together(tmp_path, monkeypatch):
     monkeypatch.setattr(neuron_search, "DOMAINS_BEFORE_CUTS", 0)
-    monkeypatch.setattr("outward_trainer.prover.bounders.cuts.LEAST_GAIN", -np.inf)
+    monkeypatch.setattr("outward_trainer.prover.neurons.cuts.LEAST_GAIN", -np.inf)
     monkeypatch.setattr(neuron_search, "ROOT_EFFORTS", neuron_search.ROOT_EFFORTS[1:])
     search = searched(tmp_path, twins.random_layers(np.random.default_rng(0), (6, 16, 8, 1)), 1.26)
     proof = search.sketch.proof()

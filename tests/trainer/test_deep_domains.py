@@ -11,11 +11,11 @@ from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.replay import replay
-from outward_trainer.prover import neuron_search
-from outward_trainer.prover.bounders import domains
-from outward_trainer.prover.bounders.conflicts import Conflicts
-from outward_trainer.prover.bounders.domains import DomainBounder
 from outward_trainer.prover.budget import Budget
+from outward_trainer.prover.neurons import domains
+from outward_trainer.prover.neurons import search as neuron_search
+from outward_trainer.prover.neurons.conflicts import Conflicts
+from outward_trainer.prover.neurons.domains import DomainBounder
 from outward_trainer.prover.strategies import space_of
 
 INPUTS, WIDTH, RADIUS = 20, 12, 0.5

@@ -51,7 +51,7 @@ def highest(net, inputs, radius, score=lambda y: y[:, 0]):
 
 
 def instance(folder, net, inputs, outputs, radius, above):
-    """Unsafe if Y_0 passes its greatest value by the share `above` of its rise: false if that is negative."""
+    """Unsafe if Y_0 passes its greatest value by the fraction `above` of its rise: false if that is negative."""
     top, middle = highest(net, inputs, radius)
     unsafe = f"(>= Y_0 {top + above * (top - middle):.9f})"
     return net.save(folder / "m.onnx"), write_spec(
@@ -85,8 +85,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_a_tight_property_holds_and_a_slightly_false_one_is_violated(tmp_path, name, arithmetic):
     build, inputs, radius, above = CASES[name]
-    for share, verdict in ((above, "holds"), (-0.05, "violated")):
-        files = instance(tmp_path, build(), inputs, 2, radius, share)
+    for fraction, verdict in ((above, "holds"), (-0.05, "violated")):
+        files = instance(tmp_path, build(), inputs, 2, radius, fraction)
         report = prove(*files, tmp_path / "c.json", timeout=60, arithmetic=arithmetic, jobs=1)
         assert report.verdict == verdict, report
         checked = outward.check(tmp_path / "c.json", model=files[0], spec=files[1], arithmetic=arithmetic)

@@ -22,13 +22,13 @@ from outward.kernel.proof.shape import SPLIT
 from outward_trainer import on_cluster
 from outward_trainer.prover import driver, portfolio
 from outward_trainer.prover.attacks.attacker import Attacker
-from outward_trainer.prover.bounders import condensed, dual
 from outward_trainer.prover.bounders.linear import LinearBounder
 from outward_trainer.prover.bounders.second_order import SecondOrderBounder
 from outward_trainer.prover.budget import Budget, stopping_when
 from outward_trainer.prover.evaluation import PointGraph, gradient
 from outward_trainer.prover.evaluator import Evaluator
-from outward_trainer.prover.neuron_search import NeuronSearch
+from outward_trainer.prover.neurons import condensed, dual
+from outward_trainer.prover.neurons.search import NeuronSearch
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.strategies import Problem, provers, space_of
 from outward_trainer.prover.torch_graph import TorchGraph

@@ -7,9 +7,9 @@ import torch
 from outward.kernel.proof.replay import replay
 from outward_trainer.properties.claims import read_claim
 from outward_trainer.properties.prove import prove
-from outward_trainer.prover.bounders.condensed import condense
-from outward_trainer.prover.bounders.root import RootPlanner
-from outward_trainer.prover.refinement import refiner
+from outward_trainer.prover.neurons.condensed import condense
+from outward_trainer.prover.neurons.refinement import refiner
+from outward_trainer.prover.neurons.root import RootPlanner
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.strategies import space_of
 from outward_trainer.prover.torch_graph import TorchGraph

@@ -26,9 +26,9 @@ from outward.proved.hints import written_hints
 from outward.proved.known import Missing
 from outward.proved.scalars import Affine, Scalars
 from outward.proved.statement import FUNCTIONS, Statement
-from outward_trainer.prover import neuron_search
-from outward_trainer.prover.bounders.condensed import condense
-from outward_trainer.prover.refinement.refiner import Refiner
+from outward_trainer.prover.neurons import search as neuron_search
+from outward_trainer.prover.neurons.condensed import condense
+from outward_trainer.prover.neurons.refinement.refiner import Refiner
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.torch_graph import TorchGraph
 from random_networks import RandomNetwork

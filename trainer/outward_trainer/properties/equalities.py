@@ -1,4 +1,7 @@
-"""Moves points onto the linear equalities that a case sets among its inputs, which no sample meets by chance."""
+"""Moves points onto the linear equalities that a case sets among its inputs, which no sample meets by chance.
+
+This is in exact arithmetic, for a counterexample that the checker is to accept. An attack has its own way, in floats.
+"""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +27,7 @@ PROJECTIONS = 12
 ZERO = Fraction(0)
 
 
-class Equalities:
+class ExactEqualities:
     def __init__(self, spec: Property, comparisons: Sequence[Comparison], sources: Array) -> None:
         """Of `comparisons`, the pairs that bound one linear form of the inputs from both sides."""
         self.forms: list[Linear] = []  # each is to be 0

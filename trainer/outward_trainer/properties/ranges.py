@@ -23,14 +23,15 @@ from outward_trainer.prover.strategies import Problem, space_of
 PRECISION = 1e-3  # a bound this near to its witness, beside the output's spread, is finished
 UNKNOWN_GAP = 1e30  # to try where an enclosure has no end
 FIRST_SHRINK, LEAST_SHRINK = 3.0, 1.05  # by which an attempt narrows a gap
-STARTS, STEPS, ELEMENTS = 32, 60, 2**22
+STARTS, STEPS = 32, 60  # of an attack
+ELEMENTS = 2**22  # in the nodes' values during one; a large graph gets fewer starts
 
 Stating = Callable[[OutputRange], NetworkClaim]
 
 
 @dataclass
 class Side:
-    """A lower bound on sign·output."""
+    """A lower bound on sign·output. The least value lies between `bound`, once that is proved, and `reached`."""
 
     output: int
     sign: int
@@ -128,6 +129,7 @@ def _lowest(output: Node, number: int, sign: int, points: Array) -> Side:
 
 
 def _attacked(output: Node, box: Interval, number: int, sign: int, hint: Array | None = None) -> Side:
+    """The lowest point that descents reach, from random starts and from `hint` or the middle."""
     graph, random = PointGraph([output]), np.random.default_rng(number)
     starts = int(np.clip(ELEMENTS // sum(node.size for node in graph.nodes), 2, STARTS))
     points = box.lo + (box.hi - box.lo) * random.random((starts, box.lo.shape[1]))

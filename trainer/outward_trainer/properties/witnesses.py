@@ -10,7 +10,7 @@ import numpy as np
 from outward.interface.graphs import Array, Interval
 from outward.interface.networks import Box, NetworkClaim, Region, binary32, widened
 from outward.interface.proofs import Point, Space
-from outward_trainer.properties.equalities import Equalities
+from outward_trainer.properties.equalities import ExactEqualities
 from outward_trainer.prover.attacks.sampling import clearance, descend, terms_at
 
 DOUBTFUL_TRIES = 24  # exact arithmetic is slow, so only so many points that intervals cannot decide get it
@@ -34,10 +34,10 @@ class WitnessFinder:
         return self.space if self.claim.arithmetic == "real" else Space(_over_the_reals(self.claim).safety[self.number])
 
     @cached_property
-    def equalities(self) -> Equalities:
+    def equalities(self) -> ExactEqualities:
         """Those in every alternative of every case of the pool."""
         common = set.intersection(*map(set, self.pool.rows)).difference(self.pool.varying)
-        return Equalities(
+        return ExactEqualities(
             self.claim.property, [self.pool.comparisons[0][i] for i in sorted(common)], self.claim.sources
         )
 

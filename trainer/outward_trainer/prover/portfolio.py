@@ -12,8 +12,6 @@ from outward_trainer.prover.crew import LostWorker
 from outward_trainer.prover.sketch import Steps
 from outward_trainer.prover.strategies import FURTHEST_ENTRY, OUTLOOK, Problem, Strategy, attacker, provers
 
-__all__ = ["Decision", "Problem", "decide"]
-
 FIRST_TURN = 0.5  # seconds
 SHORTEST_TURN = 0.08  # for a strategy that begins at once
 SHORT_ENTRY = 4.0  # a cheap attack has already failed, so no other comes before a strategy that starts this soon
@@ -31,6 +29,8 @@ class Decision(NamedTuple):
 
 @dataclass(eq=False)
 class Contender:
+    """A strategy in the portfolio, which may not have begun yet."""
+
     entry: float  # about how many seconds it takes before it can show any progress
     begin: Callable[[], Strategy]
     strategy: Strategy | None = None
@@ -73,9 +73,7 @@ def decide(problem: Problem, budget: Budget) -> Decision:
             if final := not alive and not attack.alive:
                 break
             chosen = _next(alive, attack, sum(each.spent for each in field))
-            turn = max(FIRST_TURN, chosen.spent / 2) if chosen is not attack else chosen.spent / 2
-            if chosen.entry < SHORTEST_TURN:  # an attack that takes milliseconds should not wait for long
-                turn = min(turn, max(SHORTEST_TURN, 2 * chosen.spent))
+            turn = _turn_seconds(chosen, is_attack=chosen is attack)
             setting_up = chosen is not attack and not chosen.strategy
             rivals = jumps or (len(alive) > 1 and chosen is not field[0])
             firm = budget.part(seconds=OVERRUN * chosen.entry + turn if setting_up and rivals else math.inf)
@@ -97,6 +95,14 @@ def decide(problem: Problem, budget: Budget) -> Decision:
     begun = [(each.strategy, each.spent) for each in field if each.strategy]
     furthest, seconds = max(begun, key=lambda pair: pair[0].volume(), default=(None, 0.0))
     return Decision(furthest.steps if furthest else [], False, None, final, seconds)
+
+
+def _turn_seconds(chosen: Contender, is_attack: bool) -> float:
+    """Turns grow with the time spent, so that a long search changes its strategy only a few times."""
+    turn = chosen.spent / 2 if is_attack else max(FIRST_TURN, chosen.spent / 2)
+    if chosen.entry < SHORTEST_TURN:  # an attack that takes milliseconds should not wait for long
+        return min(turn, max(SHORTEST_TURN, 2 * chosen.spent))
+    return turn
 
 
 def _field(problem: Problem, budget: Budget) -> list[Contender]:

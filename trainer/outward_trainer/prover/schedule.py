@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from outward_trainer.prover.budget import Budget, stopping_when
 from outward_trainer.prover.crew import can_hire, crew_size, hired
-from outward_trainer.prover.portfolio import Decision, Problem, decide
+from outward_trainer.prover.portfolio import Decision, decide
+from outward_trainer.prover.strategies import Problem
 
 EFFORTS = (100, 3000, 100_000)  # in cells. Every open problem gets one effort before any gets the next
 PROBLEMS_PER_WORKER = 4  # with fewer, the workers all search the same problem
@@ -41,6 +42,7 @@ def decisions(problems: Problems, numbers: Sequence[int], budget: Budget, name: 
 
 
 def _round(problems: Problems, numbers: list[int], budget: Budget, workers: int) -> Iterator[tuple[int, Decision]]:
+    """One attempt at each problem: with the budget's cells if those are limited, and else with a part of its time."""
     if budget.cells < math.inf:
         tasks = ((number, math.inf, budget.cells) for number in numbers)
     else:  # twice an even part of the time that is left, since most problems need less

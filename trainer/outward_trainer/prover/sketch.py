@@ -193,7 +193,7 @@ def with_rows(rule: Any, rows: Array) -> Any:
 
 
 def _table_key(rule: Any) -> Hashable:
-    """Rules with the same key can share a table."""
+    """Rules with the same key can go in one table."""
     if isinstance(rule, RelationRule) or (isinstance(rule, Tighten) and rule.targets):
         return id(rule)
     values = {field.name: getattr(rule, field.name) for field in fields(rule)}

@@ -223,7 +223,7 @@ def _affine_halvings(space: Space, cell: Cells, moving: Array) -> float:
 
 
 def _neuron_search(problem: Problem) -> Strategy:
-    from outward_trainer.prover.neuron_search import NeuronSearch  # it imports torch
+    from outward_trainer.prover.neurons.search import NeuronSearch  # it imports torch
 
     return NeuronSearch(*problem)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from outward.interface.certificates import exactly
+from outward.interface.certificates import exactly, in_quotes
 from outward.interface.commands import ANSWERS, label, plain
 from outward.interface.graphs import Array, Interval
 from outward.interface.networks import DatasetClaim
@@ -24,7 +24,7 @@ COLOURS = (GREEN, AMBER, RED, MUTED)  # of RESULTS
 LARGE_PAIRS = 6
 MOST_PAIRS, GALLERY_BYTES = 5000, 3 * 2**20
 MOST_SAMPLES, MOST_CHANGES = 2000, 8
-BATCH = 256
+BATCH = 64
 MEANINGS = {
     "clean_accuracy": "shown to be right with no change to the input",
     "certified_accuracy": "proved to be right under every allowed change",
@@ -93,32 +93,23 @@ class DatasetView(View):
         ]
         tables = layers_tables(claim.models)
         if features:
-            entries = (
-                (
-                    features.name(i),
-                    exactly(scale) if scale else "frozen",
-                    *("" if e is None else exactly(e) for e in ends),
-                )
-                for i, (scale, *ends) in enumerate(zip(features.scales, features.lower, features.upper, strict=True))
-            )
+            scales = (exactly(scale) if scale else "frozen" for scale in features.scales)
+            ends = (("" if end is None else exactly(end) for end in side) for side in (features.lower, features.upper))
+            entries = zip(map(features.name, range(len(features.scales))), scales, *ends, strict=True)
             tables.insert(0, Table("Features", ["name", "scale#", "low#", "high#"], entries))
         return Section("The claim in formulas", formulas=formulas, tables=tables)
 
     @cached_property
     def classes(self) -> list[str]:
         """The text may be the certificate's author's, so it is quoted and kept short."""
-        return [
-            name if name.isdecimal() and name.isascii() else ascii(name)[:24]
-            for name in class_names(self.claim, self.own)
-        ]
+        names = class_names(self.claim, self.own)
+        return [name if name.isdecimal() and name.isascii() else in_quotes(name, 22) for name in names]
 
     @property
     def caveat(self) -> str:
-        return (
-            ""
-            if self.report
-            else f"The verdict is not `holds`, so the {self.claim.noun}s listed as robust are only claimed to be."
-        )
+        if self.report:
+            return ""
+        return f"The verdict is not `holds`, so the {self.claim.noun}s listed as robust are only claimed to be."
 
     def by_class(self) -> Section:
         claim = self.claim
@@ -155,73 +146,61 @@ class DatasetView(View):
         return Section("Radii", self.caveat, pictures=[Picture("radii", figure, caption)])
 
     def each_sample(self) -> Section:
+        robust = "certified" if self.report else "claimed"
+
         def cells(row: dict) -> list[object]:
-            claimed = {RESULTS[CERTIFIED]: "claimed"} if not self.report else {}
-            row["result"] = claimed.get(row["result"], row["result"])
+            row["result"] = robust if row["result"] == RESULTS[CERTIFIED] else row["result"]
             return ["" if cell is None else cell for cell in row.values()]
 
-        head = [
-            "number#",
-            "name",
-            "label",
-            "result",
-            f"{'certified' if self.report else 'claimed'} radius#",
-            "refuted radius#",
-        ]
+        head = ["number#", "name", "label", "result", f"{robust} radius#", "refuted radius#"]
         note = "`certify report --table` writes them all as a CSV file."
         table = Table("Results", head, map(cells, rows(self.claim, self.own)), note, MOST_SAMPLES)
         return Section(f"Each {self.claim.noun}", tables=[table])
 
     def counterexamples(self) -> Section:
+        """Named features get a table of their changes, and anything else gets pictures."""
         claim, checked = self.claim, self.claim.outcomes.checked
-        numbers, points = claim.refuted[checked], claim.counterexamples[checked][:MOST_PAIRS].astype(float)
-        if not len(numbers):
+        if not (count := int(checked.sum())):
             return Section("Counterexamples", "The certificate holds no checked counterexample.")
-        text = f"Counterexamples that the checker confirmed: {len(numbers):,}."
+        shown = np.flatnonzero(checked)[:MOST_PAIRS]
+        numbers, points = claim.refuted[shown], claim.counterexamples[shown]
+        text = f"Counterexamples that the checker confirmed: {count:,}."
+        found = zip(numbers, points, self._failures(numbers, points), strict=True)
         if claim.features and claim.features.names:
-            entries = (
-                (number, self._changes(number, point), self._result_at(number, point))
-                for number, point in zip(numbers, points, strict=False)
-            )
+            entries = ((number, self._changes(number, point), failure) for number, point, failure in found)
             return Section("Counterexamples", text, tables=[Table("Changes", ["sample#", "change", "result"], entries)])
-        originals, gallery, room = (
-            claim.images[numbers[:MOST_PAIRS]] / float(claim.divisor),
-            list[Pair](),
-            GALLERY_BYTES,
-        )
-        titles = []
-        for i, (number, original, point) in enumerate(zip(numbers, originals, points, strict=False)):
-            if room < 0 or (i >= LARGE_PAIRS and not self.budget.left()):
-                break
-            if i % BATCH == 0:
-                values = self._values(numbers[: len(points)][i : i + BATCH], points[i : i + BATCH])
-            result = self._in_words(number, values[i % BATCH])
-            if claim.tolerance is None and not claim.other_model:
-                name = self.classes[claim.labels[number]]
-                caption, title = (
-                    f"{claim.noun} {number}: {name} → {result}",
-                    (f"{claim.noun} {number}, class {name}", f"taken for {result}"),
-                )
-            else:
-                caption, title = f"{claim.noun} {number}: {result}", (f"{claim.noun} {number}", result[:32])
+        gallery, titles, room = list[Pair](), [], GALLERY_BYTES
+        for number, point, failure in found:
+            caption, title = self._captions(number, failure)
             titles.append(title)
-            gallery.append(Pair(pair_png(claim.model, original, point), caption))
+            gallery.append(Pair(pair_png(claim.model, self._originals(number), point), caption))
             room -= len(gallery[-1].png)
-        figure = pairs_figure(claim.model, originals, points, titles[:LARGE_PAIRS])
+            if room < 0 or (len(gallery) >= LARGE_PAIRS and not self.budget.left()):
+                break
+        figure = pairs_figure(claim.model, self._originals(numbers[:LARGE_PAIRS]), points, titles[:LARGE_PAIRS])
         caption = "Each original, the input within the radius at which it fails, and the change, magnified."
-        text += f" The first {len(gallery):,} are shown." * (len(gallery) < len(numbers))
+        text += f" The first {len(gallery):,} are shown." * (len(gallery) < count)
         pictures = [Picture("counterexamples", figure, caption)]
         return Section("Counterexamples", text, pictures=pictures, gallery=gallery if gallery[LARGE_PAIRS:] else ())
 
-    @cached_property
-    def _evaluate(self) -> Evaluator:
-        return Evaluator(self.claim.output)
+    def _originals(self, numbers: Array | int) -> Array:
+        return self.claim.images[numbers] / float(self.claim.divisor)
 
-    def _values(self, numbers: Array, points: Array) -> Array:
-        return self._evaluate(self.claim.inputs_at(numbers, Interval.of(points)).lo)
+    def _captions(self, number: int, failure: str) -> tuple[str, tuple[str, str]]:
+        """A counterexample's line in the gallery, and the titles of its two large pictures."""
+        claim, sample = self.claim, f"{self.claim.noun} {number}"
+        if claim.tolerance is not None or claim.other_model:
+            return f"{sample}: {failure}", (sample, failure[:32])
+        name = self.classes[claim.labels[number]]
+        return f"{sample}: {name} → {failure}", (f"{sample}, class {name}", f"taken for {failure}")
 
-    def _result_at(self, number: int, point: Array) -> str:
-        return self._in_words(number, self._values(np.array([number]), point[None])[0])
+    def _failures(self, numbers: Array, points: Array) -> Iterator[str]:
+        """For each counterexample. They are evaluated a batch at a time, since most may never be shown."""
+        evaluate = Evaluator(self.claim.output)
+        for start in range(0, len(numbers), BATCH):
+            batch = slice(start, start + BATCH)
+            inputs = self.claim.inputs_at(numbers[batch], Interval.of(points[batch].astype(float)))
+            yield from map(self._in_words, numbers[batch], evaluate(inputs.lo))
 
     def _in_words(self, number: int, values: Array) -> str:
         """What goes wrong, from the claim's output at a counterexample."""

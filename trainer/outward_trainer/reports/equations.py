@@ -34,6 +34,7 @@ class Equations:
         else:
             formulas.append(Formulas("Equations", list(map(Statement, equations))))
         formulas.append(Formulas("Sets", list(self._sets())))
+        formulas.append(Formulas("The point from which distances are taken", list(self._centre())))
         region = ((self.math(name), *map(self.math, system.region[name])) for name in system.states)
         note = "Nothing is claimed of the states outside it."
         tables += [
@@ -96,8 +97,13 @@ class Equations:
                 yield Statement(self.math(text), meaning)
         if system.constraints:
             yield Statement(self.math(" and ".join(system.constraints)), "the region is cut down to this")
-        if system.equilibrium:
-            yield Statement(self.math(f"x∗ = ({', '.join(system.equilibrium)})"), "the equilibrium")
+
+    def _centre(self) -> Iterator[Statement]:
+        """Nothing proves that it is at rest, so only the user's own word makes it the equilibrium."""
+        if point := self.system.equilibrium:
+            given = self.claim.system.equilibrium is not None
+            meaning = "the equilibrium that the system names" if given else "chosen by the certificate's author"
+            yield Statement(self.math(f"x∗ = ({', '.join(point)})"), meaning)
 
     def _names(self) -> Iterator[tuple[Markup, Markup | str, str]]:
         system, math = self.system, self.math

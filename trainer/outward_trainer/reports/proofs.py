@@ -88,7 +88,7 @@ def _size_row(tree: Tree) -> tuple[str, ...]:
     inner = ("split", "cases", Tighten.kind)
     rules = ", ".join(f"{count:,} {name}" for name, count in steps.most_common() if name not in inner)
     name = obligation.name + " (it may stay open)" * obligation.optional
-    return name, f"{len(obligation.boxes.lo):,}", f"{steps.total():,}", f"{tree.leaves:,}", rules
+    return name, f"{obligation.boxes.count():,}", f"{steps.total():,}", f"{tree.leaves:,}", rules
 
 
 def _leaf_table(title: str, leaves: list[Leaf], survey: Survey, note: str) -> Table:

@@ -29,8 +29,9 @@ def answers_section(claim: SystemClaim, details: dict[str, Any]) -> Section:
     risky = "risk_at_most" in details or "probability_at_least" in details
     text = f"From {origin}, each state stays in its range kept{until}{', but for the risk below' * risky}."
     if "settles_to_rms" in details:
+        centre = "the point x* below" if any(claim.witness.equilibrium or ()) else "the equilibrium"
         text += (
-            " What a state settles to is its typical distance from the equilibrium in the long run. A path that has"
+            f" What a state settles to is its typical distance from {centre} in the long run. A path that has"
             " left counts as 0 in that, so read it together with the risk."
         )
     return Section("The answers", text, tables=[_states(claim, details), _risks(claim, details), _others(details)])

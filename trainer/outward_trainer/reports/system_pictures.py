@@ -185,7 +185,7 @@ def _draw_risk(axes: Axes, land: Landscape, paths: Paths, times: Array, exponent
     axes.plot(paths.times[seen], observed, color=BLUE, clip_on=False)
     at_rest = land.risk_exponents(times, at_rest=True)
     if (at_rest < exponents - 0.1).any():
-        axes.plot(times, at_rest, color=MUTED, linestyle=":", clip_on=False, label="the bound from the equilibrium")
+        axes.plot(times, at_rest, color=MUTED, linestyle=":", clip_on=False, label="the bound from x*")
     lowest = min(each[np.isfinite(each)].min(initial=0) for each in (exponents, at_rest, observed))
     axes.set(xscale="log", ylim=(np.floor(1.05 * lowest), 0))
     axes.minorticks_off()

@@ -156,5 +156,5 @@ class SystemView(View):
             risks = (rare_exits.in_words(theorem.risk(witness, start, Fraction(time))) for time in HORIZONS)
             rows.append((typeset(formula), *map(typeset_risk, risks)))
         head = ["start", *(f"by {'step' if self.land.in_steps else 'time'} {time}#" for time in HORIZONS)]
-        note = "Each is the best of the theorem's bounds, rounded up. The point x* is the equilibrium."
+        note = "Each is the best of the theorem's bounds, rounded up. The point x* is given above, or is the origin."
         return [Table("The risk of leaving from other starts", head, rows, note)]

@@ -35,5 +35,5 @@ def hostile(rng: np.random.Generator, *shape: int) -> Array:
 
 def point_in(rng: np.random.Generator, box: Interval) -> Array:
     """Each coordinate is an end, or lies between."""
-    share = rng.choice([0, 1, rng.random()], box.lo.shape)
-    return np.clip(box.lo * (1 - share) + box.hi * share, box.lo, box.hi)
+    place = rng.choice([0, 1, rng.random()], box.lo.shape)
+    return np.clip(box.lo * (1 - place) + box.hi * place, box.lo, box.hi)

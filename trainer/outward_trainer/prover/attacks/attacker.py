@@ -21,7 +21,7 @@ from outward_trainer.prover.sketch import Steps
 FIRST_SECONDS = 0.002  # of samples in the first round, and about three times as long of steps
 MOST_ELEMENTS = 2**23  # in the nodes' values during a descent
 IDLE_ROUNDS = 4  # without coming nearer, after which it gives up unless a proof is still being sought
-JUDGED = 16
+JUDGED = 16  # of the best points of a round
 
 
 def has_jumps(space: Space) -> bool:
@@ -95,7 +95,8 @@ class Attacker:
             chosen = self.random.integers(len(self.boxes.lo), size=min(batch, count - start))
             boxes = self.boxes[chosen]
             places = np.clip(self.random.uniform(-0.125, 1.125, boxes.lo.shape), 0, 1)
-            places[:3] = np.array([[0.5], [0.0], [1.0]])[: len(places)] if not start else places[:3]
+            if not start:  # the middle, and two opposite corners
+                places[:3] = np.array([[0.5], [0.0], [1.0]])[: len(places)]
             x = self._project(np.clip(boxes.lo * (1 - places) + boxes.hi * places, boxes.lo, boxes.hi), boxes)
             gaps = np.concatenate([gaps, self.graph(x)[0][:, self.goals].max(-1).min(-1)])
             best = np.argsort(gaps, kind="stable")[:kept]
@@ -118,10 +119,7 @@ class Attacker:
         spacing = (len(self.boxes.lo) / samples) ** (1 / is_moving(boxes).sum(1, keepdims=True).clip(1))
         scales = spacing.clip(0, 1) ** np.where(rows % 3, 2, 1)[:, None]
         strides = [scales * stride for stride in pgd.shrinking(0.35 if self.round % 2 == 0 else 0.1, steps)]
-        slopes, project = (
-            greatest_term(self.graph, lambda _: goals, blur),
-            partial(self._project, boxes=boxes),
-        )
+        slopes, project = greatest_term(self.graph, lambda _: goals, blur), partial(self._project, boxes=boxes)
         return pgd.descend(
             np, slopes, points, boxes.lo, boxes.hi, strides, momentum=0.9 if self.jumps else 0.5, project=project
         )

@@ -1,1 +1,1 @@
-"""Bounders close the cells that they can, and say how far from closing the others are."""
+"""Bounders for the searches that split inputs. Each closes what cells it can, and says how far off the others are."""

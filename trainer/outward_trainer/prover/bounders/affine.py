@@ -11,12 +11,12 @@ from outward.interface.proofs import AffineRule, Cells, IntervalRule, Space, bat
 from outward_trainer.prover.bounders.cheap_rules import Leaf, try_rule
 from outward_trainer.prover.bounders.goals import with_one_goal
 from outward_trainer.prover.bounders.multipliers import best_mixture
-from outward_trainer.prover.branchers.inputs import Unresolved, is_moving, moving_inputs
+from outward_trainer.prover.branchers.inputs import Unresolved, first_sides, is_moving, middle_half, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 
 MARGIN = 2.0**-40  # of a term's size, so that another machine's rounding accepts the leaf too
-LEAST_GAIN = 0.03
-MANY_GOALS = 8
+LEAST_GAIN = 0.03  # that any split is credited with, in units of a term's radius
+MANY_GOALS = 8  # from here on, a cell with one goal left hands down only that one
 RESTING_BATCHES = 8
 MOST_TRIALS = 128  # with more inputs, it costs too much to try a split of each
 
@@ -37,7 +37,7 @@ class AffineBounder:
         # Where most inputs are points, only those that move in a batch get symbols.
         self.sparing = 2 * np.median(is_moving(space.obligation.boxes).sum(1)) < space.inputs and space.inputs > 16
         self.resting = 0
-        self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
+        self.sides = first_sides(space)
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
         space = self.space
@@ -87,10 +87,7 @@ class AffineBounder:
         return cells
 
     def _form(self, cells: Cells, named: Array | None) -> Affine:
-        """The terms, with a row for each cell and the margin added to their error."""
-        form = propagate(self.space.nodes, self.space.known(cells), inputs=named)
-        rows = np.arange(len(cells.lo)) % len(form.centre)
-        return Affine(form.centre[rows], form.slopes[:, rows], (form.error + MARGIN * form.magnitude)[rows])
+        return with_margin(propagate(self.space.nodes, self.space.known(cells), inputs=named), len(cells.lo))
 
     def _weights(self, form: Affine, goals: Array) -> Array | None:
         if goals.shape[-1] == 1 or not len(form.slopes):
@@ -104,14 +101,18 @@ class AffineBounder:
         """How much halving each of `inputs` about its middle raises the terms' bounds, in units of their radii."""
         rows, rises = np.arange(len(terms))[:, None], []
         for i in inputs:
-            lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, i] - cells.lo[:, i]) / 4
-            lo[:, i], hi[:, i] = lo[:, i] + quarter, hi[:, i] - quarter
-            raised = self._form(cells._replace(lo=lo, hi=hi), named).range().lo
+            raised = self._form(middle_half(cells, i), named).range().lo
             rises.append(((raised - form.range().lo) / form.radius)[rows, terms])
         sizes = ((cells.hi - cells.lo)[:, : len(self.sides)] / self.sides)[:, inputs]
         # Any term may be the one to close the cell, and no side may stay long for ever.
         promise = np.exp(3 * nearness.clip(-1.5, 1))
         return np.vecdot(np.stack(rises, 1).clip(0) + LEAST_GAIN, promise[:, None]) * sizes**0.25
+
+
+def with_margin(form: Affine, cells: int) -> Affine:
+    """With a row for each cell, even if it is constant, and the margin added to its error."""
+    rows = np.arange(cells) % len(form.centre)
+    return Affine(form.centre[rows], form.slopes[:, rows], (form.error + MARGIN * form.magnitude)[rows])
 
 
 def _rows_of(form: Affine, rows: Array | slice) -> Affine:

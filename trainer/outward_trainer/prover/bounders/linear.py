@@ -15,7 +15,7 @@ from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.tangents import push_forward
 
-# A bound must clear this share of the terms' size, so that another machine's rounding accepts it too.
+# A bound must clear this fraction of the terms' size, so that another machine's rounding accepts it too.
 MARGIN = 2.0**-42
 SLOPE_STEPS = (128, 64, 32)  # in 255ths
 MOST_CANDIDATES = 32  # inputs whose splits are weighed
@@ -50,6 +50,7 @@ class LinearBounder:
         self.neurons = np.array([v for place in places for v in range(place.start, place.stop)], np.int32)
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
+        """Tightens the cells, bounds them with default slopes, and then with better ones. The rest get their gains."""
         space, aside = self.space, sketch.branch_off()
         model = Linearisation(space.nodes, self.tighten.linearise(space, cells).bounds)
         model.sources |= self.fixed
@@ -95,6 +96,7 @@ class LinearBounder:
         return model.lower({self.terms: seeds}, rows, hints, trace) - MARGIN * size
 
     def _multipliers(self, model: Linearisation, cells: Cells, goals: Array) -> Array:
+        """The best mixture of each goal's terms, from one linear bound on each term."""
         trace: Coefficients = {}
         used, goals = np.unique(goals, return_inverse=True)
         units = (used[:, None] == np.arange(self.terms.size)) * 1.0

@@ -10,9 +10,9 @@ import numpy as np
 from outward.interface.enclosures import Affine, count_symbols, propagate
 from outward.interface.graphs import Array
 from outward.interface.proofs import AffineRule, Cells, Space, batch_size
-from outward_trainer.prover.bounders.affine import MARGIN
+from outward_trainer.prover.bounders.affine import with_margin
 from outward_trainer.prover.bounders.goals import with_one_goal
-from outward_trainer.prover.branchers.inputs import Unresolved, moving_inputs
+from outward_trainer.prover.branchers.inputs import Unresolved, first_sides, middle_half, moving_inputs
 from outward_trainer.prover.sketch import Sketch
 
 ROUNDS, SWEEPS = 8, 4  # of ascent on the multipliers, and in each, of descent on the inputs
@@ -38,7 +38,7 @@ class SecondOrderBounder:
     def __init__(self, space: Space) -> None:
         self.space, self.inputs = space, moving_inputs(space).astype(np.int32)
         self.batch = int(np.clip(8 * batch_size(space) // count_symbols(len(self.inputs)), 1, 512))
-        self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
+        self.sides = first_sides(space)
 
     def rule(self, multipliers: Array | None, squares: Array | None = None) -> AffineRule:
         return AffineRule(multipliers, True, self.inputs, second_order=True, squares=squares)
@@ -63,8 +63,7 @@ class SecondOrderBounder:
 
     def _form(self, cells: Cells) -> Affine:
         form = propagate(self.space.nodes, self.space.known(cells), True, self.inputs, second_order=True)
-        rows = np.arange(len(cells.lo)) % len(form.centre)
-        return Affine(form.centre[rows], form.slopes[:, rows], (form.error + MARGIN * form.magnitude)[rows])
+        return with_margin(form, len(cells.lo))
 
     def _gains(self, cells: Cells, terms: Array, multipliers: Array) -> Array:
         """How much of the mixed terms' nonlinear part goes if an input is halved about its middle."""
@@ -76,11 +75,7 @@ class SecondOrderBounder:
             later[: count_symbols(count) - count] *= CURVATURE_WEIGHT
             return np.vecdot(form.error[rows, terms], multipliers) + later.sum(0)
 
-        before, after = nonlinear_part(cells), []
-        for i in self.inputs:
-            lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, i] - cells.lo[:, i]) / 4
-            lo[:, i], hi[:, i] = lo[:, i] + quarter, hi[:, i] - quarter
-            after.append(nonlinear_part(cells._replace(lo=lo, hi=hi)))
+        before, after = nonlinear_part(cells), [nonlinear_part(middle_half(cells, i)) for i in self.inputs]
         sizes = (cells.hi - cells.lo)[:, self.inputs] / self.sides[self.inputs]
         return ((1 - np.stack(after, 1) / before[:, None]).clip(0) + 0.01) * sizes**0.1  # no side stays long for ever
 

@@ -10,7 +10,7 @@ from outward.interface.graphs import Apply, Array, Product
 from outward.interface.proofs import AffineRule, Cells, Space, batch_size
 from outward_trainer.prover.bounders.affine import MARGIN, AffineBounder
 from outward_trainer.prover.bounders.multipliers import best_mixture
-from outward_trainer.prover.branchers.inputs import Unresolved
+from outward_trainer.prover.branchers.inputs import Unresolved, first_sides
 from outward_trainer.prover.sketch import Sketch
 
 LEAST_WIDTH = 8  # of a layer, for the backward pass to pay
@@ -29,7 +29,7 @@ def bounder_for(space: Space) -> "TwoPassBounder | AffineBounder":
 class TwoPassBounder:
     def __init__(self, space: Space) -> None:
         self.space, self.batch = space, int(np.clip(batch_size(space) // 2, 32, 1024))
-        self.sides = (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
+        self.sides = first_sides(space)
 
     def examine(self, cells: Cells, sketch: Sketch) -> Unresolved:
         space, goals = self.space, self.space.goals(cells)

@@ -33,6 +33,19 @@ def moving_inputs(space: Space) -> Array:
     return np.flatnonzero(wide) if wide.any() else np.zeros(1, int)
 
 
+def first_sides(space: Space) -> Array:
+    """Each input's longest side among the obligation's boxes, to measure cells by. None is 0."""
+    return (space.obligation.boxes.hi - space.obligation.boxes.lo).max(0) + 1e-300
+
+
+def middle_half(cells: Cells, variable: int) -> Cells:
+    """With one side halved about its middle. Their bounds tell what a split of it would gain."""
+    lo, hi, quarter = cells.lo.copy(), cells.hi.copy(), (cells.hi[:, variable] - cells.lo[:, variable]) / 4
+    lo[:, variable] += quarter
+    hi[:, variable] -= quarter
+    return cells._replace(lo=lo, hi=hi)
+
+
 class InputBrancher:
     """The worst cells go first, since a counterexample is likeliest there."""
 

@@ -17,7 +17,7 @@ NONE, ONE = -1, -2  # the facts 0 and 1
 # Of a difference between twins, beside the mean. A smaller one gets multipliers that drown the checker in rounding.
 LEAST_SCALE = 0.3
 ROUNDING = 1e-11
-BROKEN = -1e-3
+BROKEN = -1e-3  # a product of two unit facts that is below this is worth adding
 
 
 class Twins(NamedTuple):
@@ -156,10 +156,10 @@ class Relaxation:
         usable = self.facts[:, 1:].any(1) & np.isfinite(lengths)
         usable[len(FactKind) * self.space.width :] = False
         usable[self.terms[self.weights == 0]] = usable[ONE] = True
-        usable[np.r_[_fact(self.followers, FactKind.VALUE), _fact(self.followers, FactKind.EXCESS)]] = False
-        usable[np.r_[_fact(self.twins.right, FactKind.ABOVE_LOWER), _fact(self.twins.right, FactKind.BELOW_UPPER)]] = (
-            False
-        )
+        for kind in (FactKind.VALUE, FactKind.EXCESS):
+            usable[_fact(self.followers, kind)] = False
+        for kind in (FactKind.ABOVE_LOWER, FactKind.BELOW_UPPER):
+            usable[_fact(self.twins.right, kind)] = False
         numbers = np.flatnonzero(usable)
         units = self.facts[numbers] / lengths[numbers, None]
         values = np.triu(units @ moments @ units.T, 1)

@@ -28,7 +28,7 @@ LEAST_RELATED = 0.4  # of all neurons, merged or paired, for a graph to count as
 MOSTLY_RELATED = 0.65  # with fewer, the likeness may be beside the point, so the other strategies begin
 LATE_ENTRY = 4.0  # seconds
 SYMBOLS_IN_A_SECOND, MOST_SYMBOLS = 270, 1000
-CANCELLED = 0.25
+CANCELLED = 0.25  # two terms cancel if their sum keeps less than this of their variances
 NO_STEPS = np.zeros(0, np.int32)
 ROUNDING = 1e-9  # a sum of terms this small, beside the terms, may be exactly zero
 
@@ -57,9 +57,8 @@ def find_relation(space: Space, cell: Cells) -> Relation | None:
         neurons = _neurons(space.nodes)
         related = 2 * (neurons - _neurons(nodes) + sum(len(each.left) for each in pairs))
         if rounded := sum(node.size for node in nodes if isinstance(node, Apply) and node.function.name == "floor"):
-            neurons = max(
-                neurons - 2 * rounded, 1
-            )  # a quantised activation is clipped by two ReLUs, which need no twin
+            # A quantised activation is clipped by two ReLUs, which need no twin.
+            neurons = max(neurons - 2 * rounded, 1)
         if not (neurons or len(differences)) or related < LEAST_RELATED * neurons:
             return None
         if len(limits) == space.obligation.terms.size:  # no term reads a network

@@ -1,6 +1,6 @@
 """Completes an outline of a sums-of-squares rule with the multipliers and units that close some cells."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
@@ -12,7 +12,7 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import EVERY, Cells, Space, join
-from outward.interface.squares import Bounds, Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule
+from outward.interface.squares import Basis, Bounds, Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.gram import by_gram
@@ -102,8 +102,23 @@ def closed_by(sketch: Sketch, cells: Cells, rule: SquaresRule, chosen: Array | N
     return cells.take(~chosen)
 
 
+def cutting_sides(inputs: Interval, basis: Basis, used: Array) -> Iterator[tuple[int, int, float]]:
+    """The sides of one cell that cut the centre off: each one's input, the sign of its force, and its end."""
+    for i in np.flatnonzero((inputs.lo > 0) | (inputs.hi < 0)).tolist():
+        if (i,) in basis.places and used[basis.places[i,]]:
+            yield (i, -1, inputs.lo[i]) if inputs.lo[i] > 0 else (i, 1, inputs.hi[i])
+
+
+def side_forces(sides: Iterable[tuple[int, int]], multipliers: Array, inputs: int) -> Array | None:
+    """A rule's `forces` for one cell, from the multipliers of some sides, each given by its input and its sign."""
+    forces = np.zeros((1, inputs))
+    for (i, sign), multiplier in zip(sides, multipliers, strict=True):
+        forces[0, i] = sign * multiplier
+    return forces if forces.any() else None
+
+
 class Ball(NamedTuple):
-    """An interval matrix."""
+    """All the symmetric matrices within `radius` of `centre`."""
 
     centre: Array
     radius: Array
@@ -263,9 +278,6 @@ class Model:
             procedure.start_from(self.earlier)
         if found := procedure.search(budget):
             tau, weights, pushes = np.split(found.multipliers, [len(low), len(low) + len(others)])
-            forces = np.zeros((1, self.space.inputs))
-            for (i, sign), push in zip(sides, pushes, strict=True):
-                forces[0, i] = sign * push
             added = np.concatenate([[0.0], weights, np.zeros(len(self.terms))])
             pairs = zip(self.rule.multipliers, added, strict=False)
             yield replace(
@@ -273,7 +285,7 @@ class Model:
                 multipliers=tuple((term, given + Fraction(f"{more:.12g}")) for (term, given), more in pairs),
                 sectors=table.hints(low, high, tau),
                 units=None if lifted else units,
-                forces=forces if forces.any() else None,
+                forces=side_forces(sides, pushes, self.space.inputs),
             )
 
     def by_gram(self, cell: Cells, budget: Budget) -> Iterator[SquaresRule]:
@@ -284,15 +296,13 @@ class Model:
                 yield rule
 
     def _sides(self, inputs: Interval, used: Array) -> dict[tuple[int, int], Array]:
-        """The matrix of each side of a cell that cuts the centre off, by its input and the sign of its force."""
+        """The matrix of each of the `cutting_sides`, by its input and its sign."""
         sides = {}
-        for i in np.flatnonzero((inputs.lo > 0) | (inputs.hi < 0)).tolist():
-            if used[self.basis.places.get((i,), 0)] and (i,) in self.basis.places:
-                sign, end = (-1, inputs.lo[i]) if inputs.lo[i] > 0 else (1, inputs.hi[i])
-                matrix = np.zeros((len(self.basis),) * 2)
-                matrix[0] = sign * vector(Polynomial.variable(i), self.basis) / 2
-                sides[i, sign] = matrix + matrix.T
-                sides[i, sign][0, 0] = -sign * end
+        for i, sign, end in cutting_sides(inputs, self.basis, used):
+            matrix = np.zeros((len(self.basis),) * 2)
+            matrix[0] = sign * vector(Polynomial.variable(i), self.basis) / 2
+            sides[i, sign] = matrix + matrix.T
+            sides[i, sign][0, 0] = -sign * end
         return sides
 
 

@@ -70,10 +70,8 @@ class Inequalities:
         for rescales in (True, False):  # the solver's own scaling sometimes makes it stall
             settings.equilibrate_enable, settings.time_limit = rescales, min(budget.left(), 1e6)
             solver = clarabel.DefaultSolver(curvature, cost[1 : self._used], factors, constants, cones, settings)
-            if (solution := solver.solve()).status in (
-                clarabel.SolverStatus.Solved,
-                clarabel.SolverStatus.AlmostSolved,
-            ):
+            solution = solver.solve()
+            if solution.status in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
                 return np.concatenate([[1.0], solution.x, np.zeros(self.size - self._used)])
         return None
 

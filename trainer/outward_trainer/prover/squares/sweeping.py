@@ -18,7 +18,7 @@ from outward.interface.proofs import Cells, Space
 from outward.interface.squares import Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule, carriers, degree_in
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
-from outward_trainer.prover.squares.closing import close_each_alternative, closed_by
+from outward_trainer.prover.squares.closing import close_each_alternative, closed_by, cutting_sides, side_forces
 from outward_trainer.prover.squares.inequalities import Inequalities, value_of
 from outward_trainer.prover.squares.pencil import SectorTable
 
@@ -135,25 +135,20 @@ class SweptModel:
         if found is None:
             return None
         tau, weights, pushes = np.split(found, [len(facts), len(facts) + len(others)])
-        forces = np.zeros((1, self.space.inputs))
-        for (i, sign), push in zip(sides, pushes, strict=True):
-            forces[0, i] = sign * push
         weights = np.append(1.0, weights)
         return replace(
             self.rule,
             multipliers=tuple((t, Fraction(f"{w:.12g}")) for t, w in zip(self.terms, weights, strict=True)),
             sectors=table.hints(low, high, tau),
-            forces=forces if forces.any() else None,
+            forces=side_forces(sides, pushes, self.space.inputs),
         )
 
     def _sides(self, inputs: Interval, used: Array) -> dict[tuple[int, int], Array]:
-        """Each side of the cell that cuts the centre off, by its input and the sign of its force."""
+        """The stack of each of the `cutting_sides`, by its input and its sign."""
         sides = {}
-        for i in np.flatnonzero((inputs.lo > 0) | (inputs.hi < 0)).tolist():
-            if (i,) in self.basis.places and used[self.basis.places[i,]]:
-                sign, end = (-1, inputs.lo[i]) if inputs.lo[i] > 0 else (1, inputs.hi[i])
-                sides[i, sign] = sign * self._stack(Polynomial.variable(i), 2)
-                sides[i, sign][0, 0, 0] = -sign * end
+        for i, sign, end in cutting_sides(inputs, self.basis, used):
+            sides[i, sign] = sign * self._stack(Polynomial.variable(i), 2)
+            sides[i, sign][0, 0, 0] = -sign * end
         return sides
 
     def _whitening(self, first: Array, sizes: Array, active: Array) -> Array:

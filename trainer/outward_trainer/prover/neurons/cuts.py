@@ -16,12 +16,12 @@ from torch import Tensor
 from outward.interface.enclosures import Bounds, Linearisation
 from outward.interface.graphs import Apply, Array, Node, ancestors
 from outward.interface.proofs import LemmaForms, LinearRule, Space
-from outward_trainer.prover.bounders.banded import Banded
-from outward_trainer.prover.bounders.condensed import Condensed
-from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains
-from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, forward
-from outward_trainer.prover.bounders.lemmas import first_elements, state_lemmas
-from outward_trainer.prover.bounders.relaxed import Relaxed
+from outward_trainer.prover.neurons.banded import Banded
+from outward_trainer.prover.neurons.condensed import Condensed
+from outward_trainer.prover.neurons.domains import Bounded, DomainBounder, Domains
+from outward_trainer.prover.neurons.dual import Ascent, Pass, backward, forward
+from outward_trainer.prover.neurons.lemmas import first_elements, state_lemmas
+from outward_trainer.prover.neurons.relaxed import Relaxed
 from outward_trainer.prover.sketch import Sketch
 
 STEPS, RATE = 50, 0.1
@@ -99,9 +99,8 @@ class FirstLayer:
             return None
         count, first = net.layers[0].place.stop, net.variables[0]
         node = next(node for node in space.activations if _holds(space.places[node.args[0]], first))
-        if count * net.inputs > MOST_WEIGHTS or any(
-            each.varies and each.relaxed_operands for each in ancestors(node.args)
-        ):
+        is_linear = not any(each.varies and each.relaxed_operands for each in ancestors(node.args))
+        if count * net.inputs > MOST_WEIGHTS or not is_linear:
             return None
         weights = net.b.new_zeros(count, net.inputs)
         for rows, columns, block, _ in net.X.blocks:

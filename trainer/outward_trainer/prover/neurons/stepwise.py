@@ -15,8 +15,8 @@ from outward.interface.commands import raise_if_late
 from outward.interface.enclosures import Bounds, Linearisation, Sums
 from outward.interface.graphs import Apply, Array, Interval, Node, OfTwoFactors
 from outward.interface.proofs import Space
-from outward_trainer.prover.bounders.factors import Effect, Factor, Tilted, as_array, tiltable
-from outward_trainer.prover.bounders.relaxed import UNLISTED, Layer, Pulled, Relaxed, Target, Through
+from outward_trainer.prover.neurons.factors import Effect, Factor, Tilted, as_array, tiltable
+from outward_trainer.prover.neurons.relaxed import UNLISTED, Layer, Pulled, Relaxed, Target, Through
 from outward_trainer.prover.torch_graph import TorchGraph
 
 
@@ -56,7 +56,7 @@ class Stepwise(Relaxed):
     def target(self, multipliers: Tensor) -> Target:
         return Target(multipliers.new_zeros(len(multipliers)), multipliers, multipliers[:, :0])
 
-    def with_planes(self, hints: Tensor, pieces: Tensor) -> "Stepwise":
+    def with_tilts(self, hints: Tensor, pieces: Tensor) -> "Stepwise":
         chosen = copy(self)
         chosen._choices = {
             operand: factor.choice(hints[:, at], pieces[:, at]) for operand, ((at, _), factor) in self.factors.items()

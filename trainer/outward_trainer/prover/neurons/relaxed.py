@@ -14,8 +14,8 @@ from torch import Tensor
 from outward.interface.graphs import Apply, Array, Ball, Interval, Node, Relaxation
 from outward.interface.proofs import Space
 from outward_trainer.prover.balls import CutBox
-from outward_trainer.prover.bounders.curves import Curve
-from outward_trainer.prover.bounders.factors import Effect
+from outward_trainer.prover.neurons.curves import Curve
+from outward_trainer.prover.neurons.factors import Effect
 from outward_trainer.prover.torch_graph import TorchGraph
 
 NEGLIGIBLE = 1e-7  # a relaxation this narrow, beside its values, is left to the margin of a proof
@@ -95,7 +95,7 @@ class Relaxed(ABC):
     ) -> tuple[Tensor, Callable[[], Tensor]]:
         """z at ε = corner, if each neuron is the given line, and a way to get the terms there."""
 
-    def with_planes(self, hints: Tensor, pieces: Tensor) -> "Relaxed":
+    def with_tilts(self, hints: Tensor, pieces: Tensor) -> "Relaxed":
         """The network for one pass, whose rows' hints and pieces choose the planes of its products."""
         return self
 

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from outward.interface.graphs import Array
 from outward.interface.proofs import LinearRule, Space
-from outward_trainer.prover.bounders import linear_program
-from outward_trainer.prover.bounders.conflicts import Conflicts
-from outward_trainer.prover.bounders.dual import (
+from outward_trainer.prover.neurons import linear_program
+from outward_trainer.prover.neurons.conflicts import Conflicts
+from outward_trainer.prover.neurons.dual import (
     Adam,
     Ascent,
     Pass,
@@ -23,7 +23,7 @@ from outward_trainer.prover.bounders.dual import (
     slope_bytes,
     split_multipliers,
 )
-from outward_trainer.prover.bounders.relaxed import Relaxed, Target
+from outward_trainer.prover.neurons.relaxed import Relaxed, Target
 from outward_trainer.prover.sketch import Sketch
 
 BATCH = 256
@@ -118,6 +118,7 @@ class DomainBounder:
         return free
 
     def examine(self, cells: Domains, sketch: Sketch) -> Bounded:
+        """Ascent first. What it leaves open may be closed by a conflict, a linear program, or a far longer ascent."""
         for at, curve in self.net.curves:
             curve.fill(cells.pieces[:, at])
         steps, rate = self._effort(cells)
@@ -253,6 +254,7 @@ class DomainBounder:
             self.conflicts = learned.after(self.conflicts) if len(learned.goal) else self.conflicts
 
     def rule(self, domains: Domains, result: Pass) -> LinearRule:
+        """The hints with which the checker repeats this pass, a row for each domain."""
         mixture = domains.mixture[:, None].cpu().numpy() if self.alternatives.shape[1] > 1 else None
         slopes = slope_bytes(self.net, domains.rows(), result)[:, None]
         held = forces = None
@@ -262,9 +264,9 @@ class DomainBounder:
             forces = pulls.gather(1, top)[:, None].cpu().numpy()
             held = self.net.variables[top.cpu().numpy()] * (forces[:, 0] != 0)
         rule = LinearRule(mixture, self.net.listed, slopes, held, forces, reuse=True)
-        return (
-            holding(rule, self.lemmas, self.lemma_forces(domains, result).cpu().numpy()) if len(self.lemmas) else rule
-        )
+        if len(self.lemmas):
+            return holding(rule, self.lemmas, self.lemma_forces(domains, result).cpu().numpy())
+        return rule
 
     def lemma_forces(self, domains: Domains, result: Pass) -> Tensor:
         return domains.group_forces

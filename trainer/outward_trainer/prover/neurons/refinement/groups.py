@@ -15,13 +15,13 @@ from torch import Tensor
 from outward.interface.enclosures import Coefficients, Linearisation
 from outward.interface.graphs import Array, Node
 from outward.interface.proofs import LemmaForms, Space
-from outward_trainer.prover.bounders.condensed import Condensed
-from outward_trainer.prover.bounders.cuts import CutNetwork
-from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains
-from outward_trainer.prover.bounders.lemmas import first_elements, state_lemmas
-from outward_trainer.prover.bounders.margins import margins
-from outward_trainer.prover.bounders.relaxed import Layer, NeuronForms, Target
-from outward_trainer.prover.refinement.forest import FOREST_ELEMENTS, Forest
+from outward_trainer.prover.neurons.condensed import Condensed
+from outward_trainer.prover.neurons.cuts import CutNetwork
+from outward_trainer.prover.neurons.domains import Bounded, DomainBounder, Domains
+from outward_trainer.prover.neurons.lemmas import first_elements, state_lemmas
+from outward_trainer.prover.neurons.margins import margins
+from outward_trainer.prover.neurons.refinement.forest import FOREST_ELEMENTS, Forest
+from outward_trainer.prover.neurons.relaxed import Layer, NeuronForms, Target
 from outward_trainer.prover.sketch import Sketch
 
 MOST_GROUPS = 128

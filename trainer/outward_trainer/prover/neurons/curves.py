@@ -64,9 +64,8 @@ class Curve:
         if (short := (int(missing[-1]) // self.count + 1) * self.count - len(self.table)) > 0:
             self.table = torch.cat([self.table, self.table.new_zeros(short, *self.table.shape[1:])])
         knots = _knots(self.function, Interval(*self.ends.reshape(-1, 2)[missing.cpu().numpy()].T))
-        self.table[missing] = torch.tensor(np.concatenate([knots[:, :, :-1], np.diff(knots, axis=2)], -1)).to(
-            self.table
-        )
+        stretches = np.concatenate([knots[:, :, :-1], np.diff(knots, axis=2)], -1)
+        self.table[missing] = torch.tensor(stretches).to(self.table)
         self.filled[missing] = True
 
     def lines(self, pieces: Tensor, above: Tensor, positions: Tensor) -> Lines:

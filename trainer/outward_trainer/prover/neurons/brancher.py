@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from outward_trainer.prover.bounders.domains import Bounded, DomainBounder, Domains, joined
-from outward_trainer.prover.bounders.dual import Pass, backward
-from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.branchers import Children
+from outward_trainer.prover.neurons.domains import Bounded, DomainBounder, Domains, joined
+from outward_trainer.prover.neurons.dual import Pass, backward
+from outward_trainer.prover.neurons.relaxed import Relaxed
 from outward_trainer.prover.sketch import Sketch
 
 CANDIDATES = 2  # from each of two scores

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from outward.interface.commands import raise_if_late
 from outward.interface.graphs import Array
-from outward_trainer.prover.bounders.relaxed import Layer, NeuronForms, Relaxed
+from outward_trainer.prover.neurons.relaxed import Layer, NeuronForms, Relaxed
 
 MOST_ENTRIES = 2**20
 

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from outward.interface.graphs import Array
 from outward.interface.proofs import LinearRule, Space
-from outward_trainer.prover.bounders.condensed import Condensed
-from outward_trainer.prover.bounders.domains import DomainBounder, Domains, holding
-from outward_trainer.prover.bounders.dual import Ascent, Pass, backward, default_rows, forward
-from outward_trainer.prover.bounders.relaxed import Target
-from outward_trainer.prover.branchers.neurons import NeuronBrancher, force_units, losses
+from outward_trainer.prover.neurons.brancher import NeuronBrancher, force_units, losses
+from outward_trainer.prover.neurons.condensed import Condensed
+from outward_trainer.prover.neurons.domains import DomainBounder, Domains, holding
+from outward_trainer.prover.neurons.dual import Ascent, Pass, backward, default_rows, forward
+from outward_trainer.prover.neurons.relaxed import Target
 from outward_trainer.prover.sketch import Sketch, with_rows
 
 ROOT_STEPS, STEPS, RATE = 12, 5, 0.4

@@ -13,7 +13,7 @@ from torch import Tensor
 from outward.interface.enclosures import Coefficients, Linearisation, Step
 from outward.interface.graphs import Array, Function, Interval, Node, OfTwoFactors
 from outward.interface.proofs import Space
-from outward_trainer.prover.bounders.curves import Curve, Lines
+from outward_trainer.prover.neurons.curves import Curve, Lines
 from outward_trainer.prover.torch_graph import TorchGraph
 
 LEAST_LOSS = 1 / 8  # of all that relaxations cost a bound; a smaller part is not worth the slower passes

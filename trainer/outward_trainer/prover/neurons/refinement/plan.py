@@ -12,10 +12,10 @@ from torch import Tensor
 
 from outward.interface.graphs import Array
 from outward.interface.proofs import Space
-from outward_trainer.prover.bounders.domains import Bounded
-from outward_trainer.prover.bounders.dual import backward, default_rows
-from outward_trainer.prover.bounders.relaxed import UNLISTED, Relaxed
-from outward_trainer.prover.branchers.neurons import losses
+from outward_trainer.prover.neurons.brancher import losses
+from outward_trainer.prover.neurons.domains import Bounded
+from outward_trainer.prover.neurons.dual import backward, default_rows
+from outward_trainer.prover.neurons.relaxed import UNLISTED, Relaxed
 
 MOST_SIDES = 2048  # each makes the proof one step deeper, and the checker limits its depth
 ROWS = 256

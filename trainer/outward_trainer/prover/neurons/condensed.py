@@ -16,9 +16,9 @@ from torch import Tensor
 from outward.interface.enclosures import Bounds, enclose_node
 from outward.interface.graphs import Apply, Array, Gather, Input, Interval, Linear, Node, Restated, Straight
 from outward.interface.proofs import Space
-from outward_trainer.prover.bounders.banded import Banded
-from outward_trainer.prover.bounders.curves import Curve
-from outward_trainer.prover.bounders.relaxed import NEGLIGIBLE, UNLISTED, Pulled, Relaxed, Target, Through
+from outward_trainer.prover.neurons.banded import Banded
+from outward_trainer.prover.neurons.curves import Curve
+from outward_trainer.prover.neurons.relaxed import NEGLIGIBLE, UNLISTED, Pulled, Relaxed, Target, Through
 from outward_trainer.prover.torch_graph import TorchGraph
 
 MOST_ERRORS = 1024  # with more, a pass through the graph itself is cheaper

@@ -12,10 +12,10 @@ import torch
 from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Apply, Array, Interval, Node
 from outward.interface.proofs import Cells, Space, Tighten
-from outward_trainer.prover.bounders.condensed import Condensed, Forms
-from outward_trainer.prover.bounders.margins import margins, passes
-from outward_trainer.prover.bounders.root import RootPlanner, side_targets
-from outward_trainer.prover.refinement.forest import FOREST_ELEMENTS, Forest
+from outward_trainer.prover.neurons.condensed import Condensed, Forms
+from outward_trainer.prover.neurons.margins import margins, passes
+from outward_trainer.prover.neurons.refinement.forest import FOREST_ELEMENTS, Forest
+from outward_trainer.prover.neurons.root import RootPlanner, side_targets
 from outward_trainer.prover.sketch import Sketch
 
 SLACK = 2e-4  # of a neuron's range: by this much more than its margin, a leaf clears its bound

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from outward_trainer.prover.bounders.dual import Pass, Rows
+from outward_trainer.prover.neurons.dual import Pass, Rows
 
 MOST_CONFLICTS = 1024  # the latest are kept, since the search goes depth first
 MOST_ELEMENTS = 2**20  # conflicts times neurons

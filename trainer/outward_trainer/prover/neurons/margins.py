@@ -7,8 +7,8 @@ from torch import Tensor
 from outward.interface.enclosures import Coefficients, Linearisation
 from outward.interface.graphs import Array
 from outward.interface.proofs import Space, slope_hints
-from outward_trainer.prover.bounders.dual import backward, default_rows, slope_bytes
-from outward_trainer.prover.bounders.relaxed import Relaxed, Target
+from outward_trainer.prover.neurons.dual import backward, default_rows, slope_bytes
+from outward_trainer.prover.neurons.relaxed import Relaxed, Target
 
 FLOAT32_MARGIN = 4e-6  # of the size of a bound's parts
 PASS_ELEMENTS = 2**24

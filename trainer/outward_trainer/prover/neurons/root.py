@@ -6,9 +6,9 @@ from torch import Tensor
 
 from outward.interface.graphs import Apply, Interval, Node
 from outward.interface.proofs import Space, Targets, Tighten
-from outward_trainer.prover.bounders.condensed import Condensed, Forms
-from outward_trainer.prover.bounders.dual import Ascent, backward, default_rows, forward, slope_bytes
-from outward_trainer.prover.bounders.relaxed import Target
+from outward_trainer.prover.neurons.condensed import Condensed, Forms
+from outward_trainer.prover.neurons.dual import Ascent, backward, default_rows, forward, slope_bytes
+from outward_trainer.prover.neurons.relaxed import Target
 
 ROWS = 512
 SLACK = 2e-5  # of a neuron's range: float32 must not call stable what the checker will not

@@ -15,21 +15,21 @@ from outward.interface.enclosures import Linearisation, enclose
 from outward.interface.graphs import Array
 from outward.interface.proofs import EVERY, Cells, IntervalRule, Space, Tighten, term_by_term
 from outward_trainer.prover.attacks.pgd import towards_goals
-from outward_trainer.prover.bounders.condensed import Condensed, TooLarge, condense, is_modest
-from outward_trainer.prover.bounders.cuts import FirstLayer, with_planes
-from outward_trainer.prover.bounders.domains import ROOT_STEPS, Bounded, DomainBounder
-from outward_trainer.prover.bounders.factors import products_matter
-from outward_trainer.prover.bounders.margins import term_margins
-from outward_trainer.prover.bounders.relaxed import Relaxed
-from outward_trainer.prover.bounders.root import RootPlanner
-from outward_trainer.prover.bounders.stepwise import Stepwise
 from outward_trainer.prover.bounders.symbols import for_large_graph, narrowed_by_forms
-from outward_trainer.prover.branchers.neurons import NeuronBrancher
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Judge, Search
-from outward_trainer.prover.refinement.groups import with_groups
-from outward_trainer.prover.refinement.refiner import Refiner, tightened
-from outward_trainer.prover.refinement.schedule import Schedule
+from outward_trainer.prover.neurons.brancher import NeuronBrancher
+from outward_trainer.prover.neurons.condensed import Condensed, TooLarge, condense, is_modest
+from outward_trainer.prover.neurons.cuts import FirstLayer, with_planes
+from outward_trainer.prover.neurons.domains import ROOT_STEPS, Bounded, DomainBounder
+from outward_trainer.prover.neurons.factors import products_matter
+from outward_trainer.prover.neurons.margins import term_margins
+from outward_trainer.prover.neurons.refinement.groups import with_groups
+from outward_trainer.prover.neurons.refinement.refiner import Refiner, tightened
+from outward_trainer.prover.neurons.refinement.schedule import Schedule
+from outward_trainer.prover.neurons.relaxed import Relaxed
+from outward_trainer.prover.neurons.root import RootPlanner
+from outward_trainer.prover.neurons.stepwise import Stepwise
 from outward_trainer.prover.sketch import Sketch, Steps
 from outward_trainer.prover.torch_graph import TorchGraph, torch_settings
 
@@ -43,6 +43,8 @@ Work = Generator[None, None, bool]  # it yields at the end of each turn, and ret
 
 
 class NeuronSearch:
+    """It is written as generators, so that a turn can end deep inside the work on a box, and the next go on there."""
+
     def __init__(self, space: Space, cells: Cells, judge: Judge) -> None:
         self.space, self.cells, self.judge = space, cells, judge
         self.graph, self.sketch = TorchGraph([space.obligation.terms]), Sketch(space)
@@ -157,12 +159,10 @@ class NeuronSearch:
         root = bounder.examine(bounder.roots(cells.label[~easy], cells.goal[~easy].clip(0)), sketch)
         if not len(goals := root.cells.goal.cpu().numpy()):
             return True
-        if domains == math.inf and self._attack(
-            cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)
-        ):
-            return False
         if domains < math.inf:
             return (yield from self._branch(bounder, root, sketch, domains))
+        if self._attack(cell, goals, max(2, 24 // len(goals)), 100, corners.points(root.corner)):
+            return False
         self._schedule.note_root(net, root)
         # A proof numbers its lemmas once for all its boxes, and each cell pays for them all.
         has_relus = isinstance(net, Condensed) and not all(layer.curve for layer in net.layers)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from outward.interface.commands import raise_if_late
 from outward.interface.graphs import Array, Node
-from outward_trainer.prover.bounders.curves import Lines
-from outward_trainer.prover.bounders.relaxed import Layer, Relaxed, Target
+from outward_trainer.prover.neurons.curves import Lines
+from outward_trainer.prover.neurons.relaxed import Layer, Relaxed, Target
 
 SLOPE_RATE = 0.25
-LEAF_STEP = 17
-DECAY = 0.93
+LEAF_STEP = 17  # in 255ths, between the slopes that a leaf of a tree may take
+DECAY = 0.93  # of the rate, at each step
 GROUP_RATE = 0.3  # beside that of the slopes
 
 
@@ -80,10 +80,8 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True, seeds
     raise_if_late()
     if net.group_cuts and rows.group_forces.shape[1]:
         constant, on_z, on_h = (rows.group_forces @ part for part in net.group_cuts)
-        target, seeds = (
-            Target(target.centre + constant, target.x, target.h + on_h),
-            on_z if seeds is None else seeds + on_z,
-        )
+        target = Target(target.centre + constant, target.x, target.h + on_h)
+        seeds = on_z if seeds is None else seeds + on_z
     if not all(layer.curve for layer in net.layers):
         upper = net.hi / (net.hi - net.lo)
         lift = (-net.lo * upper).expand_as(rows.hints)
@@ -111,7 +109,7 @@ def backward(net: Relaxed, target: Target, rows: Rows, exact: bool = True, seeds
         passed = a * slopes[:, at] if seeds is None else torch.addcmul(seeds[:, at], a, slopes[:, at])
         return passed if multipliers is None else passed.sub_(multipliers[:, at])
 
-    constant, pull, weights, others = net.with_planes(rows.hints, rows.pieces).pull_back(target, through, exact)
+    constant, pull, weights, others = net.with_tilts(rows.hints, rows.pieces).pull_back(target, through, exact)
     constant = net.add_cuts(constant, pull, weights, offsets, exact)
     bound = sum(gained, constant) + (weights * offsets).sum(1) + net.least(pull)
     return Pass(bound, pull, weights, slopes, offsets, curved, others)

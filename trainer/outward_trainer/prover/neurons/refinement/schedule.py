@@ -4,12 +4,12 @@ import math
 
 from outward.interface.graphs import Array
 from outward.interface.proofs import Space
-from outward_trainer.prover.bounders.condensed import Condensed
-from outward_trainer.prover.bounders.domains import Bounded
-from outward_trainer.prover.bounders.relaxed import Relaxed
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.driver import Search
-from outward_trainer.prover.refinement.plan import divide, worths
+from outward_trainer.prover.neurons.condensed import Condensed
+from outward_trainer.prover.neurons.domains import Bounded
+from outward_trainer.prover.neurons.refinement.plan import divide, worths
+from outward_trainer.prover.neurons.relaxed import Relaxed
 from outward_trainer.prover.sketch import MOST_BYTES
 
 FIRST_SPLITS, GROWTH = 2**12, 4
