@@ -26,7 +26,11 @@ EXAMPLES = Path(__file__).parents[1] / "proofs" / "examples"
         ("dataset.json", "7 of the 20 images (35%) keep their label", "--model, --data and --eps"),
         ("safety.json", "and out of its unsafe set up to time 5, with probability at least 0.9338", "--system"),
         ("steps_by_moments.json", "and its region, the system stays in the region up to step 20, with", "--system"),
-        ("reach_avoid.json.gz", "its goal before it leaves the region or meets its unsafe set, with", "--system"),
+        (
+            "reach_avoid.json.gz",
+            "its goal without first leaving the region or meeting its unsafe set, with",
+            "--system",
+        ),
         ("stability.json", "leaving in a minute is at most 0.517, if time is in seconds.", "--system"),
         ("steps_in_cells.json", "leaving in a billion steps is at most 0.00015.", "--system"),
         ("squares_sectors.json", "within 0.0393 of its equilibrium", "--system"),
@@ -44,7 +48,7 @@ def test_each_kind_of_claim_says_what_was_proved_and_that_nothing_was_compared(n
 
 def test_only_holds_says_proved():
     open_ = checked(proved(never_above(ABSOLUTE, -1, 1, "0.5")))
-    assert open_.summary.startswith("Not proved: ") and "may still be true" in open_.summary
+    assert open_.summary.startswith("Not proved: ") and "may still be none" in open_.summary
     assert checked(sample("counterexample")).summary.startswith("Refuted: ")
     too_small_a_c = checked(proved(system_claim(NOISY_DECAY, "x**2", c="0.0001", m="0.9")))
     assert too_small_a_c.summary.startswith("Not proved: ") and "risk" not in too_small_a_c.summary

@@ -18,6 +18,7 @@ from outward.layout import percent, probability, span_in_words
 from outward.report import Report
 
 USEFUL_RISK = 0.1  # the summary gives the longest span of time whose risk is below this
+UNSAFE_INPUT = "an input that the property allows and that meets its unsafe condition"
 
 
 def summarised(report: Report, claim: Claim, own: OwnFiles) -> Report:
@@ -36,12 +37,15 @@ def _summary(report: Report, claim: NetworkClaim | DatasetClaim | SystemClaim) -
         caveat = _of_arithmetic(claim)
     if report.verdict == "holds":
         return f"Proved: {gist}. {caveat}".strip()
+    is_property = isinstance(claim, NetworkClaim) and claim.question is None
+    if report.verdict == "unproven" and is_property:
+        return f"Not proved: the certificate does not rule out {UNSAFE_INPUT}. There may still be none."
     if report.verdict == "unproven":
         return f"Not proved: the certificate does not show that {gist}. That may still be true."
     if isinstance(claim, SystemClaim):
         return f"Refuted: the given function W fails a condition for showing that {gist}. That may still be true."
-    if isinstance(claim, NetworkClaim) and claim.question is None:
-        return "Refuted: the checker confirmed an input that the property allows and that meets its unsafe condition."
+    if is_property:
+        return f"Refuted: the checker confirmed {UNSAFE_INPUT}."
     return f"Refuted: the checker confirmed a counterexample to the claim that {gist}."
 
 
@@ -62,13 +66,14 @@ def _of_network(claim: NetworkClaim) -> str:
 
 def _of_dataset(claim: DatasetClaim, details: dict[str, Any]) -> str:
     count, robust = len(claim.labels), len(claim.certified)
-    samples = f"{robust:,} of the {count:,} {claim.noun}s ({percent(robust / count)})"
-    if claim.radii is not None:
+    samples = f"{robust:,} of the {count:,} {claim.noun}s"
+    if claim.radii is not None:  # a radius may be 0, so a percentage would be no certified accuracy
         own = f"{samples} {claim.goal_in_words()}, each within a radius of its own"
         if "median_radius" not in details:
             return own
         return f"{own}. Over all {count:,}, the median radius is at least {details['median_radius'][0]}"
-    return f"{samples} {claim.goal_in_words()} under every change of {claim.near.words(exactly(claim.radius))}"
+    changes = claim.near.words(exactly(claim.radius))
+    return f"{samples} ({percent(robust / count)}) {claim.goal_in_words()} under every change of {changes}"
 
 
 def _of_arithmetic(claim: NetworkClaim | DatasetClaim) -> str:
@@ -105,8 +110,8 @@ def _success(system: System) -> str:
     """What a path must do in a claim of safety or reach-avoid. A short horizon, or no unsafe set, must show."""
     aim = system.claim
     if aim.kind == "reach-avoid":
-        or_unsafe = "" if aim.unsafe is None else " or meets its unsafe set"
-        return f"reaches its goal before it leaves the region{or_unsafe}"
+        or_unsafe = "" if aim.unsafe is None else " or meeting its unsafe set"
+        return f"reaches its goal without first leaving the region{or_unsafe}"
     assert aim.horizon is not None
     until = f"up to {'time' if system.step is None else 'step'} {exactly(aim.horizon)}"
     if aim.leaving == "allowed":
