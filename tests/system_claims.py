@@ -24,6 +24,8 @@ AIMS = {
     ),
     "attraction": ({"goal": "-0.2 <= x <= 0.2"}, {"a": "0.03", "b": "0.9", "zeta": "0.05", "start": ["0.5"]}),
 }
+FOG = "(sin(1e9) - sin(1e9))"  # zero, but enclosed in [-2, 2]: taking the wrong end of a bound then shows
+FOGGY_ENDS = {"x": [f"-1 + {FOG}/4", f"1 + {FOG}/4"]}
 WITNESS_KEYS = {field.name for field in fields(Witness)} - {"networks", "equilibrium"}
 AIM_KEYS = {field.name for field in fields(Aim)}
 

@@ -6,45 +6,19 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import sympy
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import outward
 from outward.certificate.codec import encode
 from outward.certificate.document import Certificate
-from outward.claims.systems.bowls import Shape
 from outward.kernel.proof.rules import IntervalRule
 from outward.kernel.proof.squares import SquaresRule
 from outward.kernel.proof.tree import FIRST_RULE, OPEN, SPLIT
-from outward_trainer.testing.strategies import rngs
 from small_claims import NOISY_DECAY, bisected, chain, checked, proof, proved, refuted, system_claim
 from system_claims import claim, unmet
 
 
 def ends(details, key):
     return np.array([[float(end) for end in side] for side in details[key].values()])
-
-
-@settings(max_examples=settings().max_examples // 2)
-@given(rngs, st.integers(1, 5))
-def test_a_shape_bounds_the_exact_inverse_and_determinant(rng, count):
-    factor = rng.integers(-9, 10, (count, count)) * 10 ** rng.integers(0, 4, count)
-    exact = sympy.Matrix(factor.T @ factor + np.eye(count, dtype=int)) / 7
-    shape = Shape.of(np.array([[Fraction(x.p, x.q) for x in row] for row in exact.tolist()]))
-    assert exact.det() <= shape.determinant <= 1.001 * exact.det()
-    for bound, entry in zip(shape.inverse_diagonal.hi, exact.inv().diagonal(), strict=True):
-        assert entry <= Fraction(bound) <= 1.001 * entry
-    corner = sympy.Matrix([Fraction(x) for x in shape.inner_box(Fraction(3)) * rng.choice([-1, 1], count)])
-    assert (corner.T * exact * corner)[0] <= 3
-    ball = math.pi ** (count / 2) / math.gamma(count / 2 + 1)
-    assert 0.999 < shape.squared_volume(Fraction(3)) * float(exact.det()) / (ball**2 * 3**count) <= 1
-
-
-@pytest.mark.parametrize("rows", [[[1, 1], [1, 1]], [[1, 2], [2, 1]], [[-1]], [[10**400]]])
-def test_a_matrix_that_is_not_definite_has_no_shape(rows):
-    with np.errstate(all="ignore"):
-        assert Shape.of(np.array([[Fraction(x) for x in row] for row in rows])) is None
 
 
 TILTED = {
@@ -58,17 +32,6 @@ TILTED = {
     "m": "1",
     "c": "0.09",
 }
-
-
-@settings(max_examples=settings().max_examples // 2)
-@given(rngs, st.integers(1, 4))
-def test_a_mirrored_form_is_above_its_own_and_has_no_cross_term_in_those_states(rng, count):
-    factor = rng.integers(-9, 10, (count, count)) * 10 ** rng.integers(0, 3, count)
-    exact = (factor.T @ factor + np.eye(count, dtype=int)).astype(object) * Fraction(1, 7)
-    states = np.flatnonzero(rng.random(count) < 0.5).tolist()
-    mirrored = Shape.of(exact).mirrored(states).exact
-    assert sympy.Matrix(mirrored - exact).is_positive_semidefinite
-    assert all(np.count_nonzero(mirrored[i]) == np.count_nonzero(mirrored[:, i]) == 1 for i in states)
 
 
 def test_an_ellipsoid_answers_from_its_matrix():

@@ -13,13 +13,11 @@ from outward.kernel.proof.points import breaks
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.tree import FIRST_RULE
 from small_claims import NOISY_DECAY, chain, checked, given_function, proof, proved, refuted, system_claim
-from system_claims import AIMS, claim, unmet
+from system_claims import AIMS, FOG, FOGGY_ENDS, claim, unmet
 
 RANGED = {"drift": ["-k*x"], "parameters": {"k": ["1", "2"]}}
 NOISE_RANGE = {"diffusion": [["s"]], "parameters": {"s": ["0.05", "0.1"]}}
 OUTSIDE_UNSTABLE = {"drift": ["2*x**3 - x"], "m": "0.2"}
-FOG = "(sin(1e9) - sin(1e9))"  # zero, but enclosed in [-2, 2]: taking the wrong end of a bound then shows
-FOGGY_ENDS = {"x": [f"-1 + {FOG}/4", f"1 + {FOG}/4"]}
 PLANE = {"states": ["x", "y"], "drift": ["-x", "-y"], "diffusion": None, "region": {"x": ["-1", "1"], "y": ["-1", "1"]}}
 FORCED = {"mass": [["1"]], "diffusion": None, "forcing": [["0.1"]]}
 UNUSABLE_ENDS = [["1", "1"], [FOG, "1"], ["-1", FOG], ["-1e400", "1"], ["-1", "1e400"]]
