@@ -19,6 +19,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 import pytest
+from _pytest.tmpdir import tmppath_result_key
 from hypothesis.errors import HypothesisException
 from mutants import functions_of, heading
 
@@ -63,6 +64,7 @@ def stopping_at_once(body):
 
 def passes(test, following):
     """Pytest's own steps, without its report: to describe a failure costs more than most tests do."""
+    test.stash.setdefault(tmppath_result_key, {})  # the teardown of `tmp_path` reads what the report would have left
     try:
         with suppress(pytest.skip.Exception, pytest.xfail.Exception):
             test.ihook.pytest_runtest_setup(item=test)
