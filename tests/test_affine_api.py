@@ -8,7 +8,7 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from outward.affine import AffineExpression, AffineExpressionEngine, layers, matmul_bounds
+from outward.affine import AffineExpression, AffineExpressionEngine, layers, matmul_bounds, matrices
 from outward_trainer.testing.oracle import assert_between, fractions
 from outward_trainer.testing.strategies import hostile, rngs
 
@@ -208,3 +208,18 @@ def test_matmul_bounds_are_tight_and_refuse_bad_ends():
     for left in (([[1]], [[0]]), ([1], [1]), ([[1, 1]], [[1, 1]]), ([[np.nan]], [[1]])):
         with pytest.raises(ValueError, match=r"matrix|shapes"):
             matmul_bounds(left, ([[1]], [[1]]))
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, np.uint64, np.array])
+def test_no_integer_is_rounded_on_its_way_into_a_product(kind):
+    one = ([[1]], [[1]])
+    assert matmul_bounds(([[kind(2**53)]],) * 2, one)[1] >= 2**53
+    with pytest.raises(ValueError, match="holds exactly"):
+        matmul_bounds(([[kind(2**53 + 1)]],) * 2, one)
+
+
+def test_a_product_of_matrices_tests_the_rounding_mode(monkeypatch):
+    calls = []
+    monkeypatch.setattr(matrices, "require_ieee_defaults", lambda: calls.append(True))
+    matmul_bounds(([[1]], [[1]]), ([[1]], [[1]]))
+    assert calls

@@ -133,7 +133,7 @@ def test_ieee_1788_vectors(shared):
     assert not loose
 
 
-def test_a_value_is_widened_by_the_whole_error_of_lemma_7():
+def test_a_value_is_widened_by_the_whole_error_that_its_lemma_allows():
     values = np.random.default_rng(0).normal(size=20)
     errors = abs(reals(values)) * elementary.RELATIVE + TINY
     assert_encloses(elementary._widened(values), [values - errors, values + errors])

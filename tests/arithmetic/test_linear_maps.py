@@ -139,3 +139,10 @@ def test_part_of_a_sparse_transpose_is_that_of_the_whole(most_zeros, rng):
         entries, inputs = matrix.transposed_part(y[..., outputs], outputs)
     whole = matrix.transposed(y)
     assert (whole[..., inputs] == entries).all() and not np.delete(whole, inputs, -1).any()
+
+
+def test_only_a_large_matrix_with_few_weights_is_made_sparse():
+    dense = np.roll(np.diag(np.arange(256.0)), 1, 0)
+    sparse = SparseMatrix.of(dense)
+    assert np.array_equal(sparse.apply(np.eye(256), sparse.weights), dense)
+    assert not any(SparseMatrix.of(other) for other in (dense[:100, :100], dense + 1, 0 * dense))

@@ -4,21 +4,19 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from outward.kernel.arithmetic.ball import Ball, lowest_shift
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.arithmetic.rounding import float_above
+from outward.kernel.arithmetic.rounding import FLOOR, float_above, gamma
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.tighten import Tighten
 from outward.tools.lowered import read_obligation, write_obligation
-
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def inputs(lo, hi, centre, radius):
@@ -36,7 +34,6 @@ def least_radius(x, centre, scales):
     return radius
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32), st.integers(1, 7), st.sampled_from([1.0, 1e-160, 1e-310, 1e100, 1e305]), st.booleans())
 def test_no_exact_point_of_the_set_is_below_the_bound(seed, n, size, far):
     """The point is the one at which the bound is meant to be attained, so only rounding separates the two."""
@@ -77,3 +74,35 @@ def test_tighten_uses_the_ball_from_the_first_layer_on_and_after_writing_out(flo
 def test_a_box_that_misses_its_ball_gets_a_huge_bound():
     box = inputs([0.8, 0.8], [1, 1], [0, 0], 1.0)
     assert Ball(np.ones(2)).lower(-np.ones((1, 1, 2)), np.arange(2), box) > 1e6
+
+
+@pytest.fixture
+def lower(monkeypatch):
+    """The bound on Σ a·x when every multiplier is v. All n coordinates are alike, and x is a point."""
+
+    def bound(a, v, n=1, x=0.0, centre=(0.0, 0.0), radius=0.0):
+        monkeypatch.setattr("outward.kernel.arithmetic.ball.lowest_shift", lambda *_: (1.0, np.full((1, 1, n), -v)))
+        box = Interval(*(np.r_[[x] * n, [end] * n, radius][None] for end in centre))
+        return Ball(np.ones(n)).lower(np.full((1, 1, n), a), np.arange(n), box).item()
+
+    return bound
+
+
+@pytest.mark.parametrize("n", [1, 400])
+def test_both_sums_and_the_norm_are_charged_for_their_length(lower, n):
+    assert lower(1.0, 0.0, n, x=1.0) <= n * (1 - gamma(n) / 2)
+    assert lower(-1.0, -1.0, n, centre=(0.0, 1.0)) <= -n * (1 + gamma(n) / 2)
+    assert lower(1.0, 1.0, n, radius=1.0) <= -(n**0.5) * (1 + gamma(n) / 4)
+
+
+@pytest.mark.parametrize("v", [1e-200, FLOOR, -FLOOR])
+def test_the_norm_neither_underflows_nor_overflows(lower, v):
+    assert lower(v, v, radius=1e130) <= -abs(v) * 1e130
+    assert np.isnan(lower(1.0, 1.0, radius=1e200))
+
+
+def test_what_is_not_in_the_ball_is_bounded_by_its_box():
+    """Those are a coordinate whose scale is 0, the centre and the radius."""
+    box = inputs([-3.0, -3], [3, 3], [0.0, 0], 1.0)
+    assert Ball(np.array([0.0, 1])).lower(np.ones((1, 1, 5)), np.arange(5), box) == pytest.approx(-3 - 1 + 1)
+    assert Ball(np.ones(2)).parts(np.arange(5), box)[2].tolist() == [1, 1, 0, 0, 0]

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from onnx_models import Net, as_model
-from outward.affine import matmul_bounds, matrices
 from outward.certificate.document import Certificate
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.operators import tensors
@@ -111,18 +110,3 @@ def test_shared_relaxations_do_not_add_up_over_obligations():
     summed(net, net.add("MatMul", "x", np.ones((1, 2**13))), 2**13)
     report, peak = with_peak(checked, tightened(bounded(net, cases=60), Tighten(), reuse=True))
     assert report and peak < 30
-
-
-@pytest.mark.parametrize("kind", [int, np.int64, np.uint64, np.array])
-def test_no_integer_is_rounded_on_its_way_into_a_product(kind):
-    one = ([[1]], [[1]])
-    assert matmul_bounds(([[kind(2**53)]],) * 2, one)[1] >= 2**53
-    with pytest.raises(ValueError, match="holds exactly"):
-        matmul_bounds(([[kind(2**53 + 1)]],) * 2, one)
-
-
-def test_a_product_of_matrices_tests_the_rounding_mode(monkeypatch):
-    calls = []
-    monkeypatch.setattr(matrices, "require_ieee_defaults", lambda: calls.append(True))
-    matmul_bounds(([[1]], [[1]]), ([[1]], [[1]]))
-    assert calls

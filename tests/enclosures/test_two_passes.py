@@ -6,7 +6,9 @@ from hypothesis import given
 
 from onnx_models import as_model, lowered, mlp
 from outward.claims.networks.lowering import lower
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.enclosures import two_passes
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import Linearisation
@@ -19,6 +21,7 @@ from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses, reals
 from outward_trainer.testing.strategies import rngs
 from small_claims import chain
+from written_obligations import never
 
 
 @pytest.mark.soak
@@ -79,3 +82,17 @@ def test_it_uses_the_bounds_that_a_cell_has():
     square = inner**2
     known = {graph.input: Interval(np.array([[-4.0]]), np.array([[4.0]])), inner: Interval.of(np.array([[1.0]]))}
     assert TwoPasses(ancestors([square]), known).bounds[square].lo.item() > 0.99
+
+
+@pytest.mark.parametrize(("p", "remainder"), [(2.0, (0.0, 0.0)), (0.0, (1.0, 3.0))])
+def test_a_product_is_charged_for_six_roundings(monkeypatch, p, remainder):
+    monkeypatch.setattr(two_passes, "_product_of_deviations", lambda *_: Interval(*np.reshape(remainder, (2, 1, 1))))
+    x, (lo, hi), gamma = Affine.of(Interval.of([[p]])), remainder, 1e-3
+    step = two_passes._product_step(x, x, gamma)
+    assert step.centre == (lo + hi) / 2 - p * p and step.radius >= (hi - lo) / 2 + 3 * gamma * (p * p + hi)
+
+
+def test_forms_are_dropped_unless_a_search_keeps_them():
+    obligation = never("sin(x*y) + x <= 0")
+    nodes, known = obligation.nodes, {obligation.terms.graph.input: obligation.boxes}
+    assert [list(TwoPasses(nodes, known, keep=keep).forms) for keep in (False, True)] == [nodes[-1:], nodes]

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import assume, given, settings
 
 from outward.errors import InputError
+from outward.kernel.arithmetic.affine_forms import Affine
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
@@ -19,6 +21,7 @@ from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import real
 from outward_trainer.testing.strategies import rngs
 from random_proofs import Step, flattened, pick
+from written_obligations import never
 
 exactly = np.frompyfunc(Fraction, 1, 1)
 
@@ -111,6 +114,7 @@ def test_no_multipliers_hide_a_point(rng):
         ([(0, 7)], [1], "unknown fact"),
         ([(-1, 0)], [1], "unknown fact"),
         ([0, 1], [1], "list of pairs"),
+        (np.zeros((0, 2)), [], "list of pairs"),
         ([(0, 1)], [1, 2], "multipliers"),
     ],
 )
@@ -124,3 +128,52 @@ def test_its_size_is_limited(monkeypatch, limit, value):
     monkeypatch.setattr(products, limit, value)
     with pytest.raises(InputError, match="products"):
         fails(2.0, *PROOF)
+
+
+def test_the_factors_of_one_leaf_are_limited(monkeypatch):
+    monkeypatch.setattr(products, "MAX_COEFFICIENTS", 500)
+    with pytest.raises(InputError, match="too many products"):
+        fails(2.0, [(ONE, ONE)] * 100, [0] * 100)
+
+
+def test_which_multipliers_may_be_negative_and_that_each_cell_has_its_own_facts(monkeypatch):
+    space, seen = Space(never("relu(x) <= 0; x <= 0; y <= 0; x + y <= 0", boxes=2)), []
+    space.obligation.boxes.hi[1] = 3.0
+    monkeypatch.setattr(products, "_negativity", lambda *given: seen.append(given) or 0.0)
+    factors = np.array([(8, 9), (10, 10), (10, 11), (14, 15)], "i4")  # of the neuron, and then of the last two terms
+    closed = ProductsRule(factors, -np.ones((1, 4))).apply(space, space.roots(), np.zeros(2, int)).closed
+    assert [multipliers.tolist() for *_, multipliers in seen] == [[0, 0, -1, 0]] * 2 and not closed.any()
+    assert np.allclose([right[0, 0] for _, right, _ in seen], [1, 2])  # hi − v, in the middle of each cell
+
+
+def test_a_symbol_counts_if_any_factor_has_it():
+    one, tilted, multipliers = np.array([[1.0, 0], [0, 0]]), np.array([[-1.0, 5], [0, 0]]), np.ones(2)
+    assert products._negativity(one, -one, multipliers) > 0
+    assert products._negativity(one, tilted, multipliers) < 0 and products._negativity(tilted, one, multipliers) < 0
+
+
+@pytest.mark.parametrize("uncertain", [[[0, 0], [0, 0], [0, 0], [0, 1.5]], [[0, 0], [-1.5, 0], [-1.5, 0], [0, 0]]])
+def test_both_ends_of_each_entry_count(monkeypatch, uncertain):
+    matrix = Interval(*np.array(uncertain).T.reshape(2, 2, 2) - np.eye(2))
+    monkeypatch.setattr(Matrix, "enclose", lambda *_: matrix)
+    assert products._negativity(np.eye(2), np.eye(2), np.ones(2)) < 0
+
+
+@pytest.mark.parametrize(("x", "symbols"), [((-1, 1), [0, 2]), ((0, 1), [0]), ((-1, 0), [0])])
+def test_only_what_moves_or_bends_gets_a_symbol(x, symbols):
+    space = Space(never("relu(x) + relu(sin(1)) <= 0", x=x, y=(1, 1)))
+    assert linear_facts(space, space.roots()).symbols.tolist() == symbols
+
+
+def test_terms_that_read_no_input_are_refused():
+    with pytest.raises(InputError, match="do not read the input"):
+        linear_facts(space := Space(never("1 <= 0")), space.roots())
+
+
+def test_the_facts_of_a_relu_that_is_active_dead_zero_or_bent():
+    a = Affine(np.full((1, 4), 0.5), np.full((1, 1, 4), 2.0), np.full((1, 4), 0.1))
+    x = Interval(np.array([0.0, -1, 0, -1]), np.array([1.0, 0, 0, 3]))
+    form, value, excess = products._relu(a, x, np.array([3]), 1, 3)
+    assert np.allclose(value, [[0.6, 2, 0], [0, 0, 0], [0.6, 2, 0], [0, 0, 3.1]])
+    assert np.allclose(excess, [[0, 0, 0], [-0.4, -2, 0], [0, 0, 0], [-0.5, -2, 3.1]])
+    assert form.error.tolist() == [[0.1, 0, 0.1, 0.1]] and Fraction(value[3, 2]) >= 3 + Fraction(0.1)

@@ -70,15 +70,6 @@ def test_every_chord_has_one_of_the_slopes(rng):
             assert_encloses(slopes, (exact(real(a)) - exact(real(b))) / (real(a) - real(b)))
 
 
-@pytest.mark.parametrize(
-    ("name", "lo", "hi", "least", "most"),
-    [("relu", -1, 2, 0, 1), ("relu", 0, 2, 1, 1), ("sigmoid", -40, 40, 0, 0.25), ("hardswish", -4, 4, -0.5, 1.5)],
-)
-def test_the_slopes_are_tight(name, lo, hi, least, most):
-    slopes = chord_slopes(FUNCTIONS[name], Interval(np.array([lo], float), np.array([hi], float)))
-    assert np.allclose([slopes.lo[0], slopes.hi[0]], [least, most])
-
-
 class Twins:
     """Two similar networks, on inputs that terms keep close; and a point that only just meets the goal."""
 

@@ -14,7 +14,6 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.polynomials import Polynomial, PolynomialBounds, Ring
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.graph.functions import FUNCTIONS, Power
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation, Role
@@ -31,6 +30,7 @@ from outward_trainer.prover.squares.closing import close_by_squares
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_between, assert_encloses, mp, real
 from outward_trainer.testing.strategies import hostile, rngs
+from written_obligations import never
 
 fewer = settings(max_examples=max(settings().max_examples // 2, 20))
 ONE = ((0, Fraction(1)),)
@@ -190,12 +190,8 @@ def test_an_ellipsoid_bounds_each_direction_tightly(rng):
 
 def obligation(*alternatives, box=((-1, 1), (-1, 1))):
     """Each alternative lists formulas that are all ≤ 0, or < 0 after a "<"."""
-    graph = Graph(2)
-    scope = dict(zip("xy", graph.elements(graph.input), strict=True))
-    conditions = [[(parse_formula(t.lstrip("<"), graph, scope), t[0] == "<") for t in each] for each in alternatives]
-    made = Obligation.of("", Interval(*np.array(box, float).T[:, None]), conditions)
-    made.scope = scope
-    return made
+    text = "|".join(";".join(f"{t[1:]} < 0" if t[0] == "<" else f"{t} <= 0" for t in each) for each in alternatives)
+    return never(text, x=box[0], y=box[1])
 
 
 def closes(made, rule):

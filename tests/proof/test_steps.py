@@ -14,7 +14,6 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.cells import EVERY, Cells, Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.quadratic import QuadraticRule
@@ -25,21 +24,9 @@ from outward.kernel.proof.tighten import Targets, Tighten
 from outward.kernel.proof.tree import CASES, OPEN, SPLIT, Tree
 from outward.kernel.proof.tree import FIRST_RULE as RULE
 from small_claims import proof
+from written_obligations import never
 
 INTERVAL, AFFINE, LINEAR = IntervalRule(), AffineRule(), LinearRule()
-
-
-def never(text, boxes=1):
-    """`a <= 0; b < 0 | c <= 0` on [-1, 1]². Variables 0 and 1 are x and y, and the neurons follow."""
-    graph = Graph(2)
-    scope = dict(zip("xy", graph.elements(graph.input), strict=True), relu=lambda args: graph.apply("relu", args[0]))
-    alternatives = [
-        [(parse_formula(term.split("<")[0], graph, scope), "<=" not in term) for term in each.split(";")]
-        for each in text.split("|")
-    ]
-    obligation = Obligation.of("test", Interval(-np.ones((boxes, 2)), np.ones((boxes, 2))), alternatives)
-    obligation.scope = scope
-    return obligation
 
 
 def closes(text, steps):

@@ -9,28 +9,22 @@ import pytest
 from hypothesis import given
 
 from outward.errors import InputError
-from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.polynomials import Polynomial, Ring
-from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.formulas import parse_formula
 from outward.kernel.proof.cells import Space
-from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.squares import Sectors, SquaresRule
 from outward.kernel.proof.squares.sweep import bernstein
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.sweeping import close_by_sweep
 from outward_trainer.testing.strategies import rngs
+from written_obligations import never
 
 SWEPT = SquaresRule(((0, Fraction(1)),), sweep=1)
 
 
 def space_of(*terms, x=(-1, 1), y=(0, 1)):
     """That no point has the first term below 0, and the others at most 0."""
-    graph = Graph(2)
-    scope = dict(zip("xy", graph.elements(graph.input), strict=True))
-    conditions = [(parse_formula(text, graph, scope), not i) for i, text in enumerate(terms)]
-    return Space(Obligation.of("", Interval(*np.array([x, y], float).T[:, None]), [conditions]))
+    return Space(never(f"{terms[0]} < 0" + "".join(f"; {term} <= 0" for term in terms[1:]), x=x, y=y))
 
 
 def closes(rule, *terms, **box):

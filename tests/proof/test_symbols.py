@@ -6,6 +6,8 @@ from hypothesis import assume, given
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.enclosures.affine import RunningForms, propagate
+from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation
@@ -13,6 +15,7 @@ from outward.kernel.proof.tighten import Tighten
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses
 from outward_trainer.testing.strategies import rngs
+from written_obligations import never
 
 
 @pytest.mark.parametrize("wild", [False, True])
@@ -48,3 +51,15 @@ def test_a_node_is_fixed_only_if_nothing_that_it_reads_moves_in_any_box():
     boxes = Interval(np.array([[0.0, 1, 2], [3, 1, 4]]), np.array([[1.0, 1, 2], [3, 2, 4]]))
     fixed = Space(Obligation.of("", boxes, [[(first + second + noisy, False)]])).fixed_nodes()
     assert {node for node in fixed if node.varies} == {third, third.args[0]}
+
+
+def test_a_walk_has_symbols_for_the_inputs_their_products_and_the_neurons_alone():
+    space = Space(never("relu(x*y) + sin(x) <= 0"))
+    assert len(propagate(space.nodes, space.known(space.roots()), True, second_order=True).slopes) == 2 + 3 + 1
+
+
+def test_a_fixed_node_takes_the_form_of_its_interval():
+    space = Space(never("x + y <= 0"))
+    bounds = enclose(space.nodes, space.known(space.roots()))
+    walk = RunningForms(space.nodes, bounds, {space.graph.input: 2}, {space.nodes[-1]})
+    assert [len(walk.advance(node).slopes) for node in space.nodes] == [2, 2, 2, 0]

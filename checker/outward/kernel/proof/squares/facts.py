@@ -58,7 +58,7 @@ def _where_smooth(function: Function, x: Interval, derivative: Callable[[Interva
     regular = np.isfinite(y.lo + y.hi)
     if (singular := function.singularity(x, y)) is not None:
         regular &= (singular.lo > 0) | (singular.hi < 0)
-    return (Interval.of(0.0) + derivative(x, y)).only(regular)
+    return derivative(x, y).only(regular)
 
 
 def _means(enclose: Callable[[Interval], Interval], start: Interval, offset: Interval) -> Interval:

@@ -3,12 +3,14 @@
 from fractions import Fraction
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.matrix_stacks import ProductShape
-from outward.kernel.arithmetic.second_order import count_symbols, product, sum_of_squares
+from outward.kernel.arithmetic.rounding import gamma
+from outward.kernel.arithmetic.second_order import _quadratic, count_symbols, product, sum_of_squares
 
 exactly = np.vectorize(Fraction, otypes=[object])
 
@@ -22,19 +24,12 @@ def test_the_form_stands_for_the_exact_product(seed, inputs, matrices, plain, sc
     """A plain form has only the inputs' symbols, so that nothing but rounding is left for the error to cover."""
     random, shape = np.random.default_rng(seed), ProductShape(1, 2, 2, 2) if matrices else None
     symbols = inputs if plain else count_symbols(inputs) + 1
-    x, y = (
-        Affine(
-            *(
-                scale * part
-                for part in (
-                    random.normal(size=(1, 4)) * (not plain),
-                    random.normal(size=(symbols, 1, 4)),
-                    random.random((1, 4)) * (not plain),
-                )
-            )
-        )
-        for _ in range(2)
-    )
+
+    def draw():
+        centre, error = random.normal(size=(1, 4)) * (not plain), random.random((1, 4)) * (not plain)
+        return Affine(scale * centre, scale * random.normal(size=(symbols, 1, 4)), scale * error)
+
+    x, y = draw(), draw()
     point = exactly(random.uniform(-2, 2, inputs).clip(-1, 1))
     pairs = [
         point[i] * point[j] if i < j else 2 * point[i] ** 2 - 1 for i, j in zip(*np.triu_indices(inputs), strict=True)
@@ -60,3 +55,19 @@ def test_quadratic_terms_cancel():
     )
     assert total([x * y, -(y * x)]).radius > 20
     assert total([product(x, y, 2), -product(y, x, 2)]).radius < 1e-12
+
+
+def ones(symbols, size=1, scale=1.0):
+    return Affine(np.zeros((1, size)), np.full((symbols, 1, size), scale), np.zeros((1, size)))
+
+
+@pytest.mark.parametrize("symbols", [0, 1])
+def test_a_factor_that_lacks_some_input_s_symbol_gives_a_first_order_product(symbols):
+    assert np.isclose(product(ones(symbols), ones(2), 2).error, 2 * symbols)
+
+
+@pytest.mark.parametrize(("inputs", "inner"), [(1, 50), (50, 1)])
+def test_the_quadratic_part_is_charged_for_its_longest_sum(inputs, inner):
+    x, shape = ones(inputs, inner), ProductShape(1, 1, inner, 1)
+    assert _quadratic(x, x, shape).error >= gamma(inputs + inner + 1) / 2 * inner * inputs**2
+    assert np.isnan(_quadratic(x, ones(inputs, inner, 1e300), shape).error)
