@@ -38,7 +38,7 @@ def integers(*values):
 @pytest.mark.parametrize("name", ["relu", "abs", "elu", "hardswish", "tanh", "gelu"])
 def test_the_slopes_are_those_of_the_shortest_chords(name):
     function = FUNCTIONS[name]
-    x = Interval(*np.array(list(combinations_with_replacement([-4.0, -3, -1, 0, 0.5, 3, 4], 2))).T)
+    x = Interval(*np.array(list(combinations_with_replacement([-4.0, -3, -2, 0, 0.5, 2, 3, 4], 2))).T)
     slopes, wide = chord_slopes(function, x), x.lo < x.hi
     points = np.linspace(x.lo[wide], x.hi[wide], 241)
     inside = np.vstack([points[:-1], points[1:] - 1e-6])
@@ -208,6 +208,7 @@ def test_a_term_must_start_unmet_and_never_fall(text, y, closed):
 
 def test_each_goal_cell_and_input_is_judged_by_itself():
     assert monotone(never("y < 0 | x < 0", y=(0, 1))) == [[True, False]]
+    assert monotone(never("-y < 0 | x < 0", y=(0, 1))) == [[False, False]]
     assert monotone(never("y <= 0; x < 0", x=(0, 1), y=(0, 1)), [(0, 1), (1, 1)], (0, 1)) == [[True]]
     assert monotone(never("y - x < 0", x=(0, 1), y=(0, 1)), zeros=(0, 1)) == [[False]]
     still_and_moving = Interval(np.zeros((2, 2)), np.array([[0.0, 0], [0, 1]]))

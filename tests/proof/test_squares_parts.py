@@ -79,6 +79,7 @@ def test_an_opaque_node_or_an_irrational_constant_is_one_atom(kind, text, opaque
     ("text", "atoms", "degree"),
     [
         ("3*(x*y) - y**2", [], 2),
+        ("x*(pi + 1)", [Opaque], 2),
         ("x**3", [Call], 1),
         ("x*y*x", [Pair], 2),
         ("sin(pi*x + y*exp(1))", [Opaque, Opaque, Call], 2),
@@ -129,12 +130,12 @@ def test_a_bound_along_an_operand_narrows_it():
     assert np.isclose(ranges_of(expanded("exp(x + y + 1)")[0], 0.5).values.hi[0, -1], np.exp(1.5))
 
 
-@pytest.mark.parametrize(("start", "value", "width"), [(0, 0, 0.4), (0.5, 0, 3.5), (0.5, 1, 3.5)])
-def test_a_remainder_is_bounded_whatever_value_it_leaves_out(start, value, width):
+@pytest.mark.parametrize(("start", "value", "slope", "width"), [(0, 0, 1, 0.4), (0.5, 0, 3, 7.4), (0.5, 1, 1, 3.5)])
+def test_a_remainder_is_bounded_whatever_value_it_leaves_out(start, value, slope, width):
     expansion, _ = expanded("x")
-    expansion.atom(Call("sin", Part.REMAINDER, Fraction(start), X, SIN, Fraction(value), Fraction(1)))
+    expansion.atom(Call("sin", Part.REMAINDER, Fraction(start), X, SIN, Fraction(value), Fraction(slope)))
     bounds = ranges_of(expansion)
-    assert assert_encloses(bounds.values[0, 2], [mp.sin(start + d) - value - d for d in (-1, 0, 1)]) == 3
+    assert assert_encloses(bounds.values[0, 2], [mp.sin(start + d) - value - slope * d for d in (-1, 0, 1)]) == 3
     assert bounds.values.width().hi[0, 2] < width
     assert 0 <= bounds.error[0, 2, 1] - abs(mp.sin(start) - value) < 1e-12
 
@@ -184,7 +185,7 @@ def sectors(*rows):
         (never("x*x < 0"), {"sectors": sectors((0, 0, -2, 2, 0))}, True),
         (never("x*x < 0"), {"units": np.ones(3)}, True),
         (never("x*y*y < 0", x=(0, 1)), {"sweep": 0}, True),
-        (never("x*x + sin(y) - sin(y) < 0", y=(0, 1)), {"sweep": 1}, True),
+        (never("sin(y) - y < 0", y=(0, 1)), {"sweep": 1}, False),
     ],
 )
 def test_which_hints_close_a_cell(obligation, hints, closed):
@@ -234,6 +235,6 @@ def test_every_sector_is_verified_and_its_error_charged(lo, hi, holds):
 
 def test_a_side_adds_its_force_times_the_distance_from_its_end():
     matrices, inputs = Interval(*np.ones((2, 2, 3, 3))), Interval(np.full((2, 2), 2.0), np.full((2, 2), 3.0))
-    form_of()._add_sides(matrices, inputs, np.array([[4.0, 0], [-4, 0]]))
-    assert np.allclose(matrices.lo[:, 0], [[1 - 4 * 3, 3, 1], [1 + 4 * 2, -1, 1]])
+    form_of()._add_sides(matrices, inputs, np.array([[4.0, 0], [-4, 2]]))
+    assert np.allclose(matrices.lo[:, 0], [[1 - 4 * 3, 3, 1], [1 + 4 * 2 - 2 * 3, -1, 2]])
     assert np.array_equal(matrices.lo, matrices.lo.mT)
