@@ -25,7 +25,7 @@ from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.search.advice import local_obstacle
 from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.lyapunov.trained.functions import Neural
-from outward_trainer.lyapunov.trained.generator import Plant
+from outward_trainer.lyapunov.trained.generator import TorchPlant
 
 PENDULUM = Path(__file__).resolve().parents[2] / "examples" / "pendulum.toml"
 x, y = sympy.symbols("x y")
@@ -114,7 +114,7 @@ def test_the_exported_network_has_the_generator_that_was_trained():
     torch.manual_seed(0)
     system = arm(2, "state", rate=2)
     function, points = Neural(Dynamics(system), np.eye(4)), np.random.default_rng(0).uniform(-0.6, 0.6, (20, 4))
-    action = Plant(Dynamics(system)).act_on(function, torch.tensor(points))
+    action = TorchPlant(Dynamics(system)).act_on(function, torch.tensor(points))
     theorem = SystemClaim(system, function.witness()).theorem
     expected = torch.stack([action.value, action.generator], 1).detach().numpy()
     assert np.allclose(values_at([theorem.W, theorem.LW], points), expected, rtol=1e-6, atol=1e-6)

@@ -4,6 +4,7 @@ import numpy as np
 
 from outward.interface.graphs import Array
 from outward_trainer.design.linear import Linearisation
+from outward_trainer.lyapunov.search.advice import FOLLOW_THE_HINT
 from outward_trainer.lyapunov.search.search import Search
 
 UNBALANCED = 1e-3  # of the drift's size over the region
@@ -52,14 +53,14 @@ def advise(search: Search, notes: dict[str, str], next_step: str, hint: str) -> 
     if schedule.failure and schedule.failure.is_in_the_equations:
         return notes, next_step
     notes = {key: note for key, note in notes.items() if key != "hint"}  # that one was about this controller's gains
-    other = "widen the limits of the controls"
+    widen = "widen the limits of the controls"
     if schedule.refutation:
-        notes["search"], next_step = "the W given fails its conditions", f"{other}, or give another W, or none"
+        notes["search"], next_step = "the W given fails its conditions", f"{widen}, or give another W, or none"
     elif schedule.trial and schedule.trial.refutes:
-        notes["search"], next_step = "too many simulated paths fail", f"{other}, or ask for less"
+        notes["search"], next_step = "too many simulated paths fail", f"{widen}, or ask for less"
     elif not next_step.startswith("allow"):
-        less = "ask for less" if next_step.startswith("start with the hint") else next_step
-        next_step = f"{other}, or {less}"
+        less = "ask for less" if next_step == FOLLOW_THE_HINT else next_step
+        next_step = f"{widen}, or {less}"
     notes["search"] = f"under the best controller found, {notes['search']}. Another controller may do better"
     if hint:
         return notes | {"hint": hint}, "start with the hint, whose cause more search would not remove"

@@ -91,6 +91,7 @@ class Conditions:
         return self.graph(inputs)[0].unflatten(1, (-1, self.count))
 
     def scores(self, points: Tensor) -> Scores:
+        """Of each point: first the decay of V, then the faces and the barred set, and last the goal and the starts."""
         z, demand = points[:, : self.count], self.demand
         inputs = torch.addmm(self._inputs(points), self.feedback(z), self._controls)
         drift, noise = (part / self._reach for part in self.plant.motion_by(self._fields, inputs, self._padding))

@@ -14,12 +14,12 @@ from outward_trainer.design.forecast import forecast
 from outward_trainer.design.linear import Regulator
 from outward_trainer.design.networks import GivenFunction, LinearFeedback, NeuralFeedback, NeuralFunction
 from outward_trainer.design.open_loop import OpenLoop
-from outward_trainer.design.training import Trainer
+from outward_trainer.design.training import JointTrainer
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants.estimates import Estimate
 from outward_trainer.lyapunov.constants.probe import Probe
 from outward_trainer.lyapunov.families.workshop import Workshop
-from outward_trainer.lyapunov.formulas import shifted
+from outward_trainer.lyapunov.formulas import shifted, unused_name
 from outward_trainer.lyapunov.plant.problem import Problem, with_constants
 from outward_trainer.lyapunov.search.pursuit import ROUNDS, Pursuit, Stop
 from outward_trainer.lyapunov.search.schedule import Schedule
@@ -35,7 +35,7 @@ MOST_CELLS = 5e6  # a proof may have about ten million, and can take half as man
 LEAST_STATES_TO_FORECAST = 3
 
 
-def trainer_for(plant: OpenLoop, start: Regulator, neural: bool) -> Trainer:
+def trainer_for(plant: OpenLoop, start: Regulator, neural: bool) -> JointTrainer:
     """Small networks, since each neuron slows every cell of the proof."""
     width = 24 if plant.count <= 2 else 32
     control_width = (12 if plant.count <= 2 else 24) + 4 * (len(plant.columns) - 1)
@@ -43,7 +43,7 @@ def trainer_for(plant: OpenLoop, start: Regulator, neural: bool) -> Trainer:
     function: Function = (
         _given(plant, start) if plant.stated.claim.function else NeuralFunction(plant, start, [width] * 2)
     )
-    return Trainer(Conditions(plant, start, feedback, function), start)
+    return JointTrainer(Conditions(plant, start, feedback, function), start)
 
 
 def _given(plant: OpenLoop, start: Regulator) -> GivenFunction:
@@ -62,7 +62,7 @@ def _given(plant: OpenLoop, start: Regulator) -> GivenFunction:
 class TrainedSearch(Search):
     """The ordinary search, but with only the W that was trained. `worth_to_beat` is that of an earlier proof."""
 
-    def __init__(self, trainer: Trainer, start: Regulator, budget: Budget, worth_to_beat: float | None) -> None:
+    def __init__(self, trainer: JointTrainer, start: Regulator, budget: Budget, worth_to_beat: float | None) -> None:
         conditions = trainer.conditions
         system = conditions.plant.closed(conditions.feedback.model(), start.rest)
         super().__init__(system, "neural", budget, conditions.plant.seed)
@@ -78,7 +78,7 @@ class TrainedSearch(Search):
     def _candidate(self, problem: Problem) -> Candidate:
         function, power = self.conditions.function, self.conditions.demand.power
         assert isinstance(function, NeuralFunction)
-        name = next(name for name in (f"V{i or ''}" for i in range(10**4)) if name not in problem.dynamics.scope)
+        name = unused_name("V", problem.dynamics.scope)
         call = f"{name}({', '.join(shifted(problem.system.states, self.rest.states))})"
         text = " + ".join(f"{call}[{i}]**2" for i in range(problem.count))
         blank = (problem.celled if isinstance(problem, DiscreteProblem) else problem).blank.witness
@@ -105,6 +105,8 @@ class TrainedSearch(Search):
 
 
 class OnePursuit(Schedule):
+    """A schedule that gives all of its time to one W."""
+
     def __init__(self, shop: Workshop, pursuit: Pursuit, worth_to_beat: float | None) -> None:
         super().__init__(shop, [])
         self.pursuit, self.worth_to_beat = pursuit, worth_to_beat
@@ -115,6 +117,8 @@ class OnePursuit(Schedule):
 
 
 class CappedProbe(Probe):
+    """It offers no level above `top`."""
+
     top = np.inf  # nothing was asked of W above it
 
     def edge(self) -> float:

@@ -152,7 +152,11 @@ class Judge:
         return np.vecdot(pull, offsets), generator, 4 * np.square(np.matvec(noise, pull)).sum(1)
 
     def judged(self, regulator: Regulator) -> Regulator:
-        """With its merit, and with V scaled to the level that earns it."""
+        """With its merit, and with V scaled to the level that earns it.
+
+        Each level gets the worst excess of the samples below it. For a claim of volume, the highest level with none
+        wins. Otherwise the level with the least does.
+        """
         if len(self.barred):
             regulator = regulator._replace(
                 form=regulator.form / np.clip(self._heights(regulator, self.barred).min(), 1e-9, 1)
@@ -176,11 +180,10 @@ class Judge:
         worst = np.where(counted.any(1), worst, 1e3)
         if self.starts is not None:
             worst = np.maximum(worst, np.log(start / levels / demand.start + 1e-300))
+        best = int(worst.argmin())
         if not (worst < 0).any():
-            best = int(worst.argmin())
             return regulator._replace(form=regulator.form / levels[best], merit=UNMET - float(np.arcsinh(worst[best])))
         if not self.plant.problem.maximises_volume:
-            best = int(worst.argmin())
             return regulator._replace(form=regulator.form / levels[best], merit=-float(worst[best]))
         best = int((worst < 0).argmax())
         level = np.interp(0, worst[[best, best - 1]], levels[[best, best - 1]]) if best else 1.0

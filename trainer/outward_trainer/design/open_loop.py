@@ -1,26 +1,26 @@
 """A plant before it has a controller: its equations with the controls as inputs, and the points that it can rest at."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # it loads a submodule on first use
 
 from outward.interface.certificates import exactly
-from outward.interface.commands import DECIMAL, require
-from outward.interface.graphs import NAME, Array, ancestors, rational
+from outward.interface.commands import require
+from outward.interface.graphs import Array, ancestors, rational
 from outward.interface.networks import Model
-from outward.interface.proofs import Obligation, Point
+from outward.interface.proofs import Point
 from outward.interface.systems import Face, Set, System, Variables
 from outward_trainer.design.controllers import float32_inside, with_some_controller
+from outward_trainer.lyapunov.formulas import substituted
 from outward_trainer.lyapunov.plant.points import rest_point
 from outward_trainer.lyapunov.plant.problem import Problem
-from outward_trainer.lyapunov.plant.swarm import Swarm, swarm_on
-from outward_trainer.prover.evaluator import Clearance, Evaluator
+from outward_trainer.lyapunov.plant.swarm import Swarm, membership, swarm_on
+from outward_trainer.prover.evaluator import Evaluator
 
 AT_REST = 1e-7  # of the drift's size over the region
 CONTROL_SIZES = (1e-30, 1e30)  # of a control's range, for float32
@@ -196,15 +196,9 @@ class OpenLoop:
 
     # The claim's sets.
 
-    def _member_of(self, where: Set) -> Callable[[Array], Array]:
-        if not where:
-            return lambda points: np.zeros(len(points), bool)
-        clearance = Clearance(Obligation.of("", self.dynamics.box, where))
-        return lambda points: clearance(points) <= 0
-
     @cached_property
     def has_arrived(self) -> Callable[[Array], Array]:
-        return self._member_of(self.problem.theorem.claimed_set("goal"))
+        return membership(self.problem.theorem, self.problem.theorem.claimed_set("goal"))
 
     @cached_property
     def barred(self) -> Set:
@@ -280,9 +274,7 @@ def _opened(stated: System) -> System:
     if not (held := stated.sampled and stated.sampled.held):
         return opened
 
-    def inlined(text: str) -> str:
-        return re.sub(f"{DECIMAL}|{NAME}", lambda word: f"({held[word[0]]})" if word[0] in held else word[0], text)
-
+    inlined = partial(substituted, replacements={name: f"({text})" for name, text in held.items()})
     matrices = {key: getattr(stated, key) for key in ("diffusion", "forcing", "mass")}
     matrices = {key: rows and tuple(tuple(map(inlined, row)) for row in rows) for key, rows in matrices.items()}
     return replace(opened, drift=tuple(map(inlined, stated.drift)), **matrices)

@@ -64,7 +64,7 @@ class Domain:
         return found
 
 
-class Sampler:
+class TrainingPoints:
     """Draws a pool of points now and then, and takes each batch from it. Its climbers look for the worst violations."""
 
     def __init__(self, conditions: Conditions, start: Regulator) -> None:

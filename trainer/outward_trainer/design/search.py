@@ -12,13 +12,13 @@ from outward.interface.systems import System, SystemClaim
 from outward_trainer.design.advice import advise, obstacle
 from outward_trainer.design.linear import Regulator, linear_controller, linearisations, regulators, saturations
 from outward_trainer.design.open_loop import OpenLoop, SetPoint
-from outward_trainer.lyapunov.deadline import without_proofs
+from outward_trainer.lyapunov.deadline import MORE_TIME, without_proofs
 from outward_trainer.lyapunov.families.workshop import set_up_torch
-from outward_trainer.lyapunov.search.search import Search
+from outward_trainer.lyapunov.search.search import Outcome, Search
 from outward_trainer.prover.budget import Budget
 
 if TYPE_CHECKING:
-    from outward_trainer.design.training import Trainer
+    from outward_trainer.design.training import JointTrainer
 
 MOST_STATES_TO_TRAIN = 6  # beyond them a neural W cannot be proved, so a controller is trained only on request
 MOST_STATES_FOR_VOLUME = 4  # beyond them, training would not add to the volume of a regulator's ellipsoid
@@ -32,7 +32,7 @@ CYCLES = 6  # of training, for a claim that does not ask for volume
 TRAINED_ATTEMPTS = 5  # at a proof, after one cycle
 
 
-class Trial(NamedTuple):
+class ClosedLoop(NamedTuple):
     """One controller, and the search for its W."""
 
     search: Search
@@ -65,19 +65,20 @@ class Design:
 
     def __init__(self, stated: System, family: str, feedback: str, budget: Budget, seed: int) -> None:
         self.stated, self.family, self.feedback, self.budget, self.seed = stated, family, feedback, budget, seed
-        self.trials: list[Trial] = []
+        self.loops: list[ClosedLoop] = []
         self.hint = ""
 
     @property
-    def best(self) -> Trial | None:
-        proved = [trial for trial in self.trials if trial.worth is not None]
-        return max(proved, key=lambda trial: trial.worth or 0.0, default=None)
+    def best(self) -> ClosedLoop | None:
+        proved = [loop for loop in self.loops if loop.worth is not None]
+        return max(proved, key=lambda loop: loop.worth or 0.0, default=None)
 
     @property
     def _is_over(self) -> bool:
-        return not self.budget.left() or any(trial.fails_in_the_equations for trial in self.trials)
+        return not self.budget.left() or any(loop.fails_in_the_equations for loop in self.loops)
 
     def run(self, stack: ExitStack) -> None:
+        """Tries the best regulator, then training, and last the other regulators."""
         self.plant = plant = OpenLoop(self.stated, self.seed)
         linears = linearisations(plant)
         self.hint = obstacle(linears[0])
@@ -127,14 +128,15 @@ class Design:
         self._try(linear_controller(self.plant, regulator, smooth), "linear", regulator.rest, budget, family)
 
     def _try(self, controller: Model, feedback: str, rest: SetPoint, budget: Budget, family: str) -> None:
-        self._follow(Trial(Search(self.plant.closed(controller, rest), family, budget, self.seed), feedback, rest))
+        self._follow(ClosedLoop(Search(self.plant.closed(controller, rest), family, budget, self.seed), feedback, rest))
 
-    def _follow(self, trial: Trial) -> None:
-        self.trials.append(trial)
+    def _follow(self, loop: ClosedLoop) -> None:
+        self.loops.append(loop)
         with ExitStack() as stack:
-            trial.search.run(stack)
+            loop.search.run(stack)
 
     def _train(self, start: Regulator, stack: ExitStack) -> None:
+        """One long cycle for a claim of volume. Otherwise ever longer cycles, until the claim is proved."""
         from outward_trainer.design.joint import trainer_for
 
         set_up_torch(stack, self.seed)
@@ -159,57 +161,57 @@ class Design:
             if self.best or self._is_over:
                 return
 
-    def _try_other_functions(self, trainer: "Trainer", start: Regulator) -> None:
+    def _try_other_functions(self, trainer: "JointTrainer", start: Regulator) -> None:
         """The usual families, under the trained controller."""
         if not (self.best or self._is_over):
             feedback = trainer.conditions.feedback
             self._try(feedback.model(), feedback.kind, start.rest, self.budget.part(0.3), self.family)
 
-    def _prove_trained(self, trainer: "Trainer", start: Regulator, budget: Budget) -> None:
+    def _prove_trained(self, trainer: "JointTrainer", start: Regulator, budget: Budget) -> None:
         """Each point that breaks a proof goes back to training. A proof that would be too long gets more room."""
         from outward_trainer.design.joint import TrainedSearch
 
         earlier = self.best
         to_beat = None if earlier is None or earlier.worth is None else earlier.worth + WORTHWHILE_GAIN
         for _ in range(TRAINED_ATTEMPTS):
-            if not budget.left() or (to_beat is not None and trainer.sampler.volume < math.exp(to_beat)):
+            if not budget.left() or (to_beat is not None and trainer.points.volume < math.exp(to_beat)):
                 return
             search = TrainedSearch(trainer, start, budget.part(), to_beat)
-            self._follow(Trial(search, trainer.conditions.feedback.kind, start.rest))
+            self._follow(ClosedLoop(search, trainer.conditions.feedback.kind, start.rest))
             if self.best is not earlier or not search.pursuit:
                 return
             if search.was_too_long:
                 trainer.conditions.spare *= 1.3
                 trainer.train(max(trainer.steps // 4, 500), budget.part(0.15), boldness=0.25)
             elif (point := search.violation) and (trainer.is_clean or trainer.wants_volume):
-                trainer.sampler.adopt(point)
+                trainer.points.adopt(point)
                 trainer.clean_steps = 0
             else:
                 return
             trainer.mend(500, budget.part(0.1))
 
-    def outcome(self) -> tuple[Certificate | None, dict[str, str], str]:
-        """The certificate, notes for its report, and the next step if it is not a proof."""
-        trial = self.best or max(reversed(self.trials), key=lambda each: each.promise, default=None)
-        certificate, notes, next_step = trial.search.outcome() if trial else (None, {}, "allow a longer --timeout")
-        if trial is None or certificate is None:
-            return None, {"hint": self.hint} if self.hint else {}, next_step
-        claim = self._as_stated(certificate, trial)
-        if trial is not self.best:
-            notes, next_step = advise(trial.search, notes, next_step, self.hint)
-        notes = {"feedback": trial.feedback, **notes}
+    def outcome(self) -> Outcome:
+        """That of the best closed loop, restated for the user's system."""
+        loop = self.best or max(reversed(self.loops), key=lambda each: each.promise, default=None)
+        certificate, notes, next_step = loop.search.outcome() if loop else Outcome(None, {}, MORE_TIME)
+        if loop is None or certificate is None:
+            return Outcome(None, {"hint": self.hint} if self.hint else {}, next_step)
+        claim = self._as_stated(certificate, loop)
+        if loop is not self.best:
+            notes, next_step = advise(loop.search, notes, next_step, self.hint)
+        notes = {"feedback": loop.feedback, **notes}
         # A better certificate with another kind of controller does not answer a request for this kind.
         question = {} if self.feedback == "auto" else {"question": digest([self.stated, self.feedback])}
         if certificate.counterexample is not None:  # it refutes only this controller
-            return without_proofs(claim, notes | question), notes, next_step
-        return replace(certificate, claim=claim, provenance=notes | question), notes, next_step
+            return Outcome(without_proofs(claim, notes | question), notes, next_step)
+        return Outcome(replace(certificate, claim=claim, provenance=notes | question), notes, next_step)
 
-    def _as_stated(self, certificate: Certificate, trial: Trial) -> SystemClaim:
+    def _as_stated(self, certificate: Certificate, loop: ClosedLoop) -> SystemClaim:
         """The user's own system, with the controller in the witness. The obligations are the same."""
         found = certificate.claim
         assert isinstance(found, SystemClaim)
-        is_chosen = self.stated.claim.kind == "stability" and self.stated.equilibrium is None and any(trial.rest.states)
-        equilibrium = tuple(map(Fraction, trial.rest.states)) if is_chosen else None
+        is_chosen = self.stated.claim.kind == "stability" and self.stated.equilibrium is None and any(loop.rest.states)
+        equilibrium = tuple(map(Fraction, loop.rest.states)) if is_chosen else None
         return SystemClaim(
             self.stated, replace(found.witness, controller=found.system.controller, equilibrium=equilibrium)
         )

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from outward_trainer.design.conditions import GUARD, Conditions
 from outward_trainer.design.linear import Regulator
-from outward_trainer.design.sampling import SEEDS, UNIFORM, Sampler
+from outward_trainer.design.sampling import SEEDS, UNIFORM, TrainingPoints
 from outward_trainer.prover.budget import Budget
 
 RATE, WARM_UP, LAST_RATE = 0.004, 100, 0.01  # Adam's; the steps to reach it; and the part that is left at the end
@@ -30,9 +30,11 @@ LEAST_GREED, MOST_GREED = 1e-4, 0.08
 HARMLESS = 0.5  # of the room to spare
 
 
-class Trainer:
+class JointTrainer:
+    """`greed` weighs the push for a larger set against the violations. It adapts, to keep those tolerable."""
+
     def __init__(self, conditions: Conditions, start: Regulator) -> None:
-        self.conditions, self.sampler = conditions, Sampler(conditions, start)
+        self.conditions, self.points = conditions, TrainingPoints(conditions, start)
         named = [*conditions.feedback.named_parameters(), *conditions.function.named_parameters()]
         self.parameters = [parameter for _, parameter in named]
         bending = [parameter for name, parameter in named if "weights" in name or "last" in name]
@@ -74,7 +76,7 @@ class Trainer:
 
     def _step(self, rate: float, late: float) -> None:
         if self.steps % STEPS_BETWEEN_DRAWS == 0:
-            self.sampler.draw(DRAWN * self.conditions.count * (1 if late < 0.8 else 2))
+            self.points.draw(DRAWN * self.conditions.count * (1 if late < 0.8 else 2))
         self.steps += 1
         loss = self._loss(*(first * (last / first) ** late for first, last in (TOLERATED, HARDNESS)))
         for group in self.optimiser.param_groups:
@@ -93,9 +95,9 @@ class Trainer:
         A point that no control can bring back has no gradient that mends it. The lift raises V there until the point
         is out of the set, as Zubov's equation does. Without it the set would keep such points for their volume.
         """
-        batch, climbers = self.sampler.batch()
+        batch, climbers = self.points.batch()
         height, violation, strain, falls, too_high = self.conditions.scores(batch)
-        self.sampler.select(batch, violation.detach())
+        self.points.select(batch, violation.detach())
         weights = torch.full_like(height, 1 / UNIFORM)
         weights[:climbers] = hardness / max(climbers, 1)
         hinged = weights * violation.relu()

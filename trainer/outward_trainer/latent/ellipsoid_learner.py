@@ -9,6 +9,7 @@ import numpy as np
 from outward.interface.certificates import VERSION, Certificate
 from outward.interface.graphs import Array
 from outward.interface.systems import DEFAULT_MARGIN, Dynamics, Stability, System, SystemClaim, Witness
+from outward_trainer.latent.function import draw_from_ball
 from outward_trainer.latent.learner import PLANT_ROUNDS, PROBES, Learner
 from outward_trainer.latent.scoring import Comparison
 from outward_trainer.latent.sector_fit import FREE_STEPS, SectorFit
@@ -30,9 +31,7 @@ NEAR_MISS = 0.1  # of the linear fit's decay
 
 def draw_from_ellipsoid(form: Array, count: int, random: np.random.Generator) -> Array:
     """Uniformly from {yᵀ·form·y ≤ 1}."""
-    ball = random.normal(size=(count, len(form)))
-    ball *= random.random((count, 1)) ** (1 / len(form)) / np.linalg.norm(ball, axis=1, keepdims=True)
-    return ball @ np.linalg.inv(np.linalg.cholesky(form))
+    return draw_from_ball(len(form), count, random) @ np.linalg.inv(np.linalg.cholesky(form))
 
 
 class EllipsoidLearner(Learner):
@@ -71,6 +70,7 @@ class EllipsoidLearner(Learner):
         return x, excess + NEAR_MISS * self.fit.pace * np.vecdot(y @ form, y)
 
     def _kicks(self) -> Array:
+        """Σ at the equilibrium, as (noises, states)."""
         plant = Dynamics(self.data.system)
         entries, count = [entry for column in plant.noise for entry in column], len(plant.drift)
         if not entries:

@@ -24,6 +24,8 @@ SPARE = 0.5  # the fraction of the model's decay that the data should show too
 
 
 class Fit:
+    """A `LatentModel`, with the units of its inputs and the loss that trains it."""
+
     def __init__(self, data: Observations, settings: Settings) -> None:
         self.units = Units(data)
         linear, covariance = self.units.linear_fit(data), self.units.covariance
@@ -93,13 +95,10 @@ class Fit:
         both, origin = model.transport(torch.cat([before, after]))
         y, later = both.chunk(2)
         step = model.drift(y) * dt
-        (missed, moved), (strayed, went) = (
-            _squares(step, later - y, dt),
-            _squares(model.inverse(y + step, origin) - before, after - before, dt),
-        )
-        loss = (
-            strayed.sum() / went.sum() + EACH_STATE * (strayed / went).mean() + LATENT_FIT * missed.sum() / moved.sum()
-        )
+        y_errors, y_steps = _squares(step, later - y, dt)
+        x_errors, x_steps = _squares(model.inverse(y + step, origin) - before, after - before, dt)
+        loss = x_errors.sum() / x_steps.sum() + EACH_STATE * (x_errors / x_steps).mean()
+        loss = loss + LATENT_FIT * y_errors.sum() / y_steps.sum()
         covariance = (y * typical).T @ y / typical.sum().clamp(min=1)
         loss = loss + WHITENESS * (covariance - torch.eye(len(covariance), device=y.device)).square().mean()
         loss = loss + LOOSENESS * sum(layer.looseness() for layer in model.couplings if isinstance(layer, Coupling))

@@ -12,7 +12,7 @@ from outward_trainer.lyapunov.networks import squared, tanh_network
 from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.trained.descent import descend
 from outward_trainer.lyapunov.trained.functions import Neural, to_array
-from outward_trainer.lyapunov.trained.generator import Plant, ito
+from outward_trainer.lyapunov.trained.generator import TorchPlant, ito
 from outward_trainer.prover.budget import Budget
 
 SAMPLES = 4096
@@ -29,19 +29,27 @@ class Motion(NamedTuple):
     noise: Tensor
 
 
+def draw_from_ball(dimensions: int, count: int, random: np.random.Generator) -> Array:
+    """Uniformly from the unit ball."""
+    points = random.normal(size=(count, dimensions))
+    points *= random.random((count, 1)) ** (1 / max(dimensions, 1)) / np.linalg.norm(points, axis=1, keepdims=True)
+    return points
+
+
 def draw_from_region(dynamics: Dynamics, dimensions: int, count: int, random: np.random.Generator) -> Array:
-    """Uniformly."""
+    """Uniformly from the box of η times the ball of ρ."""
     sides = dynamics.box.hi[0]
-    ball = random.normal(size=(count, len(sides) - dimensions))
-    ball *= random.random((count, 1)) ** (1 / max(ball.shape[1], 1)) / np.linalg.norm(ball, axis=1, keepdims=True)
+    ball = draw_from_ball(len(sides) - dimensions, count, random)
     return np.hstack([random.uniform(-1, 1, (count, dimensions)), ball]) * sides
 
 
 class LatentFunction:
+    """The first `d` coordinates are η, and the others ρ. `Q` includes κ, and V enters W times `level`."""
+
     def __init__(
         self, dynamics: Dynamics, A: Array, dimensions: int, kappa: float, random: np.random.Generator
     ) -> None:
-        self.dynamics, self.plant, self.d, self.random = dynamics, Plant(dynamics), dimensions, random
+        self.dynamics, self.plant, self.d, self.random = dynamics, TorchPlant(dynamics), dimensions, random
         d, self.alpha = dimensions, float(dynamics.system.claim.alpha or 0)
         self.sides = dynamics.box.hi[0]
         linearised = torch.func.jacrev(lambda y: self.plant.fields(y[None])[0][0])(self.plant.graph.tensor(0 * A[0]))

@@ -35,7 +35,10 @@ class Network(nn.Module):
 
 
 class Coupling(nn.Module):
-    """The checker bounds B over all of ρ at once, so the networks that B passes through are kept small."""
+    """An invertible layer: it scales and shifts the `moved` coordinates, by networks that read only the `kept` ones.
+
+    The checker bounds the model's diffusion over all of ρ at once, so the networks that noise passes through are small.
+    """
 
     def __init__(self, moved: Array, noisy: Array) -> None:
         super().__init__()
@@ -55,6 +58,7 @@ class Coupling(nn.Module):
         return (u - shift) / scale if undo else u * scale + shift
 
     def looseness(self) -> Tensor:
+        """A penalty for weights that would widen the checker's bounds."""
         own = self.log_scale.weights[-1].abs().sum(0).square().mean()
         return own + 50 * (self.shift.gain() + self.log_scale.gain()) if self.carries_noise else own
 

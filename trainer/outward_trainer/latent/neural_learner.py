@@ -7,12 +7,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward import Report
 from outward.interface.certificates import VERSION, Certificate
-from outward.interface.commands import PathLike
 from outward.interface.proofs import bounds_at
 from outward.interface.systems import DEFAULT_MARGIN, Dynamics, SystemClaim
-from outward_trainer.files.certificates import publish
 from outward_trainer.latent.fitting import Fit
 from outward_trainer.latent.function import LatentFunction, Motion, draw_from_region
 from outward_trainer.latent.learner import PLANT_ROUNDS, PROBES, Learner
@@ -21,7 +18,6 @@ from outward_trainer.latent.proving import candidate, highest_trace
 from outward_trainer.latent.scoring import Comparison, evaluate
 from outward_trainer.latent.settings import Settings
 from outward_trainer.latent.statement import state_model
-from outward_trainer.lyapunov.deadline import publish_unfinished
 from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
 from outward_trainer.lyapunov.proving.obligations import Attempt, attempt
 from outward_trainer.lyapunov.trained.functions import to_array
@@ -49,6 +45,7 @@ class NeuralLearner(Learner):
             self.fit.train(self.data, self.settings.steps // 10, budget, 0.003)
 
     def _observe_plant(self, budget: Budget) -> bool:
+        """Adds transitions from where the plant breaks the present W's inequality. Returns whether it does anywhere."""
         function = self._function(budget)
         claim, comparison = next(self._claims(function)), Comparison(function.dynamics.system, self.data.system)
         y = draw_from_region(function.dynamics, function.d, PROBES, self.random)
@@ -62,6 +59,7 @@ class NeuralLearner(Learner):
         return broken
 
     def _function(self, budget: Budget) -> LatentFunction:
+        """A W that is trained for the present model."""
         model, system = self.fit.model, state_model(self.fit, self.data, self.settings)
         A, kappa = to_array(model.matrix()).astype(float), float(self.settings.exact("kappa"))
         function = LatentFunction(Dynamics(system), A, model.dimensions, kappa, self.random)
@@ -88,6 +86,7 @@ class NeuralLearner(Learner):
             yield SystemClaim(stated, replace(witness, c=c, m=m if margin else Fraction(0)))
 
     def attempt(self, budget: Budget) -> None:
+        """Each point that breaks a proof joins the training of V, for a few rounds."""
         function = self._function(budget.part(0.2))
         start = time.monotonic()
         claim = self.scored(next(self._claims(function)))
@@ -96,7 +95,7 @@ class NeuralLearner(Learner):
             if self.is_refused(claim, function.slowest):
                 return
             tried = self._prove(function, budget, settle=turn == ROUNDS - 1)
-            if not (tried.setback and tried.setback.real and budget.left()) or turn == ROUNDS - 1:
+            if not (tried.setback and tried.is_broken and budget.left()) or turn == ROUNDS - 1:
                 break
             function.counterexamples = np.vstack([function.counterexamples, np.array(tried.setback.point, float)])
             function.train(V_STEPS, budget.part(0.2))
@@ -110,12 +109,6 @@ class NeuralLearner(Learner):
         self.certificate = Certificate(VERSION, claim, tried.proofs, provenance=self.provenance())
         self.proved = not tried.setback
 
-    def publish(self, output: PathLike, budget: Budget) -> Report:
-        if self.proved and self.certificate:
-            return publish(output, self.certificate, budget, **self.notes)
-        report = publish_unfinished(output, self.certificate, budget, **self.notes)
-        return replace(report, next_step=report.next_step or self.advice)
-
     def _prove(self, function: LatentFunction, budget: Budget, settle: bool) -> Attempt:
         """A real violation ends the attempt so that V can learn from it, unless it is time to `settle` for any c."""
         claims, V = list(self._claims(function)), function.witness()[1]
@@ -125,6 +118,6 @@ class NeuralLearner(Learner):
             tried = attempt(
                 claim, plan, budget.part(0.5) if last else budget.part(0.25, cells=BOXES_FOR_TIGHT_CONSTANTS)
             )
-            if not tried.setback or (tried.setback.real and not settle and budget.left()):
+            if not tried.setback or (tried.is_broken and not settle and budget.left()):
                 return tried
         return attempt(claim, plan, budget, measuring=True)

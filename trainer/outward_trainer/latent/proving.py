@@ -1,7 +1,6 @@
 """Proves a latent claim. The factorised mode splits η alone, and closes ρ with the quadratic-form rule."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -12,12 +11,10 @@ from outward.interface.proofs import Cells, QuadraticRule, Role, Space, enclose_
 from outward.interface.systems import SystemClaim, Witness
 from outward_trainer.latent.function import LatentFunction
 from outward_trainer.latent.statement import squared_norm
-from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.candidate import FIRST_TERM, Candidate
 from outward_trainer.lyapunov.formulas import rounded_down
 from outward_trainer.prover.driver import Unresolved
 from outward_trainer.prover.sketch import Sketch
-
-FIRST_TERM = ((0, Fraction(1)),)
 
 
 def _in_rho(function: LatentFunction, multipliers: tuple = FIRST_TERM, rest: str = "0") -> QuadraticRule:

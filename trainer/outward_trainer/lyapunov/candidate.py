@@ -11,9 +11,20 @@ from outward.interface.squares import SquaresRule
 from outward.interface.systems import LowerBowl, RareExit, Theorem, Witness
 from outward_trainer.prover.driver import Bounder
 
+FIRST_TERM = ((0, Fraction(1)),)  # the multipliers of a rule that takes an obligation's first term alone
+HIGH = (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE)  # each asks that W be at least its level
+BOUNDS_W_BELOW = (Role.NONNEGATIVE, *HIGH)
+BOUNDS_LW = (Role.GENERATOR, Role.RARE_EXIT)
+
 
 @dataclass
 class Candidate:
+    """Only the first two fields are needed. The others spare the search some work.
+
+    An *outline* is a sums-of-squares rule that has its basis and its squares, and still lacks its multipliers.
+    A *bowl* is a quadratic form that lies under W.
+    """
+
     family: str
     witness: Witness
     settled: bool = False  # whether the witness has its constants already

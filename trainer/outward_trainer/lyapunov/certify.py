@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,10 +18,11 @@ from outward_trainer.design.controllers import (
     needs_design,
     require_usable_controller_file,
 )
+from outward_trainer.design.search import Design
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.deadline import publish_unfinished, within
-from outward_trainer.lyapunov.families.sources import FAMILIES
 from outward_trainer.lyapunov.search.search import Search
+from outward_trainer.lyapunov.search.variants import require_usable_family
 from outward_trainer.options import SEED, require_in
 from outward_trainer.prover.budget import Budget
 
@@ -61,27 +61,16 @@ def certify_system(
     `controller`, by default beside the certificate.
     """
     budget = Budget(timeout, max_boxes, jobs or cores(), progress)
-    require(family in ("auto", *FAMILIES), f"the family is auto, {', '.join(FAMILIES)}")
     require_in(SEED, "seed", seed)
-    require_usable_output(output, *([] if isinstance(system, System) else [system]))
+    inputs = [] if isinstance(system, System) else [system]
+    require_usable_output(output, *inputs)
     stated = system if isinstance(system, System) else read_system(system)
-    require(family == "auto" or not stated.claim.function, "claim.function gives W, so there is no family to choose")
-    suits_sums = stated.step is not None and stated.noise and stated.claim.initial
-    require(
-        family != "exponential" or suits_sums,
-        "the exponential family is for safety or reach-avoid, with step and [noise]",
-    )
-    require(
-        family in ("auto", "quadratic", "polynomial") or not stated.sampled,
-        "with [sampled], the families are quadratic and polynomial",
-    )
+    require_usable_family(stated, family)
     require(feedback in FEEDBACKS, f"the feedback is {', '.join(FEEDBACKS)}")
-    search: Any
+    search: Search | Design
     if needs_design(stated):
-        from outward_trainer.design.search import Design
-
         controller = controller_beside(output) if controller is None else controller
-        require_usable_controller_file(controller, stated, output, *([] if isinstance(system, System) else [system]))
+        require_usable_controller_file(controller, stated, output, *inputs)
         search = Design(stated, family, feedback, budget, seed)
     else:
         unused = "--feedback and --controller are for a system that has [controls], and no controller of its own"

@@ -1,12 +1,15 @@
 """Writes floating-point results as the short decimals and the formulas that a certificate states."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import count
 
 import numpy as np
 
 from outward.interface.certificates import at_least, at_most, exactly
-from outward.interface.graphs import Array
+from outward.interface.commands import DECIMAL
+from outward.interface.graphs import NAME, Array
 
 
 def rounded_up(value: float, digits: int = 4) -> Fraction:
@@ -23,6 +26,7 @@ def shifted(names: Iterable[str], centre: Iterable[Fraction]) -> list[str]:
 
 
 def combination(weights: Array, terms: Sequence[str], digits: int = 6) -> str:
+    """weights·terms, without the terms whose weights are only rounding errors."""
     least = 10.0 ** -(digits + 3) * np.abs(weights).max(initial=0)
     parts = [f"{w:.{digits}g}*{term}" for w, term in zip(weights, terms, strict=True) if abs(w) > least]
     return " + ".join(parts).replace("+ -", "- ") or "0"
@@ -39,3 +43,13 @@ def short_form(form: Array) -> tuple[tuple[Fraction, ...], ...]:
     form = np.where(np.abs(form) > 1e-8 * sizes * sizes[:, None], (form + form.T) / 2, 0.0)
     form = np.triu(form) + np.triu(form, 1).T
     return tuple(tuple(Fraction(f"{entry:.7g}") for entry in row) for row in form)
+
+
+def unused_name(stem: str, taken: Container[str]) -> str:
+    """The stem itself, or with the least number after it that makes it new."""
+    return next(name for number in count() if (name := f"{stem}{number or ''}") not in taken)
+
+
+def substituted(formula: str, replacements: Mapping[str, str]) -> str:
+    """With each of these names replaced by a text. The e of a number such as 1e3 is no name."""
+    return re.sub(f"{DECIMAL}|{NAME}", lambda word: replacements.get(word[0], word[0]), formula)

@@ -53,17 +53,21 @@ def _below(level: float, values: Values, scores: Array) -> Array:
 
 
 def _stability(probe: Probe, theorem: Stability, witness: Witness) -> Estimate:
+    """m is the least W on the boundary, or a lower level for a sublevel claim. c is the most that LW + αW needs.
+
+    The witnesses go from those tight values towards the loosest that the margin and the tolerance allow.
+    """
     alpha, margin, m = float(theorem.alpha), float(theorem.margin), _finite(probe.edge())
     floor = _finite(float(bounds_on(theorem.floor, theorem.centre).lo[0, 0]))
     ceiling = np.inf if theorem.aim.tolerance is None else floor + float(theorem.aim.tolerance)
     probe.explore(m)
-    negative, lost = _is_negative(probe), False
+    negative, has_no_level = _is_negative(probe), False
     if theorem.sublevel:
         highest = _highest_level(probe, alpha, margin, m, ceiling)
-        m, lost = highest or m, not highest
+        m, has_no_level = highest or m, not highest
     top = m if theorem.sublevel else np.inf
     needed = _finite(probe.most(lambda v: _below(top, v, v.LW + alpha * v.W), "inside"))
-    rest = float(probe.W(_corners_of_parameters(probe)).max())
+    rest = float(probe.W(_at_equilibrium(probe)).max())
 
     witnesses = []
     ladder = [(0.998, 0.0), (0.99, 0.02), (0.95, 0.7)]  # m shrinks, and c goes that far towards the most allowed
@@ -85,7 +89,7 @@ def _stability(probe: Probe, theorem: Stability, witness: Witness) -> Estimate:
         return Estimate(witnesses, "is negative in the region", 0.0)
     if margin and (m <= rest or m < margin * rest):
         return Estimate(witnesses, f"is {rest:.3g} at the equilibrium, and as low as {m:.3g} on the boundary", 0.0)
-    if lost:
+    if has_no_level:
         return Estimate(witnesses, "has no level set on which it decays fast enough for alpha and the margin", 0.1)
     if margin and needed > m * alpha / margin + 1e-12 * abs(m):
         reached = m * alpha / needed
@@ -99,7 +103,7 @@ def _has_networks(probe: Probe, witness: Witness) -> bool:
     return bool(witness.networks) or any(isinstance(node, Linear) for node in ancestors([probe.theorem.W]))
 
 
-def _corners_of_parameters(probe: Probe) -> Array:
+def _at_equilibrium(probe: Probe) -> Array:
     """The equilibrium, with several values of the other inputs."""
     points = probe.with_parameters(16)
     points[:, : probe.count] = probe.problem.centre[: probe.count]
@@ -171,6 +175,7 @@ def log_of_allowed_risk(theorem: Barrier) -> float:
 
 
 def falling_short(theorem: Barrier, witnesses: list[Witness], log_risk: float) -> Estimate:
+    """Says what risk W does support, where that is more than the claim allows."""
     if not log_risk < 0:
         return Estimate(witnesses, "bounds the risk by nothing below 1", 0.01)
     risk = f"{math.exp(log_risk):.2g}" if log_risk > -700 else f"1e{math.ceil(log_risk / math.log(10))}"
@@ -179,6 +184,7 @@ def falling_short(theorem: Barrier, witnesses: list[Witness], log_risk: float) -
 
 
 def _by_markov(probe: Probe, theorem: Barrier, witness: Witness, a: float, b: float) -> Estimate:
+    """For the risk (a + c·horizon)/b. What the claim leaves to spare eases a, b and c."""
     rate = _finite(probe.most(lambda v: _below(b, v, v.LW), "inside"), -1.0)
     horizon, allowed = float(theorem.horizon), float(1 - theorem.wanted)
     risk = (a + horizon * max(rate, 0)) / b if b > 0 else np.inf
@@ -209,6 +215,8 @@ def rare_wish(theorem: Barrier, a: float, b: float, ease: float) -> rare_exits.W
 
 
 def _by_rare_exits(probe: Probe, theorem: Safety, witness: Witness, a: float, b: float) -> Estimate | None:
+    """For the exponential bound: the most room for the proof that still meets the claim. None if samples allow none."""
+
     def stated(choice: rare_exits.Choice, wish: rare_exits.Wish) -> Witness:
         return replace(witness, a=rounded_up(wish.start), b=rounded_down(choice.level), rare=choice.constants())
 
@@ -259,7 +267,7 @@ def _pathwise(probe: Probe, theorem: Safety, witness: Witness, a: float, b: floa
     low, high = rounded_up(band[0], 8), rounded_down(band[1], 8)
     witness = replace(witness, a=low, b=high, c=rounded_down(allowed), pathwise=True)
     if fastest < allowed:  # with c = 0 the paths are safe for ever
-        return Estimate([replace(witness, c=Fraction(0))] * (fastest < 0) + [witness])
+        return Estimate([replace(witness, c=Fraction(0)), witness] if fastest < 0 else [witness])
     lasting = (band[1] - band[0]) / fastest
     return Estimate([witness], f"keeps paths safe only up to a time of about {lasting:.2g}", lasting / horizon)
 

@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 from outward.interface.graphs import Array
 from outward.interface.proofs import Point
 from outward.interface.systems import Face, SystemClaim
-from outward_trainer.lyapunov.plant.points import exact_point
+from outward_trainer.lyapunov.plant.points import draw_from_box, exact_point
 from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.plant.swarm import Swarm
 from outward_trainer.prover.evaluator import Evaluator, Scalar
@@ -27,6 +27,11 @@ class Values(NamedTuple):
 
 
 class Probe:
+    """Samples can only miss a worse point, so each figure here is optimistic, and a proof must follow it.
+
+    `starting` is W at the start of a path, which differs from W only under sampled control.
+    """
+
     def __init__(self, problem: Problem, claim: SystemClaim) -> None:
         self.problem, self.claim, self.theorem, self.count = problem, claim, claim.theorem, problem.count
         self.W, self.box = Scalar(self.theorem.W), problem.dynamics.box[0]
@@ -93,8 +98,7 @@ class Probe:
 
     def with_parameters(self, count: int) -> Array:
         """Copies of the centre, with other inputs drawn from their ranges and often at an end."""
-        fractions = self.random.uniform(-0.5, 1.5, (count, len(self.centre))).clip(0, 1)
-        points = (self.box.lo + fractions * (self.box.hi - self.box.lo)).clip(self.box.lo, self.box.hi)
+        points = draw_from_box(self.box, count, 0.5, self.random)
         points[:, : self.count] = self.centre[: self.count]
         return points
 
@@ -133,13 +137,7 @@ class Probe:
         directions = np.vstack([self._telling_directions(), self._directions(RAYS)])
         bases = self.with_parameters(len(directions))
         far, rays = self.reach(bases, directions, np.inf)
-        near = np.zeros(len(far))
-        for _ in range(30):
-            middle = (near + far) / 2
-            out = away.holds(bases + middle[:, None] * rays, 0.0)
-            near, far = np.where(out, near, middle), np.where(out, middle, far)
-        rim = bases + far[:, None] * rays
-        starts = np.vstack([rim[away.holds(rim, 0.0)], away.reservoir])
+        starts = np.vstack([away.rim_along(bases, rays, far), away.reservoir])
         return -away.climb(lambda x: np.where(away.holds(x, 0.0), -self.W(x), -np.inf), starts).score
 
     def points_below(self, level: float, count: int = 4 * RAYS) -> Array:

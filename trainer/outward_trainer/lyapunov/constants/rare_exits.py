@@ -53,6 +53,8 @@ class StepTerms(NamedTuple):
 
 
 class Wish(NamedTuple):
+    """What the constants are wanted for."""
+
     start: float  # W₀
     levels: Array  # those that may be chosen, in order
     time: float
@@ -63,6 +65,7 @@ class Wish(NamedTuple):
 
 
 def _growth(values: Values, theta: float, a: float | Array, ease: float, step: StepTerms | None) -> Array:
+    """The left side of the condition, with the slack that `ease` asks for."""
     values = step.tilted(values, theta) if step else values
     return values.LW + ease / 4 * np.abs(values.LW) + (1 + ease) * (theta / 2 * values.variance + a * values.W)
 
@@ -73,6 +76,7 @@ def _log_risk(wish: Wish, theta: float | Array, a: float | Array, b: Array, leve
 
 
 def _on_grid(table: Values, wish: Wish, thetas: Array, rates: Array) -> Choice:
+    """Tries each θ, a and level. Of those near the least risk, it takes the largest a."""
     last = np.searchsorted(table.W, wish.levels, side="right") - 1
     b = np.stack(
         [np.maximum.accumulate(_growth(table, t, rates[:, None], wish.ease, wish.step), 1)[:, last] for t in thetas]
@@ -120,7 +124,7 @@ def within_decay(table: Values, wish: Wish, alpha: float, c: float) -> list[Choi
 
 
 def choose(probe: Probe, wish: Wish, is_useful: Callable[[Choice], bool] = lambda _: True) -> Choice | None:
-    """The same, once a search for worse points has found none that matters. None as soon as it is of no use."""
+    """`from_table`, once a search for worse points has found none that matters. None as soon as it is of no use."""
     for climbs in range(CLIMBS + 1):
         if (choice := from_table(probe.table(), wish)) is None or not is_useful(choice):
             return None

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import sparse
 
 from outward.interface.commands import InputError
-from outward.interface.graphs import Apply, Array, Interval, Node, Product, ancestors
+from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Role
-from outward.interface.squares import Basis, Bounds, Lifting, Ranges, SquaresRule
+from outward.interface.squares import Bounds, SquaresRule
 from outward.interface.systems import Face, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.families.energy import with_definite_mass
@@ -25,14 +25,15 @@ from outward_trainer.lyapunov.families.quadratic import (
     by_taylor_forms,
     quadratic_witness,
     room_about_equilibrium,
-    top_level,
 )
 from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.lifted import Lifted, count_nonlinear
 from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.plant.points import rest_point
+from outward_trainer.lyapunov.plant.problem import scale_for_tolerance
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
-from outward_trainer.prover.squares.pencil import Pencil, Procedure, SectorTable, climb, solve, vector
+from outward_trainer.prover.squares.pencil import Pencil, Procedure, SectorTable, climb, solve
 
 MOST_MEMBERS = 1500  # of z
 # The most states and members for a semidefinite program. The larger are for when nothing else meets the claim.
@@ -84,12 +85,6 @@ def candidate_for_form(theorem: Stability, form: Array, budget: Budget) -> Candi
     return None
 
 
-def _count_nonlinear(entries: list[Node]) -> int:
-    """About how many atoms a lifting has."""
-    nodes = (node for node in ancestors(entries) if isinstance(node, Apply | Product))
-    return sum(node.size for node in nodes if all(arg.varies for arg in node.args))
-
-
 class LiftedSystem:
     """The states are measured from the equilibrium, in units of their distance to the nearer unsealed face."""
 
@@ -98,52 +93,37 @@ class LiftedSystem:
         self.theorem, self.n, dynamics = theorem, theorem.states, theorem.dynamics
         self.alpha, self.centre = float(theorem.alpha) * (1 + SPARE), rest_point(dynamics)
         self.most_c = float(theorem.alpha / theorem.margin) * (1 - SPARE) if theorem.margin else np.inf
-        self.inputs = dynamics.box - Interval.around(self.centre)
+        offsets = dynamics.box - Interval.around(self.centre)
         self.units = room_about_equilibrium(theorem, sealed)
-        self.is_usable = bool((self.units > 1e-9 * (self.inputs.hi - self.inputs.lo)[0, : self.n]).all())
+        self.is_usable = bool((self.units > 1e-9 * (offsets.hi - offsets.lo)[0, : self.n]).all())
         entries = [entry for column in (dynamics.drift, *dynamics.noise) for entry in column]
-        self.is_too_large = self.is_usable and _count_nonlinear(entries) >= MOST_MEMBERS
+        self.is_too_large = self.is_usable and count_nonlinear(entries) >= MOST_MEMBERS
         self.is_usable &= not self.is_too_large
         if not self.is_usable:
             return
-        lifting = Lifting(dynamics.graph, self.centre)
-        lifting.expand(entries)  # all at once, so that the atoms get the numbers that the rule will give them
-        fields = [lifting.of(entry)[0] for entry in entries]
-        variables = [v for v in range(lifting.inputs + len(lifting.atoms)) if lifting.varies(v)]
-        self.basis = Basis([(v,) for v in variables], lifting)
+        self.lifted = lifted = Lifted(dynamics, entries, self.centre, np.arange(self.n))
+        self.table, self.members = lifted.table, lifted.rows.shape[1]  # of z
         self.states = slice(1, 1 + self.n)  # their places in z
-        self.scale = np.ones(len(self.basis))  # z in the user's units is scale·z
+        self.scale = np.ones(self.members)  # z in the user's units is scale·z
         self.scale[self.states] = self.units
-        rows = np.array([vector(field, self.basis) for field in fields]).reshape(-1, self.n, len(self.basis))
-        rows = rows * self.scale / self.units[:, None]
+        rows = lifted.rows.reshape(-1, self.n, self.members) * self.scale / self.units[:, None]
         self.drift, self.noise = rows[0], rows[1:]
-        used = rows.any((0, 1))
-        used[self.states] = True
-        table = SectorTable.of(lifting, self.basis, used)
-        self.ranges, self.variables = Ranges(lifting, variables), variables
-        self.directions = self.ranges.directions[:, : self.n] * self.units
-        # A state is bounded by the ellipsoid, and an atom by its sectors. Only the rest need their ranges as facts.
-        whole = self._bounds(None)
-        has_sector = np.isin(table.variables, table.variables[table.numbers > 0])
-        needed = (table.numbers > 0) | ~has_sector & (table.variables >= self.n)
-        self.table = table.take(needed)
+        self.directions = lifted.ranges.directions[:, : self.n] * self.units
         self.is_solvable = self._fits(QUICK_TO_SOLVE)
-        self.whole = None if theorem.sublevel else whole
+        whole = self._bounds(None)
+        self.whole = None if theorem.sublevel else whole  # a claim about the whole region has fixed sectors
 
     def _fits(self, limits: tuple[int, int]) -> bool:
-        return self.n <= limits[0] and len(self.basis) <= limits[1]
+        return self.n <= limits[0] and self.members <= limits[1]
 
     # The S-procedure for one P.
 
     def _bounds(self, radii: Array | None) -> Bounds:
         """`radii` bound each direction's part in the states, as (cases, directions)."""
-        count, graph = 1 if radii is None else len(radii), self.theorem.dynamics.graph
-        inputs = self.inputs[np.zeros(count, int)]
-        if radii is not None:
-            radii = radii + np.abs(self.ranges.directions[:, self.n :]) @ abs(self.inputs).hi[0, self.n :]
-        return self.ranges.on(inputs, {graph.input: self.theorem.dynamics.box}, radii)
+        return self.lifted.bounds(radii, np.arange(self.n))
 
     def radii(self, P: Array) -> Array:
+        """How far {xᵀPx ≤ 1} reaches in each direction that a sector depends on."""
         return np.sqrt(np.vecdot(self.directions, np.linalg.solve(P, self.directions.T).T).clip(0))
 
     def _table(self) -> SectorTable:
@@ -151,7 +131,7 @@ class LiftedSystem:
 
     def decay(self, P: Array) -> Array:
         """The matrix of −LW − αW over z. P may be a stack."""
-        matrix = np.zeros((*P.shape[:-2], len(self.basis), len(self.basis)))
+        matrix = np.zeros((*P.shape[:-2], self.members, self.members))
         matrix[..., self.states, :] = -P @ self.drift
         matrix = matrix + matrix.mT
         matrix[..., self.states, self.states] -= self.alpha * P
@@ -161,13 +141,17 @@ class LiftedSystem:
         return matrix
 
     def procedure(self, P: Array, c: float) -> Procedure | None:
+        """The S-procedure for LW + αW ≤ c, with the sectors of P's ellipsoid. None if a sector is not finite there."""
         bounds = self.whole or self._bounds(self.radii(P)[None])
         low, high = (ends[0] for ends in self.table.slopes(bounds))
         if not np.isfinite(low + high).all():
             return None
         matrix = self.decay(P)
         matrix[0, 0] += c
-        sizes = np.append(1.0, np.nan_to_num(abs(bounds.values[0, self.variables]).hi, nan=1.0) + 1e-100) / self.scale
+        sizes = (
+            np.append(1.0, np.nan_to_num(abs(bounds.values[0, self.lifted.variables]).hi, nan=1.0) + 1e-100)
+            / self.scale
+        )
         return Procedure(matrix, self._table(), (low, high), sizes)
 
     def floor(self, P: Array) -> float:
@@ -212,11 +196,13 @@ class LiftedSystem:
         return shape
 
     def merit(self, shape: Shape) -> tuple[bool, float, float]:
+        """The decay matters most, then a c that the claim allows, and then the volume."""
         return shape.c < np.inf, -max(shape.c, self.most_c), shape.log_radius()
 
     # Growing it.
 
     def grow(self) -> Shape | None:
+        """From the highest level of the linearisation's W that works. None if no shape meets the claim."""
         linear, noises = self.drift[:, self.states], list(self.noise[:, :, self.states])
         seed = lyapunov_matrix(linear, noises, self.alpha)
         if seed is None:  # the spare part of α may be what is missing
@@ -308,7 +294,7 @@ class LiftedSystem:
         rates, turn = np.linalg.eigh(root.T @ self.decay(P)[self.states, self.states] @ root)
         root, rates = root @ turn, np.abs(rates) + self.alpha
         multipliers = np.maximum(shape.multipliers, 1e-2 * procedure.start)
-        change = np.diag(np.bincount(self.table.places, multipliers, len(self.basis)).clip(1e-300) ** -0.5)
+        change = np.diag(np.bincount(self.table.places, multipliers, self.members).clip(1e-300) ** -0.5)
         change[0, 0], change[self.states, self.states] = c_unit**-0.5, root / np.sqrt(rates)
         change = change[:, procedure.active]
         posed = procedure.pencil.transformed(change)
@@ -384,10 +370,11 @@ class LiftedSystem:
     # The claim.
 
     def candidate(self, shape: Shape) -> Candidate:
-        top = top_level(self.theorem)
+        """With its constants, and with the multipliers that were found as the outline of its proof."""
+        top = scale_for_tolerance(self.theorem.aim)
         witness = quadratic_witness(self.theorem, top * shape.P / self.units[:, None] / self.units)
         if self.theorem.dynamics.constraints:  # the level that they allow is for the sampled search to find
-            return Candidate("ellipsoid", witness)
+            return Candidate("quadratic", witness)
         m = rounded_down(0.9999 * top, 5) if self.theorem.margin else Fraction(0)
         moves = self.drift[:, 0].any() or self.noise[:, :, 0].any() or self._bounds(None).error.any()
         exact = shape.c < 1e-13 * self.alpha and not moves
@@ -396,4 +383,4 @@ class LiftedSystem:
         unset = np.zeros(len(shape.multipliers))  # the sectors' ends are found again on the obligation's own cell
         outlines = [SquaresRule((), self.centre, sectors=self.table.hints(unset, unset, top * shape.multipliers))]
         witness = replace(witness, c=rounded_up(top * c), m=m, sealed=self.sealed or None)
-        return Candidate("ellipsoid", witness, True, outlines=dict.fromkeys((Role.GENERATOR, Role.RARE_EXIT), outlines))
+        return Candidate("quadratic", witness, True, outlines=dict.fromkeys((Role.GENERATOR, Role.RARE_EXIT), outlines))

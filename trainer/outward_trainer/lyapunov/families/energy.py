@@ -28,9 +28,8 @@ from outward_trainer.prover.squares.closing import Model
 
 PLACES = (0.15, 0.05, 0.35, 0.6)  # of ε, between the least and the greatest that the linearisation allows
 CORES = 0.8 ** np.arange(20)  # fractions of the region's box, for a sublevel claim
-MOST_STATES_TO_SPLIT = 8
+MOST_STATES_UNSETTLED = 8  # in more, an energy that sums of squares give no constants is not worth splitting
 MOST_STATES_TO_INVERT = 4  # beyond them, M⁻¹σ multiplied out has too many terms
-FIRST_TERM = ((0, Fraction(1)),)
 ON_W = (Role.NONNEGATIVE, Role.BOUNDARY, Role.CONSTRAINT, Role.RANGE, Role.BOWL)
 
 
@@ -51,7 +50,7 @@ def energy_candidates(system: System, budget: Budget | None = None) -> Iterator[
                 yield candidate
                 return
             unsettled.append(candidate)
-    if system.mass is not None and (len(system.states) <= MOST_STATES_TO_SPLIT or system.constraints):
+    if system.mass is not None and (len(system.states) <= MOST_STATES_UNSETTLED or system.constraints):
         yield from unsettled[:3]
 
 
@@ -62,6 +61,8 @@ def with_definite_mass(system: System, candidate: Candidate, budget: Budget) -> 
 
 
 class Energy:
+    """The candidates for one mechanism, each with the outlines that prove it."""
+
     def __init__(self, mechanism: Mechanism, budget: Budget) -> None:
         self.mechanism, self.system, self.budget = mechanism, mechanism.system, budget
         self.alpha = float(self.system.claim.alpha or 0)
@@ -97,6 +98,7 @@ class Energy:
         return candidate
 
     def _function(self, epsilon: Fraction) -> str:
+        """The formula of W."""
         mechanism, (parts, stiffness, exact) = self.mechanism, self.potential
         q, spring = mechanism.q, (stiffness + float(epsilon) * mechanism.D) / 2
         momenta = mechanism.times_mass(mechanism.offsets)
@@ -108,6 +110,7 @@ class Energy:
         return " + ".join([*terms, *parts, *([] if exact else [f"{lift:.1g}"])])
 
     def _scaled(self, epsilon: Fraction, scale: Fraction) -> Candidate:
+        """The candidate scale·W, with its constants if sums of squares give them."""
         mechanism, function = self.mechanism, self._function(epsilon)
         witness = Witness(function if scale == 1 else f"{exactly(scale)}*({function})")
         theorem = Stability(self.system, witness)

@@ -1,6 +1,5 @@
 """Recognises a mechanical system, M(q)·q̈ = F(q, q̇), whatever the order, origins and units of its states."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -17,7 +16,7 @@ from outward.interface.graphs import Array
 from outward.interface.squares import ONE, Call, Expansion, Monomial, Polynomial, Squares, value_call, with_waves_summed
 from outward.interface.systems import System, Variables
 from outward_trainer.lyapunov.families.mass_squares import Gram, Waves, mass_gram
-from outward_trainer.lyapunov.formulas import combination, shifted
+from outward_trainer.lyapunov.formulas import combination, shifted, substituted
 from outward_trainer.lyapunov.plant.points import jacobian, rest_point, values_at
 from outward_trainer.prover.budget import Budget
 
@@ -52,6 +51,7 @@ class Mechanism:
             self._measure()
 
     def _find_joints(self) -> list[Joint]:
+        """A position's equation is a constant times its rate, set equal to a multiple of one other state."""
         joints, zero, count = [], self.names.graph.zero, len(self._forces)
         for i, (row, force) in enumerate(zip(self._mass, self._forces, strict=True)):
             alone = all(row[j] is zero and self._mass[j][i] is zero for j in range(count) if j != i)
@@ -94,13 +94,12 @@ class Mechanism:
         W may not read a disturbance, so this takes each one's middle.
         """
         middles = dict(zip(self.names.ranged, self.centre[len(self._forces) :], strict=True))
+        steady = {name: f"({exactly(middles[name])})" for name in self.names.disturbances}
         rows = []
         for joint in self.joints:
             used = [j for _, j, _ in self.joints if self._mass[joint.velocity][j] is not self.names.graph.zero]
             row = " + ".join(f"({self.texts[joint.velocity][j]})*{vector[j]}" for j in used)
-            for name in self.names.disturbances:
-                row = re.sub(rf"(?<![\w.]){re.escape(name)}(?!\w)", f"({exactly(middles[name])})", row)
-            rows.append(f"({row})")
+            rows.append(f"({substituted(row, steady) if steady else row})")
         return rows
 
     def potential(self) -> tuple[list[str], Array, bool]:

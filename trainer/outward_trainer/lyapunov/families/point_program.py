@@ -90,14 +90,16 @@ class Basis:
         dynamics = self.problem.dynamics
         return Evaluator(dynamics.graph.concat([entry for column in dynamics.noise for entry in column]))
 
+    def formulas(self, offsets: Sequence[str]) -> list[str]:
+        """Of the monomials, given those of the inputs less their centre."""
+        z = [f"({offset}/{size:.3g})" for offset, size in zip(offsets, self.scale, strict=False)]
+        powers = ((z[i] if n == 1 else f"{z[i]}**{n}" for i, n in enumerate(row) if n) for row in self.exponents)
+        return ["*".join(factors) or "1" for factors in powers]
+
     def text(self, coefficients: Array) -> str:
         problem = self.problem
         offsets = shifted([*problem.system.states, *problem.dynamics.uncertain], rest_point(problem.dynamics))
-        z = [f"({offset}/{size:.3g})" for offset, size in zip(offsets, self.scale, strict=False)]
-        terms = [
-            "*".join(z[i] + f"**{n}" * (int(n) > 1) for i, n in enumerate(row) if n) or "1" for row in self.exponents
-        ]
-        return combination(coefficients[: self.size], terms, 7)
+        return combination(coefficients[: self.size], self.formulas(offsets), 7)
 
 
 class Rows(NamedTuple):
@@ -112,6 +114,8 @@ class Rows(NamedTuple):
 
 @dataclass
 class Condition:
+    """An inequality that must hold all over a swarm's set."""
+
     swarm: Swarm
     rows: Callable[[Array], Rows]
     pool: Array | None = None  # points to start from, if the swarm's own are too sparse

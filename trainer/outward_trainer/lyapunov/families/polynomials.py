@@ -47,12 +47,16 @@ def polynomial_candidates(problem: Problem, budget: Budget) -> Iterator[Candidat
 
 
 class Fit(NamedTuple):
-    program: Program
-    solution: Array
+    basis: Basis
+    solution: Array  # W's coefficients, and then the program's other unknowns
 
+    @property
+    def extent(self) -> Array:
+        """About that of the set on which it was fitted, in each state."""
+        return self.basis.scale[: self.basis.count]
 
-def _height_from(basis: Basis, solution: Array, level: float) -> Height:
-    return lambda points: basis.values(points) @ solution[: basis.size] / level
+    def height(self, level: float = 1.0) -> Height:
+        return lambda points: self.basis.values(points) @ self.solution[: self.basis.size] / level
 
 
 def _scaled(height: Height, factor: float) -> Height:
@@ -89,11 +93,9 @@ class Fitter:
 
     def _pool(self, extent: Array) -> Array:
         """The region's own points, and as many again within `extent` of the centre."""
-        problem, points = self.problem, self.inside.reservoir[::-1]
-        near = points.copy()
-        near[:, : problem.count] = problem.centre[: problem.count] + (points - problem.centre)[
-            :, : problem.count
-        ] * np.minimum(1.5 * extent / self.scale, 1)
+        count, points = self.problem.count, self.inside.reservoir[::-1]
+        near, centre = points.copy(), self.problem.centre[:count]
+        near[:, :count] = centre + (points[:, :count] - centre) * np.minimum(1.5 * extent / self.scale, 1)
         return np.vstack([points[::2], near[self.inside.holds(near)]])
 
     # Stability.
@@ -110,6 +112,8 @@ class Fitter:
         return Rows(growth / (self.pace * weight)[:, None], allowed / (self.pace * weight), [1.0])
 
     def _bowl_shaped(self, basis: Basis, most: float, pool: Array | None = None) -> list[Condition]:
+        """W lies between two multiples of the squared distance from the centre, of which the upper is `most`."""
+
         def ratio(points: Array) -> Array:
             return basis.values(points) / (basis.squared_distance(points)[:, None] + 1e-300)
 
@@ -123,6 +127,7 @@ class Fitter:
         return [Condition(self.inside, above, pool), below]
 
     def whole_region(self, degree: int, parameters: bool) -> str | None:
+        """W is at least 1 on the boundary, and decays everywhere with as much slack as it can."""
         basis = Basis(self.problem, range(2, degree + 1), self.scale, parameters)
         for most in (8.0, 300.0):
             conditions = [Condition(self.inside, lambda x: self._decay(basis, x, 0.0)), *self._bowl_shaped(basis, most)]
@@ -143,15 +148,9 @@ class Fitter:
         first, growth, all_round = self.grown, FIRST_GROWTH, True
         for _ in range(GROWTH_STEPS):
             last = self.grown
-            height = _height_from(last.program.basis, last.solution, 1.0)
-            domain = _scaled(height, 1 / growth) if all_round else self._where_it_falls(last, growth)
-            step = self._fit_within(domain, last.program.basis.scale[: self.problem.count], degree, parameters)
-            pool = self._pool(last.program.basis.scale[: self.problem.count])
-            if (
-                step
-                and (_height_from(step.program.basis, step.solution, 1.0)(pool) < 1).sum()
-                > 1.005 * (height(pool) < 1).sum()
-            ):
+            domain = _scaled(last.height(), 1 / growth) if all_round else self._where_it_falls(last, growth)
+            step, pool = self._fit_within(domain, last.extent, degree, parameters), self._pool(last.extent)
+            if step and (step.height()(pool) < 1).sum() > 1.005 * (last.height()(pool) < 1).sum():
                 self.grown = step
             elif all_round:
                 all_round = False
@@ -162,9 +161,8 @@ class Fitter:
         if self.grown is first and degree > 2:
             return None
         # The steps trusted their samples. The last one hunts for worse points, on a set that it is sure to keep.
-        basis, solution = self.grown.program.basis, self.grown.solution
-        pool = self._pool(basis.scale[: self.problem.count])
-        careful = self._growing(basis, _height_from(basis, solution, 0.99), pool).solve(self.budget)
+        basis, solution = self.grown
+        careful = self._growing(basis, self.grown.height(0.99), self._pool(self.grown.extent)).solve(self.budget)
         return basis.text((solution if careful is None else careful) * self.problem.scale_for_tolerance)
 
     def _first_level_set(self, parameters: bool) -> None:
@@ -182,13 +180,13 @@ class Fitter:
         if len(within) < 50:
             return None
         extent = np.abs(within - self.problem.centre).max(0)[: self.problem.count]
-        program = self._growing(Basis(self.problem, range(2, degree + 1), extent, parameters), domain, pool)
-        solution = program.solve(self.budget, climbing=False)
-        return None if solution is None else Fit(program, solution)
+        basis = Basis(self.problem, range(2, degree + 1), extent, parameters)
+        solution = self._growing(basis, domain, pool).solve(self.budget, climbing=False)
+        return None if solution is None else Fit(basis, solution)
 
     def _where_it_falls(self, fit: Fit, growth: float) -> Height:
         """It draws back a little where W hardly falls, since a set pressed against a saddle cannot change shape."""
-        basis, coefficients = fit.program.basis, fit.solution[: fit.program.basis.size]
+        basis, coefficients = fit.basis, fit.solution[: fit.basis.size]
 
         def domain(points: Array) -> Array:
             heights, rates = basis.values(points) @ coefficients, basis.generator(points)[0] @ coefficients
@@ -247,7 +245,7 @@ class Fitter:
                 best = solution if best is None or solution[-1] > best[-1] else best
                 if size * best[-1] > 1.25 * needed + 5:
                     return basis.text(best)
-                domain = _height_from(basis, solution, 1.15 * solution[-3])
+                domain = Fit(basis, solution).height(1.15 * solution[-3])
         return basis.text(best) if best is not None and size * best[-1] > needed else None
 
     def _rare_on(self, basis: Basis, size: float, a: float, height: Height | None) -> Array | None:

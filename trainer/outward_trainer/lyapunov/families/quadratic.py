@@ -1,4 +1,4 @@
-"""States a quadratic W, and finds one for a system that has too many nonlinear terms to lift."""
+"""What the quadratic families have in common, and a W for a system that has too many nonlinear terms to lift."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -10,10 +10,11 @@ from outward.interface.proofs import Role, Space
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import Face, Stability, Witness
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.formulas import rounded_down, rounded_up, shifted, squares
+from outward_trainer.lyapunov.formulas import rounded_down, rounded_up, shifted, squares, unused_name
 from outward_trainer.lyapunov.networks import quadratic_form
 from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.plant.points import jacobian, rest_point
+from outward_trainer.lyapunov.plant.problem import scale_for_tolerance
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares.closing import Ball, Model
 
@@ -21,18 +22,12 @@ MOST_STATES_IN_A_FORMULA = 24  # a larger W is written as a network, whose deriv
 LEVELS = 0.7 ** np.arange(60)
 
 
-def top_level(theorem: Stability) -> float:
-    """Scaling W changes no ratio, and makes any tolerance easy: c never needs to pass α·m."""
-    tolerance = theorem.aim.tolerance
-    return min(1.0, float(tolerance / theorem.alpha)) if tolerance else 1.0
-
-
 def quadratic_witness(theorem: Stability, P: Array) -> Witness:
     """W = (x − x*)ᵀP(x − x*), with no constants."""
     offsets = shifted(theorem.system.states, rest_point(theorem.dynamics))
     if theorem.states <= MOST_STATES_IN_A_FORMULA:
         return Witness(squares(np.linalg.cholesky(P).T, offsets, 9))
-    name = next(name for name in (f"P{i or ''}" for i in range(10**4)) if name not in theorem.dynamics.scope)
+    name = unused_name("P", theorem.dynamics.scope)
     return Witness(f"{name}({', '.join(offsets)})", {name: quadratic_form(P)})
 
 
@@ -50,7 +45,7 @@ def by_taylor_forms(theorem: Stability, budget: Budget, sealed: tuple[Face, ...]
     dynamics, alpha = theorem.dynamics, float(theorem.alpha)
     if dynamics.unknowns or dynamics.constraints:
         return None
-    centre, top, units = rest_point(dynamics), top_level(theorem), room_about_equilibrium(theorem, sealed)
+    centre, top, units = rest_point(dynamics), scale_for_tolerance(theorem.aim), room_about_equilibrium(theorem, sealed)
     varying = [column for column in dynamics.noise if any(entry.varies for entry in column)]
     A, *noises = (jacobian(dynamics, column) * units / units[:, None] for column in (dynamics.drift, *varying))
     if (P := lyapunov_matrix(A, noises, alpha)) is None:
@@ -64,7 +59,7 @@ def by_taylor_forms(theorem: Stability, budget: Budget, sealed: tuple[Face, ...]
         ball = model.on(model.space.roots(), float(m))[1][0]
         if (c := least_c(ball, alpha * float(m), most_c)) is not None:
             outlines = {role: [outline] for role in (Role.GENERATOR, Role.RARE_EXIT)}
-            return Candidate("ellipsoid", replace(witness, c=c, m=m, sealed=sealed or None), True, outlines=outlines)
+            return Candidate("quadratic", replace(witness, c=c, m=m, sealed=sealed or None), True, outlines=outlines)
         if not budget.left():
             break
     return None

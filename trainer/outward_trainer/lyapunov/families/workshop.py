@@ -16,6 +16,7 @@ class Workshop:
 
     def __init__(self, problem: Problem, budget: Budget, stack: ExitStack) -> None:
         self.problem, self.budget, self._stack = problem, budget, stack
+        self._has_torch = False
 
     def for_problem(self, problem: Problem) -> "Workshop":
         return Workshop(problem, self.budget, self._stack)
@@ -25,14 +26,15 @@ class Workshop:
         """The problem itself; or for attraction, a claim of slow decay on a level set, whose W will serve."""
         return self.problem.as_stability() if isinstance(self.problem.theorem, Attraction) else self.problem
 
-    @cached_property
-    def torch_is_set_up(self) -> bool:
-        set_up_torch(self._stack, self.problem.seed)
-        return True
+    def set_up_torch(self) -> None:
+        """Once, so that each later family goes on with the same random numbers."""
+        if not self._has_torch:
+            set_up_torch(self._stack, self.problem.seed)
+            self._has_torch = True
 
 
 def set_up_torch(stack: ExitStack, seed: int) -> None:
-    """Until the stack is left."""
+    """Seeds torch and keeps it to one thread, until the stack is left."""
     import torch
 
     from outward_trainer.prover.torch_graph import torch_settings
@@ -43,6 +45,8 @@ def set_up_torch(stack: ExitStack, seed: int) -> None:
 
 
 class Source(NamedTuple):
+    """One way to propose functions W. Several may belong to one family."""
+
     family: str  # its name for --family
     candidates: Callable[[Workshop], Iterator[Candidate]]
     most_states: int = 128  # beyond which it is tried only if it is asked for by name

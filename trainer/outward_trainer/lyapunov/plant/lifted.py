@@ -1,10 +1,14 @@
-"""Formulas as the sums-of-squares rule lifts them: linear in w = (1, inputs, atoms), with each atom in sectors."""
+"""Formulas as the sums-of-squares rule lifts them: linear in w = (1, inputs, atoms).
 
-from collections.abc import Sequence
+An *atom* is what is left of a product or a function once its tangent is taken off. It lies in *sectors*, each of
+which is a pair of lines.
+"""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from outward.interface.graphs import Array, Interval, Node
+from outward.interface.graphs import Apply, Array, Interval, Node, Product, ancestors
 from outward.interface.proofs import Point
 from outward.interface.squares import Basis, Bounds, Lifting, Ranges
 from outward.interface.systems import Dynamics
@@ -17,7 +21,7 @@ class Lifted:
     def __init__(self, dynamics: Dynamics, formulas: Sequence[Node], centre: Point, own: Array) -> None:
         self.dynamics, self.inputs = dynamics, dynamics.box - Interval.around(centre)
         lifting = Lifting(dynamics.graph, centre)
-        lifting.expand(formulas)
+        lifting.expand(formulas)  # all at once, so that the atoms get the numbers that the rule will give them
         self.variables = [v for v in range(lifting.inputs + len(lifting.atoms)) if lifting.varies(v)]
         basis = Basis([(v,) for v in self.variables], lifting)
         self.polynomials = [lifting.of(formula)[0] for formula in formulas]
@@ -70,3 +74,9 @@ class Lifted:
         while self._gain > 1e-8 and (better := shown(self._gain / 2, multipliers)) is not None:
             multipliers, self._gain = better, self._gain / 2
         return multipliers
+
+
+def count_nonlinear(formulas: Iterable[Node]) -> int:
+    """About how many atoms their lifting has."""
+    nodes = (node for node in ancestors(formulas) if isinstance(node, Apply | Product))
+    return sum(node.size for node in nodes if all(arg.varies for arg in node.args))

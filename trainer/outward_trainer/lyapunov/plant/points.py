@@ -25,20 +25,30 @@ def rest_point(names: Variables) -> Point:
     return tuple(Fraction(f"{x:.15g}") if value is None else value for value, x in zip(exact, near, strict=False))
 
 
+def exact_range(names: Variables, number: int) -> tuple[Fraction, Fraction]:
+    """The ends of one input. An end that is not rational gives way to a float just inside it."""
+    lo, hi = rational(names.lower[number]), rational(names.upper[number])
+    return Fraction(names.low.hi[number]) if lo is None else lo, Fraction(names.high.lo[number]) if hi is None else hi
+
+
 def exact_point(theorem: Theorem, point: Array) -> Point:
     """Short decimals, inside the exact box; a coordinate at an end of it is that very end."""
     dynamics, result = theorem.dynamics, []
     for i, x in enumerate(point[: len(dynamics.lower)]):
-        lo, hi = rational(dynamics.lower[i]), rational(dynamics.upper[i])
-        lo, hi = Fraction(dynamics.low.hi[i]) if lo is None else lo, Fraction(dynamics.high.lo[i]) if hi is None else hi
-        result.append(
-            lo
-            if x <= dynamics.low.hi[i]
-            else hi
-            if x >= dynamics.high.lo[i]
-            else min(max(Fraction(f"{x:.12g}"), lo), hi)
-        )
+        lo, hi = exact_range(dynamics, i)
+        if x <= dynamics.low.hi[i]:
+            result.append(lo)
+        elif x >= dynamics.high.lo[i]:
+            result.append(hi)
+        else:
+            result.append(min(max(Fraction(f"{x:.12g}"), lo), hi))
     return tuple(result)
+
+
+def draw_from_box(box: Interval, count: int, overhang: float, random: np.random.Generator) -> Array:
+    """Points that are often on a face: they are drawn up to `overhang` widths beyond each, and moved back onto it."""
+    fractions = random.uniform(-overhang, 1 + overhang, (count, box.lo.shape[-1])).clip(0, 1)
+    return (box.lo + fractions * (box.hi - box.lo)).clip(box.lo, box.hi)
 
 
 def jacobian(names: Variables, nodes: Sequence[Node]) -> Array:

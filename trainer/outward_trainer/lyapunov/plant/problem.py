@@ -31,7 +31,7 @@ from outward.interface.systems import (
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.formulas import rounded_down
 from outward_trainer.lyapunov.plant.equilibrium import Flow, find_equilibrium, growth_rates
-from outward_trainer.lyapunov.plant.points import exact_point, jacobian, rest_point
+from outward_trainer.lyapunov.plant.points import draw_from_box, exact_point, jacobian, rest_point
 from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms, swarm_on
 from outward_trainer.lyapunov.sampled.sampler import Sampler
 from outward_trainer.prover.evaluator import Evaluator
@@ -42,12 +42,16 @@ FEW_STATES = 4  # for so many, each face gets a swarm of its own
 
 
 class Problem:
-    """`stated` is the user's system. `system` is the same, with the equilibrium that the search took."""
+    """`stated` is the user's system. `system` is the same, with the equilibrium that the search took.
+
+    `blank` is the claim with no constants, and with the user's W or else 0. `count` is the number of states.
+    A face of the region is *sealed* if no path crosses it, so that W need not be high there.
+    """
 
     def __init__(self, stated: System, seed: int = 0) -> None:
         self.stated = self.system = stated
         self.seed = seed
-        self.found: Point | None = None
+        self.found: Point | None = None  # the equilibrium, if the search had to find it
         self._require_usable_ranges(names := Variables(stated))
         if stated.equilibrium is None:
             self.found = self._equilibrium(names)
@@ -96,9 +100,7 @@ class Problem:
 
     @property
     def scale_for_tolerance(self) -> float:
-        """For a W that is 1 on the boundary. Scaling changes no ratio, and makes any tolerance easy: c ≤ α·m."""
-        aim = self.stated.claim
-        return min(1.0, float(aim.tolerance / aim.alpha)) if aim.tolerance and aim.alpha else 1.0
+        return scale_for_tolerance(self.stated.claim)
 
     def as_stability(self, margin: Fraction | None = None) -> "Problem":
         """The same system, with a claim of decay on a level set: slow, unless it must outweigh a disturbance."""
@@ -124,6 +126,7 @@ class Problem:
 
     @cached_property
     def centre(self) -> Array:
+        """The rest point, in floats."""
         return np.array(rest_point(self.dynamics), float)
 
     @cached_property
@@ -192,8 +195,7 @@ class Problem:
         if self.theorem.aim.kind == "reach-avoid":  # a path that runs along a face may never reach the goal
             crossed += zero_of(self.dynamics.drift[self.system.states.index(face.state)])
         where = Obligation.of("", box, crossed)
-        fractions = np.random.default_rng(0).uniform(-0.2, 1.2, (512, box.lo.shape[1])).clip(0, 1)
-        points = (box.lo + fractions * (box.hi - box.lo)).clip(box.lo, box.hi)
+        points = draw_from_box(box, 512, 0.2, np.random.default_rng(0))
         return bool(met(where, Evaluator(where.terms)(points)).any())
 
     @property
@@ -276,6 +278,11 @@ class Problem:
         return points
 
 
+def scale_for_tolerance(aim: Aim) -> float:
+    """For a W that is 1 on the boundary. Scaling changes no ratio, and makes any tolerance easy: c ≤ α·m."""
+    return min(1.0, float(aim.tolerance / aim.alpha)) if aim.tolerance and aim.alpha else 1.0
+
+
 def with_constants(claim: SystemClaim, witness: Witness) -> SystemClaim:
     """The claim with another witness for the same W. It keeps the graph, which is costly to derive."""
     other = SystemClaim(claim.system, witness)
@@ -289,6 +296,5 @@ def _rests_at_origin(names: Variables) -> bool:
     if len(names.system.drift) != count or not ((box.lo < 0) & (box.hi > 0))[:count].all():
         return False
     forces = [names.formula(f"drift[{i}]", text) for i, text in enumerate(names.system.drift)]
-    return not Evaluator(names.graph.concat(forces))(
-        Sampler(names)(np.r_[np.zeros(count), box.midpoint()[count:]])
-    ).any()
+    origin = Sampler(names)(np.r_[np.zeros(count), box.midpoint()[count:]])
+    return not Evaluator(names.graph.concat(forces))(origin).any()

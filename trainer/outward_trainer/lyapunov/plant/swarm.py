@@ -1,7 +1,7 @@
 """Points that climb towards the worst places of one set, for training and for estimating constants."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,10 @@ class Summit(NamedTuple):
 
 
 class Swarm:
-    """A reservoir of points all over the set, each with the bounds of the box that it may move in."""
+    """A `reservoir` of points all over a set, each with the bounds of the box that it may move in.
+
+    The set is where an obligation's alternatives are met. With a `focus`, a quarter of the points lie near that.
+    """
 
     def __init__(self, where: Obligation, focus: Point | None = None, seed: int = 0) -> None:
         self.terms, self.alternatives, self.boxes = Evaluator(where.terms), where.alternatives, where.boxes
@@ -67,6 +70,16 @@ class Swarm:
             points[rows] = (x - np.nan_to_num(step, posinf=0, neginf=0)).clip(lo[rows], hi[rows])
             rows = rows[self._excess(points[rows]) > TOLERANCE / 100]
         return points
+
+    def rim_along(self, bases: Array, rays: Array, far: Array) -> Array:
+        """Where rays from outside the set enter it, by bisection. A ray that misses it up to `far` gives no point."""
+        near = np.zeros(len(far))
+        for _ in range(30):
+            middle = (near + far) / 2
+            inside = self.holds(bases + middle[:, None] * rays, 0.0)
+            near, far = np.where(inside, near, middle), np.where(inside, middle, far)
+        rim = bases + far[:, None] * rays
+        return rim[self.holds(rim, 0.0)]
 
     def extent(self) -> Interval:
         return Interval(self.reservoir.min(0), self.reservoir.max(0))
@@ -115,9 +128,8 @@ class Swarm:
         scores = np.nan_to_num(score(pool), nan=-np.inf, neginf=-np.inf)
         ranks = np.unique(np.geomspace(1, max(np.isfinite(scores).sum() / 4, 1), 2 * climbers).astype(int)) - 1
         chosen = np.argsort(-scores)[np.resize(ranks[np.linspace(0, len(ranks) - 1, climbers).astype(int)], climbers)]
-        lo, hi = (
-            (self.lo[chosen], self.hi[chosen]) if starts is None else (self.lo[[0] * climbers], self.hi[[0] * climbers])
-        )
+        homes = chosen if starts is None else np.zeros(climbers, int)
+        lo, hi = self.lo[homes], self.hi[homes]
         x, best, strides = pool[chosen], scores[chosen], 10 ** random.uniform(-2.5, -1, (climbers, 1))
         for _ in range(min(30 + 12 * x.shape[1], 150)):
             along = (x[random.permutation(climbers)] - x) * 10 ** random.uniform(-2, 0, (climbers, 1))
@@ -132,16 +144,20 @@ class Swarm:
 
 
 def swarm_on(theorem: Theorem, where: Set, boxes: Interval | None = None, seed: int = 0) -> Swarm:
-    return Swarm(theorem.never("", Role.PROPERTY, _always(theorem), where, boxes=boxes), seed=seed)
+    return Swarm(theorem.never("", Role.PROPERTY, always(theorem), where, boxes=boxes), seed=seed)
 
 
-def _always(theorem: Theorem) -> Set:
-    """An obligation needs a term."""
+def always(theorem: Theorem) -> Set:
+    """A condition that every point meets, since an obligation needs a term."""
     return [[(theorem.dynamics.graph.node(-1), False)]]
 
 
 class Swarms:
-    """A swarm for each set that a claim speaks of. They do not depend on W."""
+    """A swarm for each set that a claim speaks of. They do not depend on W.
+
+    `inside` is where a path may be running, and `walls` are on the boundary. `edges` are all the places at which a
+    path fails: the walls and the unsafe set.
+    """
 
     def __init__(self, theorem: Theorem, focus: Point, sealed: tuple[Face, ...] = (), seed: int = 0) -> None:
         running = ends = EVERYWHERE
@@ -151,12 +167,12 @@ class Swarms:
             running, ends = outside(theorem.goal + theorem.unsafe), outside(theorem.goal)
             self.initial = swarm_on(theorem, theorem.initial, seed=seed)
             self.unsafe = swarm_on(theorem, theorem.unsafe, seed=seed) if theorem.unsafe else None
-        self.inside = Swarm(theorem.never("", Role.PROPERTY, _always(theorem), running), focus[: theorem.states], seed)
+        self.inside = Swarm(theorem.never("", Role.PROPERTY, always(theorem), running), focus[: theorem.states], seed)
         self.walls: list[Swarm] = []
         if theorem.aim.leaving != "allowed":
-            walls = theorem.never_on_boundary("", _always(theorem), ends, sealed=sealed)
+            walls = theorem.never_on_boundary("", always(theorem), ends, sealed=sealed)
             self.walls = [swarm for swarm in (Swarm(wall, seed=seed) for wall in walls) if not swarm.empty]
-        self.edges = self.walls + [self.unsafe] if self.unsafe and not self.unsafe.empty else self.walls  # W is high
+        self.edges = self.walls + [self.unsafe] if self.unsafe and not self.unsafe.empty else self.walls
 
 
 def extent(theorem: Barrier, name: str, growth: float) -> Interval:
@@ -170,7 +186,8 @@ def extent(theorem: Barrier, name: str, growth: float) -> Interval:
     return Interval(lo, hi)[: theorem.states]
 
 
-def membership(theorem: Theorem, where: Set) -> Any:
+def membership(theorem: Theorem, where: Set) -> Callable[[Array], Array]:
+    """A function that tells which of some points lie in the set."""
     if not where:
         return lambda x: np.zeros(len(x), bool)
     clearance = Clearance(Obligation.of("", theorem.dynamics.box, where))

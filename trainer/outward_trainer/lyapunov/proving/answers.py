@@ -30,7 +30,7 @@ MOST_STATES_TO_SAMPLE = 48  # beyond them samples promise far more than a proof 
 
 
 class Finisher:
-    """`result` is a whole proof at every moment, so the work may be cut short."""
+    """Adds the answers one by one. `result` is a whole proof at every moment, so the work may be cut short."""
 
     ran_out = False  # of time for some answer
 
@@ -57,9 +57,9 @@ class Finisher:
     def finish(self, budget: Budget) -> None:
         """In the order of their obligations."""
         theorem, answers = self.theorem, self.probe.claim.answers
-        stability = isinstance(theorem, Stability)
-        if stability and not theorem.margin:  # type: ignore[attr-defined]
+        if isinstance(theorem, Stability) and not theorem.margin:  # it has no level to answer about
             return
+        stability = isinstance(theorem, Stability)
         self._measure(budget.part(0.6))
         if stability and theorem.dynamics.noisy:
             self._add(self._rare_exits(), budget.part(0.6))
@@ -73,7 +73,7 @@ class Finisher:
             self._add(self._bowls(), budget)
 
     def _add(self, proposals: Iterable[tuple[Witness, Obligation]], budget: Budget) -> None:
-        """The first that is proved."""
+        """Keeps the first proposal that is proved. Each is a witness, and the one obligation that it adds."""
         boxes = BOXES if self.probe.count < MANY_STATES else BOXES_IN_MANY_STATES
         for witness, obligation in proposals if budget.left() else ():
             proof, setback = prove_obligation(
@@ -92,6 +92,7 @@ class Finisher:
         self.result = Attempt(with_constants(self.result.claim, witness), proofs, None)
 
     def _measure(self, budget: Budget) -> None:
+        """Proves a volume for the level set, if the claim asks for one."""
         claim, proofs = self.result.claim, list(self.result.proofs)
         if self.probe.claim.answers.exact and not self.witness.sealed:
             return  # the checker has an ellipsoid's volume from its determinant
@@ -153,6 +154,7 @@ class Finisher:
             yield replace(self.witness, starts=Starts(level, box)), answers.starts_obligation(box, level)
 
     def _ranges(self) -> Iterator[tuple[Witness, Obligation]]:
+        """Ever roomier boxes around the samples of the level set, while one would say more than the region does."""
         probe, answers = self.probe, Answers(self.theorem, self.witness)
         inside = np.vstack([probe.points_below(self.level), probe.problem.swarms.inside.reservoir])
         inside = inside[probe.W(inside) < self.level][:, : probe.count]
@@ -162,9 +164,9 @@ class Finisher:
         for room in (0.01, 0.05, 0.2):
             ends = zip(lo - room * (hi - lo), hi + room * (hi - lo), strict=True)
             box = tuple(rounded_inward(Fraction(a), Fraction(b)) for a, b in ends if a < b)
-            if len(box) < probe.count or not any(
-                a > x or b < y for (a, b), x, y in zip(box, answers.outer.lo, answers.outer.hi, strict=True)
-            ):
+            if len(box) < probe.count:
+                return
+            if not any(a > x or b < y for (a, b), x, y in zip(box, answers.outer.lo, answers.outer.hi, strict=True)):
                 return
             yield replace(self.witness, kept=box), answers.kept_obligation(box)
 

@@ -23,9 +23,10 @@ from outward.interface.proofs import (
 )
 from outward.interface.squares import SquaresRule
 from outward.interface.systems import Barrier, SystemClaim
-from outward_trainer.lyapunov.candidate import Candidate
+from outward_trainer.lyapunov.candidate import BOUNDS_LW, BOUNDS_W_BELOW, FIRST_TERM, Candidate
 from outward_trainer.lyapunov.formulas import shifted
 from outward_trainer.lyapunov.plant.points import exact_point, rest_point
+from outward_trainer.lyapunov.proving.powers import PowerProof, peel_to
 from outward_trainer.lyapunov.sampled.proving import by_sweeping
 from outward_trainer.prover.attacks.sampling import clearance, terms_at
 from outward_trainer.prover.bounders.affine import AffineBounder
@@ -39,13 +40,11 @@ from outward_trainer.prover.squares.closing import close_by_squares
 
 MEASURING_BOXES = 20_000
 MOST_STATES_TO_SPLIT = 4  # beyond them, sums of squares of a higher degree are tried first
-FIRST_TERM = ((0, Fraction(1)),)
-HIGH = (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE)  # each asks that W be at least its level
-BOUNDS_W_BELOW = (Role.NONNEGATIVE, *HIGH)
-BOUNDS_LW = (Role.GENERATOR, Role.RARE_EXIT)
 
 
 class Setback(NamedTuple):
+    """Where the proof of one obligation stopped."""
+
     obligation: str
     point: Point
     real: bool  # the point is checked to break the obligation; otherwise the bounds near it were too loose
@@ -64,7 +63,12 @@ class Setback(NamedTuple):
 class Attempt(NamedTuple):
     claim: SystemClaim
     proofs: tuple[Proof, ...]
-    setback: Setback | None
+    setback: Setback | None  # the first, if the proofs are not whole
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether a point shows that these constants cannot be proved."""
+        return bool(self.setback and self.setback.real)
 
 
 def attempt(claim: SystemClaim, candidate: Candidate, budget: Budget, measuring: bool = False) -> Attempt:
@@ -83,27 +87,41 @@ def attempt(claim: SystemClaim, candidate: Candidate, budget: Budget, measuring:
 def prove_obligation(
     claim: SystemClaim, obligation: Obligation, candidate: Candidate, budget: Budget, measuring: bool = False
 ) -> tuple[Proof, Setback | None]:
-    theorem = claim.theorem
-    many = theorem.states > 2 and obligation.role in (*BOUNDS_LW, *BOUNDS_W_BELOW, Role.INITIAL)
-    cuts = (candidate.power[0],) if candidate.power and many else ()
-    space = Space(obligation, cuts)
-    sketch = Sketch(space)
-    hints = candidate.hints.get(obligation.role, [])
-    if obligation.role is Role.GOAL and obligation.terms.size > 1:  # a goal may be a level set of W itself
+    """First by the rules that close whole cells, the cheapest first. Then it splits the cells that they leave open."""
+    theorem, role = claim.theorem, obligation.role
+    needs_structure = theorem.states > 2 and role in (*BOUNDS_LW, *BOUNDS_W_BELOW, Role.INITIAL)
+    cuts = (candidate.power[0],) if candidate.power and needs_structure else ()
+    sketch = Sketch(Space(obligation, cuts))
+    hints = candidate.hints.get(role, [])
+    if role is Role.GOAL and obligation.terms.size > 1:  # a goal may be a level set of W itself
         hints = [*hints, QuadraticRule(((0, Fraction(1)), (1, Fraction(1))))]
-    cells = space.roots()
+
+    cells = sketch.space.roots()
     for rule in hints:
         cells = try_rule(sketch, cells, rule)
-    if obligation.role not in candidate.outlines:
+    if role not in candidate.outlines:
         cells = try_rule(sketch, cells, IntervalRule())
     if len(cells.lo) and not (candidate.bounder or candidate.power or measuring):
         cells = _by_squares(claim, candidate, sketch, cells, budget)
-    if obligation.role in candidate.outlines:  # where intervals seldom do, and cost as much
+    if role in candidate.outlines:  # where intervals seldom do, and cost as much
         cells = try_rule(sketch, cells, IntervalRule())
-    if len(cells.lo) and many and isinstance(theorem, Barrier):
+    if len(cells.lo) and needs_structure and isinstance(theorem, Barrier):
         cells = _simplify(claim, candidate, sketch, cells, budget)
-    if not len(cells.lo):
-        return sketch.proof(cuts), None
+    setback = _by_splitting(claim, candidate, sketch, cells, hints, budget, measuring) if len(cells.lo) else None
+    return sketch.proof(cuts), setback
+
+
+def _by_splitting(
+    claim: SystemClaim,
+    candidate: Candidate,
+    sketch: Sketch,
+    cells: Cells,
+    hints: list[QuadraticRule],
+    budget: Budget,
+    measuring: bool,
+) -> Setback | None:
+    """Branch and bound. It ends at the first point that is checked to break the obligation, unless `measuring`."""
+    theorem, space, obligation = claim.theorem, sketch.space, sketch.space.obligation
 
     def judge(points: Array) -> Point | None:
         gaps = clearance(space, terms_at(space, points).hi)
@@ -115,19 +133,15 @@ def prove_obligation(
     if outlines and candidate.settled and (theorem.states >= MOST_STATES_TO_SPLIT or claim.system.sampled):
         budget = budget.part(cells=0)  # a W that was made for one cell gains nothing from a few more
     outlined = [replace(rule, multipliers=FIRST_TERM) for rule in outlines if rule.basis is not None]
-    local: Sequence[Any] = hints or outlined or (_local_hints(claim, space) if budget.cells else [])
-    is_plain = bounder is AffineBounder and not (local or measuring)
-    search = start_search(bounder_for(space) if is_plain else bounder(space, local, measuring), judge, sketch, cells)
+    rules: Sequence[Any] = hints or outlined or (_local_hints(claim, space) if budget.cells else [])
+    is_plain = bounder is AffineBounder and not (rules or measuring)
+    search = start_search(bounder_for(space) if is_plain else bounder(space, rules, measuring), judge, sketch, cells)
     search.run(budget.part(cells=MEASURING_BOXES) if measuring and not candidate.bounder else budget)
     if search.proved:
-        return sketch.proof(cuts), None
-    place = search.evidence or exact_point(
-        theorem, obligation.boxes.midpoint()[0] if search.worst is None else search.worst
-    )
-    real = search.evidence is not None
-    return sketch.proof(cuts), Setback(
-        obligation.name, place, real, obligation.role, search.closed(), search.forecast()
-    )
+        return None
+    loosest = obligation.boxes.midpoint()[0] if search.worst is None else search.worst
+    place, is_real = search.evidence or exact_point(theorem, loosest), search.evidence is not None
+    return Setback(obligation.name, place, is_real, obligation.role, search.closed(), search.forecast())
 
 
 def _by_squares(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
@@ -173,8 +187,6 @@ def _is_neural(claim: SystemClaim) -> bool:
 
 def _simplify(claim: SystemClaim, candidate: Candidate, sketch: Sketch, cells: Cells, budget: Budget) -> Cells:
     """What structure can close, where splitting would be hopeless."""
-    from outward_trainer.lyapunov.proving.powers import PowerProof, peel_to
-
     theorem, role = claim.theorem, sketch.space.obligation.role
     if isinstance(theorem, Barrier) and role is Role.INITIAL:
         return peel_to(sketch, cells, theorem, "initial", 1e-4)
@@ -194,7 +206,7 @@ def _local_hints(claim: SystemClaim, space: Space) -> list[QuadraticRule]:
     middle, reach = np.array(centre, float), 1e-4 * (roots.hi - roots.lo)
     small = roots._replace(lo=middle - reach, hi=middle + reach)
     for basis in (offsets, [f"{x}**2" for x in offsets]):
-        rule = QuadraticRule(((0, Fraction(1)),), tuple(basis), centre=centre[: theorem.states])
+        rule = QuadraticRule(FIRST_TERM, tuple(basis), centre=centre[: theorem.states])
         if closes(space, small, rule).all():
             return [rule]
     return []

@@ -13,6 +13,7 @@ from outward.interface.enclosures import Expansion, Polynomial
 from outward.interface.graphs import Array, Node
 from outward.interface.proofs import Cells, IntervalRule, Point, QuadraticRule, Role, join
 from outward.interface.systems import Barrier, Theorem, Witness, below
+from outward_trainer.lyapunov.candidate import FIRST_TERM, HIGH
 from outward_trainer.lyapunov.formulas import shifted, squares
 from outward_trainer.lyapunov.plant.points import exact_point, rest_point
 from outward_trainer.lyapunov.plant.swarm import extent
@@ -46,10 +47,10 @@ class Bowl(NamedTuple):
         return Bowl(P, form[:-1, -1], form[-1, -1]) if np.linalg.eigvalsh(P)[0] > 0 else None
 
     def bottom(self, lo: Array, hi: Array) -> tuple[Array, float]:
+        """The lowest point in a box, and V there."""
         root = np.linalg.cholesky(self.P).T
-        x = scipy.optimize.lsq_linear(
-            root, -np.linalg.solve(root.T, self.q) / 2, (lo, np.maximum(hi, np.nextafter(lo, np.inf))), "bvls"
-        ).x
+        bounds = lo, np.maximum(hi, np.nextafter(lo, np.inf))  # scipy refuses a side of no length
+        x = scipy.optimize.lsq_linear(root, -np.linalg.solve(root.T, self.q) / 2, bounds, "bvls").x
         return x, float(x @ self.P @ x + self.q @ x + self.r)
 
 
@@ -72,7 +73,7 @@ def close_by_convexity(
     for row in range(len(cells.lo)):
         cell = cells.take(slice(row, row + 1))
         centre = tuple(Fraction(f"{x:.12g}") for x in bowl.bottom(cell.lo[0, :n], cell.hi[0, :n])[0])
-        multipliers = () if cut else ((0, Fraction(1)),)
+        multipliers = () if cut else FIRST_TERM
         rest.append(
             try_rule(sketch, cell, QuadraticRule(multipliers, tuple(shifted(names, centre)), cut or "0", centre=centre))
         )
@@ -97,7 +98,7 @@ class PowerProof:
         role, theorem = sketch.space.obligation.role, self.theorem
         if self.bowl is None or not len(cells.lo):
             return cells
-        if role in (Role.BOUNDARY, Role.CONSTRAINT, Role.UNSAFE, Role.RANGE):
+        if role in HIGH:
             cells = peel_to(sketch, cells, theorem, "unsafe", 1e-4) if role is Role.UNSAFE else cells
             level = float(self.witness.b) ** (1 / self.power) * (1 + 1e-9)
             return self._cut(sketch, cells, level, IntervalRule()) if len(cells.lo) else cells
@@ -142,9 +143,7 @@ class PowerProof:
         ]
         products, V = [f"({x[i]}*{x[j]})" for i, j in pairs], f"({self.text})"
         rest = f"{V}**{2 * half}*({squares(factors[0], products, 9)}) + {exactly(kappa)}*{V}**{self.power}"
-        return QuadraticRule(
-            ((0, Fraction(1)),), tuple(f"{V}**{half}*{z}" for z in products), rest, centre=centre, power=half
-        )
+        return QuadraticRule(FIRST_TERM, tuple(f"{V}**{half}*{z}" for z in products), rest, centre=centre, power=half)
 
 
 def _quartic(polynomial: Polynomial, atoms: list[int], reach: Array) -> dict[tuple[int, ...], float]:

@@ -27,13 +27,7 @@ class Extremes:
         directions = np.linalg.solve(np.linalg.cholesky(form).T, self.swarm.random.normal(size=(len(form), RAYS))).T
         rays = np.pad(directions, ((0, 0), (0, len(centre) - len(form))))
         room = np.where(rays > 0, box.hi - centre, box.lo - centre) / rays
-        near, far = np.zeros(RAYS), np.where(rays != 0, room, np.inf).min(1)
-        for _ in range(30):
-            middle = (near + far) / 2
-            inside = self.swarm.holds(centre + middle[:, None] * rays, 0.0)
-            near, far = np.where(inside, near, middle), np.where(inside, middle, far)
-        rim = centre + far[:, None] * rays
-        return rim[self.swarm.holds(rim, 0.0)]
+        return self.swarm.rim_along(centre, rays, np.where(rays != 0, room, np.inf).min(1))
 
     def of(self, form: Array) -> float:
         def score(points: Array) -> Array:

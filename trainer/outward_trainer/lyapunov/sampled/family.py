@@ -15,17 +15,18 @@ from outward.interface.squares import SquaresRule
 from outward.interface.systems import Attraction, Barrier, LowerBowl, RareExit, Safety, Stability, Witness, outside
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.formulas import combination, rounded_down, rounded_up, shifted, short_form, squares
+from outward_trainer.lyapunov.plant.lifted import count_nonlinear
 from outward_trainer.lyapunov.plant.points import exact_point
 from outward_trainer.lyapunov.plant.problem import Problem
+from outward_trainer.lyapunov.proving.obligations import MOST_STATES_TO_SPLIT
 from outward_trainer.lyapunov.sampled.growth import Growth, Sets
 from outward_trainer.lyapunov.sampled.linear_loop import LinearLoop
-from outward_trainer.lyapunov.sampled.loop import Loop, nonlinear_terms_of_samples
+from outward_trainer.lyapunov.sampled.loop import Loop
 from outward_trainer.lyapunov.sampled.program import MOST_APART, Shape, Wish
 from outward_trainer.lyapunov.sampled.sampler import has_jumps
 from outward_trainer.prover.budget import Budget
 
 MOST_TERMS_TO_LIFT = 600  # of the controller
-MOST_STATES_TO_SPLIT = 4
 WIDE_SPANS = (0.05, 0.15, 0.4, 1.0)
 DIGITS = 10
 PARTS_OF_THETA = (0.98, 0.6, 0.25, 0.05)  # the program takes a noise that varies at its loudest, which is only a guess
@@ -49,7 +50,7 @@ def clocked_candidates(problem: Problem, budget: Budget) -> Iterator[Candidate]:
 
 def _loops(problem: Problem) -> Iterator[Loop]:
     """Sectors need no splitting. Splitting reaches further for a network, but only in very few states."""
-    linear, terms = LinearLoop.of(problem), nonlinear_terms_of_samples(problem)
+    linear, terms = LinearLoop.of(problem), count_nonlinear(problem.dynamics.samples.values())
     lifted = [(linear, True)] * (terms <= MOST_TERMS_TO_LIFT and not has_jumps(problem.dynamics))
     if not linear.growth() < 1:  # a dead zone or a relay may still keep paths near, by its slope over a wider span
         linear = min(linear, *(LinearLoop.of(problem, span) for span in WIDE_SPANS), key=LinearLoop.growth)

@@ -37,6 +37,8 @@ class Sets:
 
 
 class Growth:
+    """The programs for one `Wish`. The *envelope* is an ellipsoid that holds {W ≤ 1}, and sets the sectors."""
+
     def __init__(self, loop: Loop, sets: Sets, wish: Wish, budget: Budget) -> None:
         self.loop, self.sets, self.wish, self.budget, self.n = loop, sets, wish, budget, loop.count
 
@@ -51,6 +53,7 @@ class Growth:
         return min([1 / reach if reach else np.inf, *(each.of(bowl) for each in self.sets.obstacles)])
 
     def solved(self, shape: Shape, reach: float | None, linear: bool = False) -> Shape | None:
+        """One program about an earlier shape, which is first shrunk until it clears the boundary and has sectors."""
         sets, wish = self.sets, self.wish
         if not (level := self.clear_level(shape)) > 0:
             return None
@@ -82,6 +85,7 @@ class Growth:
         return found
 
     def worth(self, shape: Shape) -> float:
+        """In logarithms: of a small c, a large set, or a small risk, whichever the claim asks for."""
         assert shape.V is not None
         if self.loop.whole_region:
             return -np.log(shape.c + 1e-9 * self.loop.pace) / 10

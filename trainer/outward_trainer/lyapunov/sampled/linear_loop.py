@@ -66,6 +66,7 @@ class LinearLoop:
 
 
 def sampling_hint(problem: Problem) -> str:
+    """A cause of failure that is peculiar to sampled control, or ""."""
     dynamics, given = problem.dynamics, problem.stated.claim.function
     if hint := _slow_sampling(problem):
         return hint

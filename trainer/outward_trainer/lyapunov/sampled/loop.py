@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outward.interface.graphs import Apply, Array, Product, ancestors
+from outward.interface.graphs import Array, ancestors
 from outward.interface.squares import Bounds
 from outward.interface.systems import Face, Stability
 from outward_trainer.lyapunov.plant.lifted import Lifted
@@ -127,8 +127,3 @@ class Loop:
         columns = np.nan_to_num(self._noise(points)).reshape(len(points), -1, self.count)[:, 1:]
         sizes = np.vecdot(columns @ np.linalg.inv(envelope[: self.count, : self.count]), columns)
         return columns[sizes.argmax(0), np.arange(columns.shape[1])].T
-
-
-def nonlinear_terms_of_samples(problem: Problem) -> int:
-    nodes = (node for node in ancestors(problem.dynamics.samples.values()) if isinstance(node, Apply | Product))
-    return sum(node.size for node in nodes if all(arg.varies for arg in node.args))

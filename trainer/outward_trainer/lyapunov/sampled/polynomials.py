@@ -68,10 +68,7 @@ class ClockedBasis(Basis):
         dynamics = self.problem.dynamics
         middle = [Fraction(f"{x:.12g}") for x in self.middle[self.inputs]]
         offsets = shifted([*self.problem.system.states, *dynamics.held], middle)
-        z = [f"({offset}/{size:.3g})" for offset, size in zip(offsets, self.scale, strict=True)]
-        terms = np.array(
-            ["*".join(z[i] + f"**{n}" * (int(n) > 1) for i, n in enumerate(row) if n) or "1" for row in self.exponents]
-        )
+        terms = np.array(self.formulas(offsets))
         V, H = (combination(solution[: self.size][part], terms[part].tolist(), 7) for part in (~self.waits, self.waits))
         return Witness(f"({V}) + {self.weight:.2g}*(1 - {dynamics.clock})*({H})")
 

@@ -35,6 +35,8 @@ class TooLarge(Exception):
 
 
 class Wish(NamedTuple):
+    """What one sequence of programs asks of W."""
+
     alpha: float  # below 0, W may grow, which can still do up to a horizon
     spare: float  # a further rate of decay, which the proof may use up
     most_c: float
@@ -119,6 +121,7 @@ class Program:
         program.require_nonnegative(np.stack([allowed - self.c, allowed - self.rho_of_V * wish.alpha / self.c_unit], 1))
 
     def _require_envelope(self) -> None:
+        """{W ≤ 1} lies in the new X, which stays within reach of the earlier one and off the walls."""
         program, n, count = self.program, self.n, len(self.root)
         self.X = program.symmetric(count)
         picks = program.constant(np.linalg.solve(self.root, self.change[:count]))
@@ -250,6 +253,7 @@ class Program:
         return multipliers
 
     def _require_sample(self) -> Array:
+        """W just after a sample ≤ V ≤ W just before one. Returns the multipliers of the controller's sectors."""
         loop, program, n, m = self.loop, self.program, self.n, self.m
         constant_gap = program.constant((2e-3 if loop.controller else 0.02) * self.c_unit / loop.pace * self.step)
 

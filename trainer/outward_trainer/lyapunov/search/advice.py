@@ -6,6 +6,7 @@ import numpy as np
 
 from outward.interface.proofs import Role
 from outward.interface.systems import Barrier, Stability
+from outward_trainer.lyapunov.deadline import MORE_TIME
 from outward_trainer.lyapunov.plant.equilibrium import growth_rates
 from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.proving.obligations import Setback
@@ -15,6 +16,7 @@ from outward_trainer.lyapunov.search.trials import Trial
 from outward_trainer.prover.evaluator import Evaluator
 
 MOST_NODES_FOR_A_HINT = 20_000
+FOLLOW_THE_HINT = "start with the hint, whose cause a smaller region would not remove"
 
 
 class Diagnosis(NamedTuple):
@@ -22,14 +24,18 @@ class Diagnosis(NamedTuple):
     next_step: str
 
 
-def diagnose(problem: Problem, failure: Failure | None, trial: Trial | None, untried: bool) -> Diagnosis:
+def diagnose(
+    problem: Problem, failure: Failure | None, trial: Trial | None, untried: bool, family: str = "auto"
+) -> Diagnosis:
     """`untried` says that the time ran out before each family had been heard."""
-    search, next_step = _of_the_search(problem, failure, untried)
+    search, next_step = (
+        _of_the_search(problem, failure, untried) if failure else _of_no_function(problem, untried, family)
+    )
     notes = {"search": search}
     if failure and failure.is_in_the_equations:
         return Diagnosis(notes, next_step)
     if hint := local_obstacle(problem):
-        notes["hint"], next_step = hint, "start with the hint, whose cause a smaller region would not remove"
+        notes["hint"], next_step = hint, FOLLOW_THE_HINT
     if trial and trial.failed:
         notes["simulation"] = trial.in_words(problem)
         if trial.refutes:
@@ -56,18 +62,27 @@ def _asking_for_less(problem: Problem) -> str:
     return f"widen the goal, or {other}"
 
 
-def _of_the_search(problem: Problem, failure: Failure | None, untried: bool) -> tuple[str, str]:
-    if failure is None:
-        if untried:
-            return "the time ran out before any W was tried to the end", "allow a longer --timeout"
+def _of_no_function(problem: Problem, untried: bool, family: str) -> tuple[str, str]:
+    """The finding and the next step, if no W got as far as an attempt at its proof."""
+    if untried:
+        return "the time ran out before any W was tried to the end", MORE_TIME
+    if family == "auto":
         return "no family had a W to offer for this system", _asking_for_less(problem)
+    return (
+        f"the {family} family had no W to offer for this system",
+        f"leave out --family, or {_asking_for_less(problem)}",
+    )
+
+
+def _of_the_search(problem: Problem, failure: Failure, untried: bool) -> tuple[str, str]:
+    """The finding and the next step, for the most promising W."""
     setback, less = failure.attempt.setback, _asking_for_less(problem)
     if setback and failure.is_in_the_equations:
         finding = f"a real violation: '{setback.obligation}' is false at {_place(problem, setback)}"
         return finding, "mend the formula, or keep that point out of the region's box"
     which = "the W given" if problem.stated.claim.function else "the best W found"
     if untried and failure.stop in (Stop.FALLS_SHORT, Stop.UNSETTLED):
-        less = f"allow a longer --timeout, since the time ran out before each family was tried; or {less}"
+        less = f"{MORE_TIME}, since the time ran out before each family was tried; or {less}"
     if failure.stop is Stop.FALLS_SHORT:
         finding = f"{which} {failure.shortfall}"
         whole_region = isinstance(problem.theorem, Stability) and not problem.theorem.sublevel

@@ -11,13 +11,13 @@ from outward.interface.certificates import VERSION, Certificate
 from outward.interface.proofs import Role
 from outward.interface.systems import Attraction, Barrier, SystemClaim, Witness
 from outward_trainer.lyapunov.candidate import Candidate
-from outward_trainer.lyapunov.constants.estimates import Estimate, estimate
+from outward_trainer.lyapunov.constants.estimates import Estimate
 from outward_trainer.lyapunov.constants.probe import Probe
 from outward_trainer.lyapunov.formulas import rounded_down
 from outward_trainer.lyapunov.plant.problem import Problem, with_constants
 from outward_trainer.lyapunov.proving.obligations import MOST_STATES_TO_SPLIT, Attempt, attempt
-from outward_trainer.lyapunov.sampled.probe import SampledProbe
-from outward_trainer.lyapunov.steps.constants import estimate_in_steps
+from outward_trainer.lyapunov.proving.powers import lowest_on_faces
+from outward_trainer.lyapunov.search.variants import variant_of
 from outward_trainer.prover.budget import Budget
 
 ROUNDS = 4  # of choosing constants for one W, each after a point has broken the last ones
@@ -57,10 +57,14 @@ class Failure:
 
 
 class Pursuit:
-    """`advance` may be called again, with more time, for as long as the stop is OUT_OF_TIME."""
+    """The work on one W. After `advance`, it has a `proof`, a `failure`, or neither if it could not beat another's.
+
+    `advance` may be called again, with more time, for as long as the stop is OUT_OF_TIME.
+    """
 
     def __init__(self, problem: Problem, candidate: Candidate, turn: float) -> None:
         self.problem, self.turn = problem.for_witness(candidate.witness), turn  # the seconds of its last turn
+        self.variant = variant_of(problem.system)
         self.to_beat: float | None = None
         self.proof: Attempt | None = None
         self.failure: Failure | None = None
@@ -69,8 +73,7 @@ class Pursuit:
         self._take(candidate)
 
     def _take(self, candidate: Candidate) -> None:
-        probe = SampledProbe if self.problem.system.sampled else Probe
-        self.candidate, self.probe = candidate, probe(self.problem, self.problem.claim(candidate))
+        self.candidate, self.probe = candidate, self.variant.probe(self.problem, self.problem.claim(candidate))
         self.estimate = Estimate([*self._higher_level(), candidate.witness]) if candidate.settled else None
 
     def _higher_level(self) -> list[Witness]:
@@ -102,7 +105,7 @@ class Pursuit:
             tried = self._try_each(self.estimate, budget)
             if tried is None or self.proof:
                 return
-            if not (tried.setback and tried.setback.real):
+            if not tried.is_broken:
                 self._note_loose(tried, budget)
                 return
             self.failure, self.rounds = Failure(tried, self.candidate, Stop.UNSETTLED), self.rounds + 1
@@ -111,15 +114,12 @@ class Pursuit:
             self._learn_from(tried)
 
     def _constants(self) -> Estimate:
-        from outward_trainer.lyapunov.proving.powers import lowest_on_faces
-
-        candidate, theorem = self.candidate, self.probe.theorem
+        candidate = self.candidate
         if candidate.power or self.probe.claim.answers.exact:
-            for point in lowest_on_faces(
-                theorem, candidate.power[0] if candidate.power else candidate.witness.function
-            ):
+            quadratic = candidate.power[0] if candidate.power else candidate.witness.function
+            for point in lowest_on_faces(self.probe.theorem, quadratic):
                 self.problem.adopt(point)
-        return (estimate if self.problem.system.step is None else estimate_in_steps)(self.probe, candidate.witness)
+        return self.variant.estimate(self.probe, candidate.witness)
 
     def _learn_from(self, tried: Attempt) -> None:
         assert tried.setback
@@ -131,23 +131,28 @@ class Pursuit:
             self.candidate, self.estimate = replace(self.candidate, settled=False), None
 
     def _try_each(self, found: Estimate, budget: Budget) -> Attempt | None:
-        """The last attempt; None if no witness would show more than is proved already."""
+        """Tries the witnesses in turn, until one is proved or a point calls for new constants.
+
+        Returns the last attempt; None if no witness would show more than is proved already.
+        """
         tried = None
         for witness in found.witnesses:
             claim = with_constants(self.probe.claim, witness)
             self.worth = self._worth_of(claim)
             if self.to_beat is not None and self.worth < self.to_beat + WORTHWHILE_GAIN:
-                return tried
-            last, own = witness is found.witnesses[-1], budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
-            if isinstance(claim.theorem, Attraction):  # its volume is all that it has to show
-                own = budget.part(0.6)
-            tried = attempt(claim, self.candidate, budget if last else own)
+                break
+            if witness is found.witnesses[-1]:
+                allowance = budget
+            elif isinstance(claim.theorem, Attraction):  # its volume is all that it has to show
+                allowance = budget.part(0.6)
+            else:
+                allowance = budget.part(0.3, cells=BOXES_FOR_TIGHT_CONSTANTS)
+            tried = attempt(claim, self.candidate, allowance)
             if not tried.setback and all(claim.side_conditions().values()):
                 self.proof = tried
                 break
-            if tried.setback and tried.setback.real and self.rounds < ROUNDS - 1 and not self.candidate.settled:
-                break
-            if not budget.left():
+            can_learn = self.rounds < ROUNDS - 1 and not self.candidate.settled
+            if (tried.is_broken and can_learn) or not budget.left():
                 break
         return tried
 
@@ -170,6 +175,7 @@ class Pursuit:
         self.failure = Failure(tried, self.candidate, stop, setback.progress if setback else 0.0)
 
     def _fall_short(self, found: Estimate, budget: Budget) -> None:
+        """No constants will do. A brief attempt still gives the report a certificate, and perhaps a point to name."""
         claim = with_constants(self.probe.claim, found.witnesses[0])
         self.refutation = _refutation(self.probe)
         cheap = budget.part(seconds=1, cells=BOXES_TO_FIND_A_VIOLATION)
@@ -178,6 +184,7 @@ class Pursuit:
 
 
 def _refutation(probe: Probe) -> Certificate | None:
+    """A certificate that the user's own W meets the claim with no constants, if the probe's worst points show it."""
     claim = probe.problem.as_stated(probe.claim)
     if not claim.system.claim.function:
         return None

@@ -21,8 +21,10 @@ SIMULATING_SECONDS = 3.0
 
 @dataclass
 class Lane:
+    """The state of one source of W in a schedule."""
+
     source: Source
-    handicap: float
+    handicap: float  # seconds that count as spent, so that earlier lanes go first
     candidates: Iterator[Candidate] | None = None
     exhausted: bool = False
     waiting: list[Pursuit] = field(default_factory=list)  # its proofs that ran out of time
@@ -39,7 +41,11 @@ class Lane:
 
 
 class Schedule:
-    """Its attributes are whole at every moment, so the search may be cut short anywhere."""
+    """Runs the lane that has cost least so far, one turn at a time.
+
+    `best` is the pursuit with the best proof, and `failure` the most promising one without. These and the other
+    attributes are whole at every moment, so the search may be cut short anywhere.
+    """
 
     def __init__(self, shop: Workshop, sources: list[Source]) -> None:
         self.shop, self.problem, self.budget = shop, shop.problem, shop.budget
@@ -52,6 +58,7 @@ class Schedule:
 
     @property
     def untried(self) -> bool:
+        """Whether some family may still have a W that was not tried to the end."""
         return self._is_pursuing or not all(lane.exhausted for lane in self.lanes)
 
     def run(self) -> None:
@@ -113,10 +120,8 @@ class Schedule:
         self.refutation = pursuit.refutation
         if pursuit.proof:
             if not self.best:
-                # In place, since the families hold this budget.
-                self.budget.seconds = min(
-                    self.budget.seconds, self.budget.spent() + FOR_MORE_VOLUME * self.budget.seconds
-                )
+                end = self.budget.spent() + FOR_MORE_VOLUME * self.budget.seconds
+                self.budget.seconds = min(self.budget.seconds, end)  # in place, since the families hold this budget
             self.best = pursuit
         elif pursuit.failure:
             if (

@@ -45,9 +45,8 @@ class DiscreteFinisher(Finisher):
     def _exponential_moments(self) -> Iterator[tuple[Witness, Obligation]]:
         for choice in self._rare_choices():
             witness = replace(self.witness, rare=choice.constants())
-            if (
-                self._gains(witness) and self._risk(witness) < WORTHWHILE_RISK / 10
-            ):  # or else a high moment may do better
+            is_small = self._risk(witness) < WORTHWHILE_RISK / 10  # or else a high moment may do better
+            if is_small and self._gains(witness):
                 yield witness, self.theorem.rare_obligation(choice.constants(), witness.m)
 
     def _rare_choices(self) -> Iterator[rare_exits.Choice]:

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from outward.interface.graphs import Array, Interval, rational
+from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import bounds_on
 from outward.interface.steps import DiscreteTheorem, Sides
 from outward.interface.systems import Barrier, Face, Stability, Witness
@@ -22,6 +22,7 @@ from outward_trainer.lyapunov.constants.estimates import (
 from outward_trainer.lyapunov.constants.probe import Probe, Values
 from outward_trainer.lyapunov.constants.rare_exits import StepTerms
 from outward_trainer.lyapunov.formulas import rounded_down, rounded_up
+from outward_trainer.lyapunov.plant.points import exact_range
 from outward_trainer.lyapunov.plant.swarm import extent, swarm_on
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.evaluator import Scalar
@@ -50,6 +51,7 @@ def _barrier(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
 
 
 def _barrier_from(probe: Probe, theorem: Barrier, witness: Witness) -> Estimate:
+    """The usual constants, or those of exponential moments where they do better. The witness has the least `a`."""
     found = estimate(probe, witness)
     if witness.growth_rate:
         return _with_growth(probe, theorem, found.witnesses[0])
@@ -154,6 +156,7 @@ def _reaching_by_exponential_moments(probe: Probe, theorem: Barrier, found: Esti
 
 
 def _paying_for_tails(theorem: DiscreteTheorem, witness: Witness) -> Witness:
+    """With c raised by what the theorem charges for the noise beyond its windows, unless c is far above that."""
     charge = theorem.tail_charge(witness)
     if not charge or witness.c > 10**4 * charge or theorem.aim.kind == "reach-avoid":
         return witness
@@ -187,9 +190,7 @@ def _box(theorem: DiscreteTheorem, witness: Witness, reach: Interval) -> Sides:
     """The region's own side where that is sealed or out of reach, and otherwise a little beyond the reach."""
     dynamics, sides = theorem.dynamics, []
     for i, name in enumerate(theorem.system.states):
-        ends = rational(dynamics.lower[i]), rational(dynamics.upper[i])
-        lo = Fraction(dynamics.low.hi[i]) if ends[0] is None else ends[0]
-        hi = Fraction(dynamics.high.lo[i]) if ends[1] is None else ends[1]
+        lo, hi = exact_range(dynamics, i)
         under, over = (Fraction(end) for end in (reach.lo[i], reach.hi[i]))
         spare, sealed = Fraction(SPARE) * (hi - lo), witness.sealed or ()
         if Face(name, "lower", False) not in sealed and under - spare < lo:

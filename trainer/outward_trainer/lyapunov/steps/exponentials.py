@@ -22,18 +22,9 @@ from outward_trainer.lyapunov.plant.integrator import Integrator
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 from outward_trainer.prover.budget import Budget
 
-MOST_STATES = 3
-STEEPNESS = (
-    0.15,
-    0.4,
-    0.7,
-    1.0,
-    1.25,
-    1.6,
-    2.2,
-    3.2,
-    5.0,
-)  # of a term from the starts to the edge, over the log of the risk
+MOST_STATES_FOR_EXPONENTIALS = 3
+# How much a term's exponent rises from the starts to the edge, over the logarithm of the risk.
+STEEPNESS = (0.15, 0.4, 0.7, 1.0, 1.25, 1.6, 2.2, 3.2, 5.0)
 GROWTHS = (0.0, 0.3, 1.0, 2.5)  # by which W may grow over the horizon, likewise
 FIRST_POINTS, MORE_POINTS, ROUNDS = 200, 40, 8
 
@@ -47,7 +38,8 @@ def exponential_candidates(problem: DiscreteProblem, budget: Budget) -> Iterator
     if not (problem.edges and dynamics.is_affine_in_noise()):
         return
     allowed = max(float(1 - theorem.wanted), 1e-100) if theorem.wanted else SMALL_RISK
-    terms, exponent = Terms(problem, 2 - math.log(allowed)), 2 - math.log(allowed)
+    exponent = 2 - math.log(allowed)
+    terms = Terms(problem, exponent)
     for growth in GROWTHS if theorem.horizon else GROWTHS[:1]:
         rate = growth * exponent / float(theorem.horizon or 1)
         if (weights := _weights(terms, rate, allowed * math.exp(-growth * exponent), budget)) is not None:
@@ -123,10 +115,10 @@ def _log_moment(law: Law, rates: Array) -> Array:
 
 
 def _weights(terms: Terms, rate: float, allowed: float, budget: Budget) -> Array | None:
-    """Those that minimise a + c·T with b = 1, if that is below `allowed`. W may also grow by e^rate in each step.
-    With no horizon, c is 0.
+    """Those that minimise a + c·T with b = 1, if that is below `allowed`.
 
-    The last two unknowns are a and c·T, in units of `allowed`. Each row is scaled by its largest entry.
+    W may also grow by e^rate in each step. With no horizon, c is 0. The last two unknowns are a and c·T, in units of
+    `allowed`. Each row is scaled by its largest entry.
     """
     problem, size = terms.problem, len(terms.offsets)
     assert problem.swarms.initial

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from outward.interface.systems import Witness
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants.probe import Probe
 from outward_trainer.lyapunov.families.linearised import linearised_candidates
+from outward_trainer.lyapunov.families.sources import ELLIPSOID, GIVEN, LINEARISED, NEURAL, POLYNOMIAL, TRAINED
 from outward_trainer.lyapunov.families.workshop import Source, Workshop
 from outward_trainer.lyapunov.formulas import shifted, squares
 from outward_trainer.lyapunov.plant.problem import Problem
-from outward_trainer.lyapunov.steps import exponentials
 from outward_trainer.lyapunov.steps.constants import estimate_in_steps
+from outward_trainer.lyapunov.steps.exponentials import MOST_STATES_FOR_EXPONENTIALS, exponential_candidates
 from outward_trainer.lyapunov.steps.problem import DiscreteProblem
 
 MOST_MONOMIALS = 500  # in the noise, of a power of a quadratic after a step
@@ -33,18 +34,7 @@ def is_affordable(problem: DiscreteProblem, power: int, most: int = MOST_MONOMIA
     return power == 1 or math.comb(2 * power + noises, noises) <= most
 
 
-class Usual(NamedTuple):
-    """The sources of continuous time that serve here too."""
-
-    given: Source
-    ellipsoid: Source
-    linearised: Source
-    polynomial: Source
-    trained: Source
-    neural: Source
-
-
-def discrete_sources(problem: Problem, usual: Usual) -> list[Source]:
+def discrete_sources(problem: Problem) -> list[Source]:
     """The cheapest first. A claim of safety may also take the noise at its worst, which needs no mean at all."""
     assert isinstance(problem, DiscreteProblem)
     noises, aim = len(problem.dynamics.noises), problem.stated.claim
@@ -53,31 +43,21 @@ def discrete_sources(problem: Problem, usual: Usual) -> list[Source]:
         return [_adapted(source, "worst_case")] if aim.kind == "safety" and noises else []
 
     if aim.function:
-        return [_adapted(usual.given), *at_worst(usual.given)]
-    quadratic = usual.linearised._replace(candidates=_quadratics)
-    powers = [_adapted(Source("quadratic", _powers, MOST_STATES_FOR_POWERS))] if aim.initial and noises else []
-    quadratics = [
-        _adapted(usual.ellipsoid, "nominal" if problem.in_cells else None),
-        _adapted(quadratic),
-        *at_worst(quadratic),
-    ]
-    sums = [_adapted(Source("exponential", _exponentials, exponentials.MOST_STATES))] * bool(aim.initial)
-    polynomials = [*at_worst(usual.polynomial), _adapted(usual.polynomial, "windowed")]
-    neural = [_adapted(usual.neural, "celled")] if noises <= MOST_NOISES_FOR_A_NETWORK else []
-    return [
-        *quadratics,
-        *sums,
-        *powers,
-        *polynomials,
-        _adapted(usual.trained),
-        *at_worst(usual.trained),
-        *neural,
-        *at_worst(usual.neural),
-    ]
+        return [_adapted(GIVEN), *at_worst(GIVEN)]
+    quadratic = LINEARISED._replace(candidates=_quadratics)
+    sources = [_adapted(ELLIPSOID, "nominal" if problem.in_cells else None), _adapted(quadratic), *at_worst(quadratic)]
+    if aim.initial:
+        sources.append(_adapted(Source("exponential", _exponentials, MOST_STATES_FOR_EXPONENTIALS)))
+    if aim.initial and noises:
+        sources.append(_adapted(Source("quadratic", _powers, MOST_STATES_FOR_POWERS)))
+    sources += [*at_worst(POLYNOMIAL), _adapted(POLYNOMIAL, "windowed"), _adapted(TRAINED), *at_worst(TRAINED)]
+    if noises <= MOST_NOISES_FOR_A_NETWORK:
+        sources.append(_adapted(NEURAL, "celled"))
+    return [*sources, *at_worst(NEURAL)]
 
 
-def _adapted(source: Source, cutting: str | None = None) -> Source:
-    """`cutting` names the problem that the source works on."""
+def _adapted(source: Source, cutting: Literal["nominal", "windowed", "celled", "worst_case"] | None = None) -> Source:
+    """A source of continuous time, for steps. `cutting` names the variant of `DiscreteProblem` that it works on."""
 
     def candidates(shop: Workshop) -> Iterator[Candidate]:
         assert isinstance(shop.problem, DiscreteProblem)
@@ -145,7 +125,7 @@ def _quadratics(shop: Workshop) -> Iterator[Candidate]:
 
 def _exponentials(shop: Workshop) -> Iterator[Candidate]:
     assert isinstance(shop.problem, DiscreteProblem)
-    return exponentials.exponential_candidates(shop.problem, shop.budget)
+    return exponential_candidates(shop.problem, shop.budget)
 
 
 def _powers(shop: Workshop) -> Iterator[Candidate]:

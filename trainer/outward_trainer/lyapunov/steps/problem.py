@@ -1,6 +1,5 @@
 """A claim about a discrete-time system, for one way to cut its noise."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from fractions import Fraction
@@ -8,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.interface.commands import DECIMAL, InputError
-from outward.interface.graphs import NAME, Apply, Array, Interval, ancestors
+from outward.interface.commands import InputError
+from outward.interface.graphs import Apply, Array, Interval, ancestors
 from outward.interface.proofs import Role, bounds_on
 from outward.interface.steps import Cut, DiscreteBarrier, DiscreteDynamics, DiscreteTheorem, Distribution, NeedsCells
 from outward.interface.systems import (
@@ -24,8 +23,10 @@ from outward.interface.systems import (
     below,
     outside,
 )
+from outward_trainer.lyapunov.formulas import substituted
+from outward_trainer.lyapunov.plant.points import draw_from_box
 from outward_trainer.lyapunov.plant.problem import Problem
-from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms, swarm_on
+from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms, always, swarm_on
 from outward_trainer.lyapunov.steps.cutting import FINENESSES, MOST_OUTCOMES, count_outcomes, cuts_for, worst_case_cuts
 from outward_trainer.prover.evaluator import Evaluator
 
@@ -33,7 +34,11 @@ MOST_NOISES_IN_CELLS = 12  # each doubles the work, at the least
 
 
 class DiscreteProblem(Problem):
-    """The cuts decide the inputs of the graph, so each way to cut has a problem of its own."""
+    """The cuts decide the inputs of the graph, so each way to cut has a problem of its own.
+
+    A noise is cut to a *window*, beyond which a step counts as a failure, and perhaps into *cells* within that.
+    A *landing* is where a step ends. The dynamics can bound it only if each noise has a window.
+    """
 
     theorem: DiscreteTheorem
     dynamics: DiscreteDynamics
@@ -99,9 +104,7 @@ class DiscreteProblem(Problem):
         """With no noise in cells, and a little more decay to make up for it. It only suggests a W."""
         system, aim = self.system, self.system.claim
         means = {name: _mean(stated) for name, stated in (system.noise or {}).items() if name in self.in_cells}
-        steps = (
-            re.sub(f"{DECIMAL}|{NAME}", lambda word: means.get(word[0], word[0]), text) for text in system.step or ()
-        )
+        steps = (substituted(text, means) for text in system.step or ())
         noise = {name: stated for name, stated in (system.noise or {}).items() if name not in means}
         aim = replace(aim, alpha=min(aim.alpha * Fraction(11, 10), Fraction(1))) if aim.alpha else aim
         return DiscreteProblem(replace(system, step=tuple(steps), noise=noise or None, claim=aim), self.seed)
@@ -153,8 +156,7 @@ class DiscreteProblem(Problem):
         running = swarm_on(
             theorem, outside(theorem.goal + theorem.unsafe) if isinstance(theorem, Barrier) else EVERYWHERE
         )
-        fractions = np.random.default_rng(0).uniform(-2, 3, (4096, len(box.lo))).clip(0, 1)
-        corners = (box.lo + fractions * (box.hi - box.lo)).clip(box.lo, box.hi)
+        corners = draw_from_box(box, 4096, 2, np.random.default_rng(0))
         points = np.vstack([running.reservoir, corners[running.holds(corners)], box.midpoint()])
         return np.nan_to_num(Evaluator(dynamics.graph.concat(dynamics.landing or []))(points))
 
@@ -195,8 +197,8 @@ class DiscreteProblem(Problem):
 
     def swarm_in(self, boxes: Interval) -> Swarm:
         """On boxes that may reach beyond the region."""
-        always = [[(self.dynamics.graph.node(-1), False)]]
-        return Swarm(self.theorem.never("", Role.PROPERTY, always, boxes=boxes, cut=False), seed=self.seed)
+        where = self.theorem.never("", Role.PROPERTY, always(self.theorem), boxes=boxes, cut=False)
+        return Swarm(where, seed=self.seed)
 
     @cached_property
     def everywhere(self) -> Swarm:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from outward.interface.graphs import Array
 from outward.interface.systems import Dynamics, Witness
-from outward_trainer.lyapunov.formulas import shifted, squares
+from outward_trainer.lyapunov.formulas import shifted, squares, unused_name
 from outward_trainer.lyapunov.networks import tanh_network
 from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.plant.points import jacobian, rest_point
@@ -33,6 +33,8 @@ def linearised_root(dynamics: Dynamics, alpha: float) -> Array:
 
 
 class Quadratic(nn.Module):
+    """V = |R·u|², with u the offset from the centre in half widths of the region. A `movable` centre is trained."""
+
     def __init__(self, dynamics: Dynamics, root: Array, movable: bool = False) -> None:
         super().__init__()
         self.names = dynamics.system.states[: len(root)]
@@ -67,7 +69,7 @@ class Neural(Quadratic):
         self.layers: Any = nn.ModuleList(nn.Linear(a, b, dtype=torch.float64) for a, b in pairwise(sizes))
         with torch.no_grad():
             next(self.layers[-1].parameters()).mul_(0.1)
-        self.name = next(name for name in (f"V{i or ''}" for i in range(10**4)) if name not in dynamics.scope)
+        self.name = unused_name("V", dynamics.scope)
 
     def features(self, u: Tensor) -> Tensor:
         for layer in self.layers[:-1]:
@@ -76,9 +78,8 @@ class Neural(Quadratic):
 
     def forward(self, x: Tensor) -> Tensor:
         u = self.unit(x)
-        return (u @ self.root.T + self.features(u) - self.features(0 * u[:1])).square().sum(1) + RIDGE * u.square().sum(
-            1
-        )
+        image = u @ self.root.T + self.features(u) - self.features(0 * u[:1])
+        return image.square().sum(1) + RIDGE * u.square().sum(1)
 
     def witness(self, scale: float = 1.0) -> Witness:
         weights, biases = ([to_array(getattr(layer, part)) for layer in self.layers] for part in ("weight", "bias"))

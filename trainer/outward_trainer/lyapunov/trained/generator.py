@@ -18,7 +18,7 @@ class Action(NamedTuple):
     variance: Tensor  # Σ (∇V·gₖ)², which the generator of a function of V needs
 
 
-class Plant:
+class TorchPlant:
     """A point is the states, then the ranged parameters."""
 
     def __init__(self, dynamics: Dynamics) -> None:
@@ -49,6 +49,7 @@ def after_step(
 
 
 def ito(function: Callable[[Tensor], Tensor], states: Tensor, drift: Tensor, noise: Tensor) -> Action:
+    """`noise` has the columns of the diffusion, as (points, noises, states)."""
     x = states.detach().requires_grad_()
     value = function(x)
     gradient = torch.autograd.grad(value.sum(), x, create_graph=True)[0]

@@ -13,13 +13,14 @@ from outward.interface.graphs import Array
 from outward.interface.systems import Barrier, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.constants.estimates import SMALL_RISK
+from outward_trainer.lyapunov.plant.problem import scale_for_tolerance
 from outward_trainer.lyapunov.plant.swarm import Swarm, Swarms
 from outward_trainer.lyapunov.trained.descent import descend
 from outward_trainer.lyapunov.trained.functions import Neural, Quadratic, linearised_root, to_array
-from outward_trainer.lyapunov.trained.generator import Plant
+from outward_trainer.lyapunov.trained.generator import TorchPlant
 from outward_trainer.prover.budget import Budget
 
-FRESH = 512
+FRESH = 512  # points from all over the region in each batch, beside the climbers
 GREED = 0.06  # the weight of log volume against violations, for a sublevel claim
 AMBITIOUS_PART = 0.4  # of the steps
 MOST_STATES_FOR_CLIMBERS = 5  # beyond them, a step of the climbers for each step of training loses the extremes
@@ -43,10 +44,12 @@ def trained_candidates(theorem: Theorem, swarms: Swarms, family: str, budget: Bu
 
 
 class Trainer:
+    """Trains one V. `pace` is a typical size of LV/V, in which violations are measured."""
+
     def __init__(self, theorem: Theorem, swarms: Swarms, function: Quadratic, power: int, budget: Budget) -> None:
         self.theorem, self.swarms, self.power, self.budget = theorem, swarms, power, budget
         self.greed, self.steps = GREED, 0
-        self.plant = Plant(theorem.dynamics)
+        self.plant = TorchPlant(theorem.dynamics)
         self.function = function.to(self.plant.graph.device)
         action = self.plant.act_on(self.function, self._tensor(swarms.inside.reservoir))
         self.pace = float((action.generator / action.value).detach().abs().nanmedian().nan_to_num(1.0)) + 1e-12
@@ -78,10 +81,8 @@ class Trainer:
                 swarm.adopt(tuple(map(Fraction, swarm.climb(partial(height, sign=sign)).place)))
 
     def candidate(self) -> Candidate:
-        aim, level = self.theorem.aim, max(float(self._least_on_edges().detach()), 1e-12)
-        # Scaling W changes no ratio, and makes any tolerance easy: c never needs to pass α·m.
-        top = min(1.0, float(aim.tolerance / aim.alpha)) if aim.tolerance and aim.alpha else 1.0
-        witness = self.function.witness(top / level)
+        level = max(float(self._least_on_edges().detach()), 1e-12)
+        witness = self.function.witness(scale_for_tolerance(self.theorem.aim) / level)
         neural = isinstance(self.function, Neural)
         power = None if neural or self.power == 1 else (witness.function, self.power)
         if self.power > 1:
@@ -97,23 +98,21 @@ class Trainer:
         return sign * (scores * torch.softmax(100 * scores.detach(), 0)).sum()
 
     def _least_on_edges(self) -> Tensor:
-        edges = [self._extreme(swarm, -1) for swarm in self.swarms.edges]
-        return (
-            torch.stack(edges).min().exp()
-            if edges
-            else self.function(self._tensor(self.swarms.inside.reservoir)[:, : self.theorem.states]).max()
-        )
+        """V's level. If no path can fail anywhere, its greatest value serves."""
+        if not self.swarms.edges:
+            return self.function(self._tensor(self.swarms.inside.reservoir)[:, : self.theorem.states]).max()
+        return torch.stack([self._extreme(swarm, -1) for swarm in self.swarms.edges]).min().exp()
 
     def _stability_loss(self, theorem: Stability) -> Tensor:
         """The decay rate is asked for with some to spare, which is what keeps the proof small."""
         alpha, edge = float(theorem.alpha), self._least_on_edges()
         value, generator, _ = self.plant.act_on(self.function, self._tensor(self.swarms.inside.propose(FRESH)))
         level = edge.new_tensor(1.0) if theorem.sublevel else edge
-        allowed = 0.3 * level / max(float(theorem.margin), 1) * (0.01 if theorem.sublevel and not self._floor() else 1)
+        is_quiet = theorem.sublevel and not self._is_noisy_at_rest()
+        allowed = 0.3 * level / max(float(theorem.margin), 1) * (0.01 if is_quiet else 1)  # of c/α
         spare = 0.01 if theorem.sublevel else 0.05
-        excess = (generator + alpha * (value - allowed)) / (value + allowed) / self.pace + spare * value / (
-            value + allowed
-        )
+        excess = (generator + alpha * (value - allowed)) / (value + allowed) / self.pace
+        excess = excess + spare * value / (value + allowed)
         if theorem.sublevel:
             excess = torch.minimum(excess, 1.05 - value)  # a violation may also be pushed out of the set
         self.swarms.inside.select(to_array(excess))
@@ -123,8 +122,7 @@ class Trainer:
             return loss + (1.05 - edge).relu() - self.greed * volume.log()
         return loss
 
-    def _floor(self) -> bool:
-        """Whether there is noise at the equilibrium."""
+    def _is_noisy_at_rest(self) -> bool:
         point = self._tensor(self.swarms.inside.reservoir[:1])
         point[0, : self.theorem.states] = self.function.origin
         return bool(self.plant.fields(point)[1].any())
