@@ -56,6 +56,21 @@ def test_a_plant_may_use_the_models_names(tmp_path):
     assert report.verdict == "holds" and "coordinates eta1, V, on the region eta1_ in" in report.claim
 
 
+def test_a_plant_with_a_disturbance_is_learned_about_the_equilibrium_that_it_has(tmp_path):
+    given = {"region": {"x": (1, 3), "y": (-1, 1)}, "claim": {"kind": "stability", "alpha": 0.1}}
+    given |= {"disturbances": {"d": ("k", "3*k")}, "parameters": {"k": 1}}
+    data = observe(from_sympy("xy", ["d - x", "-y"], diffusion=[[0], [0.02]], **given), 2048)
+    assert data.rest == (2, 0)
+    assert certify_latent(data, tmp_path / "c.json", Settings(steps=100, couplings=0), jobs=1).verdict == "holds"
+
+
+@pytest.mark.parametrize("motion", [{"step": ["x/2"]}, {"drift": ["u"], "sampled": {"period": 0.1, "u": "-x"}}])
+def test_only_a_plant_in_continuous_time_is_observed(motion):
+    plant = from_sympy("x", region={"x": (-1, 1)}, claim={"kind": "stability", "alpha": 0.1}, **motion)
+    with pytest.raises(InputError, match="only from a system in continuous time"):
+        observe(plant)
+
+
 def test_the_model_has_the_stated_structure(learned):
     claim = learned[1].claim
     dynamics, d = claim.theorem.dynamics, sum(name.startswith("eta") for name in claim.system.states)
@@ -268,6 +283,10 @@ def test_bad_arrays(paths, tmp_path):
     for arguments, message in [
         ((paths, 0.02, None), "noise must be stated"),
         ((paths, 0.02, [1, 2, 3]), "one for each of the 2 states"),
+        ((paths, 0.02, [[1], [1, 2]]), "sigma: a matrix needs rows of equal length"),
+        ((paths, 0.02, np.nan), "sigma: nan is not a finite number"),
+        ((paths, 0.02, 0, None, [np.inf, 0]), "equilibrium: inf is not a finite number"),
+        (([paths[0], paths[1, :5]], 0.02, 0), "in lists of equal length"),
         ((paths + 50, 0.02, 0), "give the equilibrium"),
         ((paths[:1], 0.02, 0), "at least 100"),
         ((paths, [1, 2], 0), "each of the 50 steps"),

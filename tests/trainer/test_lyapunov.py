@@ -110,7 +110,6 @@ def test_simulation_follows_the_stated_calculus():
 
 
 def test_the_exported_network_has_the_generator_that_was_trained():
-
     torch.manual_seed(0)
     system = arm(2, "state", rate=2)
     function, points = Neural(Dynamics(system), np.eye(4)), np.random.default_rng(0).uniform(-0.6, 0.6, (20, 4))

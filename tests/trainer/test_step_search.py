@@ -2,14 +2,13 @@
 
 import json
 
-import numpy as np
 import pytest
 
 import outward
 from outward.errors import InputError
 from outward_trainer import certify_system
+from outward_trainer.cli.main import main
 from outward_trainer.lyapunov import from_sympy, write_system
-from outward_trainer.lyapunov.plant.lyapunov_equation import lyapunov_matrix
 from outward_trainer.lyapunov.simulation import simulate
 
 NORMAL = {"v": {"normal": [0, 0.03]}}
@@ -94,15 +93,22 @@ def test_mistakes_are_explained(tmp_path):
         certify_system(tmp_path / "s.toml", tmp_path / "c.json")
 
 
-def test_the_lyapunov_equation_of_a_step():
-    step, noise = np.array([[0.0, 0.9], [-0.9, 0.1]]), np.array([[0.1, 0.0], [0.1, 0.1]])
-    change = step - np.eye(2)
-    P = lyapunov_matrix(change, [noise, change], 0.1)
-    assert step.T @ P @ step + noise.T @ P @ noise - 0.9 * P == pytest.approx(-np.eye(2), abs=1e-7)
-    assert lyapunov_matrix(change, [change], 0.2) is None
-
-
 @pytest.mark.parametrize("name", ["room_steps", "false_leap"])
 def test_the_published_cases(shared, name, tmp_path):
     report = certify_system(shared / "plants" / f"{name}.toml", tmp_path / "c.json", jobs=1, timeout=120)
     assert report.verdict == ("unproven" if "false" in name else "holds")
+
+
+def test_the_command_takes_the_exponential_family(tmp_path):
+    write_system(line("0.7*x + v", SAFE), tmp_path / "s.toml")
+    arguments = [str(tmp_path / "s.toml"), "--family", "exponential", "-o", str(tmp_path / "c.json"), "--jobs", "1"]
+    assert main(["lyapunov", *arguments]) == 0
+    assert json.loads((tmp_path / "c.json").read_text())["provenance"]["family"] == "exponential"
+
+
+def test_a_family_that_cannot_serve_is_refused_at_once(tmp_path):
+    states, region = list("xyzw"), dict.fromkeys("xyzw", (-1, 1))
+    system = from_sympy(states, step=[f"{x}/2 + v" for x in states], noise=NORMAL, region=region, claim=SAFE)
+    for family, message in {"exponential": "in up to 3 states", "energy": "in discrete time, the families are"}.items():
+        with pytest.raises(InputError, match=message):
+            certified(system, tmp_path, family=family)

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+import sympy
 
 import outward
 from onnx_models import Net
@@ -14,6 +15,7 @@ from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward_trainer.cli.main import main
 from outward_trainer.lyapunov import certify_system, from_sympy, write_system
+from outward_trainer.lyapunov.search.trials import is_beyond_chance
 from outward_trainer.lyapunov.simulation import simulate
 
 SQUARE = {"x": (-1, 1), "y": (-1, 1)}
@@ -92,12 +94,8 @@ def test_rare_exits_reach_a_probability_that_markov_cannot(certify):
 def test_with_no_noise_safety_is_certain_and_leaving_may_be_allowed(certify):
     claim = {"kind": "safety", "initial": "0.2 <= x <= 0.3", "unsafe": "x <= 0", "horizon": 100, "probability": 1}
     line = {"x": (-1, 1)}
-    assert (
-        certify(system(["x"], claim | {"leaving": "allowed"}, line), family="polynomial").details[
-            "probability_at_least"
-        ]
-        == "1"
-    )
+    report = certify(system(["x"], claim | {"leaving": "allowed"}, line), family="polynomial")
+    assert report.details["probability_at_least"] == "1"
     report = certify(system(["x"], claim, line))
     assert report.verdict == "unproven" and "this path leaves the region" in report.details["simulation"]
 
@@ -230,3 +228,42 @@ def test_the_plants_hold_with_their_volumes_and_no_false_one_does(shared, tmp_pa
         report = certify_system(plant, tmp_path / f"{case['system']}.json", jobs=1, timeout=600, family=family)
         assert report.verdict in (("unproven", "violated") if false else ("holds",)), case
         assert float(report.details.get("volume_at_least", 0)) >= float(case["volume"] or 0), case
+
+
+def test_a_family_with_nothing_to_offer_is_named_as_the_cause(certify):
+    names = [f"x{i}" for i in range(16)]
+    report = certify(system([f"-{x}" for x in names], region=dict.fromkeys(names, (-1, 1))), family="polynomial")
+    assert "the polynomial family had no W" in report.details["search"]
+    assert report.next_step.startswith("leave out --family")
+
+
+def test_failures_must_be_beyond_chance_to_call_a_claim_false():
+    assert is_beyond_chance(1000, 1000, 0.98) and is_beyond_chance(1, 1000, 0.0) and is_beyond_chance(32, 32, 1.0)
+    assert not is_beyond_chance(32, 32, 0.9)  # which a true claim allows 3% of the time
+    assert not is_beyond_chance(110, 1000, 0.1) and not is_beyond_chance(0, 1000, 0.0)
+
+
+def test_a_lone_formula_and_an_array_are_understood():
+    given = system(-sympy.Symbol("k") * sympy.Symbol("x"), region={"x": (-1, 1)}, parameters={"k": np.array([1, 2])})
+    assert given == system(["-k*x"], region={"x": (-1, 1)}, parameters={"k": (1, 2)})
+
+
+def test_a_number_that_is_not_finite_is_named_with_its_place():
+    with pytest.raises(InputError, match="region: x: inf is not a finite number"):
+        system(["-x"], region={"x": (0, math.inf)})
+
+
+@pytest.mark.parametrize(
+    ("starts", "duration", "steps", "message"),
+    [
+        ([[0, 0], [0]], 1, 5, "in lists of equal length"),
+        (np.zeros((2, 2, 2)), 1, 5, "each of 2 finite numbers"),
+        (np.zeros((0, 2)), 1, 5, "give one or more"),
+        ([[math.nan, 0]], 1, 5, "each of 2 finite numbers"),
+        ([[0, 0]], math.inf, 5, "duration must be"),
+        ([[0, 0]], 1, 2.5, "steps must be"),
+    ],
+)
+def test_a_mistake_in_a_simulation_is_explained(starts, duration, steps, message):
+    with pytest.raises(InputError, match=message):
+        simulate(system(["-x", "-y"]), starts, duration, steps)

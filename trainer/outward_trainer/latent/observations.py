@@ -1,6 +1,5 @@
 """Observed transitions of a plant, with its stated noise."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -8,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from outward.interface.certificates import exactly
 from outward.interface.commands import PathLike, require
 from outward.interface.graphs import Array
 from outward.interface.proofs import Point
 from outward.interface.readers import read_system
 from outward.interface.systems import MAX_LEARNED_STATES, Aim, Dynamics, System
+from outward_trainer.lyapunov.formulas import substituted
+from outward_trainer.lyapunov.plant.equilibrium import find_equilibrium
 from outward_trainer.lyapunov.plant.points import jacobian, rest_point
-from outward_trainer.lyapunov.simulation import simulate
+from outward_trainer.lyapunov.simulation import real_array, simulate
 from outward_trainer.lyapunov.systems import as_text
+from outward_trainer.options import require_in, whole
 
 LEAST_TRANSITIONS = 100
 RECORDED_STEPS = [1, 2, 4, 6, 10, 16, 32, 64]
@@ -64,16 +67,13 @@ def from_paths(
     paths: Any, dt: Any, sigma: Any, names: Sequence[str] | None = None, equilibrium: Sequence[Any] | None = None
 ) -> Observations:
     """`paths` is (paths, steps, states) or (steps, states), and `dt` the time from each step to the next."""
-    states, gaps = np.asarray(paths), np.asarray(dt)
-    require(states.dtype.kind in "fiu" and gaps.dtype.kind in "fiu", "the states and times must be real numbers")
+    states, gaps = real_array("the states", paths), real_array("the times", dt)
     require(states.ndim in (2, 3) and states.size, "the states must be (paths, steps, states) or (steps, states)")
-    states = states.reshape(-1, *states.shape[-2:]).astype(float)
+    states = states.reshape(-1, *states.shape[-2:])
     shape = (len(states), states.shape[1] - 1)
     require(gaps.shape in ((), (1,), shape[1:], shape), f"give one dt, or one for each of the {shape[1]} steps")
     before, after = (part.reshape(-1, states.shape[2]) for part in (states[:, :-1], states[:, 1:]))
-    return from_transitions(
-        before, after, np.broadcast_to(gaps, shape).ravel().astype(float), sigma, names, equilibrium
-    )
+    return from_transitions(before, after, np.broadcast_to(gaps, shape).flatten(), sigma, names, equilibrium)
 
 
 def from_transitions(
@@ -92,18 +92,15 @@ def from_transitions(
     for name, spread in zip(names, np.ptp(before, axis=0), strict=True):
         require(spread > 0, f"{name} never changes, so it is not a state; leave it out")
     require(sigma is not None, "the noise must be stated: give sigma, or 0 if there is none")
-    entries = np.array(as_text(sigma), dtype=object)
-    if entries.ndim < 2:
-        require(entries.size in (1, count), f"sigma: give one number, or one for each of the {count} states")
-        entries = np.where(np.eye(count, dtype=bool), entries, "0")
+    given = as_text({"sigma": sigma, "equilibrium": None if equilibrium is None else list(equilibrium)})
     require(equilibrium is None or len(equilibrium) == count, f"equilibrium: give {count} numbers, one for each state")
     system = System(
         names,
         ("0",) * count,
         dict.fromkeys(names, ("-1", "1")),
         Aim("stability", alpha=Fraction(1)),
-        diffusion=tuple(map(tuple, entries.tolist())),
-        equilibrium=None if equilibrium is None else tuple(as_text(list(equilibrium))),
+        diffusion=_noise_matrix(given["sigma"], count),
+        equilibrium=None if equilibrium is None else tuple(given["equilibrium"]),
     )
     observations = Observations(before, after, dt, np.ones(len(dt), bool), system)
     rest = np.array(observations.rest, float)
@@ -116,16 +113,30 @@ def from_transitions(
     return observations
 
 
+def _noise_matrix(sigma: Any, count: int) -> tuple[tuple[str, ...], ...]:
+    entries = np.array(sigma, dtype=object)
+    is_even = entries.ndim <= 2 and all(isinstance(entry, str) for entry in entries.flat)
+    require(is_even, "sigma: a matrix needs rows of equal length, and a number or a formula in each place")
+    if entries.ndim < 2:
+        require(entries.size in (1, count), f"sigma: give one number, or one for each of the {count} states")
+        entries = np.where(np.eye(count, dtype=bool), entries, "0")
+    return tuple(map(tuple, entries.tolist()))
+
+
 def observe(plant: System | PathLike, count: int = 32768, seed: int = 0, starts: Array | None = None) -> Observations:
     """Euler–Maruyama steps from states drawn in the region's box, and from along paths that start there.
 
-    Given `starts`, one step from each of those. A ranged parameter is fixed at the middle of its range.
+    Given `starts`, one step from each of those. Each parameter and disturbance stays at the middle of its range.
     """
     system = plant if isinstance(plant, System) else read_system(plant)
     require(len(system.states) <= MAX_LEARNED_STATES, f"a latent model has at most {MAX_LEARNED_STATES} states")
-    middles = {name: (f"(({p[0]}) + ({p[1]}))/2",) for name, p in system.parameters.items() if len(p) == 2}
+    is_continuous = system.step is None and not system.sampled
+    require(is_continuous, "a model is learned only from a system in continuous time, with no step and no [sampled]")
+    require_in(whole(LEAST_TRANSITIONS), "count", count)
     box = Dynamics(system).box[0][: len(system.states)]
-    dynamics = Dynamics(system := replace(system, parameters=_fixed(system, middles)))
+    dynamics = Dynamics(system := _nominal(system))
+    if system.equilibrium is None and (found := find_equilibrium(dynamics)):
+        dynamics = Dynamics(system := replace(system, equilibrium=tuple(map(exactly, found))))
     fastest = np.abs(np.linalg.eigvals(np.nan_to_num(jacobian(dynamics, dynamics.drift)))).max() or 1.0
     dt, drawn = 0.05 / fastest, 0
     if starts is None:
@@ -140,10 +151,11 @@ def observe(plant: System | PathLike, count: int = 32768, seed: int = 0, starts:
     return Observations(starts, after, np.full(len(kept), dt), np.arange(len(kept)) < drawn, system, True).take(kept)
 
 
-def _fixed(system: System, middles: dict[str, tuple[str]]) -> dict[str, tuple[str, ...]]:
-    """The ends of a range may name fixed parameters, and a fixed parameter may not."""
-
-    def value(match: re.Match[str]) -> str:
-        return f"({system.parameters[match[0]][0]})" if match[0] in system.parameters else match[0]
-
-    return system.parameters | {name: (re.sub(r"\b[^\W\d]\w*", value, text),) for name, (text,) in middles.items()}
+def _nominal(system: System) -> System:
+    """With each ranged parameter and each disturbance as a fixed parameter, at the middle of its range."""
+    given = {**system.parameters, **(system.disturbances or {})}
+    # The ends of a range may name fixed parameters, and a fixed parameter may not.
+    values = {name: f"({ends[0]})" for name, ends in given.items() if len(ends) == 1}
+    middles = {name: f"(({ends[0]}) + ({ends[1]}))/2" for name, ends in given.items() if len(ends) == 2}
+    fixed = {name: (substituted(middle, values),) for name, middle in middles.items()}
+    return replace(system, parameters=system.parameters | fixed, disturbances=None)

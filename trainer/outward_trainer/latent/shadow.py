@@ -18,6 +18,7 @@ from outward_trainer.latent.certify import Learners, seeded
 from outward_trainer.latent.observations import Observations
 from outward_trainer.latent.settings import Settings
 from outward_trainer.lyapunov.deadline import within
+from outward_trainer.options import COUNT
 from outward_trainer.prover.budget import Budget
 
 
@@ -45,6 +46,7 @@ class Shadow:
 
     def update(self, batch: Observations, steps: int | None = None, timeout: float = 120.0) -> Report:
         """`steps` replaces the settings' number for this update."""
+        require(steps is None or COUNT.admits(steps), f"steps must be {COUNT.words}")
         budget, learners = Budget(timeout, jobs=self.jobs), self._learners
         data = reduce(add, [*self._batches, batch][-(self._batches.maxlen or 1) :])
         with seeded(self.settings.seed + self.updates), TemporaryDirectory() as folder:

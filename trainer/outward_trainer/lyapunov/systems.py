@@ -1,14 +1,17 @@
 """Systems from elsewhere than a file: the built-in arm, sympy expressions and sympy.physics.mechanics models."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 import tomli_w
 
 from outward.interface.certificates import decode, encode, exactly
-from outward.interface.commands import PathLike, require
+from outward.interface.commands import PathLike, at, require
 from outward.interface.systems import MAX_STATES, System, dynamics_of
 from outward_trainer.design.controllers import with_some_controller
 from outward_trainer.files.outputs import SYSTEM, signed, write_output
@@ -31,7 +34,9 @@ def arm(
     `noise` is "additive", "state" or "actuator". Keywords replace entries of the stability claim. The arm hangs
     under `gravity`. With a `pose`, θ is measured from those angles, and a constant torque holds the weight there.
     """
-    require(1 <= links <= MAX_STATES // 2, f"the arm has from 1 to {MAX_STATES // 2} links")
+    require(
+        isinstance(links, Integral) and 1 <= links <= MAX_STATES // 2, f"the arm has from 1 to {MAX_STATES // 2} links"
+    )
     require(noise in ("additive", "state", "actuator"), "the arm's noise is additive, state or actuator")
     joints = range(1, links + 1)
     angles, rates = [f"theta{i}" for i in joints], [f"omega{i}" for i in joints]
@@ -86,12 +91,9 @@ def from_sympy(
     """
     from outward.interface.readers import listed_controls, nested_sampled, read_model
 
-    values = {name: value if isinstance(value, list | tuple) else [value] for name, value in (parameters or {}).items()}
-    vectors = {
-        key: list(value) for key, value in others.items() if key in ("equilibrium", "step") and value is not None
-    }
-    table: dict[str, Any] = {"states": list(states), "drift": list(drift), "region": region, "claim": claim}
-    table["parameters"] = values
+    vectors = {key: _listed(others[key]) for key in ("equilibrium", "step") if others.get(key) is not None}
+    table: dict[str, Any] = {"states": list(states), "drift": _listed(drift), "region": region, "claim": claim}
+    table["parameters"] = {name: _listed(value) for name, value in (parameters or {}).items()}
     table["controls"] = None if controls is None else listed_controls(as_text(controls))
     table["sampled"] = None if sampled is None else nested_sampled(as_text(sampled))
     system = _system(**table | others | vectors)
@@ -115,18 +117,31 @@ def from_mechanics(method: Any, **keywords: Any) -> System:
     return from_sympy(states, signs * forces, mass=signs * mass, **keywords)
 
 
+def _listed(entries: Any) -> list[Any]:
+    """Those of a list, an array or a sympy vector. A lone number or formula is a list of one."""
+    return list(entries) if np.iterable(entries) and not isinstance(entries, str) else [entries]
+
+
 def _system(**table: Any) -> System:
     return decode(System, as_text(table))
 
 
 def as_text(value: Any) -> Any:
+    """Tables and lists of numbers and expressions, with each of those as a system file would write it."""
     if isinstance(value, Mapping):
-        return {as_text(key): as_text(item) for key, item in value.items() if item is not None}
+        table = {}
+        for key, item in value.items():
+            if item is not None:
+                with at(name := as_text(key)):
+                    table[name] = as_text(item)
+        return table
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [as_text(item) for item in value]
     if isinstance(value, int | float | Fraction):
+        is_number = math.isfinite(value) if isinstance(value, float) else not isinstance(value, bool)
+        require(is_number, f"{value} is not a finite number")
         return exactly(Fraction(str(value)))
     if isinstance(value, str):
         return " ".join(value.split())

@@ -7,7 +7,6 @@ from outward.interface.certificates import VERSION, Certificate
 from outward.interface.commands import require
 from outward.interface.systems import System
 from outward_trainer.lyapunov.deadline import MORE_TIME, without_proofs
-from outward_trainer.lyapunov.families.sources import sources_for
 from outward_trainer.lyapunov.families.workshop import Workshop
 from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.proving.answers import Finisher
@@ -15,7 +14,7 @@ from outward_trainer.lyapunov.proving.obligations import Attempt, attempt
 from outward_trainer.lyapunov.search.advice import diagnose
 from outward_trainer.lyapunov.search.pursuit import Failure, Pursuit
 from outward_trainer.lyapunov.search.schedule import Schedule
-from outward_trainer.lyapunov.search.variants import variant_of
+from outward_trainer.lyapunov.search.variants import sources_for, variant_of
 from outward_trainer.prover.budget import Budget
 
 LEAST_SECONDS_FOR_ANSWERS = 20.0  # and beyond that, as long as the proof took

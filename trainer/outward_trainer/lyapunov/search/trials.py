@@ -13,9 +13,10 @@ from outward_trainer.lyapunov.plant.problem import Problem
 from outward_trainer.lyapunov.plant.swarm import membership, swarm_on
 from outward_trainer.prover.budget import Budget
 
-MOST_PATHS, STEP_WORK, MOST_STEPS = 1000, 2**18, 20_000
+MOST_PATHS, MOST_STEPS = 1000, 20_000
+STEP_WORK = 2**18  # paths times the cost of the drift
 BEYOND_CHANCE = 1e-6
-WAYPOINTS = 5
+WAYPOINTS = 5  # of the path that a report shows
 MOST_SETTLING_PATHS, LEAST_STEPS = 256, 1000
 TIME_CONSTANTS = 20  # of the slowest mode, that a run should last
 
@@ -52,6 +53,22 @@ class _Runs(NamedTuple):
     history: list[Array]  # all the points, at every `stride` steps
     stride: int
 
+    @property
+    def failures(self) -> int:
+        return int((self.failed_at >= 0).sum())
+
+    @property
+    def first_to_fail(self) -> int:
+        return int(np.where(self.failed_at >= 0, self.failed_at, np.inf).argmin())
+
+
+def is_beyond_chance(failed: int, paths: int, allowed: float) -> bool:
+    """Whether so many failures speak against a risk of at most `allowed`. Each path must fail if any risk will do."""
+    if allowed == 1:
+        return failed == paths
+    is_clear = failed == paths or failed > 1.05 * allowed * paths  # of the integrator's own error
+    return is_clear and bool(scipy.special.bdtrc(failed - 1, paths, allowed) < BEYOND_CHANCE)
+
 
 def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
     """Simulates a claim with an initial set, first from many starts and then from the one that fails soonest."""
@@ -66,29 +83,28 @@ def try_to_fail(problem: Problem, budget: Budget) -> Trial | None:
     dt = integrator.usable_step(min(0.1 / rate, duration / 200))
 
     runs = _run(theorem, integrator, starts, dt, duration, budget.part(0.5))
-    if not (runs.failed_at >= 0).any():
+    if not runs.failures:
         return None
-    first = int(np.where(runs.failed_at >= 0, runs.failed_at, np.inf).argmin())
+    first = runs.first_to_fail
     paths, failed, refutes = 1, 1, True  # with no noise, one path is all there is
     if integrator.is_random:
         again = _run(theorem, integrator, starts[[first] * count], dt, duration, budget)
-        paths, failed, allowed = count, int((again.failed_at >= 0).sum()), float(1 - theorem.wanted)
-        refutes = failed == count or (
-            failed > 1.05 * allowed * count and scipy.special.bdtrc(failed - 1, count, allowed) < BEYOND_CHANCE
-        )
+        paths, failed = count, again.failures
+        refutes = is_beyond_chance(failed, paths, float(1 - theorem.wanted))
         if failed:
-            runs, first = again, int(np.where(again.failed_at >= 0, again.failed_at, np.inf).argmin())
+            runs, first = again, again.first_to_fail
         else:  # count the path that was chosen for failing
             paths, failed = count + 1, 1
     last = int(runs.failed_at[first])
-    kept = np.unique(np.linspace(0, max(last - 1, 0) // runs.stride, WAYPOINTS)[:-1].astype(int))[: last or 0]
+    kept = np.unique(np.linspace(0, max(last - 1, 0) // runs.stride, WAYPOINTS)[:-1].astype(int))[:last]
     points = np.array([*(runs.history[k][first] for k in kept), runs.ends[first]])
     met_unsafe = bool(membership(theorem, theorem.unsafe)(points[-1:])[0])
     ending = "meets the unsafe set" if met_unsafe else "leaves the region"
-    return Trial(paths, failed, bool(refutes), dt * np.append(kept * runs.stride, last), points, ending)
+    return Trial(paths, failed, refutes, dt * np.append(kept * runs.stride, last), points, ending)
 
 
 def _run(theorem: Barrier, integrator: Integrator, starts: Array, dt: float, duration: float, budget: Budget) -> _Runs:
+    """Until each path has failed, arrived or left. With no noise, the first failure is enough."""
     unsafe, goal, broken = (membership(theorem, s) for s in (theorem.unsafe, theorem.goal, theorem.constraint_broken()))
     box, x, failed_at = integrator.box, starts.copy(), np.full(len(starts), -1)
     slack = 1e-6 * (box.hi - box.lo)  # a path may run along a face
