@@ -25,6 +25,7 @@ from outward_trainer.design.joint import trainer_for
 from outward_trainer.design.linear import linearisations, regulators
 from outward_trainer.design.networks import NeuralFunction
 from outward_trainer.design.open_loop import OpenLoop
+from outward_trainer.lyapunov import from_sympy
 from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.lyapunov.trained.generator import ito
 from outward_trainer.prover.bounders.two_passes import TwoPassBounder
@@ -123,6 +124,13 @@ def test_a_trained_pair_reaches_further_than_an_ellipsoid(tmp_path, monkeypatch)
     low, high = map(float, report.details["starts"]["x"])
     paths = simulate(tmp_path / "plant.toml", [[low], [high]], 30, 1500, controller=tmp_path / "c.onnx")
     assert np.abs(paths[-1]).max() <= 0.05
+
+
+def test_on_a_line_of_equilibria_the_set_point_stays_in_the_goal():
+    claim, square = {"kind": "attraction", "goal": "x**2 + y**2 <= 0.01"}, dict.fromkeys("xy", (-1, 1))
+    plant = OpenLoop(from_sympy("xy", ["y", "-x - y + u"], controls={"u": (-1, 1)}, region=square, claim=claim))
+    (rest,) = plant.set_points
+    assert np.abs(rest.centre).max() < 0.02 and rest.controls == pytest.approx(rest.centre[0], abs=1e-9)
 
 
 @pytest.fixture(scope="module")

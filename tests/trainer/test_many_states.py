@@ -13,6 +13,7 @@ from onnx_models import Net
 from outward.certificate.document import parse_certificate
 from outward.claims.systems.system import Aim
 from outward_trainer.lyapunov import arm, certify_system, from_sympy
+from outward_trainer.lyapunov.families.energy import energy_candidates
 
 
 @pytest.fixture
@@ -235,3 +236,10 @@ def test_a_controller_with_kinks_in_many_states(certify, tmp_path, activation):
     region, networks = dict.fromkeys(states, (-1, 1)), {"u": net.save(tmp_path / "u.onnx")}
     report = certify(from_sympy(states, drift, region=region, claim=claim, networks=networks))
     assert figure(report, "volume_at_least") > 4
+
+
+def test_an_energy_is_written_without_factors_of_one_or_terms_of_zero():
+    region, claim = {"x": (-1, 1), "v": (-4, 4)}, {"kind": "stability", "alpha": 0.3}
+    system = from_sympy(["x", "v"], ["v", "-9.81*sin(x) - v"], region=region, claim=claim)
+    function = next(energy_candidates(system)).witness.function
+    assert re.fullmatch(r"\(v/2 \+ [\d.]+\*x\)\*v \+ x\*\([\d.]+\*x\) \+ \(-9\.81\)\*\(cos\(x\) - 1\.0\)", function)

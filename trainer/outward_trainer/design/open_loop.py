@@ -180,10 +180,12 @@ class OpenLoop:
             drift = np.nan_to_num(self.evaluate(point_at(unit)[None])[0, 0] / self._drift_sizes, nan=1e3)
             return np.concatenate([drift.clip(-1e6, 1e6), pull * weights * (unit - wanted)])
 
-        for pull in (1e-2, 0.0):
-            tolerances = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15)
+        tolerances = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15)
+        for pull in (1e-2, 1e-4, 1e-6):  # with no pull at all, a step could slide anywhere along a line of equilibria
+            if np.abs(residuals(unit, 0.0)).max() <= 1e-15:
+                break
             fit = scipy.optimize.least_squares(residuals, unit, bounds=(0, 1), args=(pull,), max_nfev=40, **tolerances)
-            unit = fit.x if np.abs(residuals(unit, 0.0)).max() > 1e-15 else unit
+            unit = wanted = fit.x
         point = point_at(unit)
         controls = np.where(np.abs(point[self.columns]) < 1e-9 * sides[len(free) :], 0.0, point[self.columns])
         return point[: self.count], controls, float(np.abs(residuals(unit, 0.0)).max())

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from outward import Report
-from outward.interface.commands import PathLike, cores
+from outward.interface.commands import PathLike
 from outward.interface.systems import System
 from outward_trainer.files.certificates import require_usable_output
 from outward_trainer.latent.ellipsoid_learner import EllipsoidLearner
@@ -16,6 +16,7 @@ from outward_trainer.latent.neural_learner import NeuralLearner
 from outward_trainer.latent.observations import Observations, observe
 from outward_trainer.latent.settings import Settings
 from outward_trainer.lyapunov.deadline import publish_unfinished, within
+from outward_trainer.options import DEFAULT_SECONDS
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.torch_graph import torch_settings
 
@@ -25,12 +26,12 @@ def certify_latent(
     output: PathLike,
     settings: Settings | None = None,
     *,
-    timeout: float = 300.0,
+    timeout: float = DEFAULT_SECONDS,
     jobs: int | None = None,
     progress: bool = False,
 ) -> Report:
     """From observations, or from a system that is simulated for them. Returns the checker's report."""
-    settings, budget = settings or Settings(), Budget(timeout, jobs=jobs or cores(), progress=progress)
+    settings, budget = settings or Settings(), Budget.asked(timeout, jobs, progress)
     require_usable_output(output, *([] if isinstance(source, Observations | System) else [source]))
     learners = Learners(settings)
     with seeded(settings.seed):

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from outward import Report
-from outward.interface.commands import PathLike, cores, require
+from outward.interface.commands import PathLike, require
 from outward.interface.systems import SystemClaim
 from outward_trainer.files.certificates import require_usable_output
 from outward_trainer.files.outputs import CERTIFICATE, write_output
@@ -37,7 +37,7 @@ class Shadow:
         """The shadow learns from the last `memory` batches."""
         require_usable_output(certificate)
         require(memory >= 1, "the memory must be at least 1")
-        self.path, self.settings, self.jobs = Path(certificate), settings or Settings(), jobs or cores()
+        self.path, self.settings, self.jobs = Path(certificate), settings or Settings(), jobs
         self.active: Active | None = None
         self.proposal: SystemClaim | None = None  # what the last update put before the gate
         self.updates = self.swaps = 0
@@ -47,7 +47,7 @@ class Shadow:
     def update(self, batch: Observations, steps: int | None = None, timeout: float = 120.0) -> Report:
         """`steps` replaces the settings' number for this update."""
         require(steps is None or COUNT.admits(steps), f"steps must be {COUNT.words}")
-        budget, learners = Budget(timeout, jobs=self.jobs), self._learners
+        budget, learners = Budget.asked(timeout, self.jobs, progress=False), self._learners
         data = reduce(add, [*self._batches, batch][-(self._batches.maxlen or 1) :])
         with seeded(self.settings.seed + self.updates), TemporaryDirectory() as folder:
             with within(budget):

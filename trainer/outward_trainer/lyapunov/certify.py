@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from outward import Report
-from outward.interface.commands import PathLike, at, cores, require
+from outward.interface.commands import PathLike, at, require
 from outward.interface.readers import read_system
 from outward.interface.systems import System
 from outward_trainer.design.controllers import (
@@ -23,7 +23,7 @@ from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.lyapunov.deadline import publish_unfinished, within
 from outward_trainer.lyapunov.search.search import Search
 from outward_trainer.lyapunov.search.variants import require_usable_family
-from outward_trainer.options import SEED, require_in
+from outward_trainer.options import DEFAULT_SECONDS, SEED, require_in
 from outward_trainer.prover.budget import Budget
 
 FEEDBACKS = ("auto", "linear", "neural")
@@ -49,7 +49,7 @@ def certify_system(
     family: str = "auto",
     feedback: str = "auto",
     controller: PathLike | None = None,
-    timeout: float = 300.0,
+    timeout: float = DEFAULT_SECONDS,
     max_boxes: float = math.inf,
     jobs: int | None = None,
     seed: int = 0,
@@ -60,7 +60,7 @@ def certify_system(
     For a system with [controls] it designs a `feedback` too. If the claim holds, that is written to the ONNX file
     `controller`, by default beside the certificate.
     """
-    budget = Budget(timeout, max_boxes, jobs or cores(), progress)
+    budget = replace(Budget.asked(timeout, jobs, progress), cells=max_boxes)
     require_in(SEED, "seed", seed)
     inputs = [] if isinstance(system, System) else [system]
     require_usable_output(output, *inputs)

@@ -98,8 +98,9 @@ class Mechanism:
         rows = []
         for joint in self.joints:
             used = [j for _, j, _ in self.joints if self._mass[joint.velocity][j] is not self.names.graph.zero]
-            row = " + ".join(f"({self.texts[joint.velocity][j]})*{vector[j]}" for j in used)
-            rows.append(f"({substituted(row, steady) if steady else row})")
+            masses = [self.texts[joint.velocity][j] for j in used]
+            row = " + ".join(f"({mass})*{vector[j]}" for mass, j in zip(masses, used, strict=True))
+            rows.append(vector[used[0]] if masses == ["1"] else f"({substituted(row, steady) if steady else row})")
         return rows
 
     def potential(self) -> tuple[list[str], Array, bool]:
@@ -123,7 +124,9 @@ class Mechanism:
             sign, name = ANTIDERIVATIVES[call.name]
             start, change = float(call.start), self._formula(call.offset)
             level, slope = float(getattr(np, name)(start)), sign * float(getattr(np, call.name)(start))
-            bowl = f"({name}({exactly(call.start)} + {change}) - ({level!r}) - ({slope!r})*({change}))"
+            wave = f"{name}({exactly(call.start)} + {change})" if call.start else f"{name}({change})"
+            tangent = (f" - {level!r}" if level else "") + (f" - {slope!r}*({change})" if slope else "")
+            bowl = f"({wave}{tangent.replace('- -', '+ ')})"
             parts.append(times(-sign * size, self._product(parameters, bowl)))
             exact &= not call.start
             if not parameters:
