@@ -14,7 +14,7 @@ from outward.kernel.proof.squares import Sectors, Squares, SquaresRule
 from outward.kernel.proof.squares.ranges import Ranges, carriers
 from outward.kernel.proof.squares.rule import Combination
 from outward.kernel.proof.tighten import Targets, Tighten
-from outward.kernel.proof.tree import CASES, FIRST_RULE, SPLIT
+from outward.kernel.proof.tree import CASES, FIRST_RULE, OPEN, SPLIT
 from outward_trainer.testing.strategies import hostile
 from small_claims import proof
 
@@ -44,11 +44,13 @@ def flattened(roots, cuts=()):
     return proof(actions, [step.argument for step in steps], values, [rule for _, rule in rules.values()], cuts)
 
 
-def grafted(tree, number, grow):
-    """The proof with `grow(step, goals)` in place of one step and all that is below it."""
+def grafted(tree, numbers, grow, kept=None):
+    """The proof with `grow(step, goals)` in place of those steps and all below them. Any not `kept` are open."""
     actions, values = tree.proof.actions.tolist(), tree.proof.values
 
     def nested(i, goals):
+        if kept is not None and i not in kept:
+            return Step(OPEN)
         action, below = actions[i], 1 if actions[i] == CASES else goals
         step = Step(
             tree.proof.rules[action - FIRST_RULE] if action >= FIRST_RULE else action,
@@ -56,10 +58,11 @@ def grafted(tree, number, grow):
             values[tree.value_number[i]] if action == SPLIT else 0.0,
             tuple(nested(child, below) for child in range(tree.children[i], tree.children[i + 1])),
         )
-        return grow(step, goals) if i == number else step
+        return grow(step, goals) if i in numbers else step
 
     obligation = tree.space.obligation
-    return flattened(nested(box, len(obligation.alternatives)) for box in range(len(obligation.boxes.lo)))
+    steps = flattened(nested(box, len(obligation.alternatives)) for box in range(len(obligation.boxes.lo)))
+    return replace(tree.proof, actions=steps.actions, arguments=steps.arguments, values=steps.values, rules=steps.rules)
 
 
 def numbers(rng, *shape):

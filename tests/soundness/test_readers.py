@@ -1,5 +1,6 @@
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,19 +8,48 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-HERE = Path(__file__).parent
+from outward import certificate, formats
+
+LONG = settings().max_examples > 100
+# How many damaged files each reader gets: in a quick run, and in a long one.
+COUNTS = {
+    "certificate": (100, 5000),
+    "sparse_certificate": (20, 500),
+    "certificate_of_each_claim": (50, 3500),
+    "certificate_of_each_rule": (15, 500),
+    "query": (200, 10_000),
+    "system_file": (150, 8000),
+    "onnx_file": (150, 8000),
+    "onnx_operator": (0, 12_000),  # its originals take seconds to make
+    "table_of_samples": (50, 3000),
+    "table_of_features": (50, 2000),
+    "box": (50, 2000),
+    "npz": (60, 3000),
+    "idx": (30, 1000),
+    "cifar": (20, 300),
+    "image_folder": (40, 2000),
+}
 
 
 @pytest.mark.soak
 @pytest.mark.skipif(os.name != "posix", reason="the caps need setrlimit")
-@pytest.mark.parametrize("reader", ["certificate", "vnnlib", "equations"])
-def test_a_damaged_file_is_read_or_clearly_refused_within_the_caps(counts, tmp_path, reader):
-    count = 30_000 if settings().max_examples > 100 else 300
-    environment = os.environ | {"PYTHONPATH": str(HERE.parent), "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, HERE / "fuzzing.py", reader, str(count), tmp_path]
+def test_every_reader_reads_a_damaged_file_or_clearly_refuses_it_within_the_caps(counts, tmp_path):
+    orders = {reader: both[LONG] for reader, both in COUNTS.items() if both[LONG]}
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "soundness.fuzzing", tmp_path, *(f"{r}={count}" for r, count in orders.items())]
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, f"status {run.returncode} on {tmp_path / 'input'}\n{run.stderr[-3000:]}"
-    outcomes = json.loads(run.stdout)
-    assert min(outcomes["read"], outcomes["refused"]) > count / 20
-    counts["fuzzed files"] += count
-    counts["fuzzed files refused"] += outcomes["refused"]
+    assert run.returncode == 0, f"status {run.returncode} on {tmp_path / 'current'}\n{run.stderr[-3000:]}"
+    found = json.loads(run.stdout)
+    for reader, outcomes in found["outcomes"].items():
+        counts.update({"fuzzed files": orders[reader], "fuzzed files refused": outcomes.get("refused", 0)})
+        counts[f"fuzzed files for {reader}"] += orders[reader]
+    assert not found["faults"], "\n\n".join(found["faults"].values())
+    for reader, outcomes in found["outcomes"].items():
+        assert min(outcomes.get("read", 0), outcomes.get("refused", 0)) > orders[reader] / 20, reader
+    modules = {
+        module.name
+        for package in (certificate, formats)
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    }
+    assert modules <= {name.partition(":")[0] for name in found["reached"] if not name.endswith("<module>")}
