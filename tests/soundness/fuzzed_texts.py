@@ -21,7 +21,7 @@ from outward.files import read_text
 from outward.formats.system_file import read_system
 from outward.formats.vnnlib import read_property
 from random_proofs import pick
-from sample_certificates import VERDICTS, damaged, places, sample
+from sample_certificates import VERDICTS, damaged, is_tensor, places, sample
 from small_claims import chain, never_above, proved
 from soundness.damage import EXTREME, garbled, garbled_bytes
 from soundness.planted import PLANTED, honest_certificate
@@ -52,7 +52,8 @@ goal = "x**2 <= 0.01 or (y >= 0.9 and x <= 0)"
 probability = 0.5
 """
 TWO_NETWORKS = """(vnnlib-version <2.0>)
-(declare-network f (declare-input X float32 [1, 2]) (declare-hidden H float32 [1, 2] "y1") (declare-output Y float32 [2]))
+(declare-network f (declare-input X float32 [1, 2])
+  (declare-hidden H float32 [1, 2] "y1") (declare-output Y float32 [2]))
 (declare-network g (equal-to f) (declare-input U float32 [1, 2]) (declare-output V float32 [2]))
 (assert (and (>= X[0,0] 0.0) (>= X[0,1] 0.0) (<= (+ X[0,0] X[0,1]) 1.0) (== U[0,0] X[0,0]) (<= 0.1 U[0,1] 0.7)))
 (assert (or (> (* Y[0] V[1]) (- H[0,1] 0.5 Y[1])) (distinct Y[0] V[0])))
@@ -91,9 +92,16 @@ def check(path, **demands):
     return report.to_json() + str(report)
 
 
+def is_number(value):
+    return isinstance(value, int | str) and re.fullmatch(r"-?[\d./]+", str(value))
+
+
 def with_an_extreme_number(rng, document):
     """It stays a certificate, so that the damage reaches the claim's lowering and the rules."""
-    numbers = [(parent, key) for parent, key in places(document) if re.fullmatch(r"-?[\d./]+", str(parent[key]))]
+    sizes = {id(parent["shape"]) for parent, _ in places(document) if is_tensor(parent)}
+    numbers = [place for place in places(document) if id(place[0]) not in sizes and is_number(place[0][place[1]])]
+    if not numbers:
+        return damaged(rng, document)
     parent, key = pick(rng, *numbers)
     if isinstance(parent[key], str):
         parent[key] = pick(rng, "", "", "-") + pick(rng, *EXTREME).lstrip("-")
@@ -159,7 +167,7 @@ def _examples():
 def certificate_of_each_rule(rng, folder, number):
     document = json.loads(_examples()[number % len(_examples())])
     proof = max(document["proofs"], key=lambda proof: len(json.dumps(proof["rules"])))
-    pick(rng, damaged, damaged, with_an_extreme_number)(rng, proof)
+    pick(rng, damaged, with_an_extreme_number)(rng, {key: proof[key] for key in ("rules", "lemmas") if key in proof})
     check(write(rng, folder / "input.json", json.dumps(document)))
 
 

@@ -73,7 +73,8 @@ def test_no_forgery_hides_a_planted_counterexample(counts, name):
         assert checked(honest).verdict == "holds"
         assert checked(replace(honest, claim=false)).verdict == "unproven"
         counts["false claims"] += 1
-        assert (paths := broken(false, honest, point))
+        paths = broken(false, honest, point)
+        assert paths
         for number in range(FORGERIES):
             whole = number % 30 == 0
             proofs = {i: forged(rng, false.obligations[i], honest.proofs[i], point, paths[i], whole) for i in paths}
@@ -134,7 +135,8 @@ def test_no_example_s_hints_hide_a_counterexample(counts, path):
     obligation, honest = max(pairs, key=lambda pair: len(used(pair[1])))
     for _ in range(CLAIMS):
         false, point = nearly_broken(rng, obligation)
-        assert (path := followed(false, honest, point)).open_leaves
+        path = followed(false, honest, point)
+        assert path.open_leaves
         counts["false obligations"] += 1
         for _ in range(FORGERIES // 3):
             assert_stays_open(counts, [(false, forged(rng, false, honest, point, path))], point)
