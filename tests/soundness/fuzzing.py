@@ -57,7 +57,7 @@ def main(folder, *orders):
                     kept = Path(folder, "current").rename(Path(folder, f"{reader}-{number}"))
                     faults[fault] = f"{kept}\n{traceback.format_exc()[-1500:]}"
         print(f"{reader}: {dict(outcomes[reader])} in {time.process_time() - start:.1f} s", file=sys.stderr)
-    print(json.dumps({"outcomes": outcomes, "faults": faults, "reached": sorted(reached)}))
+    print(json.dumps({"readers": list(READERS), "outcomes": outcomes, "faults": faults, "reached": sorted(reached)}))
 
 
 if __name__ == "__main__":

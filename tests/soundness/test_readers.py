@@ -3,6 +3,7 @@ import os
 import pkgutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -47,9 +48,15 @@ def test_every_reader_reads_a_damaged_file_or_clearly_refuses_it_within_the_caps
     assert not found["faults"], "\n\n".join(found["faults"].values())
     for reader, outcomes in found["outcomes"].items():
         assert min(outcomes.get("read", 0), outcomes.get("refused", 0)) > orders[reader] / 20, reader
-    modules = {
-        module.name
-        for package in (certificate, formats)
-        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
-    }
-    assert modules <= {name.partition(":")[0] for name in found["reached"] if not name.endswith("<module>")}
+    assert found["readers"] == list(COUNTS)
+    assert list(unreached(found["reached"])) == []
+
+
+def unreached(reached):
+    """The modules that read files, and their functions named read_…, that no damaged file has entered."""
+    for package in (certificate, formats):
+        for _, name, _ in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            entered = {each.removeprefix(f"{name}:") for each in reached if each.startswith(f"{name}:")} - {"<module>"}
+            own = [key for key, value in vars(import_module(name)).items() if getattr(value, "__module__", "") == name]
+            yield from [f"{name}:{key}" for key in own if key.startswith("read_") and key not in entered]
+            yield from [name] * (not entered)

@@ -65,6 +65,12 @@ def read_labelled_images(source: PathLike, part: Part = "test") -> LabelledImage
 def labelled(images: np.ndarray, labels: np.ndarray) -> LabelledImages:
     """Floats are rounded to float32, which is what a model is given. Only float targets may be several for each."""
     require(images.ndim >= 2 and images.size, f"expected one or more images, not an array of shape {images.shape}")
+    require(labels.dtype.kind in "biufSU", f"labels must be real numbers or text, not {labels.dtype}")
+    if labels.dtype.kind == "S":
+        try:
+            labels = np.strings.decode(labels, "utf-8")
+        except UnicodeDecodeError:
+            raise InputError("the labels are bytes that are not UTF-8") from None
     are_rows = labels.ndim == 2 and len(labels) == len(images) and labels.shape[1] != 1
     if not (are_rows and labels.dtype.kind == "f"):
         fitting = labels.shape in ((len(images),), (len(images), 1))

@@ -1,7 +1,6 @@
 """Reads numpy's .npz archives: within the limit on size, and never a pickle."""
 
 import zipfile
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,9 +23,11 @@ def read_arrays(path: PathLike, names: Sequence[str] | None = None, limit: int =
                 with archive.open(members[name]) as file:
                     arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
             return arrays
+    except InputError:
+        raise
     except zipfile.BadZipFile as error:
         raise InputError(f"is no .npz file, or is damaged: {error}") from None
     except ValueError as error:
         raise InputError(f"cannot be read, as it is not an .npz of numbers or text: {error}") from None
-    except (OSError, EOFError, RuntimeError, MemoryError, zlib.error) as error:
+    except Exception as error:  # each decompressor, and the parser of an array's header, has errors of its own
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None

@@ -103,7 +103,9 @@ def _picture(path: Path) -> np.ndarray:
         with Image.open(path, formats=PICTURE_FORMATS) as image:
             require(image.mode[0] not in "IF", "it has more than 8 bits for each channel; save the arrays as an .npz")
             pixels = np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # Pillow's decoders let errors of many types through
         raise InputError(f"cannot be read as a picture: {error}") from None
     return np.atleast_3d(pixels).transpose(2, 0, 1)
 
