@@ -19,7 +19,7 @@ from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.files import read_text
 from outward.formats.system_file import read_system
-from outward.formats.vnnlib import read_property
+from outward.formats.vnnlib import read_property, read_variables
 from random_proofs import pick
 from sample_certificates import VERDICTS, damaged, is_tensor, places, sample
 from small_claims import chain, never_above, proved
@@ -177,7 +177,8 @@ def example(name):
 
 def query(rng, folder, number):
     text = garbled(rng, pick(rng, example("brake.vnnlib"), NETWORK_PROPERTY, TWO_NETWORKS))
-    spec = read_property(write(rng, folder / "input.vnnlib", text))
+    read_variables(path := write(rng, folder / "input.vnnlib", text))
+    spec = read_property(path)
     claim = NetworkClaim(chain(2, ("Relu",), ("Neg",)), spec, pick(rng, "float32", spec.element_type))
     return claim.obligations, claim.words()
 
