@@ -1,4 +1,4 @@
-"""Each noise term is at least what the table in `docs/operators.md` derives, in rationals.
+"""Each noise term is at least what the table in `proofs/float32.md` derives, in rationals.
 
 An execution meets few of the worst cases at once, so containment alone would not miss a term.
 """
@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from float32_noise import LARGEST, SLIP, TINY, gamma
 from onnx_models import Net, as_model, lowered, single
 from outward.claims.networks import float32
 from outward.errors import InputError
@@ -16,12 +17,7 @@ from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.nodes import Noise, ancestors
 from outward_trainer.testing.oracle import fractions, mp, real
 
-SLIP, LARGEST, TINY = Fraction(1, 2**125), Fraction(float(np.finfo("f4").max)), 2.0**-126
 FACTORS = [1.0, 0.0, *(float(np.float32(sign * size)) for sign in (1, -1) for size in (0.3, 0.7, 7.1, 11.3))]
-
-
-def gamma(roundings):
-    return Fraction(roundings, 2**24 - roundings)
 
 
 def assert_covers(total, roundings, slips, limit=LARGEST):

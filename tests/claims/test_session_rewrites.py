@@ -52,10 +52,11 @@ def assert_misread_and_refused(proto, x):
         build(as_model(proto), "float32", "optimizing")
 
 
-def layer_normalization(net, x, exponent=2.0):
+def layer_normalization(net, x, exponent=2.0, disguise=lambda add, squares: squares):
     add = net.add
     deviation = add("Sub", x, add("ReduceMean", x, axes=[-1]))
-    root = add("Sqrt", add("Add", add("ReduceMean", add("Pow", deviation, exponent), axes=[-1]), 1e-5))
+    squares = disguise(add, add("Pow", deviation, exponent))
+    root = add("Sqrt", add("Add", add("ReduceMean", squares, axes=[-1]), 1e-5))
     return add("Add", add("Mul", add("Div", deviation, root), np.linspace(1, 2, 8)), np.ones(8))
 
 
@@ -63,6 +64,26 @@ def test_a_normalization_with_the_exponent_zero():
     net = Net(17, x=[2, 8])
     net.add("Neg", layer_normalization(net, "x", 0.0))
     assert_misread_and_refused(net.proto(), np.arange(16))
+
+
+NODES_THAT_DO_NOTHING = {
+    "times one": lambda add, y: add("Mul", 1.0, y),
+    "over one": lambda add, y: add("Div", y, 1.0),
+    "less zero": lambda add, y: add("Sub", y, 0.0),
+    "times what rounds to one": lambda add, y: add("Mul", y, add("Mul", add("Div", 1.0, 3.0), 3.0)),
+}
+
+
+@pytest.mark.parametrize("name", NODES_THAT_DO_NOTHING)
+def test_a_node_that_a_session_removes_hides_no_normalization(name):
+    for exponent in (4.0, 2.0):
+        net = Net(17, x=[2, 8])
+        net.add("Neg", layer_normalization(net, "x", exponent, NODES_THAT_DO_NOTHING[name]))
+        assert "LayerNormalization" in optimized_operators(net.proto(), np.arange(16))
+        if exponent == 4:
+            assert_misread_and_refused(net.proto(), np.arange(16))
+        elif "rounds" not in name:
+            assert_covered(net.proto(), 3000 + np.arange(16) / 7)
 
 
 @pytest.mark.parametrize(("axis", "weight_shape"), [(0, [4]), (1, [4]), (1, [3, 4]), (2, [4])])

@@ -84,7 +84,7 @@ class Chains:
 
     def __init__(self, model: Model) -> None:
         self._later = later_roundings(model)
-        self._expects_constants = any(layer.op in EXPECTING_OPERATORS for layer in model.layers)
+        self.operators = {layer.op for layer in model.layers}
         self._chains: dict[Node, Chain] = {}
         self._reads_input: list[bool] = []  # for each node of the graph
         self._constants: Bounds = {}
@@ -115,6 +115,13 @@ class Chains:
         require(np.isfinite(values.magnitude()).all(), "a constant has no float32 error bound; use real arithmetic")
         return values
 
+    def may_equal(self, x: Node, value: float) -> bool:
+        """Whether x is one constant, which some rounding may make exactly `value`."""
+        if x.size > 1 or not self.is_constant(x):
+            return False
+        values = self._values(x)
+        return bool(values.lo[0] <= value <= values.hi[0])
+
     def _chain(self, x: Node) -> Chain:
         """Moving elements does not end a chain."""
         while x not in self._chains and isinstance(x, Gather):
@@ -132,9 +139,9 @@ class Chains:
 
     def _substitution(self, values: Interval) -> int:
         """The roundings that cover taking a single constant for an expected one."""
-        least, most = values.lo.min(), values.hi.max()
-        if not self._expects_constants:
+        if self.operators.isdisjoint(EXPECTING_OPERATORS):
             return 0
+        least, most = values.lo.min(), values.hi.max()
         distance = (np.maximum(most - EXPECTED_CONSTANTS, EXPECTED_CONSTANTS - least) / EXPECTED_CONSTANTS).min()
         return int(distance * 2**24) + 2 if 0 < distance <= EXPECTED_WITHIN else 0
 

@@ -68,8 +68,17 @@ def _is_constant(chains: Chains, x: Tensor) -> bool:
     return x.node is None or chains.is_constant(x.node)
 
 
+def _unchanged(b: Builder, x: Tensor, scale: Tensor) -> Tensor | None:
+    """x itself, for a stored scale of 1. An optimizing runtime removes that node, so it must not hide a pattern."""
+    if not (b.chains and x.node and scale.node is None and (b.weights(scale) == 1).all()):
+        return None
+    return x.moved(np.broadcast_to(x.array, b.layout(x, scale).shape))
+
+
 def multiply(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     x, y = (y, x) if x.node is None else (x, y)
+    if same := _unchanged(b, x, y):
+        return same
     if chains := b.chains:
         x, y = (x, y) if _is_constant(chains, y) else (y, x)
         if _is_constant(chains, y):
@@ -86,6 +95,8 @@ def multiply(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 def divide(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     """A runtime may multiply by the reciprocal, which is two roundings."""
     require(y.node is not None or y.array.all(), "the divisor holds a zero")
+    if same := _unchanged(b, x, y):
+        return same
     y = b.operand(y)
     if (chains := b.chains) and _is_constant(chains, y):
         return b.each(lambda p, q: chains.scaled(p, b.graph.apply("reciprocal", q), 2, q), x, y)

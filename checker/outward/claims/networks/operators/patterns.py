@@ -20,6 +20,7 @@ from outward.errors import require
 
 ROOT_2 = float(np.float32(2**0.5))
 MOST_DEPTH = 8  # of the search for a reason that a value is never negative
+_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 _MOVES = {"Cast", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
 
@@ -212,6 +213,19 @@ def require_no_output_inside_fold(model: Model) -> None:
             require(not (before and layer.op == "BatchNormalization"), _misread("one layer with no output inside it"))
             if layer.op in _MOVES:
                 exposed |= {name: before or name in outputs for name in layer.outputs}
+
+
+def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | None]) -> None:
+    """onnxruntime folds constants, and then removes a sum with 0 or a product with 1. That may complete a pattern.
+
+    A stored 0 or 1 leaves no node here either. One that arises only by rounding cannot be followed, and is refused.
+    """
+    if op not in _NEUTRAL or b.chains is None or b.chains.operators.isdisjoint(("ReduceMean", "Softmax")):
+        return
+    nodes = [x.node for x in inputs if x and x.node]
+    if not all(map(b.chains.is_constant, nodes)):
+        hidden = any(b.chains.may_equal(node, _NEUTRAL[op]) for node in nodes)
+        require(not hidden, _misread(f"a {op} that does nothing, since a constant may round to {_NEUTRAL[op]}"))
 
 
 def _misread(what: str) -> str:

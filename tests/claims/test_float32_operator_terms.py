@@ -1,0 +1,100 @@
+"""Each operator has exactly the noise terms that `docs/float32.md` lists, and each float32 side condition refuses.
+
+An execution meets few of the worst cases at once, so containment alone would not miss a term.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from float32_noise import LARGEST, READ, SLIP, TINY, Term, assert_terms, gamma, noise_terms, size, slips
+from onnx_models import Net, single
+
+E = Fraction(1, 2**20)
+ODD = [Fraction(float(np.float32(0.1 * k + 1.03))) for k in range(8)]  # so that some sums with them round down
+
+
+def library(relative=0, absolute=0, per_argument=0):
+    """The terms of a function whose accuracy is assumed."""
+    of_result = Term(relative, absolute + slips(3), LARGEST / 4)
+    return [of_result, Term(per_argument, 0, LARGEST / 8)] if per_argument else [of_result]
+
+
+def rounding(count, gain=1):
+    return Term(gamma(count), slips(3, gain))
+
+
+FUNCTIONS = [
+    *[(op, (), {}, library(E)) for op in ("Exp", "Cosh")],
+    *[(op, (), {}, library(0, E)) for op in ("Erf", "Atan")],
+    *[(op, (), {}, library(E, E)) for op in ("Tan", "Sinh", "Asin", "Acos", "Asinh", "Acosh", "Atanh")],
+    *[(op, (), {}, library(0, E, Fraction(1, 2**23))) for op in ("Sin", "Cos")],
+    *[(op, (), {}, library(0, 0, 2 * E)) for op in ("Gelu", "HardSwish", "Swish")],
+    *[(op, (), {}, [Term(0, E + SLIP)]) for op in ("Sigmoid", "Tanh")],
+    *[(op, (), {}, [READ]) for op in ("Floor", "Ceil", "Round", "Sign")],
+    ("Log", (), {}, [READ, *library(E, E)]),
+    ("Reciprocal", (), {}, [READ, *library(E)]),
+    ("Sqrt", (), {}, library(E, Fraction(1, 2**62))),
+    ("Mish", (), {}, library(0, 0, 4 * E)),
+    ("Softplus", (), {}, library(E, 2 * E)),
+    ("Softsign", (), {}, library(0, E, slips(1))),
+    ("Pow", (0.0,), {}, library()),
+    ("Pow", (0.5,), {}, library(E, Fraction(1, 2**62))),
+    ("Pow", (2.5,), {}, library(E)),
+    ("Pow", (10.5,), {}, library(gamma(42))),
+    ("Pow", (1024.0,), {}, library(gamma(2048))),
+    ("Pow", (-20.0,), {}, [READ, *library(gamma(40))]),
+    *[("Pow", (p,), {}, [READ, *library(16 * E)]) for p in (0.375, 1025.0, -1025.0, 2 + 2.0**-14, "x")],
+    ("Elu", (), {"alpha": 0.25}, library(gamma(4), 2 * E)),
+    ("Elu", (), {"alpha": -3.0}, library(gamma(4), 6 * E)),
+    ("Celu", (), {"alpha": 2.5}, library() + library(gamma(4), 5 * E)),
+    ("Selu", (), {"alpha": 3.0, "gamma": -2.0}, library(gamma(4), 12 * E)),
+    ("Selu", (), {"alpha": 0.0, "gamma": 4.0}, library(gamma(4), 8 * E)),
+    ("LeakyRelu", (), {"alpha": -8.0}, [rounding(1, 8)]),
+    ("PRelu", (0.25,), {}, [READ, rounding(1)]),
+    ("PRelu", (TINY / 2,), {}, [READ, READ, rounding(1)]),
+    ("HardSigmoid", (), {"alpha": -8.0, "beta": 0.0}, [rounding(2, 8)]),
+    *[("HardSigmoid", (), {"beta": -float(b)}, [Term(gamma(2), 2 * b * gamma(2) + slips(3))]) for b in ODD],
+    ("Softmax", (), {}, [Term(gamma(166), Fraction(1, 2**120))]),
+    ("LogSoftmax", (), {}, [Term(gamma(20), 2 * gamma(166))]),
+    ("ReduceProd", (), {}, [Term(12 * SLIP, 0, LARGEST / 2), rounding(2)]),
+    ("ReduceMean", (), {}, [Term(gamma(5), slips(20, 4), LARGEST / 2)]),
+    ("Mul", ("x",), {}, [READ, rounding(1)]),
+    ("Mean", ("x", "x"), {}, [*[Term(gamma(5), slips(3), LARGEST / 12)] * 3, rounding(0, 3)]),
+    ("Sum", ("x", "x"), {}, [Term(gamma(5), slips(3), LARGEST / 12)] * 3),
+    *[(op, (), {}, []) for op in ("Abs", "Neg", "Relu", "ReduceMax", "ReduceMin")],
+]
+
+
+@pytest.mark.parametrize(("op", "operands", "attributes", "terms"), FUNCTIONS, ids=[row[0] for row in FUNCTIONS])
+def test_the_terms_of_a_function(op, operands, attributes, terms):
+    assert_terms(noise_terms(single(op, [3], *operands, opset=24, **attributes)), terms)
+
+
+SIDE = Term(0, slips(2), 2 * LARGEST)
+
+
+@pytest.mark.parametrize(
+    ("other", "terms"), [("y", [SIDE]), ([1.0, TINY], [SIDE]), ([0.0, 1.0], [SIDE]), ([-2 * TINY, 1.0], [])]
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_comparison_may_slip_unless_one_side_is_normal(other, terms, order):
+    net = Net(x=[2], y=[2])
+    less = net.add("Less", *["x", other][::order])
+    net.add("Cast", net.add("Equal", less, net.add("Not", less)), to=1)  # truth values never slip
+    assert_terms(noise_terms(net.proto()), terms)
+
+
+@pytest.mark.parametrize("length", range(2, 10))
+@pytest.mark.parametrize("op", ["LayerNormalization", "RMSNormalization"])
+@pytest.mark.parametrize("stored", [True, False])
+def test_the_terms_of_a_normalization(op, length, stored):
+    net, epsilon = Net(23, x=[1, length], w=[length]), ODD[length - 2]
+    net.add(op, "x", np.full(length, -(2.0**20)) if stored else "w", epsilon=float(epsilon))
+    e = gamma(length + 2 * int(np.log2(length)) + 10)
+    of_mean = Term(e / length if op[0] == "L" else 0, slips(length + 2), 2**40)
+    of_variance = [Term(5 * e), Term(5 * e, epsilon * gamma(2) + slips(4 * length + 8))]
+    of_values = [size(LARGEST), size(LARGEST), size(2**30), Term(gamma(40), Fraction(1, 2**48))]
+    of_parameters = [Term(0, 0, 2**20)] * (not stored) + [Term(gamma(3), Fraction(1, 2**48), LARGEST / 4)]
+    assert_terms(noise_terms(net.proto()), [of_mean, *of_variance, *of_values, *of_parameters])
