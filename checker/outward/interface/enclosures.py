@@ -8,7 +8,7 @@ from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.enclosures.intervals import Bounds, enclose, enclose_node
 from outward.kernel.enclosures.linear import ALL, Coefficients, Hint, Linearisation
 from outward.kernel.enclosures.polynomial import Expansion, Polynomial
-from outward.kernel.enclosures.pruning import vanishes
+from outward.kernel.enclosures.pruning import Pruning, SparseRows, StripsMemo, vanishes
 from outward.kernel.enclosures.two_passes import TwoPasses
 from outward.kernel.enclosures.whole_numbers import enclose_at
 
@@ -21,7 +21,10 @@ __all__ = [
     "Hint",
     "Linearisation",
     "Polynomial",
+    "Pruning",
+    "SparseRows",
     "Step",
+    "StripsMemo",
     "Sums",
     "TwoPasses",
     "count_symbols",

@@ -16,17 +16,34 @@ RIVALS, BOX_STEPS, BALL_STEPS = 3, 12, 24
 BISECTIONS = 20
 
 
-def attack(claim: DatasetClaim, images: Array, radius: Radius) -> tuple[Array, dict[int, Array]]:
-    """For images of one class: the least margin reached, −inf where no proof can exist; and counterexamples."""
-    graph, found = TorchGraph([claim.goal.terms(int(claim.labels[images[0]]))]), dict[int, Array]()
+def margins_unchanged(claim: DatasetClaim, images: Array) -> Array:
+    """For images of one class: the least term at each, in plain floats."""
+    return _unchanged(claim, images)[2].amin(1).double().cpu().numpy()
+
+
+def _unchanged(claim: DatasetClaim, images: Array) -> tuple[TorchGraph, Tensor, Tensor]:
+    """The graph of their terms, its inputs at the images, and the terms there."""
+    graph = TorchGraph([claim.goal.terms(int(claim.labels[images[0]]))])
+    clean = graph.tensor(claim.inputs_at(images, claim.near.ends(images, Fraction(0))).midpoint())
+    return graph, clean, graph(clean)[0]
+
+
+def attack(
+    claim: DatasetClaim, images: Array, radius: Radius, closed: Array | None = None
+) -> tuple[Array, dict[int, Array]]:
+    """For images of one class: the least margin reached, −inf where no proof can exist; and counterexamples.
+
+    `closed`, (images, terms), marks the terms that a bound has put out of reach.
+    """
+    (graph, clean, terms), found = _unchanged(claim, images), dict[int, Array]()
     boxes = claim.boxes(images, radius)
     lo, hi = graph.tensor(boxes.lo), graph.tensor(boxes.hi)
-    clean = graph.tensor(claim.inputs_at(images, claim.near.ends(images, Fraction(0))).midpoint())
-    terms = graph(clean)[0]
     margins = terms.amin(1).double().cpu().numpy()
     margins[margins < 0] = -np.inf  # wrong as it stands, which the checker sees for itself
-    for rival in terms.argsort(1).T[:RIVALS]:
-        if len(rows := np.flatnonzero(margins >= 0)):
+    closed = np.zeros(terms.shape, bool) if closed is None else closed
+    nearest_first = terms.masked_fill(torch.from_numpy(closed).to(terms.device), torch.inf).argsort(1)
+    for rank, rival in enumerate(nearest_first.T[:RIVALS]):
+        if len(rows := np.flatnonzero((margins >= 0) & ((~closed).sum(1) > rank))):
             if claim.norm:
                 best = _in_balls(claim, graph, clean[rows], lo[rows], hi[rows], rival[rows, None])
             else:

@@ -29,6 +29,7 @@ class Chunk(NamedTuple):
     proved: Array  # for each image, like the margins
     margins: Array | None = None  # the least that the attack reached; −inf where no proof can exist
     counterexamples: dict[int, Array] | None = None
+    bounds: Array | None = None  # the least linear bound on a term
 
 
 class Findings:
@@ -38,7 +39,7 @@ class Findings:
         self.claim, count = claim, len(claim.labels)
         self.proofs: list[list[Steps]] = []
         self.proof_of = np.full(count, -1)  # each image's place among those
-        self.margins = np.zeros(count)
+        self.margins, self.bounds = np.zeros(count), np.full(count, -np.inf)
         self.counterexamples: dict[int, Array] = {}
         size = Size()
         size.add([claim.labels, claim.targets] if by_hash else claim, "values")
@@ -51,10 +52,19 @@ class Findings:
     def open(self) -> Array:
         return (self.proof_of < 0) & (self.margins > -np.inf)
 
+    def most_promising_first(self) -> list[int]:
+        """The open images, by how small a part of the gap between their bound and their attack is left to close."""
+        waiting = np.flatnonzero(self.open)
+        margins = self.margins[waiting]
+        promise = np.nan_to_num(margins / (margins - self.bounds[waiting].clip(max=0)))
+        return waiting[np.lexsort((-margins, -promise))].tolist()
+
     def add(self, chunk: Chunk) -> bool:
         """Whether there was room for its proofs. They take the place of any earlier ones of those images."""
         if chunk.margins is not None:
             self.margins[chunk.images] = np.nan_to_num(chunk.margins, neginf=-np.inf)
+        if chunk.bounds is not None:
+            self.bounds[chunk.images] = chunk.bounds
         for image, point in (chunk.counterexamples or {}).items():
             self.margins[image] = -np.inf
             if image in self.counterexamples or len(self.counterexamples) < self.most_counterexamples:

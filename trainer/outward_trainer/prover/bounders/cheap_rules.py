@@ -1,6 +1,9 @@
 """Rules that need no search."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +15,20 @@ from outward_trainer.prover.sketch import Sketch
 Leaf = IntervalRule | AffineRule | LinearRule | QuadraticRule
 
 
+def outcomes(space: Space, cells: Cells, rule: Leaf) -> Iterator[tuple[slice, Any]]:
+    """The rule's outcome on each batch of the cells. Its hints must not differ from cell to cell."""
+    step = batch_size(space)
+    with suppress(InputError):  # past one of the checker's limits
+        for start in range(0, len(cells.lo), step):
+            part = cells.take(rows := slice(start, start + step))
+            yield rows, rule.apply(space, part, np.zeros(len(part.lo), int))
+
+
 def closes(space: Space, cells: Cells, rule: Leaf) -> Array:
-    """Which cells a rule closes. Its hints must not differ from cell to cell."""
-    closed, step = np.zeros(len(cells.lo), bool), batch_size(space)
-    try:
-        for start in range(0, len(closed), step):
-            part = cells.take(slice(start, start + step))
-            closed[start : start + step] = rule.apply(space, part, np.zeros(len(part.lo), int)).closed.all(1)
-    except InputError:  # past one of the checker's limits
-        pass
+    """Which cells a rule closes."""
+    closed = np.zeros(len(cells.lo), bool)
+    for rows, outcome in outcomes(space, cells, rule):
+        closed[rows] = outcome.closed.all(1)
     return closed
 
 

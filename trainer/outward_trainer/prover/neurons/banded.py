@@ -17,7 +17,9 @@ def rough_type(device: torch.device) -> torch.dtype:
 
 
 class Banded:
-    def __init__(self) -> None:
+    def __init__(self, rough: bool = True) -> None:
+        """Without `rough`, every product is in float32. That suits a matrix that is used only briefly."""
+        self.rough = rough
         self.blocks: list[tuple[slice, slice, Tensor, Tensor]] = []
         self.columns = self.entries = 0
 
@@ -34,13 +36,15 @@ class Banded:
         for top, bottom, start, stop in pieces:
             block = matrix[top:bottom, start:stop].contiguous()
             place = slice(self.columns + start, self.columns + stop)
-            self.blocks.append((slice(top, bottom), place, block, block.to(rough_type(block.device))))
+            self.blocks.append(
+                (slice(top, bottom), place, block, block.to(rough_type(block.device)) if self.rough else block)
+            )
             self.entries += block.numel()
         self.columns += matrix.shape[1]
 
     def add_right(self, total: Tensor, x: Tensor) -> None:
         """total += x @ matrix, roughly."""
-        if self.entries < LEAST_ROUGH:
+        if not self.rough or self.entries < LEAST_ROUGH:
             for rows, columns, block, _ in self.blocks:
                 total[:, columns].addmm_(x[:, rows], block)
             return
@@ -50,7 +54,7 @@ class Banded:
 
     def add_left(self, total: Tensor, y: Tensor, exact: bool) -> None:
         """total += y @ matrix.T."""
-        if exact or self.entries < LEAST_ROUGH or rough_type(y.device) == y.dtype:
+        if exact or not self.rough or self.entries < LEAST_ROUGH or rough_type(y.device) == y.dtype:
             for rows, columns, block, _ in self.blocks:
                 total[:, rows].addmm_(y[:, columns], block.T)
             return

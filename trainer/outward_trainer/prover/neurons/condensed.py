@@ -42,16 +42,16 @@ class Forms(NamedTuple):
 class Condensed(Relaxed):
     """A target's `x` and `h` are the coefficients of ε and h."""
 
-    def __init__(self, graph: TorchGraph, moving: Array) -> None:
+    def __init__(self, graph: TorchGraph, moving: Array, rough: bool = True) -> None:
         super().__init__(graph, moving)
-        self.X, self.b = Banded(), self.lo  # (inputs, neurons) and (neurons,)
+        self.X, self.b = Banded(rough), self.lo  # (inputs, neurons) and (neurons,)
         self.H: list[Banded] = []  # for each layer: (earlier neurons, its own)
         self.terms = Forms(self.lo, self.lo)
 
     def feed_last_layer(self, z: Forms) -> None:
         earlier = self.layers[-1].place.start
         slopes = padded(z.slopes, self.inputs + earlier)
-        self.H.append(Banded())
+        self.H.append(Banded(self.X.rough))
         if earlier:
             self.H[-1].append(slopes[self.inputs :])
         self.X.append(slopes[: self.inputs])
@@ -98,7 +98,7 @@ Improver = Callable[[Condensed, Node, Forms, Interval], Interval]
 def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver | None = None) -> Condensed:
     """`improve` may tighten each variable's bounds before it is relaxed."""
     middle, half = known[space.graph.input].ball()
-    order = _input_order(space)
+    order = input_order(space)
     moving = order[half[0, order] > 0]
     empty = graph.tensor(np.zeros(0))
     net = Condensed(graph, moving)
@@ -106,7 +106,7 @@ def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver |
     forms: dict[Node, Forms] = {}
     bounds: Bounds = {}
     readers = Counter(arg for node in space.nodes for arg in node.args)
-    if _errors(space) > MOST_ERRORS:
+    if error_count(space) > MOST_ERRORS:
         raise TooLarge
     widest = max(node.size for node in space.nodes)
     for node in space.nodes:
@@ -142,14 +142,17 @@ def condense(space: Space, graph: TorchGraph, known: Bounds, improve: Improver |
 def is_modest(space: Space) -> bool:
     """Whether the graph is likely to fit, even if all its neurons bend."""
     widest = max(space.width, *(node.size for node in space.nodes))
-    return _errors(space) <= MOST_ERRORS and widest**2 <= MOST_ELEMENTS and 3 * space.inputs * widest <= MOST_ELEMENTS
+    return (
+        error_count(space) <= MOST_ERRORS and widest**2 <= MOST_ELEMENTS and 3 * space.inputs * widest <= MOST_ELEMENTS
+    )
 
 
-def _errors(space: Space) -> int:
+def error_count(space: Space) -> int:
+    """The elements of the nonlinear nodes that are no elementwise functions."""
     return sum(node.size for node in space.nodes if node.relaxed_operands and not isinstance(node, Apply))
 
 
-def _input_order(space: Space) -> Array:
+def input_order(space: Space) -> Array:
     """Pixel by pixel if the graph reorders its input for a convolution, so that each neuron reads one stretch."""
     for node in space.nodes:
         if isinstance(node, Gather) and np.array_equal(np.sort(node.indices), np.arange(space.inputs)):
