@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-from commands import row, table
+from tables import row, table
 
 from outward.affine import AffineExpressionEngine
 

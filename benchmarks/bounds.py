@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from commands import ROOT, SHARED, row, run
-from peers import absent, compare, duration, fastest, heading, lirpa_name, torch_module
+from commands import ROOT, SHARED, add_parts, run
+from peers import absent, compare, fastest, heading, lirpa_name, torch_module
+from tables import duration, row
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import outward
@@ -130,10 +131,10 @@ def intervals(folder: Path) -> None:
     boxes, unit = claim.boxes(np.arange(10000)), torch.eye(10)
     rows = unit[claim.labels, None] - unit[(claim.labels[:, None] + np.arange(1, 10)) % 10]
     theirs, batch = min((fastest(partial(lirpa_bounds, peer, shape, boxes, n, "IBP", rows)), n) for n in (64, 256))
-    share = (lirpa_bounds(peer, shape, boxes, batch, "IBP", rows) > 0).all(1).mean()
+    certified = (lirpa_bounds(peer, shape, boxes, batch, "IBP", rows) > 0).all(1).mean()
     torch.set_default_dtype(torch.float32)
     for arithmetic, path in paths.items():
-        note = f"batch {batch}; certified {share:.2%} and {outward.check(path).certified:.2%}"
+        note = f"batch {batch}; certified {certified:.2%} and {outward.check(path).certified:.2%}"
         ours = fastest(partial(outward.check, path))
         compare(f"interval check, 10,000 images, `{arithmetic}`", f"{lirpa_name()}, float64", theirs, ours, 1, note)
 
@@ -151,7 +152,12 @@ def products() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["linear", "intervals", "products"], help="default: all three")
+    parts = {
+        "linear": lambda: linear(options.networks),
+        "intervals": lambda: intervals(options.run),
+        "products": products,
+    }
+    add_parts(parser, parts)
     parser.add_argument("--networks", nargs="+", default=[], metavar="NAME", help="for `linear` (default: all)")
     parser.add_argument("--run", type=Path, default=ROOT / "build" / "fashion", help="a folder of `certify train`")
     options = parser.parse_args()
@@ -159,6 +165,5 @@ if __name__ == "__main__":
     print("OpenBLAS kernels:", *{pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
     heading()
     with threadpool_limits(1), np.errstate(all="ignore"):
-        parts = {"linear": partial(linear, options.networks), "intervals": partial(intervals, options.run)}
         for name in options.parts:
-            (parts | {"products": products})[name]()
+            parts[name]()

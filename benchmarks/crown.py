@@ -17,9 +17,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import torch
-from commands import row
+from commands import add_parts
 from networks import SUITES, source_of
 from peers import absent, compare, heading
+from tables import row
 from threadpoolctl import threadpool_limits
 
 from outward.report import EXIT_CODES
@@ -102,7 +103,7 @@ def side_by_side(peer: Verifier, suite: str, count: int, seconds: float) -> None
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)} (default: all)")
+    add_parts(parser, SUITES)
     parser.add_argument("--instances", type=int, default=4, metavar="N", help="of each suite (default: 4)")
     parser.add_argument("--timeout", type=float, default=30, metavar="S", help="for each instance (default: 30)")
     options = parser.parse_args()
@@ -117,5 +118,5 @@ if __name__ == "__main__":
             for side in (crown_peer.decide, ours):
                 with TemporaryDirectory() as scratch:
                     timed(side, "safenlp", instances_of("safenlp", 12)[0], 2, Path(scratch))
-            for name in options.suites:
+            for name in options.parts:
                 side_by_side(crown_peer.decide, name, options.instances, options.timeout)

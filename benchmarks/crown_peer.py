@@ -13,6 +13,7 @@ from unittest.mock import Mock
 import onnx
 import torch
 import yaml
+from peers import VERDICTS
 
 SETTINGS = {
     "acasxu": "vnncomp21/acasxu",
@@ -33,7 +34,6 @@ SETTINGS = {
 }
 SIGMOID_SETTINGS = "vnncomp21/eran_sigmoid"
 MOST_NEURON_DOMAINS, MOST_INPUT_DOMAINS, MOST_RESTARTS = 64, 2048, 100  # a batch on one core
-VERDICTS = {"unsat": "holds", "sat": "violated"}
 
 
 def load() -> None:

@@ -3,13 +3,15 @@
 import argparse
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import torch
+from commands import add_parts
+from tables import duration, row, table
 from torch import nn
 
 from outward_trainer import certify_dataset
+from outward_trainer.robust import export_onnx
 
 
 class Block(nn.Module):
@@ -37,25 +39,24 @@ def resnet() -> nn.Module:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    add_parts(parser, ("real", "float32"))
     parser.add_argument("--side", type=int, default=32, help="of the image, in pixels")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     torch.manual_seed(0)
     image, module = torch.rand(1, 3, options.side, options.side), resnet().eval()
     best = module(image).detach().topk(2)
-    print(f"margin {float(best.values[0, 0] - best.values[0, 1]):.3g}")
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(module, (image,), model := str(Path(folder, "resnet.onnx")), dynamo=False)
-        for arithmetic in ("real", "float32"):
+    print(f"The highest score leads by {float(best.values[0, 0] - best.values[0, 1]):.3g}.")
+    table("arithmetic", "certified", "search", "check", "processor time of this process")
+    with tempfile.TemporaryDirectory() as folder:
+        export_onnx(module, image.shape[1:], model := Path(folder, "resnet.onnx"))
+        for arithmetic in options.parts:
             start, output = time.process_time(), Path(folder, f"{arithmetic}.json")
             report = certify_dataset(
                 model, image, best.indices[:, 0], 0, output, arithmetic=arithmetic, jobs=options.jobs
             )
-            print(
-                f"{arithmetic}: {report.verdict}, certified {report.percent}; "
-                f"search {report.details['search_seconds']:.1f} s, "
-                f"check {report.seconds:.1f} s, {time.process_time() - start:.1f} CPU-s in this process"
-            )
+            times = report.details["search_seconds"], report.seconds, time.process_time() - start
+            row(arithmetic, report.percent, *map(duration, times))
 
 
 if __name__ == "__main__":

@@ -1,65 +1,60 @@
-"""CPU time and peak memory of `certify accuracy` and `check` on many images, as uint8 and as float32.
-
-    python benchmarks/large_dataset.py [IMAGES] [ARITHMETIC]
+"""Processor time and peak memory of `certify accuracy` and `check` on many images, as uint8 and as float32.
 
 The images are ten random patterns of 28 × 28 with noise, and the model is a fixed 784-32-10 network that tells them
-apart. Each command runs in a process of its own, with one job. The float32 images all differ in their values.
+apart. Intervals certify them all, so this measures the handling of the data, and no attack or search.
 """
 
-import json
-import os
-import subprocess
-import sys
+import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper, save
+import torch
+from commands import run
+from tables import duration, row, table
+
+from outward_trainer.robust import export_onnx
 
 PIXELS, HIDDEN, CLASSES = 784, 32, 10
 
 
-def write_files(folder: Path, count: int) -> None:
+def patterned_images(count: int) -> tuple[torch.nn.Module, np.ndarray, np.ndarray]:
+    """The model, the images as float32, and their labels."""
     random = np.random.default_rng(0)
-    patterns, labels = random.random((CLASSES, PIXELS), np.float32) - 0.5, random.integers(CLASSES, size=count)
-    first = np.vstack([patterns / 16, random.normal(size=(HIDDEN - CLASSES, PIXELS)) / 400]).T
-    weights = {
-        "A": first,
-        "a": -first.sum(0) / 2,
-        "B": np.eye(HIDDEN, CLASSES) + random.normal(size=(HIDDEN, CLASSES)) / 50,
-    }
-    nodes = [("Gemm", ["x", "A", "a"], ["z"]), ("Relu", ["z"], ["h"]), ("MatMul", ["h", "B"], ["y"])]
-    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, k]) for n, k in (("x", PIXELS), ("y", CLASSES)))
-    stored = [numpy_helper.from_array(value.astype(np.float32), name) for name, value in weights.items()]
-    graph = helper.make_graph([helper.make_node(*node) for node in nodes], "patterns", [x], [y], stored)
-    save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), folder / "m.onnx")
-    images = (random.random((count, PIXELS), np.float32) + patterns[labels] * 0.8).clip(0, 1)
+    patterns = random.random((CLASSES, PIXELS), np.float32) - 0.5
+    first = np.vstack([patterns / 16, random.normal(size=(HIDDEN - CLASSES, PIXELS)) / 400])
+    second = np.eye(CLASSES, HIDDEN) + random.normal(size=(CLASSES, HIDDEN)) / 50
+    model = torch.nn.Sequential(torch.nn.Linear(PIXELS, HIDDEN), torch.nn.ReLU(), torch.nn.Linear(HIDDEN, CLASSES))
+    weights = {"0.weight": first, "0.bias": -first.sum(1) / 2, "2.weight": second, "2.bias": np.zeros(CLASSES)}
+    model.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    labels = random.integers(CLASSES, size=count)
+    return model, (random.random((count, PIXELS), np.float32) + patterns[labels] * 0.8).clip(0, 1), labels
+
+
+def write_files(folder: Path, count: int) -> None:
+    model, images, labels = patterned_images(count)
+    export_onnx(model, (PIXELS,), folder / "model.onnx")
     np.savez(folder / "float32.npz", x_test=images, y_test=labels)
     np.savez(folder / "uint8.npz", x_test=np.rint(images * 255).astype(np.uint8), y_test=labels)
 
 
-def measured(folder: Path, module: str, *arguments: str) -> str:
-    code = f"import sys; from {module} import main; sys.exit(main())"
-    command = [sys.executable, "-c", code, *arguments, "--json", "--jobs", "1"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as child:
-        assert child.stdout is not None
-        report, usage = json.loads(child.stdout.read()), os.wait4(child.pid, 0)[2]
-    outcome = f"{report['verdict']} {report['certified']:.4f} {report['reason']}"
-    return f"{usage.ru_utime + usage.ru_stime:6.1f} CPU s {usage.ru_maxrss / 1024:6.0f} MiB  {outcome}"
-
-
 def main() -> None:
-    count, arithmetic = int(sys.argv[1]) if sys.argv[1:] else 100_000, sys.argv[2] if sys.argv[2:] else "float32"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=100_000, metavar="N", help="default: 100,000")
+    parser.add_argument("--arithmetic", choices=["real", "float32"], default="float32", help="of the claim")
+    options = parser.parse_args()
+    table("images", "their file", "certified", "certify", "check", "the certificate")
     with TemporaryDirectory() as name:
-        folder = Path(name)
-        subprocess.run([sys.executable, __file__, "--write", name, str(count)], check=True)  # a peak is inherited
+        write_files(folder := Path(name), options.images)
         for kind in ("uint8", "float32"):
-            asked, output = ["--data", f"{kind}.npz", "--eps", "0.1", "--arithmetic", arithmetic], f"{kind}.json"
-            making = ["accuracy", "m.onnx", *asked, "--by-hash", "-o", output]
-            print(f"{kind:8} certify", measured(folder, "outward_trainer.cli.main", *making))
-            print(f"{kind:8} check  ", measured(folder, "outward.tools.cli", output, "--model", "m.onnx", *asked))
-            print(f"{kind:8} file    {(folder / output).stat().st_size:,} bytes", flush=True)
+            model, data, output = folder / "model.onnx", folder / f"{kind}.npz", folder / f"{kind}.json"
+            question = ("--data", data, "--eps", "0.1", "--arithmetic", options.arithmetic, "--jobs", 1)
+            proving = run("certify", "accuracy", model, *question, "--by-hash", "-o", output)
+            checking = run("check", output, "--model", model, *question)
+            costs = (f"{duration(each.cpu_seconds)}, {each.megabytes:,.0f} MB" for each in (proving, checking))
+            stored, written = (f"{path.stat().st_size / 2**20:.3g} MB" for path in (data, output))
+            row(kind, stored, f"{checking.reports[0]['certified']:.2%}", *costs, written)
 
 
 if __name__ == "__main__":
-    write_files(Path(sys.argv[2]), int(sys.argv[3])) if sys.argv[1:2] == ["--write"] else main()
+    main()

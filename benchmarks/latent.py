@@ -9,7 +9,8 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from commands import ROOT, row, table
+from commands import ROOT, add_parts
+from tables import row, table
 
 import outward
 from outward.certificate.document import parse_certificate
@@ -120,7 +121,7 @@ def gate():
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (default, gate, factorised, full)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)} (default: all)")
+    add_parts(parser, parts)
     FOLDER.mkdir(parents=True, exist_ok=True)
     with np.errstate(all="ignore"):
         for name in parser.parse_args().parts:

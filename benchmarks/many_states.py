@@ -1,16 +1,13 @@
-"""Proves and checks the plants in ../shared that need scale, and larger systems of the same kinds."""
+"""Systems that are larger than the plants in ../shared. `systems.py many` measures them."""
 
-import argparse
-import csv
 import math
+from collections.abc import Iterator
 
-from commands import SHARED, table
-from systems import FOLDER, measure
-
-from outward_trainer.lyapunov import arm, from_sympy, write_system
+from outward.interface.systems import System
+from outward_trainer.lyapunov import arm, from_sympy
 
 
-def lorenz96(count):
+def lorenz96(count: int) -> System:
     """At a forcing of ½, where its uniform state is stable."""
     x = [f"x{i}" for i in range(count)]
     return from_sympy(
@@ -23,18 +20,8 @@ def lorenz96(count):
     )
 
 
-if __name__ == "__main__":
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    table("system", "verdict", "W", "shown", "certify", "check")
-    for case in csv.DictReader((SHARED / "plants" / "expected.csv").read_text().splitlines()):
-        if case["needs"] == "scale":
-            asked = f" (asks for a volume of {case['volume']})" if case["volume"] else ""
-            measure(case["system"].removesuffix(".toml") + asked, SHARED / "plants" / case["system"])
+def large_systems() -> Iterator[tuple[str, System]]:
     pose = [round(0.3 * math.sin(i + 1), 2) for i in range(25)]
-    for label, system in {
-        "arm, 50 states, at a pose under gravity": arm(25, gravity=9.81, pose=pose),
-        "arm, 12 states, actuator noise": arm(6, "actuator"),
-        "Lorenz 96, 128 states": lorenz96(128),
-    }.items():
-        write_system(system, FOLDER / "many.toml")
-        measure(label, FOLDER / "many.toml")
+    yield "arm, 50 states, at a pose under gravity", arm(25, gravity=9.81, pose=pose)
+    yield "arm, 12 states, actuator noise", arm(6, "actuator")
+    yield "Lorenz 96, 128 states", lorenz96(128)

@@ -1,13 +1,13 @@
 """Proves and checks the VNN-COMP suites in ../shared. A run resumes where it was stopped."""
 
 import argparse
-import csv
 import gzip
 import json
 from collections import Counter
 from pathlib import Path
 
-from commands import ROOT, SHARED, row, run, table
+from commands import ROOT, SHARED, add_parts, expected_cases, run
+from tables import row, table
 
 from outward_trainer.properties.instance_list import read_instances
 
@@ -36,7 +36,7 @@ def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
     proving = run("certify", "prove", source / "instances.csv", "-o", folder, "--timeout", timeout)
     majority = {
         (source / case["onnx"], source / case["vnnlib"]): case.get("majority") or case["winner"]
-        for case in csv.DictReader((source / "expected.csv").read_text().splitlines())
+        for case in expected_cases(source)
     }
     verdicts, lines, checks, slow, sizes = Counter[str](), [], [], 0, []
     for instance, report in zip(read_instances(source / "instances.csv"), proving.reports, strict=True):
@@ -72,10 +72,10 @@ def suite(name: str, folder: Path, timeout: float, verbose: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)} (default: all)")
+    add_parts(parser, SUITES)
     parser.add_argument("--timeout", type=float, default=120, metavar="S", help="for each instance (default: 120)")
     parser.add_argument("--all", action="store_true", help="list each instance, and not only those of note")
     parser.add_argument("-o", "--output", type=Path, default=ROOT / "build" / "networks")
     options = parser.parse_args()
-    for name in options.suites:
+    for name in options.parts:
         suite(name, options.output / name, options.timeout, options.all)

@@ -1,4 +1,4 @@
-"""What the comparisons with peers share. A peer is never a dependency: its row says so when it is absent."""
+"""What the comparisons with peers have in common. A peer is never a dependency: its row says so when it is absent."""
 
 import sys
 import time
@@ -9,7 +9,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import Mock
 
-from commands import row, table
+from tables import duration, row, table
+
+VERDICTS = {"sat": "violated", "unsat": "holds", "unknown": "unproven"}  # a solver's answers, in our words
 
 
 def heading() -> None:
@@ -30,10 +32,6 @@ def absent(work: str, *packages: str) -> bool:
     if missing := [name for name in packages if not installed(name)]:
         row(work, f"{missing[0]} is absent, or too old", *[""] * 5)
     return bool(missing)
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
 
 def compare(work: str, peer: str, theirs: float, ours: float, goal: float, note: str = "") -> None:

@@ -1,7 +1,6 @@
 """Gives certificates to `check` and to `check-proved`, which `make proved` builds. Those already made are kept."""
 
 import argparse
-import csv
 import sys
 import tomllib
 from collections import Counter
@@ -9,7 +8,8 @@ from itertools import count, cycle
 from pathlib import Path
 
 import numpy as np
-from commands import ROOT, SHARED, row, run, table
+from commands import ROOT, SHARED, add_parts, expected_cases, run
+from tables import row, table
 
 from outward.certificate.document import parse_certificate, read_certificate_text
 from outward.kernel.proof.shape import SPLIT
@@ -69,8 +69,7 @@ def networks(options: argparse.Namespace) -> None:
 
 
 def expected(folder: str) -> list[tuple[Path, dict[str, str]]]:
-    cases = csv.DictReader((SHARED / folder / "expected.csv").read_text().splitlines())
-    return [(SHARED / folder / case["system"], case) for case in cases]
+    return [(SHARED / folder / case["system"], case) for case in expected_cases(SHARED / folder)]
 
 
 def by_default(system: Path) -> None:
@@ -124,7 +123,7 @@ def forgeries(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (networks, systems, plants, forgeries)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=f"of {', '.join(parts)} (default: all)")
+    add_parts(parser, parts)
     parser.add_argument("--count", type=int, default=10_000, metavar="N", help="certificates, for `forgeries`")
     options = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)

@@ -1,15 +1,13 @@
 """Whole runs beside Marabou and nnenum on ACAS Xu, and `check` on one core beside two."""
 
 import argparse
-import csv
 import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-from commands import ROOT, SHARED, run
-from peers import absent, compare, heading
+from commands import ROOT, SHARED, add_parts, expected_cases, run
+from peers import VERDICTS, absent, compare, heading
 
 from outward_trainer.lyapunov import arm, write_system
 from outward_trainer.properties.instance_list import Instance, read_instances
@@ -38,7 +36,7 @@ def marabou(instances: list[Instance], timeout: float) -> None:
     """Its proof mode has one thread. A run that is out of time counts as its limit, so the ratio is a lower bound."""
     if absent("ACAS Xu, prove and check", "maraboupy"):
         return
-    truths = [case["majority"] for case in csv.DictReader((ACAS / "expected.csv").read_text().splitlines())]
+    truths = [case["majority"] for case in expected_cases(ACAS)]
     true = [each for each, truth in zip(instances, truths, strict=True) if truth == "holds"]
     theirs, own, proved = 0.0, 0.0, 0
     for instance in (chosen := true[20::35]):
@@ -60,13 +58,14 @@ def nnenum(instances: list[Instance], every: int) -> None:
         files = (instance.model, instance.spec, instance.seconds, result)
         theirs += peer("-m", "nnenum.nnenum", *files, 2, timeout=2 * instance.seconds)[1]
         (verdict, spent), answer = ours(instance), result.read_text().split()[0]
-        answer = {"unsat": "holds", "sat": "violated"}.get(answer, answer)
+        answer = VERDICTS.get(answer, answer)
         assert answer in (verdict, "timeout"), instance
         own, decided = own + spent, decided + (answer == verdict)
     compare(f"ACAS Xu, {len(chosen)} instances, prove and check", "nnenum", theirs, own, 2, f"it decides {decided}")
 
 
-def jobs(path: Path = FOLDER / "large.json") -> None:
+def jobs() -> None:
+    path = FOLDER / "large.json"
     if not path.exists():
         write_system(arm(2, rate=2, alpha=0.5), FOLDER / "arm.toml")
         run("certify", "lyapunov", FOLDER / "arm.toml", "--family", "neural", "-o", path)
@@ -76,13 +75,17 @@ def jobs(path: Path = FOLDER / "large.json") -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["marabou", "nnenum", "jobs"], help="default: all three")
+    parts = {
+        "marabou": lambda: marabou(listed, options.timeout),
+        "nnenum": lambda: nnenum(listed, options.every),
+        "jobs": jobs,
+    }
+    add_parts(parser, parts)
     parser.add_argument("--timeout", type=float, default=116, metavar="S", help="for Marabou (default: 116)")
     parser.add_argument("--every", type=int, default=8, metavar="N", help="nnenum gets each Nth instance (default: 8)")
     options = parser.parse_args()
     FOLDER.mkdir(parents=True, exist_ok=True)
     listed = read_instances(ACAS / "instances.csv")
     heading()
-    parts = {"marabou": lambda: marabou(listed, options.timeout), "nnenum": lambda: nnenum(listed, options.every)}
     for name in options.parts:
-        (parts | {"jobs": jobs})[name]()
+        parts[name]()

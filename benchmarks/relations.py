@@ -1,4 +1,4 @@
-"""Networks against their copies, and at two inputs: python benchmarks/relations.py [--timeout 30] [--only TEXT]
+"""Networks against their copies, and at two inputs.
 
 A network is random, or trained briefly on a smooth function. A copy must be within 1% of the output's range. It is
 pruned or quantised as far as leaves the greatest difference that an attack finds below two thirds of that, and the
@@ -20,6 +20,7 @@ from unittest import mock
 
 import numpy as np
 import torch
+from tables import row, table
 from torch import Tensor
 from torch.nn import functional
 
@@ -187,7 +188,7 @@ def monotonicity(case: Case, layers: twins.Layers, folder: Path) -> Question:
     return partial(certify_monotone, model, [(-1, 1)] * case.widths[0], increasing=0), np.nan
 
 
-def run(case: Case, folder: Path, timeout: float) -> str:
+def measure(case: Case, folder: Path, timeout: float) -> None:
     layers = twins.random_layers(np.random.default_rng(0), case.widths)
     if case.trained:
         layers = trained(layers, case.activation)
@@ -196,7 +197,7 @@ def run(case: Case, folder: Path, timeout: float) -> str:
     question, room = {"robust": robustness, "monotone": monotonicity}.get(case.kind, agreement)(case, layers, folder)
     wall, cpu = time.monotonic(), time.process_time()
     report = question(folder / "a.json", timeout=timeout, jobs=1)
-    return f"{room:.2f} | {report.verdict} | {time.monotonic() - wall:.1f} | {time.process_time() - cpu:.1f}"
+    row(case, f"{room:.2f}", report.verdict, f"{time.monotonic() - wall:.1f}", f"{time.process_time() - cpu:.1f}")
 
 
 def main() -> None:
@@ -206,11 +207,11 @@ def main() -> None:
     parser.add_argument("--without", action="store_true", help="leave the relation strategies out")
     options = parser.parse_args()
     disabled = mock.patch("outward_trainer.prover.strategies.find_relation", return_value=None)
-    print("| case | room | verdict | seconds, with the check | of CPU |\n|---|---|---|---|---|")
+    table("case", "room", "verdict", "seconds, with the check", "of CPU")
     with tempfile.TemporaryDirectory() as folder, disabled if options.without else nullcontext():
         for case in CASES:
             if any(text in str(case) for text in options.only):
-                print(f"| {case} | {run(case, Path(folder), options.timeout)} |", flush=True)
+                measure(case, Path(folder), options.timeout)
 
 
 if __name__ == "__main__":

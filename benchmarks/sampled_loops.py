@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import tomli_w
-from onnx import helper, numpy_helper
 from scipy.linalg import solve_continuous_are
+
+from outward_trainer.files.onnx_writer import Operation, chain_model
 
 
 def lqr(A, B, states, weight=1.0) -> list[str]:
@@ -23,17 +24,9 @@ def write_network(path: Path, activation: str, width: int, function, half_widths
     hidden = points @ weights + biases
     features = np.c_[np.tanh(hidden) if activation == "Tanh" else hidden.clip(0), np.ones(len(points))]
     fitted = np.linalg.solve(features.T @ features + 0.3 * np.eye(width + 1), features.T @ function(*points.T))
-    tensors = {"A": weights, "a": biases, "B": fitted[:-1, None], "b": fitted[-1:], "quantum": np.array(quantum)}
-    steps = [("Gemm", "A", "a"), (activation,), ("Gemm", "B", "b")]
-    steps += [("Div", "quantum"), ("Round",), ("Mul", "quantum")] * bool(quantum)
-    nodes = [helper.make_node(op, [f"h{i}", *own], [f"h{i + 1}"]) for i, (op, *own) in enumerate(steps)]
-    ports = [
-        [helper.make_tensor_value_info(f"h{i}", onnx.TensorProto.FLOAT, [1, size])]
-        for i, size in ((0, len(half)), (len(steps), 1))
-    ]
-    stored = [numpy_helper.from_array(value.astype("f4"), name) for name, value in tensors.items()]
-    graph = helper.make_graph(nodes, "controller", *ports, stored)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    steps = [("Gemm", [weights, biases]), (activation, []), ("Gemm", [fitted[:-1, None], fitted[-1:]])]
+    steps += [("Div", [quantum]), ("Round", []), ("Mul", [quantum])] * bool(quantum)
+    onnx.save(chain_model([Operation(*step) for step in steps], [len(half)], [1]), path)
 
 
 def stable(alpha, scope="sublevel"):

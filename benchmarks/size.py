@@ -3,7 +3,8 @@
 import ast
 from pathlib import Path
 
-from commands import ROOT, row, table
+from commands import ROOT
+from tables import row, table
 
 CHECKER = ROOT / "checker" / "outward"
 KERNEL = ("arithmetic", "graph", "enclosures", "proof")

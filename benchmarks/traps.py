@@ -1,17 +1,16 @@
 """Runs Outward, auto_LiRPA and Marabou on ../shared/traps. A peer that is not installed is reported as absent."""
 
 import argparse
-import csv
 import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from commands import SHARED, row, run, table
-from peers import installed, torch_module
+from commands import SHARED, expected_cases, run
+from peers import VERDICTS, installed, torch_module
+from tables import row, table
 
-VERDICTS = {"sat": "violated", "unsat": "holds", "unknown": "unproven"}
 NEEDS = {
     "auto_LiRPA, float32": ("auto_LiRPA", "onnx2pytorch"),
     "auto_LiRPA, float64": ("auto_LiRPA", "onnx2pytorch"),
@@ -90,7 +89,7 @@ def outward(files: list[Path], timeout: float) -> str:
 def compare(names: list[str], timeout: float) -> None:
     table("trap", "truth", "Outward", *NEEDS)
     tallies = [Counter[str]() for _ in range(1 + len(NEEDS))]
-    for case in csv.DictReader((SHARED / "traps" / "expected.csv").read_text().splitlines()):
+    for case in expected_cases(SHARED / "traps"):
         files, cells = [SHARED / "traps" / case[kind] for kind in ("onnx", "vnnlib")], []
         if names and files[0].stem not in names:
             continue
