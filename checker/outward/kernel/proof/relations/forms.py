@@ -8,7 +8,7 @@ import numpy as np
 from outward.deadline import raise_if_late
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import TINY
-from outward.kernel.graph.nodes import Apply, Concat, Constant, Gather, Linear, Node, Product, Sum
+from outward.kernel.graph.nodes import Apply, Concat, Constant, Gather, Linear, Node, Product, Sum, ancestors
 from outward.kernel.graph.nodes.base import Restated
 from outward.kernel.graph.numbers import count_bits
 
@@ -17,6 +17,7 @@ Form = dict[Hashable, Fraction]  # the coefficients of atoms, none of them 0
 Parts = list[tuple[Fraction, Element]]
 
 ONE = None  # the atom of a form's constant
+WHOLE = -1  # in place of an element's number: the whole result of a map
 MAX_WORK = 2**21  # products of rationals
 MAX_BITS = 2**12
 
@@ -117,3 +118,31 @@ class Forms:
         raise_if_late()
         self._work += work
         require(self._work <= MAX_WORK, f"exact forms need more than {MAX_WORK:,} operations")
+
+
+class LayerForms(Forms):
+    """Deep forms that do not multiply out the maps which lie behind a function, and so read none of their weights.
+
+    Row i of one map, applied to equal forms, is one atom. So two runs of a network cancel at a cost for each neuron.
+    """
+
+    def __init__(self, nodes: Iterable[Node], zeros: Collection[int]) -> None:
+        super().__init__(deep=True, zeros=zeros)
+        self._hidden = set(ancestors(node for node in nodes if isinstance(node, Apply)))
+
+    def _parts(self, node: Node, i: int) -> Parts:
+        if not (isinstance(node, Linear) and node in self._hidden):
+            return super()._parts(node, i)
+        if i != WHOLE:
+            return [(Fraction(1), (node, WHOLE))]
+        self._spend(node.args[0].size)
+        return [(Fraction(1), (node.args[0], j)) for j in range(node.args[0].size)]
+
+    def _form(self, node: Node, i: int, parts: list[tuple[Fraction, Form]]) -> Form:
+        if not (isinstance(node, Linear) and node in self._hidden):
+            return super()._form(node, i, parts)
+        operands = tuple(frozenset(form.items()) for _, form in parts)
+        if i == WHOLE:
+            return self._atom((node.map, operands))
+        bias = Fraction(0 if node.bias is None else node.bias[i])
+        return self._sum([(Fraction(1), self._atom((i, operands))), (bias, {ONE: Fraction(1)})])

@@ -22,7 +22,7 @@ from outward.kernel.graph.functions.slopes import chord_slopes
 from outward.kernel.graph.nodes import Apply, Concat, Gather, Linear, Node, Product, Sum
 from outward.kernel.graph.nodes.base import Restated
 from outward.kernel.proof.cells import Cells, Space
-from outward.kernel.proof.relations.forms import ONE, Forms
+from outward.kernel.proof.relations.forms import ONE, Forms, LayerForms
 from outward.kernel.proof.rules import Outcome, batches, goals_with
 from outward.kernel.proof.tighten import Tighten
 
@@ -62,8 +62,10 @@ class MonotoneRule:
     def _starts_unmet(self, space: Space) -> bool:
         parts = [(value, (space.obligation.terms, term)) for term, value in self.multipliers]
         strict = any(space.obligation.strict[term] for term, _ in self.multipliers)
-        for deep in (False, True):  # the first is enough where the networks have been merged, however large they are
-            form = Forms(deep, set(self.zeros)).combined(parts)
+        zeros = set(self.zeros)
+        # The cheapest first: for networks that have been merged, for two runs of one, and for any that are equal.
+        for forms in (Forms(False, zeros), LayerForms(space.nodes, zeros), Forms(True, zeros)):
+            form = forms.combined(parts)
             if form.keys() <= {ONE}:
                 return form[ONE] > 0 if form else strict
         return False
