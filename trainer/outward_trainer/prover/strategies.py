@@ -10,7 +10,7 @@ import numpy as np
 
 from outward.interface.commands import InputError
 from outward.interface.enclosures import Bounds, count_symbols, enclose, propagate
-from outward.interface.graphs import Array
+from outward.interface.graphs import Apply, Array
 from outward.interface.proofs import Cells, Obligation, Space, Tighten, join
 from outward_trainer.prover.attacks.attacker import Attacker
 from outward_trainer.prover.bounders.affine import AffineBounder
@@ -37,6 +37,8 @@ FURTHEST_ENTRY = 3600.0  # seconds
 MOST_CONDENSED = 8000  # about how many neurons fit in a condensed network
 AFTER_RELATION = 16.0  # seconds
 ROOT_SECONDS = 0.5  # the least that a tree on neurons takes to set up
+SMALL_ROOT_SECONDS = 0.1  # the same, where few neurons bend
+LEAST_INPUTS, BENT_FOR_AN_INPUT = 6, 4  # with so many inputs that matter, so few neurons for each are better to split
 
 
 class Problem(NamedTuple):
@@ -161,15 +163,26 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     relation = find_relation(space, survey.cell)
     later = AFTER_RELATION if relation and not relation.entry else 0.0  # it splits the same inputs, with closer bounds
     affine, by_affine_rule = _by_affine_rule(problem, survey)
-    return [
-        *(relation_searches(*problem, relation) if relation else []),
-        *([(0.0, lambda: WaistSearch(space, problem.cells))] if is_worth_trying(space, survey.cell) else []),
+    by_inputs = [
         _by_second_order(problem, survey),
         *by_forms,
         (max(linear, later), by_passes),
         (max(affine, later), by_affine_rule),
-        _by_neurons(problem, survey),
     ]
+    by_neurons = _by_neurons(problem, survey)
+    return [
+        *(relation_searches(*problem, relation) if relation else []),
+        *([(0.0, lambda: WaistSearch(space, problem.cells))] if is_worth_trying(space, survey.cell) else []),
+        *([by_neurons, *by_inputs] if _has_few_kinks(space, survey) else [*by_inputs, by_neurons]),
+    ]
+
+
+def _has_few_kinks(space: Space, survey: Survey) -> bool:
+    """As in a small model of a table. Each split of a ReLU ends its kink, while a kink crosses ever more cells."""
+    only_relus = all(
+        isinstance(node, Apply) and node.function.name == "relu" for node in space.nodes if node.relaxed_operands
+    )
+    return only_relus and survey.inputs >= LEAST_INPUTS and 0 < survey.bent <= BENT_FOR_AN_INPUT * survey.inputs
 
 
 def _by_forms(problem: Problem, cell: Cells, symbols: Symbols, moving: int, budget: Budget) -> Entrant:
@@ -204,7 +217,8 @@ def _by_affine_rule(problem: Problem, survey: Survey) -> Entrant:
 
 def _by_neurons(problem: Problem, survey: Survey) -> Entrant:
     condensing = SECONDS_PER_PRODUCT * min(survey.bent, MOST_CONDENSED) ** 3 / 6
-    root = ROOT_SECONDS + survey.bent * survey.row_seconds / 8 + condensing
+    least = SMALL_ROOT_SECONDS if _has_few_kinks(problem.space, survey) else ROOT_SECONDS
+    root = least + survey.bent * survey.row_seconds / 8 + condensing
     entry = TORCH_IMPORT_SECONDS * ("torch" not in sys.modules) + len(problem.cells.lo) * root
     return entry, lambda: _neuron_search(problem)
 
