@@ -50,6 +50,12 @@ def test_the_simulated_mean_follows_the_exact_one_even_if_stiff(rate, alpha):
     assert (paths.mean <= land.mean_bound(paths.mean[0], paths.times)).all() and not paths.failed.any()
 
 
+def test_a_slice_through_an_image_takes_little_memory():
+    pixels = np.zeros(3072)
+    grid = Plane((0, 1), pixels, pixels, pixels + 1, []).grid(Evaluator(Graph(len(pixels)).input))
+    assert len(grid) > 30 and grid.nbytes < 2**26
+
+
 def test_a_costly_system_gets_fewer_paths_and_steps():
     drift = " + ".join(f"0.001*sin({k}*x)" for k in range(1, 2000))
     small, large = (Landscape(system_claim({**NOISY_DECAY, "drift": [f]}, "x**2", m="1")) for f in ("-x", drift))

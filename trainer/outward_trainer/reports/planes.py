@@ -15,6 +15,7 @@ from outward_trainer.reports.content import listed
 from outward_trainer.reports.style import BLUE, FAINT, INK, MUTED, RED, name_axes
 
 GRID_WORK = 2**26
+GRID_NUMBERS = 2**22  # each point holds every input, and an image has thousands
 LEAST_SIDE, MOST_SIDE = 9, 201
 
 
@@ -30,8 +31,8 @@ class Plane:
 
     def grid(self, *evaluators: Evaluator) -> Array:
         """Points, as (side, side, inputs) or (side, inputs): as many as the evaluators can afford."""
-        affordable = (GRID_WORK / sum(each.cost for each in evaluators)) ** (1 / len(self.moving))
-        side = int(np.clip(affordable, LEAST_SIDE, MOST_SIDE)) | 1
+        affordable = min(GRID_WORK / sum(each.cost for each in evaluators), GRID_NUMBERS / len(self.anchor))
+        side = int(np.clip(affordable ** (1 / len(self.moving)), LEAST_SIDE, MOST_SIDE)) | 1
         points = np.tile(self.anchor, (*[side] * len(self.moving), 1))
         ticks = [np.linspace(self.lo[i], self.hi[i], side) for i in self.moving]
         points[..., self.moving] = np.stack(np.meshgrid(*ticks), -1)
