@@ -5,6 +5,7 @@ and the claims are true with room to spare, so that the time is Outward's own ov
 """
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ import outward
 import outward_trainer as trainer
 from outward.affine import AffineExpressionEngine, matmul_bounds
 from outward.certificate.document import VERSION, Certificate
+from outward.interface.systems import System
 from outward.kernel.proof.rules import LinearRule
 from outward.kernel.proof.shape import FIRST_RULE, SPLIT, Proof
 from outward_trainer import latent, robust
@@ -29,7 +31,7 @@ from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.properties.claims import read_claim
 from outward_trainer.testing import exact_generator, twins
 
-SEARCH_SECONDS = 10
+SEARCH_SECONDS, RADIUS_SECONDS, PROVED_SECONDS = 30, 5, 10  # `certify radius` uses all of its time on many rows
 SEARCH = {"timeout": SEARCH_SECONDS, "jobs": 1}
 CERTIFICATE = "c.json"
 TRAINING_STEPS = 100  # of a learned model
@@ -65,18 +67,18 @@ def call(function: Callable[..., object], *arguments: object, **options: object)
     return Call(f"`{function.__name__}`", partial(function, *arguments, **options))
 
 
-def certify(name: str, *words: object, output: str = CERTIFICATE) -> Command:
-    flags = ("-o", output, "--timeout", SEARCH_SECONDS, "--jobs", 1)
+def certify(name: str, *words: object, output: str = CERTIFICATE, seconds: float = SEARCH_SECONDS) -> Command:
+    flags = ("-o", output, "--timeout", seconds, "--jobs", 1)
     return Command(f"`certify {name}`", ("certify", name, *words, *flags), output, output == CERTIFICATE)
 
 
-def check(*demands: object, program: str = "check") -> Command:
+def check(*demands: object) -> Command:
     flags = "".join(f" {word}" for word in demands if str(word).startswith("--"))
-    return Command(f"`{program}{flags}`", (program, CERTIFICATE, *demands, "--jobs", 1))
+    return Command(f"`check{flags}`", ("check", CERTIFICATE, *demands, "--jobs", 1))
 
 
 def check_proved() -> Command:
-    return Command("`check-proved`", ("check-proved", CERTIFICATE, "--jobs", 1, "--timeout", SEARCH_SECONDS))
+    return Command("`check-proved`", ("check-proved", CERTIFICATE, "--jobs", 1, "--timeout", PROVED_SECONDS))
 
 
 def report() -> Command:
@@ -99,6 +101,7 @@ def weights(folder: Path, count: int) -> Tasks:
     model, spec = write_property(folder, 10, *[round((count / 2) ** 0.5)] * 3)
     yield certify("prove", model, spec)
     yield call(trainer.prove, model, spec, CERTIFICATE, **SEARCH)
+    yield call(robust.export_onnx, torch.nn.Sequential(torch.nn.Linear(count // 100, 100)), [count // 100], "m.onnx")
     yield check("--model", model, "--spec", spec)
     yield Call("`outward.check`", partial(outward.check, folder / CERTIFICATE))
     yield check_proved()
@@ -191,8 +194,8 @@ def rows(folder: Path, count: int) -> Tasks:
     model, data = twins.write_model(folder / "net.onnx", [layers]), folder / "data.csv"
     header = ",".join([*(f"feature{number}" for number in range(12)), "label"])
     np.savetxt(data, np.column_stack([features, labels]), "%g", ",", header=header, comments="")
-    yield certify("radius", model, "--data", data)
-    yield call(trainer.certify_radius, model, data, "label", CERTIFICATE, **SEARCH)
+    yield certify("radius", model, "--data", data, seconds=RADIUS_SECONDS)
+    yield call(trainer.certify_radius, model, data, "label", CERTIFICATE, timeout=RADIUS_SECONDS, jobs=1)
     yield check("--model", model, "--data", data)
     yield check_proved()
 
@@ -205,6 +208,7 @@ def batch(folder: Path, count: int) -> Tasks:
     def step(loss: Callable[..., robust.Loss]) -> None:
         loss(model, pixels, labels, 0.1).backward()
 
+    yield call(robust.shi_regulariser, model, pixels, 0.1)
     for name in ("ibp", "crown_ibp", "sabr", "mtl_ibp", "taps", "staps", "zonotope"):
         yield Call(f"`{name}_loss`", partial(step, getattr(robust, f"{name}_loss")))
 
@@ -234,10 +238,16 @@ def certify_file(keywords: dict[str, Any]) -> Tasks:
     yield check("--system", "system.toml")
 
 
+def certify_on_a_thread(system: System) -> outward.Report:
+    with ThreadPoolExecutor(1) as executor, trainer.on_cluster(executor, jobs=1):
+        return trainer.certify_system(system, CERTIFICATE, **SEARCH)
+
+
 def continuous(folder: Path, count: int) -> Tasks:
     system = from_sympy(**(keywords := pendulums(count)))
     yield from certify_file(keywords)
     yield call(trainer.certify_system, system, CERTIFICATE, **SEARCH)
+    yield Call("`certify_system`, in `on_cluster` with one thread", partial(certify_on_a_thread, system))
     yield check_proved()
     yield call(trainer.write_report, folder / CERTIFICATE, "c.html")
     yield call(trainer.figures, folder / CERTIFICATE)
