@@ -115,7 +115,7 @@ def network_claims(rng, arithmetic, form="box"):
         case "region":  # 3·x ≤ 3·upper stands in for the first input's upper end
             boxes, region = (), Region(open_box[0], (None, *open_box[1][1:]), *open_box[2:])
             beside, impossible = (*beside, Comparison(((0, 3 * ONE),), -3 * upper[0], False)), ()
-            keys = {"implied_ends": ((ImpliedEnd(0, True, ((len(beside) - 1, ONE),)),),)}
+            keys = {"implied_ends": ((ImpliedEnd(0, True, ((0, ONE),)),),)}
         case "pooled":
             keys = {"pooled": True}
         case "product":

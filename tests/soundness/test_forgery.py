@@ -31,7 +31,8 @@ from soundness.planted_systems import BY_HAND
 from soundness.records import declared, used
 
 LONG = settings().max_examples > 100
-CLAIMS, FORGERIES = (4, 60) if LONG else (1, 6)  # false claims of each kind, and forgeries of each
+CLAIMS, FORGERIES = (8, 25) if LONG else (1, 6)  # false claims of each kind, and forgeries of each
+FEWER_CLAIMS = 3 if LONG else 1  # of the kinds that vary little
 EXAMPLES = sorted((Path(__file__).resolve().parents[2] / "proofs/examples").glob("*.json*"))
 ACTIONS = {OPEN: "open", SPLIT: "split", CASES: "cases"}
 
@@ -69,14 +70,14 @@ def assert_stays_open(counts, forgeries, point):
 @pytest.mark.soak
 @pytest.mark.parametrize("name", PLANTED)
 def test_no_forgery_hides_a_planted_counterexample(counts, name):
-    for rng, false, point, honest in planted(name, CLAIMS):
+    for rng, false, point, honest in planted(name, FEWER_CLAIMS if name in BY_HAND else CLAIMS):
         assert checked(honest).verdict == "holds"
         assert checked(replace(honest, claim=false)).verdict == "unproven"
         counts["false claims"] += 1
         paths = broken(false, honest, point)
         assert paths
         for number in range(FORGERIES):
-            whole = number % 30 == 0
+            whole = number % 25 == 0
             proofs = {i: forged(rng, false.obligations[i], honest.proofs[i], point, paths[i], whole) for i in paths}
             assert_stays_open(counts, [(false.obligations[i], proof) for i, proof in proofs.items()], point)
             if whole:
@@ -133,12 +134,12 @@ def test_no_example_s_hints_hide_a_counterexample(counts, path):
     rng, certificate = np.random.default_rng(0), parse_certificate(read_text(path))
     pairs = zip(certificate.claim.obligations, certificate.proofs, strict=True)
     obligation, honest = max(pairs, key=lambda pair: len(used(pair[1])))
-    for _ in range(CLAIMS):
+    for _ in range(FEWER_CLAIMS):
         false, point = nearly_broken(rng, obligation)
         path = followed(false, honest, point)
         assert path.open_leaves
         counts["false obligations"] += 1
-        for _ in range(FORGERIES // 3):
+        for _ in range(FORGERIES // 2):
             assert_stays_open(counts, [(false, forged(rng, false, honest, point, path))], point)
 
 

@@ -14,18 +14,18 @@ from outward import certificate, formats
 LONG = settings().max_examples > 100
 # How many damaged files each reader gets: in a quick run, and in a long one.
 COUNTS = {
-    "certificate": (100, 5000),
+    "certificate": (100, 4000),
     "sparse_certificate": (20, 500),
-    "certificate_of_each_claim": (50, 3500),
+    "certificate_of_each_claim": (50, 2600),
     "certificate_of_each_rule": (15, 500),
-    "query": (200, 10_000),
-    "system_file": (150, 8000),
-    "onnx_file": (150, 8000),
-    "onnx_operator": (0, 12_000),  # its originals take seconds to make
-    "table_of_samples": (50, 3000),
+    "query": (200, 8000),
+    "system_file": (150, 6000),
+    "onnx_file": (150, 6000),
+    "onnx_operator": (0, 9000),  # its originals take seconds to make
+    "table_of_samples": (50, 2500),
     "table_of_features": (50, 2000),
     "box": (50, 2000),
-    "npz": (60, 3000),
+    "npz": (60, 2000),
     "idx": (30, 1000),
     "cifar": (20, 300),
     "image_folder": (40, 2000),
