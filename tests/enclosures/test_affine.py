@@ -9,6 +9,7 @@ from hypothesis import given
 from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
+from outward.kernel.arithmetic.matrix_stacks import ProductShape
 from outward.kernel.arithmetic.rounding import FLOOR, gamma
 from outward_trainer.testing.oracle import assert_between, assert_encloses, fractions
 from outward_trainer.testing.strategies import hostile, rngs
@@ -85,3 +86,20 @@ def test_each_error_is_at_least_what_its_proof_needs(rng):
     for found, need in needs:
         assert_between(-np.inf, found, need)
     assert_encloses(a.range(), [fractions(a.centre) - reach(a), fractions(a.centre) + reach(a)])
+
+
+def test_a_radius_is_charged_and_a_magnitude_floored_for_each_symbol():
+    ones, zeros = (Affine(np.zeros((1, 1)), np.full((99, 1, 1), slope), np.zeros((1, 1))) for slope in (1.0, 0.0))
+    assert ones.radius >= 99 * (1 + gamma(99) / 2) and zeros.magnitude >= 100 * FLOOR
+
+
+def test_the_largest_errors_get_the_new_symbols():
+    form = Affine(np.zeros((1, 3)), np.ones((1, 1, 3)), np.array([[1.0, 3, 2]])).with_largest_named(1, 2)
+    assert (form.slopes[:, 0].tolist(), form.error.tolist()) == ([[1, 1, 1], [0, 3, 0], [0, 0, 2]], [[1, 0, 0]])
+
+
+def test_a_product_of_matrices_has_the_error_of_a_product():
+    x, y, huge = (Affine.of(Interval(*np.reshape(ends, (2, 1, 1)))) for ends in ((-2.5, -1.5), (-4.0, -2), (0, 1e200)))
+    shape = ProductShape(1, 1, 1, 1)
+    assert np.isclose(x.matrix_product(y, shape).error, 0.5 * 3 + 2 * 1 + 0.5 * 1)
+    assert np.isnan(x.matrix_product(huge, shape).error)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.enclosures.affine import propagate
 from outward.kernel.enclosures.exact import exact_value
 from outward.kernel.enclosures.intervals import enclose
@@ -165,3 +166,14 @@ def test_an_expansion_has_a_limit():
     node = formula("x**65")
     with pytest.raises(InputError, match="passes degree 64"):
         Expansion(node.graph, [], [], False, 0).of(node)
+
+
+@pytest.mark.parametrize(("blocks", "terms"), [(1, 2), (2, 1)])
+def test_an_expansion_follows_a_whole_matrix_and_not_one_in_blocks(blocks, terms):
+    graph = Graph(2 * blocks)
+    node = graph.linear(graph.input, Matrix(np.ones((2, 1)), blocks))
+    assert len(Expansion(graph, [], [], False, 0).of(node)[0]) == terms
+
+
+def test_exact_values_have_a_greatest_length():
+    assert exact_value(formula("x*y"), [Fraction(2**20_000)] * 2) is None

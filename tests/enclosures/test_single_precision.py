@@ -1,6 +1,7 @@
 """Passes in float32 bound the exact values, and are nearly as tight as those in float64."""
 
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,12 +9,14 @@ from hypothesis import given
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.arithmetic.rounding import gamma32, to_float32_above
+from outward.kernel.arithmetic.rounding import CEILING32, gamma32, to_float32_above
+from outward.kernel.arithmetic.steps import Step
+from outward.kernel.enclosures import single_precision
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import ALL, Linearisation
 from outward.kernel.enclosures.single_precision import SinglePrecision
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.nodes import ancestors
+from outward.kernel.graph.nodes import Lines, ancestors
 from outward_trainer.testing.graphs import RandomGraph
 from outward_trainer.testing.oracle import assert_encloses, fractions
 from outward_trainer.testing.strategies import rngs
@@ -81,3 +84,58 @@ def test_gamma32_covers_that_many_roundings_of_any_mode(terms):
 def test_a_conversion_rounds_up(rng):
     x = np.ldexp(1 + rng.random(20), rng.integers(-60, 140, 20))
     assert (to_float32_above(x) >= x).all()
+
+
+def in_float32(node, lo, hi):
+    nodes = ancestors([node])
+    boxes = Interval(*(np.full((1, node.graph.input.size), float(end)) for end in (lo, hi)))
+    return SinglePrecision(Linearisation(nodes, enclose(nodes, {node.graph.input: boxes}), prune=True), {})
+
+
+def numbers(*values):
+    return [np.full((1, 1, 1), float(value)) for value in values]
+
+
+def test_a_step_has_every_term_of_its_lemma(monkeypatch):
+    """The floor and both γ are made large, so that each term shows. x is −4 ± 1, and has two readers."""
+    floor, double = 0.125, 0.01
+    monkeypatch.setattr(single_precision, "FLOOR32", floor)
+    monkeypatch.setattr(single_precision, "gamma", lambda terms: double * terms)
+    monkeypatch.setattr(single_precision, "gamma32", lambda terms: 0.1 * terms)
+    x = Graph(1).input
+    model = in_float32(total := (node := x.graph.apply("abs", x)) + x, -5, -3)
+    model.double._steps[node] = Step(*numbers(7, -2, 1), Lines(*numbers(0.5, 0.25)))  # radius, centre and credit
+    size = 0.1 * (node.fan_out + 2) * (1 + floor) + double * 4
+    rounding = ((0.5 + 0.25) * size + floor * size + double * 2) * (1 + double)
+    step = model.step(node)
+    assert np.isclose(step.radius, (7 - 1 + 0.25 * 4 + rounding + floor) * 1.1) and model.reference(node) == -4
+    assert step.slopes.mean.dtype == np.float32
+    assert np.isclose(model._underflows.hi, 2 * floor * (step.radius + model.step(x).radius))
+    deviations = (9 + floor) + (1 + floor)
+    assert model.step(total).radius >= 0.1 * (total.fan_out + 2) * deviations * (1 + floor) * 1.1
+
+
+def test_the_gap_between_two_lines_at_the_reference_is_rounded_up():
+    x, half_gap = Graph(1).input, 0.1 * 2**60
+    model = in_float32(node := x.graph.apply("abs", x), 3, 3)
+    model.double._steps[node] = Step(*numbers(3 * half_gap), slopes=Lines(*numbers(0, half_gap)))
+    with mock.patch.object(model, "_rounding", lambda *_: 0.0):
+        assert model.step(node).radius.item() >= Fraction(3 * half_gap) - 3 * Fraction(half_gap) > 0
+
+
+def bound_from(deviation, underflows, blocks=1, is_source=False):
+    """Of a layer whose reference is 6 and whose radius is 1, given what the rest of the pass finds."""
+    graph = Graph(blocks)
+    model = in_float32(layer := graph.linear(graph.input, Matrix(np.full((1, 1), 2.0), blocks)), 3, 3)
+    model.sources |= {layer} if is_source else set()
+    model._steps[layer] = model.step(layer)._replace(radius=np.ones((1, 1, blocks), np.float32))
+    model._underflows = Interval(np.zeros((1, 1)), np.full((1, 1), underflows))
+    with mock.patch.object(single_precision.Pass, "lower", lambda *_: np.full((1, 1), deviation)):
+        return model.lower_elements(layer, np.zeros((1, 1), int), np.ones((1, 1)), ALL).item()
+
+
+def test_a_bound_is_the_reference_less_every_charge():
+    assert 2.5 - 1e-9 < bound_from(-2.0, 0.5) < 2.5
+    for route in ({"blocks": 2}, {"is_source": True}):  # on which the pass itself takes the layer's step
+        assert np.isclose(bound_from(-2.0, 0.5, **route), 3.5)
+    assert np.isnan([bound_from(-CEILING32, 0.0), bound_from(0.0, CEILING32)]).all()

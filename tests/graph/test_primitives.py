@@ -17,7 +17,7 @@ from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.derivatives import Jets
-from outward.kernel.graph.nodes import Node, ancestors
+from outward.kernel.graph.nodes import Node, ancestors, rational
 from outward.kernel.proof.points import bounds_at
 from outward_trainer.testing.oracle import assert_encloses, fractions, mp, reals
 from outward_trainer.testing.strategies import hostile, point_in, rngs
@@ -151,3 +151,33 @@ def test_scratch_nodes_are_forgotten():
         inside = before * graph.constant(np.ones(2)) + 5
         assert graph.input + 1 is before
     assert graph.nodes[-1] is before and (before + 5).index == before.index + 2 < inside.index
+
+
+def test_numbers_may_stand_on_the_left_of_a_node():
+    graph = Graph(1)
+    assert exact_value(graph.concat([1 - graph.input, 2 / graph.input]), [Fraction(4)]).tolist() == [-3, 0.5]
+    assert (rational(graph.node(3)), rational(graph.constant(np.ones(2)))) == (3, None)
+
+
+def test_a_node_with_many_paths_to_it_is_visited_once():
+    node = Graph(1).input
+    for _ in range(60):
+        node = node + -node
+    assert len(ancestors([node])) == 121
+
+
+def test_a_constant_is_joined_to_every_box():
+    graph = Graph(1)
+    assert enclosures(graph.concat([graph.input, graph.node(7)]), Interval.of([[1.0], [2]]))[0].lo.tolist() == [
+        [1, 7],
+        [2, 7],
+    ]
+
+
+def test_a_product_with_a_constant_matrix_has_a_derivative_and_a_maximum_has_none():
+    graph = Graph(2)
+    fixed, direction = graph.constant(np.array([2.0, 3])), [graph.node(1), graph.node(10)]
+    for factors in ((fixed, graph.input), (graph.input, fixed)):
+        assert exact_value(Jets(graph.bilinear(*factors, 1, 1, 2, 1)).along(direction)[0], [Fraction(0)] * 2) == 32
+    with pytest.raises(InputError, match="two derivatives"):
+        Jets(graph.known_at_least(graph.input, graph.zero))

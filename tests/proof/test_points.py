@@ -9,7 +9,7 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.enclosures.exact import exact_value, float32_value
 from outward.kernel.graph.builder import Graph
-from outward.kernel.proof.points import breaks, guards_hold, lies_in, met
+from outward.kernel.proof.points import bounds_at, breaks, guards_hold, lies_in, met
 from written_obligations import never
 
 THIRD = (Fraction(1, 3), Fraction(0))
@@ -70,3 +70,8 @@ def test_float32_rounds_each_step_and_has_no_value_after_an_overflow():
     assert (exact_value(absorbed, [Fraction(1)]), float32_value(absorbed, [Fraction(1)])) == (1, 0)
     assert float32_value(x, large) == large and float32_value(1 / (x * x), large) is None
     assert float32_value(x.graph.apply("sin", x), large) is None
+
+
+def test_bounds_at_a_point_hold_its_rationals():
+    bounds = bounds_at(never("x <= 0").terms, THIRD)
+    assert bounds.lo.item() < Fraction(1, 3) < bounds.hi.item()

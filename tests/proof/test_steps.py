@@ -15,11 +15,14 @@ from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.enclosures.linear import Linearisation
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.cells import EVERY, Cells, Space
-from outward.kernel.proof.obligation import Obligation
+from outward.kernel.proof.lemmas import LemmaForms, Lemmas
+from outward.kernel.proof.obligation import Obligation, definedness
 from outward.kernel.proof.quadratic import QuadraticRule
 from outward.kernel.proof.replay import replay
-from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule
-from outward.kernel.proof.shape import MAX_DEPTH
+from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule, slope_hints
+from outward.kernel.proof.rules.hints import hint_rows
+from outward.kernel.proof.rules.outcome import require_room
+from outward.kernel.proof.shape import MAX_DEPTH, MAX_STEPS
 from outward.kernel.proof.tighten import Targets, Tighten
 from outward.kernel.proof.tree import CASES, OPEN, SPLIT, Tree
 from outward.kernel.proof.tree import FIRST_RULE as RULE
@@ -51,6 +54,7 @@ def quadratic(*basis, multipliers=(1,), **hints):
 
 APART = "x + y + 0.1 <= 0; -2*x - 2*y <= 0"
 BOWL = "x*x + x*y + y*y"
+NEAR_SQUARE, DIFFERENCE = "(x - y)*(x - 1.001*y) + 0.01 <= 0", np.array([[[[0.0, 1, -1], [0, 0, 0]]]])
 HALVES = ["neurons", "slopes", "held", "forces"]
 ACCEPTED = [
     ("x + 1.001 <= 0", INTERVAL),
@@ -62,6 +66,9 @@ ACCEPTED = [
     (APART, AffineRule(weights(2, 1))),
     (APART, LinearRule(weights(2, 1))),
     ("relu(x) - x + 0.001 <= 0", slope(255)),
+    ("x + 2 <= 0 | x <= 0; y + 2 <= 0", INTERVAL),
+    ("x*y - y*(x + 1) + y + 0.01 <= 0", AffineRule(second_order=True)),
+    (NEAR_SQUARE, AffineRule(second_order=True, squares=DIFFERENCE)),
     (f"{BOWL} < 0", quadratic("x", "y")),
     (f"{BOWL} + 1e-30 <= 0", quadratic("x", "y")),
     ("x*x - 2*x*y + y*y < 0", quadratic(rest="(x - y)**2")),
@@ -71,6 +78,9 @@ ACCEPTED = [
     ("x - y < 0; y - x <= 0", quadratic(multipliers=(1, 1))),
     ("x - x + 1 <= 0", quadratic()),
     ("x*x*(relu(y) - relu(y) + 0.1) < 0", quadratic("x", variables=(0,))),
+    # Squares count only with second-order symbols to cancel.
+    ("x - x + 0.001 <= 0", AffineRule(squares=np.zeros(1))),
+    ("x + 2 <= 0", AffineRule(inputs=np.zeros(0, "i4"), second_order=True, squares=np.zeros(1))),
     # One term is enough, whatever the multipliers are.
     *[("x + 2 <= 0; y <= 0", rule(weights(0, 1))) for rule in (AffineRule, LinearRule)],
     # Half of a hint is no hint.
@@ -93,6 +103,7 @@ REFUSED = [
     # An operation is undefined.
     *[("(1/x)**2 + 1 <= 0", rule) for rule in (INTERVAL, AFFINE, LINEAR, quadratic("1"))],
     # The claim is true, but the hint does not show it.
+    (NEAR_SQUARE, AffineRule(second_order=True)),
     (APART, AffineRule(weights(1, 1))),
     (APART, LinearRule(weights(1, 1))),
     ("relu(x) - x + 0.001 <= 0", slope(254)),
@@ -372,6 +383,8 @@ MALFORMED = [
     (leaf(quadratic("x + y")), "not a single product"),
     (leaf(quadratic("0")), "not a single product"),
     (leaf(quadratic(equations=("x",))), "one μ for each equation"),
+    *[(leaf(Lemmas(0, count)), "at least one lemma") for count in (0, MAX_STEPS)],
+    (proof([RULE, OPEN, OPEN], rules=[Lemmas(-1, 1)]), "unknown lemma"),
 ]
 
 
@@ -404,3 +417,62 @@ def test_many_leaves_with_one_long_row_of_hints_take_little_memory(monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 256 * rule.forces.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_the_copies_of_hints_and_the_rows_of_a_pass_are_limited(monkeypatch):
+    monkeypatch.setattr("outward.kernel.proof.rules.hints.MOST_COPIED", 1)
+    assert hint_rows(np.ones((2, 3)), np.zeros(2, int), (3,), "hints").shape == (2, 3)
+    with pytest.raises(InputError, match="too many copies"):
+        hint_rows(np.ones((2, 3)), np.zeros(3, int), (3,), "hints")
+    with pytest.raises(InputError, match="too many alternatives"):
+        require_room(2**40)
+
+
+def test_a_constant_is_no_variable_and_a_product_with_one_has_no_planes():
+    space = Space(never("relu(sin(1)) + 2*x + x*y <= 0"), every_operand=True)
+    assert (space.width, len(space.products), space.activations) == (4, 1, [])
+
+
+def test_a_byte_tilts_a_product_only_if_nothing_else_is_relaxed_over_its_variable():
+    space = Space(never("x*y + relu(x) <= 0"), every_operand=True)
+    bounds = space.known(space.roots().widened(space.width))
+    [relu], [product] = space.activations, space.products
+    hints = slope_hints(space, np.array([2, 3]), np.zeros((1, 1, 2)), bounds)
+    assert hints.keys() == {relu, product} and [each is None for each in hints[product]] == [True, False]
+    assert slope_hints(space, np.array([2, 3]), np.zeros((1, 1, 2)), {}) == {}
+
+
+def test_a_cell_has_its_own_goal_or_every_one():
+    space = Space(never("x <= 0 | y <= 0"))
+    assert space.goals(space.roots()).tolist() == [[[0], [1]]]
+    assert space.goals(space.cases(space.roots())).tolist() == [[[0]], [[1]]]
+
+
+def test_only_a_function_with_a_domain_needs_an_obligation():
+    obligation = never("log(x) + sin(y) <= 0")
+    assert [each.name for each in definedness(obligation.nodes, obligation.boxes)] == [
+        "the argument of log is positive"
+    ]
+
+
+@pytest.mark.parametrize("cell", [(-2, 1), (-1, 2)])
+def test_an_anchor_serves_no_cell_that_only_overlaps_it(cell):
+    space, rule = below("relu(x + y) <= 0", [-1, -1, -1, 1, 1, 1]), replace(slope(0), reuse=True)
+    cells = space.anchor.cell._replace(lo=np.array([[-1, -1, cell[0]]]), hi=np.array([[1, 1, cell[1]]]))
+    assert rule._may_reuse(space, space.anchor.cell).all() and not rule._may_reuse(space, cells).any()
+
+
+def test_a_lemma_s_form_needs_no_bound_of_its_own_below_an_anchor():
+    lemmas = LemmaForms(np.array([0, 1], "i4"), integers(1), np.ones(1), np.zeros(1))
+    rule = LinearRule(held=np.array([[2]], "i4"), forces=weights(0.1), reuse=True)
+    assert closes("x - x + 1 <= 0", proof([RULE, RULE + 1], rules=[Tighten(), rule], lemmas=lemmas))
+
+
+def test_a_hinted_target_sees_the_lower_end_of_an_earlier_neuron():
+    space = Space(never("relu(relu(x) - x - 0.5) <= 0"))
+    rule = Tighten((Targets(np.array([7], "i4"), np.array([2], "i4"), np.zeros((1, 1), "u1")),))
+    assert 0.5 <= rule.apply(space, space.roots()).hi[0, 3] < 0.501
+
+
+def test_symbols_for_a_node_that_does_not_exist_are_ignored():
+    assert closes("x + 2 <= 0", proof([RULE, RULE + 1], rules=[Tighten(symbols=((-1, 1), (4, 1))), INTERVAL]))

@@ -70,11 +70,11 @@ class LinearRule:
         return model
 
     def _reused(self, space: Space, anchor: Anchor, cells: Cells) -> tuple[Linearisation, Bounds]:
-        """The anchor's steps, and the bounds that the hints are to read, which for variables are the cells' own."""
+        """The anchor's steps, and the cells' own bounds on the variables, which the hints read."""
         model = anchor.remembered((self.shallow, self.fixed), lambda: self._linearised(space, anchor.cell))
         # A cut that the terms do not read has no step in the pass, so it must not be seeded.
-        bounds = model.bounds | {node: x for node, x in space.known(cells).items() if node in model.bounds}
-        for forms in bounds.keys() & space.lemma_forms:  # a cell may leave them unbounded, and 0·∞ is NaN
+        bounds = {node: x for node, x in space.known(cells).items() if node in model.bounds}
+        for forms in space.lemma_forms:  # a cell may leave them unbounded, and 0·∞ is NaN
             bounds[forms] = bounds[forms].meet(model.bounds[forms])
         return model, bounds
 
