@@ -73,6 +73,10 @@ def test_a_bad_guess_gives_no_shape(monkeypatch):
     assert Shape.of(fractions([[1]])) is None
 
 
+def test_an_inner_box_keeps_to_its_height_at_every_corner():
+    assert Shape.of(fractions([[4, -3], [-3, 4]])).inner_box(Fraction(14)) == pytest.approx([1, 1])
+
+
 def bowl_of(W, **changes):
     return claim("stability", W, **changes).answers.exact
 
@@ -99,6 +103,11 @@ def test_a_centre_that_misses_the_bottom_is_charged_to_the_ends(monkeypatch, cen
     assert (bowl.low, bowl.high) == pytest.approx((at_centre - tilt, at_centre + tilt))
 
 
+def test_no_bowl_has_a_centre_that_is_not_finite(monkeypatch):
+    monkeypatch.setattr(np.linalg, "solve", lambda *_: np.array([0, math.inf]))
+    assert bowl_of("x**2 + y**2 + x", **PLANE) is None
+
+
 def answers_with(centre=(-0.125, 0.0625), low="-1/8", high="1/4", **changes):
     """P is known only to be from 4 to 16, and the level is 1. With FOGGY_ENDS, each end is known to within 1/2."""
     shape = Shape(fractions([[9]]), between([[4]], [[16]]), between([1 / 16], [1 / 4]), Fraction(16))
@@ -123,11 +132,13 @@ def test_a_bowl_that_is_not_below_the_level_covers_no_start(changes):
     assert answers.starts() is None and answers.ellipsoid_volume() == 0
 
 
-def test_a_box_of_starts_must_have_width_in_every_state():
+def test_a_box_of_starts_must_have_width_in_every_state(monkeypatch):
     assert answers_with(centre=(-0.25, 0.25)).starts() is None
     assert answers_with(centre=(-1.5, -1.5)).starts() is None
     assert claim("stability", "(x - 3)**2 + y**2", **PLANE).answers.starts() is None
     assert claim("safety").answers.starts() is None
+    monkeypatch.setattr(Shape, "inner_box", lambda *_: np.zeros(1))
+    assert answers_with(centre=(0, 0)).starts() is None
 
 
 def test_the_answers_keep_to_a_region_whose_ends_are_uncertain():
@@ -216,6 +227,7 @@ def test_a_proposed_bowl_counts_only_if_it_is_convex():
         ("x**2", {"c": "0.23", "margin": "9"}, None, None),
         ("x**2 + y**2", {**PLANE, "region": {"x": ["-1", "1"], "y": ["-0.1", "0.1"]}}, None, LITTLE_PULL),
         *[(f"(x - {x})**2", {"equilibrium": [x], "c": "0.2"}, None, None) for x in ("-0.9", "0.9")],
+        *[(f"(x - {x})**2/9", {"equilibrium": [x], "c": "0.09"}, None, None) for x in ("-0.9", "0.9")],
         *[(f"(x - {x})**2", {"equilibrium": [x], "c": "0.23"}, None, LITTLE_PULL) for x in ("-0.9", "0.9")],
     ],
 )

@@ -9,7 +9,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from system_claims import claim
+from outward.certificate.codec import encode
+from small_claims import chain, given_function
+from system_claims import FOG, claim
 
 STEPS = {"drift": [], "diffusion": None, "step": ["x/2 + v"], "noise": {"v": {"uniform": ["-0.1", "0.1"]}}}
 QUIET_STEPS = {**STEPS, "step": ["x/2"], "noise": None}
@@ -65,6 +67,7 @@ def details(stated, measured=1.0):
         ("attraction", {"zeta": "0", "a": "0.9"}, ["a < b", "ζ > 0"]),
         *[("attraction", {"start": [x]}, ["the start given is in the region, outside the goal"]) for x in "02"],
         ("reach-avoid", {**SAMPLED, "theta": "0", "start": ["0.3", "0", "0"]}, ["θ > 0"]),
+        ("reach-avoid", {**SAMPLED, "theta": "1", "start": ["0.3", "0", "0"]}, []),
         ("reach-avoid", {**SAMPLED, "start": ["0.3", "0", "0"]}, []),
         ("stability", {**STEPS, "moment": {"power": 2, "growth": "0"}, "invariant": "0.8"}, []),
         ("stability", {**STEPS, "moment": {"power": 2, "growth": "-1"}}, ["the high moment's growth is at least 0"]),
@@ -116,6 +119,7 @@ SAFETY = {"a": "0.1", "b": "0.8", "c": "0.01", "horizon": "10", "probability": N
         ("safety", {**SAFETY, **STEPS, "growth_rate": "0.1"}, 0.25 * 1.1**10),
         ("safety", {**SAFETY, **STEPS, "growth_rate": "1e300"}, 1),
         ("safety", {**SAFETY, **TAIL, "pathwise": True}, 1e-5),
+        ("safety", {**SAFETY, **TAIL, "pathwise": True, "c": "1"}, 1 + 1e-5),
         ("reach-avoid", {}, 0.2125),
         ("reach-avoid", {**STEPS}, 0.2125),
         ("reach-avoid", {**STEPS, "theta": "1"}, 0.2125),
@@ -220,7 +224,9 @@ def test_all_the_figures_of_attraction():
         ("safety", {"rare": rare()}, {"c": "0.01", "rare_exit": rare()}),
         ("safety", {**STEPS, "growth_rate": "0"}, {"growth_rate": "0", "b": "0.8"}),
         ("safety", {**STEPS, "theta": "2"}, {"theta": "2"}),
-        ("reach-avoid", {**STEPS, "theta": "2"}, {"theta": "2", "zeta": "0.05"}),
+        ("reach-avoid", {**STEPS, "theta": "2"}, {"theta": "2", "zeta": "0.05", "a": "0.17", "b": "0.8"}),
+        ("stability", {"c": "0.007"}, {"ratio_at_least": "128.571"}),
+        ("attraction", QUIET_STEPS, {"a": "0.03", "arrival_by": "18"}),
         (
             "stability",
             {**SAMPLED, "sampled": {"period": "1", "held": {"u": "(x - 1/7)/3"}}},
@@ -245,3 +251,79 @@ def test_what_is_certified_of_an_unfinished_proof():
     assert certified([1], [0.75], [1], [1, 0.5], [1], [0]) == 0.5
     assert certified([0.75], [1], [1], [1, 1], [1], [1]) == 0
     assert claim("stability", c="-1").conclude([]) == (0, {}, "the side condition fails that c ≥ 0")
+
+
+def test_the_risk_by_the_horizon():
+    assert details(claim("safety", **SAFETY))["risk_at_most"] == {
+        "horizon": "0.25",
+        "minute": "0.875",
+        "hour": "1",
+        "year": "1",
+    }
+
+
+def test_the_decay_alone_bounds_exits_only_for_a_convex_W():
+    """This W is not negative, and is quadratic in the noise, which moves x alone."""
+    plane = {"states": ["x", "y"], "region": {"x": ["-1", "1"], "y": ["-1", "1"]}, "step": ["x/2 + v", "y/2"]}
+    stated = claim("stability", "x**2 + sin(y)**2", **STEPS | plane, alpha="0.5", c="0.01", m="1")
+    assert stated.theorem.risk(stated.witness, Fraction("0.2"), Fraction(10)) == Fraction("0.3")
+
+
+@pytest.mark.parametrize(
+    ("W", "margin", "holds"),
+    [("0.5", "1", True), ("0.51", "1", False), (FOG, "1", False), (FOG, "2", True), ("0", "0", False)],
+)
+def test_whether_the_equilibrium_is_shown_to_be_a_start(W, margin, holds):
+    stated = claim("stability", W, margin=margin, m="1")
+    assert stated.theorem.starts_hold_equilibrium(stated.witness) == holds
+
+
+@pytest.mark.parametrize(
+    ("ends", "allowed"),
+    [
+        (["-1", "1"], False),
+        (["0", "1"], True),
+        (["-1", "0"], True),
+        ([f"{FOG}/9", "1"], False),
+        (["-1", f"{FOG}/9"], False),
+    ],
+)
+def test_a_designed_controller_may_choose_its_set_point_only_if_the_origin_is_not_inside(ends, allowed):
+    stated = claim(
+        "stability",
+        states=["x", "y"],
+        drift=["u", "u"],
+        diffusion=None,
+        region={"x": ["-1", "1"], "y": ends},
+        controls=[{"name": "u", "lower": "-1", "upper": "1"}],
+        controller=encode(chain(2, ("MatMul", [[1], [1]]))),
+        found=["0", "0.5" if ends[1] == "1" else "-0.5"],
+    )
+    assert all(stated.side_conditions().values()) == allowed
+
+
+GROWING = {"drift": ["x"], "diffusion": None}
+CUT = {"constraints": ["x <= 0.5"], "W": "x**2 + 1", "drift": ["0.1 - x"]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "points", "ending"),
+    [
+        ("stability", GROWING, {"inside": 1, "edge": -1}, "below margin·c/α"),
+        ("stability", GROWING, {"inside": 1, "edge": "-0.5"}, ""),
+        ("stability", {**GROWING, "region": {"x": ["0", "1"]}}, {"inside": 1, "edge": 0}, ""),  # it may be sealed
+        ("stability", {**CUT, "equilibrium": ["0.1"]}, {"edge": "0.5"}, "by the margin"),
+        ("stability", CUT, {"edge": "0.5"}, "by the margin, if x* is the origin"),
+        ("stability", {**CUT, "found": ["0.1"]}, {"edge": "0.5"}, ""),
+        (
+            "safety",
+            {"W": "x"},
+            {"low": -1},
+            "W is negative at the point low, by Markov's inequality with no face sealed",
+        ),
+    ],
+)
+def test_the_reason_of_a_refutation(kind, changes, points, ending):
+    stated = given_function(claim(kind, **changes))
+    reason = stated.theorem.refuted_by({name: (Fraction(x),) for name, x in points.items()}, stated.witness)
+    assert reason.endswith(ending) and bool(reason) == bool(ending)

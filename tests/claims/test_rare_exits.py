@@ -35,6 +35,20 @@ def test_constants_beyond_the_floats_give_no_false_bound(huge):
     assert rare_exits.risk(rare, Fraction(0), Fraction(1), Fraction(1)) == 1
 
 
+def test_each_logarithm_is_rounded_up(monkeypatch):
+    monkeypatch.setattr(rare_exits, "_as_probability", Fraction)
+    assert rare_exits.exponential(Fraction(-1, 3)) > Fraction(-1, 3)
+    one = Fraction(1)
+    assert rare_exits.risk(RareExit(one, one, one), -one, one, 1 / Fraction(10**30)) > -2
+
+
+@pytest.mark.parametrize("time", [Fraction(10) ** 900, Fraction(10) ** -900])
+def test_a_time_beyond_the_floats_has_its_logarithm(time):
+    one = Fraction(1)
+    risk = rare_exits.risk(RareExit(one, one, one), Fraction(-9000), Fraction(3000), time)
+    assert 1.30e-3 < risk / time * 10**1300 < 1.31e-3  # e⁻³⁰⁰⁰ is 1.3078e-1303
+
+
 def exit_probability(sigma, time):
     """Of dx = −x dt + σ dB from 0 through ±1, from the spectrum of its generator on a fine grid."""
     x = np.linspace(-1, 1, 801)

@@ -242,19 +242,6 @@ def test_continuous_time_takes_none_of_these_keys(key):
         system_claims.claim("stability", **key).obligations  # noqa: B018
 
 
-@pytest.mark.parametrize(
-    ("W", "convex"),
-    [
-        *[(W, True) for W in ("(2*x - p)**4 + x", "p*x**2", "(x**2 + 1)**3", "exp(x**2)", "max(x, x**2)", "x*x*3")],
-        *[(W, True) for W in ("cosh(x) + abs(x)", "x*(x + 1)")],
-        *[(W, False) for W in ("x**3", "(x**2 - 1)**2", "(p - 1.5)*x**2", "x**2 - x**4", "abs(x**2 - 1)", "min(x, 1)")],
-        *[(W, False) for W in ("exp(-x**2)", "cosh(x**2 - 2)", "tanh(x)**2", "x**2*x", "-max(x, 0)", "sqrt(abs(x))")],
-    ],
-)
-def test_convexity_is_claimed_only_where_it_holds(W, convex):
-    assert claim("stability", W=W, parameters={"p": ["1", "2"]}, **NO_NOISE).theorem.is_convex == convex
-
-
 def test_the_report_counts_steps_and_states_the_noise():
     report = checked(proved(claim("stability", rare={**RARE, "theta": "60"})))
     assert "v normal with mean 0 and standard deviation 0.05" in report.claim

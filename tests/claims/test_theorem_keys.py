@@ -5,11 +5,12 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from outward.certificate.codec import encode
 from outward.claims.systems.regularity import continuity
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.replay import replay
-from small_claims import bisected, checked, given_function, proved, refuted
+from small_claims import bisected, chain, checked, given_function, proved, refuted
 from system_claims import claim, unmet
 
 
@@ -44,6 +45,9 @@ PLANE = {"states": ["x", "y"], "W": "x**2 + y**2", "region": {"x": ["0", "1"], "
         ("safety", {**rare(), "horizon": "1e6", "probability": "0.9999999999"}),
         ("safety", {**rare(), "drift": ["-x + 99*max(x - 0.92, 0)"]}),  # it is free where W > b
         ("stability", HALF),
+        ("stability", {**HALF, "drift": ["n(x)/100 - x"], "networks": encode({"n": chain(1, ("Gemm", [[1]], [1]))})}),
+        ("stability", {**HALF, "drift": ["-x*(1 + sqrt(0))"]}),  # a constant is Lipschitz
+        ("stability", {"starts": {"level": "0.1", "box": [["0.1", "0.1"]]}}),
         ("stability", {**HALF, **SHIFTED, "diffusion": [["(x - 0.1)/10"]]}),  # the end is not a float
         ("stability", {"region": {"x": ["-1", "0"]}, **QUIET, "sealed": face("upper")}),
         ("safety", {**HALF, "initial": "0 <= x <= 0.1"}),
@@ -159,6 +163,10 @@ WALLED_IN = {"drift": ["x - x**3"], "region": {"x": ["-2", "2"]}, **QUIET, "W": 
         ("stability", {"disturbances": {"d": ["1", "0"]}}, "disturbances.d: write finite ends"),
         ("stability", {"found": ["0"], "equilibrium": ["0"]}, "so the witness cannot"),
         ("stability", {"pathwise": True}, "takes no pathwise"),
+        ("stability", {"mass": [["1"]], "mass_weights": ["1"]}, "mass_weights needs definite_mass"),
+        ("stability", {"mass": [["1"]], "mass_weights": [], "definite_mass": True}, "give 1 numbers"),
+        ("stability", {"kept": []}, "two ends for each state"),
+        ("stability", {**PLANE, "drift": ["0", "0"], "kept": [["0", "0.5"], ["1", "0"]]}, "the lower one first"),
         ("stability", {"leaving": "allowed"}, "takes no leaving"),
         ("safety", {"pathwise": True}, "no noise"),
         ("safety", {**PATHWISE, **rare()}, "no noise"),

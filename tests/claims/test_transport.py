@@ -14,7 +14,7 @@ from outward.claims.networks.model import Layer
 from outward.claims.networks.operators import tensors
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.stochastic import SystemClaim
-from outward.claims.systems.system import Aim, Coupling, Learned, System, Witness
+from outward.claims.systems.system import Aim, Coupling, Learned, Sampled, System, Witness
 from outward.claims.systems.transport import Transport, _inverse
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
@@ -146,6 +146,11 @@ def test_a_transport_that_may_not_be_invertible_is_refused(changes, message):
 def test_a_learned_model_brings_no_noise_of_its_own():
     with pytest.raises(InputError, match="no noise or mass matrix of its own"):
         Dynamics(replace(learned_system(), diffusion=(("0",),) * 3))
+
+
+def test_a_learned_model_is_not_sampled():
+    with pytest.raises(InputError, match="a learned model has no held values"):
+        Dynamics(replace(learned_system(), sampled=Sampled("1", {"u": "a"})))
 
 
 def test_the_plants_noise_must_be_defined():

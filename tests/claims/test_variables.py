@@ -1,5 +1,7 @@
 """The inputs of a system's graph, their ranges, and what each kind of formula may read."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -61,6 +63,29 @@ def test_whether_a_formula_reads_more_than_the_states(formula, reads):
     assert names.reads_parameters(names.formula("", formula)) == reads
 
 
+def test_a_selection_of_inputs_reads_a_parameter_if_any_of_them_is_one():
+    names = dynamics_of(parameters={"p": ["0", "1"]})
+    assert names.reads_parameters(names.graph.gather(names.graph.input, [1, 0]))
+
+
+def test_the_clock_is_named_apart_from_a_disturbance():
+    assert dynamics_of(**EVERY_INPUT | {"disturbances": {"d": RANGE, "clock": RANGE}}).clock == "clock_"
+
+
+def test_a_mass_matrix_divides_the_drift_and_not_the_diffusion():
+    names = dynamics_of(mass=[["4"]], drift=["2"], diffusion=[["3"]])
+    assert (names.drift, names.noise) == ([names.graph.node(Fraction(1, 2))], [[names.graph.node(3)]])
+
+
+def test_the_drift_and_each_column_of_the_noise_count_as_a_derivative(monkeypatch):
+    names = dynamics.Dynamics(claim("stability", diffusion=[["1", "2"]]).system)
+    square = names.formula("", "x**2")
+    monkeypatch.setattr(dynamics, "MAX_DERIVATIVE_STEPS", 5)
+    names.generator(square)
+    with pytest.raises(InputError, match="more than 5 steps"):
+        names.generator(square)
+
+
 def test_a_network_of_all_the_inputs_reads_no_parameter_if_there_is_none():
     names = dynamics_of()
     names.declare_networks({"n": chain(1, ("Tanh",))})
@@ -97,6 +122,9 @@ RANGE = ["0", "1"]
         ({"sampled": {"period": "1e400", "held": {"u": "x"}}}, "period: it must be finite, and above 0"),
         *[({"sampled": {"period": "1", "held": {"u": f"{sign}exp(1000*x)"}}}, "find no bound") for sign in "+-"],
         ({"sampled": {"period": "1", "held": {"u": "1e308*x"}}}, "find no bound"),
+        ({"noise": {"v": {"exponential": "1"}}}, "noise: it is for a system with step"),
+        *[({"parameters": {name: ["1"]}}, "cannot be a name") for name in ("_a", "1a", "a b")],
+        ({"parameters": {"\u0445": ["1"]}}, "look alike"),
         ({"step": ["x"]}, "step: this is for continuous time alone"),
     ],
 )

@@ -62,6 +62,11 @@ def test_a_step_and_its_noise(tmp_path):
     assert (system.drift, system.step[0], system.noise["v"].normal) == ((), "omega", ("0", "0.1"))
 
 
+def test_the_period_stands_beside_the_formulas_to_hold(tmp_path):
+    system = read(tmp_path, "[claim]", '[sampled]\nperiod = 0.25\nu = "-theta"\n[claim]')
+    assert (system.sampled.period, system.sampled.held) == ("0.25", {"u": "-theta"})
+
+
 def test_the_name_of_a_file_keeps_its_spaces(tmp_path):
     mlp([2, 3, 1]).save(tmp_path / "a  b.onnx")
     (tmp_path / "s.toml").write_text('controller = "a  b.onnx"\nnetworks.n = "a  b.onnx"' + PENDULUM)
@@ -93,6 +98,8 @@ def test_constraints_and_networks(tmp_path):
         ("[claim]", "[controls]\nequilibrium = [0, 1]\n[claim]", "controls: no formula reads equilibrium"),
         ("[claim]", "[disturbances]\nforcing = [0, 1]\n[claim]", "disturbances: no formula reads forcing"),
         ("[[0], [0.05]]", "[[0], 0.05]", "diffusion: write a matrix with a row for each state"),
+        ("[[0], [0.05]]", "true", "diffusion: write a matrix with a row for each state"),
+        ("[region]", "[disturbances]", "the key region is missing"),
         ("[region]", "[[region]]", "region: expected a table"),
         ("[parameters]", "[[parameters]]", "parameters: expected a table"),
         ("alpha = 0.3", "alpha = ", "not valid TOML"),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from outward.claims.systems.discrete.rewriting import with_operands
+from outward.claims.systems.discrete.rewriting import Rewriter
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import not_lipschitz
@@ -12,7 +12,7 @@ from outward.claims.systems.sets import Set, above, below, not_above
 from outward.claims.systems.system import Face
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.graph.nodes import Apply, Node, Product, Sum, ancestors
+from outward.kernel.graph.nodes import Node
 
 
 def face_number(dynamics: Dynamics, face: Face) -> int:
@@ -56,7 +56,8 @@ def crossing(dynamics: Dynamics, face: Face) -> Set:
     """
     state = face_number(dynamics, face) // 2
     normal = [dynamics.drift[state], *(column[state] for column in dynamics.noise)]
-    drift, *kicks = _with_value(normal, dynamics.inputs[state], end_of(dynamics, face))
+    # The exact end makes x·(1 − x) exactly zero on a face, which an enclosure of the end might not.
+    drift, *kicks = Rewriter().substituted(normal, {dynamics.inputs[state]: end_of(dynamics, face)})
     inward = drift if face.side == "lower" else -drift
     if face.strict:
         require(not dynamics.noisy, "sealed: a strict face is for a system with no noise")
@@ -66,16 +67,3 @@ def crossing(dynamics: Dynamics, face: Face) -> Set:
         if kick is not dynamics.graph.zero:
             points += below(kick, 0) + above(kick, 0)
     return points + not_lipschitz(normal)
-
-
-def _with_value(targets: list[Node], variable: Node, value: Node) -> list[Node]:
-    """Nodes that equal the targets wherever `variable` equals `value`.
-
-    The exact end makes x·(1 − x) exactly zero on a face, which an enclosure of the end might not. Any node that is
-    not rebuilt here goes on reading the variable, which is just as true.
-    """
-    rebuilt = {variable: value}
-    for node in ancestors(targets):
-        if node.size == 1 and isinstance(node, Sum | Product | Apply) and not rebuilt.keys().isdisjoint(node.args):
-            rebuilt[node] = with_operands(node, [rebuilt.get(arg, arg) for arg in node.args])
-    return [rebuilt.get(target, target) for target in targets]

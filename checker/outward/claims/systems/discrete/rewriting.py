@@ -53,7 +53,7 @@ class Rewriter:
             self._spend(1 + len(node.args))
             args = [rebuilt.get(arg, arg) for arg in node.args]
             if node not in values and args != list(node.args):
-                rebuilt[node] = with_operands(node, args)
+                rebuilt[node] = _with_operands(node, args)
         return [rebuilt.get(target, target) for target in targets]
 
     def expanded(self, targets: Sequence[Node], variables: Sequence[Node]) -> list[Polynomial]:
@@ -141,10 +141,10 @@ def _linear_part(node: Node, args: list[Polynomial], monomial: Monomial) -> Node
     ]
     if isinstance(node, Linear) and monomial:
         return graph.linear(operands[0], node.map)
-    return with_operands(node, operands)
+    return _with_operands(node, operands)
 
 
-def with_operands(node: Node, args: list[Node]) -> Node:
+def _with_operands(node: Node, args: list[Node]) -> Node:
     """The same operation on other operands of the same lengths. Single constants fold, exactly."""
     graph = node.graph
     match node:
