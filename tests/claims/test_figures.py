@@ -219,7 +219,12 @@ def test_all_the_figures_of_attraction():
     [
         ("stability", {**STEPS, "moment": {"power": 2, "growth": "1"}}, {"high_moment": {"power": 2, "growth": "1"}}),
         ("stability", {**TAIL, "invariant": "0"}, {"invariant": "0", "m": "0.9"}),
-        ("stability", {"starts": {"level": "0.6"}}, {"starts_have_W_at_most": "0.6"}),
+        (
+            "stability",
+            {"starts": {"level": "0.6"}},
+            {"starts_have_W_at_most": "0.6", "starts": {"x": ["-0.774", "0.774"]}},
+        ),
+        ("safety", {**STEPS, **LEAVING}, {"range_kept_until": "the path first leaves the region, which it may"}),
         ("stability", {"diffusion": None}, {"starts_have_W_at_most": "0.891"}),
         ("safety", {"rare": rare()}, {"c": "0.01", "rare_exit": rare()}),
         ("safety", {**STEPS, "growth_rate": "0"}, {"growth_rate": "0", "b": "0.8"}),

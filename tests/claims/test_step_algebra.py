@@ -139,15 +139,16 @@ def cut(window="1", cells=None):
 
 
 TWO = {"u": NORMAL, "v": NORMAL}
+THREE = {**TWO, "w": NORMAL}
 WINDOW = {"cuts": {"v": cut("7")}}
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"noise": dict.fromkeys("uvw", NORMAL)}, "noise: there are more than 2"),
+        ({"noise": dict.fromkeys("tuvw", NORMAL)}, "noise: there are more than 3"),
         ({"cuts": {"v": cut("1", ["0.1", "0.2", "0.3", "0.4"])}}, "more than 4 cells"),
-        ({"noise": TWO, "cuts": {"u": cut("1", ["0.5"]), "v": cut("1", ["0.5"])}}, "more than 8 combinations"),
+        ({"noise": THREE, "cuts": {"u": cut("1", ["0.5"]), "v": cut("1", ["0.5"])}}, "more than 8 combinations"),
         ({"noise": TWO, "cuts": {"v": cut("1", ["0.1", "0.2", "0.3"])}}, None),
         ({"noise": {"u": NORMAL, "v": EXPONENTIAL}, "cuts": {"u": cut("1", ["0.1", "0.5"]), "v": cut("1", [])}}, None),
         ({"cuts": {"v": cut("1", ["1e-7"])}}, "more than six decimals"),
@@ -170,7 +171,7 @@ WINDOW = {"cuts": {"v": cut("7")}}
     ],
 )
 def test_what_passes_a_limit_is_refused(monkeypatch, changes, message):
-    for name, limit in {"MAX_STATES": 2, "MAX_CELLS": 4, "MAX_OUTCOMES": 8}.items():
+    for name, limit in {"MAX_STATES": 3, "MAX_CELLS": 4, "MAX_OUTCOMES": 8}.items():
         monkeypatch.setattr(dynamics, name, limit)
     if message is None:
         assert stepped(**changes).obligations

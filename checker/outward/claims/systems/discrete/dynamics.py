@@ -22,7 +22,7 @@ from outward.kernel.graph.nodes import Node
 MAX_CELLS = 256  # of all the noises together, since each is an input
 MAX_OUTCOMES = 4096  # combinations of the noises' cells
 MAX_RATIO = 10**60  # of each whole number in a rate, whose powers are taken exactly
-CONTINUOUS_KEYS = ("drift", "diffusion", "forcing", "mass", "learned", "sampled")
+CONTINUOUS_KEYS = ("drift", "diffusion", "forcing", "mass", "learned")
 
 
 class NeedsCells(InputError):
