@@ -106,13 +106,13 @@ class Images:
         """One pass over intervals. Also which terms of each image it closes: (images, terms)."""
         closed, bounds = np.zeros((len(images), self.terms), bool), np.full(len(images), -np.inf)
         if not len(images):
-            return Chunk(images, [], closed.all(1), bounds=bounds), closed
+            return Chunk(images, [], np.zeros(0, bool), bounds=bounds), closed
         space, cells = self.cells(images)
         for rows, outcome in outcomes(space, cells, LinearRule()):
             closed[rows], bounds[rows] = outcome.closed, outcome.bound.min(1)
-        sketch = Sketch(space)
-        sketch.close(cells, LinearRule(), closed.all(1))
-        return Chunk(images, sketch.steps, closed.all(1), bounds=bounds), closed
+        sketch, proved = Sketch(space), np.all(closed, 1)
+        sketch.close(cells, LinearRule(), proved)
+        return Chunk(images, sketch.steps, proved, bounds=bounds), closed
 
     def bound_tightly(self, images: Array, radius: Radius | None = None) -> Chunk:
         """With a pass for each neuron that bends."""

@@ -163,7 +163,7 @@ def provers(problem: Problem, budget: Budget) -> list[Entrant]:
     relation = find_relation(space, survey.cell)
     later = AFTER_RELATION if relation and not relation.entry else 0.0  # it splits the same inputs, with closer bounds
     affine, by_affine_rule = _by_affine_rule(problem, survey)
-    by_inputs = [
+    by_inputs: list[Entrant] = [
         _by_second_order(problem, survey),
         *by_forms,
         (max(linear, later), by_passes),

@@ -62,7 +62,8 @@ def export(
     pixels = samples.images
     require(np.isfinite(pixels).all(), "there must be images, and their pixels must be finite")
     # A table or a folder also names its columns or classes. A loader is read only once, as it may not repeat itself.
-    data = (images, labels) if samples.columns or samples.classes else (pixels, samples.labels)
+    if not (samples.columns or samples.classes):
+        images, labels = pixels, samples.labels
     if proof_options.get("divisor") is None:
         proof_options["divisor"] = samples.divisor
     model_path, certificate = Path(folder, MODEL), Path(folder, CERTIFICATE)
@@ -75,7 +76,7 @@ def export(
         batches = _batches(pixels, radius or "0", proof_options, exported.may_branch)
         require_agreement(exported.module, exported.file, batches)
     if model_path.exists() and model_path.read_bytes() == exported.file:
-        return certify_dataset(model_path, *data, radius, certificate, **proof_options)
+        return certify_dataset(model_path, images, labels, radius, certificate, **proof_options)
 
     # The earlier model and its certificate stay until there is a pair to take their place.
     Path(folder).mkdir(parents=True, exist_ok=True)
@@ -83,7 +84,7 @@ def export(
         new_model, new_certificate = Path(drafts, MODEL), Path(drafts, CERTIFICATE)
         write_output(new_model, ONNX_FILE, exported.file)
         try:
-            report = certify_dataset(new_model, *data, radius, new_certificate, **proof_options)
+            report = certify_dataset(new_model, images, labels, radius, new_certificate, **proof_options)
         except InputError as error:
             raise InputError(str(error).replace(drafts, str(Path(folder)))) from None
         if report.verdict != "error":
