@@ -158,6 +158,7 @@ EXAMPLES = {
     "steps_in_cells.json": partial(system, STEPS_IN_CELLS),
     "steps_by_moments.json": partial(system, STEPS_BY_MOMENTS),
     "sampled.json": partial(system, PENDULUM.with_name("sampled.toml").read_text()),
+    "controller.json": partial(system, PENDULUM.with_name("design.toml").read_text()),
     "mass_matrix.json": lambda _, output: certify_system(arm(2), output, jobs=1),
     "squares_energy.json": lambda _, output: certify_system(
         arm(3, "actuator", gravity=9.81, pose=[0.3, -0.2, 0.1], alpha=1), output, jobs=1

@@ -14,6 +14,7 @@ from outward.tools.cli import main
 HERE = Path(__file__).resolve().parent
 DIGESTS = {
     "agreement.json": "f3698d1cd0df318bc09ca28e803e49d2582b955659069c16f463ed0df5c4b3d2",
+    "controller.json": "5ade9475c4cd41ef2d80dc81e8ddaadf2d79c0eda3df92763139a423470d3ad1",
     "convolution.json": "ef9be740f708e03cba48dfd08729f4e86ecbd166a69ab63294795b17dbef5c80",
     "cuts.json": "bc0b6971f4a181fb1a69afd95fd22596c2f926161247206eb32c77a2f49eeec8",
     "dataset.json": "4037043e8684971befa1c148752f5baafa57c0a5fe6cbe171eaae3c93c910ddd",
@@ -40,6 +41,10 @@ DIGESTS = {
 def test_an_example_holds_with_its_digest(name):
     report = outward.check(HERE / name)
     assert (report.verdict, report.digest) == ("holds", DIGESTS[name]), report.reason
+
+
+def test_the_designed_controller_is_the_file_beside_its_certificate():
+    assert outward.check(HERE / "controller.json", model=HERE / "controller.onnx")
 
 
 def test_check_accepts_the_whole_folder():

@@ -176,6 +176,7 @@ def test_the_report_states_the_conclusion():
         ("stability", {**PLANE, "equilibrium": ["0", "2"]}, "strictly inside"),
         *[("stability", {"equilibrium": [f"{end} + {FOG}/9"]}, "strictly inside") for end in (-1, 1)],
         *[("stability", {"equilibrium": [end], "region": FOGGY_ENDS}, "strictly inside") for end in ("-1", "1")],
+        ("stability", {"equilibrium": ["1"], "region": {"x": ["-1", "abs(1)"]}}, "strictly inside"),
         ("stability", {"equilibrium": ["0", "0"]}, "one for each state"),
         ("stability", {"horizon": "1"}, "takes no horizon"),
         ("stability", {"W": "abs(x)"}, "two derivatives"),

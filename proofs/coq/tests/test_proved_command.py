@@ -19,6 +19,7 @@ from small_claims import chain, dataset_claim, never_above, proof, proved, refut
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 LACKING = {"learned.json.gz": "`variables`", "sampled.json": "`claim.system.sampled`"}
 LACKING |= dict.fromkeys(["steps_by_moments.json", "steps_in_cells.json"], "`claim.system.step`")
+LACKING |= {"controller.json": "`claim.system.controls`"}
 IN_FRAGMENT = ["convolution.json", "dataset.json", "network_float32.json", "network_real.json", "neuron_splits.json"]
 IN_FRAGMENT += ["mass_matrix.json", "reach_avoid.json.gz", "safety.json", "squares_energy.json", "stability.json"]
 IN_FRAGMENT += ["sublevel.json.gz", "agreement.json", "monotone.json", "squares_sectors.json", "cuts.json"]
