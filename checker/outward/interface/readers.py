@@ -5,8 +5,8 @@ from outward.formats.model_files import ModelFiles, Models, named_paths
 from outward.formats.npz import read_arrays
 from outward.formats.onnx_file import read_model
 from outward.formats.options import Number, Options, exact, names
-from outward.formats.sample_tables import Columns, as_numbers, find
-from outward.formats.samples import read_samples, targets
+from outward.formats.sample_tables import as_numbers, find
+from outward.formats.samples import targets
 from outward.formats.system_file import listed_controls, nested_sampled, read_system
 from outward.formats.tables import NUMBER, Row, columns_headed, heading, read_table, unit
 from outward.formats.vnnlib import VERSIONS, read_query, read_variables
@@ -16,7 +16,6 @@ __all__ = [
     "INTEGER_TYPES",
     "NUMBER",
     "VERSIONS",
-    "Columns",
     "LabelledImages",
     "ModelFiles",
     "Models",
@@ -39,7 +38,6 @@ __all__ = [
     "read_labelled_images",
     "read_model",
     "read_query",
-    "read_samples",
     "read_system",
     "read_table",
     "read_variables",

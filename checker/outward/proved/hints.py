@@ -123,6 +123,17 @@ class Steps:
                 helpers.restated += zip(scalars.of(node), relus, strict=True)
 
     def written_rules(self) -> Request:
+        writers = {
+            "affine": self._affine,
+            "linear": self._linear,
+            "tighten": self._tighten,
+            "lemmas": self._lemmas,
+            "quadratic": self._forms,
+            "squares": self._forms,
+            "monotone": self._monotone,
+            "products": self._products,
+            "relation": self._relation,
+        }
         out = Request()
         out.whole(len(self.proof.rules))
         for number, rule in enumerate(self.proof.rules):
@@ -130,8 +141,7 @@ class Steps:
             if rule.kind == "interval" or not steps.any():
                 out.text("interval")
             else:
-                writers = {"quadratic": self._forms, "squares": self._forms}
-                (writers.get(rule.kind) or getattr(self, f"_{rule.kind}"))(out, rule, steps)
+                writers[rule.kind](out, rule, steps)
         return out
 
     def write(self, out: Request, order: list[int]) -> None:

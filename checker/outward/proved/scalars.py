@@ -16,7 +16,7 @@ from outward.kernel.graph import nodes as kernel
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof.obligation import Obligation
 from outward.proved.known import Missing
-from outward.proved.statement import MAX_WEIGHTS, Statement, function_of
+from outward.proved.statement import Statement, function_of, require_room
 from outward.proved.wire import Number, Numbers, Request
 
 PARTIAL = ("reciprocal", "sqrt", "log")  # outside their domains they may have any value
@@ -79,8 +79,7 @@ class Scalars:
 
     def add(self, node: Scalar) -> int:
         self._weights += len(node.operands) + 1
-        if self._weights > MAX_WEIGHTS:
-            raise Missing(f"room for more than {MAX_WEIGHTS:,} weights, with those of convolutions written out")
+        require_room(self._weights)
         self.nodes.append(node)
         return self.inputs + len(self.nodes) - 1
 

@@ -61,8 +61,7 @@ class Statement:
         assert self.nodes[0] is graph.input
         for node in self.nodes[1:]:
             _require_known(node)
-        if sum(node.size * (1 + getattr(getattr(node, "map", None), "fan_in", 1)) for node in self.nodes) > MAX_WEIGHTS:
-            raise Missing(f"room for more than {MAX_WEIGHTS:,} weights, with those of convolutions written out")
+        require_room(sum(map(_weights_of, self.nodes)))
         self._starts = dict(zip(self.nodes, accumulate((node.size for node in self.nodes), initial=0), strict=False))
         self._written = self._write()
 
@@ -125,6 +124,17 @@ def function_of(node: kernel.Apply) -> tuple[str, int]:
     if node.function.name not in FUNCTIONS:
         raise Missing(f"the function {node.function.name}")
     return node.function.name, 0
+
+
+def require_room(weights: int) -> None:
+    if weights > MAX_WEIGHTS:
+        raise Missing(f"room for more than {MAX_WEIGHTS:,} weights, with those of convolutions written out")
+
+
+def _weights_of(node: kernel.Node) -> int:
+    """Each element counts once, and once more for each value that it reads."""
+    linear_map = getattr(node, "map", None)
+    return node.size * (1 + (1 if linear_map is None else linear_map.fan_in))
 
 
 def _require_known(node: kernel.Node) -> None:
