@@ -335,7 +335,7 @@ WORKLOADS = (
     Workload(batch, "images in a step of training", (8, 64, 640)),
     Workload(continuous, "states, in continuous time", (2, 4, 40)),
     Workload(discrete, "states, in discrete time", (2, 4, 40)),
-    Workload(sampled, "states, under sampled control", (2, 2, 20)),
+    Workload(sampled, "states, under sampled control", (2, 4, 8)),  # its cost grows far faster than the states
     Workload(design, "states, with a controller to design", (2, 4, 40)),
     Workload(links, "links of the built-in arm", (1, 2, 20)),
     Workload(masses, "masses of a mechanical model", (1, 2, 20)),

@@ -56,6 +56,7 @@ class OpenLoop:
         self.fields = [entry for column in (self.dynamics.drift, *noise) for entry in column]
         self._rims: dict[Point, Array] = {}
         self._fields = Evaluator(self.dynamics.graph.concat(self.fields))
+        self._drift = Evaluator(self.dynamics.graph.concat(self.fields[: self.count]))
 
     @property
     def takes_steps(self) -> bool:
@@ -73,8 +74,15 @@ class OpenLoop:
         return self._fields(points).reshape(len(points), -1, self.count)
 
     def motion(self, points: Array) -> tuple[Array, Array]:
-        """The mean rate of change until the controls are next chosen, and the columns of the noise."""
-        return self.motion_by(self.evaluate, points, np.eye(self.count, len(self.box.lo)))
+        """The mean rate of change until the controls are next chosen, and the columns of the noise.
+
+        A constant noise has one row for all points, since its entries outnumber the drift's by far.
+        """
+        padding = np.eye(self.count, len(self.box.lo))
+        if any(entry.varies for entry in self.fields[self.count :]):
+            return self.motion_by(self.evaluate, points, padding)
+        drift, _ = self.motion_by(lambda points: self._drift(points)[:, None], points, padding)
+        return drift, self.evaluate(points[:1])[:, 1:]
 
     def motion_by(self, evaluate: Callable[[Any], Any], points: Any, padding: Any) -> tuple[Any, Any]:
         """In numpy or torch. `padding` takes a change of the states to one of a point."""
