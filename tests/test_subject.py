@@ -22,6 +22,7 @@ from outward.errors import InputError
 from outward.formats.onnx_file import read_model
 from outward.formats.vnnlib import read_property
 from outward.kernel.proof import replay
+from outward.subject import require_subject
 from outward.verdict import judge, replay_here
 from queries import network, query, within
 from small_claims import NOISY_DECAY, checked, dataset_claim, proved, refuted, system_claim
@@ -29,6 +30,7 @@ from small_claims import NOISY_DECAY, checked, dataset_claim, proved, refuted, s
 F = Fraction
 IMAGES, LABELS = np.array([[10, 0], [2, 8], [6, 4], [5, 6], [9, 1]], "u1"), np.array([0, 1, 0, 1, 1])
 SAMPLES = {"model": "m.onnx", "data": (IMAGES, LABELS), "eps": "0.1", "divisor": 10, "arithmetic": "real"}
+FLOAT32 = {"arithmetic": "float32"}
 UNIT = Sides((F(0), F(0)), (F(1), F(1)))
 DECAY = 'states = ["x"]\ndrift = ["-x"]\ndiffusion = [["0.1"]]\n[region]\nx = [-1, 1]\n[claim]\nkind = "stability"\n'
 
@@ -177,6 +179,7 @@ def output_range(witnesses=False):
     return OutputRange(UNIT, (F(-1), F(-1)), (F(2), F(2)), np.zeros((2, 2, 2)) if witnesses else None)
 
 
+NAMED = {"a": (0, 1), "b": (0, 1)}
 BOX = {"model": "m.onnx", "box": (0, 1), "arithmetic": "real"}
 RISING = Monotone(UNIT, 1, 0, True, F(1, 2), F(3))
 RISE = {"increasing": 1, "output_index": 0, "step": 0.5, "tolerance": 3}
@@ -190,7 +193,7 @@ RISE = {"increasing": 1, "output_index": 0, "step": 0.5, "tolerance": 3}
         (output_range(), {"bounds": (-2, 3)}, "they differ in lower, upper"),
         (output_range(), {"arithmetic": None}, "the float32 arithmetic"),
         (output_range(), {"box": "0:1,0:2"}, "it has each input in [0, 1]"),
-        (output_range(), {"box": {"a": (0, 1), "b": (0, 1)}}, "other names"),
+        (output_range(), {"box": NAMED}, "other names"),
         (output_range(), {"box": None}, ""),
         (output_range(), RISE, "it answers the question `range`"),
         (output_range(True), {"bounds": (-1, 2)}, ""),
@@ -205,12 +208,16 @@ RISE = {"increasing": 1, "output_index": 0, "step": 0.5, "tolerance": 3}
         (RISING, RISE | {"output_index": 1}, "they differ in output"),
         (RISING, RISE | {"output_index": None}, "choose one of the 2 outputs"),
         (RISING, RISE | {"step": None, "tolerance": None}, "they differ in step, tolerance"),
+        (replace(RISING, step=F(0), tolerance=F(0)), RISE | {"step": None, "tolerance": None}, ""),
+        (replace(RISING, sides=replace(UNIT, names=("a", "b"))), RISE | {"increasing": "b", "box": NAMED}, ""),
+        (output_range(), {"box": "0:1,0:1"}, ""),
+        (output_range(), {"box": {"a": (0, 1)}}, "the box demanded"),
         (RISING, RISE | {"bounds": (0, 1)}, "--bounds means nothing for monotonicity"),
     ],
 )
 def test_a_question_about_one_model(question, demands, cause):
     claim = asking(question, "m.onnx")
-    assert_gate(Certificate(2, claim) if cause else proved(claim), BOX | demands, cause)
+    assert_gate(Certificate(2, claim), BOX | demands, cause or "proofs, not 0")
 
 
 def test_a_question_about_two_models():
@@ -272,6 +279,10 @@ def test_each_kind_of_claim_meets_only_its_own_flags():
     assert_gate(Certificate(2, claims["network"]), {"spec": specified(level=4)}, "they differ in cases")
     assert_gate(Certificate(2, claims["network"]), {"spec": specified("float32")}, "float32 arithmetic demanded")
     assert_gate(Certificate(2, claims["question"]), {"spec": specified()}, "it answers a question about a box")
+    assert_gate(Certificate(2, claims["network"]), {"model": ["m.onnx"] * 2}, "there is one network")
+    learned = replace(claims["system"].system, learned=object())
+    with pytest.raises(InputError, match="a learned model"):
+        require_subject(replace(claims["system"], system=learned), Demands(system="s.toml").read())
     assert_gate(Certificate(2, by_hash(claims["network"])), {"spec": specified()}, "without them; give --model")
 
 
@@ -295,7 +306,7 @@ def test_a_misread_query_passes_only_if_its_proof_shows_what_the_query_means(cli
     certificate = proved(misread(level))
     with ThreadPoolExecutor(1) as pool:
         assert_gate(certificate, {"spec": "q.vnnlib", "executor": pool if remote else None}, cause)
-    assert checked(certificate).digest == digest(certificate.claim)
+    assert judge(certificate).digest == digest(certificate.claim)
     assert_gate(Certificate(1, certificate.claim), {"spec": specified("float32", 9)}, "they differ in cases")
 
 
@@ -315,21 +326,61 @@ def test_format_1_meets_float32_only_if_its_proof_covers_default_sessions(level,
     assert checked(certificate, model="sum.onnx")
     with ThreadPoolExecutor(1) as pool:
         assert_gate(certificate, {"arithmetic": "float32", "executor": pool if remote else None}, cause)
+    assert_gate(
+        refuted(replace(claim, property=read_property(specified(level=1))), input=[1, 1]), FLOAT32, "", "violated"
+    )
+    named = replace(claim.property, networks=claim.property.declared_networks())
+    assert_gate(Certificate(2, replace(claim, property=named)), FLOAT32, "leaves out")
     assert_gate(refuted(claim, input=[0, 0]), {"arithmetic": "float32"}, "", "unproven")
     assert_gate(replace(certificate, claim=replace(claim, pooled=True)), {"arithmetic": "float32"}, "leaves out")
 
 
-def test_the_second_replay_runs_on_the_workers_too():
-    tasks = []
+def restatements_sent(certificate, **demands):
+    sent = []
 
-    class Counting(ThreadPoolExecutor):
+    class Recording(ThreadPoolExecutor):
         def submit(self, work, *arguments):
-            tasks.append(arguments[-1])
+            sent.append(sorted(arguments[-1]))
             return super().submit(work, *arguments)
 
-    with Counting(1) as pool:
-        assert checked(proved(samples(arithmetic="float32")), arithmetic="float32", executor=pool)
-    assert tasks == [{}, {"runtime": "optimizing"}]
+    with Recording(1) as pool:
+        checked(certificate, executor=pool, **demands)
+    return sent
+
+
+def test_every_replay_runs_on_the_workers(clip):
+    assert restatements_sent(proved(misread("0.8")), spec="q.vnnlib") == [[], ["property"], ["property", "runtime"]]
+    assert restatements_sent(proved(misread("0.5")), spec="q.vnnlib") == [[]]  # it is not proved as it stands
+
+
+def test_a_report_has_the_digest_of_the_claim_as_written_and_no_figure_of_another_obligation():
+    certificate = proved(samples())
+    named = replace(certificate, claim=by_hash(certificate.claim))
+    assert checked(named, **SAMPLES).digest == digest(named.claim) != judge(certificate).digest
+    flawed = samples(images=IMAGES[:1], labels=np.int32([0]), certified=[0], refuted=[0], counterexamples=[1, 0])
+    assert checked(proved(flawed)).certified == 0
+    assert checked(proved(samples(certified=[2]))).reason.endswith("is open")
+
+
+def test_hashes_name_one_claim():
+    claim = NetworkClaim(read_model("m.onnx"), read_property(specified()), "real")
+    own = Demands(model="m.onnx", data=IMAGES).read()
+    assert digest(own.completed(by_hash(claim))) == digest(claim) and by_hash(claim).other_models is None
+
+
+def test_the_models_say_which_agreement_is_asked():
+    net = Net(x=[1, 2])
+    labelling, plain = read_model(net.save("l.onnx", net.add("ArgMax", "x", axis=1), "x")), read_model("m.onnx")
+    for models, tolerance, gap in [
+        ([plain, plain], None, None),
+        ([labelling, labelling], 1, None),
+        ([labelling, labelling], None, F(1, 10**6)),
+        ([plain, labelling], None, F(1, 10**6)),
+    ]:
+        assert Demands(tolerance=tolerance).question(UNIT, models) == Agreement(UNIT, tolerance, gap=gap)
+    one_output = read_model(scaling("one.onnx", 1.0, [1]))
+    assert Demands(increasing=0).question(Sides((F(0),), (F(1),)), [one_output]).output == 0
+    assert Demands(increasing=0, arithmetic="float32").usual_arithmetic() == "float32"
 
 
 def test_workers_replay_each_piece_once(monkeypatch):

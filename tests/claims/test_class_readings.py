@@ -33,6 +33,10 @@ def argmax(add, y):
     return add("ArgMax", y, axis=1)
 
 
+def argmax_as_float(add, y):
+    return add("Cast", argmax(add, y), to=1)
+
+
 def zipped(add, y):
     return add("ZipMap", y, classlabels_int64s=[7, 2, 4], **ML)
 
@@ -81,6 +85,10 @@ SEVERAL = [
     (lambda add, y: add("Cast", add("Gather", [-4097, -4096, 4], argmax(add, y)), to=10), ["n3"], None, 0),
     (lambda add, y: add("Cast", add("Gather", [2**30, 2, 4], argmax(add, y)), to=6), ["n0"], [2**30, 2, 4], 0),
     (lambda add, y: add("Gather", add("Abs", y), 0, axis=1), ["n2"], None, 0),
+    (lambda add, y: add("ArgMax", add("Concat", y, y, axis=0), axis=1), ["n2"], None, 0),
+    (lambda add, y: add("Cast", add("Cast", add("Softmax", y), to=6), to=6), ["n2"], None, 0),
+    (lambda add, y: add("Gather", add("Concat", y, argmax_as_float(add, y), axis=1), 3, axis=1), ["n4"], None, 0),
+    (lambda add, y: add("Identity", add("Abs", [1.0, 2.0])), ["n2"], None, 0),
     (linear_model, ["n1"], [7, 2], 0),
     (lambda add, y: linear_model(add, y, classlabels_strings=["a", "b"]), ["n1"], ["a", "b"], 0),
     (lambda add, y: add("Gather", [5, 6], linear_model(add, y, classlabels_ints=[1, 0])), ["n2"], None, 0),
@@ -103,6 +111,8 @@ def test_several_scores(build, scores, labels, slack):
         (lambda add, y: add("Greater", add("Sigmoid", y), 0.75), "n1", 0.75, OF_THRESHOLD),
         (lambda add, y: add("GreaterOrEqual", add("Tanh", y), 0.5), "n1", 0.5, OF_THRESHOLD),
         (lambda add, y: add("Greater", y, add("Neg", y)), "n2", None, 0),
+        (lambda add, y: add("Greater", 0.5, y), "n1", None, 0),
+        (lambda add, y: add("Cast", add("Concat", add("Sub", 1.0, y), y, y, axis=1), to=1), "n2", None, 0),
         (lambda add, y: add("Max", y, 0.5), "n1", None, 0),
         (both_classes, "n0", 0, OF_SIGMOID),
         (lambda add, y: argmax(add, both_classes(add, y)), "n0", 0, OF_SIGMOID),
@@ -230,3 +240,33 @@ def test_a_restated_comparison_is_of_the_scores_with_their_slack():
     bounds, gap = bounds_at(obligation.terms, [1, 3, 7]), float(8 * gamma(166))
     assert np.allclose([bounds.lo, bounds.hi], [[2 - gap, 6 - gap], [2 + gap, 6 + gap]], 1e-9)
     assert np.isnan(bounds_at(obligation.terms, [1, 3, 7 * LARGEST]).hi).all()
+
+
+def test_a_linear_model_is_read_as_its_regression():
+    found = reading(linear_model)
+    assert np.allclose(bounds_at(found.scores(Graph(2).input, "real", None), [1, 2]).lo, [9, 10])
+
+
+def test_a_model_with_all_of_format_1s_operators_is_kept_whole(monkeypatch):
+    monkeypatch.setattr("outward.claims.networks.classifiers.FIRST_OPERATORS", {"Relu"})
+    model = chain(2, ("Relu",))
+    assert classifier(model).body is model
+
+
+@pytest.mark.parametrize(
+    ("own", "labels", "places"),
+    [
+        (None, [1.0, 0.0], [1, 0]),
+        (None, [1, 0.5], "whole numbers"),
+        (None, ["1", "0"], "whole numbers"),
+        (["a", "b"], [b"b", b"a"], [1, 0]),
+        ([7, 2], [2, 7], [1, 0]),
+        ([7, 2], [2, 3], "the label 3 is none"),
+    ],
+)
+def test_the_place_of_a_label(own, labels, places):
+    if isinstance(places, str):
+        with pytest.raises(InputError, match=places):
+            Classifier(None, own).places(np.array(labels))
+    else:
+        assert Classifier(None, own).places(np.array(labels)).tolist() == places

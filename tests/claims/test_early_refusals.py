@@ -32,10 +32,20 @@ def test_a_sequence_too_long_to_unroll(op, gates):
     assert len(refused(net, "the graph has more than 1,000,000 nodes")[0].nodes) < 200
 
 
-@pytest.mark.parametrize("layer", [("Trilu",), ("Relu",), ("Add", 1.0), ("Pad", [0, 0, 0, 1]), ("ReduceMax",)])
-def test_repeated_elements_are_not_copied_in_vain(layer):
+@pytest.mark.parametrize(
+    ("op", "operands", "attributes"),
+    [
+        *[(op, [], {}) for op in ("Trilu", "Relu", "ReduceMax", "Softmax", "GlobalAveragePool")],
+        *[(op, [], {"kernel_shape": [2, 2], "strides": [2, 2]}) for op in ("MaxPool", "AveragePool")],
+        ("Add", [1.0], {}),
+        ("Pad", [[0] * 7 + [1]], {}),
+        ("ArgMax", [], {"axis": 3}),
+        ("TopK", [[2]], {}),
+    ],
+)
+def test_repeated_elements_are_not_copied_in_vain(op, operands, attributes):
     net = Net(x=[1])
-    net.add(layer[0], net.add("Expand", "x", [SIDE, SIDE]), *layer[1:])
+    net.add(op, net.add("Expand", "x", [1, 1, SIDE, SIDE]), *operands, **attributes)
     assert refused(net, "the graph has more than")[1] < 4 * SIDE**2
 
 

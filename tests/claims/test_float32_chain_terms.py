@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 
 from default_sessions import bounds_at
-from float32_noise import LARGEST, Term, assert_terms, gamma, noise_terms, size, slips
+from float32_noise import LARGEST, SLIP, Term, assert_terms, gamma, noise_terms, size, slips
 from onnx_models import Net
+from outward.claims.networks.float32 import BatchNormalizationSizes
+from outward.claims.networks.float32_chains import Chain, Chains, later_roundings
+from outward.claims.networks.model import Layer, Model, Port
 from outward.errors import InputError
+from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.graph.builder import Graph
 
 X, WEIGHTS, SKIP = [3.0, 2.0, 1.0], np.array([[1.0], [-2.0], [4.0]]), 100.0
 SIZES, TOTAL = 11, 3  # Σ|term| and Σ term
@@ -93,6 +98,24 @@ CHAINS = [
         ],
     ),
     ([("Mul", 8.0), MATMUL], [*scaled(1, 1, 8 * V), SIZE, SIZES_OF_TERMS, summed(3, folded=folding(2, 96 * V))]),
+    (
+        [("Mul", 2.0**30), MATMUL],
+        [*scaled(1, 1, 2**30 * V), SIZE, SIZES_OF_TERMS, summed(3, folded=folding(2, 12 * 2**30 * V))],
+    ),
+    (
+        [("Add", 1 + 2.0**-18), ("Tanh",)],
+        [Term(gamma(2), gamma(68) * (1 + Fraction(1, 2**18)) + slips(3), V), Term(0, Fraction(1, 2**20) + SLIP)],
+    ),
+    (
+        [MATMUL, ("BatchNormalization", [2.0], [0.0], [0.0], [1.0]), ("Mul", 2.0)],
+        [SIZE, SIZES_OF_TERMS, summed(12), SIZE, Term(gamma(11), folding(11, 28 * V)), *scaled(1, 12, 56 * V)],
+    ),
+    (
+        [("Add", [0, 0, 4.0 * V]), ("Mul", 2.0)],
+        [shifted(3, 0, 4 * V, V), *scaled(1, 1, 18 * V)],
+    ),
+    ([("Div", 1.0), ("Mul", [1.0, 1, 1])], []),
+    ([("Mul", [1.0, 1, 2])], scaled(1, 1, 2 * V)),
     ([("Div", 0.25)], scaled(2, 2, 4 * V)),
     *[([("Sub", [1.0, -c, 0])], [shifted(2, 0, c, V)]) for c in range(2**20, 2**20 + 8)],
     ([("Add", [0.0, 0, 2.0**-100])], [shifted(2, 0, Fraction(1, 2**100), V)]),
@@ -137,3 +160,117 @@ def test_a_product_that_nothing_follows_has_the_whole_range():
 def test_constants_that_could_overflow_once_folded_are_refused(steps):
     with pytest.raises(InputError, match="once folded"):
         bounds_at(built(steps), [*X, SKIP])
+
+
+@pytest.mark.parametrize("products", range(1, 12))
+def test_the_terms_of_a_product_of_two_computed_matrices(products):
+    net = Net(x=[1, products], y=[products, 1])
+    net.add("MatMul", net.add("Mul", "x", 2.0), net.add("Mul", net.add("Mul", "y", 2.0), 2.0))
+    total = summed(7, V, folding(4, products * 8 * V**2), products)
+    assert_terms(noise_terms(net.proto())[-3:], [SIZE, SIZE, total])
+
+
+def model_of(*layers):
+    """Each layer is its operator, the names that it reads and those that it writes."""
+    return Model(18, "float32", [Port("x", [1])], [], {}, [Layer(op, "", list(a), list(b), {}) for op, a, b in layers])
+
+
+@pytest.mark.parametrize(
+    ("layers", "later"),
+    [
+        ([("Concat", "xx", "a"), ("Div", "ac", "b")], 2),
+        ([("Split", "x", "ab"), ("Div", "ac", "d")], 2),
+        ([("CastLike", "cx", "k"), ("Div", "xk", "a")], 2),
+        ([("Shape", "x", "k"), ("Div", "xk", "a")], 2),
+        ([("Neg", "x", "k"), ("Div", "xk", "a")], 0),
+        ([("Max", "cx", "k"), ("Div", "xk", "a")], 0),
+        ([("Relu", "c", "k"), ("Relu", "x", "k"), ("Div", "xk", "a")], 2),  # as the branches of an If may
+        ([("Relu", "c", "k"), ("Relu", "x", "k"), ("Relu", "k", "j"), ("Div", "xj", "a")], 2),
+    ],
+)
+def test_a_chain_goes_on_through_whatever_may_be_a_constant(layers, later):
+    assert later_roundings(model_of(*layers))["x"] == later
+
+
+def test_a_layer_is_charged_for_its_longest_chain_and_its_own_later_parts():
+    model = model_of(("Split", "x", "ab"), ("Div", "ac", "d"))
+    chains = Chains(model)
+    chains.enter(model.layers[0])
+    with chains.followed_by(3):
+        assert chains.later == 5
+    assert chains.later == 2
+
+
+@pytest.mark.parametrize(
+    ("lo", "hi", "roundings"),
+    [
+        ([0], [0], 0),
+        ([4], [4], 66),
+        ([-4], [-4], 66),
+        ([16], [16], 258),
+        ([17], [17], 0),
+        ([-8, 0], [0, 4], 130),
+        ([-4, 0], [0, 8], 130),
+    ],
+)
+def test_a_constant_near_an_expected_one_is_charged_its_distance(lo, hi, roundings):
+    """The ends are in units of 2⁻²⁰ of ½, from ½."""
+    values = Interval(*(0.5 * (1 + np.array(end) * 2.0**-20) for end in (lo, hi)))
+    assert Chains(model_of(("Erf", "x", "y")))._substitution(values) == roundings
+    assert Chains(model_of(("Exp", "x", "y")))._substitution(values) == 0
+
+
+@pytest.fixture
+def chains():
+    return Chains(model_of())
+
+
+def test_which_constants_may_equal_a_number(chains):
+    graph = Graph(1)
+    one = graph.node(1)
+    noisy = graph.sum([one, graph.noise(one, 0.0, 0.5, 9.0)], [1, 1])
+    assert [chains.may_equal(noisy, value) for value in (0, 0.75, 1.25, 2)] == [False, True, True, False]
+    assert [chains.may_equal(x, 1) for x in (one, graph.input, graph.constant(np.ones(2)))] == [True, False, False]
+
+
+def test_the_gain_of_several_scales_is_rounded_up(chains):
+    graph, gain = Graph(1), Fraction(1)
+    x = graph.input
+    for scale in np.float32(np.linspace(1.1, 1.9, 9)).tolist():
+        x, before = chains.scaled(x, graph.node(Fraction(scale)), 1, graph.zero), gain
+        gain = chains._chain(x).last_gain
+        assert before * Fraction(scale) <= gain
+
+
+def test_a_shift_may_be_a_product_whose_sum_starts_from_the_value(chains):
+    graph = Graph(1)
+    shift = graph.constant(np.array([1.0, 2.0]))
+    moved = graph.gather(graph.input, [0, 0])
+    chains._record(shift, Chain(products=5))
+    chains._record(moved, Chain(reach=3 * V))
+    noise = chains.shifted(moved, shift, [1, 1]).args[2]
+    assert noise.relative >= gamma(7) and 3 * V <= noise.limit <= 3 * V + Fraction(noise.absolute.max())
+
+
+@pytest.mark.parametrize(("chain", "refused"), [(Chain(reach=2**101), False), (Chain(products=2**23 - 2), True)])
+def test_a_huge_mask_may_end_a_chain_only_if_it_cannot_overflow(chains, chain, refused):
+    graph = Graph(1)
+    x, mask = chains._record(graph.input, chain), graph.node(-LARGEST)
+    if refused:
+        with pytest.raises(InputError, match="once folded"):
+            chains.shifted(x, mask, [1, 1])
+    else:
+        assert chains._chain(chains.shifted(x, mask, [1, 1])).reach > 2 * LARGEST
+
+
+def test_a_normalization_takes_the_upper_end_of_its_shift_and_limits_it(chains):
+    x, sizes = Graph(1).input, BatchNormalizationSizes(np.ones(1), Interval(np.zeros(1), np.ones(1)), 1.0, V)
+    assert chains.normalized(x, x, np.zeros(1, int), sizes).args[1].absolute >= gamma(10)
+    with pytest.raises(InputError, match="a parameter is too large"):
+        chains.normalized(x, x, np.zeros(1, int), sizes._replace(largest_shift=2 * V))
+
+
+def test_a_constant_with_no_bounds_is_refused(chains):
+    graph = Graph(2)
+    with pytest.raises(InputError, match="no float32 error bound"):
+        chains.shifted(graph.input, graph.apply("log", graph.constant(np.array([1.0, -1.0]))), [1, 1])

@@ -1,4 +1,4 @@
-"""Each operator has exactly the noise terms that `docs/float32.md` lists, and each float32 side condition refuses.
+"""Each operator has exactly the noise terms that `docs/float32.md` lists.
 
 An execution meets few of the worst cases at once, so containment alone would not miss a term.
 """
@@ -9,7 +9,13 @@ import numpy as np
 import pytest
 
 from float32_noise import LARGEST, READ, SLIP, TINY, Term, assert_terms, gamma, noise_terms, size, slips
-from onnx_models import Net, single
+from onnx_models import Net, as_model, single
+from outward.claims.networks.arithmetic import build
+from outward.claims.networks.operators.recurrences import _mixture
+from outward.claims.networks.operators.tensors import Builder
+from outward.kernel.graph.builder import Graph
+from outward.kernel.graph.nodes import Noise, ancestors
+from outward.kernel.proof.points import bounds_at
 
 E = Fraction(1, 2**20)
 ODD = [Fraction(float(np.float32(0.1 * k + 1.03))) for k in range(8)]  # so that some sums with them round down
@@ -98,3 +104,82 @@ def test_the_terms_of_a_normalization(op, length, stored):
     of_values = [size(LARGEST), size(LARGEST), size(2**30), Term(gamma(40), Fraction(1, 2**48))]
     of_parameters = [Term(0, 0, 2**20)] * (not stored) + [Term(gamma(3), Fraction(1, 2**48), LARGEST / 4)]
     assert_terms(noise_terms(net.proto()), [of_mean, *of_variance, *of_values, *of_parameters])
+
+
+@pytest.mark.parametrize(("alpha", "slips_grow", "limit"), [(None, 1, 2), (0.0, 1, 2), (0.25, 4, 2), (-8.0, 1, 16)])
+def test_node_by_node_a_product_of_two_computed_matrices(alpha, slips_grow, limit):
+    net = Net(x=[1, 3], y=[3, 1])
+    net.add("Abs", net.add("MatMul", "x", "y") if alpha is None else net.add("Gemm", "x", "y", alpha=alpha))
+    total = Term(gamma(5), slips(20, slips_grow), LARGEST / limit)
+    assert_terms(noise_terms(net.proto(), None)[-5:], [READ, READ, size(LARGEST), size(LARGEST), total])
+
+
+def test_node_by_node_a_sum_of_three():
+    assert_terms(noise_terms(single("Sum", [1], "x", "x"), None), [Term(gamma(5), slips(3), LARGEST / 6)] * 3)
+
+
+U = Fraction(1, 2**24)
+
+
+def resampled(error, roundings, gain=1):
+    return Term((error * U + gamma(roundings)) * gain, Fraction(1, 2**90), LARGEST / (4 if gain == 1 else 8))
+
+
+@pytest.mark.parametrize(
+    ("shape", "scales", "attributes", "terms"),
+    [
+        ([2], [2.0], {}, [resampled(8, 4)]),
+        ([2], [2.0], {"mode": "cubic"}, [resampled(512, 6)]),
+        ([2, 2], [2.0, 2.0], {}, [Term(1, 0, LARGEST / 4), resampled(16, 8)]),
+        ([2], [1.5], {"coordinate_transformation_mode": "asymmetric"}, [resampled(136, 5, 1 + 136 * U)]),
+        ([2], [2.0], {"coordinate_transformation_mode": "align_corners"}, [resampled(136, 5, 1 + 136 * U)]),
+        ([4], [0.5], {"antialias": 1}, [resampled(40, 6)]),
+        ([2], [2.0], {"exclude_outside": 1}, [resampled(96, 4, 1 + 96 * U)]),
+    ],
+)
+def test_the_terms_of_a_resize(shape, scales, attributes, terms):
+    assert_terms(noise_terms(single("Resize", shape, None, scales, **{"mode": "linear"} | attributes)), terms)
+
+
+@pytest.mark.parametrize(
+    ("norm", "arithmetic", "count"), [("L2", "float32", 2), ("L1", "float32", 0), ("L2", "real", 0)]
+)
+def test_a_normalizer_takes_the_root_of_a_square(norm, arithmetic, count):
+    y = build(as_model(single("Normalizer", [1, 2], norm=norm, domain="ai.onnx.ml")), arithmetic)
+    own = [n for n in ancestors([y]) if isinstance(n, Noise) and n.absolute == 2.0**-62 and n.relative >= gamma(2)]
+    assert len(own) == count
+
+
+@pytest.mark.parametrize("point", [(-2, 3, -0.5), (3, -2, 0.25), (0, 0, 0), (5, 0, 0)])
+def test_the_mixture_of_a_gru(point):
+    (new, old, update), graph = map(Fraction, point), Graph(3)
+    bounds = bounds_at(
+        _mixture(Builder(graph, "float32", True, None), *graph.elements(graph.input)), (new, old, update)
+    )
+    noise = (abs(new) + abs(old) + Fraction(1, 2**90)) * (1 + abs(update)) * gamma(4)
+    assert noise <= (bounds.hi - bounds.lo) / 2 <= 1.001 * noise
+    assert abs(bounds.midpoint() - float((1 - update) * new + update * old)) < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("shapes", "on_left", "attributes", "reach"),
+    [
+        (([2, 3], [3, 5]), False, {}, 128),
+        (([3], [3]), False, {}, 128),
+        (([3, 2], [3, 5]), False, {"transA": 1, "alpha": -8.0}, 1024),
+        (([2, 3], [3, 5]), False, {"transA": 0, "alpha": 2.0**-9}, 128),
+        (([3, 2], [3, 5]), True, {"transA": 1}, 128),
+        (([2, 3], [3, 5]), True, {"transA": 1, "transB": 1}, 128),
+        (([2, 3], [5, 3]), False, {"transB": 1}, None),
+        (([3, 2], [5, 3]), True, {}, None),
+    ],
+)
+def test_a_product_with_dequantized_weights(shapes, on_left, attributes, reach):
+    net = Net(21, x=shapes[0])
+    weights = net.add("DequantizeLinear", np.ones(shapes[1], np.int8), 0.25)
+    net.add("Gemm" if attributes else "MatMul", *["x", weights][:: -1 if on_left else 1], **attributes)
+    own = [term for term in noise_terms(net.proto()) if term.limit == LARGEST / 2**16]
+    of_input = Term(Fraction(1 / 250), Fraction(1, 2**100), LARGEST / 2**16)
+    assert_terms(
+        own, [of_input, Term(4 * gamma(11) * reach, reach * of_input.absolute, of_input.limit)] if reach else []
+    )

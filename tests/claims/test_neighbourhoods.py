@@ -249,3 +249,61 @@ def test_a_malformed_claim(changes, cause):
 def test_a_radius_is_written_over_the_divisor():
     written = [dataset_claim(radius=F(r), divisor=F(255)).radius_in_words() for r in ("12/255", "0.2", "1/7")]
     assert written == ["12/255", "0.2", "1/7"]
+
+
+def test_a_radius_of_a_samples_own_is_clipped_to_the_valid_range():
+    box = near(features=None, valid_range=(F(0), F(1))).boxes(FIRST, np.array([0.5]))
+    assert (box.lo.min(), box.hi.max()) == (0, 1)
+
+
+def test_a_range_that_ends_between_floats_is_rounded_outwards():
+    features = Features((F(1),), (F(1, 10),), (F(3, 10),))
+    box = near(features=features, values=np.float32([[0.25]]), divisor=1).boxes(FIRST, F(1))
+    assert box.lo.item() < F(1, 10) and box.hi.item() > F(3, 10)
+
+
+@pytest.mark.parametrize(("scale", "radius"), [(F(1, 10**400), F(1)), (F(1), F(1, 10**400))])
+def test_a_change_that_is_less_than_any_float_still_moves_its_input(scale, radius):
+    sets = near(norm="l2", features=Features((scale,), (None,), (None,)), values=np.float32([[1]]), divisor=1)
+    box = sets.boxes(FIRST, radius)
+    assert box.lo < 1 < box.hi and not sets.distances(FIRST, Interval.of([[2.0]])) < 1
+
+
+def test_a_length_is_compared_with_the_radius_rounded_down(monkeypatch):
+    sets, point = near(norm="l2", features=None, values=np.float32([[0]]), divisor=1), np.zeros((1, 1))
+    monkeypatch.setattr(Neighbourhoods, "distances", lambda *_: np.array([0.1]))
+    assert [sets.points_near(FIRST, point, radius)[1].item() for radius in (F(1, 10), F(0.1))] == [False, True]
+
+
+def test_the_rounding_of_a_sum_of_squares_is_charged():
+    point = np.array([[1.0, *[2.0**-27] * 4095]])
+    sets = near(norm="l2", features=None, values=np.zeros(point.shape, "f4"), divisor=1)
+    assert sets.distances(FIRST, Interval.of(point)) >= 1 + 4096 * 2.0**-53
+
+
+def test_the_median_radius_is_rounded_outwards():
+    keys = {"certified": [0, 1, 2], "refuted": [2, 3], "counterexamples": [[0.45, 0.55], [0.65, 0.45]]}
+    claim = dataset_claim(**keys, radii=np.full(3, 1 / 15), refuted_radii=np.full(2, 1 / 3))
+    report = checked(proved(claim))
+    assert report.details == {"images": 5, "clean_accuracy": 0.8, "median_radius": ["0.0666666", "0.333334"]}
+
+
+def test_a_radius_may_be_0_and_a_batch_bounds_the_images_of_an_obligation():
+    claim = dataset_claim([0, 1, 2], **NONE, radius=F(0), radii=np.zeros(3), refuted_radii=np.zeros(0), batch=1)
+    assert [each.boxes.count() for each in claim.obligations] == [1, 1, 1]
+
+
+def test_no_image_is_sure_to_be_right_where_a_guard_is_undefined():
+    claim = dataset_claim()
+    graph = claim.output.graph
+    graph.guards.append(graph.apply("log", graph.input - F(1, 20)))
+    assert claim.decided(np.array([0, 1]))[0].tolist() == [False, True]
+
+
+def test_linear_bounds_go_to_as_many_undecided_images_as_were_certified_or_refuted(monkeypatch):
+    def decided(self, images, points=None, tight=True):
+        return (images < 4) & tight, images == 1
+
+    monkeypatch.setattr("outward.claims.networks.dataset.FREE_WORK", 0)
+    monkeypatch.setattr("outward.claims.networks.dataset.DatasetClaim.decided", decided)
+    assert dataset_claim([0]).outcomes.skipped == 1

@@ -50,3 +50,38 @@ def test_floats_give_the_ends_that_fractions_do(arithmetic, values, divisor, shi
     with np.errstate(all="ignore"):
         fast, exact = pixels.enclose(values, arithmetic), pixels.by_fractions(values, arithmetic)
     assert (fast.lo.tolist(), fast.hi.tolist()) == (exact.lo.tolist(), exact.hi.tolist())
+
+
+@pytest.mark.parametrize(("arithmetic", "kind"), [("real", np.float64), ("float32", np.float32)])
+@pytest.mark.parametrize("divisor", ["1", "16", "3", "255"])
+def test_results_that_lie_within_a_hair_of_a_float(arithmetic, kind, divisor):
+    rng, divisor = np.random.default_rng(0), Fraction(divisor)
+    for value, near in zip(*rng.normal(size=(2, 10)) * 10.0 ** rng.integers(-4, 3, (2, 10)), strict=True):
+        values, near = np.float32([value]), Fraction(float(kind(near)))
+        for hair in (0, *(Fraction(sign, 2**bits) for sign in (1, -1) for bits in (25, 53, 56, 108, 130, 1200))):
+            pixels = PixelMap(divisor, near * (1 + hair) - Fraction(values.item()) / divisor, None)
+            fast, exact = pixels.enclose(values, arithmetic), pixels.by_fractions(values, arithmetic)
+            assert (fast.lo, fast.hi) == (exact.lo, exact.hi)
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "divisor", "shift"),
+    [("real", 1, "0"), ("real", 16, "-1.6"), ("real", 1, "0.25"), ("float32", 255, "8/255"), ("float32", 1, "-0.1")],
+)
+def test_ordinary_pixels_need_no_fractions(monkeypatch, arithmetic, divisor, shift):
+    monkeypatch.setattr("outward.claims.networks.pixels.BLOCK", 16)
+    values, pixels = (
+        np.float32(np.random.default_rng(0).normal(size=99)),
+        PixelMap(Fraction(divisor), Fraction(shift), None),
+    )
+    exact, left = pixels.by_fractions(values, arithmetic), []
+    monkeypatch.setattr(PixelMap, "by_fractions", lambda _, levels, __: left.extend(levels) or exact[: len(levels)])
+    fast = pixels.enclose(values, arithmetic)
+    assert len(left) < 5 and ((fast.lo != exact.lo) | (fast.hi != exact.hi)).sum() <= len(left)
+
+
+@pytest.mark.parametrize(("divisor", "shift"), [("1e-400", 0), ("1e400", 0), (1, "1e400"), (1, "-1e400"), (1, "2e31")])
+def test_numbers_at_the_end_of_the_range_of_floats(divisor, shift):
+    pixels, values = PixelMap(Fraction(divisor), Fraction(shift), None), np.float32([1, 3.4028235e38])
+    fast, exact = pixels.enclose(values, "float32"), pixels.by_fractions(values, "float32")
+    assert (fast.lo.tolist(), fast.hi.tolist()) == (exact.lo.tolist(), exact.hi.tolist())

@@ -14,6 +14,7 @@ from outward.claims.networks.model import Port
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Sides
 from outward.errors import InputError
+from outward.kernel.graph.builder import Graph
 from small_claims import chain, checked, proved, refuted
 
 F = Fraction
@@ -75,10 +76,10 @@ def test_monotonicity(feature, output, increasing, step, tolerance):
     spec = Monotone(SIDES, feature, output, increasing, F(step), F(tolerance)).property([THREE])
     assert [each.equal_to for each in spec.networks] == [None, 0]
     for rise, drift, change in product((-1, 0, 1, 2), (-1, 0, 1), range(-2, 3)):
-        x, y = [1 + drift] * 2, [5] * 3
-        x[feature], y[output] = 1 + rise, 5 + change
+        x, y = [1 + drift] * 2, [3, 4, 5]
+        x[feature], y[output] = 1 + rise, y[output] + change
         broken = rise >= step and not drift and (-change if increasing else change) > tolerance
-        assert is_unsafe(spec, (1, 1, *x), (5, 5, 5, *y)) == broken
+        assert is_unsafe(spec, (1, 1, *x), (3, 4, 5, *y)) == broken
 
 
 RANGE, RISING = OutputRange(SIDES, (F(0),), (F(1),)), Monotone(SIDES, 1, 0, True, F(0), F(0))
@@ -109,6 +110,7 @@ def with_inputs(*ports):
             "shapes",
         ),
         (Agreement(SIDES, F(1)), [LABELS, replace(LABELS, outputs=LABELS.outputs[::-1])], "outputs in another order"),
+        (Agreement(SIDES, F(1)), [replace(TWO, outputs=list("abc")), replace(TWO, outputs=list("acb"))], "order"),
         (Agreement(SIDES, F(-1)), [ONE, ONE], "at least 0"),
         (Agreement(SIDES, F(1), margin=F(1)), [ONE, ONE], "are for labels"),
         (Agreement(SIDES, F(1), threshold=F(1)), [ONE, ONE], "are for labels"),
@@ -159,6 +161,9 @@ def test_a_witness_is_clipped_to_the_box_and_its_value_is_rounded_inwards():
     claim = asking(OutputRange(sides, (F(-1),), (F(2),), witnesses), model, arithmetic="float32")
     low, high = map(F, checked(proved(claim)).details["reached"]["Y_0"])
     assert F("0.375") <= low < F("0.6") and F("0.4") < high <= F("0.625")  # what float32 computes
+    point = replace(claim.question, sides=Sides((F(1, 3),), (F(1, 3),)))
+    low, high = map(F, point.details(Graph(1).input - F(1, 3), "float32")["reached"]["Y_0"])
+    assert low > 1e-9 and high < -1e-9  # either neighbour of 1/3 may be the input
     exact = checked(proved(replace(claim, arithmetic="real"))).details
     assert exact == {"bounds": {"Y_0": ["-1", "2"]}, "reached": {"Y_0": ["0.333334", "0.666666"]}}
 

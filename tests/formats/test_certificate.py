@@ -1,19 +1,23 @@
 import gzip
 import hashlib
 import json
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 
 import outward
-from outward.certificate.codec import encode
-from outward.certificate.document import MAX_VALUES, parse_certificate
+from outward.certificate.codec import decode, encode
+from outward.certificate.document import MAX_VALUES, canonical, parse_certificate
 from outward.errors import InputError
 from outward.files import MAX_BYTES, read_bytes
+from outward.kernel.arithmetic.rounding import Array
+from outward.kernel.proof.shape import Proof
 from outward_trainer.testing.strategies import rngs
 from sample_certificates import VERDICTS, damaged, sample
-from small_claims import checked
+from small_claims import checked, proof
 
 every = pytest.mark.parametrize("name", VERDICTS)
 
@@ -47,6 +51,7 @@ def test_the_digest_follows_the_meaning_of_the_claim_alone():
     ("path", "value", "message"),
     [
         ("version", 3, "newer than 2"),
+        ("version", "3", "version: expected 1"),
         ("version", True, "version: expected 1"),
         ("version", None, "has no version"),
         ("proof", [], "unknown key 'proof'; write proofs"),
@@ -155,3 +160,47 @@ def test_deep_nesting_in_place_of_a_number(tmp_path):
     text = json.dumps(changed("claim.property.cases.0.boxes.0.upper", ["here"]))
     for depth in range(800, 1000, 4):
         assert reason(tmp_path / "c.json", text.replace('"here"', "[" * depth + "]" * depth).encode())
+
+
+@dataclass(frozen=True)
+class Record:
+    required: int | None
+    optional: int | None = None
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "cause"),
+    [
+        (int, 2**63, ""),
+        (int, -(2**63) - 1, "a whole number"),
+        (float, 0.5, ""),
+        (float, 1e999, "a number"),
+        (int | str, None, "text"),
+        (int | str, "a", ""),
+        (tuple[int, int], [1], "a list of 2"),
+        (list[str], "ab", "a list"),
+        (Record, {"required": None}, ""),
+        (Record | None, {"required": 1, "optional": 2}, ""),
+        (Record, {"required": 1, "kind": "a"}, "unknown key 'kind'"),
+        (Array, [], "expected a tensor"),
+        (Array, encode(np.zeros(1)) | {"more": 1}, "expected a tensor"),
+        (Array, encode(np.full((1,) * 16, np.inf)), ""),
+        (Array, encode(np.zeros(1)) | {"shape": [-1, 1]}, "top level: a tensor has at most"),
+        (Array, encode(np.zeros(1)) | {"data": "AAAA AAAAAAA="}, "not the base64"),
+        (Any, 1, ""),
+        (Proof, encode(proof([0])) | {"actions": encode(np.zeros(1))}, "expected 'int32'"),
+    ],
+)
+def test_each_type_reads_its_own_values_alone(kind, value, cause):
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            decode(kind, value)
+    else:
+        assert encode(decode(kind, value)) == value
+
+
+def test_only_a_models_tensors_are_written_as_weights():
+    document = encode(parse_certificate(json.dumps(sample("dataset"))), weights=lambda array: "weights")
+    assert set(document["claim"]["model"]["tensors"].values()) == {"weights"} and "data" in document["claim"]["images"]
+    with pytest.raises(ValueError, match="not JSON compliant"):
+        canonical(float("nan"))

@@ -17,6 +17,7 @@ from outward.formats.labelled_images import LabelledImages, as_model_inputs, lab
 from outward.formats.options import Changes, Options, in_model_order, names, sides_in_model_order
 from outward.formats.sample_tables import find
 from outward.formats.samples import class_places, targets
+from outward.formats.tables import read_table
 
 F = Fraction
 
@@ -36,6 +37,9 @@ def table(text, **options):
     [
         ("a,b,label\n-1.5,1,no\n2,0,yes", {}, ("a", "b")),
         ("Loans\n\nExported,2026-07-28\na, b, Class\n-1.5, TRUE, no\n,,\n2,false,yes,,", {}, ("a", "b")),
+        ("Loans,,2026\nBy,,x\na,b,y\n-1.5,1,no\n2,0,yes", {}, ("a", "b")),
+        ("y\na,b,y\n-1.5,1,no\n2,0,yes", {"label": "y"}, ("a", "b")),
+        ('a, "b, c",x−y,y\n-1.5,1,z,no\n2,0,z,yes', {"ignore": "x−y"}, ("a", "b, c")),
         (",a,b,y\n0,-1.5,1,no\n1,2,0,yes", {}, ("a", "b")),
         ("a;b;y\n−1,5;1;no\n2;0;yes", {}, ("a", "b")),
         ("a\tb\ty\n-1.5\t1\tno\n2\t0\tyes", {}, ("a", "b")),
@@ -59,6 +63,7 @@ def test_a_table_as_people_save_it(text, options, columns):
         ("1,2,3\n1,.5,+3\n4,5,6", {}, "needs a header"),
         ("1,2,n\n1,3,y\n4,5,n", {}, "needs a header"),
         ("a,b\n1,2", {"label": "c"}, "no row names a column 'c'"),
+        ("a,b,y\n1,2,0", {"label": "c"}, "no row names a column 'c'"),
         ("a,b,y", {}, "no rows"),
         ("id,y\nx,1", {"ignore": "id"}, "no column of features"),
         ("a,y,label\n1,2,3", {}, "may each be the label"),
@@ -250,7 +255,7 @@ def test_cifar_files():
     Path("test_batch.bin").write_bytes(record * 2)
     data = read_labelled_images(".")
     assert data.images[1, :, 5, 5].tolist() == [1, 2, 3] and data.labels.tolist() == [9, 9]
-    for content, cause in [(b"", "records"), (record[1:], "records"), (b"\x0a" + record[1:], "above 9")]:
+    for content, cause in [(b"", "records"), (record[1:], "records"), (record + b"\x0a" + record[1:], "above 9")]:
         Path("test_batch.bin").write_bytes(content)
         with pytest.raises(InputError, match=cause):
             read_labelled_images(".")
@@ -315,3 +320,13 @@ def test_features_go_to_the_inputs_of_their_names(ports, order):
     data = in_model_order(TABLE, ports)
     assert (data.images.tolist(), data.columns) == ([[1, 2][::step]], tuple(order))
     assert sides_in_model_order(sides, ports) == Sides((1, 2)[::step], (3, 4)[::step], tuple(order))
+
+
+def test_a_header_has_every_heading_sought():
+    Path("t.csv").write_text("a,title\na,b\n1,2")
+    assert read_table("t.csv", ["a", "b"]).header.line == 2
+
+
+def test_float32_images_are_not_copied():
+    images = np.zeros((2, 3), "f4")
+    assert labelled(images, np.zeros(2)).images is images
