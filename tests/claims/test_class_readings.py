@@ -259,7 +259,7 @@ def test_a_model_with_all_of_format_1s_operators_is_kept_whole(monkeypatch):
         (None, [1.0, 0.0], [1, 0]),
         (None, [1, 0.5], "whole numbers"),
         (None, ["1", "0"], "whole numbers"),
-        (["a", "b"], [b"b", b"a"], [1, 0]),
+        (["a", "b"], ["b", "a"], [1, 0]),
         ([7, 2], [2, 7], [1, 0]),
         ([7, 2], [2, 3], "the label 3 is none"),
     ],

@@ -51,7 +51,7 @@ class Classifier:
             require(whole, "the labels must be whole numbers, as the model does not name its classes")
             return labels.astype(np.int32)
         numbers: dict[Any, int] = {label: number for number, label in enumerate(self.labels)}
-        given = (labels.astype(str) if labels.dtype.kind == "S" else labels).tolist()
+        given = labels.tolist()
         for label in given:
             require(label in numbers, f"the label {label!r} is none of the model's, {list(self.labels)[:20]}")
         return np.array([numbers[label] for label in given], np.int32)
