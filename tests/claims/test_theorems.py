@@ -337,11 +337,6 @@ def test_a_region_holds_its_boundary_and_a_volume_only_what_is_inside():
     assert broken_at(sublevel, "W < m", -0.6, -0.5, 0, 0.25, 0.3) == [True, True, False, False, True]
 
 
-def test_the_box_holds_a_region_whose_ends_are_not_floats():
-    box = claim("stability", region={"x": ["-1/3", "1/3"]}).obligations[0].boxes
-    assert box.lo.item() < Fraction(-1, 3) and box.hi.item() > Fraction(1, 3)
-
-
 def test_a_full_mass_matrix_is_solved_exactly():
     drift = claim("stability", **PLANE, mass=[["2", "1"], ["1", "3"]]).theorem.dynamics.drift
     assert [exact_value(each, (Fraction(4), Fraction(7)))[0] for each in drift] == [-1, -2]

@@ -38,6 +38,11 @@ def test_the_order_and_the_ranges_of_the_inputs():
     assert names.function_scope().keys() == {"x", "k", "p", "u", "w", "clock"}
 
 
+def test_the_box_holds_a_region_whose_ends_are_not_floats():
+    box = claim("stability", region={"x": ["-1/3", "1/3"]}).obligations[0].boxes
+    assert box.lo.item() < Fraction(-1, 3) and box.hi.item() > Fraction(1, 3)
+
+
 def test_a_sample_renews_the_held_values_and_the_clock():
     names = dynamics_of(**EVERY_INPUT)
 
