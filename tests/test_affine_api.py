@@ -120,15 +120,16 @@ def _value(expression, point):
     return expression.constant + sum(factor * point.flat[s] for s, factor in expression.coefficients.items())
 
 
-def test_indexing_and_lists_of_expressions(monkeypatch):
-    monkeypatch.setattr(layers, "DENSE_ELEMENTS", 8)
+@pytest.mark.parametrize("elements", [5, 28])
+def test_indexing_and_lists_of_expressions(monkeypatch, elements):
+    monkeypatch.setattr(layers, "DENSE_ELEMENTS", elements)
     maker, image = AffineExpressionEngine(), np.arange(6.0).reshape(1, 2, 3)
     x = maker.create_input_expressions(image, 0.5)
     assert (len(x), x[-1].coefficients, x.reshape(2, 3)[1, 0].coefficients) == (6, {5: 1}, {3: 1})
     assert [one.get_bounds()[1] for one in x[::2]] == pytest.approx([0.5, 2.5, 4.5])
     assert maker.create_input_expressions([1.0], 0)[0].coefficients == {6: 1}
     y = maker.linear_layer([x[0], x[1] + x[0], AffineExpression(2.0), x[2:]], [[1, -1, 3, 0, 0, 0, 2]])
-    assert (y[0].constant, y[0].coefficients) == (6, {1: -1, 5: 2})
+    assert (y[0].constant, y[0].coefficients, (y + y)[0].coefficients) == (6, {1: -1, 5: 2}, {1: -2, 5: 4})
     assert maker.conv2d_layer(list(x), np.ones((4, 1, 2, 2)), None, image.shape)[1] == (4, 1, 2)
     assert (np.arange(6) * x.reshape(6, 1)).shape == (6, 6)
     assert (x[:0] * 2 + x[0]).get_bounds()[0].shape == (0,)
@@ -149,47 +150,86 @@ def test_overflow_gives_infinite_bounds_and_no_warning():
         assert y[0].get_bounds() == (-np.inf, np.inf)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda e, x: AffineExpression(np.nan),
-        lambda e, x: AffineExpression(10**400),
-        lambda e, x: AffineExpression([1.0, 2.0]),
-        lambda e, x: AffineExpression(0, {0: 1}),
-        lambda e, x: AffineExpression(0, {0: 1, "a": 1}, {0: (0, 1), "a": (0, 1)}),
-        lambda e, x: AffineExpression(0, {0: 1, 1: 1}, {0: ((0, 1),), 1: ((0, 1),)}),
-        lambda e, x: AffineExpression(0, {-1: 1}, {-1: (0, 1)}),
-        lambda e, x: AffineExpression(0, {0: 1}, {0: (1, 0)}),
-        lambda e, x: AffineExpression(0, {0: 1}, {0: (0, 1, 2, 3)}),
+def conv(shape=(1, 2, 2), kernel=(1, 1, 1, 1), **geometry):
+    return lambda e, x: e.conv2d_layer(x, np.ones(kernel), None, shape, **geometry)
+
+
+BAD_CALLS = {
+    "holds exactly": [
+        *[lambda e, x, each=each: AffineExpression(each) for each in (np.nan, 10**400, np.int64(-(2**53) - 1))],
         lambda e, x: AffineExpression(0, {0: 1}, {0: (0.5, 2**53 + 1)}),
-        lambda e, x: AffineExpression(0, {0: 1}, {0: (0, 1)}) + AffineExpression(0, {0: 1}, {0: (0, 2)}),
-        lambda e, x: x - AffineExpressionEngine().create_input_expressions(np.zeros(4), 1),
         lambda e, x: x * Fraction(1, 3),
         lambda e, x: x + "1",
-        lambda e, x: x + x[:3],
-        lambda e, x: e.create_input_expressions([], 1),
-        lambda e, x: e.create_input_expressions([0], -1),
-        lambda e, x: e.create_input_expressions([np.inf], 1),
-        lambda e, x: e.linear_layer(x, np.ones((2, 3))),
-        lambda e, x: e.linear_layer(x, np.ones((0, 4))),
-        lambda e, x: e.linear_layer(x, np.ones((2, 4)), [1]),
-        lambda e, x: e.linear_layer([], np.ones((2, 0))),
-        lambda e, x: e.linear_layer("x", np.ones((1, 1))),
-        lambda e, x: e.relu([1.0]),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 2, 1, 1)), None, (1, 2, 2)),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 3, 3)), None, (1, 2, 2)),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 0, 1)), None, (1, 2, 2)),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, -2, -2), 1, 3),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 0),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 1.5),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 1, "same"),
-        lambda e, x: e.conv2d_layer(x, np.ones((1, 1, 1, 1)), None, (1, 2, 2), 1, (1, 0, 0, 1)),
+        lambda e, x: e.create_input_expressions(np.array([0, np.inf]), 1),
     ],
-)
-def test_bad_input_is_a_value_error(call):
+    "single numbers": [
+        lambda e, x: AffineExpression([1.0, 2.0]),
+        lambda e, x: AffineExpression(0, {0: [1]}, {0: (0, 1)}),
+    ],
+    "needs bounds": [
+        lambda e, x: AffineExpression(0, {0: 1}),
+        *[lambda e, x, s=s: AffineExpression(0, {0: 1, s: 1}, {0: (0, 1), s: (0, 1)}) for s in (-1, 2**31, "a")],
+    ],
+    "in that order": [
+        lambda e, x, ends=ends: AffineExpression(0, {0: 1}, {0: ends}) for ends in ((1, 0), (0, 1, 2, 3), ((0, 1),))
+    ],
+    "share a number": [
+        lambda e, x: AffineExpression(0, {0: 1}, {0: (0, 1)}) + AffineExpression(0, {0: 1}, {0: (0, 2)}),
+        lambda e, x: x - AffineExpressionEngine().create_input_expressions(np.zeros(4), 1),
+    ],
+    "broadcast": [lambda e, x: x + x[:3]],
+    "must not be empty, and the noise": [
+        lambda e, x: e.create_input_expressions([], 1),
+        lambda e, x: e.create_input_expressions([0, 0], [1, -1]),
+    ],
+    "weights need the shape": [
+        lambda e, x, shape=shape: e.linear_layer(x, np.ones(shape)) for shape in ((2, 3), (0, 4), (2, 4, 1))
+    ],
+    "bias needs the shape": [lambda e, x: e.linear_layer(x, np.ones((2, 4)), [1])],
+    "expected an array": [lambda e, x: e.relu([]), lambda e, x: e.relu("x"), lambda e, x: e.relu([x, 1.0])],
+    "do not fit": [
+        *[conv(shape) for shape in ((1, 2, 3), (1, -2, -2), (2, 2), (1, 1, 1, 2, 2))],
+        *[conv(kernel=kernel) for kernel in ((1, 2, 1, 1), (1, 1, 0, 1), (1, 1, 1))],
+        lambda e, x: conv((1, 0, 2), padding=1)(e, x[:0]),
+    ],
+    "larger than the padded image": [conv(kernel=(1, 1, 1, 3))],
+    "stride must": [conv(stride=each) for each in ((1, 0), 1.5)],
+    "padding must": [conv(padding=each) for each in ("same", (1, 0, 0, 1))],
+}
+
+
+@pytest.mark.parametrize(("message", "call"), [(words, call) for words in BAD_CALLS for call in BAD_CALLS[words]])
+def test_bad_input_is_a_value_error_that_names_its_cause(message, call):
     maker = AffineExpressionEngine()
-    with pytest.raises(ValueError):
+    with pytest.raises(ValueError, match=message):
         call(maker, maker.create_input_expressions(np.zeros(4), 1))
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="needs a long double that is longer than float64")
+def test_a_long_double_is_not_rounded():
+    with pytest.raises(ValueError, match="holds exactly"):
+        AffineExpression() + np.ones(1, np.longdouble) / 3
+
+
+def test_each_operation_by_hand():
+    x, y = AffineExpression(1.0, {0: 1}, {0: (1, 3)}), AffineExpression(2.0, {1: 1, 2: 1}, {1: (2, 4), 2: (0, 0)})
+    assert [each.constant for each in (x + y, x - y, x + 5, x - 5, 5 - x)] == [3, -1, 6, -4, 4]
+    assert (x * y).get_bounds() == pytest.approx((15 - 5 - 3 - 1, 15 + 5 + 3 + 1))
+    ragged = AffineExpression.stack([x, y]) + y  # x has an empty slot
+    assert [each.coefficients for each in ragged] == [{0: 1, 1: 1, 2: 1}, {1: 2, 2: 2}]
+
+
+def test_what_cancels_in_a_new_expression_or_in_a_layer_leaves_its_rounding():
+    x, left = AffineExpression(-(0.1 * 3), {0: 0.1}, {0: (3, 3)}), Fraction(0.1) * 3 - Fraction(0.1 * 3)
+    assert x.get_bounds()[0] < left < 0 < x.error and x.error >= 2.0**-52 * 0.3
+    ones = [AffineExpression(1.0)] * 100
+    assert AffineExpressionEngine().linear_layer(ones, [[1, -1] * 50])[0].error >= 100 * 100 * 2.0**-52
+
+
+def test_a_convolution_needs_a_slot_only_for_each_pixel_of_its_window():
+    maker, shape = AffineExpressionEngine(), (2, 8, 8)
+    y, _ = maker.conv2d_layer(maker.create_input_expressions(np.ones(shape), 1), np.ones((1, 2, 3, 3)), None, shape)
+    assert len(y.columns().owners) == 2 * 3 * 3
 
 
 @given(rngs, st.booleans())
@@ -205,9 +245,11 @@ def test_matmul_bounds_hold_the_exact_range(rng, exact):
 
 def test_matmul_bounds_are_tight_and_refuse_bad_ends():
     assert np.allclose(matmul_bounds(([[-1, 2]], [[1, 2]]), ([[3], [0]], [[3], [1]])), [[[-3]], [[5]]])
-    for left in (([[1]], [[0]]), ([1], [1]), ([[1, 1]], [[1, 1]]), ([[np.nan]], [[1]])):
-        with pytest.raises(ValueError, match=r"matrix|shapes"):
+    for left in (([[1], [1]], [[0], [2]]), ([1], [1]), ([[1]], [[1], [1]]), ([[]], [[]]), ([[np.nan]], [[1]])):
+        with pytest.raises(ValueError, match="the left matrix"):
             matmul_bounds(left, ([[1]], [[1]]))
+    with pytest.raises(ValueError, match="have no product"):
+        matmul_bounds(([[1, 1]], [[1, 1]]), ([[1]], [[1]]))
 
 
 @pytest.mark.parametrize("kind", [int, np.int64, np.uint64, np.array])

@@ -137,9 +137,14 @@ def test_a_value_is_widened_by_the_whole_error_that_its_lemma_allows():
     values = np.random.default_rng(0).normal(size=20)
     errors = abs(reals(values)) * elementary.RELATIVE + TINY
     assert_encloses(elementary._widened(values), [values - errors, values + errors])
+    assert_encloses(elementary._widened(np.zeros(1), 0.5), [-0.5, 0.5])
     assert_encloses(elementary.sin(interval(0.0)), [-TINY, TINY])
 
 
 def test_each_end_of_a_root_is_rounded_outward():
     for k in range(2, 12):
         assert_encloses(elementary.sqrt(interval(k, 7 * k)), [mp.sqrt(k), mp.sqrt(7 * k)])
+
+
+def test_cosh_is_least_at_zero():
+    assert elementary.cosh(interval(-1, 2)).lo == 1

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outward.kernel.arithmetic.interval import Interval
+from outward.kernel.arithmetic.interval import Interval, either
 from outward.kernel.arithmetic.rounding import FLOOR
 from outward_trainer.testing.oracle import assert_encloses, fractions
 from outward_trainer.testing.strategies import EDGES, hostile, interval, rngs, spans
@@ -162,3 +162,13 @@ def test_rationals_are_enclosed():
 @pytest.mark.parametrize("ends", [(1.0, np.nan), (np.nan, 1.0)])
 def test_one_unknown_end_leaves_a_zeroth_power_unknown(ends):
     assert np.isnan((interval(*ends) ** 0).lo)
+
+
+def test_an_unknown_end_may_be_made_infinite():
+    x = Interval(np.array([np.nan, 1]), np.array([2, np.nan])).unbounded_where_unknown()
+    assert (x.lo.tolist(), x.hi.tolist()) == ([-np.inf, 1], [2, np.inf])
+
+
+def test_either_takes_both_ends_from_one_interval():
+    x = either(np.array([True, False]), interval(1, 2), interval(3, 4))
+    assert (x.lo.tolist(), x.hi.tolist()) == ([1, 3], [2, 4])

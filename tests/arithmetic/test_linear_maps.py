@@ -146,3 +146,7 @@ def test_only_a_large_matrix_with_few_weights_is_made_sparse():
     sparse = SparseMatrix.of(dense)
     assert np.array_equal(sparse.apply(np.eye(256), sparse.weights), dense)
     assert not any(SparseMatrix.of(other) for other in (dense[:100, :100], dense + 1, 0 * dense))
+
+
+def test_a_spread_is_charged_for_its_own_sum():
+    assert Matrix(np.ones((99, 1))).spread(np.ones(99), np.zeros(99)) >= 99 * (1 + gamma(99) / 2)

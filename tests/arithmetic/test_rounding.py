@@ -19,11 +19,13 @@ from outward.kernel.arithmetic.rounding import (
     float_below,
     floored,
     gamma,
+    gamma32,
     sum_down,
     sum_up,
+    to_float32_above,
     up,
 )
-from outward_trainer.testing.strategies import LARGEST, floats
+from outward_trainer.testing.strategies import LARGEST, floats, rngs
 
 
 @given(floats)
@@ -90,3 +92,20 @@ def test_half_of_gamma_covers_a_dot_product(terms):
 @given(floats)
 def test_a_floored_magnitude_has_a_floor(x):
     assert floored(np.float64(x)) >= max(abs(x), FLOOR)
+
+
+@pytest.mark.parametrize("terms", [1, 100, 4000])
+def test_gamma32_covers_that_many_roundings_of_any_mode(terms):
+    assert gamma32(terms) >= (1 + Fraction(1, 2**23)) ** (terms + 7) - 1
+    assert gamma32(terms) < 2.0**-22 * (terms + 8) and np.isnan(gamma32(2**21))
+
+
+@given(rngs)
+def test_a_conversion_rounds_up(rng):
+    x = np.ldexp(1 + rng.random(20), rng.integers(-60, 140, 20))
+    found = to_float32_above(x)
+    assert (x <= found).all() and ((found < 1.001 * x) | (x > 1e38)).all()
+
+
+def test_gamma32_covers_the_compounding_of_a_long_sum():
+    assert gamma32(2**20) >= math.expm1(2**20 * math.log1p(2.0**-23))

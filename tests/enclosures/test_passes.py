@@ -7,6 +7,7 @@ from outward.kernel.arithmetic.ball import Ball
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
 from outward.kernel.arithmetic.rounding import gamma
+from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward.kernel.arithmetic.steps import Step, Sums
 from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.enclosures.linear import ALL, Hint, Linearisation, Pass, Tilts
@@ -36,15 +37,18 @@ def test_gamma_covers_a_sum_over_the_elements_of_a_gather():
 @pytest.mark.parametrize(("shallow", "bound"), [(False, 0), (True, -2)])
 def test_a_shallow_pass_stops_at_a_function(shallow, bound):
     x = Graph(1).input
-    node = x.graph.apply("relu", x) - x
+    node = (x.graph.apply("relu", x) + x) - 2 * x
     assert np.isclose(linearised(node, 1, 3, shallow=shallow).lower({node: ONE}), bound)
 
 
-@pytest.mark.parametrize("blocks", [1, 2])
-def test_a_pass_from_an_element_of_a_layer_takes_its_hints(blocks):
+@pytest.mark.parametrize(
+    "map", [Matrix(2 * ONE[0]), Matrix(2 * ONE[0], 2), SparseMatrix([2.0], FIRST[0], FIRST[0], 1, 1)]
+)
+def test_a_pass_from_an_element_of_a_layer_takes_its_hints(map):
+    blocks = map.inputs
     graph = Graph(blocks)
     relu = graph.apply("relu", graph.input)
-    layer = graph.linear(relu, Matrix(np.full((1, 1), 2.0), blocks))
+    layer = graph.linear(relu, map)
     model, last = linearised(layer, [-1] * blocks, [3] * blocks, prune=True), FIRST + blocks - 1
     halved = {relu: Hint(ALL, np.full((1, 1, blocks), 0.5), model.bounds[graph.input])}
     assert np.allclose(

@@ -9,7 +9,7 @@ from hypothesis import given
 
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import Matrix
-from outward.kernel.arithmetic.rounding import CEILING32, gamma32, to_float32_above
+from outward.kernel.arithmetic.rounding import CEILING32
 from outward.kernel.arithmetic.steps import Step
 from outward.kernel.enclosures import single_precision
 from outward.kernel.enclosures.intervals import enclose
@@ -72,18 +72,6 @@ def test_float32_costs_little_however_far_the_box_is_from_the_origin(function):
     node = graph.linear(hidden, Matrix(rng.normal(size=(20, 3))))
     single, double = both_precisions(node, Interval(centre - 0.01, centre + 0.01))
     assert (single.hi - single.lo < 1.001 * (double.hi - double.lo)).all()
-
-
-@pytest.mark.parametrize("terms", [1, 100, 4000])
-def test_gamma32_covers_that_many_roundings_of_any_mode(terms):
-    assert gamma32(terms) >= (1 + Fraction(1, 2**23)) ** (terms + 7) - 1
-    assert np.isnan(gamma32(2**21))
-
-
-@given(rngs)
-def test_a_conversion_rounds_up(rng):
-    x = np.ldexp(1 + rng.random(20), rng.integers(-60, 140, 20))
-    assert (to_float32_above(x) >= x).all()
 
 
 def in_float32(node, lo, hi):

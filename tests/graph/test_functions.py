@@ -9,6 +9,8 @@ from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
 from outward.kernel.graph.functions import FUNCTIONS, Power
 from outward.kernel.graph.functions.function import Banded
+from outward.kernel.graph.functions.offsets import _tangent, offsets
+from outward.kernel.graph.functions.shapes import CONVEX, Arc, overlaps
 from outward.kernel.proof.obligation import definedness
 from outward.kernel.proof.points import breaks
 from outward_trainer.testing.oracle import DOMAINS, EXACT, assert_encloses, fractions, mp, real
@@ -117,9 +119,9 @@ def test_a_hint_runs_from_the_least_slope_to_the_greatest():
 def test_exact_values():
     values = fractions([-2.0, 0.0])
     assert Power(3).exact(values).tolist() == [-8, 0]
-    assert FUNCTIONS["reciprocal"].exact(values) is None and FUNCTIONS["reciprocal"].exact(values[:1]) == Fraction(
-        -1, 2
-    )
+    for name, kept, value in [("reciprocal", 0, Fraction(-1, 2)), ("elu", 1, 0)]:
+        assert FUNCTIONS[name].exact(values) is None and FUNCTIONS[name].exact(values[[kept]]) == value
+    assert FUNCTIONS["hardswish"].exact(fractions([-4.0, 1, 4])).tolist() == [0, Fraction(2, 3), 4]
 
 
 @pytest.mark.parametrize("name", ["relu", "abs"])
@@ -232,3 +234,52 @@ def test_definedness_is_broken_exactly_outside_the_domain(function):
     for value in map(Fraction, ("-2", "-1.000001", "-1", "0", "1/2", "1", "1.000001")):
         for point in ((value, Fraction(1, 2)), (Fraction(1, 2), value)):
             assert breaks(obligation, point) != DOMAINS[function.name](value)
+
+
+def test_an_offset_is_rounded_outward_where_it_cancels_is_absorbed_or_underflows():
+    rng = np.random.default_rng(0)
+    ends = np.concatenate([rng.uniform(1, 2, 40), [1.0, 1, -5e-324, -5e-324]])
+    slopes = np.concatenate([1 + 1e-9 * rng.normal(size=40), [1e-20, -1e-20, 0.3, -0.3]])
+    exact = fractions(ends.clip(0)) - fractions(slopes) * fractions(ends)
+    assert assert_encloses(offsets(FUNCTIONS["relu"], Interval.of(ends), slopes, slopes), exact) == len(ends)
+
+
+def test_an_offset_reaches_the_foot_of_a_jump():
+    found = offsets(FUNCTIONS["floor"], interval(0.5, 2.5), np.ones(1), np.ones(1))
+    assert np.allclose([found.lo, found.hi], [[-1], [0]])
+
+
+@pytest.mark.parametrize(("slope", "ends"), [(0.0, (-1, 7)), (100.0, (-385, -9))])
+def test_a_tangent_touches_what_is_sure_to_be_on_its_arc_and_covers_all_that_may_be(slope, ends):
+    """It touches x² at 1 or at 3, and is followed from 0 to 4."""
+    _, found = _tangent(Power(2), Arc(interval(0, 1), interval(3, 4), CONVEX), interval(-5, 9), np.full(1, slope))
+    assert np.allclose([found.lo[0], found.hi[0]], ends)
+
+
+def test_an_interval_overlaps_a_place_if_it_meets_either_end():
+    assert overlaps(Interval.of([0.0, 1, 2, 3]), interval(1, 2)).tolist() == [False, True, True, False]
+
+
+def test_a_wave_s_arcs_cover_only_what_is_sure_to_lie_between_their_zeros(monkeypatch):
+    sine, x = FUNCTIONS["sin"], Interval(np.array([1, 0.5, 2, 2]), np.array([10, 5, 10.5, 2.0**27]))
+    [corner] = sine.corners(interval(0, 99))
+    assert (corner.place.hi, corner.values.lo, corner.values.hi) == (99, -1, 1)
+    last = Interval(np.array([10, 10, 10, 1e20]), np.array([11, 11, 11, 1e20]))
+    monkeypatch.setattr(type(sine), "_zeros", lambda *_: [interval(0, 1), last])
+    assert sine._covered(x).tolist() == [True, False, False, False]
+
+
+def test_a_slope_that_fails_gives_way_to_level_lines(monkeypatch):
+    tanh = FUNCTIONS["tanh"]
+    monkeypatch.setattr(type(tanh), "central_slopes", lambda *_: [np.array([np.nan, 0.5])] * 2)
+    lower, _, offset = tanh.relax(Interval(np.zeros(2), np.ones(2)))
+    assert lower.tolist() == [0, 0.5] and np.isclose(offset.hi[0], np.tanh(1))
+
+
+def test_the_trough_of_a_gate_is_rounded_down():
+    silu = type(FUNCTIONS["silu"])()  # a new one has not yet found its least value
+    assert assert_encloses(silu.enclose(interval(-2, 0)), EXACT["silu"](real(silu.trough.lo.item())))
+
+
+def test_an_odd_power_is_monotone_and_a_continuous_function_marks_no_jump():
+    assert [Power(2).monotone, Power(3).monotone, Power(2).jump_marker(interval(0))] == [False, True, None]

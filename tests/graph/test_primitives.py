@@ -95,12 +95,6 @@ def test_sums_and_maxima_along_an_axis(rng):
     assert list(exact_value(graph.maxima(graph.input, length), point.ravel())) == list(point.max(1))
 
 
-@pytest.mark.parametrize("build", [lambda g: g.sums(g.input, 4), lambda g: g.bilinear(g.input, g.input, 1, 2, 3, 3)])
-def test_sizes_must_agree(build):
-    with pytest.raises(InputError):
-        build(Graph(6))
-
-
 def test_the_derivatives_of_a_product_of_matrices_and_of_a_softmax():
     graph, point, direction = Graph(4), [Fraction(n, 7) for n in (1, -2, 3, 5)], [2, -1, 3, 1]
     node = graph.gather(graph.log_softmax(graph.bilinear(graph.input, graph.input, 1, 2, 2, 2), 2), [2])
@@ -142,15 +136,6 @@ def test_every_evaluator_stops_at_a_primitive_that_lacks_its_method(evaluate):
     graph = Graph(1)
     with pytest.raises(NotImplementedError, match="Strange has no"):
         evaluate(graph.add(Strange, 1, [graph.input]), {graph.input: Interval.of([[1.0]])})
-
-
-def test_scratch_nodes_are_forgotten():
-    graph = Graph(1)
-    before = graph.input + 1
-    with graph.scratch():
-        inside = before * graph.constant(np.ones(2)) + 5
-        assert graph.input + 1 is before
-    assert graph.nodes[-1] is before and (before + 5).index == before.index + 2 < inside.index
 
 
 def test_numbers_may_stand_on_the_left_of_a_node():

@@ -13,7 +13,7 @@ from outward.kernel.arithmetic.affine_forms import Affine, total
 from outward.kernel.arithmetic.convolution import Convolution, Pair
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.linear_maps import LinearMap, Matrix
-from outward.kernel.arithmetic.rounding import FLOOR, Array
+from outward.kernel.arithmetic.rounding import Array
 
 DENSE_ELEMENTS = 2**22  # of the rows that are written out at one time
 
@@ -55,7 +55,7 @@ def _mapped(x: Columns, map: LinearMap, bias: Array, entries: Entries, rows: Arr
             piece[rows[here] - start, 0, entries.columns[here]] = entries.slopes[here]
             pieces.append(map.apply(piece, map.weights))
         slopes = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        error = map.spread(x.form.error, x.form.magnitude + count * FLOOR)  # a magnitude has a floor for each row
+        error = map.spread(x.form.error, x.form.magnitude)  # the zeros that fill out the rows cause no rounding
         image = Affine(map.apply(x.form.centre, map.weights), slopes[:0], error)
         shifted = total([image, Affine.of(Interval.of(bias[None]))])  # without the slopes, which a bias leaves alone
         constants = map.apply(x.constants, map.weights) + bias
