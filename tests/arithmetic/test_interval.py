@@ -172,3 +172,9 @@ def test_an_unknown_end_may_be_made_infinite():
 def test_either_takes_both_ends_from_one_interval():
     x = either(np.array([True, False]), interval(1, 2), interval(3, 4))
     assert (x.lo.tolist(), x.hi.tolist()) == ([1, 3], [2, 4])
+
+
+def test_an_element_is_set_at_both_ends_and_its_midpoint_lies_between():
+    x = Interval(np.zeros(2), np.ones(2))
+    x[1:] = interval(2, 6)
+    assert (x.lo.tolist(), x.hi.tolist(), x.midpoint().tolist()) == ([0, 2], [1, 6], [0.5, 4])

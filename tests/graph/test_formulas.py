@@ -67,7 +67,7 @@ def test_sets_mean_what_python_means(text, point):
         ("x**0.5 + x**-1.5", mp.sqrt(2) + mp.sqrt(2) ** -3),
         ("x**(1/3) * x**y", mp.cbrt(2) * 8),
         ("exp(x) - log(y) * tanh(x) / sqrt(y)", mp.exp(2) - mp.log(3) * mp.tanh(2) / mp.sqrt(3)),
-        ("pair(x, sin(y))[1] + max(x, 1, y)", mp.sin(3) + 3),
+        ("pair(x, sin(y))[1] + pair(max(x, 1, y))[0]", mp.sin(3) + 3),
     ],
 )
 def test_irrational_formulas(text, exact):
@@ -83,7 +83,10 @@ def test_irrational_formulas(text, exact):
         ("2x", "write an operator, such as *"),
         ("z + 1", "character 1: unknown name 'z'; the names here are x, y"),
         ("__import__('os')", "unknown name '__import__'"),
-        ("x +", "ends too early"),
+        ("x + 10 +", "character 9: the formula ends too early"),
+        ("x(y)", "write an operator"),
+        ("pair(x, y)[y]", "pair has 2 outputs"),
+        (" " * (2**22 + 1), "more than 4,194,304 characters"),
         ("", "ends too early"),
         ("(x", "ends too early"),
         ("x − 1", "ASCII minus"),

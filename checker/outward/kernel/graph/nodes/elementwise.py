@@ -90,7 +90,7 @@ class Apply(Node):
 
 
 class Maximum(Restated):
-    """max(a, b). Its operands are a, b and b + relu(a − b)."""
+    """max(a, b). Its operands are a, b and the same value again: b + relu(a − b), or a if that is never below b."""
 
     elementwise = True
 
