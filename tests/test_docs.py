@@ -266,6 +266,16 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in MANUAL if f"]({page.relative_to(ROOT)})" not in readme] == []
 
 
+def test_the_architecture_names_the_packages_and_files_that_there_are():
+    page = (ROOT / "docs/architecture.md").read_text()
+    table = page[page.index("| in `checker/outward`") :].partition("\n\n")[0]
+    for folder, files in re.findall(r"^\| (?:`(\S+)`|the top level) \|(.*)", table, re.M):
+        found = {path.stem for path in (ROOT / "checker/outward" / folder).rglob("*")}
+        assert {Path(name).name for name in re.findall(r"`(\S+)`", files)} - found == set()
+    packages = [*ROOT.glob("checker/outward/*/__init__.py"), *ROOT.glob("trainer/outward_trainer/*/__init__.py")]
+    assert [path.parent.name for path in packages if f"`{path.parent.name}" not in page] == []
+
+
 def test_the_manual_names_every_flag_and_key(monkeypatch):
     flags, add_argument = set(), argparse._ActionsContainer.add_argument
 
