@@ -82,7 +82,7 @@ def measure(workload: Workload, sizes: Sequence[str], only: Sequence[str], top: 
     for size, count in zip(SIZES, workload.counts, strict=False):
         if size not in sizes:
             continue
-        (folder := top / workload.name / size).mkdir(parents=True, exist_ok=True)
+        (folder := top / workload.name / str(count)).mkdir(parents=True, exist_ok=True)
         torch.manual_seed(0)
         with contextlib.chdir(folder):
             for task in workload.tasks(folder, count):

@@ -20,7 +20,6 @@ import outward
 import outward_trainer as trainer
 from outward.affine import AffineExpressionEngine, matmul_bounds
 from outward.certificate.document import VERSION, Certificate
-from outward.interface.systems import System
 from outward.kernel.proof.rules import LinearRule
 from outward.kernel.proof.shape import FIRST_RULE, SPLIT, Proof
 from outward_trainer import latent, robust
@@ -31,9 +30,10 @@ from outward_trainer.lyapunov.simulation import simulate
 from outward_trainer.properties.claims import read_claim
 from outward_trainer.testing import exact_generator, twins
 
-SEARCH_SECONDS, RADIUS_SECONDS, PROVED_SECONDS = 30, 5, 10  # `certify radius` uses all of its time on many rows
+SEARCH_SECONDS, RADIUS_SECONDS, PROVED_SECONDS = 30, 3, 10  # `certify radius` uses all of its time on many rows
 SEARCH = {"timeout": SEARCH_SECONDS, "jobs": 1}
 CERTIFICATE = "c.json"
+FAMILY = "quadratic"  # with two states the default would go on to other families, for a larger set of starts
 TRAINING_STEPS = 100  # of a learned model
 
 
@@ -97,10 +97,16 @@ def write_property(folder: Path, *widths: int) -> tuple[Path, Path]:
     return model, twins.write_query(folder / "p.vnnlib", *ends, 2, ["(>= Y_0 1e6)"])
 
 
+def prove_on_a_thread(model: Path, spec: Path) -> outward.Report:
+    with ThreadPoolExecutor(1) as executor, trainer.on_cluster(executor, jobs=1):
+        return trainer.prove(model, spec, CERTIFICATE, **SEARCH)
+
+
 def weights(folder: Path, count: int) -> Tasks:
     model, spec = write_property(folder, 10, *[round((count / 2) ** 0.5)] * 3)
     yield certify("prove", model, spec)
     yield call(trainer.prove, model, spec, CERTIFICATE, **SEARCH)
+    yield Call("`prove`, in `on_cluster` with one thread", partial(prove_on_a_thread, model, spec))
     yield call(robust.export_onnx, torch.nn.Sequential(torch.nn.Linear(count // 100, 100)), [count // 100], "m.onnx")
     yield check("--model", model, "--spec", spec)
     yield Call("`outward.check`", partial(outward.check, folder / CERTIFICATE))
@@ -160,7 +166,7 @@ def neurons(folder: Path, count: int) -> Tasks:
     model = twins.write_model(folder / "net.onnx", [layers])
     copy = twins.write_model(folder / "copy.onnx", [twins.quantised(layers, 12)])
     box = "0.4:0.5"
-    yield certify("range", model, "--box", box)
+    yield certify("range", model, "--box", box, output="range.json")
     yield call(trainer.certify_range, model, box, CERTIFICATE, **SEARCH)
     yield certify("agree", model, copy, "--box", box, "--tolerance", 0.02, output="agree.json")
     yield call(trainer.certify_agreement, model, copy, CERTIFICATE, box=box, tolerance=0.02, **SEARCH)
@@ -232,22 +238,16 @@ def pendulums(states: int, pushed: bool = False) -> dict[str, Any]:
     }
 
 
-def certify_file(keywords: dict[str, Any]) -> Tasks:
+def certify_file(keywords: dict[str, Any], *flags: str) -> Tasks:
     write_system(from_sympy(**keywords), "system.toml")
-    yield certify("lyapunov", "system.toml")
+    yield certify("lyapunov", "system.toml", "--family", FAMILY, *flags)
     yield check("--system", "system.toml")
-
-
-def certify_on_a_thread(system: System) -> outward.Report:
-    with ThreadPoolExecutor(1) as executor, trainer.on_cluster(executor, jobs=1):
-        return trainer.certify_system(system, CERTIFICATE, **SEARCH)
 
 
 def continuous(folder: Path, count: int) -> Tasks:
     system = from_sympy(**(keywords := pendulums(count)))
     yield from certify_file(keywords)
-    yield call(trainer.certify_system, system, CERTIFICATE, **SEARCH)
-    yield Call("`certify_system`, in `on_cluster` with one thread", partial(certify_on_a_thread, system))
+    yield call(trainer.certify_system, system, CERTIFICATE, family=FAMILY, **SEARCH)
     yield check_proved()
     yield call(trainer.write_report, folder / CERTIFICATE, "c.html")
     yield call(trainer.figures, folder / CERTIFICATE)
@@ -274,7 +274,8 @@ def sampled(folder: Path, count: int) -> Tasks:
 
 
 def design(folder: Path, count: int) -> Tasks:
-    yield from certify_file(pendulums(count, pushed=True) | {"controls": {f"u{i}": (-3, 3) for i in range(count // 2)}})
+    controls = {f"u{i}": (-3, 3) for i in range(count // 2)}
+    yield from certify_file(pendulums(count, pushed=True) | {"controls": controls}, "--feedback", "linear")
     yield call(export_controller, folder / CERTIFICATE, "u.onnx")
 
 
@@ -303,7 +304,7 @@ def observations(folder: Path, count: int) -> Tasks:
     times, sigma = np.tile(np.arange(50) * 0.02, len(paths)), [0, 0.005]
     np.savetxt(data, np.column_stack([times, paths.reshape(-1, 2)]), "%.8f", ",", header="t,a,w", comments="")
     seen = latent.from_paths(paths, 0.02, sigma)
-    yield certify("latent", data, "--sigma", "0,0.005", "--steps", TRAINING_STEPS)
+    yield certify("latent", data, "--sigma", "0,0.005", "--steps", TRAINING_STEPS, output="latent.json")
     yield call(trainer.certify_latent, seen, CERTIFICATE, settings, **SEARCH)
     yield Call("`Shadow.update`", lambda: latent.Shadow(CERTIFICATE, settings, jobs=1).update(seen))
     yield call(latent.read_observations, data, sigma)
@@ -327,11 +328,11 @@ WORKLOADS = (
     Workload(start, "no input", (0,)),
     Workload(weights, "weights of a network", (3_000, 200_000, 2_000_000)),
     Workload(inputs, "inputs in a VNN-LIB property", (10, 3_072, 30_720)),
-    Workload(leaves, "leaves of a proof", (100, 10_000, 100_000)),
+    Workload(leaves, "leaves of a proof", (100, 5_000, 50_000)),
     Workload(instances, "rows of `instances.csv`", (2, 20, 200)),
     Workload(neurons, "neurons, in a question about a box", (16, 64, 640)),
     Workload(images, "images of 784 pixels", (50, 1_000, 10_000)),
-    Workload(rows, "rows of a table", (10, 100, 1_000)),
+    Workload(rows, "rows of a table", (5, 100, 1_000)),
     Workload(batch, "images in a step of training", (8, 64, 640)),
     Workload(continuous, "states, in continuous time", (2, 4, 40)),
     Workload(discrete, "states, in discrete time", (2, 4, 40)),
@@ -339,6 +340,6 @@ WORKLOADS = (
     Workload(design, "states, with a controller to design", (2, 4, 40)),
     Workload(links, "links of the built-in arm", (1, 2, 20)),
     Workload(masses, "masses of a mechanical model", (1, 2, 20)),
-    Workload(observations, "observed states", (1_000, 20_000, 200_000)),
+    Workload(observations, "observed states", (1_000, 10_000, 100_000)),
     Workload(pixels, "pixels in each of three channels", (64, 784, 7_744)),
 )
