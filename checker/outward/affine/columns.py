@@ -26,7 +26,7 @@ class Columns:
     """A flat list of expressions, one in each column. No expression has a symbol in two of its slots.
 
     Equal runs of neighbouring columns may have one column of `owners`, as the channels of a pixel do. `take` gives each
-    column its own, which every other operation needs.
+    column its own, which every other operation but `-` needs.
     """
 
     form: Affine  # of one box, with slopes (slots, 1, columns) on the symbols' ε
@@ -97,13 +97,14 @@ class Columns:
 
 def _merged_slots(owners: Array) -> tuple[Array, Array]:
     """Owners that list each symbol once in each column, and the new slot of each old one."""
-    order = np.argsort(owners, 0)
-    is_new = np.diff(np.take_along_axis(owners, order, 0), axis=0, prepend=UNUSED - 1) != 0
+    by_column = owners.T  # numpy sorts and sums fastest along the last axis
+    order = np.argsort(by_column, 1)
+    is_new = np.diff(np.take_along_axis(by_column, order, 1), axis=1, prepend=UNUSED - 1) != 0
     slots = np.empty_like(order)
-    np.put_along_axis(slots, order, is_new.cumsum(0) - 1, 0)
-    merged = np.full((slots.max(initial=-1) + 1, owners.shape[1]), UNUSED)
-    np.put_along_axis(merged, slots, owners, 0)
-    return merged, slots
+    np.put_along_axis(slots, order, is_new.cumsum(1) - 1, 1)
+    merged = np.full((len(by_column), slots.max(initial=-1) + 1), UNUSED)
+    np.put_along_axis(merged, slots, by_column, 1)
+    return merged.T, slots.T
 
 
 def _moved(form: Affine, slots: Array, count: int) -> Affine:

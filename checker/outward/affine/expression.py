@@ -54,6 +54,12 @@ class AffineExpression:
         """A column for each element, in row-major order."""
         return self._columns.take(self._places.ravel())
 
+    def _trimmed(self) -> tuple[Columns, Array]:
+        """Columns and places for the same elements, so that work on a part of an array does not cost all of it."""
+        if self._places.size == len(self._columns):  # a copy would save nothing
+            return self._columns, self._places
+        return self.columns(), _in_order(self.shape)
+
     # Indexing.
 
     @property
@@ -77,10 +83,9 @@ class AffineExpression:
     def range(self) -> Interval:
         """The kernel's enclosure, which is NaN on overflow."""
         require_ieee_defaults()
+        columns, places = self._trimmed()
         with np.errstate(all="ignore"):
-            if self._places.size == len(self._columns):  # then copying the slopes would save nothing
-                return self._columns.form.range()[0, self._places]
-            return self.columns().form.range()[0, _in_order(self.shape)]
+            return columns.form.range()[0, places]
 
     def get_bounds(self) -> tuple[Any, Any]:
         """Lower and upper bounds, rounded outward: floats, or arrays for an array. Infinite on overflow."""
@@ -149,7 +154,8 @@ class AffineExpression:
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> AffineExpression:
-        return self.of(-self.columns(), _in_order(self.shape))
+        columns, places = self._trimmed()
+        return self.of(-columns, places)
 
     def __sub__(self, other: Any) -> AffineExpression:
         return self + (-other if isinstance(other, AffineExpression) else -finite(other, "a term"))
