@@ -41,7 +41,15 @@ def test_a_whole_sum_of_zero_has_the_sign_zero():
 
 @pytest.mark.parametrize(
     ("ends", "weight", "bias"),
-    [((2, 2.5), 1, 0), ((1, 1), 1, 2.0**53), ((-1, -1), 1, -(2.0**53)), ((1, 1), 1, 0.1), ((np.nan, np.nan), 0, 0)],
+    [
+        ((2, 2.5), 1, 0),
+        ((1, 1), 1, 2.0**53),
+        ((-1, -1), 1, -(2.0**53)),
+        ((1, 1), 1, 0.1),
+        ((3, 3), 0.1, 0),
+        ((-(2.0**51) - 1,) * 2, 7, 0),
+        ((np.nan, np.nan), 0, 0),
+    ],
 )
 def test_any_other_sum_is_not_a_point(ends, weight, bias):
     target = sums_and_signs([weight, 0, 0, 0, 0, 0], [bias, 0.0])

@@ -98,3 +98,8 @@ def test_a_direction_may_leave_out_the_last_inputs_and_a_constant_may_have_a_kin
 def test_a_zeroth_power_divides_by_nothing():
     graph = Graph(1)
     assert rational(graph.input**0) == 1 and not any(node.args for node in graph.nodes)
+
+
+def test_the_derivative_of_a_product_has_a_term_for_each_factor():
+    x, y, _ = (graph := Graph(3)).elements(graph.input)
+    assert exact_value(Jets(x * y).along([graph.node(1), graph.node(10)])[0], POINT) == 3 + 2 * 10

@@ -266,3 +266,9 @@ def test_bad_lemmas_are_refused(changes, message):
     assert exact_value(lemmas.node(nodes), [Fraction(5), Fraction(7)]).tolist() == [2 * 7 + 1, 3 * 5 + 1]
     with pytest.raises(InputError, match=message):
         replace(lemmas, **changes).node(nodes)
+
+
+def test_two_networks_with_equal_weights_start_equal():
+    x, d = (graph := Graph(2)).elements(graph.input)
+    start, end = (graph.apply("relu", graph.linear(at, Matrix(np.ones((1, 1))))) for at in (x, x + d))
+    assert monotone(Obligation.of("", Interval(np.zeros((1, 2)), np.ones((1, 2))), [[(end - start, True)]])) == [[True]]

@@ -10,6 +10,7 @@ from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph
 from outward.kernel.proof import tree as trees
+from outward.kernel.proof.cells import Space, pop
 from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.relations import RelationRule
@@ -118,3 +119,8 @@ def test_a_listed_tighten_that_other_pieces_need_meets_its_cell_alone(monkeypatc
     trunk.move_to(piece)
     assert trunk.tighten(rule, trunk.tree.space, trunk.tree.space.roots()).label.tolist() == [0, 1, 2, 3]
     assert seen == batches
+
+
+def test_a_batch_is_taken_from_the_top_of_the_stack():
+    stack = [Space(never("x <= 0", boxes=3)).roots()] * 2
+    assert pop(stack, 4).label.tolist() == [2, 0, 1, 2] and [cells.label.tolist() for cells in stack] == [[0, 1]]
