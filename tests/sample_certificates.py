@@ -88,7 +88,8 @@ def damaged(rng, document, structure_only=False):
     if is_tensor(parent) and move:
         array = decode(Array, parent)
         extreme = rng.choice([-1, 0, 3, 2**31 - 1, -(2**31), 3e38], array.shape).astype(array.dtype)
-        parent |= encode([array[None], np.array(array.sum(), array.dtype), array[:0], array.ravel(), extreme][move - 1])
+        total, empty = np.array(array.sum(), array.dtype), np.atleast_1d(array)[:0]
+        parent |= encode([array[None], total, empty, array.ravel(), extreme][move - 1])
     elif move == 0:
         del parent[key]
     elif move == 1 and isinstance(parent, list):
