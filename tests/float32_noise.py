@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx_models import as_model
 from outward.claims.networks.arithmetic import build
+from outward.kernel.arithmetic.rounding import float_above
 from outward.kernel.graph.nodes import Noise, ancestors
 
 SLIP, LARGEST, TINY = Fraction(1, 2**125), Fraction(float(np.finfo("f4").max)), 2.0**-126
@@ -21,6 +22,11 @@ class Term(NamedTuple):
 
 def gamma(roundings):
     return Fraction(roundings, 2**24 - roundings)
+
+
+def gamma_above(roundings):
+    """As the checker has it, so that whatever it adds to one must be rounded up too."""
+    return Fraction(float_above(gamma(roundings)))
 
 
 def slips(count, gain=1):

@@ -19,6 +19,7 @@ from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Sides
 from outward.demands import Demands
 from outward.errors import InputError
+from outward.formats.model_files import ModelFiles
 from outward.formats.onnx_file import read_model
 from outward.formats.vnnlib import read_property
 from outward.kernel.proof import replay
@@ -212,6 +213,7 @@ RISE = {"increasing": 1, "output_index": 0, "step": 0.5, "tolerance": 3}
         (replace(RISING, sides=replace(UNIT, names=("a", "b"))), RISE | {"increasing": "b", "box": NAMED}, ""),
         (output_range(), {"box": "0:1,0:1"}, ""),
         (output_range(), {"box": {"a": (0, 1)}}, "the box demanded"),
+        (RISING, RISE | {"model": ["m.onnx"] * 2}, "about 1 models"),
         (RISING, RISE | {"bounds": (0, 1)}, "--bounds means nothing for monotonicity"),
     ],
 )
@@ -280,6 +282,8 @@ def test_each_kind_of_claim_meets_only_its_own_flags():
     assert_gate(Certificate(2, claims["network"]), {"spec": specified("float32")}, "float32 arithmetic demanded")
     assert_gate(Certificate(2, claims["question"]), {"spec": specified()}, "it answers a question about a box")
     assert_gate(Certificate(2, claims["network"]), {"model": ["m.onnx"] * 2}, "there is one network")
+    assert_gate(Certificate(2, claims["system"]), {"model": "m.onnx"}, "another kind of claim")
+    assert_gate(Certificate(2, claims["network"]), {"model": ["m.onnx"] * 2, "spec": twins("")}, "about 1 models")
     learned = replace(claims["system"].system, learned=object())
     with pytest.raises(InputError, match="a learned model"):
         require_subject(replace(claims["system"], system=learned), Demands(system="s.toml").read())
@@ -312,6 +316,7 @@ def test_a_misread_query_passes_only_if_its_proof_shows_what_the_query_means(cli
 
 def test_a_misread_query_that_is_not_decided_is_only_unproven(clip):
     assert_gate(refuted(misread("0.8"), input=[1, 1]), {"spec": "q.vnnlib"}, "", "unproven")
+    assert_gate(proved(misread("0.8")), FLOAT32 | {"spec": specified(level="0.8")}, "they differ in element_type")
     assert_gate(refuted(misread("0.5"), input=[1, 1]), {"spec": "q.vnnlib"}, "", "violated")
 
 
@@ -351,6 +356,9 @@ def restatements_sent(certificate, **demands):
 def test_every_replay_runs_on_the_workers(clip):
     assert restatements_sent(proved(misread("0.8")), spec="q.vnnlib") == [[], ["property"], ["property", "runtime"]]
     assert restatements_sent(proved(misread("0.5")), spec="q.vnnlib") == [[]]  # it is not proved as it stands
+    Path("q.vnnlib").write_text(specified("float32").read_text().replace("0.1", "0.5"))  # both meanings are one
+    claim = NetworkClaim(read_model(clip), read_property("q.vnnlib"), "float32", "optimizing")
+    assert restatements_sent(proved(claim), spec="q.vnnlib") == [[]]
 
 
 def test_a_report_has_the_digest_of_the_claim_as_written_and_no_figure_of_another_obligation():
@@ -464,3 +472,15 @@ def test_demands_that_bind_nothing_are_refused(demands, cause):
 def test_a_worker_gets_the_samples_and_not_their_source():
     np.savez("d.npz", x_test=IMAGES, y_test=LABELS)
     assert [Demands(data=data).read().demands.data for data in (None, "d.npz", IMAGES)] == [None, "d.npz", ()]
+
+
+def test_a_twin_needs_the_model_of_the_network_that_it_equals():
+    first, twin = read_property(twins("(equal-to f)")).networks
+    networks = [replace(twin, name="h", equal_to=2), first, twin]
+    with pytest.raises(InputError, match="is another model"):
+        ModelFiles.read({"h": "m.onnx", "f": "m.onnx"}).for_networks(networks)
+
+
+def test_a_system_with_no_controller_is_about_no_controllers_file():
+    claim = system_claim(NOISY_DECAY | {"controls": [{"name": "u", "lower": "0", "upper": "1"}]}, "x**2")
+    assert_gate(Certificate(2, claim), {"model": "m.onnx"}, "controller")

@@ -89,6 +89,9 @@ SEVERAL = [
     (lambda add, y: add("Cast", add("Cast", add("Softmax", y), to=6), to=6), ["n2"], None, 0),
     (lambda add, y: add("Gather", add("Concat", y, argmax_as_float(add, y), axis=1), 3, axis=1), ["n4"], None, 0),
     (lambda add, y: add("Identity", add("Abs", [1.0, 2.0])), ["n2"], None, 0),
+    (lambda add, y: [y, add("Cast", y, to=1)], ["n0", "n1"], None, 0),
+    (lambda add, y: add("Gather", y, add("ArgMax", [1.0, 2.0], keepdims=0), axis=1), ["n2"], None, 0),
+    (lambda add, y: add("Gather", [0, 1, 2], argmax(add, add("Concat", y, y, y, axis=0))), ["n3"], None, 0),
     (linear_model, ["n1"], [7, 2], 0),
     (lambda add, y: linear_model(add, y, classlabels_strings=["a", "b"]), ["n1"], ["a", "b"], 0),
     (lambda add, y: add("Gather", [5, 6], linear_model(add, y, classlabels_ints=[1, 0])), ["n2"], None, 0),
@@ -258,7 +261,7 @@ def test_a_model_with_all_of_format_1s_operators_is_kept_whole(monkeypatch):
     [
         (None, [1.0, 0.0], [1, 0]),
         (None, [1, 0.5], "whole numbers"),
-        (None, ["1", "0"], "whole numbers"),
+        (None, ["a", "0"], "whole numbers"),
         (["a", "b"], ["b", "a"], [1, 0]),
         ([7, 2], [2, 7], [1, 0]),
         ([7, 2], [2, 3], "the label 3 is none"),

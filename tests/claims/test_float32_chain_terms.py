@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from default_sessions import bounds_at
-from float32_noise import LARGEST, SLIP, Term, assert_terms, gamma, noise_terms, size, slips
+from float32_noise import LARGEST, SLIP, Term, assert_terms, noise_terms, size, slips
+from float32_noise import gamma_above as gamma
 from onnx_models import Net
 from outward.claims.networks.float32 import BatchNormalizationSizes
 from outward.claims.networks.float32_chains import Chain, Chains, later_roundings
@@ -248,8 +249,10 @@ def test_a_shift_may_be_a_product_whose_sum_starts_from_the_value(chains):
     moved = graph.gather(graph.input, [0, 0])
     chains._record(shift, Chain(products=5))
     chains._record(moved, Chain(reach=3 * V))
-    noise = chains.shifted(moved, shift, [1, 1]).args[2]
-    assert noise.relative >= gamma(7) and 3 * V <= noise.limit <= 3 * V + Fraction(noise.absolute.max())
+    assert chains.shifted(moved, shift, [1, 1]).args[2].relative >= gamma(7)
+    for size_of_shift in range(2**20, 2**24, 2**20 + 12345):
+        noise = chains.shifted(moved, graph.constant(np.array([1.0, size_of_shift])), [1, 1]).args[2]
+        assert 3 * V < noise.limit <= 3 * V + Fraction(noise.absolute.max())
 
 
 @pytest.mark.parametrize(("chain", "refused"), [(Chain(reach=2**101), False), (Chain(products=2**23 - 2), True)])
@@ -274,3 +277,18 @@ def test_a_constant_with_no_bounds_is_refused(chains):
     graph = Graph(2)
     with pytest.raises(InputError, match="no float32 error bound"):
         chains.shifted(graph.input, graph.apply("log", graph.constant(np.array([1.0, -1.0]))), [1, 1])
+
+
+@pytest.mark.parametrize("runtime", [None, "optimizing"])
+@pytest.mark.parametrize("huge", [False, True])
+def test_a_huge_mask_is_no_bias_of_a_chain(runtime, huge):
+    terms = noise_terms(built([("MatMul", np.ones((3, 2))), ("Add", [0, -2.0 * V if huge else 1.0])]), runtime)
+    assert len(terms) == (1 if runtime is None else 4 if huge else 2)
+
+
+def test_a_gemm_is_a_chain_and_so_is_a_scale_that_is_computed_from_constants():
+    net = Net(x=[1, 3])
+    net.add("Gemm", "x", WEIGHTS, alpha=2.0)
+    assert_terms(noise_terms(net.proto()), [SIZE, SIZES_OF_TERMS, summed(2), *scaled(1, 2, 24 * V)])
+    net.add("Mul", net.add("Sqrt", 2.0), "x")
+    assert noise_terms(net.proto())[-2] == SIZE

@@ -8,13 +8,15 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from float32_noise import LARGEST, READ, SLIP, TINY, Term, assert_terms, gamma, noise_terms, size, slips
+from float32_noise import LARGEST, READ, SLIP, TINY, Term, assert_terms, noise_terms, size, slips
+from float32_noise import gamma_above as gamma
 from onnx_models import Net, as_model, single
 from outward.claims.networks.arithmetic import build
+from outward.claims.networks.operators.normalizations import _root_above
 from outward.claims.networks.operators.recurrences import _mixture
 from outward.claims.networks.operators.tensors import Builder
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.nodes import Noise, ancestors
+from outward.kernel.graph.nodes import Maximum, Noise, ancestors
 from outward.kernel.proof.points import bounds_at
 
 E = Fraction(1, 2**20)
@@ -67,6 +69,8 @@ FUNCTIONS = [
     ("ReduceProd", (), {}, [Term(12 * SLIP, 0, LARGEST / 2), rounding(2)]),
     ("ReduceMean", (), {}, [Term(gamma(5), slips(20, 4), LARGEST / 2)]),
     ("Mul", ("x",), {}, [READ, rounding(1)]),
+    ("Sum", ("x",), {}, [Term(gamma(2), slips(3), LARGEST / 8)] * 2),
+    ("Div", ("x",), {}, [READ, READ, READ, rounding(2)]),
     ("Mean", ("x", "x"), {}, [*[Term(gamma(5), slips(3), LARGEST / 12)] * 3, rounding(0, 3)]),
     ("Sum", ("x", "x"), {}, [Term(gamma(5), slips(3), LARGEST / 12)] * 3),
     *[(op, (), {}, []) for op in ("Abs", "Neg", "Relu", "ReduceMax", "ReduceMin")],
@@ -96,7 +100,7 @@ def test_a_comparison_may_slip_unless_one_side_is_normal(other, terms, order):
 @pytest.mark.parametrize("op", ["LayerNormalization", "RMSNormalization"])
 @pytest.mark.parametrize("stored", [True, False])
 def test_the_terms_of_a_normalization(op, length, stored):
-    net, epsilon = Net(23, x=[1, length], w=[length]), ODD[length - 2]
+    net, epsilon = Net(23, x=[1, length], w=[length]), ODD[length - 2] * stored
     net.add(op, "x", np.full(length, -(2.0**20)) if stored else "w", epsilon=float(epsilon))
     e = gamma(length + 2 * int(np.log2(length)) + 10)
     of_mean = Term(e / length if op[0] == "L" else 0, slips(length + 2), 2**40)
@@ -133,6 +137,12 @@ def resampled(error, roundings, gain=1):
         ([2, 2], [2.0, 2.0], {}, [Term(1, 0, LARGEST / 4), resampled(16, 8)]),
         ([2], [1.5], {"coordinate_transformation_mode": "asymmetric"}, [resampled(136, 5, 1 + 136 * U)]),
         ([2], [2.0], {"coordinate_transformation_mode": "align_corners"}, [resampled(136, 5, 1 + 136 * U)]),
+        (
+            [2],
+            [2.0],
+            {"mode": "cubic", "coordinate_transformation_mode": "asymmetric"},
+            [resampled(512, 6, 1 + 512 * U)],
+        ),
         ([4], [0.5], {"antialias": 1}, [resampled(40, 6)]),
         ([2], [2.0], {"exclude_outside": 1}, [resampled(96, 4, 1 + 96 * U)]),
     ],
@@ -183,3 +193,49 @@ def test_a_product_with_dequantized_weights(shapes, on_left, attributes, reach):
     assert_terms(
         own, [of_input, Term(4 * gamma(11) * reach, reach * of_input.absolute, of_input.limit)] if reach else []
     )
+
+
+def test_node_by_node_each_factor_is_read_apart_and_a_product_with_1_rounds():
+    assert_terms(noise_terms(single("Mul", [1], "x"), None), [READ, READ, rounding(1)])
+    assert_terms(noise_terms(single("Mul", [1], 1.0), None), [rounding(1)])
+
+
+def test_a_normalization_bounds_its_values_and_rounds_its_inverse():
+    net = Net(x=[1, 4])
+    net.add("LayerNormalization", "x", np.ones(4), epsilon=0.0)
+    net.nodes[0].output.extend(["mean", "inverse"])
+    assert noise_terms(net.proto("inverse"))[-1] == rounding(40)
+    y, e = build(as_model(net.proto()), "float32", "optimizing"), gamma(18)
+    least = [node for node in ancestors([y]) if isinstance(node, Maximum)][-2].args[1]
+    for mean in (0, 30):
+        bound = 2 * (1 + 5 * e) * (1 + 5 * e * mean**2 / 2)
+        found = -bounds_at(least, [mean - 1, mean + 1] * 2).lo
+        assert (bound * (1 - 1e-12) <= found).all() and (found < bound * (1 + 1e-4)).all()
+    assert all(_root_above(n) ** 2 >= n for n in range(9))
+
+
+@pytest.mark.parametrize(
+    ("build_value", "terms"),
+    [
+        (lambda add: add("Cast", add("Cast", "x", to=11), to=1), [rounding(1)]),
+        (lambda add: add("Cast", "x", to=11), []),
+        (lambda add: add("Cast", add("Gather", [0, -(2**24)], add("ArgMax", "x")), to=1), [SIDE]),
+        (lambda add: add("Cast", add("Gather", [0, -(2**25)], add("ArgMax", "x")), to=1), [SIDE, rounding(1)]),
+    ],
+)
+def test_a_cast_rounds_only_what_float32_may_not_hold(build_value, terms):
+    net = Net(x=[2])
+    build_value(net.add)
+    assert_terms(noise_terms(net.proto()), terms)
+
+
+def test_rearranged_weights_and_single_rows_are_charged_too():
+    for shape, build_product in [
+        ([2, 3], lambda add, w: add("Gemm", "x", add("Transpose", w), transB=1)),
+        ([2, 3], lambda add, w: add("MatMul", "x", add("Mul", 1.0, w))),
+        ([3], lambda add, w: add("MatMul", add("Transpose", w), "x")),
+        ([3], lambda add, w: add("Gemm", "x", w, transA=1)),
+    ]:
+        net = Net(29, x=shape)
+        build_product(net.add, net.add("DequantizeLinear", np.ones((3, 3), np.int8), 0.25))
+        assert sum(term.limit == LARGEST / 2**16 for term in noise_terms(net.proto())) == 2

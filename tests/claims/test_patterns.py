@@ -125,6 +125,10 @@ def test_normalizations(changes, reading):
     assert is_refused(built(lambda add: normalization(add, **changes))) == (reading == "refused")
 
 
+def nested(add, depth):
+    return add("Mul", nested(add, depth - 1), 0.5) if depth else add("Abs", "x")
+
+
 def is_refused(proto):
     assert build(as_model(proto), "float32").size  # node by node, nothing is fused
     try:
@@ -190,6 +194,9 @@ def test_an_output_inside_a_fold(ops, exposed, refused):
         (lambda add: add("Sub", 8.0, add("Abs", "x")), None),
         (lambda add: add("Transpose", add("Relu", "x")), None),
         (lambda add: add("Add", "x", 8.0), None),
+        (lambda add: add("Max", add("Abs", "x"), 0.0), None),
+        (lambda add: add("Mul", add("Abs", "x"), [0, 1.0, 2, 3]), 0),
+        *[(lambda add, n=n: nested(add, n), floor) for n, floor in ((7, 0), (8, None))],
     ],
 )
 def test_a_root_is_cut_off_only_below_where_no_execution_goes(radicand, floor):
@@ -198,3 +205,19 @@ def test_a_root_is_cut_off_only_below_where_no_execution_goes(radicand, floor):
     relus = [sum(isinstance(n, Apply) and n.function.name == "relu" for n in each) for each in (nodes, plain)]
     assert relus[0] - relus[1] == (floor is not None)  # a maximum has one
     assert [max(n.args[0].values) for n in nodes if isinstance(n, Maximum)] == ([floor] if floor else [])
+
+
+@pytest.mark.parametrize("moved", ["Pow", "ReduceMean", "Add", "Sqrt", "Sub", "mean", None])
+def test_moving_elements_hides_no_look_alike(moved):
+    """With None, the difference is of no mean, and so no look-alike."""
+
+    def formula(add):
+        def step(op, *operands, name=None, **attributes):
+            y = add(op, *operands, **attributes)
+            return add("Reshape", y, [1, 4, -1]) if (name or op) == moved else y
+
+        deviation = step("Sub", "x", step("ReduceMean", "x", name="mean", axes=[-1]) if moved else "y")
+        variance = step("ReduceMean", step("Pow", add("Abs", deviation), 4.0), axes=[-1])
+        return add("Div", deviation, step("Sqrt", step("Add", variance, 1e-5)))
+
+    assert is_refused(built(formula)) == bool(moved)

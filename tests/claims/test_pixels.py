@@ -44,6 +44,12 @@ def test_the_ends_are_the_nearest_float32s(values, divisor, shift, valid_range):
 )
 @example([0.1, -0.1, 0.0, 0.9, 1e-45, 3.4028235e38], Fraction(1), Fraction("-0.1"), None)
 @example([0.25, -0.25, 0.0, 0.75, 1e-45, 3.4028235e38], Fraction(1), Fraction("0.25"), None)
+@example([1e-45], Fraction(16), Fraction(0), None)
+@example(
+    [-0.5625 * 2**-53], Fraction(1), 1 + Fraction(49, 100 * 2**52), None
+)  # the sum is below 1, and the result above
+@example([-0.5625 * 2**-53], Fraction(1), 1 + Fraction(9, 2**57) + Fraction(1, 2**200), None)
+@example([0.5625 * 2**-53], Fraction(1), -1 - Fraction(9, 2**57) - Fraction(1, 2**200), None)
 @example([1.0, -1.0, 0.5], Fraction(1), 1 + Fraction(1, 2**200), None)
 def test_floats_give_the_ends_that_fractions_do(arithmetic, values, divisor, shift, valid_range):
     pixels, values = PixelMap(divisor, shift, valid_range), np.array(values, "f4")

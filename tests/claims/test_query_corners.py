@@ -357,21 +357,20 @@ def test_a_result_with_an_infinite_end_has_no_range():
 @pytest.mark.parametrize(
     ("ranges", "comparison", "element_type", "sure"),
     [
-        ([(-1, 2), (3, 4)], at_most_zero({2: 1}, -8), "real", True),
-        ([(-1, 2), (3, 4)], at_most_zero({2: 1}, -7), "real", False),
-        ([(-1, 2), (3, 4)], at_most_zero({2: -1}, -4), "real", True),
-        ([(-1, 2), (3, 4)], at_most_zero({2: -1}, -3), "real", False),
+        ([(-1, 2), (2, 3)], at_most_zero({2: 1}, -8), "real", True),
+        ([(-1, 2), (2, 3)], at_most_zero({2: 1}, -7), "real", False),
+        ([(-1, 2), (2, 3)], at_most_zero({2: -1}, -4), "real", True),
+        ([(-1, 2), (2, 3)], at_most_zero({2: -1}, -3), "real", False),
+        ([(1, 2), (2, 3)], at_most_zero({2: -1}, 3), "real", True),
         ([(0, LARGEST), (0, 0)], at_most_zero({2: -1}), "float32", True),
         ([(0, LARGEST), (1, 1)], at_most_zero({2: -1}), "float32", False),  # it may overflow
         ([(0, F(2**20000 + 1, 2**20000)), (0, 0)], at_most_zero({2: -1}), "real", False),  # it is too long to follow
     ],
 )
 def test_a_product_of_ranges(ranges, comparison, element_type, sure):
-    """Of x and y + 1, where the second range is given for y + 1 if it is over the reals."""
-    product = operation("*", 0, form({1: 1}, 1))
-    (x, y), shift = map(ends, ranges), int(ranges[1] == (3, 4))
-    spec = Property(1, 1, (), element_type, operations=(product,))
-    assert counterexamples.meets(spec, case([comparison]), [x, (y[0] - shift, y[1] - shift)]) == sure
+    """The ranges are of x and y, and the variable 2 is x·(y + 1)."""
+    spec = Property(1, 1, (), element_type, operations=(operation("*", 0, form({1: 1}, 1)),))
+    assert counterexamples.meets(spec, case([comparison]), list(map(ends, ranges))) == sure
 
 
 def replayable(build):

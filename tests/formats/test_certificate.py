@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 
 import outward
-from outward.certificate.codec import decode, encode
+from outward.certificate.codec import annotations, decode, encode
 from outward.certificate.document import MAX_VALUES, canonical, parse_certificate
 from outward.errors import InputError
 from outward.files import MAX_BYTES, read_bytes
@@ -192,6 +192,7 @@ class Record:
     ],
 )
 def test_each_type_reads_its_own_values_alone(kind, value, cause):
+    annotations.cache_clear()
     if cause:
         with pytest.raises(InputError, match=cause):
             decode(kind, value)

@@ -234,6 +234,7 @@ def test_a_refusal_lists_every_unsupported_operator():
         ([None, 1, None, None], {"shapes": [[1, 1, 2, 8]]}, [1, 1, 2, 8]),
         ([None, 1, None, None], {"size": 16}, None),
         (["n", "tokens", 3], {"size": 13}, None),
+        (["n", "m"], {"shapes": [[2, 3]], "size": 4}, [2, 3]),
         (["side", "side"], {"shapes": [[2, 3]]}, None),
     ],
 )
@@ -253,6 +254,7 @@ def test_dynamic_axes(tmp_path, axes, given, shape):
         (["t", "batch", "d"], (4, 2), [4, 1, 2]),
         (["n", "d"], (2, 3), [1, 6]),
         (["n", 3], (2, 3), [1, 3]),
+        (["n", 1, "d"], (1, 2, 3), [1, 1, 6]),
     ],
 )
 def test_data_fix_dynamic_axes(tmp_path, axes, example, shape):

@@ -130,3 +130,146 @@ def test_the_onnx_package_is_not_imported_and_still_works(tmp_path, script):
     start = "import sys; from outward.formats.onnx_file import read_model; path = sys.argv[1]"
     end = "assert isinstance(onnx.load(path).graph, onnx.GraphProto); read_model(path)"
     subprocess.run([sys.executable, "-c", f"{start}; {script}; {end}", tmp_path / "m.onnx"], check=True)
+
+
+def test_each_kind_of_attribute_and_constant():
+    net = Net(x=[1])
+    attributes = {"a": "text", "b": [0.5], "c": [1, 2], "d": ["e"]}
+    net.add("Sum", net.add("Constant", value_float=0.5), net.add("Constant", value_ints=[1, 2]), **attributes)
+    model = as_model(net.proto())
+    assert model.layers[0].attributes == attributes
+    assert [(array.dtype.name, array.tolist()) for array in model.tensors.values()] == [
+        ("float32", 0.5),
+        ("int64", [1, 2]),
+    ]
+
+
+ML, STRINGS = {"domain": "ai.onnx.ml"}, np.array(["no", "yes"], object)
+
+
+@pytest.mark.parametrize(
+    ("proto", "op", "inputs", "attributes"),
+    [
+        (single("ConstantOfShape", [1], value=numpy_helper.from_array(np.float32([2]))), "ConstantOfShape", 2, {}),
+        (single("ConstantOfShape", [1]), "ConstantOfShape", 1, {}),
+        (single("Pad", [1], value=0.5), "Pad", 1, {"value": 0.5}),
+        (single("Imputer", [1], replaced_value_float=np.nan, **ML), "Identity", 1, {}),
+        (
+            single("Imputer", [1], replaced_value_float=0.5, **ML),
+            "ai.onnx.ml.Imputer",
+            1,
+            {"replaced_value_float": 0.5},
+        ),
+        (single("ArrayFeatureExtractor", [1], [0], **ML), "ai.onnx.ml.ArrayFeatureExtractor", 2, {}),
+        (single("DequantizeLinear", [1], None), "DequantizeLinear", 2, {}),
+    ],
+)
+def test_the_nodes_that_take_another_form(proto, op, inputs, attributes):
+    [layer] = as_model(proto).layers
+    assert (layer.op, len(layer.inputs), layer.attributes) == (op, inputs, attributes)
+
+
+def test_a_table_of_strings_is_read_by_a_lookup_alone():
+    net = Net(x=[1])
+    net.add("ArrayFeatureExtractor", STRINGS, "x", **ML)
+    net.add("ArrayFeatureExtractor", **ML)
+    assert as_model(net.proto("n0")).layers[0].attributes == {"keys_int64s": [0, 1], "values_strings": ["no", "yes"]}
+    net.add("Identity", "w0")
+    with pytest.raises(InputError, match="its type"):
+        as_model(net.proto())
+
+
+def with_function(inputs=("x",), outputs=("y",), version=18):
+    body = [helper.make_node("Clip", ["a", "", "b"], ["t", ""]), helper.make_node("Elu", ["t", "w"], ["r"])]
+    body[1].attribute.add(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+    function = helper.make_function("local", "F", ["a", "b"], ["r"], body, [helper.make_opsetid("", version)])
+    function.attribute_proto.append(helper.make_attribute("slope", 0.5))
+    net = Net(x=[1])
+    net.nodes.append(helper.make_node("F", inputs, outputs, domain="local"))
+    proto = net.proto()
+    proto.functions.append(function)
+    return proto
+
+
+def test_the_names_in_a_function_are_its_own():
+    clip, elu, _ = as_model(with_function()).layers
+    prefix = clip.outputs[0].removesuffix("t")
+    assert prefix and (clip.inputs, clip.outputs[1]) == (["x", "", ""], "")
+    assert (elu.inputs, elu.attributes) == ([f"{prefix}t", f"{prefix}w"], {"alpha": 0.5})
+
+
+def branch(inner=(), inputs=(), outputs=("x",)):
+    inputs, outputs = ([helper.make_empty_tensor_value_info(name) for name in names] for names in (inputs, outputs))
+    return helper.make_graph(inner, "branch", inputs, outputs)
+
+
+def nested_ifs(depth):
+    inner = [helper.make_node("If", ["x"], ["y"], **nested_ifs(depth - 1))] if depth > 1 else []
+    return {"then_branch": branch(inner), "else_branch": branch()}
+
+
+def constant_of(tensor, op="Neg", place=0, name="value"):
+    net = Net(x=[1])
+    net.add(op, *["x"] * place, net.add("Constant", **{name: tensor}))
+    return net.proto()
+
+
+def sparse(values=(1,), indices=(0,), shape=(2,), kind=TensorProto.FLOAT, index_type=np.int64):
+    values = helper.make_tensor("v", kind, np.shape(values), np.ravel(values))
+    return helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices, index_type)), shape)
+
+
+BFLOAT, ONE = helper.make_tensor("b", TensorProto.BFLOAT16, [1], [1]), numpy_helper.from_array(np.float32([1]))
+
+
+@pytest.mark.parametrize(
+    ("proto", "cause"),
+    [
+        (with_function(inputs="xxx"), "more inputs or outputs"),
+        (with_function(outputs="yz"), "more inputs or outputs"),
+        (with_function(version=17), "another version"),
+        (single("ai.onnx.ml.Scaler", [1]), "holds a dot"),
+        (single("Relu", [1], scales=[1.0, np.inf]), "not finite"),
+        (single("Relu", [1], replaced_value_float=np.nan), "not finite"),
+        (single("If", [1], then_branch=branch()), "two branches"),
+        (single("If", [1], then_branch=branch(inputs="z"), else_branch=branch()), "does not fit"),
+        (single("If", [1], then_branch=branch(outputs="xx"), else_branch=branch()), "does not fit"),
+        (single("If", [1], **nested_ifs(3)), "nested more than"),
+        (constant_of(BFLOAT), "only read by Cast"),
+        (constant_of(BFLOAT, "CastLike", 1), "only read by Cast"),
+        (constant_of(BFLOAT, "DequantizeLinear", 1), "only read by Cast"),
+        (constant_of(1.0), "'value' is not supported"),
+        (constant_of(ONE, name="sparse_value"), "'sparse_value' is not supported"),
+        (constant_of(sparse()), "'value' is not supported"),
+        (constant_of(TensorProto(data_type=1, dims=[2], float_data=[1])), "do not fill"),
+        (constant_of(TensorProto(data_type=1, segment={"begin": 0})), "segments"),
+        (constant_of(TensorProto(data_type=1, float_data=[1], data_location=1)), "stored twice"),
+        *[
+            (constant_of(tensor, name="sparse_value"), cause)
+            for tensor, cause in [
+                (sparse(kind=TensorProto.BFLOAT16), "of this type"),
+                (sparse(shape=()), "do not fit"),
+                (sparse([[1]]), "do not fit"),
+                (sparse([1, 1, 1], [0, 1, 2]), "do not fit"),
+                (sparse(index_type=np.int32), "an int64 index"),
+                (sparse([1, 1, 1], [0, 2, 1], [3]), "must increase"),
+                (sparse([], []), ""),
+                (sparse([1, 1], [0, 1]), ""),
+            ]
+        ],
+    ],
+)
+def test_more_that_is_refused_or_only_just_read(monkeypatch, proto, cause):
+    monkeypatch.setattr("outward.formats.onnx_nodes.MAX_NESTING", 2)
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            as_model(proto)
+    else:
+        assert as_model(proto).tensors["n0"].shape == (2,)
+
+
+def test_an_attribute_outside_a_function_refers_to_nothing():
+    proto = single("Elu", [1])
+    proto.graph.node[0].attribute.add(name="alpha", ref_attr_name="slope")
+    with pytest.raises(InputError, match="refers to no function"):
+        as_model(proto)

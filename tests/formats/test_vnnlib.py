@@ -2,6 +2,7 @@
 
 import gzip
 import operator
+from dataclasses import astuple
 from fractions import Fraction
 from itertools import pairwise, product
 
@@ -236,3 +237,114 @@ def test_the_largest_property_of_each_2024_suite_is_read(shared):
     boxes = {suite.name: read_property(path).cases for suite, path in zip(suites, largest, strict=True)}
     assert all(cases and not any(case.region for case in cases) for cases in boxes.values())
     assert sum(len(case.boxes) for case in boxes["nn4sys"]) == 2887
+
+
+def typed(kinds="float32 float32 float32"):
+    """Declares the input X, and the outputs Y and Z. They are the variables 0, 1 and 2."""
+    ports = zip(("input X", "output Y", "output Z"), kinds.split(), strict=True)
+    return NETWORK.format("".join(f"(declare-{port} {kind} [])" for port, kind in ports))
+
+
+def only_comparison(spec):
+    [[comparison]] = spec.cases[0].alternatives
+    return dict(comparison.terms), comparison.constant, comparison.strict
+
+
+HALF_STEP, ETA = Fraction(1, 2**24), Fraction(1, 2**149)
+
+
+@pytest.mark.parametrize(
+    ("formula", "comparison", "operations"),
+    [
+        ("(<= (+ Y Z) 1)", ({1: 1, 2: 1}, -1 - HALF_STEP, False), 0),
+        ("(>= (+ Y Z) -1)", ({1: -1, 2: -1}, -1 - HALF_STEP, False), 0),
+        ("(<= (+ Y Z) 0)", ({1: 1, 2: 1}, 0, False), 0),
+        ("(<= (+ Y 1) 1)", ({1: 1}, -HALF_STEP, False), 0),
+        ("(<= (* 0.25 Y) 0)", ({1: 1}, -2 * ETA, False), 0),
+        ("(< Y 1)", ({1: 1}, HALF_STEP - 1, False), 0),
+        ("(<= Y (+ 0.25 0.5))", ({1: 1}, -0.75, False), 0),
+        ("(<= (* -1 Y) Z)", ({1: -1, 2: -1}, 0, False), 0),
+        ("(<= (+ Y Z) X)", ({0: -1, 3: 1}, 0, False), 1),
+        ("(<= (* Y 2) Z)", ({2: -1, 3: 1}, 0, False), 1),
+        ("(<= (* 2 Y) Z)", ({2: -1, 3: 1}, 0, False), 1),
+        ("(<= (+ (* Y Z) 1) 1)", ({3: 1}, -HALF_STEP, False), 1),
+        ("(<= (+ (* Y Z) X) X)", ({0: -1, 4: 1}, 0, False), 2),
+        ("(<= (+ (* Y Z) 1) (+ (* Y Z) 1))", ({4: 1, 5: -1}, 0, False), 3),
+        ("(and (<= (+ Y Z) (+ Y Z)) (<= (- Y Y) 0) (<= (* 0 Z) 0) (<= Y Z))", ({1: 1, 2: -1}, 0, False), 1),
+    ],
+)
+def test_how_a_float32_comparison_is_stated(read, formula, comparison, operations):
+    spec = read(f"{typed()}(assert {formula})")
+    assert (only_comparison(spec), len(spec.operations or ())) == (comparison, operations)
+    assert all(type(coefficient) is Fraction for coefficient in only_comparison(spec)[0].values())
+
+
+@pytest.mark.parametrize(
+    ("kinds", "element_type", "by_shapes"),
+    [
+        ("float32 float32 float32", "float32", True),
+        ("float32 int64 float32", "float32", False),
+        ("float32 float64 float32", "float64", False),
+        ("float16 float32 float32", "float16", False),
+    ],
+)
+def test_a_query_is_in_float32_only_if_every_float_is(read, kinds, element_type, by_shapes):
+    spec = read(typed(kinds))
+    assert (spec.element_type, spec.networks is None) == (element_type, by_shapes)
+
+
+def test_integers_are_only_compared(read, tmp_path):
+    text = typed("float32 int64 float32")
+    assert only_comparison(read(f"{text}(assert (< Y 16777217))")) == ({1: 1}, -16777217, True)
+    (tmp_path / "p.vnnlib").write_text(f"{text}(assert (< (+ Y Z) 0.5))")
+    assert only_comparison(read_property(tmp_path / "p.vnnlib", "real")) == ({1: 1, 2: 1}, -0.5, True)
+
+
+def second(relation, shape="[]", hidden=""):
+    ports = f"(declare-input U float32 {shape}) {hidden} (declare-output V float32 []) (declare-output W float32 [])"
+    return f"(declare-network M {relation} {ports})"
+
+
+def test_related_networks_and_hidden_nodes(read):
+    for relation, equal_to in (("(equal-to N)", 0), ("(isomorphic-to N)", None)):
+        assert read(typed() + second(relation)).networks[1].equal_to == equal_to
+    assert read(second("", hidden='(declare-hidden H float32 [] "h")')).networks[0].results[0].hidden == "h"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (typed("float32 int64 float32") + "(assert (< Y 0.5))", "not whole"),
+        (typed("float32 int64 float32") + "(assert (< Y Z))", "different types"),
+        (typed("int64 float32 float32"), "X is int64"),
+        (typed("float32 bool float32"), "Y is bool"),
+        (typed() + "(assert (< Y (* -1e30 1e30)))", "too large for float32"),
+        (typed() + "(assert (< W 1))", "not a declared"),
+        (typed() + second("(equal-to M)"), "must name an earlier network"),
+        (typed() + second("(equal-to N N)"), "must name an earlier network"),
+        (typed() + second("(equal-to N)", "[2]"), "must have the shapes"),
+        (NETWORK.format(PORTS.replace("[2]", "[4194303]")), "more than 4,194,304 variables"),
+        (BOXED + "(assert (<= Y_0 (* 1e-999 1e-999)))", "bits"),
+        (BOXED + "(assert (and abc))", "not a formula"),
+    ],
+)
+def test_more_refusals(read, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("formula", "sides"),
+    [
+        ("(and (< X_0 1) (<= X_0 1.0) (> X_1 0) (>= X_1 0.0))", [((None, 0), (1, None), (1,), (0,))]),
+        ("(and (<= X_0 1) (< X_0 2) (< X_1 3))", [((None, None), (1, 3), (), (1,))]),
+        ("(and (<= 0 X_0 1) (<= 2 X_1 1))", []),
+        ("(not (or (<= X_0 1) (>= X_1 2)))", [((1, None), (None, 2), (0,), (1,))]),
+        (
+            "(or (and (<= X_0 X_1) (<= Y_0 X_0)) (and (<= X_0 X_1) (<= (* X_0 Y_0) 0)))",
+            [((None,) * 2, (None,) * 2, (), ())],
+        ),
+    ],
+)
+def test_the_ends_of_a_region(read, formula, sides):
+    assert [astuple(case.input_sets[0]) for case in read(f"{DECLARED}(assert {formula})").cases] == sides

@@ -146,7 +146,7 @@ def _from_scores(trace: Trace, name: str) -> Classifier:
 def _are_complements(trace: Trace, first: str, second: str) -> bool:
     """Whether they are 1 − p and p. Rounded or not, p is the larger exactly where it is above 1/2."""
     layer = trace.writer(trace.source(first))
-    if layer.op != "Sub" or trace.size(second) != 1 or trace.constant(layer.inputs[0]) != 1:
+    if layer.op != "Sub" or trace.constant(layer.inputs[0]) != 1:
         return False
     return trace.source(layer.inputs[1]) == trace.source(second)
 

@@ -70,7 +70,7 @@ def equated_inputs(spec: Property, boxes: list[Interval]) -> tuple[Array, set[Co
             first, second = sorted(sources[variables])
             sources[sources == second] = first
     met = [merged(each, sources) for each in boxes]
-    return (sources, implicit) if all((each.lo <= each.hi).all() for each in met + boxes) else unmerged
+    return (sources, implicit) if all((each.lo <= each.hi).all() for each in met) else unmerged
 
 
 def _at_most(low: int, high: int) -> Comparison:

@@ -124,7 +124,7 @@ def largest_of(b: Builder, *operands: Tensor) -> Tensor:
     """Max. Like Min, Abs and Neg it is exact in float32. A stored −∞ is no bound, and a stored 0 makes it a ReLU."""
     shape = broadcast(*(x.shape for x in operands))
     b.reserve(shape)
-    kept = [x for x in operands if x.node or (x.array != -np.inf).any()] or list(operands)
+    kept = [x for x in operands if x.node or (x.array != -np.inf).any()]  # `folding` takes the case of constants alone
     result, *others = sorted(kept, key=lambda x: x.node is None)
     for other in others:
         is_zero = other.node is None and not other.array.any()

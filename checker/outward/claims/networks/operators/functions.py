@@ -129,8 +129,8 @@ def _power(b: Builder, x: Tensor, exponent: Fraction) -> Tensor:
 
     def raised(node: Node) -> Node:
         base = node if exponent.denominator == 1 else b.graph.apply("sqrt", node)
-        by_products = Fraction(float32.gamma(2 * abs(exponent.numerator)))
-        return approximated(b, base**exponent.numerator, node, Accuracy(max(ERROR, float_above(by_products))))
+        by_products = float32.gamma(2 * abs(exponent.numerator))
+        return approximated(b, base**exponent.numerator, node, Accuracy(max(ERROR, by_products)))
 
     return b.each(raised, b.operand(x) if exponent < 0 else x)
 
