@@ -284,6 +284,8 @@ def test_each_kind_of_claim_meets_only_its_own_flags():
     assert_gate(Certificate(2, claims["network"]), {"model": ["m.onnx"] * 2}, "there is one network")
     assert_gate(Certificate(2, claims["system"]), {"model": "m.onnx"}, "another kind of claim")
     assert_gate(Certificate(2, claims["network"]), {"model": ["m.onnx"] * 2, "spec": twins("")}, "about 1 models")
+    undeclared = replace(claims["network"].property, input_shapes=(), output_shapes=())  # as in VNN-LIB 1.0
+    assert_gate(proved(replace(claims["network"], property=undeclared)), {"model": "m.onnx"}, "")
     learned = replace(claims["system"].system, learned=object())
     with pytest.raises(InputError, match="a learned model"):
         require_subject(replace(claims["system"], system=learned), Demands(system="s.toml").read())

@@ -250,7 +250,7 @@ def test_a_shift_may_be_a_product_whose_sum_starts_from_the_value(chains):
     chains._record(shift, Chain(products=5))
     chains._record(moved, Chain(reach=3 * V))
     assert chains.shifted(moved, shift, [1, 1]).args[2].relative >= gamma(7)
-    for size_of_shift in range(2**20, 2**24, 2**20 + 12345):
+    for size_of_shift in range(2**20, 2**24, 2**20 + 1234):
         noise = chains.shifted(moved, graph.constant(np.array([1.0, size_of_shift])), [1, 1]).args[2]
         assert 3 * V < noise.limit <= 3 * V + Fraction(noise.absolute.max())
 

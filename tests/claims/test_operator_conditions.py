@@ -9,11 +9,13 @@ import pytest
 from outward.claims.networks.arithmetic import build
 from outward.claims.networks.lowering import Lowering
 from outward.claims.networks.model import Layer, Model, Port
+from outward.claims.networks.operators.quantization import Dequantized
+from outward.claims.networks.operators.resizing import Filter, Stretch, _taps
 from outward.claims.networks.operators.tensors import Tensor
 from outward.errors import InputError
 from outward.kernel.arithmetic.sparse_matrix import SparseMatrix
 from outward.kernel.graph.builder import Graph
-from outward.kernel.graph.nodes import Noise, ancestors
+from outward.kernel.graph.nodes import Bilinear, Linear, Noise, Product, ancestors
 from outward.kernel.proof.points import bounds_at
 
 PLAIN = Model(18, "float32", [Port("x", [2])], ["y"], {"no": np.array(False)}, [Layer("Neg", "", ["x"], ["y"], {})])
@@ -32,7 +34,7 @@ def branching(inputs=("no",), outputs=(), **lengths):
         ({}, (2, "real", "optimizing"), "only float32"),
         ({"dtype": "float64"}, (2, "float32"), "needs a float32 model"),
         ({"opset": 6}, (2,), "opset 6"),
-        ({"inputs": [Port("x", [2, 0])]}, (2,), "empty"),
+        ({"inputs": [Port("x", [2, 0])]}, (2,), "'x': it is empty"),
         ({"tensors": {"": np.float32([1])}}, (2,), "empty or defined twice"),
         *[
             ({"layers": layers}, (2,), "a condition and two branches")
@@ -88,7 +90,7 @@ def one(op, *operands, **attributes):
 
 def test_only_float_outputs_in_float32_may_slip():
     for formula, mode, noises in [
-        (one("Mean", "x", "x"), "real", 0),
+        (one("Mean", "x", one("Cast", one("Cast", "x", to=11), to=1)), "real", 0),
         (one("Neg", "x"), "float32", 1),
         (TRUTH, "float32", 0),
     ]:
@@ -144,6 +146,11 @@ REFUSED = [
     (one("Where", True, "x", None), "real", "is missing"),
     (one("Where", True, "x", "x", axis=0), "real", "is not supported"),
     (one("Add", MASKED), "real", "is missing"),
+    (one("Add", MASKED, "x", "x"), "real", "too many inputs"),
+    (one("Softmax", one("Add", "x", None)), "chains", "is missing"),
+    (one("Sum", True, "x", "x"), "real", "is bool"),
+    (one("MatMul", "x", one("DequantizeLinear", np.int8(1), SCALE)), "chains", "is a scalar"),
+    (one("MatMul", one("Gather", "x", 0), one("DequantizeLinear", np.int8([1]), SCALE)), "chains", "is a scalar"),
     (one("Not", 1.0), "real", "takes truth values"),
     (one("Cast", "x", to=16), "real", "is not supported"),
     *[(one("Cast", [0, value], to=7), "real", "an integer overflows") for value in (-INF, 2.0**63)],
@@ -155,10 +162,10 @@ REFUSED = [
     (one("ReduceSum", "x", WHOLE), "real", "differ in type"),
     (one("ReduceSum", WHOLE, WHOLE), "real", "an index depends on the input"),
     *[
-        (one("Mul", MASKED, factor), "real", "only a softmax")
+        (one("Softmax", one("Mul", MASKED, factor)), "real", "only a softmax")
         for factor in ([1, -1.0], [1, TINY / 2], one("Gather", "x", [1, 1]))
     ],
-    (one("Div", ONES, MASKED), "real", "only a softmax"),
+    (one("Softmax", one("Div", ONES, MASKED)), "real", "only a softmax"),
     (one("Div", [1, -INF], "x"), "real", "not finite"),
     (one("Sub", "x", MASKED), "real", "only a softmax"),
     (one("LayerNormalization", "x", ONES, epsilon=-1.0), "real", "epsilon is negative"),
@@ -239,6 +246,11 @@ VALUES = [
     (one("MatMul", one("Gather", "x", [1, 1]), [[1.0], [2]]), "real", [6]),
     (one("Gemm", ROW, [[1.0], [2]]), "real", [1]),
     (one("Gemm", ROW, [[1.0], [2]], [1.0], alpha=2.0, beta=4.0), "chains", [6]),
+    (one("Gemm", ROW, [[1.0], [2]], beta=4.0), "chains", [1]),
+    (one("MatMul", [[[1.0, 0]], [[0, 1]]], "x"), "real", [-3, 2]),
+    (one("SequenceLength", one("SequenceEmpty")), "chains", [0]),
+    (one("Add", "x", one("DequantizeLinear", np.int8([0, 2]), SCALE)), "chains", [-3, 3]),
+    (one("QuantizeLinear", "x", 0.75 / 64, np.int8(5)), "real", [-128, 127]),
     (one("Cast", "x", to=10), "real", [-3, 2]),
     (one("Cast", [-128.9, 127.9], to=3), "real", [-128, 127]),
     (one("Cast", [257], to=3), "real", [1]),
@@ -278,8 +290,8 @@ def test_what_is_computed(formula, mode, expected):
         (one("Clip", "x", min=-0.5), 10, [-0.5, 2]),
         (one("Clip", "x", -0.5), 11, [-0.5, 2]),
         (one("Upsample", FIRST, scales=[2.0]), 7, [-3, -3]),
-        (one("Softmax", one("Expand", FIRST, [1, 2, 2])), 12, [0.25] * 4),
-        (one("Softmax", one("Expand", FIRST, [1, 2, 2])), 13, [0.5] * 4),
+        (one("Softmax", one("Expand", FIRST, [1, 2, 4])), 12, [0.125] * 8),
+        (one("Softmax", one("Expand", FIRST, [1, 2, 4])), 13, [0.25] * 8),
         (one("Softmax", one("Expand", FIRST, [2, 2]), axis=0), 13, [0.5] * 4),
     ],
 )
@@ -373,3 +385,30 @@ def test_the_slips_of_a_product_grow_with_its_large_factors():
 )
 def test_only_a_float32_value_that_meets_minus_infinity_is_guarded(mode, other, guards):
     assert len(lowering(one("Add", one("Where", [True, False], "x", -INF), other), mode).builder.graph.guards) == guards
+
+
+@pytest.mark.parametrize(
+    ("left", "mode", "most", "kind"),
+    [
+        ("x", "format 1", 2, Product),
+        ("x", "format 1", 1, Bilinear),
+        ("x", "real", 2, Bilinear),
+        (ONES, "real", 2, Linear),
+    ],
+)
+def test_the_node_of_a_matrix_product(monkeypatch, left, mode, most, kind):
+    monkeypatch.setattr("outward.claims.networks.operators.products.MOST_SCALAR_PRODUCTS", most)
+    y = lowering(one("MatMul", left, one("Gather", "x", [1, 0])), mode).output()
+    assert next(type(node) for node in ancestors([y]) if isinstance(node, Product | Bilinear | Linear)) is kind
+
+
+@pytest.mark.parametrize(("factor", "kept"), [(ONES, True), (2.0, False)])
+def test_weights_stay_dequantized_only_while_they_do_not_change(factor, kept):
+    found = lowering(one("Mul", factor, one("DequantizeLinear", np.int8([2, 2]), SCALE)), "chains")
+    assert isinstance(found.read("n1"), Dequantized) == kept
+
+
+@pytest.mark.parametrize(("size", "exact"), [(2**19, True), (2**21, False)])
+def test_the_coordinates_of_a_resize_by_a_power_of_two_are_exact_while_they_are_short(size, exact):
+    taps = _taps(Stretch(0, size, 1, Fraction(1, size)), "asymmetric", Filter(None, False, False), rounds=True)
+    assert (taps.error == Fraction(8, 2**24)) == exact

@@ -37,6 +37,11 @@ def gelu(add, argument=("Div", "x", ROOT), one=1.0, halves=(0.5, 1), factor="x")
     return add("Mul", factor, gate)
 
 
+def second_element(add):
+    """A computed scalar whose place in the input is 1, which must not be taken for its value."""
+    return add("Gather", add("Reshape", "x", [16]), 1)
+
+
 def swish(add, alpha, argument="x"):
     return add("Mul", add("Sigmoid", add("Mul", alpha, argument)), "x")
 
@@ -52,6 +57,7 @@ def swish(add, alpha, argument="x"):
         *[(lambda add, alpha=alpha: swish(add, alpha), "silu") for alpha in (-1.5, 2.0**-20, 2.0**20)],
         *[(lambda add, alpha=alpha: swish(add, alpha), "sigmoid") for alpha in (2.0**-21, 2.0**21, [1.0, 2, 3, 4])],
         (lambda add: swish(add, 2.0, "y"), "sigmoid"),
+        (lambda add: swish(add, second_element(add)), "sigmoid"),
         (lambda add: swish(add, "y"), "sigmoid"),
         (lambda add: swish(add, [[[2.0]]]), "sigmoid"),
         (lambda add: add("Mul", "x", add("Tanh", add("Softplus", "x"))), "mish"),
@@ -83,6 +89,9 @@ def normalization(add, centre="x", square="Pow", exponent=2.0, epsilon=1e-5, axe
     root, numerator = add("Sqrt", add("Add", variance, epsilon)), more.get("numerator", first) or deviation()
     if divide == "Div":
         return add("Div", *(numerator, root)[:: more.get("quotient", 1)])
+    if divide is None:
+        return add("Mul", numerator, root)
+    divide = divide(add) if callable(divide) else divide
     return add("Mul", numerator, add("Reciprocal", root) if divide == "Reciprocal" else add("Div", divide, root))
 
 
@@ -102,6 +111,8 @@ def normalization(add, centre="x", square="Pow", exponent=2.0, epsilon=1e-5, axe
         ({"divide": [[[1.0]]]}, "nodes"),
         ({"divide": [1.0] * 4}, "nodes"),
         ({"divide": "y"}, "nodes"),
+        ({"divide": second_element}, "nodes"),
+        ({"divide": None}, "nodes"),
         ({"numerator": "y"}, "nodes"),
         ({"centre": None, "numerator": "y"}, "refused"),
         ({"square": None, "centre": "y"}, "nodes"),
@@ -221,3 +232,9 @@ def test_moving_elements_hides_no_look_alike(moved):
         return add("Div", deviation, step("Sqrt", step("Add", variance, 1e-5)))
 
     assert is_refused(built(formula)) == bool(moved)
+
+
+def test_a_mean_whose_axes_are_left_out_is_of_no_row():
+    net = Net(18, x=[4, 4])
+    net.add("Div", "x", net.add("Sqrt", net.add("Add", net.add("ReduceMean", net.add("Pow", "x", 2.0), None), 1e-5)))
+    assert is_refused(net.proto())

@@ -50,6 +50,7 @@ def test_the_ends_are_the_nearest_float32s(values, divisor, shift, valid_range):
 )  # the sum is below 1, and the result above
 @example([-0.5625 * 2**-53], Fraction(1), 1 + Fraction(9, 2**57) + Fraction(1, 2**200), None)
 @example([0.5625 * 2**-53], Fraction(1), -1 - Fraction(9, 2**57) - Fraction(1, 2**200), None)
+@example([2.0**-56], Fraction(1), 1 - Fraction(1, 2**56) - Fraction(1, 2**200), None)
 @example([1.0, -1.0, 0.5], Fraction(1), 1 + Fraction(1, 2**200), None)
 def test_floats_give_the_ends_that_fractions_do(arithmetic, values, divisor, shift, valid_range):
     pixels, values = PixelMap(divisor, shift, valid_range), np.array(values, "f4")

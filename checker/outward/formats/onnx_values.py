@@ -41,10 +41,12 @@ def text(value: str | bytes) -> str:
 def attribute(a: Any) -> Attribute:
     if a.type == a.STRINGS:
         return [text(item) for item in a.strings]
-    values = {a.FLOAT: a.f, a.INT: a.i, a.STRING: a.s, a.FLOATS: list(a.floats), a.INTS: list(a.ints)}
+    if a.type == a.STRING:
+        return text(a.s)
+    values = {a.FLOAT: a.f, a.INT: a.i, a.FLOATS: list(a.floats), a.INTS: list(a.ints)}
     require(a.type in values, f"the type of the attribute {a.name!r} is not supported")
     require(all(map(math.isfinite, [a.f, *a.floats])), f"the attribute {a.name!r} is not finite")
-    return text(a.s) if a.type == a.STRING else values[a.type]
+    return values[a.type]
 
 
 def constant(name: str, a: Any) -> Any:

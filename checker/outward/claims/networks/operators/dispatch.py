@@ -114,7 +114,7 @@ def _is(kind: str, value: Any) -> bool:
 
 def _typed(b: Builder, op: str, inputs: Inputs, result: Tensor) -> Tensor:
     """A computed result whose operator has named no type has that of the first operand."""
-    if result.node is None or (result.dtype is not None and op not in _TRUTHS):
+    if result.node is None or result.dtype is not None:
         return result
     first = inputs[1 if op == "Where" else 0]
     return result.typed(np.dtype(bool) if op in _TRUTHS else b.type_of(first) if first else b.dtype)

@@ -170,8 +170,8 @@ def _power(b: Builder, base: Array, exponent: Array) -> Array | None:
 # A size is often the floor of an inexact product. An enclosure of both its real and its rounded value can settle it.
 
 
-def _enclosure(b: Builder, x: Tensor | None) -> Interval | None:
-    if x is None or x.is_masked() or x.array.size > MAX_LONG_INTEGERS:
+def _enclosure(b: Builder, x: Tensor) -> Interval | None:
+    if x.is_masked() or x.array.size > MAX_LONG_INTEGERS:
         return None
     if x.node is None:
         usable = x.array.dtype.kind == "f" and np.isfinite(x.array).all() and not _has_subnormal(x.array)
@@ -180,11 +180,11 @@ def _enclosure(b: Builder, x: Tensor | None) -> Interval | None:
     return None if whole is None else Interval(np.asarray(whole.lo[x.array]), np.asarray(whole.hi[x.array]))
 
 
-def remember(b: Builder, op: str, inputs: Sequence[Tensor | None], result: Tensor | None) -> None:
+def remember(b: Builder, op: str, inputs: Sequence[Any], result: Tensor) -> None:
     """Keep an enclosure of arithmetic on constants that was not folded. It leaves room for four float32 roundings."""
-    if op not in ARITHMETIC or op in ("Abs", "Pow") or not (result and result.node and b.folds_floats):
+    if op not in ARITHMETIC or op in ("Abs", "Pow") or not (result.node and b.folds_floats):
         return
-    if any(x and x.node and x.node not in b.enclosures for x in inputs) or not result.is_permutation():
+    if any(x.node and x.node not in b.enclosures for x in inputs) or not result.is_permutation():
         return
     operands = [enclosure for x in inputs if (enclosure := _enclosure(b, x)) is not None]
     if len(operands) == len(inputs):

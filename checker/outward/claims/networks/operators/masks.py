@@ -26,7 +26,7 @@ def select(b: Builder, condition: Tensor, chosen: Tensor, other: Tensor) -> Tens
     """Where on a constant condition only moves elements."""
     shape = broadcast(condition.shape, chosen.shape, other.shape)
     b.reserve(shape)
-    if condition.array.size and condition.array.all() == condition.array.any():
+    if condition.array.all() == condition.array.any():
         only = chosen if condition.array.all() else other
         return only.moved(np.broadcast_to(only.array, shape))
     chosen, other = b.joined([chosen, other])

@@ -156,7 +156,7 @@ def _standardized(b: Builder, numerator: Tensor, root: Tensor | None) -> Tensor 
         return None
     if not centred and _is_deviation(b, numerator):
         return None  # onnxruntime would centre it, and in its own way
-    x = x if x and centred else numerator
+    x = x or numerator
     last = list(range(-len(axes), 0))
     arranged = np.moveaxis(x.array, axes, last)
     rows = x.moved(arranged.reshape(-1, np.prod(arranged.shape[-len(axes) :])))
