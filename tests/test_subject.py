@@ -17,13 +17,13 @@ from outward.certificate.hashes import by_hash
 from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange, Sides
-from outward.demands import Demands
+from outward.demands import Demands, OwnFiles
 from outward.errors import InputError
 from outward.formats.model_files import ModelFiles
 from outward.formats.onnx_file import read_model
 from outward.formats.vnnlib import read_property
 from outward.kernel.proof import replay
-from outward.subject import require_subject
+from outward.subject import for_default_sessions, require_subject
 from outward.verdict import judge, replay_here
 from queries import network, query, within
 from small_claims import NOISY_DECAY, checked, dataset_claim, proved, refuted, system_claim
@@ -331,6 +331,7 @@ def test_format_1_meets_float32_only_if_its_proof_covers_default_sessions(level,
     claim = NetworkClaim(read_model(net.save("sum.onnx")), read_property(specified(level=level)), "float32")
     certificate = proved(claim)
     assert checked(certificate, model="sum.onnx")
+    assert for_default_sessions(claim, OwnFiles(Demands(arithmetic="float32"))) == {"runtime": "optimizing"}
     with ThreadPoolExecutor(1) as pool:
         assert_gate(certificate, {"arithmetic": "float32", "executor": pool if remote else None}, cause)
     assert_gate(

@@ -199,6 +199,8 @@ REFUSED = [
         "nearly 0",
     ),
     (one("ai.onnx.ml.Normalizer", "x"), "real", "the norm MAX"),
+    (one("Mul", MASKED), "real", "input"),
+    (one("MatMul", "x", one("DequantizeLinear", np.int8(2), SCALE)), "chains", "scalar|axis|axes|rank"),
     (one("Softmax", one("Mul", "x", one("Mul", THIRD, 3.0))), "chains", "may round to 1"),
     (one("Softmax", one("Sub", "x", one("Sub", THIRD, THIRD))), "chains", "may round to 0"),
 ]

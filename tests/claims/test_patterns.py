@@ -136,6 +136,13 @@ def test_normalizations(changes, reading):
     assert is_refused(built(lambda add: normalization(add, **changes))) == (reading == "refused")
 
 
+def test_a_normalization_is_read_from_its_input_and_not_from_the_rounded_deviations():
+    """A session that fuses the nodes never computes them, and its error depends on the size of the input."""
+    written_out = varying_nodes(normalization)
+    fused = varying_nodes(lambda add: add("LayerNormalization", "x", [1.0] * 4))
+    assert len(written_out) <= len(fused)
+
+
 def nested(add, depth):
     return add("Mul", nested(add, depth - 1), 0.5) if depth else add("Abs", "x")
 

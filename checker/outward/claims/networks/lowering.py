@@ -113,7 +113,7 @@ class Lowering:
         inputs = [self.read(name) if name else None for name in layer.inputs]
         if self.builder.chains:
             self.builder.chains.enter(layer)
-            patterns.require_no_hidden_identity(self.builder, layer.op, inputs)
+        patterns.require_no_hidden_identity(self.builder, layer.op, inputs)
         results = dispatch.apply(self.builder, self.model.opset, layer.op, inputs, layer.attributes, layer.outputs)
         for name, result in zip_longest(layer.outputs, results):
             if name:
