@@ -91,7 +91,7 @@ def main() -> None:
     print(f"batch {args.batch_size}, {torch.get_num_threads()} threads, median of {args.steps} steps\n")
     print("| method | model | float32 | bfloat16 | peer, float32 | speed-up | loss differs by | gradients' cosine |")
     print("|---" * 8 + "|")
-    for method in ("ibp", "sabr", "taps", "staps", "zonotope"):
+    for method in ("ibp", "sabr", "taps", "staps", "mtl-ibp", "zonotope"):
         name = "mlp" if method == "zonotope" else args.model
         sides: list[Callable[..., Objective]] = [partial(ours, method, kind) for kind in ("float32", "bfloat16")]
         if method in PEERS and find_spec(PEERS[method][0]):

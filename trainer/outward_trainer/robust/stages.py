@@ -16,6 +16,10 @@ from outward_trainer.robust.layers import (
     per_channel,
 )
 
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
+_IMAGES = 16  # the least batch for which torch always gives a 1×1 convolution to oneDNN
+_LEAST_ROWS = 512  # with fewer, rearranging the weights costs what the product saves
+
 
 @dataclass(frozen=True)
 class Weighted:
@@ -36,8 +40,17 @@ class Weighted:
 
     def _apply(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if (c := self.convolution) is None:
-            return functional.linear(x, weight, bias)
+            return _dense(x, weight, bias)
         return functional.conv2d(_channels_last(x), weight, bias, c.stride, c.padding, c.dilation, c.groups)
+
+
+def _dense(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """A large float32 product goes to oneDNN as a 1×1 convolution: torch's BLAS uses no AVX-512 on AMD's processors."""
+    is_plain = x.dim() == 2 and x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if not (_HAS_AVX512 and is_plain and len(x) >= _LEAST_ROWS and len(x) % _IMAGES == 0 and weight.numel() >= 2**16):
+        return functional.linear(x, weight, bias)
+    images = x.reshape(_IMAGES, -1, 1, x.shape[1]).permute(0, 3, 1, 2)
+    return functional.conv2d(images, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(len(x), -1)
 
 
 def _channels_last(x: Tensor) -> Tensor:

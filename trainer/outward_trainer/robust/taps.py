@@ -107,7 +107,8 @@ class _Link(torch.autograd.Function):
         reach = ctx.thresh * (upper - lower)
         narrow, half = reach < ctx.tolerance, gradient.sum(0) / 2
 
-        def received(distance: Tensor) -> Tensor:
-            return torch.where(narrow, half, distance.neg_().add_(reach).relu_().mul_(gradient).sum(0) / reach)
+        def received(nearness: Tensor) -> Tensor:
+            return torch.where(narrow, half, nearness.relu_().mul_(gradient).sum(0) / reach)
 
-        return received(points - lower), received(upper - points), None, None, None
+        by_lower = received(nearness := lower + reach - points)
+        return by_lower, received(torch.sub(points, upper - reach, out=nearness)), None, None, None

@@ -56,8 +56,7 @@ def descend(
         if stride is not None:
             velocity = gradient if velocity is None or not momentum else momentum * velocity + gradient
             move = xp.nan_to_num(xp.sign(velocity)) if xp.__name__ == "numpy" else xp.sign(velocity)
-            move *= width
-            move *= stride
+            move *= width * stride
             x -= move
     assert found is not None
     return found
