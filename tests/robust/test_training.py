@@ -37,7 +37,7 @@ def same_weights(one, other):
     return all(map(torch.equal, one.state_dict().values(), other.state_dict().values()))
 
 
-@pytest.mark.parametrize("method", ["ibp", "sabr", "taps", "staps", "zonotope"])
+@pytest.mark.parametrize("method", [None, "sabr", "taps", "staps", "zonotope"])
 def test_each_method_learns_robust_digits(digits, tmp_path, method, capsys):
     model = Trainer(replace(SHORT, method=method, epochs=12), digits, tmp_path).fit()
     images, labels = torch.from_numpy(digits.test.images) / 16, torch.from_numpy(digits.test.labels)

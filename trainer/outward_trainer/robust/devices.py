@@ -1,6 +1,7 @@
 """Where training runs: the device, its precision, and the processes that torchrun started."""
 
 import ctypes
+import math
 import os
 import platform
 from collections.abc import Iterable, Iterator
@@ -51,6 +52,11 @@ class Team:
     @property
     def leads(self) -> bool:
         return self.rank == 0
+
+    @property
+    def cores(self) -> float:
+        """How many CPU cores train. An accelerator outdoes any number."""
+        return torch.get_num_threads() * self.size if self.device.type == "cpu" else math.inf
 
     def average(self, tensors: Iterable[Tensor]) -> None:
         """In place, in one message."""

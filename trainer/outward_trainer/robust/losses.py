@@ -25,8 +25,10 @@ class Loss:
     proxy_margins: Tensor  # (batch, classes), inf at the true class
 
     @staticmethod
-    def of(margins: Tensor) -> "Loss":
-        return Loss(_cross_entropy(margins).mean(), margins)
+    def of(margins: Tensor, saturation: float | None = None) -> "Loss":
+        """The mean of −log p or, with a `saturation` q, of (1 − p^q)/q: Zhang and Sabuncu's generalised form."""
+        values = functional.softplus(torch.logsumexp(-margins, 1))
+        return Loss((-torch.expm1(-saturation * values) / saturation if saturation else values).mean(), margins)
 
     @property
     def proxy_error_rate(self) -> float:
@@ -36,17 +38,13 @@ class Loss:
         self.value.backward()
 
 
-def _cross_entropy(margins: Tensor) -> Tensor:
-    return functional.softplus(torch.logsumexp(-margins, 1))
-
-
 def ibp_loss(
     model: Model, inputs: Tensor, labels: Tensor, eps: float, *, valid_range: ValidRange = (0, 1), **options: Any
 ) -> Loss:
     """The cross-entropy of the worst margins that the engine allows. See `IbpOptions`."""
-    box = Box.around(inputs, eps, valid_range)
-    (engine,) = engines_for([model], inputs, IbpOptions(**options).relu_upper_retention)
-    return Loss.of(engine.margins(box, labels))
+    chosen, box = IbpOptions(**options), Box.around(inputs, eps, valid_range)
+    (engine,) = engines_for([model], inputs, chosen.relu_upper_retention)
+    return Loss.of(engine.margins(box, labels), chosen.saturation)
 
 
 def sabr_loss(
@@ -86,15 +84,21 @@ def mtl_ibp_loss(
     """A convex combination of the IBP loss and the cross-entropy at an adversarial point. See `MtlIbpOptions`.
 
     After De Palma et al., "Expressive Losses for Verified Robustness via Convex Combinations". As there, batch norm
-    uses its running statistics in the attack, and those of the adversarial batch in both losses.
+    uses its running statistics in the attack, and those of the adversarial batch in both losses. With
+    `ibp_fraction` each image meets only one of the two, which halves the cost, and the margins are of those bounded.
     """
     chosen = MtlIbpOptions(**options)
+    bounded = attacked = slice(None)
+    if chosen.ibp_fraction is not None and len(labels) > 2:  # a batch norm needs two attacked images
+        count = min(max(1, round(chosen.ibp_fraction * len(labels))), len(labels) - 2)
+        bounded, attacked = slice(count), slice(count, None)
     with evaluating(model if isinstance(model, nn.Module) else model.model), torch.no_grad():
-        attacked = engines_for([model], inputs, 1)
-    worst = _attack(attacked, inputs, labels, eps, valid_range, chosen)
+        frozen = engines_for([model], inputs[attacked], 1)
+    worst = _attack(frozen, inputs[attacked], labels[attacked], eps, valid_range, chosen)
     (engine,) = engines_for([model], worst, chosen.relu_upper_retention)
-    adversarial = Loss.of(margins_of(engine(worst), labels))
-    interval = Loss.of(engine.margins(Box.around(inputs, eps, valid_range), labels))
+    adversarial = Loss.of(margins_of(engine(worst), labels[attacked]), chosen.saturation)
+    box = Box.around(inputs[bounded], eps, valid_range)
+    interval = Loss.of(engine.margins(box, labels[bounded]), chosen.saturation)
     return Loss(
         (1 - chosen.ibp_weight) * adversarial.value + chosen.ibp_weight * interval.value, interval.proxy_margins
     )

@@ -24,6 +24,8 @@ ARCHITECTURES = {
     "mlp": Architecture((), (128, 64)),
     "cnn-small": Architecture(((16, 4, 2), (32, 4, 2)), (100,)),
     "cnn-wide": Architecture(((32, 4, 2), (64, 4, 2)), (256,)),
+    "cnn-large": Architecture(((64, 4, 2), (96, 3, 2)), (384,)),
+    "cnn-deep": Architecture(((16, 3, 1), (32, 4, 2), (64, 4, 2)), (384,)),
     "cnn7": Architecture(((64, 3, 1), (64, 3, 1), (128, 3, 2), (128, 3, 1), (128, 3, 1)), (512,), batch_norm=True),
 }
 
@@ -61,16 +63,21 @@ def build_model(
 
 @torch.no_grad()
 def initialize(model: nn.Module) -> None:
-    """Draws all but the last affine layer anew, so that a layer and its ReLU keep a box's width on average.
-
-    With deviation √(2π)/k, a unit's k weights have an expected absolute sum of 2, and ReLU passes half. Only a few
-    are nonzero: spread over thousands of inputs, the same sum would let almost no signal through.
-    """
+    """Draws all but the last affine layer anew, so that a layer and its ReLU keep a box's width on average."""
     for layer in [m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d)][:-1]:
-        units, inputs = len(layer.weight), layer.weight[0].numel()
-        k = min(4, inputs)
-        values = torch.randn(units, k) * math.sqrt(2 * math.pi) / k
-        weight = torch.zeros(units, inputs).scatter_(1, torch.rand(units, inputs).topk(k).indices, values)
-        layer.weight.copy_(weight.view(layer.weight.shape))
+        layer.weight.copy_(sparse_weights(torch.ones(layer.weight.shape, dtype=torch.bool)))
         if layer.bias is not None:
             layer.bias.zero_()
+
+
+def sparse_weights(preferred: Tensor) -> Tensor:
+    """Random weights in the shape of `preferred`, with a few for each unit, at places where it is true if they suffice.
+
+    With deviation √(2π)/k, a unit's k weights have an expected absolute sum of 2, and ReLU passes half. Spread over
+    thousands of inputs, the same sum would let almost no signal through.
+    """
+    units, inputs = len(preferred), preferred[0].numel()
+    k = min(4, inputs)
+    values = torch.randn(units, k) * math.sqrt(2 * math.pi) / k
+    places = (torch.rand(units, inputs) * preferred.flatten(1)).topk(k).indices
+    return torch.zeros(units, inputs).scatter_(1, places, values).view(preferred.shape)

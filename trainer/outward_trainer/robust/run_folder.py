@@ -3,7 +3,7 @@
 import io
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,13 +19,23 @@ def require_unused(folder: PathLike, names: tuple[str, ...], advice: str) -> Non
     require(not found, f"{folder}: already holds {', '.join(found)}; {advice}")
 
 
-class RunFolder:
-    def __init__(self, path: PathLike, identity: dict[str, Any]) -> None:
-        """`identity` is all that must agree for a checkpoint to belong to this run."""
-        self.path, self.identity = Path(path), identity
+class Checkpoint(NamedTuple):
+    identity: dict[str, Any]  # all that must agree for it to belong to a run
+    state: dict[str, Any]
 
-    def open(self, resume: bool) -> dict[str, Any] | None:
-        """The saved state, if there is one to resume."""
+    def require_identity(self, identity: dict[str, Any]) -> None:
+        """A setting that is newer than the checkpoint must be off."""
+        for name, value in identity.items():
+            same = self.identity[name] == value if name in self.identity else not value
+            require(same, f"belongs to a run with {name} {self.identity.get(name)}, not {value}")
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+
+    def open(self, resume: bool) -> Checkpoint | None:
+        """The saved run, if there is one to resume."""
         require_writable_folder(self.path)
         resumable = (self.path / CHECKPOINT).exists()
         if resume and resumable:
@@ -35,21 +45,18 @@ class RunFolder:
         require_unused(self.path, (CHECKPOINT, METRICS, MODEL, CERTIFICATE), advice)
         return None
 
-    def _load(self) -> dict[str, Any]:
+    def _load(self) -> Checkpoint:
         try:
             saved = torch.load(self.path / CHECKPOINT, map_location="cpu", weights_only=True)
-            identity, state = dict(saved["identity"]), dict(saved["state"])
+            return Checkpoint(dict(saved["identity"]), dict(saved["state"]))
         except Exception as error:  # torch's unpickler has no error type of its own
             raise InputError(f"is damaged, or is no checkpoint of this trainer ({type(error).__name__})") from None
-        for name, value in self.identity.items():
-            require(identity.get(name) == value, f"belongs to a run with {name} {identity.get(name)}, not {value}")
-        return state
 
-    def save(self, state: dict[str, Any]) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         buffer = io.BytesIO()
-        torch.save({"identity": self.identity, "state": state}, buffer)
+        torch.save(checkpoint._asdict(), buffer)
         write_atomically(self.path / CHECKPOINT, buffer.getvalue())
-        self.write_metrics(state["history"])
+        self.write_metrics(checkpoint.state["history"])
 
     def write_metrics(self, history: list[dict[str, float]]) -> None:
         write_atomically(self.path / METRICS, "".join(json.dumps(row) + "\n" for row in history).encode())

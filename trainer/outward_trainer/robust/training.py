@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from fractions import Fraction
 from typing import Any
 
@@ -14,16 +14,18 @@ from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, update_bn
 from tqdm import tqdm
 
-from outward.interface.commands import InputError, PathLike, require
+from outward.interface.commands import InputError, PathLike, at, require
+from outward_trainer.robust import recipes
 from outward_trainer.robust.augmentation import augment
 from outward_trainer.robust.data import Dataset
 from outward_trainer.robust.devices import Team, autocast
 from outward_trainer.robust.losses import Loss, crown_ibp_loss, ibp_loss, mtl_ibp_loss, sabr_loss, zonotope_loss
 from outward_trainer.robust.models import build_model
 from outward_trainer.robust.optimizer import CubicAdam
-from outward_trainer.robust.options import LOSS_OPTIONS, Settings
+from outward_trainer.robust.options import Settings
 from outward_trainer.robust.regularisers import l1_regulariser, shi_regulariser
-from outward_trainer.robust.run_folder import RunFolder
+from outward_trainer.robust.revival import revive
+from outward_trainer.robust.run_folder import CHECKPOINT, Checkpoint, RunFolder
 from outward_trainer.robust.taps import staps_loss, taps_loss
 
 LOSSES: dict[str, Callable[..., Loss]] = {
@@ -38,18 +40,18 @@ LOSSES: dict[str, Callable[..., Loss]] = {
 # While the radius grows these methods train as plain IBP, which costs a fraction as much.
 WARMED_BY_IBP = ("sabr", "taps", "staps")
 RATE_RISE, RATE_FALL = 0.02, 0.6  # fractions of the run, at its start and at its end
+REVIVAL_IMAGES = 256
 
 
 def schedule(settings: Settings, progress: float) -> tuple[float, float]:
     """The radius and the learning rate when the fraction `progress` of the run is done."""
-    grown = min(1, progress / settings.warmup) if settings.warmup else 1
     rate = min(1, 0.01 + progress / RATE_RISE, (1 - progress) / RATE_FALL)
-    return float(Fraction(settings.eps)) * settings.train_eps_factor * grown, settings.lr * rate
+    return float(Fraction(settings.eps)) * settings.train_eps_factor * _grown(settings, progress), settings.lr * rate
 
 
-def default_model(method: str, input_shape: tuple[int, ...]) -> str:
-    small = len(input_shape) != 3 or min(input_shape[1:]) < 16
-    return "mlp" if small or method == "zonotope" else "cnn-wide"
+def _grown(settings: Settings, progress: float) -> float:
+    """How much of the warm-up is over."""
+    return min(1, progress / settings.warmup) if settings.warmup else 1
 
 
 class Trainer:
@@ -58,10 +60,16 @@ class Trainer:
     def __init__(
         self, settings: Settings, data: Dataset, folder: PathLike, team: Team | None = None, resume: bool = False
     ) -> None:
-        shape = data.train.images.shape[1:]
-        name = settings.model or default_model(settings.method, shape)
-        self.settings, self.divisor = replace(settings, model=name), data.divisor
         self.team = team = team or Team(torch.device("cpu"))
+        self.folder = RunFolder(folder)
+        saved = self.folder.open(resume)
+        settings = (
+            recipes.as_saved(settings, saved.identity) if saved else recipes.completed(settings, data, team.cores)
+        )
+        assert settings.method and settings.model and settings.batch_size and settings.shift
+        self.settings, self.method, self.divisor = settings, settings.method, data.divisor
+        self.augmentation = settings.shift, settings.shift_share or 0, settings.mirror_share or 0
+        shape = data.train.images.shape[1:]
         self.batch_size = min(settings.batch_size, len(data.train))
         require(self.batch_size >= 2 * team.size, f"{team.size} processes need a batch of at least {2 * team.size}")
         require(
@@ -74,17 +82,19 @@ class Trainer:
         self.history: list[dict[str, float]] = []
 
         torch.manual_seed(settings.seed)
-        self.model = build_model(name, shape, data.classes, *self._moments()).to(team.device)
+        self.model = build_model(settings.model, shape, data.classes, *self._moments()).to(team.device)
         self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimizer = CubicAdam(self.model.parameters(), settings.lr, settings.weight_decay)
+        self.optimizer = CubicAdam(self.model.parameters(), settings.lr, settings.weight_decay or 0)
         self.average = AveragedModel(self.model) if settings.average_last else None
         self._try_loss(self._inputs(self.images[:2]))
 
         identity: dict[str, Any] = asdict(self.settings) | {"eps": str(Fraction(settings.eps)), "processes": team.size}
-        identity |= asdict(LOSS_OPTIONS[settings.method](**identity.pop("loss_options")))
-        self.folder = RunFolder(folder, identity | {"training data": data.training_digest()})
-        if (state := self.folder.open(resume)) is not None:
-            self._restore(state)
+        del identity["loss_options"]
+        self.identity = identity | asdict(settings.every_loss_option()) | {"training data": data.training_digest()}
+        if saved:
+            with at(self.folder.path / CHECKPOINT):
+                saved.require_identity(self.identity)
+            self._restore(saved.state)
         team.wait()  # nobody may write before everybody has looked at the folder
 
     @property
@@ -95,7 +105,7 @@ class Trainer:
         """Trains to the end of the schedule. The bar shows on a terminal only."""
         hidden = None if self.team.leads else True
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        with tqdm(total=1, initial=self.progress, desc=self.settings.method, bar_format=layout, disable=hidden) as bar:
+        with tqdm(total=1, initial=self.progress, desc=self.method, bar_format=layout, disable=hidden) as bar:
             while self.progress < 1:
                 row = self.epoch(lambda progress: bar.update(progress - bar.n))
                 bar.set_postfix_str(f"epoch {row['epoch']}, loss {row['loss']:.3f}", refresh=False)
@@ -113,7 +123,12 @@ class Trainer:
         random = np.random.default_rng([settings.seed, number])
         order = torch.from_numpy(random.permutation(len(self.labels)))
         batches = self._batches(order)
-        torch.manual_seed(int(random.integers(2**62)) + team.rank)
+        seed = int(random.integers(2**62))
+        if 0 < self.progress < (settings.revive_until or 0):
+            torch.manual_seed(seed)  # the same in every process
+            revive(self.model, self._inputs(self.images[order[:REVIVAL_IMAGES]]))
+            team.average(parameter.detach() for parameter in self.model.parameters())  # devices may round apart
+        torch.manual_seed(seed + team.rank)
         self.model.train()
         diverged = f"training diverged in epoch {number + 1}; try a lower lr or radius"
         progress, totals, steps = self.progress, np.zeros(2), 0
@@ -137,7 +152,7 @@ class Trainer:
             state = {"model": self.model.state_dict(), "optimizer": self.optimizer.state_dict()}
             if self.average is not None:
                 state["average"] = self.average.state_dict()
-            self.folder.save(state | {"history": self.history})
+            self.folder.save(Checkpoint(self.identity, state | {"history": self.history}))
         return self.history[-1]
 
     def _batches(self, order: Tensor) -> Tensor:
@@ -148,13 +163,13 @@ class Trainer:
         settings, (eps, rate) = self.settings, schedule(self.settings, progress)
         images, labels = self.images[batch], self.labels[batch]
         if settings.shift_share or settings.mirror_share:
-            images = augment(images, settings.shift, settings.shift_share, settings.mirror_share)
+            images = augment(images, *self.augmentation)
         inputs = self._inputs(images)
         with autocast(self.team.device, "float32" if settings.method == "crown-ibp" else settings.precision):
             if progress < settings.warmup and settings.method in WARMED_BY_IBP:
                 loss = ibp_loss(self.model, inputs, labels, eps)
             else:
-                loss = self._loss(inputs, labels, eps)
+                loss = self._loss(inputs, labels, eps, _grown(settings, progress))
             value = loss.value
             if settings.clean_weight:
                 value = value.lerp(functional.cross_entropy(self.model(inputs), labels), settings.clean_weight)
@@ -173,8 +188,11 @@ class Trainer:
         self.optimizer.step()
         return figures.tolist()
 
-    def _loss(self, inputs: Tensor, labels: Tensor, eps: float) -> Loss:
-        return LOSSES[self.settings.method](self.model, inputs, labels, eps, **self.settings.loss_options)
+    def _loss(self, inputs: Tensor, labels: Tensor, eps: float, grown: float = 1) -> Loss:
+        options = self.settings.loss_options
+        if options.get("saturation"):  # at first every image is hard
+            options = options | {"saturation": options["saturation"] * grown}
+        return LOSSES[self.method](self.model, inputs, labels, eps, **options)
 
     def _try_loss(self, example: Tensor) -> None:
         """An option that does not fit the model should fail now, not after the warm-up."""
