@@ -45,6 +45,7 @@ def test_apply_and_transposed_are_the_dense_matrix(make, rng):
         assert np.array_equal(map.transposed(sparse), sparse @ dense.T)
     assert np.array_equal(map.apply(fractions(x[0, 0]), fractions(map.weights)), x[0, 0] @ dense)
     assert map.apply(x[:0], map.weights).shape == (0, 3, map.outputs)
+    assert not map.is_dense or np.array_equal(map.weights, dense)
     assert (dense != 0).sum(0).max() <= map.fan_in
     assert (dense != 0).sum(1).max() <= map.fan_out
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable
 from fractions import Fraction
+from typing import TypeGuard
 
 import numpy as np
 
@@ -32,6 +33,8 @@ class Forms:
         self.deep, self.zeros = deep, zeros
         self._forms: dict[Element, Form] = {}
         self._atoms: dict[Hashable, int] = {}
+        self._numbers: dict[Hashable, int] = {}  # one for each distinct form that an atom reads
+        self._number_by_id: dict[int, int] = {}  # `_forms` keeps those forms alive, so no id is used again
         self._exact_rows: dict[Node, bool] = {}
         self._work = 0
 
@@ -89,9 +92,9 @@ class Forms:
                 for (_, factor), (_, other) in (parts, parts[::-1]):
                     if factor.keys() <= {ONE}:
                         return self._sum([(factor.get(ONE, Fraction(0)), other)])
-                return self._atom(frozenset(frozenset(form.items()) for _, form in parts))
+                return self._atom(frozenset(self._number(form) for _, form in parts))
             case Apply() if parts and self.deep:
-                return self._atom((node.function.name, frozenset(parts[0][1].items())))
+                return self._atom((node.function.name, self._number(parts[0][1])))
         return {} if node is node.graph.input and i in self.zeros else {(node, i): Fraction(1)}
 
     def _has_exact_rows(self, node: Linear) -> bool:
@@ -100,6 +103,12 @@ class Forms:
             sizes = np.abs(node.map.weights)
             self._exact_rows[node] = not ((sizes > 0) & (sizes < TINY)).any()
         return self._exact_rows[node]
+
+    def _number(self, form: Form) -> int:
+        """The same only for equal forms. A long form is read once, however many atoms have it for an operand."""
+        if id(form) not in self._number_by_id:
+            self._number_by_id[id(form)] = self._numbers.setdefault(frozenset(form.items()), len(self._numbers))
+        return self._number_by_id[id(form)]
 
     def _atom(self, content: Hashable) -> Form:
         return {self._atoms.setdefault(content, len(self._atoms)): Fraction(1)}
@@ -130,8 +139,13 @@ class LayerForms(Forms):
         super().__init__(deep=True, zeros=zeros)
         self._hidden = set(ancestors(node for node in nodes if isinstance(node, Apply)))
 
+    def _is_hidden_layer(self, node: Node) -> TypeGuard[Linear]:
+        """Any choice of layers is sound, as long as `_parts` and `_form` make the same one."""
+        return isinstance(node, Linear) and node in self._hidden
+
     def _parts(self, node: Node, i: int) -> Parts:
-        if not (isinstance(node, Linear) and node in self._hidden):
+        """An element of a hidden layer is made from the whole result of its map, and that from all the operands."""
+        if not self._is_hidden_layer(node):
             return super()._parts(node, i)
         if i != WHOLE:
             return [(Fraction(1), (node, WHOLE))]
@@ -139,9 +153,9 @@ class LayerForms(Forms):
         return [(Fraction(1), (node.args[0], j)) for j in range(node.args[0].size)]
 
     def _form(self, node: Node, i: int, parts: list[tuple[Fraction, Form]]) -> Form:
-        if not (isinstance(node, Linear) and node in self._hidden):
+        if not self._is_hidden_layer(node):
             return super()._form(node, i, parts)
-        operands = tuple(frozenset(form.items()) for _, form in parts)
+        operands = tuple(self._number(form) for _, form in parts)
         if i == WHOLE:
             return self._atom((node.map, operands))
         bias = Fraction(0 if node.bias is None else node.bias[i])
