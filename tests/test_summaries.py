@@ -70,6 +70,13 @@ def test_a_point_that_the_certificate_chose_is_not_called_the_equilibrium():
     assert "of the point x* below in each state" in report.summary and "x* = (0.125)" in report.claim
 
 
+@pytest.mark.parametrize("chosen", [{}, {"equilibrium": ["0"]}])
+def test_an_origin_that_is_not_at_rest_is_not_called_the_equilibrium(chosen):
+    shifted = NOISY_DECAY | {"drift": ["0.125 - x"]}
+    report = checked(proved(system_claim(shifted, "x**2", c="0.06", m="0.9", **chosen)))
+    assert "of the origin in each state" in report.summary
+
+
 def test_the_cause_of_a_failure_and_the_files_written_come_before_the_claim():
     details = {"family": "quadratic", "page": "c.html", "search": "a loose bound"}
     report = outward.Report("unproven", "c.json", "It holds.", "00", 0, 0.5, "open", details, "wait")

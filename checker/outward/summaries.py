@@ -131,12 +131,19 @@ def _of_stability(it: str, claim: SystemClaim, details: dict[str, Any]) -> tuple
     if "settles_to_rms" not in details:
         caveats = ["How near that is to its equilibrium is not shown.", _of_risk(details)] if details else []
         return f"{it} settles to where a function W is small, unless {leaves}", caveats
-    # A point that the certificate chose is not the user's set-point, and is not shown to be at rest.
-    centre = "the point x* below" if any(claim.witness.equilibrium or ()) else "its equilibrium"
+    centre = _centre_in_words(claim)
     farthest = max(details["settles_to_rms"].values(), key=lambda size: (float(size), size != "0"))
     settles = f"tends to {centre}" if farthest == "0" else f"settles to within {farthest} of {centre} in each state"
     measure = "That is in root mean square, with a distance of 0 for paths that have left."
     return f"{it} {settles}, unless {leaves}", [measure, _of_risk(details)]
+
+
+def _centre_in_words(claim: SystemClaim) -> str:
+    """A point that the system does not name is not the user's set-point, and may not be at rest."""
+    if any(claim.witness.equilibrium or ()):
+        return "the point x* below"
+    is_equilibrium = claim.system.equilibrium is not None or claim.theorem.dynamics.rests_at_origin()
+    return "its equilibrium" if is_equilibrium else "the origin"
 
 
 def _of_risk(details: dict[str, Any]) -> str:

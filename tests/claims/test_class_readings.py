@@ -131,6 +131,11 @@ def test_one_score(build, score, threshold, slack):
     assert (found.body.outputs, found.threshold, found.slack) == ([score], threshold, slack)
 
 
+def test_complements_are_two_classes_only_side_by_side():
+    found = reading(lambda add, y: add("Max", add("Sub", 1.0, y), y), 2)
+    assert (found.body.outputs, found.threshold) == (["n2"], None)
+
+
 def test_a_machine_has_its_first_label_above_the_threshold():
     for labels in ({"classlabels_ints": [7, 2]}, {"classlabels_strings": ["a", "b"]}):
         found = reading(lambda add, y, labels=labels: machine(add, y, **labels))

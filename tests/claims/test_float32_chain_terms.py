@@ -230,8 +230,11 @@ def test_which_constants_may_equal_a_number(chains):
     graph = Graph(1)
     one = graph.node(1)
     noisy = graph.sum([one, graph.noise(one, 0.0, 0.5, 9.0)], [1, 1])
-    assert [chains.may_equal(noisy, value) for value in (0, 0.75, 1.25, 2)] == [False, True, True, False]
-    assert [chains.may_equal(x, 1) for x in (one, graph.input, graph.constant(np.ones(2)))] == [True, False, False]
+    assert [chains.may_equal(noisy, [0], value) for value in (0, 0.75, 1.25, 2)] == [False, True, True, False]
+    assert chains.may_equal(one, [0], 1) and not chains.may_equal(graph.input, [0], 1)
+    vector = graph.constant(np.array([1.0, 2.0, 1.0]))
+    views = ([0], [1], [2, 2], [0, 2], [])
+    assert [chains.may_equal(vector, places, 1) for places in views] == [True, False, True, False, False]
 
 
 def test_the_gain_of_several_scales_is_rounded_up(chains):

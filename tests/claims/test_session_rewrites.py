@@ -52,11 +52,11 @@ def assert_misread_and_refused(proto, x):
         build(as_model(proto), "float32", "optimizing")
 
 
-def layer_normalization(net, x, exponent=2.0, disguise=lambda add, squares: squares):
+def layer_normalization(net, x, exponent=2.0, disguise=lambda add, squares: squares, epsilon=1e-5):
     add = net.add
     deviation = add("Sub", x, add("ReduceMean", x, axes=[-1]))
     squares = disguise(add, add("Pow", deviation, exponent))
-    root = add("Sqrt", add("Add", add("ReduceMean", squares, axes=[-1]), 1e-5))
+    root = add("Sqrt", add("Add", add("ReduceMean", squares, axes=[-1]), epsilon))
     return add("Add", add("Mul", add("Div", deviation, root), np.linspace(1, 2, 8)), np.ones(8))
 
 
@@ -71,6 +71,9 @@ NODES_THAT_DO_NOTHING = {
     "over one": lambda add, y: add("Div", y, 1.0),
     "less zero": lambda add, y: add("Sub", y, 0.0),
     "times what rounds to one": lambda add, y: add("Mul", y, add("Mul", add("Div", 1.0, 3.0), 3.0)),
+    "times an element that rounds to one": lambda add, y: add(
+        "Mul", y, add("Gather", add("Mul", add("Div", [2.0, 1.0], 3.0), 3.0), 1)
+    ),
 }
 
 
@@ -86,6 +89,34 @@ def test_a_node_that_a_session_removes_hides_no_normalization(name):
             assert_covered(net.proto(), 3000 + np.arange(16) / 7)
 
 
+@pytest.mark.parametrize("folded", [False, True])
+def test_a_sum_with_zero_that_a_session_keeps_completes_a_normalization(folded):
+    """It keeps a zero that has more axes than the mean, and fuses before it looks again at one that it has folded."""
+    for exponent in (4.0, 2.0):
+        net = Net(17, x=[2, 8])
+        zero = net.add("Sub", 1.0, 1.0) if folded else np.zeros((1, 1, 1))
+        net.add("Neg", layer_normalization(net, "x", exponent, epsilon=zero))
+        assert "LayerNormalization" in optimized_operators(net.proto(), np.arange(16))
+        if exponent == 4:
+            assert_misread_and_refused(net.proto(), np.arange(16))
+        elif folded:
+            assert np.isfinite(assert_covered(net.proto(), np.arange(16) / 1000).magnitude()).all()
+            assert_covered(net.proto(), 3000 + np.arange(16) / 7)
+
+
+def test_a_root_with_no_sum_under_it_is_no_normalization():
+    net = Net(17, x=[2, 8])
+    net.add("Div", "x", net.add("Sqrt", net.add("ReduceMean", net.add("Pow", "x", 4.0), axes=[-1])))
+    assert_covered(net.proto(), np.arange(16))
+
+
+def test_a_mask_times_one_is_still_a_mask():
+    net = Net(17, x=[1, 4], mask=[1, 4])
+    net.add("Softmax", net.add("Add", "x", net.add("Mul", net.add("Sub", 1.0, "mask"), 1.0)))
+    with pytest.raises(InputError, match="a mask of integers"):
+        build(as_model(net.proto()), "float32", "optimizing")
+
+
 @pytest.mark.parametrize(("axis", "weight_shape"), [(0, [4]), (1, [4]), (1, [3, 4]), (2, [4])])
 def test_a_normalization_of_several_axes_after_a_sum(axis, weight_shape):
     net, x = Net(17, x=[2, 3, 4], skip=[2, 3, 4]), np.random.default_rng(0).normal(size=48)
@@ -93,13 +124,35 @@ def test_a_normalization_of_several_axes_after_a_sum(axis, weight_shape):
     (assert_covered if axis + len(weight_shape) == 3 else assert_misread_and_refused)(net.proto(), x)
 
 
-def test_an_output_between_a_product_and_its_batch_normalization():
+def normalized_features(before=lambda add, y: y, after=lambda add, y: y):
+    """A net, its scores, and a rearranged product on its way to them."""
     rng, net = np.random.default_rng(0), Net(17, x=[4, 4])
-    features = net.add("Transpose", net.add("MatMul", "x", rng.normal(size=(4, 4))), perm=[0, 1])
-    scores = net.add("BatchNormalization", net.add("Reshape", features, [4, 4]), *rng.uniform(1, 2, (4, 4)))
-    scores, x = net.add("Neg", scores), rng.normal(size=16)
-    assert_covered(untyped(net.proto(scores)), x)
-    assert_misread_and_refused(untyped(net.proto(scores, features)), x)
+    features = net.add("Transpose", before(net.add, net.add("MatMul", "x", rng.normal(size=(4, 4)))), perm=[0, 1])
+    moved = net.add("Reshape", after(net.add, features), [4, 4])
+    return net, net.add("Neg", net.add("BatchNormalization", moved, *rng.uniform(1, 2, (4, 4)))), features
+
+
+def test_an_output_between_a_product_and_its_batch_normalization():
+    net, scores, features = normalized_features()
+    assert_covered(untyped(net.proto(scores)), np.arange(16))
+    assert_misread_and_refused(untyped(net.proto(scores, features)), np.arange(16))
+    net, scores, features = normalized_features(after=lambda add, y: add("Relu", y))
+    assert_covered(untyped(net.proto(scores, features)), np.arange(16))
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("name", NODES_THAT_DO_NOTHING)
+def test_a_node_that_a_session_removes_hides_no_output_inside_a_fold(name, side):
+    net, scores, features = normalized_features(**{side: NODES_THAT_DO_NOTHING[name]})
+    assert_misread_and_refused(untyped(net.proto(scores, features)), np.arange(16))
+
+
+@pytest.mark.parametrize("name", [name for name in NODES_THAT_DO_NOTHING if "rounds" in name])
+def test_a_node_that_a_session_removes_hides_no_quantized_product(name):
+    rng, net = np.random.default_rng(0), Net(21, x=[3, 32])
+    weights = net.add("DequantizeLinear", rng.integers(-100, 100, (32, 16)).astype(np.int8), 0.1, np.int8(0))
+    net.add("Neg", net.add("MatMul", "x", NODES_THAT_DO_NOTHING[name](net.add, weights)))
+    assert_misread_and_refused(net.proto(), rng.normal(size=96))
 
 
 def test_fused_attention_cuts_its_mask_to_integers(tmp_path):

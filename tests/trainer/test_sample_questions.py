@@ -99,6 +99,8 @@ def test_features_are_the_same_however_pandas_holds_or_writes_them():
     for source in (by_index, by_column, "index.csv", "column.csv", {"age": "1/2", "debt": wanted["debt"]._asdict()}):
         assert read_features(source) == wanted
     assert read_box(pd.DataFrame({"low": [0], "high": [1]}, index=["age"])) == ([(0, 1)], ("age",))
+    with pytest.raises(InputError, match="listed twice"):
+        read_features(pd.Series([2, 1], index=["age", "age"]))
 
 
 @pytest.mark.parametrize(

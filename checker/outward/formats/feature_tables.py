@@ -34,7 +34,9 @@ def read_features(source: Any) -> dict[str, Feature]:
     if hasattr(source, "columns"):
         return _from_rows(*_frame_as_rows(source))
     if hasattr(source, "items"):
-        return {str(name): _feature(f"feature {name!r}", entry) for name, entry in source.items()}
+        found = {str(name): _feature(f"feature {name!r}", entry) for name, entry in source.items()}
+        require(len(found) == len(source), "a feature is listed twice")
+        return found
     require(isinstance(source, str | os.PathLike), "features are given by name: in a CSV file, a DataFrame or a dict")
     with at(source):
         sizes = [*HEADINGS["radius"], *HEADINGS["low"], *HEADINGS["high"]]

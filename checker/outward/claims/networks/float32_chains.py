@@ -115,11 +115,11 @@ class Chains:
         require(np.isfinite(values.magnitude()).all(), "a constant has no float32 error bound; use real arithmetic")
         return values
 
-    def may_equal(self, x: Node, value: float) -> bool:
-        """Whether x is one constant, which some rounding may make exactly `value`."""
-        if x.size > 1 or not self.is_constant(x):
+    def may_equal(self, x: Node, places: Array, value: float) -> bool:
+        """Whether `places` name one element of a constant x, which some rounding may make exactly `value`."""
+        if not self.is_constant(x) or len(places := np.unique(places)) != 1:
             return False
-        values = self._values(x)
+        values = self._values(x)[places]
         return bool(values.lo[0] <= value <= values.hi[0])
 
     def _chain(self, x: Node) -> Chain:

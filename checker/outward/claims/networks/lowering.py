@@ -67,6 +67,8 @@ class Lowering:
         for number, layer in self._path():
             with at(describe(number, layer.name, layer.op)):
                 self._run(layer)
+        if runtime:
+            patterns.require_no_output_inside_fold(self.executed, set(model.outputs), self._values)
 
     @classmethod
     def alone(cls, model: Model) -> Self:
@@ -144,5 +146,3 @@ def _require_readable(model: Model, arithmetic: str, runtime: str | None) -> Non
     require(len(model.layers) <= MAX_LAYERS, f"the model has more than {MAX_LAYERS:,} nodes")
     require(model.outputs, "the model has no output")
     require_supported([layer.op for layer in model.layers if layer.op not in SUPPORTED])
-    if runtime:
-        patterns.require_no_output_inside_fold(model)

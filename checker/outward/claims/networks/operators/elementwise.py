@@ -20,7 +20,7 @@ def add(b: Builder, x: Tensor, y: Tensor, sign: int = 1) -> Tensor:
     if x.node is not None and y.node is None:
         layout, shift = b.layout(x, y), sign * b.weights(y)
         if not shift.any():
-            return x.moved(np.broadcast_to(x.array, layout.shape))
+            return b.unchanged(x, layout.shape)
         joins = x.node in b.unbiased and x.array.size == layout.size and x.is_permutation()
         if joins and not (b.chains and np.abs(shift).max() > VALUE_LIMIT):  # a huge mask has its own bound
             return Tensor(layout, b.linear(*b.unbiased[x.node], arranged(Tensor(shift), layout).array))
@@ -72,7 +72,7 @@ def _unchanged(b: Builder, x: Tensor, scale: Tensor) -> Tensor | None:
     """x itself, for a stored scale of 1. An optimizing runtime removes that node, so it must not hide a pattern."""
     if not (b.chains and x.node and scale.node is None and (b.weights(scale) == 1).all()):
         return None
-    return x.moved(np.broadcast_to(x.array, b.layout(x, scale).shape))
+    return b.unchanged(x, b.layout(x, scale).shape)
 
 
 def multiply(b: Builder, x: Tensor, y: Tensor) -> Tensor:

@@ -4,23 +4,26 @@ That gives tighter bounds, and covers the fused kernel that an optimizing runtim
 pattern's other nodes have been lowered already, and stay valid for whatever else reads them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from outward.claims.networks.model import Model
+from outward.claims.networks.model import Layer
 from outward.claims.networks.operators import activations, normalizations
 from outward.claims.networks.operators.functions import approximated
 from outward.claims.networks.operators.movement import checked_axes
+from outward.claims.networks.operators.quantization import Dequantized
 from outward.claims.networks.operators.tensors import Builder, Origin, Tensor, floats, row_major
 from outward.errors import require
 
 ROOT_2 = float(np.float32(2**0.5))
 MOST_DEPTH = 8  # of the search for a reason that a value is never negative
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
+# Each fusion that changes what a model computes has one of these.
+_IN_MISREAD_PATTERNS = ("BatchNormalization", "DequantizeLinear", "ReduceMean", "Softmax")
 _MOVES = {"Cast", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
 
@@ -68,6 +71,11 @@ def _with_scalar(b: Builder, x: Tensor | None, op: str) -> tuple[Tensor | None, 
             if c.node is None and c.array.size == 1 and y.shape == origin.result.shape:
                 return y, float(c.array.item())
     return None, 1.0
+
+
+def _passed_on(b: Builder, x: Tensor | None) -> Tensor | None:
+    """x, if it may stand for x + 0 or x·1 in a pattern: onnxruntime does not always remove such a node in time."""
+    return x if x and x.node in b.passed_on else None
 
 
 def _unscaled(b: Builder, x: Tensor) -> tuple[Tensor, float]:
@@ -147,7 +155,10 @@ def _is_deviation(b: Builder, x: Tensor) -> bool:
 
 def _standardized(b: Builder, numerator: Tensor, root: Tensor | None) -> Tensor | None:
     """d/√(mean(d²) + ε), where d may be x − mean(x)."""
-    variance, epsilon = _with_scalar(b, _operand(b, root, "Sqrt"), "Add")
+    radicand = _operand(b, root, "Sqrt")
+    variance, epsilon = _with_scalar(b, radicand, "Add")
+    if variance is None:
+        variance, epsilon = _passed_on(b, radicand), 0.0
     squares, axes = _mean(b, variance)
     deviation = _squared(b, squares)
     x = _centred(b, numerator, axes)
@@ -175,8 +186,9 @@ def _quotient(b: Builder, numerator: Tensor, divisor: Tensor | None) -> Tensor |
 def _resembles_normalization(b: Builder, *operands: Tensor) -> bool:
     """onnxruntime checks neither the exponent, nor the order of operands, nor that the means keep their axes."""
     for numerator, root in (operands, operands[::-1]):
-        total = _origin(b, _operand(b, root, "Sqrt", moved=True), "Add", moved=True)
-        for addend in total.inputs if total else ():
+        radicand = _operand(b, root, "Sqrt", moved=True)
+        total = _origin(b, radicand, "Add", moved=True)
+        for addend in total.inputs if total else [_passed_on(b, radicand)]:
             base = _operand(b, _operand(b, addend, "ReduceMean", moved=True), "Pow", moved=True)
             if base and (base.node is numerator.node or _is_deviation(b, numerator)):
                 return True
@@ -196,23 +208,31 @@ def _has_computed_padding_mask(b: Builder, scores: Tensor) -> bool:
         return _origin(b, chosen.inputs[0], "Equal", moved=True) is not None
     total = _origin(b, scores, "Add", moved=True)
     for addend in total.inputs if total else ():
-        difference = _origin(b, _with_scalar(b, addend, "Mul")[0], "Sub", moved=True)
+        difference = _origin(b, _with_scalar(b, addend, "Mul")[0] or _passed_on(b, addend), "Sub", moved=True)
         if difference and not difference.inputs[0].node and (mask := difference.inputs[1].node):
             return not b.chains.is_constant(mask)
     return False
 
 
-def require_no_output_inside_fold(model: Model) -> None:
-    """onnxruntime folds a BatchNormalization into a MatMul across moves, even if one of those is an output."""
-    outputs, exposed = set(model.outputs), dict[str, bool]()  # for each moved product: whether it has passed an output
-    for layer in model.layers:
+def require_no_output_inside_fold(
+    layers: Sequence[Layer], outputs: Collection[str], values: Mapping[str, Tensor | None]
+) -> None:
+    """onnxruntime folds a BatchNormalization into a MatMul across moves, even if one of those is an output.
+
+    It first removes what does nothing. So a layer whose result has the node of an operand counts as a move.
+    """
+    nodes = {name: value and value.node for name, value in values.items()}
+    exposed = dict[str, bool]()  # for each moved product: whether it has passed an output
+    for layer in layers:
         if layer.op == "MatMul":
             exposed |= dict.fromkeys(layer.outputs, False)
-        elif layer.inputs and layer.inputs[0] in exposed:
-            before = exposed[layer.inputs[0]]
-            require(not (before and layer.op == "BatchNormalization"), _misread("one layer with no output inside it"))
-            if layer.op in _MOVES:
-                exposed |= {name: before or name in outputs for name in layer.outputs}
+            continue
+        for source in filter(exposed.__contains__, layer.inputs):
+            misread = exposed[source] and layer.op == "BatchNormalization"
+            require(not misread, _misread("one layer with no output inside it"))
+            for name in filter(None, layer.outputs):
+                if layer.op in _MOVES or nodes[name] is nodes[source]:
+                    exposed[name] = exposed[source] or name in outputs
 
 
 def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | None]) -> None:
@@ -220,11 +240,12 @@ def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | No
 
     A stored 0 or 1 leaves no node here either. One that arises only by rounding cannot be followed, and is refused.
     """
-    if op not in _NEUTRAL or b.chains is None or b.chains.operators.isdisjoint(("ReduceMean", "Softmax")):
+    if op not in _NEUTRAL or (chains := b.chains) is None or chains.operators.isdisjoint(_IN_MISREAD_PATTERNS):
         return
-    nodes = [x.node for x in inputs if x and x.node]
-    if not all(map(b.chains.is_constant, nodes)):
-        hidden = any(b.chains.may_equal(node, _NEUTRAL[op]) for node in nodes)
+    # onnxruntime does not fold DequantizeLinear, so to it those weights are no constant.
+    if any(isinstance(x, Dequantized) or (x and x.node and not chains.is_constant(x.node)) for x in inputs):
+        computed = [(x.node, x.array) for x in inputs if x and x.node and not x.is_masked()]
+        hidden = any(chains.may_equal(node, places, _NEUTRAL[op]) for node, places in computed)
         require(not hidden, _misread(f"a {op} that does nothing, since a constant may round to {_NEUTRAL[op]}"))
 
 

@@ -125,6 +125,7 @@ class Builder:
         self.ranges: dict[Node, tuple[int, int]] = {}  # of the nodes whose elements are labels, and so whole
         self.chains: Chains | None = None  # builds sums and products in float32, if the runtime may fold them
         self.origins: dict[Node, Origin] = {}  # in which patterns of several operators are found
+        self.passed_on: set[Node] = set()  # by a sum with 0 or a product with 1, which leaves no origin
         self._call = call
 
     @property
@@ -229,6 +230,12 @@ class Builder:
         require(nodes, "every operand is empty")
         node = self.graph.concat(nodes)
         return [Tensor(np.asarray(view), node) for view in views]
+
+    def unchanged(self, x: Tensor, shape: Shape) -> Tensor:
+        """x + 0 or x·1, which needs no node. An optimizing runtime may remove that layer, or keep it in a pattern."""
+        if self.chains and x.node:
+            self.passed_on.add(x.node)
+        return x.moved(np.broadcast_to(x.array, shape))
 
     def knock_out(self, combine: Callable[[Tensor, Tensor], Tensor], level: Tensor) -> Node:
         """Reduces the first axis in rounds. Each combines the first half with the second, and an odd element waits."""
