@@ -137,7 +137,22 @@ def test_an_output_between_a_product_and_its_batch_normalization():
     assert_covered(untyped(net.proto(scores)), np.arange(16))
     assert_misread_and_refused(untyped(net.proto(scores, features)), np.arange(16))
     net, scores, features = normalized_features(after=lambda add, y: add("Relu", y))
+    net.add("TopK", "x", [1])
+    net.nodes[-1].output.append("indices")  # a value that is not lowered
     assert_covered(untyped(net.proto(scores, features)), np.arange(16))
+
+
+def test_casts_that_a_session_may_remove_hide_no_output_inside_a_fold():
+    net, scores, features = normalized_features(after=lambda add, y: add("Cast", add("Cast", y, to=11), to=1))
+    with pytest.raises(InputError, match="no output inside it"):
+        build(as_model(untyped(net.proto(scores, features))), "float32", "optimizing")
+
+
+def test_a_one_among_constants_alone_is_folded_and_hides_nothing():
+    net = Net(17, x=[2, 8])
+    half = NODES_THAT_DO_NOTHING["times what rounds to one"](net.add, 0.5)
+    net.add("Softmax", net.add("Mul", "x", half))
+    assert_covered(net.proto(), np.arange(16))
 
 
 @pytest.mark.parametrize("side", ["before", "after"])

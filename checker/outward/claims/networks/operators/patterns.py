@@ -242,9 +242,9 @@ def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | No
     """
     if op not in _NEUTRAL or (chains := b.chains) is None or chains.operators.isdisjoint(_IN_MISREAD_PATTERNS):
         return
-    # onnxruntime does not fold DequantizeLinear, so to it those weights are no constant.
-    if any(isinstance(x, Dequantized) or (x and x.node and not chains.is_constant(x.node)) for x in inputs):
-        computed = [(x.node, x.array) for x in inputs if x and x.node and not x.is_masked()]
+    computed = [(x.node, x.array) for x in inputs if x and x.node]
+    dequantized = any(isinstance(x, Dequantized) for x in inputs)  # which onnxruntime does not fold
+    if dequantized or not all(chains.is_constant(node) for node, _ in computed):
         hidden = any(chains.may_equal(node, places, _NEUTRAL[op]) for node, places in computed)
         require(not hidden, _misread(f"a {op} that does nothing, since a constant may round to {_NEUTRAL[op]}"))
 
