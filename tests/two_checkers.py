@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -10,7 +9,16 @@ from outward.certificate.document import Certificate, digest
 from outward.errors import InputError
 from outward.proved import claims
 from outward.proved.engine import Engine
-from soundness.test_forgery import KINDS, forgeries, honest_certificate, verdict
+from outward.verdict import judge
+from soundness.forging import broken, forged
+from soundness.planted import PLANTED, honest_certificate
+
+
+def verdict(certificate):
+    try:
+        return judge(certificate).verdict
+    except InputError:
+        return "error"
 
 
 def proved_verdict(certificate):
@@ -22,21 +30,25 @@ def proved_verdict(certificate):
     return report.verdict, report.reason
 
 
-def compare(kind, seed, forged):
+def forgery(rng, honest, false, point, paths):
+    proofs = dict(enumerate(honest.proofs))
+    proofs |= {i: forged(rng, false.obligations[i], proofs[i], point, path, whole=True) for i, path in paths.items()}
+    return Certificate(1, false, tuple(proofs.values()))
+
+
+def compare(kind, seed, forgeries):
     """One false claim, with its nearest true one. Returns the verdicts, and why the proved checker left any true one.
 
     The verdicts are counted by (the truth, that of `check`, that of the proved checker).
     """
-    draw, _, gaps, depth = KINDS[kind]
     rng, counts, left = np.random.default_rng(seed), Counter(), []
-    false, point, claim_at = draw(rng)
-    if (honest := honest_certificate(rng, claim_at, gaps, depth)) is None:
+    false, point, claim_at = PLANTED[kind](rng)
+    if (honest := honest_certificate(rng, claim_at)) is None:
         return counts, left
+    paths = broken(false, honest, point)
     cases = [("true", honest), ("false", replace(honest, claim=false))]
-    cases += [
-        ("false", Certificate(1, false, proofs)) for proofs in islice(forgeries(rng, honest, false, point), forged)
-    ]
-    if false.kind == "network":
+    cases += [("false", forgery(rng, honest, false, point, paths)) for _ in range(forgeries)]
+    if false.kind == "network" and len(point) == false.property.inputs:
         cases.append(("true", Certificate(1, honest.claim, counterexample={"input": tuple(point)})))
     for truth, certificate in cases:
         first, (second, reason) = verdict(certificate), proved_verdict(certificate)

@@ -37,6 +37,13 @@ def query(folder, condition):
         ("(and (< Y_0 Y_1) (<= Y_1 Y_2) (<= Y_2 Y_0))", True),
         ("(and (<= Y_0 Y_1) (<= Y_1 Y_2) (<= Y_2 Y_0))", False),
         ("(and (<= Y_0 X_0) (>= Y_0 2))", True),
+        ("(and (<= Y_0 X_0) (>= Y_0 1))", False),
+        ("(and (<= Y_0 X_0) (> Y_0 1))", True),
+        ("(and (< Y_0 X_0) (>= Y_0 1))", True),
+        ("(and (< X_0 1) (<= Y_0 X_0) (>= Y_0 1))", True),
+        ("(and (>= (+ X_0 X_1) 1.5) (>= (- X_0 X_1) 0.6))", True),
+        ("(and (<= (+ X_0 X_1) 0.5) (<= (- X_0 X_1) -0.6))", True),
+        ("(and (>= Y_0 1) (<= Y_1 0))", False),
         ("(or (and (>= Y_0 1) (<= Y_0 0)) (>= Y_1 99))", False),
     ],
 )

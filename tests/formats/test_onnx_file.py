@@ -3,6 +3,7 @@
 import gzip
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_models import Net, as_model, lowered, mlp, single
 from outward.claims.networks.model import Layer, Port
 from outward.errors import InputError
+from outward.formats.model_files import named_paths
 from outward.formats.onnx_file import read_model
 
 
@@ -95,6 +97,12 @@ def test_bad_external_data_is_refused(tmp_path, entries, cause):
         (lambda m: m.graph.input[0].type.tensor_type.ClearField("shape"), "'x'.*shape"),
         (lambda m: setattr(m.graph.input[0].type.tensor_type, "elem_type", TensorProto.INT64), "all float32"),
         (lambda m: m.graph.ClearField("input"), "needs inputs"),
+        (lambda m: m.graph.input.append(helper.make_tensor_value_info("z", TensorProto.DOUBLE, [1])), "all float32"),
+        (lambda m: m.ClearField("graph"), "not an ONNX model"),
+        (lambda m: [m.functions.add(name="F", domain=domain) for domain in ("local", "")], "redefines"),
+        (lambda m: [m.functions.add(name="F", domain="local") for _ in range(2)], "a function twice"),
+        (lambda m: m.graph.node.append(helper.make_node("Constant", [], ["c"])), "one value and one output"),
+        (lambda m: m.graph.node.append(helper.make_node("Constant", ["x"], ["c"], value_int=1)), "one value"),
         (lambda m: m.graph.initializer[0].dims.append(2), "do not fill"),
         (lambda m: m.graph.initializer[0].dims.append(2**40), "limit"),
         (lambda m: m.graph.initializer[0].dims.append(-1), "negative"),
@@ -273,3 +281,38 @@ def test_an_attribute_outside_a_function_refers_to_nothing():
     proto.graph.node[0].attribute.add(name="alpha", ref_attr_name="slope")
     with pytest.raises(InputError, match="refers to no function"):
         as_model(proto)
+
+
+def test_only_a_model_of_tabular_operators_may_lack_a_version():
+    net = Net(1, x=[1])
+    assert as_model(net.proto("x")).opset == 1
+    net.add("Binarizer", "x", **ML)
+    assert as_model(net.proto()).opset == 7
+    net.add("Neg", "x")
+    assert as_model(net.proto()).opset == 1
+
+
+def test_an_axis_of_size_0_is_dynamic():
+    assert as_model(single("Neg", [0, 2])).inputs == [Port("x", [1, 2])]
+
+
+@pytest.mark.parametrize(
+    ("limit", "most", "cause"), [("onnx_file.MAX_STORED", 8, "7 elements"), ("onnx_nodes.MAX_LAYERS", 1, "0 nodes")]
+)
+def test_a_model_at_a_limit_is_read(monkeypatch, limit, most, cause):
+    monkeypatch.setattr(f"outward.formats.{limit}", most)
+    as_model(proto := mlp([3, 2]).proto())
+    monkeypatch.setattr(f"outward.formats.{limit}", most - 1)
+    with pytest.raises(InputError, match=f"more than {cause}"):
+        as_model(proto)
+
+
+def test_a_path_names_a_network_only_if_it_is_no_file_itself(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("m.onnx", "eps=m.onnx"):
+        Path(name).touch()
+    assert named_paths("f=m.onnx") == named_paths({"f": "m.onnx"}) == [("f", "m.onnx")]
+    unnamed = ["m.onnx", "eps=m.onnx", "f=missing.onnx", "a/f=m.onnx", "f"]
+    assert named_paths(unnamed) == [(None, path) for path in unnamed]
+    with pytest.raises(InputError, match="not a Net"):
+        named_paths([Net()])

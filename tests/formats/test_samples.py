@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.questions import Sides
 from outward.errors import InputError
 from outward.formats.labelled_images import LabelledImages, as_model_inputs, labelled, read_labelled_images
+from outward.formats.npz import read_arrays
 from outward.formats.options import Changes, Options, in_model_order, names, sides_in_model_order
 from outward.formats.sample_tables import find
 from outward.formats.samples import class_places, targets
@@ -332,3 +334,98 @@ def test_a_header_has_every_heading_sought():
 def test_float32_images_are_not_copied():
     images = np.zeros((2, 3), "f4")
     assert labelled(images, np.zeros(2)).images is images
+
+
+def test_an_archive_gives_the_arrays_named_and_no_pickle():
+    np.savez("d.npz", a=[1], b=[2], c=np.array([None]))
+    assert [array.tolist() for array in read_arrays("d.npz", ["b", "a"], 272).values()] == [[2], [1]]
+    for chosen, limit, cause in [(["d"], 999, "needs the arrays"), (["a"], 135, "limit"), (None, 999, "numbers or")]:
+        with pytest.raises(InputError, match=cause):
+            read_arrays("d.npz", chosen, limit)
+
+
+def test_each_part_of_a_data_set_has_its_own_files():
+    for name, label in (("train", 1), ("t10k", 2)):
+        Path(f"{name}-images-idx3-ubyte").write_bytes(idx(1, 1, 1))
+        Path(f"{name}-labels-idx1-ubyte").write_bytes(idx(1, values=[label]))
+    assert [read_labelled_images(".", part).labels.tolist() for part in ("train", "test")] == [[1], [2]]
+    for name, label in (("data_batch_1", 3), ("test_batch", 4)):
+        Path(f"{name}.bin").write_bytes(bytes([label]) * 3073)
+    assert [read_labelled_images(".", part).labels.tolist() for part in ("train", "test")] == [[3], [4]]
+    for source, cause in [("missing", "no such file"), ("test_batch.bin", "expected an .npz")]:
+        with pytest.raises(InputError, match=cause):
+            read_labelled_images(source)
+
+
+def test_the_digits_are_not_a_folder_of_that_name(monkeypatch):
+    Path("digits/a").mkdir(parents=True)
+    Image.new("L", (1, 1)).save("digits/a/1.png")
+    assert Options(data="digits").read_samples().labels[:3].tolist() == [0, 5, 0]
+    for package in (None, SimpleNamespace(origin=None)):
+        monkeypatch.setattr("importlib.util.find_spec", lambda name, found=package: found)
+        with pytest.raises(InputError, match="comes with scikit-learn"):
+            read_labelled_images("digits")
+
+
+def test_a_picture_of_more_than_8_bits_is_not_clipped():
+    Path("p/a").mkdir(parents=True)
+    Image.fromarray(np.array([[300]], "u2")).save("p/a/1.png")
+    with pytest.raises(InputError, match="more than 8 bits"):
+        Options(data="p").read_samples()
+
+
+class Dataset:
+    """As torch's, it need not raise IndexError past its end."""
+
+    def __init__(self, *items):
+        self.items = items
+
+    def __len__(self):
+        return len(self.items)
+
+    def __getitem__(self, number):
+        return self.items[number]
+
+
+class RandomSampler:
+    pass
+
+
+class Loader:
+    def __init__(self, *batches, sampler=None):
+        self.batches, self.sampler, self.batch_sampler = batches, sampler, ()
+
+    def __len__(self):
+        return len(self.batches)
+
+    def __iter__(self):
+        return iter(self.batches)
+
+
+ROWS, LABELS = np.eye(2), np.array(["a", "b"], object)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        ((ROWS, LABELS), {}, ""),
+        (Dataset((ROWS[0], "a"), (ROWS[1], "b")), {}, ""),
+        (Loader((ROWS[:1], LABELS[:1]), (ROWS[1:], LABELS[1:])), {}, ""),
+        ((ROWS, LABELS), {"label": "y"}, "are for tables"),
+        ((ROWS, LABELS), {"ignore": "y"}, "are for tables"),
+        ((pd.DataFrame(ROWS), LABELS, LABELS), {}, "a pair of images and labels"),
+        ({1, 2}, {}, "a set is no data set"),
+        (np.s_, {}, "is no data set"),
+        (Loader((ROWS, LABELS), sampler=RandomSampler()), {}, "shuffles"),
+        (Dataset(ROWS), {}, "must be a pair"),
+        (Dataset((ROWS, "a", "b")), {}, "must be a pair"),
+        (Dataset((ROWS, "a"), (ROWS[0], "b")), {}, "all of one shape"),
+    ],
+)
+def test_samples_from_python(data, options, cause):
+    if cause:
+        with pytest.raises(InputError, match=cause):
+            Options(data=data, **options).read_samples()
+    else:
+        found = Options(data=data).read_samples()
+        assert (found.images.tolist(), found.labels.tolist()) == ([[1, 0], [0, 1]], ["a", "b"])

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from outward.claims.networks.property import Box, Case, Comparison, Property
 from outward.errors import InputError
 from outward.formats import normal_form
+from outward.formats.s_expressions import parse
 from outward.formats.vnnlib import read_property
+from outward.formats.vnnlib_variables import Variables
 from outward.kernel.graph.numbers import MAX_DIGITS
 
 NAMES = ["X_0", "X_1", "Y_0"]
@@ -349,3 +351,56 @@ def test_more_refusals(read, text, cause):
 )
 def test_the_ends_of_a_region(read, formula, sides):
     assert [astuple(case.input_sets[0]) for case in read(f"{DECLARED}(assert {formula})").cases] == sides
+
+
+def test_words_and_their_lines():
+    [first, second] = parse('(a "b;c" X [0,\n 1] (d)) ; (e\n(f Y [ 2 ] Z[)')
+    assert (first, second) == (["a", '"b;c"', "X[0,1]", ["d"]], ["f", "Y[2]", "Z", "["])
+    assert (first.line, second.line) == (1, 3)
+    assert [form.line for form in parse("(< a b)\n(< a b)")] == [1, 2]
+
+
+def test_each_variable_has_its_own_name():
+    text = "(declare-network N (declare-input A real [1, 2]) (declare-input b real []) (declare-input C real [2])"
+    variables = Variables(parse(f"{text} (declare-output Y real [1]))"))
+    assert list(map(variables.name, range(5))) == ["A[0, 0]", "A[0, 1]", "b", "C[0]", "C[1]"]
+
+
+def hidden(rest):
+    return (
+        f"(declare-network N (declare-input X real []) (declare-hidden H real [1] {rest}) (declare-output Y real []))"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        *[(f"(declare-const {name} Real)", "must declare inputs and outputs") for name in ("X_0", "Y_0")],
+        ("(declare-const (X_0) Real)", "a declaration must be"),
+        (f"(declare-const X_0 Real)(declare-network N {PORTS})", "its variables inside it"),
+        *[(f"(declare-network {name} {PORTS})", "needs a name") for name in ("(N)", "1N", "N word", "N ()")],
+        ("(declare-network N)", "a network must declare"),
+        *[
+            (f"(declare-network N (declare-{role} X real []))", "a network must declare")
+            for role in ("input", "output")
+        ],
+        ("(declare-network N (declare-const X real []))", "is not an input"),
+        *[
+            (f"(declare-network N (declare-input {rest}))", "it must be like")
+            for rest in (
+                "X",
+                "(X) real []",
+                "1 real []",
+                "X[1] real []",
+                "X 1 []",
+                "X real",
+                "X real [0]",
+                "X real [] a",
+            )
+        ],
+        *[(hidden(rest), "it must be like") for rest in ("", "h")],
+    ],
+)
+def test_a_declaration_that_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        Variables(parse(text))

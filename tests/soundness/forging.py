@@ -53,6 +53,13 @@ def may_break(obligation, point):
     return met(obligation, np.fmax(bounds_on(obligation.terms, boxes).lo, -np.inf)).any()
 
 
+def broken(false, honest, point):
+    """The point's path in each obligation that it may break, by number. It is sure to break one of them."""
+    pairs = enumerate(zip(false.obligations, honest.proofs, strict=True))
+    paths = {i: followed(each, proof, point) for i, (each, proof) in pairs if not each.optional}
+    return {i: path for i, path in paths.items() if path.open_leaves and may_break(false.obligations[i], point)}
+
+
 def values_at(space, inputs):
     """Roughly, the value of each node."""
     bounds = enclose(ancestors([*space.nodes, *space.places]), {space.graph.input: Interval.of(inputs[None])})

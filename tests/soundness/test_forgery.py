@@ -25,7 +25,7 @@ from outward.kernel.proof.rules import Outcome
 from outward.kernel.proof.shape import CASES, OPEN, SPLIT, LeafRule, Proof
 from random_proofs import pick
 from small_claims import checked, given_function
-from soundness.forging import fate, followed, forged, may_break
+from soundness.forging import broken, fate, followed, forged, may_break
 from soundness.planted import PLANTED, honest_certificate
 from soundness.planted_systems import BY_HAND
 from soundness.records import declared, used
@@ -48,13 +48,6 @@ def planted(name, count):
             if (found := found + 1) == count:
                 return
     pytest.fail(f"too few claims near the false ones are proved: {found}")
-
-
-def broken(false, honest, point):
-    """The point's path in each obligation that it may break, by number. It is sure to break one of them."""
-    pairs = enumerate(zip(false.obligations, honest.proofs, strict=True))
-    paths = {i: followed(each, proof, point) for i, (each, proof) in pairs if not each.optional}
-    return {i: path for i, path in paths.items() if path.open_leaves and may_break(false.obligations[i], point)}
 
 
 def assert_stays_open(counts, forgeries, point):
