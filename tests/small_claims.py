@@ -15,7 +15,7 @@ from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.model import Layer, Model, Port
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Box, Case, Comparison, Property
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import System, Witness
 from outward.kernel.proof.cells import Space, join
 from outward.kernel.proof.rules import AffineRule, IntervalRule

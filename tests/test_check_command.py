@@ -9,7 +9,7 @@ import pytest
 import outward
 from onnx_models import mlp
 from outward.claims.networks.network import NetworkClaim
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.formats.onnx_file import read_model
 from outward.formats.system_file import read_system

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import outward
-from outward.claims.claim import in_quotes
+from outward.claims.wording import in_quotes
 from outward.layout import lines_of, plain, sentences
 from sample_certificates import sample
 from small_claims import ABSOLUTE, NOISY_DECAY, checked, never_above, proved, system_claim, written

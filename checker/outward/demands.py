@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from outward.certificate.hashes import completed
-from outward.claims.claim import Claim, exactly
+from outward.claims.claim import Claim
 from outward.claims.networks.classifiers import Classifier
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.model import Model
@@ -18,6 +18,7 @@ from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.property import Property
 from outward.claims.networks.questions import Sides
 from outward.claims.systems.system import System
+from outward.claims.wording import exactly
 from outward.errors import InputError, at, require
 from outward.files import PathLike
 from outward.formats.labelled_images import LabelledImages, as_model_inputs, model_for

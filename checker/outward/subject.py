@@ -11,14 +11,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from outward.certificate.document import same_text
-from outward.claims.claim import Claim, exactly
+from outward.claims.claim import Claim
 from outward.claims.networks.arithmetic import default_runtime
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import OutputRange, Question
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.feedback import closed_loop
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.wording import exactly
 from outward.demands import OwnFiles
 from outward.errors import InputError, at, require
 from outward.formats.labelled_images import LabelledImages, as_model_inputs

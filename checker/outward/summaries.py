@@ -5,13 +5,14 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from outward.claims.claim import Claim, exactly
+from outward.claims.claim import Claim
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
 from outward.claims.networks.questions import Agreement, Monotone, OutputRange
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import System
 from outward.claims.systems.theorems.stability import STABLE_MARGIN, Stability
+from outward.claims.wording import exactly
 from outward.demands import OwnFiles
 from outward.formats.samples import is_path
 from outward.layout import percent, probability, span_in_words

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from outward.certificate.document import Certificate, digest, parse_certificate
-from outward.claims.claim import Claim, shortened
+from outward.claims.claim import Claim
+from outward.claims.wording import shortened
 from outward.demands import OwnFiles
 from outward.errors import InputError, at, require
 from outward.kernel.arithmetic.rounding import require_ieee_defaults

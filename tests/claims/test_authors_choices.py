@@ -5,9 +5,9 @@ from fractions import Fraction
 
 import pytest
 
-from outward.claims.claim import in_quotes
 from outward.claims.networks.neighbourhoods import Features
 from outward.claims.networks.questions import Monotone, Sides
+from outward.claims.wording import in_quotes
 from small_claims import checked, dataset_claim, proved
 
 ZERO, ONE = Fraction(0), Fraction(1)

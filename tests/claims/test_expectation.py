@@ -9,8 +9,8 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.discrete.laws import Exponential, Normal, Uniform
-from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Aim, Cut, Distribution, System, Witness
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph

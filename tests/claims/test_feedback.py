@@ -8,7 +8,7 @@ import pytest
 
 from onnx_models import Net
 from outward.certificate.document import digest
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.errors import InputError
 from outward.formats.onnx_file import read_model
 from outward.formats.system_file import read_system

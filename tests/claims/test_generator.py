@@ -7,8 +7,8 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Aim, RareExit, System, Witness
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.enclosures.affine import propagate

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 
 import system_claims
 from outward.claims.networks.model import Layer
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward.kernel.enclosures.exact import exact_value

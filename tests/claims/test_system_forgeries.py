@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.builder import Graph

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from outward.claims.networks.model import Layer
 from outward.claims.networks.operators import tensors
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Aim, Coupling, Learned, Sampled, System, Witness
 from outward.claims.systems.transport import Transport, _inverse
 from outward.errors import InputError

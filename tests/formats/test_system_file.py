@@ -4,8 +4,8 @@ from fractions import Fraction
 import pytest
 
 from onnx_models import mlp
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.formats.system_file import read_system

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
@@ -19,7 +19,7 @@ from outward.kernel.proof.cells import Space
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.squares import Sectors, Squares, SquaresRule, facts
 from outward.kernel.proof.squares.atoms import Opaque, Pair, Part
-from outward.kernel.proof.squares.expansion import Expansion, Lifting
+from outward.kernel.proof.squares.expansion import Lifting, RingExpansion
 from outward.kernel.proof.squares.identities import with_taylor_forms, with_waves_summed
 from outward.kernel.proof.squares.matrices import Ellipsoid
 from outward.kernel.proof.squares.ranges import Ranges, carriers
@@ -80,7 +80,7 @@ def test_polynomials_are_enclosed(rng):
 def test_a_matrix_that_is_repeated_in_blocks_is_expanded_exactly(rng):
     blocks, rows, columns = rng.integers(1, 4, 3).tolist()
     graph, weights, bias = Graph(blocks * rows), rng.normal(size=(rows, columns)), rng.normal(size=blocks * columns)
-    polynomials = Expansion(graph, ()).of(graph.linear(graph.input, Matrix(weights, blocks), bias))
+    polynomials = RingExpansion(graph, ()).of(graph.linear(graph.input, Matrix(weights, blocks), bias))
     whole = np.kron(np.eye(blocks), weights)
     assert [[each[i,] for each in polynomials] for i in range(len(whole))] == whole.tolist()
     assert [each[()] for each in polynomials] == bias.tolist()
@@ -146,7 +146,7 @@ def test_an_expansion_keeps_its_value_and_its_atoms_their_bounds(lifted, rng):
     point = case.point_in(boxes[0])
     assume(nodes := case.values(point))
     centre = [Fraction(int(k), 4) * (rng.random() < 0.7) for k in rng.integers(-3, 4, len(point))]
-    expansion, element = (Lifting if lifted else Expansion)(case.graph, centre), rng.integers(case.output.size)
+    expansion, element = (Lifting if lifted else RingExpansion)(case.graph, centre), rng.integers(case.output.size)
     try:
         polynomial = (expansion.quadratic if lifted else expansion.of)(case.output)[element]
         assume(len(polynomial) < 40)

@@ -16,11 +16,11 @@ from outward.kernel.graph.functions import FUNCTIONS
 from outward.kernel.proof.cells import Space
 from outward.kernel.proof.squares import Sectors, Squares, SquaresRule, facts
 from outward.kernel.proof.squares.atoms import Call, Opaque, Pair, Part
-from outward.kernel.proof.squares.expansion import Expansion, Lifting
+from outward.kernel.proof.squares.expansion import Lifting, RingExpansion
 from outward.kernel.proof.squares.identities import value_call
 from outward.kernel.proof.squares.matrices import Basis, Ellipsoid, semidefinite_slack
-from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
-from outward.kernel.proof.squares.rule import Combination, Form
+from outward.kernel.proof.squares.ranges import Ranges, SectorBounds, carriers
+from outward.kernel.proof.squares.rule import Combination, SquaresForm
 from outward_trainer.testing.oracle import assert_encloses, mp
 from outward_trainer.testing.strategies import interval
 from written_obligations import never
@@ -53,7 +53,7 @@ def test_a_long_sum_is_charged_at_both_ends(ends):
     assert np.isnan(total.on(Interval.of(np.full((1, 100), 1e300))).lo)
 
 
-def expanded(text, kind=Expansion, opaque=()):
+def expanded(text, kind=RingExpansion, opaque=()):
     obligation = never(f"{text} <= 0")
     graph = obligation.terms.graph
     expansion = kind(graph, (), [parse_formula(each, graph, obligation.scope) for each in opaque])
@@ -68,7 +68,7 @@ def test_equal_things_cancel(text):
 @pytest.mark.parametrize(
     ("text", "opaque"), [("x*y", ["x*y"]), ("x**2", ["x**2"]), ("sin(x*y)", ["sin(x*y)"]), ("2**0.5 - 2**0.5 + x", [])]
 )
-@pytest.mark.parametrize("kind", [Expansion, Lifting])
+@pytest.mark.parametrize("kind", [RingExpansion, Lifting])
 def test_an_opaque_node_or_an_irrational_constant_is_one_atom(kind, text, opaque):
     expansion, polynomial = expanded(text, kind, opaque)
     assert [type(atom) for atom in expansion.atoms.values()] == [Opaque]
@@ -221,14 +221,14 @@ def test_an_unknown_stays_an_atom_only_if_its_equations_are_used():
 
 def form_of(**hints):
     rule = SquaresRule((), **hints)
-    return Form(rule, Combination(rule, never("x <= 0")))
+    return SquaresForm(rule, Combination(rule, never("x <= 0")))
 
 
 @pytest.mark.parametrize(("lo", "hi", "holds"), [(-1, 2, True), (-1.01, 2, False), (-1, 2.01, False)])
 def test_every_sector_is_verified_and_its_error_charged(lo, hi, holds):
     """The second sector has |d| ≤ 3 and |e| ≤ ½, and so costs τ·(e² + |e·d|·(high − low)) = 9.5 of Q₀₀ = −4."""
     form, shape = form_of(sectors=sectors((0, 0, -9, 9, 0), (1, 0, -1, 2, 2))), (1, 2, 3)
-    bounds = Bounds(Interval(np.full(shape, lo), np.full(shape, hi)), np.full(shape, 3.0), np.full(shape, 0.5))
+    bounds = SectorBounds(Interval(np.full(shape, lo), np.full(shape, hi)), np.full(shape, 3.0), np.full(shape, 0.5))
     corner = form.matrices(form.quadratics[0], bounds).lo[0, 0, 0]
     assert np.isclose(corner, -13.5) if holds else np.isnan(corner)
 

@@ -14,7 +14,7 @@ import outward
 from outward.certificate.codec import encode
 from outward.certificate.tensors import written_compactly
 from outward.claims.networks.network import NetworkClaim
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import Witness
 from outward.errors import InputError
 from outward.files import read_text

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from outward.certificate.codec import encode
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import Aim, Coupling, Learned, System, Witness
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.points import bounds_on

@@ -11,7 +11,7 @@ import torch
 
 import outward
 from outward.certificate.document import parse_certificate
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.errors import InputError
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.points import bounds_on

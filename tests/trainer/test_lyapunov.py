@@ -14,8 +14,8 @@ from sympy.physics import mechanics
 import outward
 from onnx_models import Net
 from outward.certificate.document import parse_certificate
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.dynamics import Dynamics
-from outward.claims.systems.stochastic import SystemClaim
 from outward.errors import InputError
 from outward.formats.system_file import read_system
 from outward_trainer.cli.main import main

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal, NoReturn, Union, get_args, get_origi
 import numpy as np
 
 from outward.certificate.tensors import DTYPES, read_tensor, whole_bytes, written_whole
-from outward.claims.claim import exactly
 from outward.claims.networks.model import Model
+from outward.claims.wording import exactly
 from outward.errors import InputError, at
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.graph.numbers import parse_number

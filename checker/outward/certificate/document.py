@@ -11,7 +11,7 @@ from outward.certificate.codec import decode, encode, sparse_bytes
 from outward.certificate.tensors import MAX_SPARSE_BYTES, base64_pieces, written_compactly
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.errors import InputError, require
 from outward.files import PathLike, read_text
 from outward.kernel.arithmetic.rounding import Array

@@ -16,7 +16,7 @@ _TOKEN = re.compile(rf'\([^()"]*+\)|[()]|{_WORD}|{_STRING}|\S')
 _WORDS = re.compile(rf"{_WORD}|\S")
 
 
-class Form(list[Any]):
+class SExpression(list[Any]):
     """Words and forms between a pair of parentheses."""
 
     __slots__ = ("line",)
@@ -34,21 +34,21 @@ def shown(item: Any) -> str:
     return f"({' '.join(words)}{' …' * (len(item) > 4)})"
 
 
-def parse(text: str) -> list[Form]:
+def parse(text: str) -> list[SExpression]:
     """The forms at the top.
 
     An index joins the word before it, so `X [0, 1]` is the one word `X[0,1]`. A string is a word that keeps its quotes.
     Comparisons of plain words that are spelled alike are one object, with the line of the first.
     """
-    top = current = Form()
-    stack: list[Form] = []
-    comparisons: dict[str, Form] = {}
+    top = current = SExpression()
+    stack: list[SExpression] = []
+    comparisons: dict[str, SExpression] = {}
     for number, line in enumerate(_lines(text), 1):
         for token in _TOKEN.findall(line) if line else ():
             if stack and token in comparisons:
                 current.append(comparisons[token])
             elif token[0] == "(":
-                form = Form()
+                form = SExpression()
                 form.line = number
                 current.append(form)
                 if len(stack) >= MAX_DEPTH:

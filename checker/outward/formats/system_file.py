@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from outward.certificate.codec import decode
-from outward.claims.claim import exactly
 from outward.claims.systems.names import names_in
 from outward.claims.systems.system import System
+from outward.claims.wording import exactly
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_text
 from outward.formats.onnx_file import read_model

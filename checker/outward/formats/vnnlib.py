@@ -9,7 +9,7 @@ from outward.claims.networks.property import CONSTANT, ZERO, Comparison, Network
 from outward.errors import at
 from outward.files import PathLike, read_text
 from outward.formats.normal_form import Bound, Formula, NormalForm
-from outward.formats.s_expressions import Form, parse, shown
+from outward.formats.s_expressions import SExpression, parse, shown
 from outward.formats.vnnlib_terms import ExactTerms, Float32Terms, IntegerTerms, Term, limited
 from outward.formats.vnnlib_variables import INTEGER_TYPES, Variables
 
@@ -49,7 +49,7 @@ def read_variables(path: PathLike) -> Variables:
         return Variables(_commands(parse(read_text(path, MAX_BYTES)))[0])
 
 
-def _commands(forms: list[Form]) -> tuple[list[Form], list[Form]]:
+def _commands(forms: list[SExpression]) -> tuple[list[SExpression], list[SExpression]]:
     """The declarations and the assertions."""
     while forms and forms[-1] in (["check-sat"], ["get-model"], ["exit"]):
         forms.pop()
@@ -92,7 +92,7 @@ class _Reader:
         self.has_integers = element_type != "real" and not types.isdisjoint(INTEGER_TYPES)
         self._bounds: dict[int, Bound] = {}  # by the identity of the form
 
-    def formula(self, item: Any, wanted: bool, parent: Form) -> Formula:
+    def formula(self, item: Any, wanted: bool, parent: SExpression) -> Formula:
         """Where `item` has the truth value `wanted`."""
         if item in ("true", "false"):
             return self._truth((item == "true") == wanted)
@@ -111,7 +111,7 @@ class _Reader:
             return self.formula(args[0], not wanted, item)
         raise item.error(f"{shown(item)} is not a supported formula")
 
-    def all_of(self, items: list[tuple[Any, Form]], wanted: bool) -> Formula:
+    def all_of(self, items: list[tuple[Any, SExpression]], wanted: bool) -> Formula:
         """Where every item, given with its parent, has the truth value `wanted`."""
         bounds, others = [], []
         for item, parent in items:
@@ -142,21 +142,21 @@ class _Reader:
         self._bounds[id(item)] = bound = (variable, head == "<=", self.numbers.literal(number, item), False)
         return bound
 
-    def _ordering(self, form: Form, wanted: bool) -> Formula:
+    def _ordering(self, form: SExpression, wanted: bool) -> Formula:
         reverse, strict = ORDERS[form[0]]
         arithmetic = self._arithmetic(form)
         terms = [arithmetic.term(arg, form) for arg in form[1:]]
         pairs = pairwise(terms[::-1] if reverse == wanted else terms)  # not a ≤ b is b < a
         return self._join(wanted, [self._below(arithmetic, *pair, strict == wanted, form) for pair in pairs])
 
-    def _equality(self, form: Form, wanted: bool) -> Formula:
+    def _equality(self, form: SExpression, wanted: bool) -> Formula:
         """a = b is a ≤ b and b ≤ a; a ≠ b is a < b or b < a."""
         arithmetic, equal = self._arithmetic(form), EQUALITIES[form[0]] == wanted
         terms = [arithmetic.term(arg, form) for arg in form[1:]]
         pairs = [*pairwise(terms), *pairwise(terms[::-1])]
         return self._join(equal, [self._below(arithmetic, *pair, not equal, form) for pair in pairs])
 
-    def _arithmetic(self, comparison: Form) -> ExactTerms:
+    def _arithmetic(self, comparison: SExpression) -> ExactTerms:
         """A comparison's variables give it its type."""
         if not self.has_integers:
             return self.numbers
@@ -165,7 +165,7 @@ class _Reader:
             raise comparison.error(f"it compares variables of different types: {' and '.join(sorted(types))}")
         return self.numbers if types.isdisjoint(INTEGER_TYPES) else self.integers
 
-    def _below(self, arithmetic: ExactTerms, low: Term, high: Term, strict: bool, form: Form) -> Formula:
+    def _below(self, arithmetic: ExactTerms, low: Term, high: Term, strict: bool, form: SExpression) -> Formula:
         """low ≤ high, or low < high if strict."""
         terms, strict = arithmetic.at_most_zero(low, high, strict, form)
         constant = terms.pop(CONSTANT, ZERO)
@@ -186,6 +186,6 @@ class _Reader:
         return self._join(value, [])
 
 
-def _words(form: Form) -> Iterator[str]:
+def _words(form: SExpression) -> Iterator[str]:
     for item in form:
         yield from [item] if isinstance(item, str) else _words(item)

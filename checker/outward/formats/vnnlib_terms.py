@@ -9,7 +9,7 @@ from typing import Any
 from outward.claims.networks import binary32
 from outward.claims.networks.property import CONSTANT, ZERO, Affine, Linear, Operation
 from outward.errors import InputError
-from outward.formats.s_expressions import Form, shown
+from outward.formats.s_expressions import SExpression, shown
 from outward.formats.vnnlib_variables import Variables
 from outward.kernel.graph.numbers import MAX_DIGITS, parse_number
 
@@ -28,7 +28,7 @@ def constant(value: Fraction) -> Linear:
     return {CONSTANT: value} if value else {}
 
 
-def limited(value: Fraction, form: Form) -> Fraction:
+def limited(value: Fraction, form: SExpression) -> Fraction:
     if value.numerator.bit_length() + value.denominator.bit_length() > MAX_BITS:
         raise form.error(f"a number takes more than {MAX_BITS} bits")
     return value
@@ -50,7 +50,7 @@ class ExactTerms:
         self.operations = operations  # each with its variable
         self._literals: dict[str, Fraction] = {}
 
-    def literal(self, word: str, parent: Form) -> Fraction:
+    def literal(self, word: str, parent: SExpression) -> Fraction:
         if word not in self._literals:  # an image has few distinct values
             try:
                 value = parse_number(word)
@@ -59,7 +59,7 @@ class ExactTerms:
             self._literals[word] = self._in_type(limited(value, parent), parent)
         return self._literals[word]
 
-    def term(self, item: Any, parent: Form) -> Term:
+    def term(self, item: Any, parent: SExpression) -> Term:
         if isinstance(item, str):
             return self._word(item, parent)
         head = item[0] if len(item) >= 2 else None
@@ -84,15 +84,15 @@ class ExactTerms:
         following = self.variables.inputs + self.variables.outputs + len(self.operations)
         return {self.operations.setdefault(term, following): ONE}
 
-    def at_most_zero(self, low: Term, high: Term, strict: bool, form: Form) -> tuple[Linear, bool]:
+    def at_most_zero(self, low: Term, high: Term, strict: bool, form: SExpression) -> tuple[Linear, bool]:
         """low ≤ high, or < if strict, as: the term returned ≤ 0, or < 0 if the flag returned is set."""
         return self.total([self.linear(low), self.scaled(self.linear(high), -ONE, form)], form), strict
 
-    def scaled(self, term: Linear, factor: Fraction, form: Form) -> Linear:
+    def scaled(self, term: Linear, factor: Fraction, form: SExpression) -> Linear:
         self.spend(FRACTION_COST * len(term))
         return {i: limited(value * factor, form) for i, value in term.items()} if factor else {}
 
-    def total(self, terms: list[Linear], form: Form) -> Linear:
+    def total(self, terms: list[Linear], form: SExpression) -> Linear:
         self.spend(FRACTION_COST * sum(map(len, terms)))
         total: Linear = {}
         for term in terms:
@@ -100,20 +100,20 @@ class ExactTerms:
                 total[i] = limited(total[i] + value, form) if i in total else value
         return {i: value for i, value in total.items() if value}
 
-    def _word(self, word: str, parent: Form) -> Linear:
+    def _word(self, word: str, parent: SExpression) -> Linear:
         if not word[0].isalpha():
             return constant(self.literal(word, parent))
         if (number := self.variables.number(word)) is None:
             raise parent.error(f"{shown(word)} is not a declared variable")
         return {number: ONE}
 
-    def _in_type(self, literal: Fraction, form: Form) -> Fraction:
+    def _in_type(self, literal: Fraction, form: SExpression) -> Fraction:
         return literal
 
-    def _add(self, terms: list[Linear], form: Form) -> Term:
+    def _add(self, terms: list[Linear], form: SExpression) -> Term:
         return self.total(terms, form)
 
-    def _multiply(self, left: Linear, right: Linear, form: Form) -> Term:
+    def _multiply(self, left: Linear, right: Linear, form: SExpression) -> Term:
         if is_constant(left):
             left, right = right, left
         if is_constant(right):
@@ -129,15 +129,15 @@ class ExactTerms:
 class IntegerTerms(ExactTerms):
     """Integer variables are only compared, since their arithmetic would wrap around."""
 
-    def _in_type(self, literal: Fraction, form: Form) -> Fraction:
+    def _in_type(self, literal: Fraction, form: SExpression) -> Fraction:
         if literal.denominator != 1:
             raise form.error("an integer variable is compared with a number that is not whole")
         return literal
 
-    def _add(self, terms: list[Linear], form: Form) -> Term:
+    def _add(self, terms: list[Linear], form: SExpression) -> Term:
         raise form.error("sums of integer variables are not supported")
 
-    def _multiply(self, left: Linear, right: Linear, form: Form) -> Term:
+    def _multiply(self, left: Linear, right: Linear, form: SExpression) -> Term:
         raise form.error("products of integer variables are not supported")
 
 
@@ -148,7 +148,7 @@ class Float32Terms(ExactTerms):
         super().__init__(variables, spend, operations)
         self._may_be_nan: set[int] = set()
 
-    def at_most_zero(self, low: Term, high: Term, strict: bool, form: Form) -> tuple[Linear, bool]:
+    def at_most_zero(self, low: Term, high: Term, strict: bool, form: SExpression) -> tuple[Linear, bool]:
         """Where one rounding is compared with a constant, the limit moves instead, and the condition stays linear."""
         for rounded, other, sign in ((low, high, ONE), (high, low, -ONE)):
             if isinstance(rounded, Operation) and isinstance(other, dict) and is_constant(other):
@@ -175,7 +175,7 @@ class Float32Terms(ExactTerms):
         first = self.variables.inputs + self.variables.outputs
         return {variable for operand in operation.operands for variable, _ in operand.terms if variable >= first}
 
-    def _before_rounding(self, operation: Operation, form: Form) -> Linear | None:
+    def _before_rounding(self, operation: Operation, form: SExpression) -> Linear | None:
         """None unless the operation rounds just once, and is linear before that, where no infinity cancels."""
         if len(operation.operands) > 2:
             return None
@@ -188,21 +188,21 @@ class Float32Terms(ExactTerms):
             return None
         return exact if self._results_read(operation) <= exact.keys() else None
 
-    def _in_type(self, literal: Fraction, form: Form) -> Fraction:
+    def _in_type(self, literal: Fraction, form: SExpression) -> Fraction:
         """Through float64, as the standard's own parser and VNN-COMP's validator read a literal."""
         try:
             return Fraction(struct.unpack("<f", struct.pack("<f", float(literal)))[0])
         except OverflowError:
             raise form.error("a number is too large for float32") from None
 
-    def _add(self, terms: list[Linear], form: Form) -> Term:
+    def _add(self, terms: list[Linear], form: SExpression) -> Term:
         self.spend(FRACTION_COST * len(terms))
         if all(map(is_constant, terms)):
             values = [term.get(CONSTANT, ZERO) for term in terms]
             return constant(reduce(lambda total, value: _rounded(total + value, form), values))
         return Operation("+", tuple(map(as_affine, terms)))
 
-    def _multiply(self, left: Linear, right: Linear, form: Form) -> Term:
+    def _multiply(self, left: Linear, right: Linear, form: SExpression) -> Term:
         if is_constant(left) and is_constant(right):
             return constant(_rounded(left.get(CONSTANT, ZERO) * right.get(CONSTANT, ZERO), form))
         if any(is_constant(factor) and abs(factor.get(CONSTANT, ZERO)) == 1 for factor in (left, right)):
@@ -210,7 +210,7 @@ class Float32Terms(ExactTerms):
         return self._product(left, right)
 
 
-def _reciprocal(divisor: Linear, form: Form) -> Linear:
+def _reciprocal(divisor: Linear, form: SExpression) -> Linear:
     if not is_constant(divisor):
         raise form.error(f"{shown(form)} divides by a variable, which is not supported")
     if not divisor:
@@ -218,7 +218,7 @@ def _reciprocal(divisor: Linear, form: Form) -> Linear:
     return constant(1 / divisor[CONSTANT])
 
 
-def _rounded(value: Fraction, form: Form) -> Fraction:
+def _rounded(value: Fraction, form: SExpression) -> Fraction:
     if abs(result := binary32.nearest(value)) > binary32.LARGEST:
         raise form.error("a number is too large for float32")
     return result

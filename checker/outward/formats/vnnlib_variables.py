@@ -8,7 +8,7 @@ import numpy as np
 
 from outward.claims.networks.property import Network, Result, Shape
 from outward.errors import require
-from outward.formats.s_expressions import Form, shown
+from outward.formats.s_expressions import SExpression, shown
 
 MAX_VARIABLES = 2**22
 MAX_NETWORKS = 64
@@ -40,7 +40,7 @@ class Tensor:
 
 
 class Variables:
-    def __init__(self, declarations: list[Form]) -> None:
+    def __init__(self, declarations: list[SExpression]) -> None:
         self.inputs = self.outputs = 0
         self.element_type = "real"
         self.networks: list[Network] = []
@@ -82,7 +82,7 @@ class Variables:
         tensor = self.tensors.get(word.partition("[")[0])
         return tensor.element_type if tensor else None
 
-    def _declare_scalars(self, declarations: list[Form]) -> None:
+    def _declare_scalars(self, declarations: list[SExpression]) -> None:
         declared = set()
         for form in declarations:
             rest = ["Real"] if form[0] == "declare-const" else [[], "Real"]
@@ -98,12 +98,12 @@ class Variables:
         require(not missing, f"{''.join(missing[:1])} is not declared, though a later variable is")
         self._scalars = {name: i for i, name in enumerate(names)}
 
-    def _declare_network(self, form: Form) -> None:
+    def _declare_network(self, form: SExpression) -> None:
         if form[0] != "declare-network":
             raise form.error("a file that declares a network declares its variables inside it")
         name, parts = form[1] if form[1:] else None, form[2:]
         named = isinstance(name, str) and NETWORK_NAME.fullmatch(name)
-        if not named or not all(isinstance(part, Form) and part for part in parts):
+        if not named or not all(isinstance(part, SExpression) and part for part in parts):
             raise form.error("a network needs a name, then its inputs and outputs")
         if any(network.name == name for network in self.networks):
             raise form.error(f"{name} is declared twice")
@@ -122,7 +122,7 @@ class Variables:
         network = Network(form[1], inputs, results)
         self.networks.append(self._related(network, relation) if relation else network)
 
-    def _related(self, network: Network, relation: Form) -> Network:
+    def _related(self, network: Network, relation: SExpression) -> Network:
         """An isomorphic network has a model of its own, and nothing rests on how like the other it is."""
         names = [earlier.name for earlier in self.networks]
         if len(relation) != 2 or relation[1] not in names:
@@ -135,7 +135,7 @@ class Variables:
             return network
         return replace(network, equal_to=number if other.equal_to is None else other.equal_to)
 
-    def _declare_tensor(self, form: Form) -> Tensor:
+    def _declare_tensor(self, form: SExpression) -> Tensor:
         tensor = _tensor(form)
         if tensor.name in self.tensors:
             raise form.error(f"{tensor.name} is declared twice")
@@ -163,7 +163,7 @@ class Variables:
             start += prod(tensor.shape)
 
 
-def _tensor(form: Form) -> Tensor:
+def _tensor(form: SExpression) -> Tensor:
     role = form[0]
     if role not in ROLES:
         raise form.error(f"{shown(form)} is not an input, a hidden node or an output")

@@ -12,7 +12,7 @@ from outward.certificate.document import (
 )
 from outward.certificate.hashes import by_hash
 from outward.certificate.tensors import DTYPES, MAX_AXES, MAX_SPARSE_BYTES, sparse_places, written_compactly
-from outward.claims.claim import at_least, at_most, exactly, in_quotes, shortened
+from outward.claims.wording import at_least, at_most, exactly, in_quotes, shortened
 from outward.demands import Demands, OwnFiles
 from outward.tools.explanation import AnyClaim, assumptions, model_in_words
 from outward.verdict import judge

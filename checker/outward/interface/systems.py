@@ -1,13 +1,13 @@
 """Claims about dynamical systems."""
 
 from outward.claims.systems.answers import Answers, rounded_inward
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.discrete.dynamics import dynamics_of
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.faces import crossing, face_box, face_in_words
 from outward.claims.systems.names import quoted
 from outward.claims.systems.regularity import not_lipschitz
 from outward.claims.systems.sets import EVERYWHERE, Set, below, outside, zero_of
-from outward.claims.systems.stochastic import SystemClaim
 from outward.claims.systems.system import (
     Aim,
     Coupling,

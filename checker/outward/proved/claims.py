@@ -19,7 +19,7 @@ from outward.claims.networks.arithmetic import widened
 from outward.claims.networks.counterexamples import unsafe_point
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.network import NetworkClaim
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.theorems import Theorem
 from outward.errors import at
 from outward.kernel.arithmetic.interval import Interval

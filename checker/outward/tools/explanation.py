@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from outward.claims.claim import exactly
 from outward.claims.networks.arithmetic import arithmetic_in_words, executions_in_words
 from outward.claims.networks.dataset import DatasetClaim
 from outward.claims.networks.model import Model
 from outward.claims.networks.network import NetworkClaim
-from outward.claims.systems.stochastic import SystemClaim
+from outward.claims.systems.claim import SystemClaim
 from outward.claims.systems.system import System, Witness
+from outward.claims.wording import exactly
 
 AnyClaim = NetworkClaim | DatasetClaim | SystemClaim
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from outward.claims.claim import at_most
 from outward.claims.networks.float32 import ACTIVATION_ERROR
 from outward.claims.networks.lowering import input_size, lower
 from outward.claims.networks.model import Model
+from outward.claims.wording import at_most
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.enclosures.exact import float32_value

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from outward.claims.claim import Conclusion, Hashes, at_least, at_most, exactly, in_quotes, shortened
+from outward.claims.claim import Conclusion, Hashes
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, executions_in_words
 from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.goals import KeepsLabel, StaysWithin
@@ -16,6 +16,7 @@ from outward.claims.networks.lowering import input_size, lower
 from outward.claims.networks.model import Model
 from outward.claims.networks.neighbourhoods import Features, Neighbourhoods, Norm, Radius
 from outward.claims.networks.two_models import require_same_inputs, require_same_outputs, scores_in_order
+from outward.claims.wording import at_least, at_most, exactly, in_quotes, shortened
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.arithmetic.rounding import Array

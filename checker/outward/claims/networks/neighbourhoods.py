@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from outward.claims.claim import exactly, in_quotes, shortened
 from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.pixels import PixelMap
+from outward.claims.wording import exactly, in_quotes, shortened
 from outward.errors import require
 from outward.kernel.arithmetic.ball import Ball
 from outward.kernel.arithmetic.interval import Interval, concatenate

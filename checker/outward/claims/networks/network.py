@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from outward.claims.claim import Conclusion, Hashes, at_most, shortened
+from outward.claims.claim import Conclusion, Hashes
 from outward.claims.networks import layout, rankings, terms
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, executions_in_words, widened
 from outward.claims.networks.counterexamples import unsafe_point
@@ -19,6 +19,7 @@ from outward.claims.networks.property_words import PropertyWords, sizes_in_words
 from outward.claims.networks.questions import Agreement, OutputRange, Question
 from outward.claims.networks.regions import Constraints, ImpliedEnd
 from outward.claims.networks.vacuity import conditions_conflict
+from outward.claims.wording import at_most, shortened
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.arithmetic.rounding import Array, float_below

@@ -7,10 +7,10 @@ from math import prod
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, counted, exactly, shortened
 from outward.claims.networks import binary32
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import Affine, Box, Case, Comparison, Property, Region
+from outward.claims.wording import at_least, at_most, counted, exactly, shortened
 
 CASES_SHOWN = SIDES_SHOWN = 8
 

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, exactly, in_quotes, shortened
 from outward.claims.networks.arithmetic import Arithmetic, widened
 from outward.claims.networks.lowering import Lowering, input_size
 from outward.claims.networks.model import Model
 from outward.claims.networks.property import ZERO, Box, Case, Comparison, Network, Property, Result
 from outward.claims.networks.two_models import label_scores, require_same_inputs, require_same_outputs
+from outward.claims.wording import at_least, at_most, exactly, in_quotes, shortened
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.nodes import Node

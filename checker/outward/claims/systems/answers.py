@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, exactly
 from outward.claims.systems.bowls import Bowl, Shape, exact_bowl
 from outward.claims.systems.names import spelt_out
 from outward.claims.systems.sets import above, below
 from outward.claims.systems.system import LowerBowl, Sides, Witness
 from outward.claims.systems.theorems import Stability, Theorem
 from outward.claims.systems.theorems.stability import STABLE_MARGIN
+from outward.claims.wording import at_least, at_most, exactly
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval, concatenate
 from outward.kernel.graph.nodes import Node, rational

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from outward.claims.claim import shortened
+from outward.claims.wording import shortened
 from outward.errors import require
 from outward.kernel.graph.formulas import NAME, RESERVED
 from outward.kernel.graph.numbers import DECIMAL

@@ -29,7 +29,7 @@ MAX_PAIRS = 2**23  # of members of the basis, tried over all the monomials
 BATCH_ELEMENTS = 2**20
 
 
-class Form(NamedTuple):
+class Decomposition(NamedTuple):
     """zᵀQz + r + ρ: all of a rule's work that does not depend on the cell."""
 
     entries: dict[tuple[int, int], Polynomial]  # of Q, on and above its diagonal
@@ -71,12 +71,12 @@ class QuadraticRule:
         uses_only_goal = goals_with((term for term, _ in self.multipliers), goals)
         return Outcome(closed[:, None] & uses_only_goal, np.where(uses_only_goal, bound[:, None], -np.inf))
 
-    def _detached_form(self, space: Space) -> Form:
+    def _detached_form(self, space: Space) -> Decomposition:
         """Its nodes leave the graph again, so that no form depends on which others a process has made before."""
         with space.graph.scratch():
             return self.form(space)
 
-    def form(self, space: Space) -> Form:
+    def form(self, space: Space) -> Decomposition:
         """Expands Σλe + Σμ·equation − ρ, and divides its terms between Q and r."""
         obligation, graph = space.obligation, space.graph
         require(all(weight >= 0 for _, weight in self.multipliers), "a multiplier is negative")
@@ -98,7 +98,7 @@ class QuadraticRule:
         entries, remainder = _arranged(polynomial, [next(iter(member.items())) for member in members])
         whole = graph.concat([expansion.node(p) for p in (remainder, *entries.values())]) if self.variables else None
         used = {atom for p in (remainder, *entries.values()) for monomial in p for atom in monomial}
-        return Form(entries, remainder, rest, {atom: graph.nodes[atom] for atom in used}, whole)
+        return Decomposition(entries, remainder, rest, {atom: graph.nodes[atom] for atom in used}, whole)
 
 
 def _arranged(
@@ -126,7 +126,7 @@ def _arranged(
     return entries, remainder
 
 
-def enclose_form(space: Space, form: Form, cells: Cells) -> tuple[Interval, Interval]:
+def enclose_form(space: Space, form: Decomposition, cells: Cells) -> tuple[Interval, Interval]:
     """Q as (cells, n, n), without the members of the basis that no term uses; and r + ρ as (cells,)."""
     known = space.known(cells)
     bounds = enclose(ancestors([form.rest] if form.whole else [form.rest, *form.atoms.values()]), known)

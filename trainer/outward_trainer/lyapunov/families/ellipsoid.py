@@ -17,7 +17,7 @@ from scipy import sparse
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Role
-from outward.interface.squares import Bounds, SquaresRule
+from outward.interface.squares import SectorBounds, SquaresRule
 from outward.interface.systems import Face, Stability, Theorem
 from outward_trainer.lyapunov.candidate import Candidate
 from outward_trainer.lyapunov.families.energy import with_definite_mass
@@ -118,7 +118,7 @@ class LiftedSystem:
 
     # The S-procedure for one P.
 
-    def _bounds(self, radii: Array | None) -> Bounds:
+    def _bounds(self, radii: Array | None) -> SectorBounds:
         """`radii` bound each direction's part in the states, as (cases, directions)."""
         return self.lifted.bounds(radii, np.arange(self.n))
 

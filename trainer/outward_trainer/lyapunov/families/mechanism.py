@@ -13,7 +13,16 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from outward.interface.certificates import exactly
 from outward.interface.graphs import Array
-from outward.interface.squares import ONE, Call, Expansion, Monomial, Polynomial, Squares, value_call, with_waves_summed
+from outward.interface.squares import (
+    ONE,
+    Call,
+    Monomial,
+    Polynomial,
+    RingExpansion,
+    Squares,
+    value_call,
+    with_waves_summed,
+)
 from outward.interface.systems import System, Variables
 from outward_trainer.lyapunov.families.mass_squares import Gram, Waves, mass_gram
 from outward_trainer.lyapunov.formulas import combination, shifted, substituted
@@ -45,7 +54,7 @@ class Mechanism:
         self.texts = system.mass or tuple(tuple(str(int(i == j)) for j in range(count)) for i in range(count))
         self._mass = names.matrix("mass", self.texts, count)
         self._forces = [names.formula("drift", text) for text in system.drift]
-        self.expansion = Expansion(names.graph, self.centre)
+        self.expansion = RingExpansion(names.graph, self.centre)
         self.joints = self._find_joints()
         if self.joints:
             self._measure()

@@ -10,7 +10,7 @@ import numpy as np
 
 from outward.interface.graphs import Apply, Array, Interval, Node, Product, ancestors
 from outward.interface.proofs import Point
-from outward.interface.squares import Basis, Bounds, Lifting, Ranges
+from outward.interface.squares import Basis, Lifting, Ranges, SectorBounds
 from outward.interface.systems import Dynamics
 from outward_trainer.prover.squares.pencil import Procedure, SectorTable, climb, vector
 
@@ -38,7 +38,7 @@ class Lifted:
         self._gain = 1.0  # the last that `proportions` showed
         self.operands = self.ranges.directions[lifting.inputs :]  # the linear part of what each atom reads
 
-    def bounds(self, radii: Array | None, bounded: Array) -> Bounds:
+    def bounds(self, radii: Array | None, bounded: Array) -> SectorBounds:
         """`radii`, as (cases, directions), bound each direction's part in `bounded`. The box bounds other inputs."""
         if radii is not None:
             rest = np.delete(np.arange(self.inputs.lo.shape[1]), bounded)
@@ -46,12 +46,12 @@ class Lifted:
         inputs = self.inputs[np.zeros(1 if radii is None else len(radii), int)]
         return self.ranges.on(inputs, {self.dynamics.graph.input: self.dynamics.box}, radii)
 
-    def slopes(self, bounds: Bounds, least_width: float) -> tuple[Array, Array]:
+    def slopes(self, bounds: SectorBounds, least_width: float) -> tuple[Array, Array]:
         low, high = self.table.slopes(bounds)
         room = least_width * ((high - low < 1e-9) & (self.table.numbers > 0))
         return low - room, high + room
 
-    def sizes(self, bounds: Bounds) -> Array:
+    def sizes(self, bounds: SectorBounds) -> Array:
         """Of the members of w. An atom in a sector of no width still needs a scale."""
         sizes = np.append(1.0, np.nan_to_num(abs(bounds.values[0, self.variables]).hi, nan=1.0))
         sectors = self.table.take(self.table.numbers > 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from outward.interface.graphs import Array, ancestors
-from outward.interface.squares import Bounds
+from outward.interface.squares import SectorBounds
 from outward.interface.systems import Face, Stability
 from outward_trainer.lyapunov.plant.lifted import Lifted
 from outward_trainer.lyapunov.plant.points import rest_point
@@ -74,7 +74,7 @@ class Loop:
         effects = np.linalg.norm(np.linalg.solve(root, self.B), axis=0)
         return np.minimum(self.pace / effects, self.problem.half_widths[self.own[self.count :]])
 
-    def bounds(self, lifted: Lifted, envelopes: Array) -> Bounds:
+    def bounds(self, lifted: Lifted, envelopes: Array) -> SectorBounds:
         """On each envelope, or on the whole region if the claim is about that."""
         if self.whole_region:
             return lifted.bounds(None, self.bounded)

@@ -12,7 +12,16 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import EVERY, Cells, Space, join
-from outward.interface.squares import Basis, Bounds, Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule
+from outward.interface.squares import (
+    Basis,
+    Combination,
+    Ellipsoid,
+    Polynomial,
+    Ranges,
+    SectorBounds,
+    SquaresForm,
+    SquaresRule,
+)
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.gram import by_gram
@@ -185,7 +194,7 @@ class Model:
 
     def prepared(self, rule: SquaresRule) -> SquaresRule:
         """Spares the trial of a rule the expansion that it has in common with the outline."""
-        self.space.memo.remembered(rule, lambda: Form(rule, self.parts))
+        self.space.memo.remembered(rule, lambda: SquaresForm(rule, self.parts))
         return rule
 
     def _inputs(self, cells: Cells) -> tuple[Interval, Array | None]:
@@ -197,7 +206,7 @@ class Model:
         assert radii is not None
         return np.any(abs(inputs).lo > radii[:, : self.space.inputs], 1)
 
-    def on(self, cell: Cells, level: float = 1.0) -> tuple[Bounds, list[Ball]]:
+    def on(self, cell: Cells, level: float = 1.0) -> tuple[SectorBounds, list[Ball]]:
         """`level` multiplies that of the ellipsoid, if there is one."""
         inputs, radii = self._inputs(cell)
         radii = None if radii is None else radii * level**0.5

@@ -8,7 +8,7 @@ import scipy  # it loads a submodule on first use
 from scipy import sparse
 
 from outward.interface.graphs import Array
-from outward.interface.squares import Basis, Bounds, Expansion, Polynomial, Sectors, carriers
+from outward.interface.squares import Basis, Polynomial, RingExpansion, SectorBounds, Sectors, carriers
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.squares import sdp
 
@@ -36,7 +36,7 @@ class SectorTable(NamedTuple):
     carriers: Array  # (sectors, basis)
 
     @staticmethod
-    def of(expansion: Expansion, basis: Basis, used: Array) -> "SectorTable":
+    def of(expansion: RingExpansion, basis: Basis, used: Array) -> "SectorTable":
         """Those of the members that are `used`, and of all that their carriers read.
 
         Of a product's two sectors, one that would bring in a further input, such as a parameter, is left out.
@@ -57,7 +57,7 @@ class SectorTable(NamedTuple):
     def take(self, rows: Array) -> "SectorTable":
         return SectorTable(*(part[rows] for part in self))
 
-    def slopes(self, bounds: Bounds) -> tuple[Array, Array]:
+    def slopes(self, bounds: SectorBounds) -> tuple[Array, Array]:
         """The two ends of each sector, as (cells, sectors)."""
         slopes = bounds.slopes[:, self.variables, self.numbers]
         room = WIDENING * (np.abs(slopes.lo) + np.abs(slopes.hi)) + 1e-13 * (self.numbers > 0)

@@ -15,7 +15,16 @@ import numpy as np
 from outward.interface.commands import InputError
 from outward.interface.graphs import Array, Interval
 from outward.interface.proofs import Cells, Space
-from outward.interface.squares import Combination, Ellipsoid, Form, Polynomial, Ranges, SquaresRule, carriers, degree_in
+from outward.interface.squares import (
+    Combination,
+    Ellipsoid,
+    Polynomial,
+    Ranges,
+    SquaresForm,
+    SquaresRule,
+    carriers,
+    degree_in,
+)
 from outward_trainer.prover.budget import Budget
 from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.squares.closing import close_each_alternative, closed_by, cutting_sides, side_forces
@@ -76,7 +85,7 @@ class SweptModel:
 
     def prepared(self, rule: SquaresRule) -> SquaresRule:
         """Spares the trial of a rule the expansion of its terms."""
-        self.space.memo.remembered(rule, lambda: Form(rule, self.parts))
+        self.space.memo.remembered(rule, lambda: SquaresForm(rule, self.parts))
         return rule
 
     def plain_rules(self) -> Iterator[SquaresRule]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from outward.claims.claim import counted
 from outward.claims.networks.operators import (
     activations,
     attention,
@@ -31,6 +30,7 @@ from outward.claims.networks.operators import (
     tabular,
     windows,
 )
+from outward.claims.wording import counted
 from outward.errors import require
 
 OPSETS = range(7, 30)

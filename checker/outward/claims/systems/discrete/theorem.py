@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 
-from outward.claims.claim import at_most
 from outward.claims.systems.bowls import exact_bowl
 from outward.claims.systems.discrete.convexity import is_convex, is_nonnegative
 from outward.claims.systems.discrete.dynamics import DiscreteDynamics
@@ -18,6 +17,7 @@ from outward.claims.systems.sets import Set, above, below
 from outward.claims.systems.system import Face, RareExit, Sides, System, Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.base import Theorem
+from outward.claims.wording import at_most
 from outward.errors import InputError, require
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval, concatenate

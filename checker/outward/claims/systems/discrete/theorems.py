@@ -7,12 +7,12 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from outward.claims.claim import at_most, exactly
 from outward.claims.systems.discrete.rewriting import Rewriter
 from outward.claims.systems.discrete.theorem import DiscreteTheorem
 from outward.claims.systems.sets import EVERYWHERE, Set, above, not_above
 from outward.claims.systems.system import HighMoment, RareExit, Witness
 from outward.claims.systems.theorems import Attraction, Barrier, ReachAvoid, Safety, Stability, rare_exits
+from outward.claims.wording import at_most, exactly
 from outward.errors import InputError, at, require
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from outward.claims.claim import at_most, exactly
 from outward.claims.systems.names import quoted
 from outward.claims.systems.sets import Set, above, not_above, not_below, outside
 from outward.claims.systems.system import Witness
 from outward.claims.systems.theorems.base import Theorem
+from outward.claims.wording import at_most, exactly
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.obligation import Obligation, Role

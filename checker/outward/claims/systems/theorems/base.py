@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from outward.claims.claim import exactly
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.faces import crossing, face_box, face_in_words, faces_other_than
 from outward.claims.systems.feedback import closed_loop
 from outward.claims.systems.sets import EVERYWHERE, Set, above, below, not_above, not_below
 from outward.claims.systems.system import Face, RareExit, Sides, System, Witness
 from outward.claims.systems.theorems import rare_exits
+from outward.claims.wording import exactly
 from outward.errors import at, require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.formulas import intersect

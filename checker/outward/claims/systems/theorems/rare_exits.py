@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from outward.claims.claim import at_most, exactly
 from outward.claims.systems.system import RareExit
+from outward.claims.wording import at_most, exactly
 from outward.kernel.arithmetic import elementary
 from outward.kernel.arithmetic.interval import Interval
 

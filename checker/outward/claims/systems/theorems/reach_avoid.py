@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from outward.claims.claim import exactly
 from outward.claims.systems.names import quoted
 from outward.claims.systems.system import Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.barrier import Barrier
+from outward.claims.wording import exactly
 from outward.kernel.proof.obligation import Obligation
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
-from outward.claims.claim import at_least, at_most
 from outward.claims.systems.dynamics import Dynamics
 from outward.claims.systems.names import quoted, spelt_out
 from outward.claims.systems.sets import EVERYWHERE, Set, above, not_above
@@ -19,6 +18,7 @@ from outward.claims.systems.theorems.base import Theorem
 from outward.claims.systems.theorems.reach_avoid import ReachAvoid
 from outward.claims.systems.theorems.safety import Safety
 from outward.claims.systems.theorems.stability import Stability
+from outward.claims.wording import at_least, at_most
 from outward.errors import at
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.obligation import Obligation, Role

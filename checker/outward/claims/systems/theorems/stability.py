@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from outward.claims.claim import at_least, at_most, exactly, shortened
 from outward.claims.systems.faces import end_of, face_in_words, face_number
 from outward.claims.systems.sets import Set, above, below, not_above, not_below
 from outward.claims.systems.system import Face, Witness
 from outward.claims.systems.theorems import rare_exits
 from outward.claims.systems.theorems.base import Theorem
+from outward.claims.wording import at_least, at_most, exactly, shortened
 from outward.errors import require
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.graph.nodes import Node

@@ -1,7 +1,9 @@
 """Single elements of a graph as exact linear forms in atoms, where equal things cancel (lemma `exact-forms`)."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Hashable, Iterable
 from fractions import Fraction
+from itertools import accumulate
 from typing import TypeGuard
 
 import numpy as np
@@ -36,6 +38,7 @@ class Forms:
         self._numbers: dict[Hashable, int] = {}  # one for each distinct form that an atom reads
         self._number_by_id: dict[int, int] = {}  # `_forms` keeps those forms alive, so no id is used again
         self._exact_rows: dict[Node, bool] = {}
+        self._starts: dict[Node, list[int]] = {}  # of the parts of each concatenation
         self._work = 0
 
     def combined(self, parts: Parts) -> Form:
@@ -69,10 +72,10 @@ class Forms:
             case Gather():
                 return [(Fraction(1), (node.args[0], int(node.indices[i])))]
             case Concat():
-                for arg in node.args:
-                    if i < arg.size:
-                        return [(Fraction(1), (arg, i))]
-                    i -= arg.size
+                if node not in self._starts:
+                    self._starts[node] = list(accumulate((arg.size for arg in node.args), initial=0))
+                part = bisect_right(self._starts[node], i) - 1
+                return [(Fraction(1), (node.args[part], i - self._starts[node][part]))]
             case Restated():
                 return [(Fraction(1), (node.args[-1], i))]
             case Product() | Apply() if self.deep or any(isinstance(arg, Constant) for arg in node.args):

@@ -20,7 +20,7 @@ Elements = list[Polynomial]  # one for each element of a node
 NEAR_BITS = 40
 
 
-class Expansion(Ring):
+class RingExpansion(Ring):
     """Multiplies out every product and whole power. The nodes `opaque` stay atoms."""
 
     def __init__(self, graph: Graph, centre: Sequence[Fraction], opaque: Iterable[Node] = ()) -> None:
@@ -102,7 +102,7 @@ class Expansion(Ring):
         return self.atom(Call(function.name, part, start, offset, function))
 
 
-class Lifting(Expansion):
+class Lifting(RingExpansion):
     """Keeps every node linear in the variables: a product or a function is its tangent at the centre, plus an atom.
 
     Only `quadratic` multiplies out, and only the outermost products. That is the form that the S-procedure takes.

@@ -7,7 +7,7 @@ from functools import cache
 from outward.kernel.arithmetic.polynomials import Monomial, Polynomial
 from outward.kernel.graph.functions import FUNCTIONS
 from outward.kernel.proof.squares.atoms import Call, Part
-from outward.kernel.proof.squares.expansion import Expansion
+from outward.kernel.proof.squares.expansion import RingExpansion
 
 HALF = Fraction(1, 2)
 # f(a)·g(b) = p·h(a − b) + q·h(a + b), as (f, g): (h, p, q)
@@ -19,13 +19,13 @@ PRODUCT_TO_SUM = {
 }
 
 
-def value_call(expansion: Expansion, variable: int) -> Call | None:
+def value_call(expansion: RingExpansion, variable: int) -> Call | None:
     """The atom, if the variable is the value of a function."""
     atom = expansion.atoms.get(variable)
     return atom if isinstance(atom, Call) and atom.part is Part.VALUE else None
 
 
-def with_waves_summed(expansion: Expansion, polynomial: Polynomial) -> Polynomial:
+def with_waves_summed(expansion: RingExpansion, polynomial: Polynomial) -> Polynomial:
     """Leaves no product of sines and cosines. So sin² + cos² becomes 1, and any two ways to write a wave agree."""
 
     @cache
@@ -47,7 +47,9 @@ def with_waves_summed(expansion: Expansion, polynomial: Polynomial) -> Polynomia
     return _rewritten(expansion, polynomial, lambda monomial: tuple(filter(is_wave, monomial)), summed)
 
 
-def with_taylor_forms(expansion: Expansion, polynomial: Polynomial, missing: Callable[[Monomial], int]) -> Polynomial:
+def with_taylor_forms(
+    expansion: RingExpansion, polynomial: Polynomial, missing: Callable[[Monomial], int]
+) -> Polynomial:
     """Expands the functions in each term that lacks one or two of its factors from the basis, to that order.
 
     So 1 − cos x becomes R·x², and x·sin x becomes S·x², whose signs an enclosure can see.
@@ -85,7 +87,7 @@ def with_taylor_forms(expansion: Expansion, polynomial: Polynomial, missing: Cal
 
 
 def _rewritten(
-    expansion: Expansion,
+    expansion: RingExpansion,
     polynomial: Polynomial,
     choose: Callable[[Monomial], Monomial],
     rewrite: Callable[[Monomial], Polynomial],

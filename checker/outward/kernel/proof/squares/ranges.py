@@ -12,7 +12,7 @@ from outward.kernel.enclosures.intervals import enclose
 from outward.kernel.graph.nodes import Node, ancestors
 from outward.kernel.proof.squares import facts
 from outward.kernel.proof.squares.atoms import Atom, Call, Opaque, Pair, Part
-from outward.kernel.proof.squares.expansion import Expansion
+from outward.kernel.proof.squares.expansion import RingExpansion
 
 SECTORS = 3  # of each variable, at most
 
@@ -23,7 +23,7 @@ def carriers(atom: Atom | None) -> tuple[Polynomial, ...]:
     return (ONE, *atom.operands) if atom and has_more else (ONE,)
 
 
-class Bounds(NamedTuple):
+class SectorBounds(NamedTuple):
     """For each sector of a variable w: w = s·d + e, with s in `slopes`, |d| ≤ `carrier` and |e| ≤ `error`.
 
     Each is (cells, variables, SECTORS). The slopes are NaN where there is no such sector.
@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
 class Operands:
     """Polynomials, each also split as a·x + rest, so that a bound on |a·x| can narrow its range."""
 
-    def __init__(self, expansion: Expansion, polynomials: list[Polynomial], first: int) -> None:
+    def __init__(self, expansion: RingExpansion, polynomials: list[Polynomial], first: int) -> None:
         self.rows = slice(first, first + len(polynomials))  # of `Ranges.directions`
         expansion.spend(len(polynomials) * expansion.inputs // 8)  # a float takes far less room than a term
         self.directions = np.zeros((len(polynomials), expansion.inputs))
@@ -71,7 +71,7 @@ class Layer(NamedTuple):
 class Ranges:
     """Bounds the inputs, the `wanted` variables and all that those read."""
 
-    def __init__(self, expansion: Expansion, wanted: Iterable[int]) -> None:
+    def __init__(self, expansion: RingExpansion, wanted: Iterable[int]) -> None:
         self.inputs, self.count = expansion.inputs, expansion.inputs + len(expansion.atoms)
         self.layers: list[Layer] = []
         directions, rows = [np.eye(self.inputs)], self.inputs
@@ -88,10 +88,10 @@ class Ranges:
             for layer in self.layers
         )
 
-    def on(self, inputs: Interval, known: Mapping[Node, Interval], radii: Array | None = None) -> Bounds:
+    def on(self, inputs: Interval, known: Mapping[Node, Interval], radii: Array | None = None) -> SectorBounds:
         """`inputs` are less the centre, and `known` is the same cells. `radii` bounds |a·x| for each direction a."""
         shape = (len(inputs.lo), self.count, SECTORS)
-        bounds = Bounds(Interval(*np.full((2, *shape), np.nan)), np.ones(shape), np.zeros(shape))
+        bounds = SectorBounds(Interval(*np.full((2, *shape), np.nan)), np.ones(shape), np.zeros(shape))
         if radii is not None:
             inputs = inputs.meet(Interval(-radii[:, : self.inputs], radii[:, : self.inputs]))
         bounds.slopes[:, : self.inputs, 0] = inputs
@@ -107,7 +107,7 @@ class Ranges:
         return bounds
 
 
-def _in_layers(expansion: Expansion, wanted: set[int]) -> list[list[int]]:
+def _in_layers(expansion: RingExpansion, wanted: set[int]) -> list[list[int]]:
     """An atom reads only variables with lower numbers."""
     reads = {}
     for variable, atom in reversed(expansion.atoms.items()):
@@ -124,21 +124,21 @@ def _in_layers(expansion: Expansion, wanted: set[int]) -> list[list[int]]:
     return [layers[key] for key in sorted(layers)]
 
 
-def _bound_opaque(bounds: Bounds, layer: Layer, known: Mapping[Node, Interval]) -> None:
+def _bound_opaque(bounds: SectorBounds, layer: Layer, known: Mapping[Node, Interval]) -> None:
     atoms = cast(list[Opaque], layer.atoms)
     nodes = enclose(ancestors(atom.node for atom in atoms), known)
     for variable, atom in zip(layer.variables, atoms, strict=True):
         bounds.slopes[:, variable, 0] = nodes[atom.node][:, atom.element] - Interval.around([atom.less])
 
 
-def _bound_pairs(bounds: Bounds, layer: Layer, left: Interval, right: Interval) -> None:
+def _bound_pairs(bounds: SectorBounds, layer: Layer, left: Interval, right: Interval) -> None:
     """Each factor is the slope of the sector that the other carries."""
     for sector, slopes in enumerate([left * right, right, left]):
         bounds.slopes[:, layer.variables, sector] = slopes
     bounds.carrier[:, layer.variables, 1], bounds.carrier[:, layer.variables, 2] = abs(left).hi, abs(right).hi
 
 
-def _bound_calls(bounds: Bounds, layer: Layer, offset: Interval) -> None:
+def _bound_calls(bounds: SectorBounds, layer: Layer, offset: Interval) -> None:
     calls, variables = cast(list[Call], layer.atoms), layer.variables
     function, start = calls[0].function, Interval.around(call.start for call in calls)
     match calls[0].part:

@@ -24,10 +24,10 @@ from outward.kernel.proof.cells import Cells, Space
 from outward.kernel.proof.obligation import Obligation
 from outward.kernel.proof.rules import Floats, Integers, Outcome, batches, goals_with
 from outward.kernel.proof.rules.hints import hint_rows
-from outward.kernel.proof.squares.expansion import Expansion, Lifting
+from outward.kernel.proof.squares.expansion import Lifting, RingExpansion
 from outward.kernel.proof.squares.identities import with_taylor_forms, with_waves_summed
 from outward.kernel.proof.squares.matrices import Basis, Ellipsoid, QuadraticForm, semidefinite_slack
-from outward.kernel.proof.squares.ranges import Bounds, Ranges, carriers
+from outward.kernel.proof.squares.ranges import Ranges, SectorBounds, carriers
 from outward.kernel.proof.squares.sweep import SweptLifting, bernstein
 
 MAX_BASIS = 2048
@@ -73,7 +73,7 @@ class SquaresRule:
     sweep: int | None = None  # an input in [0, 1]: each Bernstein coefficient of p in it gets a Q of its own
 
     def apply(self, space: Space, cells: Cells, rows: Array) -> Outcome:
-        form = space.memo.remembered(self, lambda: Form(self, Combination(self, space.obligation)))
+        form = space.memo.remembered(self, lambda: SquaresForm(self, Combination(self, space.obligation)))
         goals = space.goals(cells)
         slack = np.zeros(len(goals))
         for part in batches(len(goals), BATCH_ELEMENTS // form.size):
@@ -118,10 +118,10 @@ class Combination:
         self._forms: dict[Polynomial, QuadraticForm] = {}
         self.hinted = self.expansion.add(parts)  # Σ μ·h − Σ weight·‖Lz‖²
 
-    def _new_expansion(self) -> Expansion:
+    def _new_expansion(self) -> RingExpansion:
         rule, graph = self.rule, self.obligation.terms.graph
         if rule.sweep is None:
-            return (Lifting if rule.basis is None else Expansion)(graph, rule.centre, self.unknowns)
+            return (Lifting if rule.basis is None else RingExpansion)(graph, rule.centre, self.unknowns)
         require(0 <= rule.sweep < graph.input.size, "sweep: there is no such input")
         lifting = SweptLifting(graph, rule.centre, self.unknowns, rule.sweep)
         require(rule.basis is None and not lifting.centre[rule.sweep], "sweep: give no basis, and centre it at 0")
@@ -191,7 +191,7 @@ class Combination:
         return Ellipsoid(polynomial, inputs)
 
 
-class Form:
+class SquaresForm:
     """All of a rule's work that does not depend on the cell."""
 
     def __init__(self, rule: SquaresRule, parts: Combination) -> None:
@@ -230,7 +230,7 @@ class Form:
             slack[~((cells.lo[:, swept] >= 0) & (cells.hi[:, swept] <= 1))] = np.nan
         return slack
 
-    def _least_slack(self, bounds: Bounds, inputs: Interval, forces: Array | None) -> Array:
+    def _least_slack(self, bounds: SectorBounds, inputs: Interval, forces: Array | None) -> Array:
         """At least 0 only where every Q is semidefinite. It is NaN if any of theirs is."""
         slacks = []
         for quadratic in self.quadratics:
@@ -242,7 +242,7 @@ class Form:
             slacks.append(semidefinite_slack(matrices, self.rule.units))
         return np.min(slacks, 0)
 
-    def matrices(self, quadratic: QuadraticForm, bounds: Bounds) -> Interval:
+    def matrices(self, quadratic: QuadraticForm, bounds: SectorBounds) -> Interval:
         """Q for each cell. It is NaN where a weight may be negative, or a sector is not verified."""
         matrices = quadratic.on(bounds.values)
         valid = np.all(self.weights.on(bounds.values).lo >= 0, 1)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import ClassVar
 
-from outward.claims.claim import Conclusion, at_most, shortened
+from outward.claims.claim import Conclusion
 from outward.claims.systems.answers import Answers
 from outward.claims.systems.discrete.laws import noises_in_words, numbers_of
 from outward.claims.systems.discrete.theorems import DISCRETE_THEOREMS
@@ -17,6 +17,7 @@ from outward.claims.systems.regularity import continuity
 from outward.claims.systems.system import System, Witness
 from outward.claims.systems.theorems import THEOREMS, Theorem
 from outward.claims.systems.theorems.sampled import SAMPLED_THEOREMS, sampling_in_words
+from outward.claims.wording import at_most, shortened
 from outward.errors import require
 from outward.kernel.arithmetic.rounding import Array
 from outward.kernel.proof.obligation import Obligation, Role, definedness
