@@ -101,16 +101,15 @@ def plants(options: argparse.Namespace) -> None:
 
 def forgeries(options: argparse.Namespace) -> None:
     sys.path.append(str(ROOT / "tests"))
-    from two_checkers import KINDS, compare, wrong
+    from soundness.planted import PLANTED
+    from two_checkers import compare, wrong
 
     counts, left = Counter[tuple[str, str, str]](), list[str]()
-    kinds = [kind for kind, (_, weight, *_) in KINDS.items() for _ in range(weight // 10)]
-    np.random.default_rng(0).shuffle(kinds)
     with np.errstate(all="ignore"):
-        for seed, kind in zip(count(), cycle(kinds)):
+        for seed, kind in zip(count(), cycle(PLANTED)):
             if counts.total() >= options.count:
                 break
-            found, reasons = compare(kind, seed, forged=12)
+            found, reasons = compare(kind, seed, forgeries=12)
             counts, left = counts + found, left + reasons
     table("the claim", "check", "check-proved", "certificates")
     for verdicts, number in sorted(counts.items()):

@@ -1,5 +1,6 @@
 """Tests of what no theorem covers: that a claim reaches the specification with its meaning, and the extraction."""
 
+import re
 from dataclasses import replace
 from fractions import Fraction
 
@@ -33,10 +34,11 @@ from outward_trainer.prover.sketch import Sketch
 from outward_trainer.prover.torch_graph import TorchGraph
 from random_networks import RandomNetwork
 from small_claims import proof
+from soundness.planted import PLANTED
 from system_claims import claim
 from trainer.test_cuts import many_neurons, searched
 from trainer.test_refinement import deep_space
-from two_checkers import KINDS, compare, wrong
+from two_checkers import compare, wrong
 
 ENGINE = Engine()
 
@@ -234,9 +236,20 @@ def test_only_the_true_generator_is_accepted(W):
         replay(ENGINE, replace(obligation), proof([0]), theorem)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+OUTSIDE = "l2|with a gap|continuity|controller|feedback|steps|high moment|invariant level|landing|leap|sample"
+OUTSIDE_THE_FRAGMENT = [kind for kind in PLANTED if re.search(OUTSIDE, kind)]
+
+
+@pytest.mark.parametrize("kind", OUTSIDE_THE_FRAGMENT)
+def test_a_kind_of_claim_outside_the_fragment_is_refused_by_name(kind):
+    counts, (reason,) = compare(kind, 0, 0)
+    assert counts == {("true", "holds", "error"): 1, ("false", "unproven", "error"): 1}
+    assert "the proved checker lacks" in reason
+
+
+@pytest.mark.parametrize("kind", [kind for kind in PLANTED if kind not in OUTSIDE_THE_FRAGMENT])
 def test_neither_checker_accepts_a_false_claim(kind):
-    results = [compare(kind, seed, 5) for seed in range(6 if "network" in kind else 2)]
+    results = [compare(kind, seed, 5) for seed in range(6 if kind.endswith(" network") else 2)]
     assert sum(counts["true", "holds", "holds"] for counts, _ in results) > 0
     assert sum(counts["false", "unproven", "unproven"] for counts, _ in results) > 0
     assert not any(wrong(counts) for counts, _ in results)
