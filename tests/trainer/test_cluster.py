@@ -144,8 +144,8 @@ def test_a_broken_or_closed_pool_is_an_error():
 
 def test_a_part_that_loses_leaves_is_an_error(monkeypatch):
     class Forgetful(ThreadPoolExecutor):
-        def submit(self, work, text, part, parts, own):
-            return super().submit(work, text, part, parts + 1, own)
+        def submit(self, work, text, part, parts, *rest):
+            return super().submit(work, text, part, parts + 1, *rest)
 
     monkeypatch.setattr("outward.kernel.proof.replay.WORK_UNIT", 1)
     with Forgetful(1) as pool:

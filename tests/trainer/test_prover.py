@@ -216,15 +216,16 @@ def test_an_unfinished_tree_on_neurons_is_not_worth_checking():
     assert not trimmed(sketch, 1.0).steps
 
 
-def test_inputs_that_barely_move_do_not_count():
+def test_inputs_that_barely_move_do_not_count(monkeypatch):
     """The same sixty inputs are split first if only three matter, and never if all do."""
+    monkeypatch.setattr("outward_trainer.prover.strategies._by_neurons", lambda *_: (np.inf, None))
     output, entries = perceptron("relu", 60, 16), []
     for sides in (np.where(np.arange(60) < 3, 1.0, 1e-4), np.ones(60)):
         space = space_of(Obligation.of("", Interval(-sides[None], sides[None]), [[(output, False)]]))
         entries.append(
             [entry for entry, _ in provers(Problem(space, space.roots(), lambda _: None), Budget(cells=100))]
         )
-    assert min(entries[0][:-1]) < portfolio.FIRST_TURN and min(entries[1][:-1]) > portfolio.FURTHEST_ENTRY
+    assert min(entries[0]) < portfolio.FIRST_TURN and min(entries[1]) > portfolio.FURTHEST_ENTRY
 
 
 @pytest.mark.parametrize("forecasts", [(1.0, 1e4), (1e4, 1.0)])
