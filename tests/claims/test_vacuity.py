@@ -61,6 +61,11 @@ def test_conditions_that_a_point_meets_do_not_conflict(rng):
     assert not conditions_conflict(Property(2, 2, (Case((Box(lower, upper),), (tuple(comparisons),)),)))
 
 
+def test_conditions_conflict_if_one_of_them_is_a_false_constant():
+    comparisons = Comparison((), Fraction(1), False), Comparison(((1, Fraction(1)),), Fraction(0), False)
+    assert conditions_conflict(Property(1, 1, (Case((Box((Fraction(0),), (Fraction(1),)),), (comparisons,)),)))
+
+
 def test_it_gives_up_on_many_dense_conditions():
     rows = np.random.default_rng(0).integers(-9, 10, (60, 30)).tolist()
     comparisons = tuple(Comparison(tuple(enumerate(map(Fraction, row))), Fraction(-1), False) for row in rows)

@@ -42,6 +42,7 @@ def test_a_table_as_people_save_it(text):
         ("feature,radius,eps\na,2,3", "two columns mean the same"),
         ("feature,radius\na,2,,3", "line 2 has more cells"),
         ("feature,radius\n,2", "has no name"),
+        (",name,radius\n0,,2", "has no name"),
         ("radius,,low\n2,a,0", "has no name"),
         ("feature,radius\na,2\na,3", "line 3: .* listed twice"),
     ],
@@ -54,7 +55,11 @@ def test_a_table_that_is_in_doubt(text, cause):
 def test_features_from_python():
     given = {"a": "25", "b": 3, "c": (0, 1), "d": {"radius": 2, "low": None, "high": 1}}
     assert list(read_features(given).values()) == [Feature(25), Feature(3), Feature(None, 0, 1), Feature(2, None, 1)]
-    for source, cause in [([1, 2], "given by name"), ({"a": {"width": 1}}, "the keys are")]:
+    for source, cause in [
+        ([1, 2], "given by name"),
+        ({"a": {"width": 1}}, "the keys are"),
+        (pd.Series([1, 2], ["a", "a"]), "listed twice"),
+    ]:
         with pytest.raises(InputError, match=cause):
             read_features(source)
 

@@ -164,6 +164,7 @@ READ = [
     node("Dropout", x(2), 0.5, False),
     *[node("Flatten", TABLE, axis=axis) for axis in (-2, 2)],
     node("Reshape", TABLE, [0, -1, 1]),
+    node("Reshape", x(1), [1] * 16),
     node("Reshape", w(2, 0), [0, 3], allowzero=1),
     node("Squeeze", x(1, 2, 1), [-3]),
     node("Unsqueeze", TABLE, [3, 0]),
@@ -212,7 +213,11 @@ READ = [
     node("NonZero", [[0, 1], [2, 0]]),
     *[node("Mod", [7, -7, 7, -7, 6, -6], [3, 3, -3, -3, -3, 3], fmod=fmod) for fmod in (0, 1)],
     *[node("IsInf", [INF, -INF, 1], **{sign: 0}) for sign in ("detect_negative", "detect_positive")],
-    node("IsInf", node("Add", x(2), [0, -INF])),
+    node("IsInf", node("Add", x(2), [0, -INF]), detect_positive=0),
+    node("Neg", node("DequantizeLinear", ZERO, STEP)),
+    node("Less", node("DequantizeLinear", ZERO, STEP), 1.0),
+    node("Add", np.ones(4097, int), 1),
+    node("Clip", [1.5, 5, 9], None, 7.5),
     node("Clip", [1, 5, 9], 2, 7),
     node("Clip", [1, 5, 9], None, 7),
     node("Clip", x(4), -0.5),
@@ -233,6 +238,8 @@ READ = [
     node("ArgMax", x(1, 2)),
     node("Gather", [5, -7, 9], BEST),
     node("Gather", [0, 1, 2], BEST),
+    node("Gather", [5, -7, 9], [2, 0]),
+    node("Split", node("Cast", x(4), to=11), outputs=2, num_outputs=2),
     node("Gather", [0, 0, -(2**52)], node("ArgMax", node("Add", x(3), [0, 0, 9.0]))),
     *[node("TopK", [[1.0, 3, 3, 0]], [3], largest=largest, outputs=2) for largest in (0, 1)],
     # Sequences
@@ -241,6 +248,8 @@ READ = [
     node("ConcatFromSequence", node("Identity", PARTS), axis=2, new_axis=1),
     node("SequenceAt", node("SplitToSequence", TABLE, keepdims=0), 0),
     node("SequenceAt", node("SplitToSequence", TABLE, 2, axis=1), 1),
+    node("SequenceAt", node("SplitToSequence", TABLE, [1, 1], keepdims=0), 1),
+    *[node("SequenceAt", node("SplitToSequence", w(4096), sizes), -1) for sizes in (1, [1] * 4096)],
     node("SequenceAt", node("SplitToSequence", TABLE, [1, 2], axis=1), 1),
     # Attention
     attention(outputs=1, is_causal=1),
@@ -337,6 +346,7 @@ KNOWN = [
     (node("OneHot", [1], 2, x(2)), [[1, 2]]),
     (node("Gemm", x(2), [[1.0], [2]], [1.0], transA=1, opset=29), [6]),
     (node("Gemm", x(2, 1, 1), [[2.0]], opset=29), [[[2]], [[4]]]),
+    (node("Gemm", x(2, 2, 1), [[2.0]], [[[1.0]], [[2]]], opset=29), [[[3], [5]], [[8], [10]]]),
     (node("GroupNormalization", x(1, 2), [2.0], [1.0], num_groups=1, epsilon=0.0, opset=18), [[-1, 3]]),
     (top([4, 2, 0, 3, 1], 5), [5, 4, 3, 2, 1]),
     (top([1, 3, 2, 4, 0], 2, largest=0), [1, 2]),
@@ -346,7 +356,7 @@ KNOWN = [
     (attended(left_window_size=0), [[1, 1, 1], [0, 1, 1], [0, 0, 1]]),
     (attended(None, None, None, [2], queries=1), [[1, 1, 0]]),
     (attended(None, None, None, [2], is_causal=1), [[0, 0, 0], [1, 0, 0], [1, 1, 0]]),
-    (attended([[0.0, 0.0]], queries=1), [[1, 1, 0]]),
+    *[(attended(mask, queries=1), [[1, 1, 0]]) for mask in ([0.0, 0.0], [[0.0, 0.0]])],
     (attended([False, True, True], is_causal=1), [[0, 0, 0], [0, 1, 0], [0, 1, 1]]),
     (attended([0.0, -INF, 0.0], queries=1, softmax_precision=10), [[1, 0, 1]]),
     (ml("ZipMap", x(1, 2), classlabels_int64s=[3, 4]), [[1, 2]]),
@@ -393,23 +403,29 @@ REFUSED = {
         node("Tile", x(2), [HUGE // 2]),
     ],
     "need one rank": [node("Conv", LINE, w(1, 1, 1, 1)), node("Conv", TABLE, w(1, 3))],
-    "the kernel is empty": [node("Conv", LINE, w(0, 1, 1))],
+    "the kernel is empty": [
+        node("Conv", LINE, w(0, 1, 1)),
+        node("Conv", LINE, w(0, 1, 1), node("Slice", x(1), [0], [0])),
+    ],
     "not that of the weights": [node("Conv", LINE, w(1, 1, 1), kernel_shape=[2]), transposed(kernel_shape=[2])],
     "the channels do not fit": [
         node("Conv", LINE, w(1, 2, 1)),
         node("Conv", w(1, 0, 2), w(1, 1, 1), group=0),
         node("Conv", x(1, 2, 2), w(3, 1, 1), group=2),
         node("ConvTranspose", LINE, w(2, 1, 1)),
+        node("ConvTranspose", x(1, 2, 2), w(3, 1, 1), group=2),
         *[transposed(group=group) for group in (0, 2)],
     ],
-    "one value for each channel": [node(op, LINE, w(1, 1, 1), w(2)) for op in ("Conv", "ConvTranspose")],
+    "one value for each channel": [
+        node(op, LINE, w(1, 1, 1), bias) for op in ("Conv", "ConvTranspose") for bias in (w(2), w(1, 1))
+    ],
     "1 to 3 image axes": [
         node("ConvTranspose", x(*[1] * image), w(*[1] * kernel)) for image, kernel in [(3, 4), (2, 2), (6, 6)]
     ],
     "an operand is empty": [
         transposed(0),
         node("ConvTranspose", w(1, 1, 0), x(1, 1, 1)),
-        node("Einsum", x(2), w(0), equation="i,j"),
+        *[node("Einsum", x(2), w(0), equation=text) for text in ("i,j", "i,j->i")],
     ],
     "strides and dilations do not fit": [transposed(strides=[0]), transposed(strides=[1, 1], dilations=[1, 1])],
     "must fit 1 axes": [
@@ -430,7 +446,11 @@ REFUSED = {
     "cannot become": [node("Reshape", TABLE, [5])],
     "only inference": [node("Dropout", x(2), 0.5, on) for on in (node("Less", x(), 0.0), [True, False])],
     "that the input lacks": [node("Reshape", x(2), [2, 0])],
-    "has a negative size": [node("Reshape", TABLE, [-2, 3]), node("Reshape", TABLE, [-1, 0], allowzero=1)],
+    "has a negative size": [
+        node("ConstantOfShape", [2, -1]),
+        node("Reshape", TABLE, [-2, 3]),
+        node("Reshape", TABLE, [-1, 0], allowzero=1),
+    ],
     "axes is empty": [node("Squeeze", x(1), int64())],
     "not of size 1": [node("Squeeze", x(1, 2), [0, 1])],
     "not a permutation": [node("Transpose", TABLE, perm=[0, 0])],
@@ -494,6 +514,7 @@ REFUSED = {
         *[node("Mul", [1, sign * 2**40], 2**30) for sign in (1, -1)],
         *[node("Mul", [sign * 2**40], sign * 2**40) for sign in (1, -1)],
         node("Pow", 3, 63),
+        *[node("Cast", node("Gather", [5, label, 9], BEST), to=3) for label in (-300, 300)],
     ],
     "its length depends on rounding": [node("Range", 0.0, 1.0, 0.04)],
     "must be one constant": [node("Range", start, 2.0, 1.0) for start in (x(), [0.0, 1])],
@@ -526,6 +547,7 @@ REFUSED = {
     "sorted = 0": [node("TopK", x(2), [2], sorted=0)],
     # Sequences
     "takes no sequence": [node("Concat", TABLE, PARTS, axis=0)],
+    "more than 4,096 tensors": [node("SequenceInsert", node("SplitToSequence", w(4096)), x(1))],
     "holds another": [node("SequenceConstruct", TABLE, PARTS)],
     "is not a sequence": [node("SequenceLength", TABLE)],
     "is a sequence": [node("SplitToSequence", PARTS)],
@@ -678,7 +700,10 @@ def test_a_node_is_refused(root, cause):
         (attention(softmax_precision=10), "optimizing", "its softmax_precision"),
         (node("DequantizeLinear", ZERO, STEP, output_dtype=10), None, "the type of the scale"),
         (node("DequantizeLinear", ZERO, 2.0**-130), None, "subnormal or huge"),
-        (resize([1, 1, 1, 2.0], mode="cubic", cubic_coeff_a=-0.625), None, "cubic_coeff_a must be"),
+        *[
+            (resize([1, 1, 1, 2.0], mode="cubic", cubic_coeff_a=a), None, "cubic_coeff_a must be")
+            for a in (-0.625, 0.5)
+        ],
     ],
     ids=op_of,
 )
@@ -693,3 +718,46 @@ def test_attention_is_charged_the_roundings_in_its_lemma(monkeypatch):
     monkeypatch.setattr(Builder, "followed_by", lambda b, count: charged.append(count) or followed_by(b, count))
     lowering(attention(), "float32", "optimizing")
     assert charged == [16, 14, 2]
+
+
+@pytest.mark.parametrize(("mode", "coefficient"), [("cubic", -0.5), ("cubic", -0.75), ("linear", -0.625)])
+def test_a_resizing_is_read_in_float32(mode, coefficient):
+    found = lowering(resize([1, 1, 1, 2.0], mode=mode, cubic_coeff_a=coefficient), "float32")
+    assert found.ports() == [((1, 1, 3, 8), "float32")]
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "length", "is_stored"),
+    [
+        (1.5, 0.25, 5, True),
+        (0.1, 1, 0, True),
+        (0, 2**-14, 3, True),
+        (0, 2**21, 4, True),
+        (0, 2**-140, 3, False),  # exact, but a runtime may flush it to 0
+        (0.1, 1, 3, False),
+        (2**24 + 2, 2**23 + 1, 2, False),
+        *[(sign * 2**24, sign * 3, 4, False) for sign in (1, -1)],
+        *[(sign, sign * 2**24, 3, False) for sign in (1, -1)],
+    ],
+)
+def test_a_range_is_a_constant_only_if_no_sum_in_it_rounds(start, step, length, is_stored):
+    start, step = Fraction(float(np.float32(start))), Fraction(step)
+    found = lowering(node("Range", float(start), float(start + (length - Fraction(1, 2)) * step), float(step)))
+    y = found.read(found.model.outputs[0])
+    assert y.shape == (length,) and (y.node is None) == is_stored
+    assert not is_stored or y.array.tolist() == [start + number * step for number in range(length)]
+
+
+@pytest.mark.parametrize("scale", [0.5, -0.5])
+def test_the_reach_of_dequantized_weights_has_the_size_of_their_scale(scale):
+    found = lowering(node("DequantizeLinear", ZERO, scale), "float32")
+    assert found.read(found.model.outputs[0]).reach == 256
+
+
+def test_the_results_of_an_operator_with_several_have_their_operands_type():
+    assert lowering(node("TopK", node("Cast", x(3), to=11), [2])).ports() == [((2,), "float64")]
+
+
+def test_a_resizing_that_changes_nothing_rounds_nothing():
+    found = lowering(resize([1.0] * 4, mode="linear"), "float32")
+    assert found.read(found.model.outputs[0]).node is found.builder.graph.input

@@ -29,6 +29,12 @@ def test_a_model_becomes_plain_data():
     assert model.tensors["n0"].tobytes() == np.float32([1, 0.1]).tobytes()
 
 
+def test_only_a_named_tensor_is_read():
+    proto = single("Clip", [1], None, 1.0)
+    proto.graph.initializer.append(numpy_helper.from_array(np.float32(5), ""))
+    assert [tensor.item() for tensor in as_model(proto).tensors.values()] == [1]
+
+
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize("shape", [(), (0,), (2, 3)])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "bool"])

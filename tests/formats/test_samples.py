@@ -17,8 +17,8 @@ from outward.errors import InputError
 from outward.formats.labelled_images import LabelledImages, as_model_inputs, labelled, read_labelled_images
 from outward.formats.npz import read_arrays
 from outward.formats.options import Changes, Options, in_model_order, names, sides_in_model_order
-from outward.formats.sample_tables import find
-from outward.formats.samples import class_places, targets
+from outward.formats.sample_tables import Columns, find
+from outward.formats.samples import class_places, read_samples, targets
 from outward.formats.tables import read_table
 
 F = Fraction
@@ -429,3 +429,8 @@ def test_samples_from_python(data, options, cause):
     else:
         found = Options(data=data).read_samples()
         assert (found.images.tolist(), found.labels.tolist()) == ([[1, 0], [0, 1]], ["a", "b"])
+
+
+def test_a_frame_that_ends_in_the_name_of_a_table_is_no_path():
+    frame = pd.DataFrame({"size": [2.0], "label": [1], "source": ["a.csv"]})
+    assert read_samples(frame, Columns(["label"], ["source"])).images.tolist() == [[2]]

@@ -45,8 +45,7 @@ def apply(
     b: Builder, opset: int, op: str, inputs: Inputs, attributes: Mapping[str, Any], outputs: Sequence[str]
 ) -> list[Tensor | None]:
     """The node's results. Constants are folded, masks are kept apart, and all else is the operator's own function."""
-    most = OPERATORS[op].outputs if op in OPERATORS else 1
-    require(any(outputs) and not any(outputs[most:]), "it has the wrong number of outputs")
+    require(any(outputs) and not any(outputs[OPERATORS[op].outputs :]), "it has the wrong number of outputs")
     takes_sequences = op in sequences.OPERATORS or op == "Identity"
     require(takes_sequences or not any(isinstance(x, sequences.TensorSequence) for x in inputs), "it takes no sequence")
     if op not in _TAKE_INTEGERS and any(x and x.node and b.type_of(x).kind in "iu" for x in inputs):
@@ -54,7 +53,6 @@ def apply(
         return [conversions.on_integers(b, op, inputs, on_reals)]
     only = folding.folded(b, op, inputs, attributes) or masks.masked(b, op, inputs, attributes)
     if only is None:
-        require(op in OPERATORS, "it is only supported on constants")
         computed = _computed(b, opset, op, list(inputs), dict(attributes), len(outputs))
         if not isinstance(computed, Tensor):
             return [result and _typed(b, op, inputs, result) for result in computed]
