@@ -151,9 +151,8 @@ def odd_array(rng, array):
     return pick(rng, array.astype(kind), array.astype(kind), pick(rng, *others), with_extreme)
 
 
-def npz(rng, folder, number):
-    """The damage is to an array, to its header, or to the archive."""
-    arrays = {"x_test": np.arange(8, dtype="u1").reshape(2, 1, 2, 2), "y_test": np.arange(2)}
+def damaged_npz(rng, folder, **arrays):
+    """The damage is to an array, to its header, or to the archive. Returns its path."""
     name, move, archive = pick(rng, *arrays), rng.integers(3), io.BytesIO()
     arrays[name] = odd_array(rng, arrays[name]) if move == 0 else arrays[name]
     with zipfile.ZipFile(
@@ -168,7 +167,12 @@ def npz(rng, folder, number):
                 data = data[:8] + len(header).to_bytes(2, "little") + header + values
             members.writestr(zipfile.ZipInfo(f"{key}.npy"), data, members.compression)
     (folder / "input.npz").write_bytes(garbled_bytes(rng, archive.getvalue()) if move == 2 else archive.getvalue())
-    check_data(folder, 4, data=folder / "input.npz", eps="0.1")
+    return folder / "input.npz"
+
+
+def npz(rng, folder, number):
+    path = damaged_npz(rng, folder, x_test=np.arange(8, dtype="u1").reshape(2, 1, 2, 2), y_test=np.arange(2))
+    check_data(folder, 4, data=path, eps="0.1")
 
 
 def idx(rng, folder, number):

@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from outward.errors import InputError
-from soundness import fuzzed_data, fuzzed_texts
+from soundness import fuzzed_data, fuzzed_texts, fuzzed_trainer
 
 MOST_BYTES, MOST_SECONDS = 2**31, 20
 TRACED = 10  # inputs of each reader
-READERS = {reader.__name__: reader for reader in fuzzed_texts.READERS + fuzzed_data.READERS}
+READERS = {reader.__name__: reader for reader in fuzzed_texts.READERS + fuzzed_data.READERS + fuzzed_trainer.READERS}
 
 
 def outcome(reader, number, folder):

@@ -29,6 +29,10 @@ COUNTS = {
     "idx": (30, 1000),
     "cifar": (20, 300),
     "image_folder": (40, 2000),
+    "instance_list": (50, 2000),
+    "table_of_trajectories": (50, 2000),
+    "npz_of_trajectories": (60, 2000),
+    "npz_for_training": (60, 2000),
 }
 
 

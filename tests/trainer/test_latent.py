@@ -286,6 +286,7 @@ def test_bad_arrays(paths, tmp_path):
         ((paths, 0.02, [[1], [1, 2]]), "sigma: a matrix needs rows of equal length"),
         ((paths, 0.02, np.nan), "sigma: nan is not a finite number"),
         ((paths, 0.02, 0, None, [np.inf, 0]), "equilibrium: inf is not a finite number"),
+        ((paths, 0.02, 0, None, [[0], [0]]), "equilibrium: give 2 numbers"),
         (([paths[0], paths[1, :5]], 0.02, 0), "in lists of equal length"),
         ((paths + 50, 0.02, 0), "give the equilibrium"),
         ((paths[:1], 0.02, 0), "at least 100"),

@@ -93,7 +93,8 @@ def from_transitions(
         require(spread > 0, f"{name} never changes, so it is not a state; leave it out")
     require(sigma is not None, "the noise must be stated: give sigma, or 0 if there is none")
     given = as_text({"sigma": sigma, "equilibrium": None if equilibrium is None else list(equilibrium)})
-    require(equilibrium is None or len(equilibrium) == count, f"equilibrium: give {count} numbers, one for each state")
+    fitting = equilibrium is None or [type(entry) for entry in given["equilibrium"]] == [str] * count
+    require(fitting, f"equilibrium: give {count} numbers, one for each state")
     system = System(
         names,
         ("0",) * count,
