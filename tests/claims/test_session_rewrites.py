@@ -170,6 +170,50 @@ def test_a_node_that_a_session_removes_hides_no_quantized_product(name):
     assert_misread_and_refused(net.proto(), rng.normal(size=96))
 
 
+def dequantized(add, rng, *shape):
+    return add("DequantizeLinear", rng.integers(-100, 100, shape).astype(np.int8), 0.1, np.int8(0))
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_a_session_quantizes_a_stored_factor_as_it_does_an_input(disguise):
+    rng, net = np.random.default_rng(0), Net(21, x=[3, 16])
+    stored = net.tensor(rng.normal(size=(3, 32)))
+
+    def add(op, *inputs, **attributes):
+        return net.add(op, *(stored if isinstance(y, str) and y == "x" else y for y in inputs), **attributes)
+
+    net.add("Mul", "x", DISGUISES[disguise](add, dequantized(net.add, rng, 32, 16)))
+    assert "MatMulNBits" in optimized_operators(net.proto(), np.ones(48))
+    assert np.isfinite(assert_covered(net.proto(), np.ones(48)).magnitude()).all()
+
+
+def test_a_session_may_quantize_one_of_two_dequantized_factors_again():
+    rng, net = np.random.default_rng(0), Net(21, x=[3, 16])
+    left = net.add(
+        "DequantizeLinear", rng.integers(-100, 100, (32, 3)).astype(np.int8), rng.uniform(0.1, 1, 32), axis=0
+    )
+    net.add("Mul", "x", net.add("MatMul", net.add("Transpose", left), dequantized(net.add, rng, 32, 16)))
+    assert "MatMulNBits" in optimized_operators(net.proto(), np.ones(48))
+    with pytest.raises(InputError, match="both factors are dequantized"):
+        build(as_model(net.proto()), "float32", "optimizing")
+
+
+@pytest.mark.parametrize("between", [lambda add, w: w, lambda add, w: add("Identity", w)])
+def test_a_session_merges_two_quantizations_of_one_weight(between):
+    net = Net(21, x=[16])
+
+    def quantized(w, scale):
+        return net.add("DequantizeLinear", net.add("QuantizeLinear", w, scale, np.int8(0)), scale, np.int8(0))
+
+    once = quantized(np.linspace(-1, 1, 16), 0.3)
+    assert_covered(net.proto(once), np.zeros(16))
+    net.add("Add", "x", quantized(between(net.add, once), 0.02))
+    merged, plain = (run_session(net.proto(), np.zeros(16), optimized) for optimized in (True, False))
+    assert abs(merged - plain).max() > 0.01
+    with pytest.raises(InputError, match="quantized twice"):
+        build(as_model(net.proto()), "float32", "optimizing")
+
+
 def test_fused_attention_cuts_its_mask_to_integers(tmp_path):
     """The fusion needs an old opset and dynamic axes."""
     rng, net = np.random.default_rng(0), Net(12, x=["batch", "tokens", 8], mask=["batch", "tokens"])

@@ -69,6 +69,7 @@ class Lowering:
                 self._run(layer)
         if runtime:
             patterns.require_no_output_inside_fold(self.executed, set(model.outputs), self._values)
+            patterns.require_quantized_once(self.executed)
 
     @classmethod
     def alone(cls, model: Model) -> Self:

@@ -235,6 +235,18 @@ def require_no_output_inside_fold(
                     exposed[name] = exposed[source] or name in outputs
 
 
+def require_quantized_once(layers: Sequence[Layer]) -> None:
+    """onnxruntime merges two quantizations into one of another scale, and runs what lies between two on integers."""
+    dequantized = set[str]()  # the values that are computed from a DequantizeLinear
+    for layer in layers:
+        follows = not dequantized.isdisjoint(layer.inputs)
+        require(
+            not (follows and layer.op == "QuantizeLinear"), "a weight is quantized twice, which onnxruntime may merge"
+        )
+        if follows or layer.op == "DequantizeLinear":
+            dequantized.update(filter(None, layer.outputs))
+
+
 def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | None]) -> None:
     """onnxruntime folds constants, and then removes a sum with 0 or a product with 1. That may complete a pattern.
 

@@ -146,14 +146,16 @@ def integer_product(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapp
     """A product with dequantized weights, which onnxruntime by default computes with its input quantized too.
 
     It does so only where the sum runs over the first axis of the stored integers, but it moves transpositions first.
-    So weights that have been rearranged are always charged. Lemma `quantized-products` derives the two errors.
+    So weights that have been rearranged are always charged. So is an input that is stored, since nothing behind a
+    DequantizeLinear is folded. Lemma `quantized-products` derives the two errors.
     """
     if not (chains := b.chains) or op not in ("MatMul", "Gemm"):
         return None
     on_left = isinstance(inputs[0], Dequantized)
     weights, x = inputs[:2] if on_left else inputs[1::-1]
-    if not (isinstance(weights, Dequantized) and x.node and x.shape and weights.shape):
+    if not (isinstance(weights, Dequantized) and x.shape and weights.shape):
         return None
+    require(not isinstance(x, Dequantized), "both factors are dequantized, which is not modelled; use real arithmetic")
     over_first_axis = attributes.get("transA") if on_left else not attributes.get("transB")
     if not over_first_axis and weights.array is weights.as_stored:
         return None
