@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from outward.claims.networks import float32
+from outward.claims.networks import float32, session_faults
 from outward.claims.networks.float32_chains import Chains
 from outward.claims.networks.model import MAX_LAYERS, Layer, Model, describe
 from outward.claims.networks.operators import dispatch, patterns
@@ -68,8 +68,8 @@ class Lowering:
             with at(describe(number, layer.name, layer.op)):
                 self._run(layer)
         if runtime:
-            patterns.require_no_output_inside_fold(self.executed, set(model.outputs), self._values)
-            patterns.require_quantized_once(self.executed)
+            values = {name: value for name, value in self._values.items() if value}
+            session_faults.require_none(self.executed, set(model.outputs), values)
 
     @classmethod
     def alone(cls, model: Model) -> Self:

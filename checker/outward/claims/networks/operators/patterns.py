@@ -4,14 +4,13 @@ That gives tighter bounds, and covers the fused kernel that an optimizing runtim
 pattern's other nodes have been lowered already, and stay valid for whatever else reads them.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from outward.claims.networks.model import Layer
 from outward.claims.networks.operators import activations, normalizations
 from outward.claims.networks.operators.functions import approximated
 from outward.claims.networks.operators.movement import checked_axes
@@ -24,7 +23,6 @@ MOST_DEPTH = 8  # of the search for a reason that a value is never negative
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 # Each fusion that changes what a model computes has one of these.
 _IN_MISREAD_PATTERNS = ("BatchNormalization", "DequantizeLinear", "ReduceMean", "Softmax")
-_MOVES = {"Cast", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 
 
 def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Tensor | None:
@@ -38,9 +36,9 @@ def recognized(b: Builder, op: str, inputs: Sequence[Any], attributes: Mapping[s
     if op == "Div":
         return _quotient(b, *inputs)
     if op == "Softmax":
-        require(not (b.chains and _has_computed_padding_mask(b, inputs[0])), _misread("a mask of integers"))
+        require(not (b.chains and _has_computed_padding_mask(b, inputs[0])), misread("a mask of integers"))
     if op == "LayerNormalization" and b.chains:
-        require(not _hides_its_axis(inputs[0], inputs[1], attributes), _misread("a normalization of one axis"))
+        require(not _hides_its_axis(inputs[0], inputs[1], attributes), misread("a normalization of one axis"))
     if op == "Sqrt" and b.rounds:
         return _root_of_nonnegative(b, inputs[0])
     return None
@@ -179,7 +177,7 @@ def _quotient(b: Builder, numerator: Tensor, divisor: Tensor | None) -> Tensor |
     """A normalisation, if it is one. onnxruntime reads x·(1/y) as x/y before it looks."""
     result = _standardized(b, numerator, divisor)
     if b.chains and divisor and not result:
-        require(not _resembles_normalization(b, numerator, divisor), _misread("a normalization"))
+        require(not _resembles_normalization(b, numerator, divisor), misread("a normalization"))
     return result
 
 
@@ -214,39 +212,6 @@ def _has_computed_padding_mask(b: Builder, scores: Tensor) -> bool:
     return False
 
 
-def require_no_output_inside_fold(
-    layers: Sequence[Layer], outputs: Collection[str], values: Mapping[str, Tensor | None]
-) -> None:
-    """onnxruntime folds a BatchNormalization into a MatMul across moves, even if one of those is an output.
-
-    It first removes what does nothing. So a layer whose result has the node of an operand counts as a move.
-    """
-    nodes = {name: value and value.node for name, value in values.items()}
-    exposed = dict[str, bool]()  # for each moved product: whether it has passed an output
-    for layer in layers:
-        if layer.op == "MatMul":
-            exposed |= dict.fromkeys(layer.outputs, False)
-            continue
-        for source in filter(exposed.__contains__, layer.inputs):
-            misread = exposed[source] and layer.op == "BatchNormalization"
-            require(not misread, _misread("one layer with no output inside it"))
-            for name in filter(None, layer.outputs):
-                if layer.op in _MOVES or nodes[name] is nodes[source]:
-                    exposed[name] = exposed[source] or name in outputs
-
-
-def require_quantized_once(layers: Sequence[Layer]) -> None:
-    """onnxruntime merges two quantizations into one of another scale, and runs what lies between two on integers."""
-    dequantized = set[str]()  # the values that are computed from a DequantizeLinear
-    for layer in layers:
-        follows = not dequantized.isdisjoint(layer.inputs)
-        require(
-            not (follows and layer.op == "QuantizeLinear"), "a weight is quantized twice, which onnxruntime may merge"
-        )
-        if follows or layer.op == "DequantizeLinear":
-            dequantized.update(filter(None, layer.outputs))
-
-
 def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | None]) -> None:
     """onnxruntime folds constants, and then removes a sum with 0 or a product with 1. That may complete a pattern.
 
@@ -258,10 +223,10 @@ def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | No
     dequantized = any(isinstance(x, Dequantized) for x in inputs)  # which onnxruntime does not fold
     if dequantized or not all(chains.is_constant(node) for node, _ in computed):
         hidden = any(chains.may_equal(node, places, _NEUTRAL[op]) for node, places in computed)
-        require(not hidden, _misread(f"a {op} that does nothing, since a constant may round to {_NEUTRAL[op]}"))
+        require(not hidden, misread(f"a {op} that does nothing, since a constant may round to {_NEUTRAL[op]}"))
 
 
-def _misread(what: str) -> str:
+def misread(what: str) -> str:
     return f"onnxruntime may take these nodes for {what}, and compute something else; use real arithmetic"
 
 
