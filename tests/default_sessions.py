@@ -49,3 +49,11 @@ def assert_covered(proto, x, *others):
 
 def assert_narrow(bounds, width):
     assert (bounds.hi - bounds.lo <= width * (1 + bounds.magnitude())).all()
+
+
+def layer_normalization(net, x, exponent=2.0, disguise=lambda add, squares: squares, epsilon=1e-5):
+    add = net.add
+    deviation = add("Sub", x, add("ReduceMean", x, axes=[-1]))
+    squares = disguise(add, add("Pow", deviation, exponent))
+    root = add("Sqrt", add("Add", add("ReduceMean", squares, axes=[-1]), epsilon))
+    return add("Add", add("Mul", add("Div", deviation, root), np.linspace(1, 2, 8)), np.ones(8))

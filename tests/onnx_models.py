@@ -39,6 +39,11 @@ class Net:
         self.nodes.append(helper.make_node(op, list(map(self.tensor, inputs)), [name], name, **attributes))
         return name
 
+    def split(self, parts, *inputs, **attributes):
+        self.add("Split", *inputs, **attributes)
+        self.nodes[-1].output.extend(f"{self.nodes[-1].name}_{number}" for number in range(1, parts))
+        return list(self.nodes[-1].output)
+
     def proto(self, *outputs):
         """The outputs default to the last node's."""
         kind = helper.np_dtype_to_tensor_dtype(self.dtype)

@@ -117,6 +117,8 @@ def _require_models(claim: Claim, own: OwnFiles, given: ModelFiles) -> None:
         _refuse_other_kind(f"the model in {given.files[0].path}", claim)
     for file, stated, model in zip(own.files_for(claim), claim.models, own.models_for(claim), strict=True):
         _require_same(f"the model in {file.path}", stated, model)
+        if claim.runtime or for_default_sessions(claim, own):
+            file.require_true_declarations(model)
 
 
 def _require_controller(claim: SystemClaim, given: ModelFiles) -> None:

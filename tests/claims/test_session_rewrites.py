@@ -1,18 +1,13 @@
 """Rewrites by which a default onnxruntime session computes something else: each is charged, or the model is refused."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 
-from default_sessions import assert_covered, bounds_at, optimized_operators, run_session
+from default_sessions import assert_covered, bounds_at, layer_normalization, optimized_operators, run_session
 from onnx_comparison import untyped
 from onnx_models import Net, as_model
 from outward.claims.networks.arithmetic import build
 from outward.errors import InputError
-from outward.formats.onnx_file import read_model
-from outward.kernel.arithmetic.interval import Interval
-from outward.kernel.proof.points import bounds_on
 
 
 def transposed(add, x):
@@ -54,14 +49,6 @@ def assert_misread_and_refused(proto, x):
     assert abs(run_session(proto, x) - bounds_at(proto, x, "real").midpoint()).max() > 0.01
     with pytest.raises(InputError, match="onnxruntime may take these nodes for"):
         build(as_model(proto), "float32", "optimizing")
-
-
-def layer_normalization(net, x, exponent=2.0, disguise=lambda add, squares: squares, epsilon=1e-5):
-    add = net.add
-    deviation = add("Sub", x, add("ReduceMean", x, axes=[-1]))
-    squares = disguise(add, add("Pow", deviation, exponent))
-    root = add("Sqrt", add("Add", add("ReduceMean", squares, axes=[-1]), epsilon))
-    return add("Add", add("Mul", add("Div", deviation, root), np.linspace(1, 2, 8)), np.ones(8))
 
 
 def test_a_normalization_with_the_exponent_zero():
@@ -216,104 +203,3 @@ def test_a_session_merges_two_quantizations_of_one_weight(between):
     assert abs(merged - plain).max() > 0.01
     with pytest.raises(InputError, match="quantized twice"):
         build(as_model(net.proto()), "float32", "optimizing")
-
-
-def padded_attention(mask, /, **inputs):
-    """The fusion needs an old opset and dynamic axes."""
-    rng, net = np.random.default_rng(0), Net(12, x=["batch", "tokens", 8], **inputs)
-    add, tokens = net.add, layer_normalization(net, "x")
-
-    def dense(x):
-        return add("Add", add("MatMul", x, rng.normal(size=(8, 8)) / 8), rng.normal(size=8))
-
-    def heads(perm):
-        return add("Transpose", add("Reshape", dense(tokens), [0, 0, 2, 4]), perm=perm)
-
-    hidden = add("Mul", add("Sub", 1.0, add("Unsqueeze", add("Unsqueeze", mask(add), axes=[1]), axes=[2])), -1e4)
-    scores = add("Add", add("Div", add("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), 2.0), hidden)
-    mixed = add("Transpose", add("MatMul", add("Softmax", scores, axis=3), heads([0, 2, 1, 3])), perm=[0, 2, 1, 3])
-    add("Neg", add("Add", dense(add("Reshape", mixed, [0, 0, 8])), tokens))
-    return net
-
-
-def assert_misread_at_shapes(net, x, shapes, folder, what):
-    fused, plain = (run_session(net.proto(), x, optimized, shapes=shapes) for optimized in (True, False))
-    assert abs(fused - plain).max() > 0.01
-    model = read_model(net.save(folder / "m.onnx"), shapes)
-    assert build(model, "float32").size == plain.size
-    with pytest.raises(InputError, match=f"take these nodes for {what}"):
-        build(model, "float32", "optimizing")
-
-
-def assert_covered_at_shapes(net, x, shapes, folder):
-    y = build(read_model(net.save(folder / "m.onnx"), shapes), "float32", "optimizing")
-    point = np.float32(x).astype(float).reshape(1, -1)
-    bounds, run = bounds_on(y, Interval(point, point))[0], run_session(net.proto(), x, shapes=shapes)
-    assert ((bounds.lo <= run) & (run <= bounds.hi)).all()
-
-
-TOKENS = np.random.default_rng(1).normal(size=32)
-
-
-def test_fused_attention_cuts_its_mask_to_integers(tmp_path):
-    net, x = padded_attention(lambda add: "mask", mask=["batch", "tokens"]), np.append(TOKENS, [0.9, 0.1, 0.1, 0.1])
-    assert_misread_at_shapes(net, x, [[1, 4, 8], [1, 4]], tmp_path, "a mask of integers")
-
-
-@pytest.mark.parametrize("scale", [0.1, 0.125], ids=["rounded", "exact"])
-def test_fused_attention_cuts_a_constant_mask_that_it_has_not_folded(scale, tmp_path):
-    net = padded_attention(lambda add: add("DequantizeLinear", np.int8([[7, 1, 1, 1]]), scale, np.int8(0)))
-    assert_misread_at_shapes(net, TOKENS, [[1, 4, 8]], tmp_path, "a mask of integers")
-
-
-def test_a_mask_of_ones_hides_nothing(tmp_path):
-    assert_covered_at_shapes(padded_attention(lambda add: np.ones((1, 4))), TOKENS, [[1, 4, 8]], tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("shape", "scores", "refused"),
-    [
-        ([1, 1, 1, 4], lambda add, mask: add("Where", add("Equal", mask, 0.0), -1e4, "x"), True),
-        ([1, 4], lambda add, mask: add("Where", add("Unsqueeze", add("Equal", mask, 0.0), [1, 2]), -1e4, "x"), True),
-        ([1, 1, 1, 4], lambda add, mask: add("Add", "x", add("Sub", 1.0, mask)), True),
-        ([1, 1, 1, 4], lambda add, mask: add("Add", "x", add("Sub", mask, 1.0)), False),
-        ([1, 1, 1, 4], lambda add, mask: add("Add", "x", add("Add", 1.0, mask)), False),
-        ([1, 1, 1, 4], lambda add, mask: add("Relu", add("Add", "x", add("Sub", 1.0, mask))), False),
-        ([1, 1, 4, 4], lambda add, mask: add("Where", add("Equal", mask, 0.0), -1e4, "x"), False),
-        ([1, 2, 1, 4], lambda add, mask: add("Add", "x", add("Sub", 1.0, mask)), False),
-        ([1, 1, 1], lambda add, mask: add("Add", "x", add("Sub", 1.0, mask)), False),
-    ],
-)
-def test_a_stored_mask_is_refused_only_where_it_may_be_taken_for_padding(shape, scores, refused):
-    net = Net(17, x=[1, 2, 4, 4])
-    net.add("Softmax", scores(net.add, np.resize([0.5, 1.0], shape)))
-    with pytest.raises(InputError, match="a mask of integers") if refused else nullcontext():
-        assert_covered(net.proto(), TOKENS)
-
-
-def gathered_range(start, limit, step, between=lambda add, indices: indices):
-    """A session cannot fold the Range, whose start depends on the dynamic axis."""
-    net = Net(17, x=[2, "length"])
-    first = net.add("Add", net.add("Gather", net.add("Shape", "x"), 1), start - 5)
-    net.add("Neg", net.add("Gather", "x", between(net.add, net.add("Range", first, limit, step)), axis=1))
-    return net
-
-
-@pytest.mark.parametrize("between", [lambda add, y: y, lambda add, y: add("Identity", y)])
-@pytest.mark.parametrize("ends", [(-2, 0, 1), (4, -1, -1), (-2, 2, 1), (-5, 3, 2)])
-def test_a_session_takes_a_gathered_range_for_a_slice(ends, between, tmp_path):
-    net, x = gathered_range(*ends, between), np.arange(10)
-    sliced, plain = (run_session(net.proto(), x, optimized, shapes=[[2, 5]]) for optimized in (True, False))
-    assert sliced.tolist() != plain.tolist()
-    with pytest.raises(InputError, match="take these nodes for a slice"):
-        build(read_model(net.save(tmp_path / "m.onnx"), [[2, 5]]), "float32", "optimizing")
-
-
-@pytest.mark.parametrize("ends", [(0, 5, 1), (1, 6, 3), (-3, -1, 1), (4, 0, -2), (-1, -6, -1)])
-def test_a_range_that_is_a_slice_is_covered(ends, tmp_path):
-    assert_covered_at_shapes(gathered_range(*ends), np.arange(10), [[2, 5]], tmp_path)
-
-
-def test_a_range_that_is_changed_before_its_gather_is_no_slice(tmp_path):
-    net = gathered_range(-2, 0, 1, lambda add, indices: add("Add", indices, 3))
-    assert_covered_at_shapes(net, np.arange(10), [[2, 5]], tmp_path)

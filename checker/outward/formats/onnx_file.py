@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from outward.claims.networks.lowering import Lowering
 from outward.claims.networks.model import ML, Model, Port
 from outward.claims.networks.operators.table import OPSETS, SUPPORTED, require_supported
 from outward.claims.networks.operators.tensors import count
 from outward.errors import InputError, at, require
 from outward.files import PathLike, read_bytes
 from outward.formats.onnx_axes import Input, Shapes, fixed
+from outward.formats.onnx_declarations import Declaration, require_true
 from outward.formats.onnx_nodes import Nodes, versions
 from outward.formats.onnx_values import array, text
 from outward.kernel.arithmetic.rounding import Array
@@ -31,6 +33,7 @@ class OnnxFile:
     path: PathLike
     inputs: list[Input]
     body: Model  # all but its inputs
+    declared: list[Declaration]  # of the values that a layer reads
 
     def model(self, shapes: Shapes | None = None, size: int | None = None) -> Model:
         """Dynamic axes take their sizes from one shape for each input, or else from the number of all inputs."""
@@ -38,6 +41,12 @@ class OnnxFile:
             found = fixed(self.inputs, shapes, size)
         ports = [Port(each.name, shape) for each, shape in zip(self.inputs, found, strict=True)]
         return replace(self.body, inputs=ports)
+
+    def require_true_declarations(self, model: Model) -> None:
+        """For a claim about a default session of `model`, which is this file's."""
+        if {each.name for each in self.declared} - {port.name for port in model.inputs}:
+            with at(self.path):
+                require_true(self.declared, Lowering.alone(model).dataflow().values)
 
 
 def read_model(path: PathLike, shapes: Shapes | None = None, size: int | None = None) -> Model:
@@ -58,12 +67,14 @@ def read_onnx(path: PathLike) -> OnnxFile:
         initialized = {tensor.name for tensor in proto.graph.initializer}
         initialized |= {tensor.values.name for tensor in proto.graph.sparse_initializer}
         inputs = [value for value in proto.graph.input if value.name not in initialized]
-        declared = [_input(value) for value in inputs]
+        ports = [_input(value) for value in inputs]
         types = {INPUT_TYPES.get(value.type.tensor_type.elem_type, "") for value in inputs}
         require(len(types) == 1 and all(types), "the model needs inputs that are all float32, float64 or float16")
         outputs = [text(value.name) for value in proto.graph.output]
         tensors = _tensors(nodes, outputs, Path(path).parent)
-        return OnnxFile(path, declared, Model(_opset(proto, nodes), types.pop(), [], outputs, tensors, nodes.layers))
+        body = Model(_opset(proto, nodes), types.pop(), [], outputs, tensors, nodes.layers)
+        read = {name for layer in nodes.layers for name in layer.inputs}
+        return OnnxFile(path, ports, body, [each for each in nodes.declared if each.name in read])
 
 
 @cache

@@ -6,10 +6,12 @@ from typing import Any
 
 from outward.claims.networks.model import MAX_LAYERS, ML, Layer, describe
 from outward.errors import at, require
+from outward.formats.onnx_declarations import Declaration, declaration
 from outward.formats.onnx_values import STRING, WIDENED, attribute, constant, text
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
 MAX_NESTING = 32
+MAX_DECLARATIONS = 4 * MAX_LAYERS
 
 
 @dataclass
@@ -43,13 +45,14 @@ def versions(owner: Any) -> set[int]:
 
 
 class Nodes:
-    """`layers`, the tensors that they may read as `stored`, and the operators met that are not `supported`."""
+    """`layers`, the `stored` tensors and `declared` shapes that they may read, and the operators not `supported`."""
 
     def __init__(self, proto: Any, supported: frozenset[str]) -> None:
         self.layers: list[Layer] = []
         self.stored: list[tuple[str, Any]] = []
+        self.declared: list[Declaration] = []
         self.unsupported: list[str] = []
-        self._supported, self._visited = supported, 0
+        self._supported, self._visited, self._declarations = supported, 0, 0
         self._versions = versions(proto)
         self._strings: dict[str, list[str]] = {}
         self._functions = {(f.domain, f.name, f.overload): f for f in proto.functions}
@@ -65,6 +68,12 @@ class Nodes:
         for tensor in graph.sparse_initializer:
             self._store(scope.define(tensor.values.name), tensor)
         self._nodes(graph.node, scope)
+        self._declare([*graph.input, *graph.value_info, *graph.output], scope)
+
+    def _declare(self, values: Any, scope: Scope) -> None:
+        self._declarations += len(values)
+        require(self._declarations <= MAX_DECLARATIONS, f"the model declares more than {MAX_DECLARATIONS:,} shapes")
+        self.declared += filter(None, (declaration(scope.read(value.name), value) for value in values))
 
     def _store(self, name: str, tensor: Any) -> None:
         self.stored.append((name, tensor))
@@ -122,6 +131,7 @@ class Nodes:
         defaults = {a.name: a for a in function.attribute_proto}
         inner = Scope(self._prefix(), names, None, defaults | attributes, scope.depth + 1)
         self._nodes(function.node, inner)
+        self._declare(function.value_info, inner)
         self._copy([inner.read(name) for name in function.output], call)
 
     def _branches(self, choice: Layer, attributes: dict[str, Any], scope: Scope) -> None:

@@ -3,7 +3,7 @@
 from outward.formats.labelled_images import LabelledImages, Part, as_model_inputs, model_for, read_labelled_images
 from outward.formats.model_files import ModelFiles, Models, named_paths
 from outward.formats.npz import read_arrays
-from outward.formats.onnx_file import read_model
+from outward.formats.onnx_file import OnnxFile, read_model
 from outward.formats.options import Number, Options, exact, names
 from outward.formats.sample_tables import as_numbers, find
 from outward.formats.samples import targets
@@ -20,6 +20,7 @@ __all__ = [
     "ModelFiles",
     "Models",
     "Number",
+    "OnnxFile",
     "Options",
     "Part",
     "Row",

@@ -12,6 +12,7 @@ from outward.interface.graphs import Array
 from outward.interface.networks import DatasetClaim, Model, classifier, default_runtime
 from outward.interface.readers import Number, as_model_inputs, as_numbers, exact, model_for, names, targets
 from outward_trainer.accuracy.attack import predictions
+from outward_trainer.files.sessions import require_faithful_sessions
 
 BATCH_NUMBERS = 2**21  # of input, in the boxes that a check holds at one time
 
@@ -48,6 +49,7 @@ def blank_claim(own: OwnFiles) -> DatasetClaim:
     )
     with at(path):
         claim.goal  # noqa: B018  (it validates the claim)
+    require_faithful_sessions(own.model.files, models, arithmetic)
     if is_one_classifier:
         _require_every_class_named(claim, own)
     elif tolerance is None:

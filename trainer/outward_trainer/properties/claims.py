@@ -5,6 +5,7 @@ from dataclasses import replace
 from outward.interface.commands import PathLike, at, require
 from outward.interface.networks import Arithmetic, NetworkClaim, default_runtime
 from outward.interface.readers import ModelFiles, Models, read_query
+from outward_trainer.files.sessions import require_faithful_sessions
 from outward_trainer.properties.implied_ends import implied_ends
 
 MANY_CASES = 8  # from here on, cases that differ only in their constants are searched and checked together
@@ -29,4 +30,5 @@ def read_claim(model: Models, spec: PathLike, arithmetic: Arithmetic | None = No
         if len(unsafe.cases) >= MANY_CASES and len((pooled := replace(claim, pooled=True)).pools) < len(unsafe.cases):
             claim = pooled
         claim.obligations  # noqa: B018  (deriving them validates the claim)
+    require_faithful_sessions(files.for_networks(variables.networks), claim.models, arithmetic)
     return claim

@@ -12,6 +12,7 @@ from outward.interface.networks import Model, NetworkClaim, OutputRange, Questio
 from outward_trainer.files.certificates import publish, require_usable_output
 from outward_trainer.files.inputs import as_demands, file_names, files_among
 from outward_trainer.files.limits import require_within_limits
+from outward_trainer.files.sessions import require_faithful_sessions
 from outward_trainer.options import DEFAULT_SECONDS
 from outward_trainer.properties.prove import search
 from outward_trainer.properties.ranges import search_range
@@ -67,13 +68,18 @@ def _certify_box(
     own = Demands(**demands).read()
     assert own.model is not None and own.sides is not None
     paths, arithmetic = [file.path for file in own.model.files], own.demands.usual_arithmetic()
-    with np.errstate(all="ignore"), at(", ".join(map(str, paths))):
+    with np.errstate(all="ignore"), at(place := ", ".join(map(str, paths))):
         models = own.box_models()
         asked = own.demands.question(own.sides, models)
-        if finds_bounds := isinstance(asked, OutputRange) and not asked.lower:
+        finds_bounds = isinstance(asked, OutputRange) and not asked.lower
+        claim = None if finds_bounds else _claim(models, asked, arithmetic)
+    require_faithful_sessions(own.model.files, models, arithmetic)
+    with np.errstate(all="ignore"), at(place):
+        if claim is None:
+            assert isinstance(asked, OutputRange)
             certificate = search_range(lambda found: _claim(models, found, arithmetic), asked, models[0], budget)
         else:
-            certificate = search(_claim(models, asked, arithmetic), budget)
+            certificate = search(claim, budget)
     certificate = replace(certificate, provenance={"model": file_names(paths)})
     report = publish(output, certificate, budget, demands if by_hash else None)
     if report.verdict == "unproven" and arithmetic == "float32" and not finds_bounds:

@@ -89,7 +89,7 @@ def executions_in_words(arithmetic: Arithmetic, runtime: Runtime | None) -> str:
     return (
         " It covers a default onnxruntime CPU session, and evaluation node by node: sums in any order, folded weights "
         "and fused layers, with or without fused multiply-add and flush-to-zero."
-        " It assumes library functions as accurate as the manual says, and onnxruntime 1.32, since older ones "
-        "miscompute some layers."
+        " It assumes library functions as accurate as the manual says, and that onnxruntime's rewrites keep this "
+        "model's function. Only the known faults of version 1.32 are ruled out, and older versions have more."
         " On a GPU, switch off TF32, half precision, and Winograd and FFT convolutions."
     )

@@ -9,10 +9,11 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 
 from outward.claims.claim import Conclusion, Hashes
+from outward.claims.networks import session_faults
 from outward.claims.networks.arithmetic import Arithmetic, Runtime, arithmetic_in_words, executions_in_words
 from outward.claims.networks.classifiers import Classifier, classifier
 from outward.claims.networks.goals import KeepsLabel, StaysWithin
-from outward.claims.networks.lowering import input_size, lower
+from outward.claims.networks.lowering import Lowering, input_size, lower
 from outward.claims.networks.model import Model
 from outward.claims.networks.neighbourhoods import Features, Neighbourhoods, Norm, Radius
 from outward.claims.networks.two_models import require_same_inputs, require_same_outputs, scores_in_order
@@ -96,6 +97,9 @@ class DatasetClaim:
         if self.tolerance is None:
             readings = [self.classifier, *map(classifier, self.models[1:])]
             scores = [each.scores(x, self.arithmetic, self.runtime) for each in readings]
+            for model, reading in zip(self.models, readings, strict=True):
+                if self.runtime and reading.body is not model:  # a session also rewrites the layers that it leaves out
+                    session_faults.require_none(Lowering.alone(model).dataflow())
             if self.other_model is not None:
                 scores[1] = scores_in_order(readings[0], readings[1], scores[1])
             goal: KeepsLabel | StaysWithin = KeepsLabel(scores)

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from outward.claims.networks import float32, session_faults
+from outward.claims.networks.dataflow import Dataflow
 from outward.claims.networks.float32_chains import Chains
 from outward.claims.networks.model import MAX_LAYERS, Layer, Model, describe
 from outward.claims.networks.operators import dispatch, patterns
@@ -68,8 +69,7 @@ class Lowering:
             with at(describe(number, layer.name, layer.op)):
                 self._run(layer)
         if runtime:
-            values = {name: value for name, value in self._values.items() if value}
-            session_faults.require_none(self.executed, set(model.outputs), values)
+            session_faults.require_none(self.dataflow())
 
     @classmethod
     def alone(cls, model: Model) -> Self:
@@ -122,6 +122,9 @@ class Lowering:
             if name:
                 self._define(name, result)
         self.executed.append(layer)
+
+    def dataflow(self) -> Dataflow:
+        return Dataflow(self.model, self.executed, {name: value for name, value in self._values.items() if value})
 
     def ports(self) -> list[Output]:
         return [Output(y.shape, self.builder.type_of(y).name) for y in map(self.read, self.model.outputs)]

@@ -1,98 +1,142 @@
-"""Refuses a model that a default onnxruntime session may rewrite into one that computes something else.
+"""Refuses a model that a default onnxruntime session is known to rewrite into one that computes something else.
 
 These rules follow the layers, and not the nodes made from them: a session leaves some constants unfolded that are
 folded here. It does so behind a DequantizeLinear, the shape of a dynamic axis, or an initializer that is also an
-input. `operators/patterns.py` refuses the faults that show in the nodes.
+input. `attention_faults.py` has more such rules, and `operators/patterns.py` those that show in the nodes.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
-from outward.claims.networks.model import Layer
+from outward.claims.networks import attention_faults
+from outward.claims.networks.dataflow import MOVES, Dataflow, Faults
+from outward.claims.networks.model import Layer, describe
 from outward.claims.networks.operators.patterns import misread
-from outward.claims.networks.operators.tensors import Tensor
-from outward.errors import require
+from outward.claims.networks.operators.table import SUPPORTED
+from outward.errors import InputError
 
-Values = Mapping[str, Tensor]
-
-_MOVES = {"Cast", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
-_CARRY_MASKS = _MOVES | {"Add", "CastLike", "Div", "Mul", "Sub", "Where"}
+_PASS_TRANSPOSITIONS = SUPPORTED - {"Conv", "Gemm", "MatMul"}  # a session may move a Transpose through these
+_TO_THE_END = 2**63 - 1
 
 
-def require_none(layers: Sequence[Layer], outputs: Collection[str], values: Values) -> None:
-    """`layers` have run, and gave `values`."""
-    _require_no_output_inside_fold(layers, outputs, values)
-    _require_quantized_once(layers)
-    _require_ranges_like_slices(layers, values)
-    _require_no_padding_mask(layers, values)
+def require_none(flow: Dataflow) -> None:
+    for rule in (*_RULES, *attention_faults.RULES):
+        for layer, reason in rule(flow):
+            number = next(number for number, each in enumerate(flow.model.layers) if each is layer)
+            raise InputError(f"{describe(number, layer.name, layer.op)}: {reason}")
 
 
-def _require_no_output_inside_fold(layers: Sequence[Layer], outputs: Collection[str], values: Values) -> None:
+def _outputs_inside_folds(flow: Dataflow) -> Faults:
     """onnxruntime folds a BatchNormalization into a MatMul across moves, even if one of those is an output.
 
     It first removes what does nothing. So a layer whose result has the node of an operand counts as a move.
     """
+    outputs, values = set(flow.model.outputs), flow.values
     exposed = dict[str, bool]()  # for each moved product: whether it has passed an output
-    for layer in layers:
+    for layer in flow.layers:
         if layer.op == "MatMul":
             exposed |= dict.fromkeys(layer.outputs, False)
             continue
         for source in filter(exposed.__contains__, layer.inputs):
-            folded = exposed[source] and layer.op == "BatchNormalization"
-            require(not folded, misread("one layer with no output inside it"))
+            if exposed[source] and layer.op == "BatchNormalization":
+                yield layer, misread("one layer with no output inside it")
             for name in filter(values.__contains__, layer.outputs):
-                if layer.op in _MOVES or values[name].node is values[source].node:
+                if layer.op in MOVES or values[name].node is values[source].node:
                     exposed[name] = exposed[source] or name in outputs
 
 
-def _require_quantized_once(layers: Sequence[Layer]) -> None:
+def _second_quantizations(flow: Dataflow) -> Faults:
     """onnxruntime merges two quantizations into one of another scale, and runs what lies between two on integers."""
-    dequantized = set[str]()  # the values that are computed from a DequantizeLinear
-    for layer in layers:
-        follows = not dequantized.isdisjoint(layer.inputs)
-        require(
-            not (follows and layer.op == "QuantizeLinear"), "a weight is quantized twice, which onnxruntime may merge"
-        )
-        if follows or layer.op == "DequantizeLinear":
-            dequantized.update(filter(None, layer.outputs))
+    dequantized = flow.downstream(flow.each("DequantizeLinear"), SUPPORTED)
+    for layer in flow.each("QuantizeLinear"):
+        if not dequantized.isdisjoint(layer.inputs):
+            yield layer, "a weight is quantized twice, which onnxruntime may merge"
 
 
-def _require_ranges_like_slices(layers: Sequence[Layer], values: Values) -> None:
+def _transposed_times_vector(flow: Dataflow) -> Faults:
+    """onnxruntime fuses a Transpose into the MatMul after it, and that kernel is wrong if the other factor is flat."""
+    transposed = flow.downstream(flow.each("Transpose"), _PASS_TRANSPOSITIONS)
+    for layer in flow.each("MatMul"):
+        matrix, vector = (factor.shape for factor in flow.operands(layer))
+        if layer.inputs[0] in transposed and len(vector) == 1 and len(matrix) > 1 and min(matrix[-2:]) > 1:
+            yield layer, "onnxruntime may miscompute a transposed matrix times a vector; make the vector a column"
+
+
+def _ignored_axes(flow: Dataflow) -> Faults:
+    """Where onnxruntime changes the layout around a Pad or a Resize, it takes their numbers to be for every axis."""
+    transposed = flow.downstream(flow.each("Transpose"), _PASS_TRANSPOSITIONS)
+    for layer in flow.each("Pad", "Resize"):
+        rank, axes = len(flow.input_shape(layer)), _listed_axes(flow, layer)
+        in_order = [axis % rank for axis in axes] == list(range(rank))
+        if axes and not in_order and (len(axes) == rank or layer.inputs[0] in transposed):
+            yield layer, "onnxruntime may ignore its `axes`; give its numbers for every axis, in order"
+
+
+def _listed_axes(flow: Dataflow, layer: Layer) -> list[int]:
+    if layer.op == "Resize":
+        return np.ravel(layer.attributes.get("axes", [])).tolist()
+    return flow.values[layer.inputs[3]].integers("axes") if any(layer.inputs[3:]) else []
+
+
+def _ranges_unlike_slices(flow: Dataflow) -> Faults:
     """onnxruntime turns a Gather of a Range into a Slice, which counts a negative start or limit from the end."""
-    slices = dict[str, slice]()  # for each Range of integers, and what any layer passes on of it unchanged
-    for layer in layers:
-        if (result := values.get(layer.outputs[0])) is None:
-            continue
-        if layer.op == "Range" and result.is_integer():
-            slices[layer.outputs[0]] = slice(*(values[name].array.item() for name in layer.inputs))
-        elif layer.op == "Gather" and layer.inputs[1] in slices:
-            x, indices = (values[name] for name in layer.inputs)
-            places = np.arange(x.shape[layer.attributes.get("axis", 0)])
-            alike = indices.array.size and np.array_equal(places[indices.array], places[slices[layer.inputs[1]]])
-            require(alike, misread("a slice"))
-        for source in filter(slices.__contains__, layer.inputs):
-            if result.is_integer() and np.array_equal(result.array, values[source].array):
-                slices[layer.outputs[0]] = slices[source]
+    for layer in flow.each("Gather"):
+        x, indices = flow.operands(layer)
+        if (steps := flow.source(layer.inputs[1], "Range")) and flow.values[steps.outputs[0]].is_integer():
+            places = np.arange(x.shape[cast(int, layer.attributes.get("axis", 0))])
+            sliced = places[slice(*(end.array.item() for end in flow.operands(steps)))]
+            untouched = np.array_equal(indices.array, flow.values[steps.outputs[0]].array)
+            if untouched and not (sliced.size and np.array_equal(places[indices.array], sliced)):
+                yield layer, misread("a slice")
 
 
-def _require_no_padding_mask(layers: Sequence[Layer], values: Values) -> None:
-    """onnxruntime's fused attention cuts its mask to integers, and hides a score in its own way.
-
-    It takes for a mask what a Sub or an Equal reads, has the shape [batch, 1, 1, keys] on the way, and meets a Softmax.
-    """
-    shaped = dict[str, bool]()  # for each value computed from a possible mask: whether it has had that shape
-    for layer in layers:
-        sources = [shaped[name] for name in layer.inputs if name in shaped]
-        require(not (layer.op == "Softmax" and any(sources)), misread("a mask of integers"))
-        result = values.get(layer.outputs[0])
-        if result and (_reads_mask(layer, values) or (sources and layer.op in _CARRY_MASKS)):
-            shaped[layer.outputs[0]] = any(sources) or (len(result.shape) == 4 and result.shape[1:3] == (1, 1))
+def _dropped_moves(flow: Dataflow) -> Faults:
+    """onnxruntime removes a Slice or an Expand that seems to do nothing, and overlooks two ways in which one may."""
+    for layer in flow.each("Slice"):
+        if any(layer.inputs[4:]) and not layer.inputs[3]:
+            starts, ends, steps = (flow.values[name].array for name in layer.inputs[1:] if name)
+            if not starts.any() and (ends == _TO_THE_END).all() and (steps != 1).any():
+                yield layer, "onnxruntime may ignore the steps of a Slice that has no `axes`; list them"
+    for layer in flow.each("Expand"):
+        if 0 in flow.output_shape(layer) and 0 not in flow.input_shape(layer):
+            yield layer, misread("an Expand that does nothing")
 
 
-def _reads_mask(layer: Layer, values: Values) -> bool:
-    """c − mask or mask = c, for one number c. A stored mask of ones hides nothing, in either reading."""
-    if layer.op not in ("Equal", "Sub"):
-        return False
-    number, mask = (values[name] for name in (layer.inputs if layer.op == "Sub" else layer.inputs[::-1]))
-    return number.array.size == 1 and not (mask.node is None and (mask.array == 1).all())
+def _merged_splits(flow: Dataflow) -> Faults:
+    """onnxruntime merges layers of equal operands and attributes, even if one has more outputs than the other."""
+    parts = dict[tuple[object, ...], int]()
+    for layer in flow.each("Split"):
+        if not any(layer.inputs[1:]) and layer.attributes.keys() <= {"axis"}:
+            alike = (flow.input_shape(layer), layer.attributes.get("axis", 0))
+            if parts.setdefault(alike, len(layer.outputs)) != len(layer.outputs):
+                yield layer, "onnxruntime may merge it with a Split into another number of parts; give their sizes"
+
+
+def _borrowed_sizes(flow: Dataflow) -> Faults:
+    """After a dense layer on an input, onnxruntime may take size i of any tensor for size i of the one it reshapes."""
+    square = [
+        layer
+        for layer in flow.each("MatMul")
+        if layer.inputs[0] not in flow.sources and flow.input_shape(layer) == flow.output_shape(layer)
+    ]
+    dense = flow.downstream(square, MOVES - {"Reshape"} | {"Add"})
+    for layer in flow.each("Reshape"):
+        if layer.inputs[0] in dense and (sizes := flow.source(layer.inputs[1], "Concat")):
+            for i, name in enumerate(sizes.inputs[: len(flow.output_shape(layer))]):
+                picked = flow.source(name, "Gather")
+                is_size_i = picked and (index := flow.operands(picked)[1].array).size == 1 and index.item() == i
+                if is_size_i and flow.output_shape(layer)[i : i + 1] != flow.input_shape(layer)[i : i + 1]:
+                    yield layer, misread("a Reshape that keeps a size")
+
+
+_RULES = (
+    _outputs_inside_folds,
+    _second_quantizations,
+    _transposed_times_vector,
+    _ignored_axes,
+    _ranges_unlike_slices,
+    _dropped_moves,
+    _merged_splits,
+    _borrowed_sizes,
+)
