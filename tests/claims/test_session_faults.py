@@ -1,11 +1,14 @@
 """Faults of onnxruntime's rewrites that show in a model's layers. Each is shown to exist, and its model refused."""
 
+from functools import partial, reduce
+
 import numpy as np
 import pytest
 from onnx import helper
 
 from default_sessions import layer_normalization, run_session
 from onnx_models import Net
+from outward.claims.networks import dataflow
 from outward.claims.networks.arithmetic import build
 from outward.errors import InputError
 from outward.formats.onnx_file import read_onnx
@@ -175,6 +178,25 @@ def test_a_range_that_is_changed_before_its_gather_is_no_slice(case):
     case.refused(built(lambda add: add("Gather", "x", add("Range", 4, -1, -1)), x=[5, 1]), "for a slice")
 
 
+@pytest.mark.parametrize("stored", [lambda add, c: [c], lambda add, c: add("Range", c, c + 1, 1)])
+def test_a_range_that_equals_the_constant_that_does_nothing_to_it(case, stored):
+    for ends, op, neutral in (((0, -1, -1), "Add", 0), ((1, -1, -2), "Mul", 1)):
+        net = gathered_range(*ends, lambda add, y, op=op, neutral=neutral: add(op, stored(add, neutral), y))
+        case.miscomputed(net, "for a slice", [[2, 5]])
+
+
+def test_the_sources_of_a_value_are_limited(case, monkeypatch):
+    def zeros(count):
+        return built(lambda add: add("Gather", "x", reduce(partial(add, "Add"), ranges(add, count))), x=[2])
+
+    def ranges(add, count):
+        return [add("Range", 0, 1, 1) for _ in range(count)]
+
+    monkeypatch.setattr(dataflow, "MAX_SOURCES", 3)
+    case.covered(zeros(3))
+    case.refused(zeros(4), "over 3 computed zeros")
+
+
 def test_the_steps_of_a_slice_with_no_axes(case):
     def sliced(*arguments):
         return built(lambda add: add("Slice", add("Neg", "x"), *arguments), x=[6, 2])
@@ -195,6 +217,11 @@ def test_an_expansion_to_nothing(case):
     case.covered(expanded(lambda add: add("Neg", "x"), 2))
     case.covered(expanded(lambda add: add("Slice", "x", [0], [0]), 0))
 
+    def summed(add):
+        return add("Concat", add("ReduceSum", add("Expand", add("Slice", "x", [0], [0]), [1, 0]), [0]), "x", axis=1)
+
+    case.miscomputed(built(summed, x=[1, 1]), "an Expand that does nothing")
+
 
 def two_splits(opset, first, second, other=lambda add: "x"):
     net = Net(opset, x=[6, 6])
@@ -208,24 +235,47 @@ def test_splits_into_different_numbers_of_parts(case):
     case.miscomputed(two_splits(17, (2, {"axis": 1}), (3, {"axis": 1})), "another number of parts")
     case.refused(two_splits(17, (2, {}), (3, {"axis": 0})), "another number of parts")
     case.covered(two_splits(17, (2, {}), (2, {})))
-    case.covered(two_splits(17, (2, {"axis": 1}), (3, {})))
     case.covered(two_splits(17, (2, {}, [3, 3]), (3, {})))
     case.covered(two_splits(17, (2, {}), (3, {}), lambda add: add("Slice", "x", [0], [3])))
     case.covered(two_splits(18, (2, {"num_outputs": 2}), (3, {"num_outputs": 3})))
 
 
+def test_splits_that_are_alike_once_a_transposition_has_moved(case):
+    net = Net(17, x=[6, 6])
+    turn = partial(net.add, "Transpose", perm=[1, 0])
+    parts = turn(net.split(2, turn("x"), axis=0)[0]), net.split(3, "x", axis=1)[0]
+    net.add("Sub", *(net.add("ReduceSum", part) for part in parts))
+    case.miscomputed(net, "another number of parts")
+
+
+def test_a_split_with_an_unnamed_output(case):
+    net = Net(17, x=[2, 2])
+    net.add("Neg", net.split(2, "x")[0])
+    net.nodes[0].output[1] = ""
+    case.refused(net, "unnamed output")  # a session would end this process
+
+
+def unchanged(add, y):
+    return y
+
+
+def times_one(add, y):
+    return add("Mul", y, 1.0)
+
+
 def test_a_size_of_another_tensor_in_a_reshape(case):
-    def reshaped(axis=0, first=lambda add: "x", columns=4):
+    def reshaped(axis=0, first=lambda add: "x", columns=4, then=unchanged, sizes=lambda size: (size, [-1])):
         def last(add):
             size = add("Unsqueeze", add("Gather", add("Shape", add("Squeeze", "y")), axis), [0])
             dense = add("Add", add("MatMul", first(add), weights(4, columns)), weights(columns))
-            return add("Softmax", add("Reshape", dense, add("Concat", size, [-1], axis=0)))
+            return add("Softmax", add("Reshape", then(add, dense), add("Concat", *sizes(size), axis=0)))
 
-        return built(last, x=["a", "b", 4], y=["c", "d"])
+        return built(last, x=["a", "b", 4], y=["c", "d", "e"])
 
-    shapes = [[2, 3, 4], [3, 3]]
-    case.miscomputed(reshaped(), "keeps a size", shapes)
-    case.covered(reshaped(), [[2, 3, 4], [2, 3]])
+    shapes = [[2, 3, 4], [3, 3, 2]]
+    for net in (reshaped(), reshaped(then=times_one), reshaped(axis=2, sizes=lambda size: ([1, -1], size))):
+        case.miscomputed(net, "keeps a size", shapes)
+    case.covered(reshaped(), [[2, 3, 4], [2, 3, 2]])
     for net in (reshaped(axis=1), reshaped(first=lambda add: add("Relu", "x")), reshaped(columns=5)):
         case.covered(net, shapes)
 
@@ -251,6 +301,16 @@ def test_a_stale_declaration(case, where):
         case.covered(batch_mean(where, axes), [[4, 3]])
     for axes in ([None, "n"], ["m", "m"], [4], [4, 3, 1], [0, 3]):
         case.refused(batch_mean(where, axes), "that the file declares", [[4, 3]])
+
+
+def test_a_stale_declaration_of_a_sequence(case):
+    net = Net(17, x=["n", 3])
+    sequence = net.add("SequenceConstruct", "x")
+    net.add("Mul", "x", net.add("Cast", net.add("Shape", net.add("SequenceAt", sequence, 0), end=1), to=1))
+    proto = net.proto()
+    proto.graph.value_info.append(helper.make_tensor_sequence_value_info(sequence, 1, [1, 3]))
+    case.miscomputed(proto, "that the file declares", [[4, 3]])
+    case.covered(proto, [[1, 3]])
 
 
 def test_a_declaration_that_no_layer_reads_misleads_nothing(case):
@@ -352,7 +412,7 @@ def test_a_stored_mask_is_refused_only_where_it_may_be_taken_for_padding(case, m
     case.covered(new)
 
 
-def gpt(divisor=2.0, shift=0.0, fill=-1e4, **gemm):
+def gpt(divisor=2.0, shift=0.0, fill=-1e4, then=unchanged, mask_type=np.uint8, **gemm):
     net = Net(12, x=["batch", "tokens", 8])
     add = net.add
 
@@ -372,9 +432,9 @@ def gpt(divisor=2.0, shift=0.0, fill=-1e4, **gemm):
     parts = net.split(3, projected(layer_normalization(net, root), bias, **gemm), axis=2, split=[8, 8, 8])
     q, k, v = (heads(add, x, [0, 2, 3, 1] if n == 1 else [0, 2, 1, 3], [0, 0, 2, -1]) for n, x in enumerate(parts))
     scores = add("Div", add("MatMul", q, k), divisor)
-    keys, queries, lower = size(scores, -1, END), size(scores, -2, -1), np.tril(np.ones((1, 1, 6, 6), np.uint8))
+    keys, queries, lower = size(scores, -1, END), size(scores, -2, -1), np.tril(np.ones((1, 1, 6, 6), mask_type))
     rows = add("Slice", lower, listed(add("Sub", keys, queries)), listed(keys), [2], [1])
-    seen = add("Cast", add("Slice", rows, [0], listed(keys), [3], [1]), to=9)
+    seen = add("Cast", then(add, add("Slice", rows, [0], listed(keys), [3], [1])), to=9)
     attended = add("MatMul", add("Softmax", add("Where", seen, scores, fill), axis=3), v)
     mixed = add("Reshape", add("Transpose", attended, perm=[0, 2, 1, 3]), [0, 0, -1])
     add("Neg", add("Add", root, projected(mixed, weights(8))))
@@ -386,6 +446,10 @@ def test_the_attention_of_gpt_2(case, change):
     case.miscomputed(gpt(**change), "GPT-2", TOKENS)
 
 
+def test_the_mask_of_gpt_2_times_one(case):
+    case.miscomputed(gpt(fill=-1.0, then=times_one, mask_type=np.float32), "GPT-2", TOKENS)
+
+
 def test_a_causal_mask_of_fixed_size_is_covered(case):
     lower = np.tril(np.ones((6, 4), bool))
     case.covered(
@@ -394,27 +458,29 @@ def test_a_causal_mask_of_fixed_size_is_covered(case):
 
 
 def test_embeddings_that_are_columns(case):
-    def embedded(axis):
+    def embedded(axis, then=unchanged):
         def tokens(add):
             words = add("Expand", np.arange(8)[None] % 5, add("Shape", "z"))
             count = add("Gather", add("Shape", words), 1)
             places = add("Expand", add("Unsqueeze", add("Range", 0, count, 1), axes=[0]), add("Shape", words))
-            return add("Add", add("Gather", "table", words, axis=axis), add("Gather", weights(8, 8), places))
+            return add("Add", then(add, add("Gather", "table", words, axis=axis)), add("Gather", weights(8, 8), places))
 
         return bert(lambda add: unfolded(add, np.ones((8, 8))), tokens, table=[8, 8], z=["batch", "tokens"])
 
-    for axis in (1, -1):
-        case.miscomputed(embedded(axis), "embeddings that are rows", [[8, 8], [8, 8]])
+    for net in (embedded(1), embedded(-1), embedded(1, times_one)):
+        case.miscomputed(net, "embeddings that are rows", [[8, 8], [8, 8]])
     case.covered(embedded(0), [[8, 8], [8, 8]])
 
 
-def mobile_clip(shape=(1, 4, 3, 2, 4), scale=0.5, axis=2):
+def mobile_clip(shape=(1, 4, 3, 2, 4), scale=lambda add: 0.5, axis=2, then=unchanged):
     net = Net(17, x=[1, 8, 2, 2])
     add = net.add
     tokens = add("Transpose", add("Reshape", "x", [1, 8, 4]), perm=[0, 2, 1])
     q, k, v = net.split(3, add("Reshape", add("MatMul", tokens, weights(8, 24)), shape), [1, 1, 1], axis=axis)
     q, v = (add("Squeeze", add("Transpose", x, perm=[2, 0, 3, 1, 4]), [0]) for x in (q, v))
-    scores = add("MatMul", add("Mul", q, scale), add("Transpose", add("Squeeze", k, [2]), perm=[0, 2, 3, 1]))
+    scores = add(
+        "MatMul", add("Mul", then(add, q), scale(add)), add("Transpose", add("Squeeze", k, [2]), perm=[0, 2, 3, 1])
+    )
     mixed = add("Transpose", add("MatMul", add("Softmax", scores, axis=-1), v), perm=[0, 2, 1, 3])
     add("Neg", dense(add, add("Reshape", mixed, [1, 4, 8]), 0))
     return net
@@ -424,5 +490,8 @@ def test_the_attention_of_mobile_clip(case):
     case.covered(mobile_clip())
     case.miscomputed(mobile_clip(shape=(2, 2, 3, 2, 4)), "among all tokens")
     case.refused(mobile_clip(shape=(2, 2, 3, 2, 4), axis=-3), "among all tokens")
-    case.miscomputed(mobile_clip(scale=0.0), "its usual scale")
+    case.covered(mobile_clip(scale=lambda add: add("Tanh", 0.5)))
+    case.miscomputed(mobile_clip(scale=lambda add: 0.0, then=times_one), "its usual scale")
+    for zero in (lambda add: 0.0, lambda add: add("Tanh", 0.0), lambda add: add("Sub", add("Add", 1e-9, 0.5), 0.5)):
+        case.miscomputed(mobile_clip(scale=zero), "its usual scale")
     case.covered(built(lambda add: add("Add", "x", add("Mul", "x", 0.0)), x=[2]))

@@ -49,6 +49,21 @@ def test_a_fault_that_the_checker_does_not_know_is_found_by_a_session(certify, m
     assert certify(transposed_product([[1.0], [2.0]]).save(model), output, "float32").verdict == "holds"
 
 
+def test_an_output_that_ignores_the_input_is_not_taken_for_a_fault(tmp_path):
+    net = Net(17, x=[1, 3])
+    net.add("Expand", 0.0, net.add("Shape", "x"))
+    assert bounded(net.save(tmp_path / "m.onnx"), tmp_path / "c.json", "float32").verdict == "holds"
+
+
+@pytest.mark.parametrize("certify", [proved, bounded, ranged, classified])
+def test_a_model_that_crashes_a_session_is_refused_before_one_runs(certify, tmp_path):
+    net = Net(17, x=[1, 4])
+    net.add("Neg", net.split(2, "x", axis=1)[0])
+    net.nodes[0].output[1] = ""
+    with pytest.raises(InputError, match="unnamed output"):
+        certify(net.save(tmp_path / "m.onnx"), tmp_path / "c.json", "float32")
+
+
 def test_a_file_that_no_session_opens_is_still_certified(tmp_path):
     proto = transposed_product([[1.0], [2.0]]).proto()
     proto.ir_version = 1000

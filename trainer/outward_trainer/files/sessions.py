@@ -7,6 +7,7 @@ computes shows at almost any input, so this finds most of the others.
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from outward.interface.readers import OnnxFile
 
 
 def require_faithful_sessions(files: Sequence[OnnxFile], models: Sequence[Model], arithmetic: str) -> None:
-    """Each model is its file's, with the dynamic axes fixed. Call it once the claim has been validated."""
+    """Each model is its file's, with the dynamic axes fixed."""
     if arithmetic == "float32":
         for file, model in zip(files, models, strict=True):
             file.require_true_declarations(model)
@@ -29,39 +30,41 @@ def require_faithful_sessions(files: Sequence[OnnxFile], models: Sequence[Model]
 def _require_within_bounds(path: PathLike, model: Model) -> None:
     import onnxruntime  # only here, since a claim over the reals should not wait for it
 
+    if (session := _opened(path)) is None:
+        return
+    names = [output.name for output in session.get_outputs() if output.type == "tensor(float)"]
+    if not names:
+        return
+    try:  # before the session runs, since some of the known faults crash it
+        outputs = build(replace(model, outputs=names), "float32", default_runtime("float32"))
+    except InputError:  # the claim is refused too, unless it stops short of that layer, as at a classifier's head
+        return
     rng, size = np.random.default_rng(0), input_size(model)
     points = np.stack([rng.uniform(size=size), rng.normal(size=size)]).astype(np.float32)
-    if not (found := _run(path, model, points)):
-        return
     try:
-        outputs = build(replace(model, outputs=list(found)), "float32", default_runtime("float32"))
-    except (
-        InputError
-    ):  # the claim is refused for it too, unless it stops short of that layer, as at a classifier's head
+        runs = [session.run(names, _feed(model, point)) for point in points]
+    except Exception:  # a session that fails has no result for a claim to cover
         return
+    values = np.stack([np.concatenate([output.ravel() for output in run]) for run in runs])
     bounds = bounds_on(outputs, Interval(*[points.astype(np.float64)] * 2))
-    values = np.hstack(list(found.values()))
     require(
-        values.shape == bounds.lo.shape and not ((values < bounds.lo) | (values > bounds.hi)).any(),
+        values.shape[1] == bounds.lo.shape[1] and not ((values < bounds.lo) | (values > bounds.hi)).any(),
         f"a default session of onnxruntime {onnxruntime.__version__} computes another function than the file states, "
         "so a float32 claim would not cover it; export the model in another form, or use real arithmetic",
     )
 
 
-def _run(path: PathLike, model: Model, points: Array) -> dict[str, Array]:
-    """Each output of floats, with a row for each point. A session that fails has no result for a claim to cover."""
+def _opened(path: PathLike) -> Any:
+    """A default session, or None if onnxruntime cannot open the file."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        names = [output.name for output in session.get_outputs() if output.type == "tensor(float)"]
-        runs = [session.run(names, _feed(model, point)) for point in points]
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception:  # onnxruntime's errors have no base
-        return {}
-    return {name: np.stack([run[number].ravel() for run in runs]) for number, name in enumerate(names)}
+        return None
 
 
 def _feed(model: Model, point: Array) -> dict[str, Array]:

@@ -1,13 +1,12 @@
 """Where onnxruntime's fusions of attention match layers that compute something else. See `session_faults.py`."""
 
-from outward.claims.networks.dataflow import ARITHMETIC, MOVES, Dataflow, Faults
+from outward.claims.networks.dataflow import MOVES_AND_ARITHMETIC, Dataflow, Faults
 from outward.claims.networks.model import Layer
 from outward.claims.networks.operators.patterns import misread
 from outward.claims.networks.operators.table import SUPPORTED
-from outward.claims.networks.operators.tensors import Tensor
 
 LAST_FUSED_OPSET = 15  # the fusions for BERT, DistilBERT and GPT-2 name versions of operators that end here or earlier
-_CARRY_MASKS = MOVES | ARITHMETIC | {"Not", "Where"}
+_CARRY_MASKS = MOVES_AND_ARITHMETIC | {"Not", "Where"}
 
 
 def _fused_softmaxes(flow: Dataflow, reached: set[str]) -> list[Layer]:
@@ -42,7 +41,7 @@ def _causal_masks(flow: Dataflow) -> Faults:
     """
     measured = flow.downstream(flow.each("Shape"), SUPPORTED)
     sliced = [layer for layer in flow.each("Slice") if not measured.isdisjoint(layer.inputs[1:])]
-    masks = flow.downstream(sliced, MOVES | {"Not"})
+    masks = flow.downstream(sliced, MOVES_AND_ARITHMETIC | {"Not"})
     filled = [layer for layer in flow.each("Where") if layer.inputs[0] in masks]
     for layer in _fused_softmaxes(flow, flow.downstream(filled, _CARRY_MASKS)):
         yield layer, misread("the attention of GPT-2")
@@ -55,7 +54,7 @@ def _embeddings_by_column(flow: Dataflow) -> Faults:
         for layer in flow.each("Gather")
         if [len(x.shape) for x in flow.operands(layer)] == [2, 2] and layer.attributes.get("axis", 0) in (1, -1)
     ]
-    added = flow.downstream(lookups, MOVES)
+    added = flow.downstream(lookups, MOVES_AND_ARITHMETIC)
     sums = [layer for layer in flow.each("Add") if not added.isdisjoint(layer.inputs)]
     for layer in _fused_softmaxes(flow, flow.downstream(sums, SUPPORTED)):
         yield layer, misread("attention to embeddings that are rows")
@@ -72,17 +71,13 @@ def _packed_heads(flow: Dataflow) -> Faults:
         if len(shape := flow.input_shape(layer)) == 5 and shape[2] == 3 and layer.attributes.get("axis") in (2, -3)
     ]
     for layer in splits:
-        product = flow.source(layer.inputs[0], "MatMul")
-        if product and flow.output_shape(product)[:2] != flow.input_shape(layer)[:2]:
-            yield layer, misread("attention among all tokens")
-    heads = flow.downstream(splits, MOVES)
+        for product in flow.sources(layer.inputs[0], "MatMul"):
+            if flow.output_shape(product)[:2] != flow.input_shape(layer)[:2]:
+                yield layer, misread("attention among all tokens")
+    heads = flow.downstream(splits, MOVES_AND_ARITHMETIC)
     for layer in flow.each("Mul"):
-        if not heads.isdisjoint(layer.inputs) and any(map(_is_zero, flow.operands(layer))):
+        if not heads.isdisjoint(layer.inputs) and any(map(flow.may_be_zero, flow.operands(layer))):
             yield layer, misread("attention with its usual scale")
-
-
-def _is_zero(x: Tensor) -> bool:
-    return x.node is None and x.array.size == 1 and not x.array.any()
 
 
 RULES = (_padding_masks, _causal_masks, _embeddings_by_column, _packed_heads)

@@ -6,12 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from outward.claims.networks.float32_chains import Chains
 from outward.claims.networks.model import Layer, Model
 from outward.claims.networks.operators.tensors import Shape, Tensor
+from outward.errors import require
 
 MOVES = {"Cast", "CastLike", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"}
 MOVES |= {"Unsqueeze"}
 ARITHMETIC = {"Add", "Div", "Mul", "Sub"}
+MOVES_AND_ARITHMETIC = MOVES | ARITHMETIC  # a session removes arithmetic that does nothing, before it fuses
+MAX_SOURCES = 1000
 
 Faults = Iterator[tuple[Layer, str]]  # each with the reason to refuse it
 
@@ -21,6 +25,7 @@ class Dataflow:
     model: Model
     layers: Sequence[Layer]  # without the branches that are not taken
     values: Mapping[str, Tensor]
+    chains: Chains | None  # of a claim about a session
 
     def each(self, *ops: str) -> list[Layer]:
         return [layer for layer in self.layers if layer.op in ops]
@@ -43,27 +48,38 @@ class Dataflow:
                 reached.update(filter(None, layer.outputs))
         return reached
 
+    def sources(self, name: str, op: str) -> list[Layer]:
+        """Each `op` that computed a value, before any layers that only pass it on."""
+        return [self.layers[number] for number in sorted(self._sources.get(name, ())) if self.layers[number].op == op]
+
+    def is_given(self, name: str) -> bool:
+        """Whether a value is an input or a stored tensor, or one that is only passed on."""
+        return not self._sources.get(name)
+
     @cached_property
-    def sources(self) -> dict[str, Layer]:
-        """The layer that computed each value, before any that only pass it on. Inputs and stored tensors have none."""
-        sources = dict[str, Layer]()
-        for layer in self.layers:
-            earlier = self._passed_on(layer)
-            if source := sources.get(earlier) if earlier else layer:
-                sources |= dict.fromkeys(filter(None, layer.outputs), source)
+    def _sources(self) -> dict[str, set[int]]:
+        """A value has several if it is 0 + 0 or 1·1, of which a session may keep either operand."""
+        sources = dict[str, set[int]]()
+        for number, layer in enumerate(self.layers):
+            earlier = [sources.get(name, set()) for name in self._passed_on(layer)]
+            found = set[int]().union(*earlier) if earlier else {number}
+            require(len(found) <= MAX_SOURCES, f"over {MAX_SOURCES} computed zeros are added, or ones multiplied")
+            sources |= dict.fromkeys(filter(None, layer.outputs), found)
         return sources
 
-    def _passed_on(self, layer: Layer) -> str | None:
-        """The operand of a move, or of arithmetic that does nothing."""
+    def _passed_on(self, layer: Layer) -> list[str]:
+        """The operand of a move, or those that the result of arithmetic equals."""
         if layer.op not in ARITHMETIC:
-            return layer.inputs[0] if layer.op in MOVES else None
+            return layer.inputs[:1] if layer.op in MOVES else []
         result = self.values[layer.outputs[0]]
-        for name, operand in zip(layer.inputs, self.operands(layer), strict=True):
-            if operand.node is result.node and np.array_equal(operand.array, result.array):
-                return name
-        return None
+        return [
+            name
+            for name, operand in zip(layer.inputs, self.operands(layer), strict=True)
+            if operand.node is result.node and np.array_equal(operand.array, result.array)
+        ]
 
-    def source(self, name: str, op: str) -> Layer | None:
-        """The source of a value, if that is an `op`."""
-        layer = self.sources.get(name)
-        return layer if layer and layer.op == op else None
+    def may_be_zero(self, x: Tensor) -> bool:
+        """Whether x is one constant number, which a session may fold to 0."""
+        if x.node is None:
+            return x.array.size == 1 and not x.array.any()
+        return self.chains is not None and self.chains.may_equal(x.node, x.array, 0)

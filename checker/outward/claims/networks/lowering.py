@@ -124,7 +124,8 @@ class Lowering:
         self.executed.append(layer)
 
     def dataflow(self) -> Dataflow:
-        return Dataflow(self.model, self.executed, {name: value for name, value in self._values.items() if value})
+        values = {name: value for name, value in self._values.items() if value}
+        return Dataflow(self.model, self.executed, values, self.builder.chains)
 
     def ports(self) -> list[Output]:
         return [Output(y.shape, self.builder.type_of(y).name) for y in map(self.read, self.model.outputs)]

@@ -5,12 +5,14 @@ folded here. It does so behind a DequantizeLinear, the shape of a dynamic axis, 
 input. `attention_faults.py` has more such rules, and `operators/patterns.py` those that show in the nodes.
 """
 
+from collections.abc import Iterator
+from math import prod
 from typing import cast
 
 import numpy as np
 
 from outward.claims.networks import attention_faults
-from outward.claims.networks.dataflow import MOVES, Dataflow, Faults
+from outward.claims.networks.dataflow import MOVES, MOVES_AND_ARITHMETIC, Dataflow, Faults
 from outward.claims.networks.model import Layer, describe
 from outward.claims.networks.operators.patterns import misread
 from outward.claims.networks.operators.table import SUPPORTED
@@ -83,7 +85,9 @@ def _ranges_unlike_slices(flow: Dataflow) -> Faults:
     """onnxruntime turns a Gather of a Range into a Slice, which counts a negative start or limit from the end."""
     for layer in flow.each("Gather"):
         x, indices = flow.operands(layer)
-        if (steps := flow.source(layer.inputs[1], "Range")) and flow.values[steps.outputs[0]].is_integer():
+        for steps in flow.sources(layer.inputs[1], "Range"):
+            if not flow.values[steps.outputs[0]].is_integer():
+                continue
             places = np.arange(x.shape[cast(int, layer.attributes.get("axis", 0))])
             sliced = places[slice(*(end.array.item() for end in flow.operands(steps)))]
             untouched = np.array_equal(indices.array, flow.values[steps.outputs[0]].array)
@@ -99,18 +103,22 @@ def _dropped_moves(flow: Dataflow) -> Faults:
             if not starts.any() and (ends == _TO_THE_END).all() and (steps != 1).any():
                 yield layer, "onnxruntime may ignore the steps of a Slice that has no `axes`; list them"
     for layer in flow.each("Expand"):
-        if 0 in flow.output_shape(layer) and 0 not in flow.input_shape(layer):
+        if 0 in flow.output_shape(layer) and flow.output_shape(layer) != flow.input_shape(layer):
             yield layer, misread("an Expand that does nothing")
 
 
 def _merged_splits(flow: Dataflow) -> Faults:
-    """onnxruntime merges layers of equal operands and attributes, even if one has more outputs than the other."""
-    parts = dict[tuple[object, ...], int]()
+    """onnxruntime merges layers of equal operands and attributes, even if one has more outputs than the other.
+
+    It may first move a Transpose through one, so only the number of elements tells two operands apart.
+    """
+    parts = dict[int, int]()
     for layer in flow.each("Split"):
-        if not any(layer.inputs[1:]) and layer.attributes.keys() <= {"axis"}:
-            alike = (flow.input_shape(layer), layer.attributes.get("axis", 0))
-            if parts.setdefault(alike, len(layer.outputs)) != len(layer.outputs):
-                yield layer, "onnxruntime may merge it with a Split into another number of parts; give their sizes"
+        if not all(layer.outputs):
+            yield layer, "onnxruntime may crash on a Split with an unnamed output; name each"
+        is_even = not any(layer.inputs[1:]) and layer.attributes.keys() <= {"axis"}
+        if is_even and parts.setdefault(prod(flow.input_shape(layer)), len(layer.outputs)) != len(layer.outputs):
+            yield layer, "onnxruntime may merge it with a Split into another number of parts; give their sizes"
 
 
 def _borrowed_sizes(flow: Dataflow) -> Faults:
@@ -118,16 +126,24 @@ def _borrowed_sizes(flow: Dataflow) -> Faults:
     square = [
         layer
         for layer in flow.each("MatMul")
-        if layer.inputs[0] not in flow.sources and flow.input_shape(layer) == flow.output_shape(layer)
+        if flow.is_given(layer.inputs[0]) and flow.input_shape(layer) == flow.output_shape(layer)
     ]
-    dense = flow.downstream(square, MOVES - {"Reshape"} | {"Add"})
+    dense = flow.downstream(square, MOVES_AND_ARITHMETIC - {"Reshape"})
     for layer in flow.each("Reshape"):
-        if layer.inputs[0] in dense and (sizes := flow.source(layer.inputs[1], "Concat")):
-            for i, name in enumerate(sizes.inputs[: len(flow.output_shape(layer))]):
-                picked = flow.source(name, "Gather")
-                is_size_i = picked and (index := flow.operands(picked)[1].array).size == 1 and index.item() == i
-                if is_size_i and flow.output_shape(layer)[i : i + 1] != flow.input_shape(layer)[i : i + 1]:
+        for sizes in flow.sources(layer.inputs[1], "Concat") if layer.inputs[0] in dense else ():
+            for i in _picked_in_place(flow, sizes):
+                if flow.output_shape(layer)[i : i + 1] != flow.input_shape(layer)[i : i + 1]:
                     yield layer, misread("a Reshape that keeps a size")
+
+
+def _picked_in_place(flow: Dataflow, concat: Layer) -> Iterator[int]:
+    """Each i where the element i of a Concat, or its operand i, is the element i of some tensor."""
+    start = 0
+    for number, name in enumerate(concat.inputs):
+        for picked in flow.sources(name, "Gather"):
+            if (index := flow.operands(picked)[1].array).size == 1 and index.item() in (start, number):
+                yield index.item()
+        start += flow.values[name].array.size
 
 
 _RULES = (
