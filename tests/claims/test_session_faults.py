@@ -10,6 +10,7 @@ from default_sessions import layer_normalization, run_session
 from onnx_models import Net
 from outward.claims.networks import dataflow
 from outward.claims.networks.arithmetic import build
+from outward.claims.networks.lowering import Lowering
 from outward.errors import InputError
 from outward.formats.onnx_file import read_onnx
 from outward.kernel.arithmetic.interval import Interval
@@ -76,6 +77,23 @@ def unfolded(add, integers, scale=1.0):
     return add("DequantizeLinear", np.int8(integers), scale, np.int8(0))
 
 
+def test_a_value_keeps_its_source_only_through_what_leaves_it_as_it_is(tmp_path):
+    net = Net(17, x=[2])
+    add = net.add
+    relu, steps = add("Relu", "x"), add("Range", 0, 2, 1)
+    kept, changed = ((add("Mul", relu, float(n)), add("Mul", steps, n)) for n in (1, 2))
+    zero, mixed = add("Identity", [0.0]), add("Identity", [0.0, 1.0])
+    first = add("Slice", "x", [0], [1])  # the first input is element 0, which is not a zero
+    others = [add("Sub", 0.0, relu), add("Add", relu, first), add("Add", relu, [0.0, 1.0])]
+    add("Neg", "x")
+    flow = Lowering.alone(read_onnx(net.save(tmp_path / "m.onnx")).model()).dataflow()
+    for names, count in ((kept, 1), (changed, 0)):
+        assert len(flow.sources(names[0], "Relu")) == len(flow.sources(names[1], "Range")) == count
+    assert not any(flow.sources(name, "Relu") for name in others)
+    assert flow.downstream(flow.each("Relu"), {"Mul", "Neg"}) == {relu, kept[0], changed[0]}
+    assert [flow.may_equal(flow.values[name], 0) for name in (zero, mixed, relu)] == [True, False, False]
+
+
 # Transpositions
 
 
@@ -130,6 +148,7 @@ def test_the_axes_of_a_pad_between_transpositions(case):
     case.covered(padded([1, 0, 0, 0], [1, 2], transposed=False))
     for axes in ([0, 1, 2], [0, -2, -1], None):
         case.covered(padded([1, 0, 0, 0, 0, 0], axes))
+    case.covered(built(lambda add: add("Pad", "x", [1, 0]), 18, x=[3]))
 
 
 def test_the_axes_of_a_resize(case):
@@ -176,6 +195,8 @@ def test_a_range_that_is_changed_before_its_gather_is_no_slice(case):
     case.covered(built(lambda add: add("Gather", "x", add("Cast", add("Range", -2.0, 0.0, 1.0), to=7)), x=[5]))
     case.refused(gathered_range(-2, 0, 1, lambda add, y: add("Mul", 1, y)), "for a slice", [[2, 5]])
     case.refused(built(lambda add: add("Gather", "x", add("Range", 4, -1, -1)), x=[5, 1]), "for a slice")
+    empty = built(lambda add: add("Concat", "x", add("Gather", "x", add("Range", 3, 3, 1)), axis=0), x=[5])
+    case.refused(empty, "for a slice")
 
 
 @pytest.mark.parametrize("stored", [lambda add, c: [c], lambda add, c: add("Range", c, c + 1, 1)])
@@ -206,6 +227,7 @@ def test_the_steps_of_a_slice_with_no_axes(case):
     for start, end, axes, step in ((0, END, [0], 2), (1, END, None, 2), (0, END - 1, None, 2), (0, END, None, 1)):
         case.covered(sliced([start], [end], axes, [step]))
     case.covered(sliced([0, 0], [END, 2], None, [2, 2]))
+    case.covered(sliced([0, 1], [END, END], None, [2, 2]))
     case.covered(sliced([0], [END]))
 
 
@@ -276,6 +298,7 @@ def test_a_size_of_another_tensor_in_a_reshape(case):
     for net in (reshaped(), reshaped(then=times_one), reshaped(axis=2, sizes=lambda size: ([1, -1], size))):
         case.miscomputed(net, "keeps a size", shapes)
     case.covered(reshaped(), [[2, 3, 4], [2, 3, 2]])
+    case.covered(reshaped(then=lambda add, y: add("Reshape", y, [-1, 4])), shapes)
     for net in (reshaped(axis=1), reshaped(first=lambda add: add("Relu", "x")), reshaped(columns=5)):
         case.covered(net, shapes)
 
@@ -412,6 +435,13 @@ def test_a_stored_mask_is_refused_only_where_it_may_be_taken_for_padding(case, m
     case.covered(new)
 
 
+def test_a_mask_of_one_computed_number(case):
+    def scores(add):
+        return add("Softmax", less(add, add("Reshape", add("Slice", "x", [1], [2], [3]), [1, 1, 1, 1])))
+
+    case.refused(built(scores, 15, x=[1, 1, 1, 4]), "a mask of integers")
+
+
 def gpt(divisor=2.0, shift=0.0, fill=-1e4, then=unchanged, mask_type=np.uint8, **gemm):
     net = Net(12, x=["batch", "tokens", 8])
     add = net.add
@@ -450,6 +480,10 @@ def test_the_mask_of_gpt_2_times_one(case):
     case.miscomputed(gpt(fill=-1.0, then=times_one, mask_type=np.float32), "GPT-2", TOKENS)
 
 
+def test_the_mask_of_gpt_2_negated(case):
+    case.refused(gpt(then=lambda add, y: add("Not", y), mask_type=bool), "GPT-2", TOKENS)
+
+
 def test_a_causal_mask_of_fixed_size_is_covered(case):
     lower = np.tril(np.ones((6, 4), bool))
     case.covered(
@@ -470,6 +504,7 @@ def test_embeddings_that_are_columns(case):
     for net in (embedded(1), embedded(-1), embedded(1, times_one)):
         case.miscomputed(net, "embeddings that are rows", [[8, 8], [8, 8]])
     case.covered(embedded(0), [[8, 8], [8, 8]])
+    case.covered(built(lambda add: add("Softmax", add("Add", add("Gather", "x", [1, 0], axis=1), "x")), 12, x=[2, 2]))
 
 
 def mobile_clip(shape=(1, 4, 3, 2, 4), scale=lambda add: 0.5, axis=2, then=unchanged):
@@ -495,3 +530,10 @@ def test_the_attention_of_mobile_clip(case):
     for zero in (lambda add: 0.0, lambda add: add("Tanh", 0.0), lambda add: add("Sub", add("Add", 1e-9, 0.5), 0.5)):
         case.miscomputed(mobile_clip(scale=zero), "its usual scale")
     case.covered(built(lambda add: add("Add", "x", add("Mul", "x", 0.0)), x=[2]))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [([1, 1, 3, 3, 1], 3), ([1, 1, 6, 1, 1], 2), ([1, 1, 3, 1], 2)])
+def test_other_splits_are_not_taken_for_packed_heads(case, shape, axis):
+    net = Net(17, x=shape)
+    net.add("Mul", net.split(3, "x", axis=axis)[0], 0.0)
+    case.covered(net)

@@ -7,6 +7,8 @@ from default_sessions import assert_covered, bounds_at, layer_normalization, opt
 from onnx_comparison import untyped
 from onnx_models import Net, as_model
 from outward.claims.networks.arithmetic import build
+from outward.claims.networks.lowering import Lowering
+from outward.claims.networks.session_faults import require_none
 from outward.errors import InputError
 
 
@@ -131,6 +133,13 @@ def test_an_output_between_a_product_and_its_batch_normalization():
     net.add("TopK", "x", [1])
     net.nodes[-1].output.append("indices")  # a value that is not lowered
     assert_covered(untyped(net.proto(scores, features)), np.arange(16))
+
+
+@pytest.mark.parametrize("after", [lambda add, y: add("Mul", y, 1.0), lambda add, y: add("Concat", y, axis=0)])
+def test_what_does_nothing_hides_no_output_in_the_layers_that_a_classifier_leaves_out(after):
+    net, scores, features = normalized_features(after=after)
+    with pytest.raises(InputError, match="no output inside it"):
+        require_none(Lowering.alone(as_model(untyped(net.proto(scores, features)))).dataflow())
 
 
 def test_casts_that_a_session_may_remove_hide_no_output_inside_a_fold():

@@ -76,7 +76,7 @@ def _packed_heads(flow: Dataflow) -> Faults:
                 yield layer, misread("attention among all tokens")
     heads = flow.downstream(splits, MOVES_AND_ARITHMETIC)
     for layer in flow.each("Mul"):
-        if not heads.isdisjoint(layer.inputs) and any(map(flow.may_be_zero, flow.operands(layer))):
+        if not heads.isdisjoint(layer.inputs) and any(flow.may_equal(x, 0) for x in flow.operands(layer)):
             yield layer, misread("attention with its usual scale")
 
 

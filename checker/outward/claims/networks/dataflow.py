@@ -4,16 +4,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from outward.claims.networks.float32_chains import Chains
 from outward.claims.networks.model import Layer, Model
+from outward.claims.networks.operators.patterns import NEUTRAL
 from outward.claims.networks.operators.tensors import Shape, Tensor
 from outward.errors import require
 
 MOVES = {"Cast", "CastLike", "Dropout", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Squeeze", "Transpose"}
 MOVES |= {"Unsqueeze"}
-ARITHMETIC = {"Add", "Div", "Mul", "Sub"}
+ARITHMETIC = set(NEUTRAL)
 MOVES_AND_ARITHMETIC = MOVES | ARITHMETIC  # a session removes arithmetic that does nothing, before it fuses
 MAX_SOURCES = 1000
 
@@ -61,25 +60,21 @@ class Dataflow:
         """A value has several if it is 0 + 0 or 1·1, of which a session may keep either operand."""
         sources = dict[str, set[int]]()
         for number, layer in enumerate(self.layers):
-            earlier = [sources.get(name, set()) for name in self._passed_on(layer)]
+            earlier = [sources.get(name, set()) for name in self.passed_on(layer)]
             found = set[int]().union(*earlier) if earlier else {number}
             require(len(found) <= MAX_SOURCES, f"over {MAX_SOURCES} computed zeros are added, or ones multiplied")
             sources |= dict.fromkeys(filter(None, layer.outputs), found)
         return sources
 
-    def _passed_on(self, layer: Layer) -> list[str]:
-        """The operand of a move, or those that the result of arithmetic equals."""
+    def passed_on(self, layer: Layer) -> list[str]:
+        """The operand of a move, or those that arithmetic leaves as they are."""
         if layer.op not in ARITHMETIC:
             return layer.inputs[:1] if layer.op in MOVES else []
-        result = self.values[layer.outputs[0]]
-        return [
-            name
-            for name, operand in zip(layer.inputs, self.operands(layer), strict=True)
-            if operand.node is result.node and np.array_equal(operand.array, result.array)
-        ]
+        pairs = [layer.inputs, layer.inputs[::-1]] if layer.op in ("Add", "Mul") else [layer.inputs]
+        return [name for name, other in pairs if self.may_equal(self.values[other], NEUTRAL[layer.op])]
 
-    def may_be_zero(self, x: Tensor) -> bool:
-        """Whether x is one constant number, which a session may fold to 0."""
+    def may_equal(self, x: Tensor, number: int) -> bool:
+        """Whether x is a constant that holds only `number`, or one value that a session may fold to it."""
         if x.node is None:
-            return x.array.size == 1 and not x.array.any()
-        return self.chains is not None and self.chains.may_equal(x.node, x.array, 0)
+            return bool((x.array == number).all())
+        return self.chains is not None and self.chains.may_equal(x.node, x.array, number)

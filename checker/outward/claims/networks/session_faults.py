@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from outward.claims.networks import attention_faults
-from outward.claims.networks.dataflow import MOVES, MOVES_AND_ARITHMETIC, Dataflow, Faults
+from outward.claims.networks.dataflow import MOVES_AND_ARITHMETIC, Dataflow, Faults
 from outward.claims.networks.model import Layer, describe
 from outward.claims.networks.operators.patterns import misread
 from outward.claims.networks.operators.table import SUPPORTED
@@ -32,7 +32,7 @@ def require_none(flow: Dataflow) -> None:
 def _outputs_inside_folds(flow: Dataflow) -> Faults:
     """onnxruntime folds a BatchNormalization into a MatMul across moves, even if one of those is an output.
 
-    It first removes what does nothing. So a layer whose result has the node of an operand counts as a move.
+    It first removes what does nothing. So a layer that passes on an operand, or its node, counts as a move.
     """
     outputs, values = set(flow.model.outputs), flow.values
     exposed = dict[str, bool]()  # for each moved product: whether it has passed an output
@@ -44,7 +44,7 @@ def _outputs_inside_folds(flow: Dataflow) -> Faults:
             if exposed[source] and layer.op == "BatchNormalization":
                 yield layer, misread("one layer with no output inside it")
             for name in filter(values.__contains__, layer.outputs):
-                if layer.op in MOVES or values[name].node is values[source].node:
+                if source in flow.passed_on(layer) or values[name].node is values[source].node:
                     exposed[name] = exposed[source] or name in outputs
 
 

@@ -20,7 +20,7 @@ from outward.errors import require
 
 ROOT_2 = float(np.float32(2**0.5))
 MOST_DEPTH = 8  # of the search for a reason that a value is never negative
-_NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
+NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 # Each fusion that changes what a model computes has one of these.
 _IN_MISREAD_PATTERNS = ("BatchNormalization", "DequantizeLinear", "ReduceMean", "Softmax")
 
@@ -217,13 +217,13 @@ def require_no_hidden_identity(b: Builder, op: str, inputs: Sequence[Tensor | No
 
     A stored 0 or 1 leaves no node here either. One that arises only by rounding cannot be followed, and is refused.
     """
-    if op not in _NEUTRAL or (chains := b.chains) is None or chains.operators.isdisjoint(_IN_MISREAD_PATTERNS):
+    if op not in NEUTRAL or (chains := b.chains) is None or chains.operators.isdisjoint(_IN_MISREAD_PATTERNS):
         return
     computed = [(x.node, x.array) for x in inputs if x and x.node]
     dequantized = any(isinstance(x, Dequantized) for x in inputs)  # which onnxruntime does not fold
     if dequantized or not all(chains.is_constant(node) for node, _ in computed):
-        hidden = any(chains.may_equal(node, places, _NEUTRAL[op]) for node, places in computed)
-        require(not hidden, misread(f"a {op} that does nothing, since a constant may round to {_NEUTRAL[op]}"))
+        hidden = any(chains.may_equal(node, places, NEUTRAL[op]) for node, places in computed)
+        require(not hidden, misread(f"a {op} that does nothing, since a constant may round to {NEUTRAL[op]}"))
 
 
 def misread(what: str) -> str:
