@@ -233,7 +233,8 @@ def test_rearranged_weights_and_single_rows_are_charged_too():
     for shape, build_product in [
         ([2, 3], lambda add, w: add("Gemm", "x", add("Transpose", w), transB=1)),
         ([2, 3], lambda add, w: add("MatMul", "x", add("Mul", 1.0, w))),
-        ([3], lambda add, w: add("MatMul", add("Transpose", w), "x")),
+        ([3, 1], lambda add, w: add("MatMul", add("Transpose", w), "x")),
+        ([3], lambda add, w: add("MatMul", add("Reshape", w, [1, 3, 3]), "x")),
         ([3], lambda add, w: add("Gemm", "x", w, transA=1)),
     ]:
         net = Net(29, x=shape)

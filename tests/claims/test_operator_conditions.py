@@ -266,7 +266,7 @@ VALUES = [
     (one("QuantizeLinear", "x", 0.875, np.int8(5)), "real", [2, 7]),
     (one("QuantizeLinear", "x", 0.75 / 64, np.uint8(101)), "real", [0, 255]),
     (one("QuantizeLinear", "x", 1.125, np.int8(5)), "real", [2, 7]),
-    (one("MatMul", [1.0], one("DequantizeLinear", np.int8([4]), SCALE)), "chains", [2]),
+    (one("MatMul", [1.0], one("DequantizeLinear", np.int8([4]), SCALE)), "float32", [2]),
     (one("MatMul", FIRST, one("DequantizeLinear", np.int8([4]), SCALE)), "float32", [-6]),
     (one("ReduceMean", [3, 0]), "real", [1]),
     (one("ReduceMax", [[1.0, 2]]), "real", [2]),
