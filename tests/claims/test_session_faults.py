@@ -12,6 +12,7 @@ from outward.claims.networks import dataflow
 from outward.claims.networks.arithmetic import build
 from outward.claims.networks.lowering import Lowering
 from outward.errors import InputError
+from outward.formats import onnx_nodes
 from outward.formats.onnx_file import read_onnx
 from outward.kernel.arithmetic.interval import Interval
 from outward.kernel.proof.points import bounds_on
@@ -334,6 +335,15 @@ def test_a_stale_declaration_of_a_sequence(case):
     proto.graph.value_info.append(helper.make_tensor_sequence_value_info(sequence, 1, [1, 3]))
     case.miscomputed(proto, "that the file declares", [[4, 3]])
     case.covered(proto, [[1, 3]])
+
+
+def test_the_declarations_are_limited(case, monkeypatch):
+    proto = batch_mean("value_info", [4, 3])  # and an input and an output
+    monkeypatch.setattr(onnx_nodes, "MAX_DECLARATIONS", 3)
+    case.covered(proto, [[4, 3]])
+    monkeypatch.setattr(onnx_nodes, "MAX_DECLARATIONS", 2)
+    with pytest.raises(InputError, match="declares more than 2 shapes"):
+        read_onnx(case.path)
 
 
 def test_a_declaration_that_no_layer_reads_misleads_nothing(case):

@@ -1,5 +1,7 @@
 """A float32 claim is neither written nor bound to a file that a default session computes otherwise."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -84,6 +86,19 @@ def test_a_stale_declaration_is_refused_in_float32_alone(certify, tmp_path):
     assert report.verdict == "error" and "that the file declares" in report.reason
     with pytest.raises(InputError, match="that the file declares"):
         certify(model, tmp_path / "c.json", "float32")
+
+
+def test_a_stale_declaration_matters_to_a_claim_of_single_nodes_once_float32_is_demanded(tmp_path):
+    proto, model, output = transposed_product([[1.0], [2.0]]).proto(), tmp_path / "m.onnx", tmp_path / "c.json"
+    onnx.save(proto, model)
+    proved(model, output, "float32")
+    document = json.loads(output.read_text())
+    del document["claim"]["runtime"]
+    output.write_text(json.dumps(document))
+    proto.graph.value_info.append(onnx.helper.make_tensor_value_info("n0", 1, [1, 4]))
+    onnx.save(proto, model)
+    assert outward.check(output, model=model).verdict == "holds"
+    assert "that the file declares" in outward.check(output, model=model, arithmetic="float32").reason
 
 
 def test_a_fault_in_a_layer_that_the_scores_do_not_need_is_refused(tmp_path):
