@@ -51,12 +51,6 @@ def test_a_long_run_on_many_images_gets_a_larger_model():
     assert chosen(many, epochs=60, eps="0.2").model == "cnn-deep"
 
 
-def test_only_a_long_run_of_a_mixed_loss_on_many_images_decays_less():
-    many, long = pictures(recipes.MANY_IMAGES), {"train_seconds": 1000}
-    assert [chosen(many, eps=eps, **long).weight_decay for eps in ("0.004", "0.02", "0.1")] == [0.08, 0.006, 0.03]
-    assert chosen(many, eps="0.02").weight_decay == chosen(pictures(), eps="0.02", **long).weight_decay == 0.03
-
-
 def test_images_are_mirrored_only_if_their_classes_allow():
     assert chosen(pictures()).mirror_share == 0.5
     assert chosen(pictures(halves="left and right")).mirror_share == 0

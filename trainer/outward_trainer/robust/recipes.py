@@ -64,13 +64,11 @@ def _for_images(settings: Settings, data: Dataset, cores: float) -> tuple[dict[s
     many, seconds = len(images) >= MANY_IMAGES, settings.train_seconds
     long = seconds * cores >= LONG_CORE_SECONDS if seconds else (settings.epochs or 0) >= LONG_EPOCHS
     larger = "cnn-deep" if radius >= THRESHOLDS_NEEDED else "cnn-large"
-    # The interval loss is itself a penalty on the weights. Over many steps, more decay keeps a mixed loss from fitting.
-    decay = 0.08 if slight else 0.006 if method == "mtl-ibp" and many and long else 0.03
     recipe = {
         "method": method,
         "model": larger if many and long else "cnn-wide",
         "batch_size": 256 if many and long else 128,
-        "weight_decay": decay,
+        "weight_decay": 0.08 if slight else 0.03,  # the interval loss is itself a penalty on the weights
         "shift": 2 if slight else 1,
         "shift_share": 0.5 if long else 0.0,
         "mirror_share": 0.5 if looks_the_same_mirrored(data) else 0.0,
