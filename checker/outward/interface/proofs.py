@@ -5,6 +5,7 @@ from outward.kernel.proof.lemmas import LemmaForms, Lemmas
 from outward.kernel.proof.obligation import Obligation, Role
 from outward.kernel.proof.points import Point, bounds_at, bounds_on, breaks, lies_in, met, tight_bounds_on
 from outward.kernel.proof.quadratic import QuadraticRule, enclose_form
+from outward.kernel.proof.replay import replay
 from outward.kernel.proof.rules import AffineRule, IntervalRule, LinearRule, slope_hints, term_by_term
 from outward.kernel.proof.shape import Proof
 from outward.kernel.proof.tighten import LOWER, UPPER, Targets, Tighten
@@ -42,6 +43,7 @@ __all__ = [
     "join",
     "lies_in",
     "met",
+    "replay",
     "slope_hints",
     "term_by_term",
     "tight_bounds_on",

@@ -104,8 +104,16 @@ def certify_samples(
             blank = replace(blank, radius=greatest_radius(blank, up_to))
         by_hash = by_hash or not is_within_limits(blank)
         with at(paths[0]), torch_settings(budget.jobs), torch.no_grad():
-            found = (radii if each_radius else search).search(Findings(blank, by_hash), budget, timeout)
+            findings = Findings(blank, by_hash)
+            found = (radii if each_radius else search).search(findings, budget, timeout)
     assert isinstance(found.claim, DatasetClaim)
     notes = {} if each_radius else note_on_images(found.claim, timeout)
-    found = replace(found, provenance={"model": file_names(paths)})
-    return with_table(publish(output, found, budget, demands if by_hash else None, **notes), table, own)
+    while True:
+        found = replace(found, provenance={"model": file_names(paths)})
+        report = publish(output, found, budget, demands if by_hash else None, **notes)
+        with np.errstate(all="ignore"), torch_settings(budget.jobs), torch.no_grad():
+            # If an earlier file was kept, that may be because the checker refused this one.
+            may_have_failed = report.verdict == "unproven" or "ended unproven" in report.details.get("kept", "")
+            if not (may_have_failed and findings.drop_rejected(found)):
+                return with_table(report, table, own)
+            found = findings.certificate(budget.part(seconds=timeout))

@@ -9,7 +9,7 @@ from outward.interface.certificates import VERSION, Certificate
 from outward.interface.commands import MAX_BYTES
 from outward.interface.graphs import MAX_ELEMENTS, Array
 from outward.interface.networks import DatasetClaim
-from outward.interface.proofs import Proof
+from outward.interface.proofs import Proof, replay
 from outward_trainer.files.limits import Size
 from outward_trainer.prover.bounders.cheap_rules import try_cheap_rules
 from outward_trainer.prover.budget import Budget
@@ -41,6 +41,7 @@ class Findings:
         self.proof_of = np.full(count, -1)  # each image's place among those
         self.margins, self.bounds = np.zeros(count), np.full(count, -np.inf)
         self.counterexamples: dict[int, Array] = {}
+        self.radii: tuple[Array, Array] | None = None  # for each image, that of its proof and of its counterexample
         size = Size()
         size.add([claim.labels, claim.targets] if by_hash else claim, "values")
         room = int(0.7 * (MAX_BYTES - size.bytes))  # base64 takes a third more
@@ -82,14 +83,22 @@ class Findings:
         self.proofs.append(chunk.steps)
         return True
 
-    def certificate(self, budget: Budget, radii: tuple[Array, Array] | None = None) -> Certificate:
-        """`radii` has, for each image, the radius of its proof and that of its counterexample."""
+    def drop_rejected(self, certificate: Certificate) -> bool:
+        """Forgets each image whose proof fails, since it costs all the others their verdict. Whether there was one."""
+        claim, before = certificate.claim, np.count_nonzero(self.proof_of >= 0)
+        assert isinstance(claim, DatasetClaim)
+        for places, obligation, proof in zip(claim.batches, claim.obligations, certificate.proofs, strict=False):
+            images = claim.certified[places]
+            self.proof_of[images[replay(obligation, proof).proved_fractions(len(images)) < 1]] = -1
+        return bool(np.count_nonzero(self.proof_of >= 0) < before)
+
+    def certificate(self, budget: Budget) -> Certificate:
         blank, refuted = self.claim, np.array(sorted(self.counterexamples), np.int32)
         certified = np.flatnonzero(self.proof_of >= 0).astype(np.int32)
         points = np.array([self.counterexamples[i] for i in refuted]) if len(refuted) else blank.counterexamples
         claim = replace(blank, certified=certified, refuted=refuted, counterexamples=points)
-        if radii is not None:
-            claim = replace(claim, radii=radii[0][certified], refuted_radii=radii[1][refuted])
+        if self.radii is not None:
+            claim = replace(claim, radii=self.radii[0][certified], refuted_radii=self.radii[1][refuted])
         proofs = []
         for places, obligation in zip(claim.batches, claim.obligations, strict=False):
             sketch, images = Sketch(space_of(obligation)), certified[places]

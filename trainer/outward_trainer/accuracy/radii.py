@@ -108,7 +108,8 @@ def search(findings: Findings, budget: Budget, seconds: float) -> Certificate:
             tried[image], proved[image] = True, decision.proved
             record(Chunk(np.array([image]), decision.steps, proved[[image]], None, decision.evidence), radii[[image]])
         bisection.note(np.flatnonzero(tried), radii[tried], proved[tried])
-    return findings.certificate(budget, (certified, _just_below(findings, refuted)))
+    findings.radii = certified, _just_below(findings, refuted)
+    return findings.certificate(budget)
 
 
 def _just_below(findings: Findings, refuted: Array) -> Array:
