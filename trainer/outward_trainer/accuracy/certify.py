@@ -111,9 +111,11 @@ def certify_samples(
     while True:
         found = replace(found, provenance={"model": file_names(paths)})
         report = publish(output, found, budget, demands if by_hash else None, **notes)
+        # If an earlier file was kept, that may be because the checker refused this one.
+        if report.verdict != "unproven" and "ended unproven" not in report.details.get("kept", ""):
+            break
         with np.errstate(all="ignore"), torch_settings(budget.jobs), torch.no_grad():
-            # If an earlier file was kept, that may be because the checker refused this one.
-            may_have_failed = report.verdict == "unproven" or "ended unproven" in report.details.get("kept", "")
-            if not (may_have_failed and findings.drop_rejected(found)):
-                return with_table(report, table, own)
+            if not findings.drop_rejected(found):
+                break
             found = findings.certificate(budget.part(seconds=timeout))
+    return with_table(report, table, own)
